@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(opscope VERSION 0.1.0 LANGUAGES C CXX)
+
+option(OPSCOPE_BUILD_COMMAND "Build the opscope command; off builds the recorder alone" ${PROJECT_IS_TOP_LEVEL})
+option(OPSCOPE_BUILD_TESTS "Build the tests and benchmarks" OFF)
+set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+include(cmake/settings.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layer.cmake)
+
+add_subdirectory(src/base)
+
+if(OPSCOPE_BUILD_COMMAND)
+  add_subdirectory(src/model)
+  add_subdirectory(src/import)
+endif()
+
+if(OPSCOPE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,2 @@
+opscope_layer(base)
+target_link_libraries(opscope_base PUBLIC Threads::Threads)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace opscope {
+
+// The cores that this process may run on.
+size_t usable_cores();
+
+// Calls work(0) to work(count - 1), spread over the usable cores. The first exception is thrown on.
+void parallel_for(size_t count, const std::function<void(size_t)>& work);
+
+}  // namespace opscope

@@ -1,0 +1,1 @@
+opscope_layer(import USES model LIBRARIES fmt isal protozero simdjson xxhash zstd)

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "import/reader.hpp"
+
+namespace opscope {
+
+std::vector<ReadJob> claim_chrome_files(std::vector<InputFile>& files);
+
+}  // namespace opscope

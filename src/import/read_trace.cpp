@@ -1,0 +1,1 @@
+#include "import/read_trace.hpp"

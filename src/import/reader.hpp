@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "model/tables.hpp"
+
+// What a reader of one format provides. readers.hpp lists the readers.
+namespace opscope {
+
+struct InputFile {
+  std::filesystem::path path;
+  uint64_t stored_bytes = 0;
+  std::string head;    // its first bytes after any gzip or zstd is undone, for telling formats apart
+  bool named = false;  // the user gave this very file, rather than a directory that holds it
+};
+
+// Stored bytes that have been read. Readers add to it, and another thread draws it.
+struct Progress {
+  std::atomic<uint64_t> done_bytes{0};
+  std::atomic<uint64_t> total_bytes{0};
+};
+
+// Work that can run beside other jobs. `read` throws Error if it can give nothing at all.
+struct ReadJob {
+  std::filesystem::path path;  // for messages
+  uint64_t stored_bytes = 0;
+  std::function<std::vector<Tables>(Progress&)> read;
+};
+
+// Removes from `files` those of its format, with any that only repeat them, and gives the jobs that read
+// them.
+using ClaimFiles = std::vector<ReadJob> (*)(std::vector<InputFile>& files);
+
+}  // namespace opscope

@@ -1,0 +1,1 @@
+opscope_layer(model USES base LIBRARIES xxhash)

@@ -1,0 +1,159 @@
+#include "model/builder.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "base/error.hpp"
+#include "model/nesting.hpp"
+
+namespace opscope {
+namespace {
+
+bool is_time(int64_t time_ns) { return time_ns > -kTimeLimitNs && time_ns < kTimeLimitNs; }
+
+bool is_range(int64_t start_ns, int64_t end_ns) {
+  return is_time(start_ns) && is_time(end_ns) && start_ns <= end_ns;
+}
+
+void check_room(size_t rows) {
+  if (rows >= index_of(ScopeId::none)) throw Error("more than 4 billion events in one rank");
+}
+
+void remove_bad_rows(Tables& tables) {
+  const auto untimed = [](const auto& row) { return !is_time(row.time_ns); };
+  tables.quality.skip("bad-time", std::erase_if(tables.instants, untimed) +
+                                      std::erase_if(tables.counters, untimed) +
+                                      std::erase_if(tables.allocations, untimed));
+  std::erase_if(tables.arguments, [](const Argument& row) { return row.scope == ScopeId::none; });
+  std::erase_if(tables.task_counters,
+                [](const TaskCounter& row) { return row.task == TaskId::none || !std::isfinite(row.value); });
+  std::erase_if(tables.collectives,
+                [](const Collective& row) { return row.scope == ScopeId::none && row.task == TaskId::none; });
+  std::erase_if(tables.backward_links, [](const BackwardLink& row) {
+    return row.forward == ScopeId::none || row.backward == ScopeId::none;
+  });
+}
+
+}  // namespace
+
+TablesBuilder::TablesBuilder(std::string producer, Nesting nesting) : nesting_(nesting) {
+  tables_.producer = std::move(producer);
+}
+
+ProcessId TablesBuilder::process(int64_t pid) {
+  const auto [entry, added] = processes_.try_emplace(pid);
+  if (added) entry->second = tables_.processes.add({.pid = pid});
+  return entry->second;
+}
+
+ThreadId TablesBuilder::thread(int64_t pid, int64_t tid) {
+  const auto [entry, added] = threads_.try_emplace({pid, tid});
+  if (added) entry->second = tables_.threads.add({.process = process(pid), .tid = tid});
+  return entry->second;
+}
+
+ScopeId TablesBuilder::add_scope(ScopeRow row) {
+  if (row.flags.unfinished) row.end_ns = row.start_ns;
+  if (!is_range(row.start_ns, row.end_ns)) {
+    quality().skip("bad-time");
+    return ScopeId::none;
+  }
+  check_room(tables_.scopes.size());
+  return tables_.scopes.add(row);
+}
+
+TaskId TablesBuilder::add_task(const TaskRow& row) {
+  if (!is_range(row.start_ns, row.end_ns) || (row.start_ns == 0 && row.end_ns == 0)) {
+    quality().skip("untimed-task");
+    return TaskId::none;
+  }
+  check_room(tables_.tasks.size());
+  return tables_.tasks.add(row);
+}
+
+void TablesBuilder::add_step(StepRow row) {
+  if (row.unfinished) row.end_ns = row.start_ns;
+  if (is_range(row.start_ns, row.end_ns)) {
+    tables_.steps.push_back(row);
+  } else {
+    quality().skip("bad-time");
+  }
+}
+
+void TablesBuilder::offer_launch(LaunchKey key, ScopeId scope) {
+  if (scope != ScopeId::none) offers_.push_back({key, scope});
+}
+
+void TablesBuilder::seek_launch(LaunchKey key, TaskId task) {
+  if (task != TaskId::none) requests_.push_back({key, task});
+}
+
+void TablesBuilder::link_launches() {
+  const ScopeTable& scopes = tables_.scopes;
+  TaskTable& tasks = tables_.tasks;
+  const auto place = [&](const Offer& offer) {
+    return std::tuple(offer.key.space, offer.key.id, scopes.start_ns[offer.scope]);
+  };
+  std::stable_sort(offers_.begin(), offers_.end(),
+                   [&](const Offer& a, const Offer& b) { return place(a) < place(b); });
+  for (const auto& [key, task] : requests_) {
+    if (tasks.launch[task] != ScopeId::none) continue;
+    const auto after =
+        std::upper_bound(offers_.begin(), offers_.end(), std::tuple(key.space, key.id, tasks.start_ns[task]),
+                         [&](const auto& wanted, const Offer& offer) { return wanted < place(offer); });
+    const auto has_key = [key = key](const Offer& offer) {
+      return offer.key.space == key.space && offer.key.id == key.id;
+    };
+    if (after != offers_.begin() && has_key(after[-1])) {
+      tasks.launch[task] = after[-1].scope;
+    } else if (after != offers_.end() && has_key(*after)) {
+      tasks.launch[task] = after->scope;
+    }
+  }
+  for (const TaskId task : tasks.ids()) {
+    if (tasks.launch[task] == ScopeId::none) continue;
+    const int64_t early_ns = scopes.start_ns[tasks.launch[task]] - tasks.start_ns[task];
+    quality().clock_skew_ns = std::max(quality().clock_skew_ns, early_ns);
+  }
+}
+
+void TablesBuilder::measure_extent() {
+  int64_t first_ns = kTimeLimitNs;
+  int64_t last_ns = known_until_ns_;
+  const auto cover = [&](int64_t start_ns, int64_t end_ns) {
+    first_ns = std::min(first_ns, start_ns);
+    last_ns = std::max(last_ns, end_ns);
+  };
+  ScopeTable& scopes = tables_.scopes;
+  for (const ScopeId id : scopes.ids()) cover(scopes.start_ns[id], scopes.end_ns[id]);
+  for (const TaskId id : tables_.tasks.ids()) cover(tables_.tasks.start_ns[id], tables_.tasks.end_ns[id]);
+  for (const StepRow& row : tables_.steps) cover(row.start_ns, row.end_ns);
+  for (const Instant& row : tables_.instants) cover(row.time_ns, row.time_ns);
+  for (const CounterSample& row : tables_.counters) cover(row.time_ns, row.time_ns);
+  for (const Allocation& row : tables_.allocations) cover(row.time_ns, row.time_ns);
+  if (first_ns > last_ns) return;
+  tables_.start_ns = first_ns;
+  tables_.end_ns = last_ns;
+  for (const ScopeId id : scopes.ids()) {
+    if (scopes.flags[id].unfinished) scopes.end_ns[id] = last_ns;
+  }
+  for (StepRow& row : tables_.steps) {
+    if (row.unfinished) row.end_ns = last_ns;
+  }
+}
+
+Tables TablesBuilder::finish() && {
+  link_launches();
+  if (!discarded_.empty()) remove_scopes(tables_, discarded_);
+  remove_bad_rows(tables_);
+  measure_extent();
+  if (nesting_ == Nesting::by_time) nest_by_time(tables_);
+  std::stable_sort(tables_.steps.begin(), tables_.steps.end(),
+                   [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
+  quality().events = tables_.scopes.size() + tables_.tasks.size() + tables_.steps.size() +
+                     tables_.instants.size() + tables_.counters.size() + tables_.allocations.size();
+  return std::move(tables_);
+}
+
+}  // namespace opscope

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "model/tables.hpp"
+
+namespace opscope {
+
+// An id by which a task names its launch. A format may have several kinds of id, each in a `space` of its
+// own.
+struct LaunchKey {
+  uint8_t space = 0;
+  uint64_t id = 0;
+};
+
+// Collects one source's events, in any order, and makes Tables that keep the invariants of tables.hpp.
+// Rows of the small tables go straight into tables(), with the ids that the add functions gave.
+class TablesBuilder {
+ public:
+  enum class Nesting : uint8_t {
+    by_time,   // a scope's parent is the innermost scope around it on its thread
+    as_given,  // each row comes with its parent, after its parent
+  };
+
+  explicit TablesBuilder(std::string producer, Nesting nesting = Nesting::by_time);
+
+  Tables& tables() { return tables_; }
+  Quality& quality() { return tables_.quality; }
+  StringId intern(std::string_view text) { return tables_.strings.intern(text); }
+
+  // Each gives the same row for the same numbers.
+  ProcessId process(int64_t pid);
+  ThreadId thread(int64_t pid, int64_t tid);
+
+  // A row whose times are impossible is counted as skipped, and its id is `none`. An unfinished scope or step
+  // needs no end. A task that starts and ends at 0 is untimed.
+  ScopeId add_scope(ScopeRow row);
+  TaskId add_task(const TaskRow& row);
+  void add_step(StepRow row);
+
+  // Takes back a scope that turned out to be lost. Its children go to its parent.
+  void discard_scope(ScopeId scope) { discarded_.push_back(scope); }
+
+  // finish() links each task to the scope offered under its key. Of several such scopes, the last to start
+  // before the task wins, as ids wrap around. Of a task's several keys, the first that matches wins.
+  // Both ignore an id of `none`.
+  void offer_launch(LaunchKey key, ScopeId scope);
+  void seek_launch(LaunchKey key, TaskId task);
+
+  // Unfinished scopes and steps end at the last event, or at this time if it is later.
+  void known_until(int64_t time_ns) { known_until_ns_ = time_ns; }
+
+  // Scope ids change here. The tables' own links follow, and rows that name a missing scope or task go.
+  Tables finish() &&;
+
+ private:
+  struct Offer {
+    LaunchKey key;
+    ScopeId scope;
+  };
+  struct Request {
+    LaunchKey key;
+    TaskId task;
+  };
+
+  void link_launches();
+  void measure_extent();
+
+  Tables tables_;
+  Nesting nesting_;
+  int64_t known_until_ns_ = -kTimeLimitNs;
+  std::unordered_map<int64_t, ProcessId> processes_;
+  std::map<std::pair<int64_t, int64_t>, ThreadId> threads_;
+  std::vector<Offer> offers_;
+  std::vector<Request> requests_;
+  std::vector<ScopeId> discarded_;
+};
+
+}  // namespace opscope

@@ -1,0 +1,111 @@
+#include "model/join.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/error.hpp"
+
+namespace opscope {
+namespace {
+
+// Gives a source's ids their values in the tables that it is being appended to.
+class Renumbering {
+ public:
+  Renumbering(Tables& into, const Tables& from)
+      : processes_(into.processes.size()),
+        threads_(into.threads.size()),
+        scopes_(into.scopes.size()),
+        tasks_(into.tasks.size()) {
+    if (std::max(scopes_ + from.scopes.size(), tasks_ + from.tasks.size()) >= index_of(ScopeId::none)) {
+      throw Error("more than 4 billion events in one rank");
+    }
+    for (const StringId id : from.strings.ids()) strings_.add(into.strings.intern(from.strings[id]));
+  }
+
+  template <typename... Ids>
+  void operator()(Ids&... ids) const {
+    (renumber(ids), ...);
+  }
+
+ private:
+  template <typename Id>
+  static void shift(Id& id, size_t by) {
+    if (id != Id::none) id = static_cast<Id>(index_of(id) + by);
+  }
+
+  void renumber(StringId& id) const { id = strings_[id]; }
+  void renumber(ProcessId& id) const { shift(id, processes_); }
+  void renumber(ThreadId& id) const { shift(id, threads_); }
+  void renumber(ScopeId& id) const { shift(id, scopes_); }
+  void renumber(TaskId& id) const { shift(id, tasks_); }
+
+  Column<StringId, StringId> strings_;
+  size_t processes_, threads_, scopes_, tasks_;
+};
+
+template <typename Rows, typename Change>
+void append_rows(Rows& into, const Rows& from, Change change) {
+  for (auto row : from) {
+    change(row);
+    into.push_back(row);
+  }
+}
+
+void append(Tables& into, const Tables& from) {
+  const Renumbering renumber(into, from);
+  for (const ScopeId id : from.scopes.ids()) {
+    ScopeRow row = from.scopes.row(id);
+    renumber(row.name, row.shape, row.thread, row.parent);
+    into.scopes.add(row);
+  }
+  for (const TaskId id : from.tasks.ids()) {
+    TaskRow row = from.tasks.row(id);
+    renumber(row.name, row.shape, row.launch);
+    into.tasks.add(row);
+  }
+  append_rows(into.processes, from.processes, [&](Process& row) { renumber(row.name, row.host); });
+  append_rows(into.threads, from.threads, [&](Thread& row) { renumber(row.process, row.name); });
+  append_rows(into.devices, from.devices, [&](Device& row) { renumber(row.name); });
+  append_rows(into.steps, from.steps, [&](StepRow& row) { renumber(row.thread, row.label); });
+  append_rows(into.arguments, from.arguments, [&](Argument& row) { renumber(row.scope, row.key, row.text); });
+  append_rows(into.task_counters, from.task_counters,
+              [&](TaskCounter& row) { renumber(row.task, row.name); });
+  append_rows(into.collectives, from.collectives,
+              [&](Collective& row) { renumber(row.scope, row.task, row.name, row.group); });
+  append_rows(into.backward_links, from.backward_links,
+              [&](BackwardLink& row) { renumber(row.forward, row.backward); });
+  append_rows(into.instants, from.instants, [&](Instant& row) { renumber(row.name, row.thread); });
+  append_rows(into.counters, from.counters, [&](CounterSample& row) { renumber(row.name); });
+  append_rows(into.allocations, from.allocations, [&](Allocation& row) { renumber(row.thread); });
+
+  if (from.quality.events > 0) into.end_ns = std::max(into.end_ns, from.end_ns);
+  into.quality.merge(from.quality);
+}
+
+}  // namespace
+
+Trace join_ranks(std::vector<Tables> sources) {
+  for (Tables& source : sources) source.rank = source.rank.value_or(0);
+  const auto place = [](const Tables& source) {
+    return std::tuple(*source.rank, source.quality.events == 0, source.start_ns);
+  };
+  std::stable_sort(sources.begin(), sources.end(),
+                   [&](const Tables& a, const Tables& b) { return place(a) < place(b); });
+  Trace trace;
+  for (Tables& source : sources) {
+    trace.quality.merge(source.quality);
+    if (trace.ranks.empty() || trace.ranks.back().rank != source.rank) {
+      trace.ranks.push_back(std::move(source));
+    } else {
+      append(trace.ranks.back(), source);
+      source = Tables{};
+    }
+  }
+  for (Tables& rank : trace.ranks) {
+    std::stable_sort(rank.steps.begin(), rank.steps.end(),
+                     [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
+  }
+  return trace;
+}
+
+}  // namespace opscope

@@ -1,0 +1,41 @@
+#include "model/quality.hpp"
+
+#include <algorithm>
+
+namespace opscope {
+
+void Quality::lose(LostBy by, std::string_view cause, uint64_t count) {
+  if (count == 0) return;
+  for (Loss& loss : losses) {
+    if (loss.by == by && loss.cause == cause) {
+      loss.count += count;
+      return;
+    }
+  }
+  losses.push_back({by, std::string(cause), count});
+}
+
+void Quality::note(std::string line) {
+  if (std::find(notes.begin(), notes.end(), line) == notes.end()) notes.push_back(std::move(line));
+}
+
+void Quality::mark_incomplete(std::string why) {
+  complete = false;
+  note(std::move(why));
+}
+
+void Quality::merge(const Quality& other) {
+  complete = complete && other.complete;
+  events += other.events;
+  clock_skew_ns = std::max(clock_skew_ns, other.clock_skew_ns);
+  for (const Loss& loss : other.losses) lose(loss.by, loss.cause, loss.count);
+  for (const std::string& line : other.notes) note(line);
+}
+
+uint64_t Quality::total(LostBy by) const {
+  uint64_t sum = 0;
+  for (const Loss& loss : losses) sum += loss.by == by ? loss.count : 0;
+  return sum;
+}
+
+}  // namespace opscope

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opscope {
+
+// How far a trace can be trusted. It travels with every answer.
+struct Quality {
+  enum class LostBy : uint8_t { recorder, reader };
+
+  struct Loss {
+    LostBy by;
+    std::string cause;  // a stable word for programs, such as "pool-full" or "untimed-task"
+    uint64_t count;
+  };
+
+  bool complete = true;  // false after an unclean end or damage
+  uint64_t events = 0;   // scopes, tasks, steps, instants, counter samples and allocations that were read
+  std::vector<Loss> losses;
+  std::vector<std::string> notes;  // a line each for people, naming the file or process
+
+  // The largest time by which a task starts before its own launch: the clocks disagree by at least this.
+  int64_t clock_skew_ns = 0;
+
+  void drop(std::string_view cause, uint64_t count = 1) { lose(LostBy::recorder, cause, count); }
+  void skip(std::string_view cause, uint64_t count = 1) { lose(LostBy::reader, cause, count); }
+  void lose(LostBy by, std::string_view cause, uint64_t count);
+  void note(std::string line);
+  void mark_incomplete(std::string why);
+  void merge(const Quality& other);
+
+  uint64_t dropped() const { return total(LostBy::recorder); }
+  uint64_t skipped() const { return total(LostBy::reader); }
+  uint64_t total(LostBy by) const;
+};
+
+}  // namespace opscope

@@ -1,0 +1,25 @@
+#include "model/task_class.hpp"
+
+#include <string>
+
+#include "base/text.hpp"
+
+namespace opscope {
+
+std::string_view class_name(TaskClass task_class) {
+  static constexpr std::string_view kNames[] = {"compute", "communication", "memory"};
+  return kNames[index_of(task_class)];
+}
+
+TaskClass classify_kernel(std::string_view name) {
+  for (const char* prefix : {"MEMORY_COPY_", "__amd_rocclr_copyBuffer", "__amd_rocclr_fillBuffer"}) {
+    if (name.starts_with(prefix)) return TaskClass::memory;
+  }
+  const std::string lower = to_lower(name);
+  for (const char* part : {"nccl", "rccl", "hccl", "cross_device_reduce"}) {
+    if (lower.find(part) != std::string::npos) return TaskClass::communication;
+  }
+  return lower.starts_with("hcom_") ? TaskClass::communication : TaskClass::compute;
+}
+
+}  // namespace opscope

@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# opscope_test(NAME targets...): one GoogleTest program from the sources in tests/NAME.
+function(opscope_test name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_executable(${name}_test ${sources})
+  target_include_directories(${name}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name}_test PRIVATE GTest::gtest_main ${ARGN})
+  if(NOT OPSCOPE_SANITIZE)
+    target_compile_options(${name}_test PRIVATE -O0)
+  endif()
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+endfunction()
+
+opscope_test(model opscope_model)
+file(GLOB import_tests CONFIGURE_DEPENDS import/*.cpp)
+if(import_tests)
+  opscope_test(import opscope_import opscope_dep_fmt opscope_dep_isal opscope_dep_protozero opscope_dep_zstd)
+endif()
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/CMakeLists.txt)
+  add_subdirectory(fuzz)
+endif()
