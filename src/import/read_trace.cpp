@@ -1,1 +1,90 @@
 #include "import/read_trace.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+
+#include "base/error.hpp"
+#include "base/parallel.hpp"
+#include "import/input_files.hpp"
+#include "import/readers.hpp"
+#include "model/join.hpp"
+
+namespace opscope {
+namespace {
+
+std::string why_unclaimed(const InputFile& file) {
+  const std::string_view head = file.head;
+  std::string_view why = "it is not a trace in a format that opscope reads; give a profiler's timeline file";
+  if (head.empty()) {
+    why = "it is empty; check that the profiler finished writing it";
+  } else if (head.starts_with("PK\3\4") || (head.size() > 262 && head.substr(257, 5) == "ustar")) {
+    why = "it is an archive; unpack it and give the directory";
+  } else if (head.starts_with("BZh") ||
+             head.starts_with("\xfd"
+                              "7zXZ") ||
+             head.starts_with("\x1f\x8b")) {
+    why = "opscope undoes only one layer of gzip or zstd; decompress it first";
+  } else if (head.starts_with("version https://git-lfs")) {
+    why = "it is a Git LFS pointer; fetch the trace with `git lfs pull`";
+  }
+  return fmt::format("{}: {}", file.path.string(), why);
+}
+
+// Gives what the jobs read, in the jobs' order, and adds a line to `problems` for each that failed.
+std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progress,
+                             std::vector<std::string>& problems) {
+  std::vector<size_t> order;
+  for (const ReadJob& job : jobs) {
+    order.push_back(order.size());
+    progress.total_bytes += job.stored_bytes;
+  }
+  // A large job that started last would run alone at the end.
+  std::stable_sort(order.begin(), order.end(),
+                   [&](size_t a, size_t b) { return jobs[a].stored_bytes > jobs[b].stored_bytes; });
+  std::vector<std::vector<Tables>> results(jobs.size());
+  std::vector<std::string> failures(jobs.size());
+  parallel_for(jobs.size(), [&](size_t turn) {
+    const size_t at = order[turn];
+    try {
+      results[at] = jobs[at].read(progress);
+    } catch (const Error& error) {
+      failures[at] = error.what();
+    }
+  });
+  std::vector<Tables> sources;
+  for (size_t at = 0; at < jobs.size(); ++at) {
+    std::move(results[at].begin(), results[at].end(), std::back_inserter(sources));
+    if (!failures[at].empty()) problems.push_back(std::move(failures[at]));
+  }
+  return sources;
+}
+
+}  // namespace
+
+Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress) {
+  if (paths.empty()) throw Error("no trace was given; name a trace file or directory");
+  auto [files, problems] = list_input_files(paths);
+  const bool any_file = !files.empty();
+  std::vector<ReadJob> jobs;
+  for (const ClaimFiles claim : kReaders) {
+    for (ReadJob& job : claim(files)) jobs.push_back(std::move(job));
+  }
+  for (const InputFile& file : files) {
+    if (file.named) problems.push_back(why_unclaimed(file));
+  }
+  files = {};
+
+  std::vector<Tables> sources = run_jobs(jobs, progress, problems);
+  if (sources.empty()) {
+    if (!problems.empty()) throw Error(problems.front());
+    throw Error(fmt::format("{}: {}; give the directory that the profiler wrote to", paths.front().string(),
+                            any_file ? "no file in it is a trace that opscope reads" : "it holds no files"));
+  }
+  Trace trace = join_ranks(std::move(sources));
+  for (std::string& problem : problems) trace.quality.mark_incomplete(std::move(problem));
+  return trace;
+}
+
+}  // namespace opscope

@@ -143,6 +143,26 @@ void TablesBuilder::measure_extent() {
   }
 }
 
+void TablesBuilder::add_time_base() {
+  if (!is_time(time_base_ns_) ||
+      !is_range(tables_.start_ns + time_base_ns_, tables_.end_ns + time_base_ns_)) {
+    return;
+  }
+  const auto shift = [&](int64_t& time_ns) { time_ns += time_base_ns_; };
+  for (auto* column : {&tables_.scopes.start_ns, &tables_.scopes.end_ns})
+    std::ranges::for_each(*column, shift);
+  for (auto* column : {&tables_.tasks.start_ns, &tables_.tasks.end_ns}) std::ranges::for_each(*column, shift);
+  for (StepRow& row : tables_.steps) {
+    shift(row.start_ns), shift(row.end_ns);
+    if (row.forward_start_ns) shift(*row.forward_start_ns);
+    if (row.backward_end_ns) shift(*row.backward_end_ns);
+  }
+  for (Instant& row : tables_.instants) shift(row.time_ns);
+  for (CounterSample& row : tables_.counters) shift(row.time_ns);
+  for (Allocation& row : tables_.allocations) shift(row.time_ns);
+  shift(tables_.start_ns), shift(tables_.end_ns);
+}
+
 Tables TablesBuilder::finish() && {
   link_launches();
   if (!discarded_.empty()) remove_scopes(tables_, discarded_);
@@ -153,6 +173,7 @@ Tables TablesBuilder::finish() && {
                    [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
   quality().events = tables_.scopes.size() + tables_.tasks.size() + tables_.steps.size() +
                      tables_.instants.size() + tables_.counters.size() + tables_.allocations.size();
+  if (time_base_ns_ != 0 && quality().events > 0) add_time_base();
   return std::move(tables_);
 }
 

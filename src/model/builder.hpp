@@ -54,6 +54,9 @@ class TablesBuilder {
   // Unfinished scopes and steps end at the last event, or at this time if it is later.
   void known_until(int64_t time_ns) { known_until_ns_ = time_ns; }
 
+  // finish() adds this to every time, unless a time would then be impossible.
+  void set_time_base(int64_t base_ns) { time_base_ns_ = base_ns; }
+
   // Scope ids change here. The tables' own links follow, and rows that name a missing scope or task go.
   Tables finish() &&;
 
@@ -69,10 +72,12 @@ class TablesBuilder {
 
   void link_launches();
   void measure_extent();
+  void add_time_base();
 
   Tables tables_;
   Nesting nesting_;
   int64_t known_until_ns_ = -kTimeLimitNs;
+  int64_t time_base_ns_ = 0;
   std::unordered_map<int64_t, ProcessId> processes_;
   std::map<std::pair<int64_t, int64_t>, ThreadId> threads_;
   std::vector<Offer> offers_;

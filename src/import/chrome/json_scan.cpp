@@ -1,0 +1,141 @@
+#include "import/chrome/json_scan.hpp"
+
+#include <bitset>
+
+namespace opscope::chrome {
+namespace {
+
+// How far past a quote the scanner looks. The bound keeps a text full of quotes from taking quadratic time.
+constexpr size_t kLookAheadBytes = 256;
+
+bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
+
+bool ends_word(char c) {
+  return is_space(c) || c == ',' || c == '}' || c == ']' || c == '{' || c == '[' || c == '"' || c == ':';
+}
+
+}  // namespace
+
+size_t JsonScanner::skip_space(size_t at) const {
+  while (at < text_.size() && is_space(text_[at])) ++at;
+  return at;
+}
+
+int JsonScanner::peek() {
+  while (at_ < text_.size() && (is_space(text_[at_]) || text_[at_] == ',')) ++at_;
+  return at_ < text_.size() ? static_cast<unsigned char>(text_[at_]) : kEnd;
+}
+
+JsonScanner::Guess JsonScanner::key_follows(size_t at) const {
+  if (text_[at] != '"') return Guess::no;
+  const size_t limit = at + kLookAheadBytes;
+  for (++at; at < text_.size() && text_[at] != '"'; at += text_[at] == '\\' ? 2 : 1) {
+    if (at > limit) return Guess::yes;
+  }
+  at = skip_space(at + 1);
+  if (at >= text_.size()) return at_end();
+  return text_[at] == ':' ? Guess::yes : Guess::no;
+}
+
+// Whether valid JSON could go on as it does after this quote.
+JsonScanner::Guess JsonScanner::can_end_string(size_t after, Within within) const {
+  size_t at = skip_space(after);
+  if (at == text_.size()) return at_end();
+  const char next = text_[at];
+  const char closer = within == Within::object ? '}' : ']';
+  if (next != ',' && next != closer) return Guess::no;
+  at = skip_space(at + 1);
+  if (at == text_.size()) return at_end();
+  const char second = text_[at];
+  if (next == closer) {
+    return second == ',' || second == '}' || second == ']' || second == '{' ? Guess::yes : Guess::no;
+  }
+  if (within == Within::array || second == '}' || second == ',') return Guess::yes;
+  return key_follows(at);
+}
+
+// Whether a quote after a backslash is the end all the same, as in "C:\dir\", "pid": 1. It is if the next
+// quote opens a word, which valid JSON never has after the end of a string.
+JsonScanner::Guess JsonScanner::must_end_string(size_t after) const {
+  bool has_comma = false;
+  for (size_t at = after; at < after + kLookAheadBytes; ++at) {
+    if (at + 1 >= text_.size()) return is_whole_ ? Guess::no : Guess::unknown;
+    const char c = text_[at];
+    if (c == '"') return has_comma && is_letter(text_[at + 1]) ? Guess::yes : Guess::no;
+    has_comma |= c == ',';
+    if (!is_space(c) && c != ',' && c != '{' && c != '}' && c != ']') break;
+  }
+  return Guess::no;
+}
+
+Scan JsonScanner::string(Within within) {
+  bool escaped = false;
+  for (size_t at = at_ + 1; at < text_.size(); ++at) {
+    if (text_[at] == '"') {
+      const Guess ends = escaped ? must_end_string(at + 1) : can_end_string(at + 1, within);
+      if (ends == Guess::unknown) break;
+      if (ends == Guess::yes) {
+        at_ = at + 1;
+        return Scan::ok;
+      }
+    }
+    escaped = !escaped && text_[at] == '\\';
+  }
+  return Scan::cut_short;
+}
+
+Scan JsonScanner::word() {
+  const size_t start = at_;
+  while (at_ < text_.size() && !ends_word(text_[at_])) ++at_;
+  if (at_ == text_.size() && !is_whole_) return Scan::cut_short;
+  return at_ > start ? Scan::ok : Scan::malformed;
+}
+
+Scan JsonScanner::key(std::string_view& key) {
+  const int first = peek();
+  if (first != '"') return first == kEnd ? Scan::cut_short : Scan::malformed;
+  size_t end = at_ + 1;
+  while (end < text_.size() && text_[end] != '"') end += text_[end] == '\\' ? 2 : 1;
+  const size_t colon = skip_space(end + 1);
+  if (colon >= text_.size()) return Scan::cut_short;
+  if (text_[colon] != ':') return Scan::malformed;
+  key = text_.substr(at_ + 1, end - at_ - 1);
+  at_ = colon + 1;
+  return Scan::ok;
+}
+
+Scan JsonScanner::value(Within within, std::string_view& value) {
+  std::bitset<kMaxNesting> is_object;
+  size_t depth = 0;
+  const size_t start = at_ = skip_space(at_);
+  do {
+    Within around = within;
+    if (depth > 0) {
+      around = is_object[depth - 1] ? Within::object : Within::array;
+      if (peek() == (around == Within::object ? '}' : ']')) {
+        ++at_;
+        --depth;
+        continue;
+      }
+      std::string_view ignored;
+      const Scan scan = around == Within::object ? key(ignored) : Scan::ok;
+      if (scan != Scan::ok) return scan;
+      at_ = skip_space(at_);
+    }
+    if (at_ == text_.size()) return Scan::cut_short;
+    const char first = text_[at_];
+    if (first == '{' || first == '[') {
+      if (depth == kMaxNesting) return Scan::too_deep;
+      is_object[depth++] = first == '{';
+      ++at_;
+    } else if (around == Within::object && (first == ',' || first == '}')) {
+      // Kineto writes a key with no value where a vendor's field is empty.
+    } else if (const Scan scan = first == '"' ? string(around) : word(); scan != Scan::ok) {
+      return scan;
+    }
+  } while (depth > 0);
+  value = text_.substr(start, at_ - start);
+  return Scan::ok;
+}
+
+}  // namespace opscope::chrome

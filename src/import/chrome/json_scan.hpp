@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+// Finds where things end in JSON that may be dirty. On valid JSON it agrees with a strict parser. It also
+// takes unescaped quotes, backslashes and control bytes in strings, bare words, and stray commas.
+namespace opscope::chrome {
+
+inline constexpr size_t kMaxNesting = 1024;
+
+enum class Scan : uint8_t { ok, cut_short, malformed, too_deep };
+
+// What a value lies in, which tells which quote can be the end of a string.
+enum class Within : uint8_t { object, array };
+
+constexpr bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
+
+class JsonScanner {
+ public:
+  // With `is_whole`, nothing follows `text`. Without, a scan that cannot tell yet gives cut_short.
+  explicit JsonScanner(std::string_view text, bool is_whole = true) : text_(text), is_whole_(is_whole) {}
+
+  size_t position() const { return at_; }
+
+  // Passes white space and commas, and gives the next byte without taking it; nothing at the end.
+  int peek();
+  static constexpr int kEnd = -1;
+  void advance() { ++at_; }
+
+  // Takes a key and its colon. `key` is without its quotes.
+  Scan key(std::string_view& key);
+  // Takes a value of any type. `value` is its text.
+  Scan value(Within within, std::string_view& value);
+
+ private:
+  enum class Guess : uint8_t { no, yes, unknown };
+
+  size_t skip_space(size_t at) const;
+  Guess at_end() const { return is_whole_ ? Guess::yes : Guess::unknown; }
+  Guess key_follows(size_t at) const;
+  Guess can_end_string(size_t after, Within within) const;
+  Guess must_end_string(size_t after) const;
+  Scan string(Within within);
+  Scan word();
+
+  std::string_view text_;
+  bool is_whole_;
+  size_t at_ = 0;
+};
+
+}  // namespace opscope::chrome

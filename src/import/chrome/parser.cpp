@@ -1,0 +1,301 @@
+#include "import/chrome/parser.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "import/chrome/event_decoder.hpp"
+
+namespace opscope::chrome {
+namespace {
+
+// A piece and simdjson's index of it stay in the second-level cache.
+constexpr size_t kPieceBytes = 64 << 10;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kEventListKey = "\"traceEvents\"";
+constexpr size_t kNotFound = std::string_view::npos;
+
+// The part of the input that has been read and not yet used. One byte before it and the decoder's padding
+// after it are valid memory.
+class Window {
+ public:
+  explicit Window(const ReadBytes& read) : read_(read) {}
+
+  std::string_view text() const { return {bytes_.data() + begin_, end_ - begin_}; }
+  bool is_whole() const { return is_whole_; }
+  uint64_t offset() const { return offset_; }
+  std::span<char> with_margins(size_t bytes) { return {bytes_.data() + begin_ - 1, bytes + 2}; }
+
+  void drop(size_t bytes) {
+    begin_ += bytes;
+    offset_ += bytes;
+  }
+
+  // Afterwards it holds at least `bytes`, or all that is left.
+  void fill(size_t bytes) {
+    const size_t held = end_ - begin_;
+    if (held >= bytes || is_whole_) return;
+    const size_t wanted = bytes + kPieceBytes;
+    std::memmove(bytes_.data() + 1, bytes_.data() + begin_, held);
+    bytes_.resize(std::max(bytes_.size(), wanted + 2 + EventDecoder::kPaddingBytes));
+    begin_ = 1;
+    end_ = 1 + held + read_({bytes_.data() + 1 + held, wanted - held});
+    is_whole_ = end_ - begin_ < wanted;
+  }
+
+ private:
+  const ReadBytes& read_;
+  std::vector<char> bytes_ = std::vector<char>(1);
+  size_t begin_ = 1;
+  size_t end_ = 1;
+  uint64_t offset_ = 0;
+  bool is_whole_ = false;
+};
+
+// Whether `text`, which starts with a brace, goes on with a key that only events have.
+bool starts_event(std::string_view text) {
+  static constexpr std::string_view kKeys[] = {"ph", "name", "cat", "ts", "dur", "pid", "tid", "args", "id"};
+  JsonScanner scanner(text.substr(1, 256));
+  std::string_view key;
+  return scanner.key(key) == Scan::ok &&
+         std::find(std::begin(kKeys), std::end(kKeys), key) != std::end(kKeys);
+}
+
+size_t before_space(std::string_view text, size_t at) {
+  while (at > 0 && is_space(text[at - 1])) --at;
+  return at;
+}
+
+// The end of the last thing in `text` that looks like an event followed by another, or 0. A wrong guess
+// costs only time: the decoder stops before the event that it cuts.
+size_t last_event_end(std::string_view text) {
+  for (size_t at = text.rfind('{'); at != kNotFound && at > 0; at = text.rfind('{', at - 1)) {
+    const size_t comma = before_space(text, at);
+    if (comma == 0 || text[comma - 1] != ',') continue;
+    const size_t end = before_space(text, comma - 1);
+    if (end > 0 && text[end - 1] == '}') return end;
+  }
+  return 0;
+}
+
+class Parser {
+ public:
+  Parser(const ReadBytes& read, EventHandler& handler, Quality& quality)
+      : window_(read), handler_(handler), quality_(quality), decoder_(handler, quality) {}
+
+  ParseResult run() {
+    window_.fill(kPieceBytes);
+    if (window_.text().starts_with(kByteOrderMark)) window_.drop(kByteOrderMark.size());
+    // Files that were appended to hold several documents.
+    for (int next = peek(); next != JsonScanner::kEnd; next = peek()) {
+      if (next == '[') {
+        window_.drop(1);
+        read_events(true);
+      } else if (next == '{' && starts_event(window_.text()) && is_event()) {
+        read_events(true);
+      } else if (next == '{') {
+        window_.drop(1);
+        read_members();
+      } else if (result_.has_event_list && seek_event()) {
+        quality_.skip("malformed-event");
+        read_events(true);
+      } else {
+        break;
+      }
+    }
+    result_.events = decoder_.events();
+    return result_;
+  }
+
+ private:
+  int peek() {
+    while (true) {
+      window_.fill(kPieceBytes / 16);
+      JsonScanner scanner(window_.text());
+      const int next = scanner.peek();
+      window_.drop(scanner.position());
+      if (next != JsonScanner::kEnd || window_.is_whole()) {
+        window_.fill(kPieceBytes / 16);
+        return next;
+      }
+    }
+  }
+
+  // Runs `scan` from the front of the window, which grows until it is enough. Drops what a good scan took,
+  // and otherwise sets `stopped_at_`.
+  template <typename ScanFront>
+  Scan scan_front(ScanFront scan) {
+    while (true) {
+      const std::string_view text = window_.text();
+      JsonScanner scanner(text, window_.is_whole());
+      const Scan result = scan(scanner);
+      if (result == Scan::ok) window_.drop(scanner.position());
+      stopped_at_ = scanner.position();
+      if (result != Scan::cut_short || window_.is_whole() || text.size() >= kMaxEventBytes) return result;
+      window_.fill(std::min(2 * text.size() + 1, kMaxEventBytes));
+    }
+  }
+
+  // Tells an event from a document that begins with a key such as "name".
+  bool is_event() {
+    JsonScanner scanner(window_.text().substr(1));
+    std::string_view key, value;
+    while (scanner.key(key) == Scan::ok && key != "traceEvents") {
+      if (key == "ph") return true;
+      if (scanner.value(Within::object, value) != Scan::ok) break;
+    }
+    return false;
+  }
+
+  // Drops bytes up to where `find` first finds something, and gives whether it did.
+  template <typename Find>
+  bool seek(Find find) {
+    constexpr size_t kOverlapBytes = 512;
+    while (true) {
+      window_.fill(2 * kOverlapBytes);
+      const std::string_view text = window_.text();
+      const size_t at = find(text);
+      if (at != kNotFound || window_.is_whole()) {
+        window_.drop(std::min(at, text.size()));
+        return at != kNotFound;
+      }
+      window_.drop(text.size() - kOverlapBytes);
+    }
+  }
+
+  bool seek_event() {
+    return seek([](std::string_view text) {
+      for (size_t at = text.find('{'); at != kNotFound; at = text.find('{', at + 1)) {
+        const bool is_args = text.substr(0, before_space(text, at)).ends_with("\"args\":");
+        if (!is_args && starts_event(text.substr(at))) return at;
+      }
+      return kNotFound;
+    });
+  }
+
+  void read_members() {
+    while (peek() != '}') {
+      std::string_view key, value;
+      const Scan scan = scan_front([&](JsonScanner& scanner) {
+        const Scan found = scanner.key(key);
+        return found != Scan::ok || key == "traceEvents" ? found : scanner.value(Within::object, value);
+      });
+      if (scan == Scan::ok && key != "traceEvents") {
+        handler_.on_metadata(key, JsonValue(value));
+      } else if (scan == Scan::ok) {
+        if (peek() != '[') continue;
+        window_.drop(1);
+        read_events(false);
+      } else if (!recover_members(scan)) {
+        return;
+      }
+    }
+    window_.drop(1);
+  }
+
+  // After a top-level member that cannot be read, only the events are worth a search.
+  bool recover_members(Scan scan) {
+    result_.cut_short |= scan == Scan::cut_short && window_.is_whole();
+    if (window_.text().empty()) return false;
+    window_.drop(std::max<size_t>(stopped_at_, 1));
+    if (scan == Scan::malformed && result_.has_event_list) {
+      // A stray bracket ended the list early.
+      if (!seek_event()) return false;
+      quality_.skip("malformed-event");
+      read_events(false);
+      return true;
+    }
+    return seek([](std::string_view text) { return text.find(kEventListKey); });
+  }
+
+  // The format lets a bare array go without its closing bracket.
+  void read_events(bool may_be_open) {
+    result_.has_event_list = true;
+    for (int next = peek(); next != ']'; next = peek()) {
+      if (next == JsonScanner::kEnd) {
+        result_.cut_short |= !may_be_open;
+        return;
+      }
+      if (next == '[') {
+        // A writer that was restarted opens the array again.
+        window_.drop(1);
+      } else if (next != '{' || window_.offset() < dirty_until_ || !read_clean_piece()) {
+        read_one_event(next);
+      }
+    }
+    window_.drop(1);
+  }
+
+  bool read_clean_piece() {
+    window_.fill(kPieceBytes);
+    const std::string_view text = window_.text().substr(0, 2 * kPieceBytes);
+    const size_t bytes = last_event_end(text);
+    const size_t done = bytes == 0 ? 0 : decoder_.decode_clean(window_.with_margins(bytes)) - 1;
+    // simdjson indexes a whole piece at once, so starting anew after each dirty event could be quadratic.
+    if (done < bytes / 2 || bytes == 0) dirty_until_ = window_.offset() + (bytes == 0 ? text.size() : bytes);
+    window_.drop(done);
+    return done > 0;
+  }
+
+  void read_one_event(int first) {
+    const Scan scan = scan_front([&](JsonScanner& scanner) {
+      if (first == '{') return decoder_.decode_dirty(scanner);
+      return Scan::malformed;
+    });
+    if (scan == Scan::ok) return;
+    if (scan == Scan::cut_short && window_.is_whole()) {
+      quality_.skip("cut-short");
+      result_.cut_short = true;
+      return window_.drop(window_.text().size());
+    }
+    quality_.skip(scan == Scan::too_deep    ? "too-deep"
+                  : scan == Scan::cut_short ? "event-too-large"
+                                            : "malformed-event");
+    skip_bad_event(first, scan);
+  }
+
+  void skip_bad_event(int first, Scan scan) {
+    if (first != '{') {
+      // A stray null or number takes no more with it than itself.
+      std::string_view value;
+      JsonScanner scanner(window_.text().substr(0, 256), false);
+      if (scanner.value(Within::array, value) == Scan::ok && value.size() < 32 &&
+          (scanner.peek() == '{' || scanner.peek() == ']')) {
+        return window_.drop(scanner.position());
+      }
+    }
+    // An event that broke off may have run into the next, so the search starts a little before the fault.
+    constexpr size_t kBackBytes = 64;
+    const size_t fault = scan == Scan::cut_short ? window_.text().size() : stopped_at_;
+    window_.drop(std::max(fault, kBackBytes + 1) - kBackBytes);
+    seek_event();
+  }
+
+  Window window_;
+  EventHandler& handler_;
+  Quality& quality_;
+  EventDecoder decoder_;
+  ParseResult result_;
+  uint64_t dirty_until_ = 0;
+  size_t stopped_at_ = 0;
+};
+
+}  // namespace
+
+ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& quality) {
+  return Parser(read, handler, quality).run();
+}
+
+bool looks_like_trace(std::string_view head) {
+  if (head.starts_with(kByteOrderMark)) head.remove_prefix(kByteOrderMark.size());
+  const int first = JsonScanner(head).peek();
+  if (first != '{' && first != '[') return false;
+  // The events may lie beyond the head, after a long description of the job.
+  for (const std::string_view key : {kEventListKey, {"\"deviceProperties\""}, {"\"displayTimeUnit\""}}) {
+    if (first == '{' && head.find(key) != kNotFound) return true;
+  }
+  const auto has = [&](std::string_view key) { return head.find(key) != kNotFound; };
+  return has("\"ph\"") && (has("\"ts\"") || has("\"pid\""));
+}
+
+}  // namespace opscope::chrome

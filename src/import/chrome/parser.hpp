@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+
+#include "import/chrome/event.hpp"
+#include "model/quality.hpp"
+
+namespace opscope::chrome {
+
+// The most that is held at once: one event, or one top-level member beside the events.
+inline constexpr size_t kMaxEventBytes = 32 << 20;
+
+// Fills its argument and gives the count, which is short only at the end.
+using ReadBytes = std::function<size_t(std::span<char>)>;
+
+struct ParseResult {
+  bool has_event_list = false;
+  bool cut_short = false;
+  uint64_t events = 0;  // given to the handler
+};
+
+// Reads a Chrome trace piece by piece: an object with "traceEvents", a bare array, or one event a line.
+// Events that cannot be read are counted in `quality`.
+ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& quality);
+
+// Whether a file that begins with `head` is a Chrome trace.
+bool looks_like_trace(std::string_view head);
+
+}  // namespace opscope::chrome

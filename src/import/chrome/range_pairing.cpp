@@ -1,0 +1,103 @@
+#include "import/chrome/range_pairing.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+namespace opscope::chrome {
+namespace {
+
+// How many open ranges an end looks through for one of its own name.
+constexpr size_t kNameSearchDepth = 64;
+
+}  // namespace
+
+void RangePairing::add(const Event& event, Quality& quality) {
+  if (event.start_ns == kNoTime) return quality.skip("bad-time");
+  Mark mark{.time_ns = event.start_ns,
+            .pid = texts_.intern(event.pid.json()),
+            .tid = texts_.intern(event.tid.json()),
+            .name = texts_.intern(event.name),
+            .category = texts_.intern(event.category),
+            .begins = event.phase == 'B' || event.phase == 'b' || event.phase == 'S',
+            .asynchronous = event.phase != 'B' && event.phase != 'E'};
+
+  scratch_.clear();
+  const auto join = [&](auto... parts) { (scratch_.append(parts).append(1, '\n'), ...); };
+  if (mark.asynchronous) {
+    const JsonValue id2 = event.other("id2");
+    const bool is_local = static_cast<bool>(id2["local"]);
+    const JsonValue id = event.id ? event.id : id2[is_local ? "local" : "global"];
+    join(event.category, event.other("scope").bare(), id.bare(), is_local ? event.pid.bare() : "");
+  } else {
+    join(event.pid.bare(), event.tid.bare());
+  }
+  mark.track = texts_.intern(scratch_);
+
+  scratch_.clear();
+  for (const auto& [key, value] : event.args) {
+    scratch_.append(scratch_.empty() ? "{\"" : ",\"").append(key).append("\":").append(value.json());
+  }
+  if (!scratch_.empty()) mark.args = texts_.intern(scratch_ += '}');
+  marks_.push_back(mark);
+}
+
+Event RangePairing::range_of(const Mark& begin, const Mark* end, std::vector<JsonMember>& args) const {
+  args.clear();
+  const auto keep = [&](std::string_view key, JsonValue value) { args.push_back({key, value}); };
+  // Event::arg takes the first of a key, and the format lets the end's value win.
+  if (end != nullptr) JsonValue(texts_[end->args]).for_each_member(keep);
+  const size_t from_end = std::min(args.size(), kNameSearchDepth);
+  JsonValue(texts_[begin.args]).for_each_member([&](std::string_view key, JsonValue value) {
+    const auto same = [&](const JsonMember& member) { return member.key == key; };
+    if (std::none_of(args.begin(), args.begin() + static_cast<ptrdiff_t>(from_end), same)) keep(key, value);
+  });
+  return {.phase = 'X',
+          .name = texts_[begin.name],
+          .category = texts_[begin.category],
+          .start_ns = begin.time_ns,
+          .end_ns = end != nullptr ? end->time_ns : kNoTime,
+          .pid = JsonValue(texts_[begin.pid]),
+          .tid = JsonValue(texts_[begin.tid]),
+          .args = args,
+          .asynchronous = begin.asynchronous,
+          .unfinished = end == nullptr};
+}
+
+void RangePairing::finish(Quality& quality, const std::function<void(const Event&)>& give) {
+  const auto earlier = [](const Mark& a, const Mark& b) {
+    return std::tie(a.track, a.time_ns) < std::tie(b.track, b.time_ns);
+  };
+  if (!std::is_sorted(marks_.begin(), marks_.end(), earlier)) {
+    std::stable_sort(marks_.begin(), marks_.end(), earlier);
+  }
+
+  constexpr size_t kNoEnd = 0;
+  std::vector<size_t> end_of(marks_.size(), kNoEnd);
+  std::vector<size_t> open;
+  for (size_t at = 0; at < marks_.size(); ++at) {
+    const Mark& mark = marks_[at];
+    if (at > 0 && marks_[at - 1].track != mark.track) open.clear();
+    if (mark.begins) {
+      open.push_back(at);
+    } else if (open.empty()) {
+      quality.skip("end-without-begin");
+    } else {
+      // An end closes the innermost range, unless it names one further out whose inner ranges lost theirs.
+      const auto last = open.rbegin() + static_cast<ptrdiff_t>(std::min(open.size(), kNameSearchDepth));
+      auto begin =
+          std::find_if(open.rbegin(), last, [&](size_t row) { return marks_[row].name == mark.name; });
+      if (begin == last || mark.name == StringId::empty) begin = open.rbegin();
+      end_of[*begin] = at;
+      open.erase(std::next(begin).base());
+    }
+  }
+
+  // In the order of their begins, so that of two equal ranges the outer one comes first.
+  std::vector<JsonMember> args;
+  for (size_t at = 0; !marks_.empty(); ++at, marks_.pop_front()) {
+    if (!marks_.front().begins) continue;
+    give(range_of(marks_.front(), end_of[at] == kNoEnd ? nullptr : &marks_[end_of[at] - at], args));
+  }
+}
+
+}  // namespace opscope::chrome

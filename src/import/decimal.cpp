@@ -1,0 +1,55 @@
+#include "import/decimal.hpp"
+
+#include "base/text.hpp"
+
+namespace opscope {
+namespace {
+
+std::string_view take_digits(std::string_view& text) {
+  size_t count = 0;
+  while (count < text.size() && text[count] >= '0' && text[count] <= '9') ++count;
+  const std::string_view digits = text.substr(0, count);
+  text.remove_prefix(count);
+  return digits;
+}
+
+bool take(std::string_view& text, char wanted) {
+  const bool found = text.starts_with(wanted);
+  if (found) text.remove_prefix(1);
+  return found;
+}
+
+}  // namespace
+
+std::optional<int64_t> parse_scaled(std::string_view text, int decimals) {
+  const bool negative = take(text, '-');
+  if (!negative) take(text, '+');
+  const std::string_view whole = take_digits(text);
+  const std::string_view fraction = take(text, '.') ? take_digits(text) : std::string_view();
+  if (whole.empty() && fraction.empty()) return std::nullopt;
+  int64_t shift = decimals;
+  if (!text.empty()) {
+    if (!take(text, 'e') && !take(text, 'E')) return std::nullopt;
+    take(text, '+');
+    const std::optional<int16_t> exponent = parse_integer<int16_t>(text);
+    if (!exponent) return std::nullopt;
+    shift += *exponent;
+  }
+
+  const int64_t kept = static_cast<int64_t>(whole.size()) + shift;
+  if (kept < 0) return 0;
+  const auto digit = [&](size_t at) {
+    if (at < whole.size()) return whole[at] - '0';
+    return at - whole.size() < fraction.size() ? fraction[at - whole.size()] - '0' : 0;
+  };
+  uint64_t value = 0;
+  for (size_t at = 0; at < static_cast<size_t>(kept); ++at) {
+    if (value > INT64_MAX / 10) return std::nullopt;
+    value = value * 10 + digit(at);
+  }
+  value += digit(kept) >= 5 ? 1 : 0;
+  if (value > INT64_MAX) return std::nullopt;
+  return negative ? -static_cast<int64_t>(value) : static_cast<int64_t>(value);
+}
+
+}  // namespace opscope
