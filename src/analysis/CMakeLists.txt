@@ -1,0 +1,1 @@
+opscope_layer(analysis USES model)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace opscope {
+
+struct Interval {
+  int64_t start_ns = 0;
+  int64_t end_ns = 0;
+};
+
+// A set of instants. However many of the given intervals hold an instant, it counts once.
+class Coverage {
+ public:
+  Coverage() = default;
+  explicit Coverage(std::vector<Interval> intervals);
+
+  // Sorted, apart and not empty.
+  std::span<const Interval> intervals() const { return intervals_; }
+  int64_t total_ns() const;
+  int64_t within_ns(Interval range) const;
+
+  // Takes the instants of `other` out of this set, and gives how many nanoseconds that was.
+  int64_t remove(const Coverage& other);
+
+ private:
+  std::span<const Interval> touching(Interval range) const;
+
+  std::vector<Interval> intervals_;
+};
+
+// Appends, unless the last interval already holds it, as a parent holds its child.
+inline void append_interval(std::vector<Interval>& intervals, Interval interval) {
+  if (intervals.empty() || interval.start_ns < intervals.back().start_ns ||
+      interval.end_ns > intervals.back().end_ns) {
+    intervals.push_back(interval);
+  }
+}
+
+}  // namespace opscope

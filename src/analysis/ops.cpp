@@ -1,0 +1,150 @@
+#include "analysis/ops.hpp"
+
+#include <algorithm>
+
+#include "analysis/self_time.hpp"
+
+namespace opscope {
+namespace {
+
+// Both columns are empty where there are no tasks.
+struct DeviceTimes {
+  Column<ScopeId, int64_t> under_ns;
+  Column<ScopeId, int64_t> self_ns;
+};
+
+DeviceTimes attribute_tasks(const Tables& tables, OpsResult& result) {
+  const ScopeTable& scopes = tables.scopes;
+  DeviceTimes times;
+  if (tables.tasks.size() == 0) return times;
+  times.under_ns.resize(scopes.size());
+  times.self_ns.resize(scopes.size());
+  for (const TaskId task : tables.tasks.ids()) {
+    if (tables.tasks.excluded[task]) continue;
+    const int64_t duration_ns = tables.tasks.duration_ns(task);
+    const ScopeId launch = tables.tasks.launch[task];
+    accumulate(result.device_ns, duration_ns);
+    accumulate(launch == ScopeId::none ? result.unlaunched_device_ns : times.under_ns[launch], duration_ns);
+    if (launch != ScopeId::none) accumulate(times.self_ns[launch], duration_ns);
+  }
+  for (size_t row = scopes.size(); row-- > 0;) {
+    const auto id = static_cast<ScopeId>(row);
+    const ScopeId parent = scopes.parent[id];
+    if (parent == ScopeId::none) continue;
+    accumulate(times.under_ns[parent], times.under_ns[id]);
+    if (scopes.kind[id] == ScopeKind::runtime) {
+      accumulate(times.self_ns[parent], std::exchange(times.self_ns[id], 0));
+    }
+  }
+  return times;
+}
+
+class OpCounter {
+ public:
+  OpCounter(const Tables& tables, GroupBy by, DeviceTimes device)
+      : tables_(tables), by_(by), device_(std::move(device)), index_(tables.strings.size()) {}
+
+  // Takes one thread's scopes in order.
+  void count(ScopeId id, int64_t self_ns) {
+    const ScopeTable& scopes = tables_.scopes;
+    const ScopeFlags flags = scopes.flags[id];
+    if (!flags.asynchronous) leave_until(scopes.parent[id]);
+    if (flags.excluded) {
+      if (!flags.asynchronous) path_.push_back({id, nullptr, false});
+      return;
+    }
+    Group& group = group_of(id);
+    OpTotals& totals = group.totals;
+    if (!device_.under_ns.empty()) {
+      if (group.open == 0 || flags.asynchronous) accumulate(totals.device_ns, device_.under_ns[id]);
+      accumulate(totals.self_device_ns, device_.self_ns[id]);
+    }
+    if (flags.unfinished) {
+      ++totals.unfinished;
+    } else {
+      totals.durations.add(scopes.duration_ns(id));
+      accumulate(totals.self_ns, self_ns);
+      if (group.open_finished == 0 || flags.asynchronous) accumulate(totals.total_ns, scopes.duration_ns(id));
+    }
+    if (flags.asynchronous) return;
+    ++group.open;
+    group.open_finished += flags.unfinished ? 0 : 1;
+    path_.push_back({id, &group, !flags.unfinished});
+  }
+
+  void finish(OpsResult& result) {
+    for (size_t group = 0; group < groups_.size(); ++group) {
+      const GroupIndex::Key& key = index_.keys()[group];
+      const auto kind = static_cast<ScopeKind>(key.tag);
+      const std::string_view name = by_ == GroupBy::kind ? kind_name(kind) : tables_.strings[key.name];
+      result.rows.emplace(OpsResult::Key(name, kind, tables_.strings[key.shape]),
+                          std::move(groups_[group]->totals));
+    }
+  }
+
+ private:
+  struct Group {
+    OpTotals totals;
+    uint32_t open = 0;  // its scopes on the path, and those of them that finish
+    uint32_t open_finished = 0;
+  };
+  struct Ancestor {
+    ScopeId id;
+    Group* group;
+    bool finished;
+  };
+
+  Group& group_of(ScopeId id) {
+    const ScopeTable& scopes = tables_.scopes;
+    const uint32_t group = index_[{by_ == GroupBy::kind ? StringId::empty : scopes.name[id],
+                                   by_ == GroupBy::shape ? scopes.shape[id] : StringId::empty,
+                                   static_cast<uint8_t>(scopes.kind[id])}];
+    if (group == groups_.size()) groups_.push_back(std::make_unique<Group>());
+    return *groups_[group];
+  }
+
+  void leave_until(ScopeId parent) {
+    for (; !path_.empty() && path_.back().id != parent; path_.pop_back()) {
+      if (Group* group = path_.back().group) {
+        --group->open;
+        group->open_finished -= path_.back().finished ? 1 : 0;
+      }
+    }
+  }
+
+  const Tables& tables_;
+  GroupBy by_;
+  DeviceTimes device_;
+  GroupIndex index_;
+  std::vector<std::unique_ptr<Group>> groups_;
+  std::vector<Ancestor> path_;
+};
+
+}  // namespace
+
+void OpTotals::merge(const OpTotals& other) {
+  durations.merge(other.durations);
+  unfinished += other.unfinished;
+  accumulate(total_ns, other.total_ns);
+  accumulate(self_ns, other.self_ns);
+  accumulate(device_ns, other.device_ns);
+  accumulate(self_device_ns, other.self_device_ns);
+}
+
+void OpsResult::merge(OpsResult other) {
+  merge_rows(rows, other.rows);
+  accumulate(device_ns, other.device_ns);
+  accumulate(unlaunched_device_ns, other.unlaunched_device_ns);
+}
+
+OpsResult analyse_ops(const Tables& tables, GroupBy by) {
+  OpsResult result;
+  OpCounter counter(tables, by, attribute_tasks(tables, result));
+  const Column<ScopeId, int64_t> self_ns =
+      self_times(tables.scopes, [](Interval range) { return range.end_ns - range.start_ns; });
+  for (const ScopeId id : scopes_by_thread(tables)) counter.count(id, self_ns[id]);
+  counter.finish(result);
+  return result;
+}
+
+}  // namespace opscope

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+
+#include "analysis/durations.hpp"
+#include "analysis/grouping.hpp"
+
+namespace opscope {
+
+struct OpTotals {
+  Durations durations;         // of the finished scopes
+  uint64_t unfinished = 0;     // still open at the end, and in no other figure but the device's
+  int64_t total_ns = 0;        // a scope inside another of its row does not count again
+  int64_t self_ns = 0;         // less the children's
+  int64_t device_ns = 0;       // tasks launched anywhere under it
+  int64_t self_device_ns = 0;  // tasks with no other scope but runtime calls between it and their launch
+
+  void merge(const OpTotals& other);
+};
+
+struct OpsResult {
+  using Key = std::tuple<std::string, ScopeKind, std::string>;  // name, kind, shape
+
+  std::map<Key, OpTotals> rows;
+  int64_t device_ns = 0;             // of all tasks
+  int64_t unlaunched_device_ns = 0;  // of tasks with no known launch
+
+  void merge(OpsResult other);
+};
+
+// Where the host's time went, and the device time that each scope caused.
+OpsResult analyse_ops(const Tables& tables, GroupBy by);
+
+}  // namespace opscope

@@ -1,0 +1,124 @@
+#include "analysis/selection.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "analysis/step_bounds.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace opscope {
+namespace {
+
+std::string list_ranks(const Trace& trace) {
+  std::string text;
+  for (size_t at = 0; at < trace.ranks.size(); ++at) {
+    if (at >= 8 && at + 1 < trace.ranks.size()) continue;
+    text += at == 0 ? "" : at > 8 ? ", ..., " : ", ";
+    text += std::to_string(*trace.ranks[at].rank);
+  }
+  return text;
+}
+
+void keep_ranks(Trace& trace, const std::vector<int32_t>& ranks) {
+  std::set<int32_t> missing(ranks.begin(), ranks.end());
+  const std::set<int32_t> wanted = missing;
+  for (const Tables& tables : trace.ranks) missing.erase(*tables.rank);
+  if (!missing.empty()) {
+    throw Error("no rank " + std::to_string(*missing.begin()) + "; give --rank one of " + list_ranks(trace));
+  }
+  std::erase_if(trace.ranks, [&](const Tables& tables) { return !wanted.contains(*tables.rank); });
+}
+
+void make_steps_of_scopes(Tables& tables, std::string_view glob) {
+  ScopeTable& scopes = tables.scopes;
+  Column<StringId, uint8_t> matches;
+  for (const StringId id : tables.strings.ids()) matches.add(matches_glob(glob, tables.strings[id]) ? 1 : 0);
+
+  // Formats keep their own steps out of the scopes, so a glob may name a step's label too.
+  std::erase_if(tables.steps,
+                [&](const StepRow& step) { return step.label == StringId::empty || !matches[step.label]; });
+  Column<ScopeId, uint8_t> in_step(scopes.size());
+  for (const ScopeId id : scopes.ids()) {
+    in_step[id] = scopes.parent[id] == ScopeId::none ? 0 : in_step[scopes.parent[id]];
+    if (in_step[id] || !matches[scopes.name[id]]) continue;
+    in_step[id] = 1;
+    scopes.flags[id].is_step = true;
+    tables.processes[tables.threads[scopes.thread[id]].process].role = Process::Role::main;
+    tables.steps.push_back({.start_ns = scopes.start_ns[id],
+                            .end_ns = scopes.end_ns[id],
+                            .thread = scopes.thread[id],
+                            .label = scopes.name[id],
+                            .unfinished = scopes.flags[id].unfinished});
+  }
+  std::stable_sort(tables.steps.begin(), tables.steps.end(),
+                   [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
+
+  // Servers put a counter or the batch's size in the name, and steps that differ only in those are
+  // comparable.
+  int64_t index = 0;
+  for (StepRow& step : tables.steps) {
+    std::string label;
+    for (const char c : tables.strings[step.label]) {
+      const bool digit = c >= '0' && c <= '9';
+      if (!digit || !label.ends_with('*')) label += digit ? '*' : c;
+    }
+    step.label = tables.strings.intern(label);
+    step.index = index++;
+  }
+}
+
+void keep_steps(Tables& tables, Selection::Range range) {
+  const StepFinder finder(tables);
+  const auto outside = [&](ThreadId thread, int64_t time_ns) {
+    const std::optional<size_t> row = finder.find(thread, time_ns);
+    return !row || !range.holds(tables.steps[*row].index);
+  };
+  ScopeTable& scopes = tables.scopes;
+  TaskTable& tasks = tables.tasks;
+  for (StepRow& step : tables.steps) step.excluded = !range.holds(step.index);
+  for (const ScopeId id : scopes.ids())
+    scopes.flags[id].excluded = outside(scopes.thread[id], scopes.start_ns[id]);
+  for (const TaskId id : tasks.ids()) {
+    const ScopeId launch = tasks.launch[id];
+    tasks.excluded[id] =
+        launch == ScopeId::none ? outside(ThreadId::none, tasks.start_ns[id]) : scopes.flags[launch].excluded;
+  }
+}
+
+void keep_times(Tables& tables, int64_t origin_ns, Selection::Range range) {
+  const auto outside = [&](int64_t time_ns) { return !range.holds(time_ns - origin_ns); };
+  for (StepRow& step : tables.steps) step.excluded = step.excluded || outside(step.start_ns);
+  for (const ScopeId id : tables.scopes.ids()) {
+    if (outside(tables.scopes.start_ns[id])) tables.scopes.flags[id].excluded = true;
+  }
+  for (const TaskId id : tables.tasks.ids()) {
+    if (outside(tables.tasks.start_ns[id])) tables.tasks.excluded[id] = 1;
+  }
+}
+
+}  // namespace
+
+void select(Trace& trace, const Selection& selection) {
+  int64_t origin_ns = kTimeLimitNs;
+  for (const Tables& tables : trace.ranks) {
+    if (tables.quality.events > 0) origin_ns = std::min(origin_ns, tables.start_ns);
+  }
+  if (!selection.ranks.empty()) keep_ranks(trace, selection.ranks);
+  size_t steps = 0;
+  for (Tables& tables : trace.ranks) {
+    if (!selection.step_scope.empty()) make_steps_of_scopes(tables, selection.step_scope);
+    if (selection.steps) keep_steps(tables, *selection.steps);
+    if (selection.time_ns) keep_times(tables, origin_ns, *selection.time_ns);
+    steps += tables.steps.size();
+  }
+  if (steps == 0 && !selection.step_scope.empty()) {
+    throw Error("no scope matches --step-scope '" + selection.step_scope +
+                "'; `opscope ops` lists their names");
+  }
+  if (steps == 0 && selection.steps) {
+    throw Error("no steps for --steps to choose from; name the scope that is a step with --step-scope");
+  }
+}
+
+}  // namespace opscope

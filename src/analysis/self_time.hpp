@@ -1,0 +1,41 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "analysis/coverage.hpp"
+#include "model/tables.hpp"
+
+namespace opscope {
+
+// For each scope, what `measure` gives for its range less its children's. A child counts only as far as it is
+// inside its parent and after its elder siblings, so no result is negative.
+template <typename Measure>
+Column<ScopeId, int64_t> self_times(const ScopeTable& scopes, Measure measure) {
+  Column<ScopeId, int64_t> self_ns(scopes.size());
+  Column<ScopeId, int64_t> children_until_ns = scopes.start_ns;
+  for (const ScopeId id : scopes.ids()) {
+    self_ns[id] = measure(Interval{scopes.start_ns[id], scopes.end_ns[id]});
+    const ScopeId parent = scopes.parent[id];
+    if (parent == ScopeId::none) continue;
+    const Interval inside{std::max(scopes.start_ns[id], children_until_ns[parent]),
+                          std::min(scopes.end_ns[id], scopes.end_ns[parent])};
+    if (inside.end_ns <= inside.start_ns) continue;
+    self_ns[parent] -= measure(inside);
+    children_until_ns[parent] = inside.end_ns;
+  }
+  return self_ns;
+}
+
+// All scopes, one thread after another, each thread's in their own order.
+inline std::vector<ScopeId> scopes_by_thread(const Tables& tables) {
+  Column<ThreadId, size_t> next(tables.threads.size());
+  for (const ThreadId thread : tables.scopes.thread) ++next[thread];
+  std::exclusive_scan(next.begin(), next.end(), next.begin(), size_t{0});
+  std::vector<ScopeId> order(tables.scopes.size());
+  for (const ScopeId id : tables.scopes.ids()) order[next[tables.scopes.thread[id]]++] = id;
+  return order;
+}
+
+}  // namespace opscope

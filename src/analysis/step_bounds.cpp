@@ -1,0 +1,62 @@
+#include "analysis/step_bounds.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace opscope {
+
+StepFinder::StepFinder(const Tables& tables)
+    : tables_(tables), by_thread_(tables.threads.size()), by_process_(tables.processes.size()) {
+  for (size_t row = 0; row < tables.steps.size(); ++row) {
+    all_.push_back(row);
+    const ThreadId thread = tables.steps[row].thread;
+    if (thread == ThreadId::none) continue;
+    by_thread_[thread].push_back(row);
+    by_process_[tables.threads[thread].process].push_back(row);
+  }
+}
+
+std::optional<size_t> StepFinder::find(ThreadId thread, int64_t time_ns) const {
+  const std::vector<size_t>* rows = &all_;
+  if (thread != ThreadId::none) {
+    const std::vector<size_t>& of_process = by_process_[tables_.threads[thread].process];
+    if (!of_process.empty()) rows = by_thread_[thread].empty() ? &of_process : &by_thread_[thread];
+  }
+  const auto after = std::partition_point(rows->begin(), rows->end(),
+                                          [&](size_t row) { return tables_.steps[row].start_ns <= time_ns; });
+  if (after == rows->begin() || time_ns > tables_.steps[after[-1]].end_ns) return std::nullopt;
+  return after[-1];
+}
+
+std::vector<Interval> step_bounds(const Tables& tables) {
+  std::vector<Interval> bounds;
+  bounds.reserve(tables.steps.size());
+  for (const StepRow& step : tables.steps) bounds.push_back({step.start_ns, step.end_ns});
+
+  const StepFinder finder(tables);
+  for (const TaskId task : tables.tasks.ids()) {
+    const ScopeId launch = tables.tasks.launch[task];
+    if (launch == ScopeId::none) continue;
+    if (const auto row = finder.find(tables.scopes.thread[launch], tables.scopes.start_ns[launch])) {
+      bounds[*row].end_ns = std::max(bounds[*row].end_ns, tables.tasks.end_ns[task]);
+    }
+  }
+
+  // A step that another thread runs at the same time is beside this one, not before it.
+  std::map<ThreadId, size_t> last_on_thread;
+  for (size_t row = 0; row < bounds.size(); ++row) {
+    const StepRow& step = tables.steps[row];
+    Interval& range = bounds[row];
+    if (const auto last = last_on_thread.find(step.thread); last != last_on_thread.end()) {
+      range.start_ns = std::max(range.start_ns, bounds[last->second].end_ns);
+    }
+    if (row > 0 && tables.steps[row - 1].end_ns <= step.start_ns) {
+      range.start_ns = std::max(range.start_ns, bounds[row - 1].end_ns);
+    }
+    range.end_ns = std::max(range.end_ns, range.start_ns);
+    if (!step.unfinished) last_on_thread[step.thread] = row;
+  }
+  return bounds;
+}
+
+}  // namespace opscope

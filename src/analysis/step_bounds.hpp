@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "analysis/coverage.hpp"
+#include "model/tables.hpp"
+
+namespace opscope {
+
+// Finds the step in whose host range something happened.
+class StepFinder {
+ public:
+  explicit StepFinder(const Tables& tables);
+
+  // A row of tables.steps. A thread that has steps of its own belongs to no others.
+  std::optional<size_t> find(ThreadId thread, int64_t time_ns) const;
+
+ private:
+  const Tables& tables_;
+  Column<ThreadId, std::vector<size_t>> by_thread_;
+  Column<ProcessId, std::vector<size_t>> by_process_;
+  std::vector<size_t> all_;
+};
+
+// For each of tables.steps: from the later of its host start and the previous step's end, to the later of its
+// host end and the end of the last task that it launched.
+std::vector<Interval> step_bounds(const Tables& tables);
+
+}  // namespace opscope

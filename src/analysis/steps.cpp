@@ -1,0 +1,167 @@
+#include "analysis/steps.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "analysis/step_bounds.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr Part kOrderWithDevice[] = {Part::compute, Part::communication, Part::memory,
+                                     Part::runtime, Part::data,          Part::host};
+constexpr Part kOrderWithoutDevice[] = {Part::data, Part::compute, Part::communication, Part::host};
+
+Part part_of(ScopeKind kind, bool has_device) {
+  switch (kind) {
+    case ScopeKind::data:
+      return Part::data;
+    case ScopeKind::python:
+      return Part::other;
+    case ScopeKind::runtime:
+      return has_device ? Part::runtime : Part::host;
+    case ScopeKind::op:
+      return has_device ? Part::host : Part::compute;
+    case ScopeKind::communication:
+      return has_device ? Part::host : Part::communication;
+    default:
+      return Part::host;
+  }
+}
+
+// When each part was going on. A process that has steps answers for them alone, and a wait for input counts
+// only for steps of its own thread. What is left is shared by all steps.
+class Activity {
+ public:
+  explicit Activity(const Tables& tables) : tables_(tables), owners_(tables.processes.size(), 0) {
+    size_t owner_count = 1;
+    for (const StepRow& step : tables.steps) {
+      if (step.thread == ThreadId::none) continue;
+      size_t& owner = owners_[tables.threads[step.thread].process];
+      if (owner == 0) owner = owner_count++;
+    }
+    std::vector<std::array<std::vector<Interval>, kPartCount>> intervals(owner_count);
+    Column<ThreadId, std::vector<Interval>> waits(tables.threads.size());
+    const TaskTable& tasks = tables.tasks;
+    for (const TaskId id : tasks.ids()) {
+      static_assert(index_of(TaskClass::memory) == index_of(Part::memory));
+      intervals[0][index_of(tasks.task_class[id])].push_back({tasks.start_ns[id], tasks.end_ns[id]});
+    }
+    const ScopeTable& scopes = tables.scopes;
+    for (const ScopeId id : scopes.ids()) {
+      const ProcessId process = tables.threads[scopes.thread[id]].process;
+      const Part part = part_of(scopes.kind[id], tasks.size() > 0);
+      if (scopes.flags[id].is_step || part == Part::other) continue;
+      if (tables.processes[process].role != Process::Role::main) continue;
+      append_interval(
+          part == Part::data ? waits[scopes.thread[id]] : intervals[owners_[process]][index_of(part)],
+          {scopes.start_ns[id], scopes.end_ns[id]});
+    }
+    parts_.resize(owner_count);
+    for (size_t owner = 0; owner < owner_count; ++owner) {
+      for (size_t part = 0; part < kPartCount; ++part) {
+        parts_[owner][part] = Coverage(std::move(intervals[owner][part]));
+      }
+    }
+    for (std::vector<Interval>& of_thread : waits) waits_.add(Coverage(std::move(of_thread)));
+  }
+
+  // Takes from `left` what `part` covers for a step of `thread`.
+  int64_t claim(Coverage& left, Part part, ThreadId thread) const {
+    if (part == Part::data) return thread == ThreadId::none ? 0 : left.remove(waits_[thread]);
+    const int64_t shared_ns = left.remove(parts_[0][index_of(part)]);
+    if (thread == ThreadId::none) return shared_ns;
+    return shared_ns + left.remove(parts_[owners_[tables_.threads[thread].process]][index_of(part)]);
+  }
+
+ private:
+  const Tables& tables_;
+  Column<ProcessId, size_t> owners_;
+  std::vector<std::array<Coverage, kPartCount>> parts_;
+  Column<ThreadId, Coverage> waits_;
+};
+
+std::optional<StepPhases> phases_of(const StepRow& step, Interval range) {
+  if (!step.forward_start_ns || !step.backward_end_ns) return std::nullopt;
+  const int64_t forward_ns = std::clamp(*step.forward_start_ns, range.start_ns, range.end_ns);
+  const int64_t backward_ns = std::clamp(*step.backward_end_ns, forward_ns, range.end_ns);
+  return StepPhases{forward_ns - range.start_ns, backward_ns - forward_ns, range.end_ns - backward_ns};
+}
+
+StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
+  StepStatistics result{.label = rows.front()->label};
+  const bool all_warmup = std::all_of(rows.begin(), rows.end(), [](auto* row) { return row->warmup; });
+  Durations durations;
+  int64_t slowest_ns = -1;
+  for (const StepSplit* row : rows) {
+    if (row->warmup && !all_warmup) {
+      ++result.warmup_steps;
+      accumulate(result.warmup_ns, row->duration_ns);
+      continue;
+    }
+    durations.add(row->duration_ns);
+    accumulate(result.total_ns, row->duration_ns);
+    for (size_t part = 0; part < kPartCount; ++part) accumulate(result.parts_ns[part], row->parts_ns[part]);
+    if (row->duration_ns > slowest_ns) {
+      slowest_ns = row->duration_ns;
+      result.slowest_rank = row->rank;
+      result.slowest_index = row->index;
+    }
+  }
+  result.steps = durations.count();
+  result.percentiles = durations.percentiles();
+  return result;
+}
+
+}  // namespace
+
+void StepsResult::merge(StepsResult other) {
+  std::move(other.rows.begin(), other.rows.end(), std::back_inserter(rows));
+  unfinished.insert(unfinished.end(), other.unfinished.begin(), other.unfinished.end());
+  has_device = has_device || other.has_device;
+}
+
+StepsResult analyse_steps(const Tables& tables) {
+  StepsResult result{.has_device = tables.tasks.size() > 0};
+  if (tables.steps.empty()) return result;
+  const int32_t rank = tables.rank.value_or(0);
+  const std::vector<Interval> bounds = step_bounds(tables);
+  const Activity activity(tables);
+  const auto order = result.has_device ? std::span<const Part>(kOrderWithDevice) : kOrderWithoutDevice;
+  const bool lone = std::count_if(tables.steps.begin(), tables.steps.end(),
+                                  [](const StepRow& step) { return !step.unfinished; }) == 1;
+  for (size_t row = 0; row < bounds.size(); ++row) {
+    const StepRow& step = tables.steps[row];
+    const Interval range = bounds[row];
+    if (step.excluded) continue;
+    if (step.unfinished) {
+      result.unfinished.push_back({rank, step.index, step.end_ns - step.start_ns});
+      continue;
+    }
+    StepSplit split{.rank = rank,
+                    .index = step.index,
+                    .label = std::string(tables.strings[step.label]),
+                    .warmup = step.warmup && !lone,
+                    .start_ns = range.start_ns,
+                    .duration_ns = range.end_ns - range.start_ns,
+                    .phases = phases_of(step, range)};
+    Coverage left({range});
+    for (const Part part : order) split.parts_ns[index_of(part)] = activity.claim(left, part, step.thread);
+    split.parts_ns[index_of(Part::other)] = left.total_ns();
+    result.rows.push_back(std::move(split));
+  }
+  return result;
+}
+
+std::vector<StepStatistics> step_statistics(std::span<const StepSplit> rows) {
+  std::map<std::string_view, std::vector<const StepSplit*>> by_label;
+  for (const StepSplit& row : rows) by_label[row.label].push_back(&row);
+  std::vector<StepStatistics> labels;
+  labels.reserve(by_label.size());
+  for (const auto& entry : by_label) labels.push_back(statistics_of(entry.second));
+  std::stable_sort(labels.begin(), labels.end(),
+                   [](const StepStatistics& a, const StepStatistics& b) { return a.total_ns > b.total_ns; });
+  return labels;
+}
+
+}  // namespace opscope

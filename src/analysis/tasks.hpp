@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+
+#include "analysis/durations.hpp"
+#include "analysis/grouping.hpp"
+
+namespace opscope {
+
+struct TaskTotals {
+  struct Counter {
+    double sum = 0;
+    uint64_t tasks = 0;
+  };
+
+  Durations durations;
+  int64_t total_ns = 0;
+  std::optional<int64_t> bytes;
+  // Of the tasks that have both a size and a duration above 0.
+  int64_t timed_bytes = 0;
+  int64_t timed_ns = 0;
+  std::map<std::string, Counter> counters;
+
+  std::optional<double> bytes_per_second() const;
+  void merge(const TaskTotals& other);
+};
+
+struct TasksResult {
+  using Key = std::tuple<std::string, TaskClass, std::string>;  // name, class, shape
+
+  std::map<Key, TaskTotals> rows;
+
+  void merge(TasksResult other) { merge_rows(rows, other.rows); }
+};
+
+// Device tasks by name, or by name and shape. A task with no shape has that of the scope that launched it.
+TasksResult analyse_tasks(const Tables& tables, GroupBy by);
+
+}  // namespace opscope

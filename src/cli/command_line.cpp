@@ -1,0 +1,97 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <new>
+
+#include "base/text.hpp"
+#include "cli/verb.hpp"
+#include "report/terminal.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr int kUsageOrInputError = 2;
+
+int fail(const std::string& message) {
+  std::fprintf(stderr, "opscope: %s\n", printable(message).c_str());
+  return kUsageOrInputError;
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("A flight recorder and performance analyser for machine-learning programs.\n", "opscope");
+  app.set_version_flag("--version", "opscope " OPSCOPE_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->label("SUBCOMMAND", "VERB");
+  app.get_formatter()->label("REQUIRED", "");
+  app.get_formatter()->column_width(32);
+  app.footer(
+      "Examples:\n  opscope run -- python train.py\n  opscope summary trace.json.gz\n  opscope ops --help");
+
+  std::vector<std::pair<CLI::App*, Action>> actions;
+  for (const Verb& verb : {summary_verb(), ops_verb(), tasks_verb(), steps_verb()}) {
+    CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
+    sub->footer(std::string("Examples:\n") + verb.examples);
+    Flags flags(*sub);
+    actions.emplace_back(sub, verb.declare(flags));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::vector<CLI::App*> verbs = app.get_subcommands();
+    if (verbs.empty()) return fail(std::string("no verb '") + argv[1] + "'; `opscope --help` lists them");
+    return fail(std::string(error.what()) + "; see `opscope " + verbs.front()->get_name() + " --help`");
+  }
+  for (const auto& [sub, action] : actions) {
+    if (sub->parsed()) return action();
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return kUsageOrInputError;
+}
+
+}  // namespace
+
+void Flags::flag(const std::string& names, bool& into, const std::string& help) {
+  app_.add_flag(names, into, help);
+}
+
+void Flags::text(const std::string& names, const std::string& placeholder, std::string& into,
+                 const std::string& help) {
+  app_.add_option(names, into, help)->type_name(placeholder);
+}
+
+void Flags::choice(const std::string& names, const std::vector<std::string>& choices, std::string& into,
+                   const std::string& help) {
+  app_.add_option(names, into, help + " (default: " + into + ")")
+      ->type_name(CLI::detail::join(choices, "|"))
+      ->check(CLI::IsMember(choices).description(""));
+}
+
+void Flags::count(const std::string& names, size_t& into, const std::string& help) {
+  app_.add_option(names, into, help + " (default: " + std::to_string(into) + ")")
+      ->type_name("N")
+      ->check([](const std::string& text) {
+        return parse_integer<size_t>(text) ? "" : text + " is not a count";
+      });
+}
+
+void Flags::paths(const std::string& name, std::vector<std::string>& into, const std::string& help) {
+  // As plain words: CLI11 would read "[a,b]" as a list.
+  app_.add_option(name, into, help)->type_name("")->required()->allow_extra_args(false)->take_all();
+}
+
+void Flags::command(const std::string& name, std::vector<std::string>& into, const std::string& help) {
+  paths(name, into, help);
+  app_.positionals_at_end();
+}
+
+int run_command_line(int argc, char** argv) {
+  try {
+    return parse_and_run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory; read fewer ranks or files at once");
+  } catch (const std::exception& error) {
+    return fail(error.what());
+  }
+}
+
+}  // namespace opscope

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/grouping.hpp"
+#include "cli/verb.hpp"
+#include "report/output.hpp"
+
+namespace opscope {
+
+// The arguments that every reading verb takes, and what it does with them.
+struct Reading {
+  std::vector<std::string> paths;
+  std::string format = "table";
+  std::string ranks;
+  std::string steps;
+  std::string time;
+  std::string step_scope;
+  size_t top = 25;
+
+  void declare(Flags& flags);
+  void declare_step_scope(Flags& flags);
+
+  Trace load() const;
+  std::string title() const;
+  Output output(int fd) const;
+  // Writes the answer to `fd`, and the trace's warnings to standard error.
+  void print(int fd, const std::string& answer, const Quality& quality) const;
+};
+
+GroupBy parse_group_by(std::string_view word);
+
+// For `summary`, and for `run` when its command has ended.
+inline constexpr size_t kSummaryRows = 10;
+void print_summary(const Reading& reading, int fd);
+
+}  // namespace opscope

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace CLI {
+class App;
+}
+
+namespace opscope {
+
+// What a verb accepts. Only command_line.cpp includes CLI11, which is slow to compile.
+class Flags {
+ public:
+  explicit Flags(CLI::App& app) : app_(app) {}
+
+  void flag(const std::string& names, bool& into, const std::string& help);
+  void text(const std::string& names, const std::string& placeholder, std::string& into,
+            const std::string& help);
+  // The value that `into` has now is the default.
+  void choice(const std::string& names, const std::vector<std::string>& choices, std::string& into,
+              const std::string& help);
+  void count(const std::string& names, size_t& into, const std::string& help);
+  // One or more words after the flags. A command takes all that follows its first word, flags too.
+  void paths(const std::string& name, std::vector<std::string>& into, const std::string& help);
+  void command(const std::string& name, std::vector<std::string>& into, const std::string& help);
+
+ private:
+  CLI::App& app_;
+};
+
+// Gives the exit status, or throws Error.
+using Action = std::function<int()>;
+
+struct Verb {
+  const char* name;
+  const char* purpose;
+  const char* examples;
+  Action (*declare)(Flags& flags);
+};
+
+Verb ops_verb();
+Verb steps_verb();
+Verb summary_verb();
+Verb tasks_verb();
+
+int run_command_line(int argc, char** argv);
+
+}  // namespace opscope

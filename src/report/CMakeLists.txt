@@ -1,0 +1,1 @@
+opscope_layer(report USES analysis LIBRARIES fmt)

@@ -1,0 +1,116 @@
+#include "report/json.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "base/text.hpp"
+
+namespace opscope {
+
+constexpr int kSchema = 1;
+
+JsonAnswer::JsonAnswer(const Quality& quality) : text_("{"), closers_{'}'} {
+  put("schema", kSchema);
+  begin_object("quality");
+  put("complete", quality.complete);
+  put("events", quality.events);
+  put("dropped", quality.dropped());
+  put("skipped", quality.skipped());
+  put("clock_skew_ns", quality.clock_skew_ns);
+  Table losses{{{"by"}, {"cause"}, {"count"}}, {}};
+  for (const Quality::Loss& loss : quality.losses) {
+    losses.rows.push_back(
+        {loss.by == Quality::LostBy::recorder ? "recorder" : "reader", loss.cause, loss.count});
+  }
+  put("losses", losses);
+  begin_array("notes");
+  for (const std::string& note : quality.notes) put({}, note);
+  end();
+  end();
+}
+
+void JsonAnswer::quote(std::string_view text) {
+  text_ += '"';
+  for (const char c : to_valid_utf8(text)) {
+    if (c == '"' || c == '\\') text_ += '\\';
+    // "</" would end the script element of a page that the answer is pasted into.
+    if (c == '/' && text_.back() == '<') text_ += '\\';
+    if (static_cast<unsigned char>(c) < 0x20 || c == 0x7F) {
+      text_ += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else {
+      text_ += c;
+    }
+  }
+  text_ += '"';
+}
+
+void JsonAnswer::begin_member(std::string_view key) {
+  text_.append(empty_ ? "\n" : ",\n").append(closers_.size() * 2, ' ');
+  empty_ = false;
+  if (closers_.back() == '}') {
+    quote(key);
+    text_ += ": ";
+  }
+}
+
+void JsonAnswer::begin(std::string_view key, char opener, char closer) {
+  begin_member(key);
+  text_ += opener;
+  closers_.push_back(closer);
+  empty_ = true;
+}
+
+void JsonAnswer::end() {
+  if (!empty_) text_.append("\n").append(closers_.size() * 2 - 2, ' ');
+  text_ += closers_.back();
+  closers_.pop_back();
+  empty_ = false;
+}
+
+void JsonAnswer::put(std::string_view key, const Cell& value) {
+  begin_member(key);
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    quote(*text);
+  } else if (const auto* flag = std::get_if<bool>(&value)) {
+    text_ += *flag ? "true" : "false";
+  } else if (const auto* integer = std::get_if<int64_t>(&value)) {
+    text_ += fmt::to_string(*integer);
+  } else {
+    const auto* real = std::get_if<double>(&value);
+    text_ += real != nullptr && std::isfinite(*real) ? fmt::to_string(*real) : "null";
+  }
+}
+
+void JsonAnswer::put_fields(const Table& table, size_t row) {
+  std::string_view group;
+  for (size_t at = 0; at < table.fields.size(); ++at) {
+    const Field& field = table.fields[at];
+    const Cell& cell = table.rows[row][at];
+    if (field.key.empty() || (!field.group.empty() && std::holds_alternative<std::monostate>(cell))) continue;
+    if (field.group != group) {
+      if (!group.empty()) end();
+      group = field.group;
+      if (!group.empty()) begin_object(group);
+    }
+    put(field.key, cell);
+  }
+  if (!group.empty()) end();
+}
+
+void JsonAnswer::put(std::string_view key, const Table& table) {
+  begin_array(key);
+  for (size_t row = 0; row < table.rows.size(); ++row) {
+    begin_object();
+    put_fields(table, row);
+    end();
+  }
+  end();
+}
+
+std::string JsonAnswer::finish() && {
+  end();
+  return std::move(text_) + '\n';
+}
+
+}  // namespace opscope

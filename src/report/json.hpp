@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/quality.hpp"
+#include "report/table.hpp"
+
+namespace opscope {
+
+// Writes one answer: an object that begins with `schema` and `quality`. Inside an array, keys are left empty.
+class JsonAnswer {
+ public:
+  explicit JsonAnswer(const Quality& quality);
+
+  void put(std::string_view key, const Cell& value);
+  // An array with an object for each row.
+  void put(std::string_view key, const Table& table);
+  // One row's fields, into the object that is open.
+  void put_fields(const Table& table, size_t row);
+
+  void begin_object(std::string_view key = {}) { begin(key, '{', '}'); }
+  void begin_array(std::string_view key) { begin(key, '[', ']'); }
+  void end();
+
+  std::string finish() &&;
+
+ private:
+  void begin(std::string_view key, char opener, char closer);
+  void begin_member(std::string_view key);
+  void quote(std::string_view text);
+
+  std::string text_;
+  std::vector<char> closers_;
+  bool empty_ = true;  // the innermost object or array has no member yet
+};
+
+}  // namespace opscope

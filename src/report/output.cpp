@@ -1,0 +1,78 @@
+#include "report/output.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/units.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr size_t kMostNotes = 6;
+
+std::string_view cure_for(std::string_view cause) {
+  if (cause == "pool-full") return "; record with a larger --pool-size, or with --on-full wait";
+  if (cause == "other-thread") return "; a scope that ends on another thread must be asynchronous";
+  return "";
+}
+
+}  // namespace
+
+std::string quality_text(const Quality& quality, const Terminal& terminal) {
+  std::string text;
+  const auto warn = [&](std::string_view line) {
+    text += terminal.paint(Ink::yellow, "warning: ") + printable(line) + '\n';
+  };
+  for (const Quality::Loss& loss : quality.losses) {
+    warn(fmt::format("the {} {} ({}){}",
+                     loss.by == Quality::LostBy::recorder ? "recorder dropped" : "reader skipped",
+                     format_counted(loss.count, "event"), loss.cause, cure_for(loss.cause)));
+  }
+  for (size_t at = 0; at < std::min(quality.notes.size(), kMostNotes); ++at) warn(quality.notes[at]);
+  if (quality.notes.size() > kMostNotes) {
+    warn(fmt::format("{} more; --format json lists them all", quality.notes.size() - kMostNotes));
+  }
+  if (quality.clock_skew_ns > 0) {
+    warn(fmt::format("the clocks disagree: tasks start up to {} before their launches",
+                     format_duration(quality.clock_skew_ns)));
+  }
+  return text;
+}
+
+std::string top_rows_text(const Table& table, const Output& output) {
+  std::string text = to_text(table, output.terminal, output.top);
+  if (output.top > 0 && table.rows.size() > output.top) {
+    text += output.terminal.paint(
+        Ink::dim,
+        fmt::format("  … {}; --top 0 shows all", format_counted(table.rows.size() - output.top, "more row")));
+    text += '\n';
+  }
+  return text;
+}
+
+void add_percentile_fields(Table& table, bool titled) {
+  table.fields.insert(table.fields.end(), {{"min_ns"},
+                                           {"p50_ns", titled ? "median" : "", Style::duration, "", true},
+                                           {"p90_ns"},
+                                           {"p99_ns", titled ? "p99" : "", Style::duration, "", true},
+                                           {"max_ns"}});
+}
+
+void add_percentile_cells(std::vector<Cell>& row, const Percentiles& percentiles, bool known) {
+  for (const int64_t value_ns :
+       {percentiles.min_ns, percentiles.p50_ns, percentiles.p90_ns, percentiles.p99_ns, percentiles.max_ns}) {
+    row.push_back(known ? Cell(value_ns) : Cell());
+  }
+}
+
+void sort_descending(Table& table, std::string_view key) {
+  const auto at = static_cast<size_t>(std::find_if(table.fields.begin(), table.fields.end(),
+                                                   [&](const Field& field) { return field.key == key; }) -
+                                      table.fields.begin());
+  std::stable_sort(table.rows.begin(), table.rows.end(), [&](const auto& a, const auto& b) {
+    return std::get<int64_t>(a.at(at)) > std::get<int64_t>(b.at(at));
+  });
+}
+
+}  // namespace opscope

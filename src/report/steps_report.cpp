@@ -1,0 +1,159 @@
+#include "report/steps_report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/json.hpp"
+#include "report/units.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr size_t kMostLabels = 2;
+
+struct PartLook {
+  Ink ink;
+  std::string_view with_device;
+  std::string_view without_device;
+};
+
+constexpr PartLook kParts[kPartCount] = {
+    {Ink::green, "device kernels", "operators"},
+    {Ink::magenta, "collectives, no kernel beside", "collectives"},
+    {Ink::cyan, "copies and fills", ""},
+    {Ink::yellow, "device API calls", ""},
+    {Ink::red, "waiting for input", "waiting for input"},
+    {Ink::blue, "host operators and scopes", "in a scope, between operators"},
+    {Ink::dim, "outside any scope", "outside any scope"},
+};
+
+bool spans_ranks(const StepsResult& steps) {
+  return !steps.rows.empty() && steps.rows.front().rank != steps.rows.back().rank;
+}
+
+std::string label_text(const StepStatistics& label, const StepsResult& steps, const Terminal& terminal) {
+  std::string text = terminal.paint(Ink::bold, "Steps");
+  if (!label.label.empty()) text += "  " + shorten(printable(label.label), terminal.width / 2);
+  text +=
+      "  " + format_count(static_cast<int64_t>(label.steps)) + (spans_ranks(steps) ? " over all ranks" : "");
+  if (label.warmup_steps > 0) {
+    text += fmt::format(", after {} of {}", format_counted(label.warmup_steps, "warm-up step"),
+                        format_duration(label.warmup_ns / static_cast<int64_t>(label.warmup_steps)));
+  }
+  const std::string median = terminal.paint(Ink::bold, format_duration(label.percentiles.p50_ns));
+  const std::string rank = spans_ranks(steps) ? fmt::format("rank {}, ", label.slowest_rank) : "";
+  const auto count = static_cast<int64_t>(label.steps);
+  text += count == 1 ? fmt::format("\n  duration {}\n", median)
+                     : fmt::format("\n  median {}   mean {}   p90 {}   slowest {} ({}step {})\n", median,
+                                   format_duration(label.total_ns / count),
+                                   format_duration(label.percentiles.p90_ns),
+                                   format_duration(label.percentiles.max_ns), rank, label.slowest_index);
+  const size_t width = terminal.width >= 100 ? 32 : terminal.width >= 80 ? 15 : 6;
+  for (size_t part = 0; part < kPartCount; ++part) {
+    if (label.parts_ns[part] == 0) continue;
+    const double share = share_of(label.parts_ns[part], label.total_ns);
+    const std::string drawn = bar(share, width);
+    const PartLook& look = kParts[part];
+    text += fmt::format("  {:<13} {:>8} {:>6}  {}", kPartNames[part],
+                        format_duration(label.parts_ns[part] / count), format_share(share),
+                        terminal.paint(look.ink, drawn));
+    if (terminal.width >= 80) {
+      text.append(width + 2 - display_width(drawn), ' ');
+      text += terminal.paint(Ink::dim, steps.has_device ? look.with_device : look.without_device);
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+Table steps_table(const StepsResult& steps) {
+  const auto titled = [&](std::string title, auto shows) {
+    return std::any_of(steps.rows.begin(), steps.rows.end(), shows) ? std::move(title) : "";
+  };
+  Table table{{{"rank", spans_ranks(steps) ? "rank" : "", Style::number},
+               {"step", "step", Style::number},
+               {"label", titled("label", [](auto& row) { return !row.label.empty(); }), Style::name},
+               {"start_ns"},
+               {"duration_ns", "duration", Style::duration}},
+              {}};
+  for (size_t part = 0; part < kPartCount; ++part) {
+    const std::string name(kPartNames[part]);
+    table.fields.push_back(
+        {name + "_ns", titled(name, [&](auto& row) { return row.parts_ns[part] > 0; }), Style::duration});
+  }
+  for (const auto& [key, title] :
+       {std::pair("interval_ns", "interval"), {"forward_backward_ns", "fwd+bwd"}, {"tail_ns", "tail"}}) {
+    table.fields.push_back(
+        {key, titled(title, [](auto& row) { return row.phases.has_value(); }), Style::duration, "", true});
+  }
+  table.fields.push_back({"warmup", titled("warm-up", [](auto& row) { return row.warmup; })});
+  for (const StepSplit& step : steps.rows) {
+    std::vector<Cell>& row = table.rows.emplace_back();
+    row = {step.rank, step.index, step.label, step.start_ns, step.duration_ns};
+    row.insert(row.end(), step.parts_ns.begin(), step.parts_ns.end());
+    if (step.phases) {
+      row.insert(row.end(),
+                 {step.phases->interval_ns, step.phases->forward_backward_ns, step.phases->tail_ns});
+    }
+    row.resize(table.fields.size() - 1);
+    row.emplace_back(step.warmup);
+  }
+  return table;
+}
+
+}  // namespace
+
+Table step_statistics_table(const std::vector<StepStatistics>& labels) {
+  Table table{{{"label"}, {"count"}, {"warmup_count"}, {"total_ns"}}, {}};
+  for (const std::string_view name : kPartNames) table.fields.push_back({std::string(name) + "_ns"});
+  add_percentile_fields(table, false);
+  for (const StepStatistics& label : labels) {
+    std::vector<Cell>& row = table.rows.emplace_back();
+    row = {label.label, label.steps, label.warmup_steps, label.total_ns};
+    row.insert(row.end(), label.parts_ns.begin(), label.parts_ns.end());
+    add_percentile_cells(row, label.percentiles);
+  }
+  return table;
+}
+
+std::string step_overview_text(const StepsResult& steps, const Terminal& terminal) {
+  const std::vector<StepStatistics> labels = step_statistics(steps.rows);
+  std::string text;
+  if (labels.empty()) {
+    text = terminal.paint(Ink::bold, "Steps") +
+           "  none here. --step-scope GLOB makes matching scopes the steps.\n";
+  }
+  for (size_t at = 0; at < std::min(labels.size(), kMostLabels); ++at) {
+    text += (at > 0 ? "\n" : "") + label_text(labels[at], steps, terminal);
+  }
+  if (labels.size() > kMostLabels) {
+    text += fmt::format("  … {} with less time\n", format_counted(labels.size() - kMostLabels, "more label"));
+  }
+  if (!steps.unfinished.empty()) {
+    const auto& [rank, index, open_ns] = steps.unfinished.front();
+    text += fmt::format("  Step {} of rank {} is unfinished after {}", index, rank, format_duration(open_ns));
+    text += steps.unfinished.size() > 1 ? fmt::format(", and so are {} more.\n", steps.unfinished.size() - 1)
+                                        : ".\n";
+  }
+  return text;
+}
+
+std::string report_steps(const StepsResult& steps, const Quality& quality, const Output& output) {
+  const Table table = steps_table(steps);
+  if (output.format == Format::csv) return to_csv(table);
+  if (output.format == Format::table) {
+    return (table.rows.empty() ? "" : top_rows_text(table, output) + '\n') +
+           step_overview_text(steps, output.terminal);
+  }
+  Table unfinished{{{"rank"}, {"step"}, {"open_ns"}}, {}};
+  for (const auto& [rank, index, open_ns] : steps.unfinished)
+    unfinished.rows.push_back({rank, index, open_ns});
+  JsonAnswer json(quality);
+  json.put("step_statistics", step_statistics_table(step_statistics(steps.rows)));
+  json.put("unfinished", unfinished);
+  json.put("rows", table);
+  return std::move(json).finish();
+}
+
+}  // namespace opscope

@@ -1,0 +1,122 @@
+#include "report/table.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "report/units.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr size_t kGap = 2;
+constexpr size_t kLeastNameWidth = 12;
+constexpr size_t kFairNameWidth = 32;
+
+std::string for_people(const Cell& cell, Style style) {
+  if (const auto* text = std::get_if<std::string>(&cell)) return printable(*text);
+  if (const auto* flag = std::get_if<bool>(&cell)) return *flag ? "yes" : "";
+  if (const auto* real = std::get_if<double>(&cell)) {
+    if (style == Style::bandwidth) return format_bytes(*real) + "/s";
+    return style == Style::share ? format_share(*real) : fmt::format("{:.6g}", *real);
+  }
+  const auto* integer = std::get_if<int64_t>(&cell);
+  if (integer == nullptr) return "-";
+  if (style == Style::duration) return *integer == 0 ? "0" : format_duration(*integer);
+  if (style == Style::bytes) return format_bytes(static_cast<double>(*integer));
+  return style == Style::count ? format_count(*integer) : fmt::to_string(*integer);
+}
+
+struct TextColumn {
+  const Field* field;
+  std::vector<std::string> lines;  // the title, then the rows
+  size_t width = 0;
+};
+
+// The table's width if no name were wider than `name_width`.
+size_t width_with(const std::vector<TextColumn>& columns, size_t name_width) {
+  size_t sum = 0;
+  for (const TextColumn& column : columns) {
+    sum += kGap + (column.field->style == Style::name ? std::min(column.width, name_width) : column.width);
+  }
+  return sum;
+}
+
+void fit(std::vector<TextColumn>& columns, size_t width) {
+  for (size_t at = columns.size(); at-- > 0 && width_with(columns, kFairNameWidth) > width;) {
+    if (columns[at].field->optional) columns.erase(columns.begin() + static_cast<ptrdiff_t>(at));
+  }
+  size_t name_width = width;
+  while (name_width > kLeastNameWidth && width_with(columns, name_width) > width) --name_width;
+  for (TextColumn& column : columns) {
+    if (column.field->style == Style::name) column.width = std::min(column.width, name_width);
+  }
+}
+
+std::string csv_text(std::string_view text) {
+  // A spreadsheet would run these as a formula.
+  const bool formula = !text.empty() && std::string_view("=+-@").find(text.front()) != std::string_view::npos;
+  const std::string safe = (formula ? "'" : "") + printable(text);
+  if (safe.find_first_of(",\";") == std::string::npos) return safe;
+  std::string quoted = "\"";
+  for (const char c : safe) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
+}
+
+std::string csv_cell(const Cell& cell) {
+  if (const auto* text = std::get_if<std::string>(&cell)) return csv_text(*text);
+  if (const auto* flag = std::get_if<bool>(&cell)) return *flag ? "true" : "false";
+  if (const auto* integer = std::get_if<int64_t>(&cell)) return fmt::to_string(*integer);
+  const auto* real = std::get_if<double>(&cell);
+  return real != nullptr && std::isfinite(*real) ? fmt::to_string(*real) : "";
+}
+
+}  // namespace
+
+std::string to_text(const Table& table, const Terminal& terminal, size_t most_rows) {
+  const size_t rows = most_rows == 0 ? table.rows.size() : std::min(most_rows, table.rows.size());
+  std::vector<TextColumn> columns;
+  for (size_t at = 0; at < table.fields.size(); ++at) {
+    const Field& field = table.fields[at];
+    if (field.title.empty()) continue;
+    TextColumn& column = columns.emplace_back(TextColumn{&field, {field.title}});
+    for (size_t row = 0; row < rows; ++row)
+      column.lines.push_back(for_people(table.rows[row][at], field.style));
+    for (const std::string& line : column.lines) column.width = std::max(column.width, display_width(line));
+  }
+  fit(columns, terminal.width);
+
+  std::string text;
+  for (size_t row = 0; row <= rows; ++row) {
+    std::string line;
+    for (const TextColumn& column : columns) {
+      const std::string cell = shorten(column.lines[row], column.width);
+      const size_t padding = column.width - display_width(cell);
+      const bool left = column.field->style == Style::word || column.field->style == Style::name;
+      line.append(kGap + (left ? 0 : padding), ' ').append(cell).append(left ? padding : 0, ' ');
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    text += terminal.paint(row == 0 ? Ink::dim : Ink::plain, line) + '\n';
+  }
+  return text;
+}
+
+std::string to_csv(const Table& table) {
+  std::string text;
+  const auto write_line = [&](auto cell_at) {
+    const char* separator = "";
+    for (size_t at = 0; at < table.fields.size(); ++at) {
+      if (!table.fields[at].key.empty()) text.append(std::exchange(separator, ",")).append(cell_at(at));
+    }
+    text += '\n';
+  };
+  write_line([&](size_t at) {
+    const Field& field = table.fields[at];
+    return csv_text(field.group.empty() ? field.key : field.group + "." + field.key);
+  });
+  for (const std::vector<Cell>& row : table.rows) write_line([&](size_t at) { return csv_cell(row[at]); });
+  return text;
+}
+
+}  // namespace opscope

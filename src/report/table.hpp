@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "report/terminal.hpp"
+
+namespace opscope {
+
+struct Cell : std::variant<std::monostate, bool, int64_t, double, std::string> {
+  Cell() = default;
+  Cell(bool value) : variant(value) {}
+  Cell(int32_t value) : variant(int64_t{value}) {}
+  Cell(int64_t value) : variant(value) {}
+  Cell(uint64_t value) : variant(static_cast<int64_t>(value)) {}
+  Cell(double value) : variant(value) {}
+  Cell(std::string_view value) : variant(std::string(value)) {}
+  Cell(std::string value) : variant(std::move(value)) {}
+  Cell(const char* value) : variant(std::string(value)) {}
+  template <typename Value>
+  Cell(const std::optional<Value>& value) : Cell(value ? Cell(*value) : Cell()) {}
+};
+
+// How a value is shown to people. Programs get it as it is.
+enum class Style : uint8_t { word, name, number, count, duration, bytes, bandwidth, share };
+
+struct Field {
+  std::string key;    // in JSON and CSV; none leaves the field out of them
+  std::string title;  // in a text table; none leaves the field out of it
+  Style style = Style::word;
+  std::string group;      // the JSON object that holds it, if not the row itself
+  bool optional = false;  // a narrow terminal may go without it
+};
+
+// One answer's rows, for any output format.
+struct Table {
+  std::vector<Field> fields;
+  std::vector<std::vector<Cell>> rows;
+};
+
+// Aligned and indented, with at most `most_rows` rows; 0 means all. Names give way to fit the terminal.
+std::string to_text(const Table& table, const Terminal& terminal, size_t most_rows = 0);
+std::string to_csv(const Table& table);
+
+}  // namespace opscope

@@ -1,0 +1,115 @@
+#include "report/terminal.hpp"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "base/text.hpp"
+
+namespace opscope {
+namespace {
+
+struct Character {
+  std::string_view bytes;
+  char32_t code;
+};
+
+// Takes the first character off `text`. A bad byte is U+FFFD.
+Character take(std::string_view& text) {
+  const size_t length = utf8_character_bytes(text);
+  Character character{"\uFFFD", 0xFFFD};
+  if (length > 0) {
+    character.bytes = text.substr(0, length);
+    character.code = static_cast<unsigned char>(text[0]) & (length == 1 ? 0x7FU : 0x7FU >> length);
+    for (const char next : character.bytes.substr(1)) character.code = character.code << 6 | (next & 0x3F);
+  }
+  text.remove_prefix(std::max<size_t>(length, 1));
+  return character;
+}
+
+// wcwidth needs a UTF-8 locale, which a container may not have.
+size_t columns(char32_t c) {
+  if ((c >= 0x300 && c <= 0x36F) || (c >= 0x200B && c <= 0x200F) || (c >= 0xFE00 && c <= 0xFE0F)) return 0;
+  const bool wide = (c >= 0x1100 && c <= 0x115F) || (c >= 0x2E80 && c <= 0xA4CF) ||
+                    (c >= 0xAC00 && c <= 0xD7A3) || (c >= 0xF900 && c <= 0xFAFF) ||
+                    (c >= 0xFF00 && c <= 0xFF60) || (c >= 0x1F300 && c <= 0x1FAFF) ||
+                    (c >= 0x20000 && c <= 0x3FFFD);
+  return wide ? 2 : 1;
+}
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+Terminal Terminal::behind(int fd) {
+  Terminal terminal;
+  winsize size{};
+  if (ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) terminal.width = size.ws_col;
+  terminal.width =
+      std::clamp<size_t>(parse_integer<size_t>(environment("COLUMNS")).value_or(terminal.width), 40, 10000);
+  terminal.colour = isatty(fd) == 1 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+  return terminal;
+}
+
+std::string Terminal::paint(Ink ink, std::string_view text) const {
+  static constexpr int kCodes[] = {0, 1, 2, 34, 35, 36, 33, 31, 32};
+  if (!colour || ink == Ink::plain || text.empty()) return std::string(text);
+  return fmt::format("\x1b[{}m{}\x1b[0m", kCodes[static_cast<size_t>(ink)], text);
+}
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const auto [bytes, code] = take(text);
+    const bool reorders = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+    if (code == '\n' || code == '\t') {
+      safe += code == '\n' ? "\\n" : "\\t";
+    } else if (code < 0x20 || (code >= 0x7F && code < 0xA0)) {
+      safe += fmt::format("\\x{:02x}", static_cast<unsigned>(code));
+    } else if (reorders) {
+      safe += fmt::format("\\u{:04x}", static_cast<unsigned>(code));
+    } else {
+      safe += bytes;
+    }
+  }
+  return safe;
+}
+
+size_t display_width(std::string_view text) {
+  size_t width = 0;
+  while (!text.empty()) width += columns(take(text).code);
+  return width;
+}
+
+std::string shorten(std::string_view text, size_t width) {
+  size_t left = display_width(text);
+  if (left <= width) return std::string(text);
+  // Generated names often differ only at the end, so that is kept too.
+  const size_t tail_width = width / 3;
+  std::string head;
+  for (size_t used = 0; left > tail_width;) {
+    const auto [bytes, code] = take(text);
+    left -= columns(code);
+    used += columns(code);
+    if (used + tail_width < width) head += bytes;
+  }
+  return head.append("…").append(text);
+}
+
+std::string bar(double share, size_t width) {
+  static constexpr std::string_view kEighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const auto eighths =
+      static_cast<size_t>(std::lround(std::clamp(share, 0.0, 1.0) * static_cast<double>(width * 8)));
+  std::string text;
+  for (size_t column = 0; column < eighths / 8; ++column) text += "█";
+  return text.append(kEighths[eighths % 8]);
+}
+
+}  // namespace opscope
