@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/parallel.hpp"
 #include "import/input_files.hpp"
+#include "import/input_ranks.hpp"
 #include "import/readers.hpp"
 #include "model/join.hpp"
 
@@ -82,7 +83,10 @@ Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& prog
     throw Error(fmt::format("{}: {}; give the directory that the profiler wrote to", paths.front().string(),
                             any_file ? "no file in it is a trace that opscope reads" : "it holds no files"));
   }
+  Quality of_files;
+  assign_ranks(sources, of_files);
   Trace trace = join_ranks(std::move(sources));
+  trace.quality.merge(of_files);
   for (std::string& problem : problems) trace.quality.mark_incomplete(std::move(problem));
   return trace;
 }

@@ -209,10 +209,17 @@ struct Device {
   StringId name{};
 };
 
+// Tells the files of one process from another's, where they may state no rank.
+struct Worker {
+  std::string identity;
+  std::string file;  // for messages
+};
+
 // The events of one file or recording, or, once joined, of one rank.
 struct Tables {
-  std::optional<int32_t> rank;  // nothing where the source does not say
-  std::string producer;         // what wrote the trace, such as "opscope" or "PyTorch (Kineto)"
+  std::optional<int32_t> rank;   // nothing where the source does not say
+  std::string producer;          // what wrote the trace, such as "opscope" or "PyTorch (Kineto)"
+  std::optional<Worker> worker;  // without one, a source that has no rank belongs to rank 0
   Quality quality;
   StringPool strings;
 

@@ -1,22 +1,36 @@
 #include "import/chrome/chrome_reader.hpp"
 
-#include "import/chrome/timeline.hpp"
+#include "import/chrome/producers.hpp"
+#include "import/input_ranks.hpp"
 
 namespace opscope {
 
+std::unique_ptr<chrome::Timeline> chrome::timeline_for(std::string_view head) {
+  for (const auto make : {paddle_timeline, onnx_runtime_timeline, tensorflow1_timeline, horovod_timeline}) {
+    if (std::unique_ptr<Timeline> timeline = make(head)) return timeline;
+  }
+  return kineto_or_plain_timeline(head);
+}
+
 std::vector<ReadJob> claim_chrome_files(std::vector<InputFile>& files) {
   std::vector<ReadJob> jobs;
-  std::erase_if(files, [&](const InputFile& file) {
-    if (!chrome::looks_like_trace(file.head)) return false;
-    jobs.push_back({file.path, file.stored_bytes, [path = file.path](Progress& progress) {
-                      chrome::Timeline timeline("Chrome trace");
-                      timeline.read(path, progress);
-                      std::vector<Tables> tables;
-                      tables.push_back(timeline.finish());
-                      return tables;
-                    }});
-    return true;
-  });
+  std::vector<InputFile> others;
+  for (InputFile& file : files) {
+    // The events of a named file may lie beyond its head, behind anything.
+    if (!chrome::looks_like_trace(file.head) && !(file.named && chrome::starts_with_object(file.head))) {
+      others.push_back(std::move(file));
+      continue;
+    }
+    ReadJob& job = jobs.emplace_back(ReadJob{.path = file.path, .stored_bytes = file.stored_bytes});
+    job.read = [path = file.path, head = std::move(file.head)](Progress& progress) {
+      const std::unique_ptr<chrome::Timeline> timeline = chrome::timeline_for(head);
+      timeline->read(path, progress);
+      std::vector<Tables> tables;
+      identify_worker(tables.emplace_back(timeline->finish()), path);
+      return tables;
+    };
+  }
+  files = std::move(others);
   return jobs;
 }
 

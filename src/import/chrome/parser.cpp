@@ -61,6 +61,10 @@ bool starts_event(std::string_view text) {
          std::find(std::begin(kKeys), std::end(kKeys), key) != std::end(kKeys);
 }
 
+int first_byte(std::string_view head) {
+  return JsonScanner(head.substr(head.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)).peek();
+}
+
 size_t before_space(std::string_view text, size_t at) {
   while (at > 0 && is_space(text[at - 1])) --at;
   return at;
@@ -286,9 +290,10 @@ ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& q
   return Parser(read, handler, quality).run();
 }
 
+bool starts_with_object(std::string_view head) { return first_byte(head) == '{'; }
+
 bool looks_like_trace(std::string_view head) {
-  if (head.starts_with(kByteOrderMark)) head.remove_prefix(kByteOrderMark.size());
-  const int first = JsonScanner(head).peek();
+  const int first = first_byte(head);
   if (first != '{' && first != '[') return false;
   // The events may lie beyond the head, after a long description of the job.
   for (const std::string_view key : {kEventListKey, {"\"deviceProperties\""}, {"\"displayTimeUnit\""}}) {

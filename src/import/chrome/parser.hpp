@@ -27,5 +27,6 @@ ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& q
 
 // Whether a file that begins with `head` is a Chrome trace.
 bool looks_like_trace(std::string_view head);
+bool starts_with_object(std::string_view head);
 
 }  // namespace opscope::chrome

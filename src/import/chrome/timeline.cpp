@@ -58,7 +58,9 @@ Tables Timeline::finish() {
   pairing_.finish(builder_.quality(), [&](const Event& range) { on_range(range); });
   on_end();
   name_processes_and_threads();
-  return std::move(builder_).finish();
+  Tables tables = std::move(builder_).finish();
+  on_finished(tables);
+  return tables;
 }
 
 void Timeline::on_event(const Event& event) {
@@ -193,6 +195,14 @@ void Timeline::add_arguments(const Event& event, ScopeId scope) {
     }
     builder_.tables().arguments.push_back(argument);
   }
+}
+
+void Timeline::add_text_argument(ScopeId scope, std::string_view key, std::string_view text) {
+  if (text.empty()) return;
+  builder_.tables().arguments.push_back({.scope = scope,
+                                         .key = builder_.intern(key),
+                                         .type = Argument::Type::text,
+                                         .text = builder_.intern(text)});
 }
 
 void Timeline::name_processes_and_threads() {

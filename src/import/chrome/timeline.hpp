@@ -44,6 +44,8 @@ class Timeline : public EventHandler {
   virtual void on_counter(const Event& event);
   // After the last event and before the builder finishes.
   virtual void on_end() {}
+  // For what needs parents and launches. The time base has been added.
+  virtual void on_finished(Tables& /*tables*/) {}
 
   // A pid or tid as a number. One that is a word gets a negative number of its own.
   int64_t number_of(JsonValue id);
@@ -59,6 +61,8 @@ class Timeline : public EventHandler {
   ScopeRow scope_row(const Event& event, ScopeKind kind);
   // Keeps the arguments that are numbers or strings.
   void add_arguments(const Event& event, ScopeId scope);
+  // Does nothing if `text` is empty.
+  void add_text_argument(ScopeId scope, std::string_view key, std::string_view text);
   StringId intern(JsonValue value) { return builder_.intern(value.text(scratch_)); }
 
  private:

@@ -1,0 +1,39 @@
+#include "import/chrome/device_api.hpp"
+
+#include "base/text.hpp"
+#include "import/chrome/producers.hpp"
+
+namespace opscope::chrome {
+
+bool blocks_for_device(std::string_view call) {
+  if (contains(call, "ynchronize")) return true;
+  for (const std::string_view api : {"cuda", "hip", "cu"}) {
+    if (!call.starts_with(api)) continue;
+    const std::string_view verb = call.substr(api.size());
+    if (verb.starts_with("Memcpy")) return !contains(verb, "Async") && !contains(verb, "DtoD");
+    // Freeing waits for all work that could still use the memory.
+    return (verb.starts_with("Free") || verb.starts_with("MemFree")) && !contains(verb, "Async");
+  }
+  // SYCL's Unified Runtime and Level Zero.
+  return call == "urQueueFinish" || call == "urEventWait" || call == "piQueueFinish" ||
+         call == "piEventsWait";
+}
+
+int64_t bytes_of(JsonValue value) { return std::max(value.integer().value_or(kUnknown), kUnknown); }
+
+void add_device_names(JsonValue properties, TablesBuilder& builder) {
+  properties.for_each_element([&](JsonValue device) {
+    const std::optional<int64_t> id = device["id"].integer();
+    if (!id) return;
+    builder.tables().devices.push_back({static_cast<int32_t>(*id), builder.intern(device["name"].text())});
+  });
+}
+
+std::optional<int64_t> number_after(std::string_view text, std::string_view marker) {
+  const size_t at = text.find(marker);
+  if (at == std::string_view::npos) return std::nullopt;
+  text.remove_prefix(at + marker.size());
+  return parse_integer(text.substr(0, text.find_first_not_of("0123456789")));
+}
+
+}  // namespace opscope::chrome

@@ -1,0 +1,318 @@
+// PyTorch's profiler (Kineto), from 2021 on.
+#include <algorithm>
+#include <deque>
+#include <unordered_set>
+
+#include "base/text.hpp"
+#include "import/chrome/device_api.hpp"
+#include "import/chrome/kineto_backward.hpp"
+#include "import/chrome/kineto_collectives.hpp"
+#include "import/chrome/kineto_shapes.hpp"
+#include "import/chrome/producers.hpp"
+#include "model/task_class.hpp"
+
+namespace opscope::chrome {
+namespace {
+
+constexpr std::string_view kProducer = "PyTorch (Kineto)";
+
+enum class Category : uint8_t {
+  op,
+  annotation,
+  python,
+  runtime,
+  communication,
+  kernel,
+  copy,
+  mtia_task,
+  counter_range,
+  no_work,
+  unknown
+};
+
+// The names with capitals are those of 2021.
+constexpr std::pair<std::string_view, Category> kCategories[] = {
+    {"cpu_op", Category::op},
+    {"python_function", Category::python},
+    {"kernel", Category::kernel},
+    {"user_annotation", Category::annotation},
+    {"gpu_memcpy", Category::copy},
+    {"gpu_memset", Category::copy},
+    {"mtia_ccp_events", Category::mtia_task},
+    {"hpu_op", Category::runtime},
+    {"collective_comm", Category::communication},
+    {"cuda_profiler_range", Category::counter_range},
+    {"xpu_scope_profiler", Category::counter_range},
+    {"Operator", Category::op},
+    {"Runtime", Category::runtime},
+    {"Kernel", Category::kernel},
+    {"Memcpy", Category::copy},
+    {"Memset", Category::copy},
+    // Host ranges drawn again on a stream, waits, and the profiler's own doings.
+    {"gpu_user_annotation", Category::no_work},
+    {"cuda_sync", Category::no_work},
+    {"cuda_event", Category::no_work},
+    {"mtia_insight", Category::no_work},
+    {"external_correlation", Category::no_work},
+    {"overhead", Category::no_work},
+    {"Trace", Category::no_work},
+};
+
+Category category_of(std::string_view name) {
+  for (const auto& [known, category] : kCategories) {
+    if (name == known) return category;
+  }
+  return name.ends_with("_runtime") || name.ends_with("_driver") ? Category::runtime : Category::unknown;
+}
+
+// Other producers have categories such as "kernel" and "Runtime" too.
+bool is_surely_kineto(const Event& event, Category category) {
+  if (category == Category::unknown) return false;
+  const bool is_own_word =
+      contains(event.category, "_") && (category != Category::runtime || event.category.starts_with("cuda_"));
+  return is_own_word || event.arg("External id") || event.arg("correlation") ||
+         (category == Category::kernel && event.arg("stream"));
+}
+
+ScopeKind kind_of(std::string_view name, Category category) {
+  if (category == Category::python)
+    return name.starts_with("nn.Module: ") ? ScopeKind::module : ScopeKind::python;
+  if (category == Category::op && name.starts_with("aten::")) return ScopeKind::op;
+  if (category == Category::communication) return ScopeKind::communication;
+  // Before PyTorch 1.13 annotations had the operators' category, so the name decides.
+  if (name.starts_with("enumerate(DataLoader)#") || name.starts_with("enumerate(DataPipe)#")) {
+    return ScopeKind::data;
+  }
+  if (const size_t colon = name.find(':'); colon <= 4 && !name.substr(colon).starts_with("::")) {
+    const std::string_view backend = name.substr(0, colon);
+    if (backend.ends_with("ccl") || backend == "gloo" || backend == "mpi" || backend == "ucc") {
+      return ScopeKind::communication;
+    }
+  }
+  if (name.ends_with("(dynamo_timed)")) return ScopeKind::compile;
+  return category == Category::op && !name.starts_with("Optimizer.") ? ScopeKind::op : ScopeKind::user;
+}
+
+// 0 stands for no id.
+uint64_t id_of(JsonValue value) { return static_cast<uint64_t>(value.integer().value_or(0)); }
+
+class KinetoTimeline final : public Timeline {
+ public:
+  explicit KinetoTimeline(bool is_kineto) : Timeline("Chrome trace") {
+    if (is_kineto) become_kineto();
+  }
+
+  void on_metadata(std::string_view key, JsonValue value) override {
+    if (key == "deviceProperties" || key == "computeProperties") add_device_names(value, builder());
+    if (key == "host_name") host_ = intern(value);
+    Timeline::on_metadata(key, value);
+  }
+
+ private:
+  enum Space : uint8_t { by_correlation, by_operator };
+
+  // 32 bits keep this small for the millions of operators, and the builder copes with ids that wrap.
+  struct ExternalId {
+    uint32_t id;
+    ScopeId scope;
+  };
+
+  void become_kineto() {
+    is_kineto_ = true;
+    builder().tables().producer = kProducer;
+  }
+
+  void on_range(const Event& event) override {
+    const Category category = category_of(event.category);
+    if (!is_kineto_ && is_surely_kineto(event, category)) become_kineto();
+    switch (is_kineto_ ? category : Category::unknown) {
+      case Category::runtime:
+        return add_runtime_call(event);
+      case Category::kernel:
+      case Category::copy:
+      case Category::mtia_task:
+        return add_task(event, category);
+      case Category::counter_range:
+        return add_counter_range(event);
+      case Category::no_work:
+        return;
+      case Category::unknown:
+        return Timeline::on_range(event);
+      default:
+        return add_host_range(event, category);
+    }
+  }
+
+  void add_host_range(const Event& event, Category category) {
+    const bool unfinished = event.unfinished || event.arg("finished").json() == "false";
+    constexpr std::string_view kStep = "ProfilerStep#";
+    if (event.name.starts_with(kStep)) {
+      if (const std::optional<int64_t> index = parse_integer(event.name.substr(kStep.size()))) {
+        return builder().add_step({.start_ns = event.start_ns,
+                                   .end_ns = event.end_ns,
+                                   .index = *index,
+                                   .thread = thread_of(event),
+                                   .unfinished = unfinished});
+      }
+    }
+    ScopeRow row = scope_row(event, kind_of(event.name, category));
+    row.flags.unfinished = unfinished;
+    if (category == Category::python) {
+      builder().add_scope(row);
+      return;
+    }
+    // gloo's work goes on beside whatever its thread does next.
+    row.flags.asynchronous |= row.kind == ScopeKind::communication && event.name.starts_with("gloo:");
+    const JsonValue dimensions = event.arg("Input Dims") ? event.arg("Input Dims") : event.arg("Input dims");
+    const JsonValue types = event.arg("Input type");
+    row.shape = shapes_.shape(dimensions, types, builder().tables().strings);
+    const ScopeId scope = builder().add_scope(row);
+    if (scope == ScopeId::none) return;
+
+    if (const uint64_t id = id_of(event.arg("External id")))
+      externals_.push_back({static_cast<uint32_t>(id), scope});
+    const int64_t sequence = event.arg("Sequence number").integer().value_or(-1);
+    // The engine's range around a backward node repeats the node's number.
+    if (sequence >= 0 && row.kind == ScopeKind::op && !event.name.starts_with("autograd::engine::")) {
+      backward_.add_operator(scope, sequence, id_of(event.arg("Fwd thread id")) != 0);
+    }
+    if (row.kind == ScopeKind::communication || event.name == "record_param_comms") {
+      Collective collective = describe_collective(event, builder());
+      collective.scope = scope;
+      if (row.kind == ScopeKind::communication) {
+        if (collective.name == StringId::empty) {
+          collective.name = builder().intern(event.name.substr(event.name.find(':') + 1));
+        }
+        if (collective.bytes == kUnknown) collective.bytes = first_input_bytes(dimensions, types);
+      }
+      builder().tables().collectives.push_back(collective);
+    }
+  }
+
+  void add_runtime_call(const Event& event) {
+    // MTIA draws the device's side of a wait in this category.
+    if (event.category == "mtia_runtime" && event.pid.bare() == event.arg("device").bare()) return;
+    ScopeRow row = scope_row(event, ScopeKind::runtime);
+    row.flags.synchronizes = blocks_for_device(event.name);
+    const ScopeId scope = builder().add_scope(row);
+    const uint64_t id = id_of(event.arg("correlation"));
+    if (id == 0 || scope == ScopeId::none) return;
+    builder().offer_launch({by_correlation, id}, scope);
+    if (!row.flags.synchronizes && contains(event.name, "Memcpy")) copy_calls_.emplace_back(id, scope);
+  }
+
+  // Kernels have long names, and few different ones.
+  TaskClass class_of_kernel(StringId name) {
+    if (index_of(name) >= kernel_classes_.size()) kernel_classes_.resize(index_of(name) + 1);
+    std::optional<TaskClass>& known = kernel_classes_[name];
+    if (!known) known = classify_kernel(builder().tables().strings[name]);
+    return *known;
+  }
+
+  void add_task(const Event& event, Category category) {
+    const bool is_mtia = category == Category::mtia_task;
+    if (is_mtia && (event.name == "event_wait" || event.name == "event_record")) return;
+    const bool is_copy = category == Category::copy || (is_mtia && event.name == "dma_request");
+    TaskRow row{.start_ns = event.start_ns, .end_ns = event.end_ns, .name = builder().intern(event.name)};
+    row.task_class = is_copy ? TaskClass::memory : class_of_kernel(row.name);
+    const std::optional<int64_t> device = event.arg("device").integer();
+    row.device = static_cast<int32_t>(device ? *device : number_of(event.pid));
+    const std::optional<int64_t> stream = event.arg("stream").integer();
+    row.stream = stream ? *stream : number_after(event.tid.bare(), "stream ").value_or(number_of(event.tid));
+    if (row.task_class == TaskClass::memory) row.bytes = bytes_of(event.arg(is_mtia ? "size" : "bytes"));
+    const TaskId task = builder().add_task(row);
+    if (task == TaskId::none) return;
+
+    const uint64_t id = id_of(event.arg("correlation"));
+    if (id != 0) builder().seek_launch({by_correlation, id}, task);
+    // It names the operator even where the runtime call was not traced. In 2022 it repeated the correlation.
+    const uint64_t external = id_of(event.arg("External id")) | id_of(event.arg("external id"));
+    if (external != 0 && external != id) {
+      builder().seek_launch({by_operator, static_cast<uint32_t>(external)}, task);
+      wanted_externals_.push_back(static_cast<uint32_t>(external));
+    }
+    // A copy to pageable memory returns only when it is done, whatever its call is named.
+    if (is_copy && contains(event.name, "-> Pageable")) blocking_copies_.insert(id);
+    if (row.task_class == TaskClass::communication) {
+      builder().tables().collectives.push_back(describe_collective(event, builder()));
+      builder().tables().collectives.back().task = task;
+    }
+    for (const auto& [key, value] : event.args) {
+      // CUPTI's metrics are named UNIT__QUANTITY.
+      const std::optional<double> number = contains(key, "__") ? value.real() : std::nullopt;
+      if (number) builder().tables().task_counters.push_back({task, builder().intern(key), *number});
+    }
+  }
+
+  // The range profiler replays kernels and spaces them evenly over the trace, so they are not tasks.
+  void add_counter_range(const Event& event) {
+    Tables& tables = builder().tables();
+    tables.instants.push_back({event.start_ns, builder().intern(event.name)});
+    for (const auto& [key, value] : event.args) {
+      if (const auto number = value.real())
+        tables.counters.push_back({event.start_ns, builder().intern(key), *number});
+    }
+  }
+
+  void on_flow(const Event& event) override {
+    const bool is_autograd = event.category == "fwdbwd" || event.category == "forward_backward";
+    if (!is_autograd || event.start_ns == kNoTime) return;
+    backward_.add_flow_point(number_of(event.id), thread_of(event), event.start_ns, event.phase != 's');
+  }
+
+  void on_instant(const Event& event) override {
+    if (event.name == "[memory]" && event.arg("Bytes")) return add_allocation(event);
+    const bool is_profiler_mark =
+        event.name.starts_with("Iteration Start: ") || event.name == "Record Window End";
+    if (!is_kineto_ || !is_profiler_mark) Timeline::on_instant(event);
+  }
+
+  void add_allocation(const Event& event) {
+    const std::optional<int64_t> bytes = event.arg("Bytes").integer();
+    if (!bytes) return builder().quality().skip("bad-value");
+    const bool is_host = id_of(event.arg("Device Type")) == 0;
+    builder().tables().allocations.push_back(
+        {.time_ns = event.start_ns,
+         .thread = thread_of(event),
+         .device = is_host ? Allocation::kHost : static_cast<int32_t>(id_of(event.arg("Device Id"))),
+         .address = id_of(event.arg("Addr")),
+         .bytes = *bytes,
+         .allocated_bytes = bytes_of(event.arg("Total Allocated"))});
+  }
+
+  void on_end() override {
+    Tables& tables = builder().tables();
+    std::ranges::sort(wanted_externals_);
+    for (const auto& [id, scope] : externals_) {
+      if (std::ranges::binary_search(wanted_externals_, id)) builder().offer_launch({by_operator, id}, scope);
+    }
+    externals_ = {};
+    for (const auto& [id, scope] : copy_calls_) {
+      if (blocking_copies_.contains(id)) tables.scopes.flags[scope].synchronizes = true;
+    }
+    std::move(backward_).link(tables);
+    for (Process& process : tables.processes) process.host = host_;
+  }
+
+  void on_finished(Tables& tables) override { merge_collectives(tables); }
+
+  bool is_kineto_ = false;
+  StringId host_{};
+  KinetoShapes shapes_;
+  BackwardLinker backward_;
+  Column<StringId, std::optional<TaskClass>> kernel_classes_;
+  std::deque<ExternalId> externals_;
+  std::vector<uint32_t> wanted_externals_;
+  std::vector<std::pair<uint64_t, ScopeId>> copy_calls_;
+  std::unordered_set<uint64_t> blocking_copies_;
+};
+
+}  // namespace
+
+std::unique_ptr<Timeline> kineto_or_plain_timeline(std::string_view head) {
+  const bool has_mark = contains(head, "\"schemaVersion\"") || contains(head, "\"deviceProperties\"") ||
+                        contains(head, "\"distributedInfo\"") || contains(head, "\"cpu_op\"");
+  return std::make_unique<KinetoTimeline>(has_mark);
+}
+
+}  // namespace opscope::chrome

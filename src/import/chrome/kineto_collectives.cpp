@@ -1,0 +1,72 @@
+#include "import/chrome/kineto_collectives.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "import/chrome/producers.hpp"
+#include "import/chrome/tensor_types.hpp"
+
+namespace opscope::chrome {
+namespace {
+
+// The three views of a collective lie next to each other, with at most a few frames between them.
+constexpr int kMaxLevelsApart = 6;
+
+void fill_in(Collective& row, const Collective& from) {
+  if (row.name == StringId::empty) row.name = from.name;
+  if (row.group == StringId::empty) row.group = from.group;
+  if (row.sequence == kUnknown) row.sequence = from.sequence;
+  if (row.bytes == kUnknown) row.bytes = from.bytes;
+  if (row.scope == ScopeId::none) row.scope = from.scope;
+}
+
+}  // namespace
+
+Collective describe_collective(const Event& event, TablesBuilder& builder) {
+  const std::string name = event.arg("Collective name").text();
+  Collective row{.name = builder.intern(name),
+                 .group = builder.intern(event.arg("Process Group Name").text())};
+  // Sends and receives are numbered apart from the group's collectives.
+  if (!contains(name, "send") && !contains(name, "recv")) {
+    row.sequence = std::max(event.arg("Seq").integer().value_or(kUnknown), kUnknown);
+  }
+  row.bytes = tensor_bytes(event.arg("dtype").bare(), {event.arg("In msg nelems").integer().value_or(-1)});
+  return row;
+}
+
+void merge_collectives(Tables& tables) {
+  const ScopeTable& scopes = tables.scopes;
+  std::vector<Collective>& rows = tables.collectives;
+  std::unordered_map<ScopeId, size_t> row_of;
+  for (size_t at = 0; at < rows.size(); ++at) {
+    if (rows[at].task == TaskId::none) row_of[rows[at].scope] = at;
+  }
+
+  std::vector<bool> absorbed(rows.size());
+  std::vector<Collective> merged;
+  for (const Collective& given : rows) {
+    if (given.task == TaskId::none && scopes.kind[given.scope] != ScopeKind::communication) continue;
+    Collective& row = merged.emplace_back(given);
+    ScopeId above = row.task != TaskId::none ? tables.tasks.launch[row.task] : scopes.parent[row.scope];
+    for (int level = 0; level < kMaxLevelsApart && above != ScopeId::none; ++level) {
+      if (const auto found = row_of.find(above); found != row_of.end()) {
+        fill_in(row, rows[found->second]);
+        if (row.task != TaskId::none) absorbed[found->second] = true;
+        if (scopes.kind[above] != ScopeKind::communication) break;
+      }
+      above = scopes.parent[above];
+    }
+    if (row.task == TaskId::none) continue;
+    if (row.name == StringId::empty) row.name = tables.tasks.name[row.task];
+    if (tables.tasks.bytes[row.task] == kUnknown) tables.tasks.bytes[row.task] = row.bytes;
+  }
+  std::erase_if(
+      merged, [&](const Collective& row) { return row.task == TaskId::none && absorbed[row_of[row.scope]]; });
+  // With no sequence numbers, ranks are matched by this order.
+  std::ranges::stable_sort(merged, {}, [&](const Collective& row) {
+    return row.task != TaskId::none ? tables.tasks.start_ns[row.task] : scopes.start_ns[row.scope];
+  });
+  rows = std::move(merged);
+}
+
+}  // namespace opscope::chrome

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "import/chrome/event.hpp"
+#include "model/strings.hpp"
+
+namespace opscope::chrome {
+
+// Reads "Input Dims" and "Input type". A trace repeats a few hundred of them, so each is worked out once.
+class KinetoShapes {
+ public:
+  StringId shape(JsonValue dimensions, JsonValue types, StringPool& strings);
+
+ private:
+  StringPool keys_;
+  Column<StringId, StringId> shapes_ = Column<StringId, StringId>(1);  // by key
+  std::string key_;
+};
+
+// The size of an operator's first input, or kUnknown.
+int64_t first_input_bytes(JsonValue dimensions, JsonValue types);
+
+}  // namespace opscope::chrome
