@@ -1,0 +1,57 @@
+#include "import/ascend/file_kind.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "import/ascend/memory_tables.hpp"
+#include "import/ascend/task_table.hpp"
+#include "import/chrome/parser.hpp"
+
+namespace opscope::ascend {
+namespace {
+
+FileKind kind_of_timeline(std::string_view head) {
+  std::string text;
+  std::remove_copy_if(head.begin(), head.end(), std::back_inserter(text), chrome::is_space);
+  const auto has_any = [&](std::initializer_list<std::string_view> parts) {
+    return std::any_of(parts.begin(), parts.end(),
+                       [&](auto part) { return text.find(part) != std::string::npos; });
+  };
+  // Kineto has the same categories, but its operators carry an external id and its times are numbers.
+  const bool is_kineto = has_any({R"("Externalid")", R"("externalid")", R"("schemaVersion")"});
+  if (!is_kineto &&
+      (has_any({R"("cat":"enqueue")", R"("cat":"dequeue")", R"("name":"MindSpore")", R"("name":"CPUOP")"}) ||
+       (has_any({R"("cat":"cpu_op")", R"("cat":"python_function")"}) &&
+        has_any({R"("ts":")", R"("Fwdthreadid")"})))) {
+    return FileKind::framework_timeline;
+  }
+  if (!is_kineto && has_any({R"("name":"AscendHardware")", R"("name":"HCCL")", R"("name":"CANN")",
+                             R"("name":"AscendCL")", R"("name":"StepTrace")", R"("name":"TaskScheduler")",
+                             R"("labels":"NPU)", R"("TaskType":")", R"("name":"AscendCL@)"})) {
+    return FileKind::msprof_timeline;
+  }
+  if (!is_kineto &&
+      has_any({R"("fullname":")", R"("scope_level":)", R"("labels":"AICOREOP")", R"("labels":"HostCPUOP")",
+               R"("tid":"GpuOps")", R"("tid":"HostCpuOps")", R"("name":"Default/)"})) {
+    return FileKind::display_timeline;
+  }
+  return FileKind::other;
+}
+
+}  // namespace
+
+FileKind kind_of_table(const csv::Header& header) {
+  if (is_task_table(header)) return FileKind::task_table;
+  if (is_cache_table(header)) return FileKind::cache_table;
+  if (is_block_table(header)) return FileKind::block_table;
+  return is_memory_level_table(header) ? FileKind::memory_level_table : FileKind::other;
+}
+
+FileKind kind_of_file(std::string_view head) {
+  if (chrome::looks_like_trace(head)) return kind_of_timeline(head);
+  const csv::Table table(csv::bytes_of(head),
+                         [](const csv::Header& header) { return kind_of_table(header) != FileKind::other; });
+  return kind_of_table(table.header());
+}
+
+}  // namespace opscope::ascend

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+
+#include "import/csv/table.hpp"
+
+namespace opscope::ascend {
+
+// In the order in which a recording's files are read.
+enum class FileKind : uint8_t {
+  framework_timeline,  // torch_npu's or MindSpore's trace_view.json, which holds all of msprof's timeline
+  msprof_timeline,
+  display_timeline,
+  task_table,
+  cache_table,
+  block_table,
+  memory_level_table,
+  other,
+};
+
+FileKind kind_of_table(const csv::Header& header);
+
+// `head` is the file's first bytes.
+FileKind kind_of_file(std::string_view head);
+
+}  // namespace opscope::ascend

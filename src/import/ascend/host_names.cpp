@@ -1,0 +1,55 @@
+#include "import/ascend/host_names.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace opscope::ascend {
+namespace {
+
+bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+// torch_npu files operators and the user's record_function ranges under one category.
+bool is_torch_operator(std::string_view name) {
+  if (has(name, "::") || name.starts_with("acl") || name.starts_with("Hccl")) return true;
+  const size_t digits = name.find_last_not_of("0123456789") + 1;
+  return name.substr(0, digits).ends_with("Backward");
+}
+
+}  // namespace
+
+std::optional<HostMeaning> torch_meaning(std::string_view category, std::string_view name) {
+  if (category == "python_function")
+    return {{name.starts_with("nn.Module: ") ? ScopeKind::module : ScopeKind::python}};
+  if (category == "GC") return {{ScopeKind::python}};
+  if (category == "enqueue" || category == "dequeue") return {{ScopeKind::runtime}};
+  if (category != "cpu_op") return std::nullopt;
+  if (name.starts_with("enumerate(DataLoader)")) return {{ScopeKind::data}};
+  if (name.starts_with("c10d::") || name.starts_with("Hccl")) return {{ScopeKind::communication}};
+  return {{is_torch_operator(name) ? ScopeKind::op : ScopeKind::user}};
+}
+
+// Its names are a stage, or "Module::Event::operator".
+HostMeaning mindspore_meaning(std::string_view name) {
+  if (has(name, "StreamSync") || has(name, "SyncStream")) return {ScopeKind::runtime, true};
+  if (has(name, "GetNext") || name.starts_with("Dataset::")) return {ScopeKind::data};
+  if (has(name, "Compile")) return {ScopeKind::compile};
+  if (has(name, "::KernelLaunch") || has(name, "::RunOp") || has(name, "Task::")) return {ScopeKind::op};
+  return {};
+}
+
+HostMeaning cann_meaning(std::string_view name) {
+  const std::string_view call = name.substr(name.find('@') + 1);
+  // These copies and this run of a model return only when the device has done them.
+  const auto blocking = {"aclrtMemcpy", "aclrtMemcpy2d", "aclrtMemset", "MemCopySync", "aclmdlExecute"};
+  return {ScopeKind::runtime,
+          has(call, "Synchronize") || std::find(blocking.begin(), blocking.end(), call) != blocking.end()};
+}
+
+std::optional<int64_t> step_index(std::string_view name) {
+  constexpr std::string_view kMark = "ProfilerStep#";
+  const size_t at = name.find(kMark);
+  return at == std::string_view::npos ? std::nullopt : parse_integer(name.substr(at + kMark.size()));
+}
+
+}  // namespace opscope::ascend

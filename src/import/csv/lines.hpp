@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace opscope::csv {
+
+inline constexpr size_t kMaxLineBytes = 1 << 20;
+
+// Fills its argument and gives the count, which is short only at the end.
+using ReadBytes = std::function<size_t(std::span<char>)>;
+
+// Cuts text into lines, at LF, CRLF or CR. UTF-16 becomes UTF-8, and a byte-order mark is dropped.
+class Lines {
+ public:
+  explicit Lines(ReadBytes read);
+
+  // The view lasts until the next call.
+  std::optional<std::string_view> next();
+
+  // What has been fetched beyond the last line given.
+  std::string_view ahead() const { return std::string_view(text_).substr(at_); }
+  bool last_was_unterminated() const { return unterminated_; }
+  uint64_t number() const { return number_; }      // of the last line given, from 1
+  uint64_t too_long() const { return too_long_; }  // the lines that were passed over
+
+ private:
+  enum class Encoding : uint8_t { unknown, utf8, utf16le, utf16be };
+
+  void fetch();
+  void append_utf16(std::string_view bytes);
+
+  ReadBytes read_;
+  Encoding encoding_ = Encoding::unknown;
+  std::string stored_, text_;
+  size_t at_ = 0;
+  uint32_t high_surrogate_ = 0;
+  bool ended_ = false;
+  bool after_return_ = false;
+  bool unterminated_ = false;
+  uint64_t number_ = 0;
+  uint64_t too_long_ = 0;
+};
+
+}  // namespace opscope::csv

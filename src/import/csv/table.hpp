@@ -1,0 +1,78 @@
+#pragma once
+
+#include <initializer_list>
+#include <vector>
+
+#include "import/csv/lines.hpp"
+#include "import/csv/number_style.hpp"
+#include "model/quality.hpp"
+
+namespace opscope::csv {
+
+inline constexpr size_t kMaxColumns = 1024;
+inline constexpr uint64_t kMaxTitleLines = 50;
+
+// A column's place. One that the table lacks has empty cells.
+enum class Place : size_t { none = SIZE_MAX };
+
+class Header {
+ public:
+  Header() = default;
+  explicit Header(std::span<const std::string_view> cells);
+
+  // Keys are titles without case, spaces or punctuation: "Start Time(us)" is "starttimeus".
+  Place find(std::initializer_list<std::string_view> keys) const;
+  bool has(std::string_view key) const { return find({key}) != Place::none; }
+
+  const std::vector<std::string>& keys() const { return keys_; }
+  const std::vector<std::string>& titles() const { return titles_; }
+
+ private:
+  std::vector<std::string> keys_, titles_;
+};
+
+// Reads a profiler's table row by row, also after a spreadsheet has saved it again. These tables have no
+// line break in a cell, so a row is a line, and a stray quote costs one row at most.
+class Table {
+ public:
+  // The header is the first line that `is_header` accepts, with any of , ; | and tab between its cells.
+  Table(ReadBytes read, const std::function<bool(const Header&)>& is_header);
+
+  bool has_header() const { return separator_ != 0; }
+  const Header& header() const { return header_; }
+
+  // Moves to the next row, passing over empty rows and repeated headers.
+  bool next();
+  uint64_t line() const { return lines_.number(); }
+
+  // Trimmed, and empty for "N/A".
+  std::string_view cell(Place place) const;
+  // The cell in the C locale's form. The view lasts until the next call.
+  std::string_view number_text(Place place) { return style_.plain(cell(place)); }
+  // The cell times 10^`decimals`, exactly.
+  std::optional<int64_t> scaled(Place place, int decimals = 0);
+  std::optional<double> real(Place place);
+
+  // Counts the present row as unreadable.
+  void reject_row() { ++bad_rows_; }
+  // Once the rows are read. `name` is the file's.
+  void report(const std::string& name, Quality& quality) const;
+
+ private:
+  void split_line(std::string_view line, char separator);
+  void learn_number_style();
+
+  Lines lines_;
+  char separator_ = 0;
+  Header header_;
+  NumberStyle style_;
+  std::string unquoted_;
+  std::vector<std::string_view> cells_;
+  uint64_t bad_rows_ = 0;
+  bool cut_short_ = false;
+};
+
+// For a table that is in memory, such as a file's head. `text` must outlive the result.
+ReadBytes bytes_of(std::string_view text);
+
+}  // namespace opscope::csv
