@@ -54,7 +54,8 @@ class GzipDecoder final : public InputStream::Decoder {
       in_header_ = false;
       code = isal_inflate(&state_);
     }
-    from = from.last(state_.avail_in);
+    // After an error the counts may have wrapped.
+    from = from.last(std::min<size_t>(state_.avail_in, from.size()));
     into = into.subspan(room - std::min<size_t>(state_.avail_out, room));
     if (code < 0) return State::damaged;
     return state_.block_state == ISAL_BLOCK_FINISH ? State::between_members : State::inside;

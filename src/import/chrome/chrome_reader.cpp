@@ -1,12 +1,16 @@
 #include "import/chrome/chrome_reader.hpp"
 
+#include "base/error.hpp"
 #include "import/chrome/producers.hpp"
 #include "import/input_ranks.hpp"
 
 namespace opscope {
 
 std::unique_ptr<chrome::Timeline> chrome::timeline_for(std::string_view head) {
-  for (const auto make : {paddle_timeline, onnx_runtime_timeline, tensorflow1_timeline, horovod_timeline}) {
+  // A PyTorch program may give its ranges any name, another producer's marks included.
+  if (contains(head, "\"cpu_op\"")) return kineto_or_plain_timeline(head);
+  for (const auto make :
+       {paddle_timeline, onnx_runtime_timeline, tensorflow1_timeline, xprof_timeline, horovod_timeline}) {
     if (std::unique_ptr<Timeline> timeline = make(head)) return timeline;
   }
   return kineto_or_plain_timeline(head);
@@ -27,6 +31,9 @@ std::vector<ReadJob> claim_chrome_files(std::vector<InputFile>& files) {
       timeline->read(path, progress);
       std::vector<Tables> tables;
       identify_worker(tables.emplace_back(timeline->finish()), path);
+      if (tables[0].quality.events == 0 && tables[0].quality.skipped() == 0) {
+        throw Error(path.string() + ": it holds no timed events; profile while the program is at work");
+      }
       return tables;
     };
   }

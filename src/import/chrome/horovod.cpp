@@ -1,7 +1,7 @@
 // Horovod's timeline, in which each tensor is a process.
 #include "base/text.hpp"
 #include "import/chrome/producers.hpp"
-#include "import/chrome/tensor_types.hpp"
+#include "import/chrome/tensors.hpp"
 #include "model/shape_text.hpp"
 
 namespace opscope::chrome {

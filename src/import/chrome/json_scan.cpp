@@ -68,6 +68,16 @@ JsonScanner::Guess JsonScanner::must_end_string(size_t after) const {
   return Guess::no;
 }
 
+// Whether a quote that cannot end its string is that of the first key of the next object in a list. Then the
+// string broke off, and reading on would make one event of two.
+bool JsonScanner::opens_next_object(size_t quote) const {
+  size_t at = quote - 1;
+  while (is_space(text_[at])) --at;
+  if (text_[at] != '{') return false;
+  for (--at; text_[at] == ' ' || text_[at] == '\t';) --at;
+  return (text_[at] == ',' || text_[at] == '\n') && key_follows(quote) == Guess::yes;
+}
+
 Scan JsonScanner::string(Within within) {
   bool escaped = false;
   for (size_t at = at_ + 1; at < text_.size(); ++at) {
@@ -78,6 +88,7 @@ Scan JsonScanner::string(Within within) {
         at_ = at + 1;
         return Scan::ok;
       }
+      if (!escaped && opens_next_object(at)) return Scan::malformed;
     }
     escaped = !escaped && text_[at] == '\\';
   }

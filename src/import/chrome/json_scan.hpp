@@ -42,6 +42,7 @@ class JsonScanner {
   Guess key_follows(size_t at) const;
   Guess can_end_string(size_t after, Within within) const;
   Guess must_end_string(size_t after) const;
+  bool opens_next_object(size_t quote) const;
   Scan string(Within within);
   Scan word();
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "import/chrome/producers.hpp"
-#include "import/chrome/tensor_types.hpp"
+#include "import/chrome/tensors.hpp"
 
 namespace opscope::chrome {
 namespace {
@@ -30,7 +30,10 @@ Collective describe_collective(const Event& event, TablesBuilder& builder) {
   if (!contains(name, "send") && !contains(name, "recv")) {
     row.sequence = std::max(event.arg("Seq").integer().value_or(kUnknown), kUnknown);
   }
-  row.bytes = tensor_bytes(event.arg("dtype").bare(), {event.arg("In msg nelems").integer().value_or(-1)});
+  // ScalarType's names for the 8-bit integers are its own.
+  const std::string_view type = event.arg("dtype").bare();
+  const int64_t elements[] = {event.arg("In msg nelems").integer().value_or(-1)};
+  row.bytes = tensor_bytes(type == "Byte" || type == "Char" ? "int8" : type, elements);
   return row;
 }
 

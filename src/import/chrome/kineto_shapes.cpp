@@ -1,6 +1,6 @@
 #include "import/chrome/kineto_shapes.hpp"
 
-#include "import/chrome/tensor_types.hpp"
+#include "import/chrome/tensors.hpp"
 #include "model/shape_text.hpp"
 #include "model/tables.hpp"
 

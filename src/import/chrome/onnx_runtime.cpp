@@ -1,7 +1,7 @@
 // ONNX Runtime's session profile.
 #include "import/chrome/device_api.hpp"
 #include "import/chrome/producers.hpp"
-#include "import/chrome/tensor_types.hpp"
+#include "import/chrome/tensors.hpp"
 #include "model/shape_text.hpp"
 #include "model/task_class.hpp"
 
@@ -88,7 +88,8 @@ class OnnxRuntimeTimeline final : public Timeline {
 
 std::unique_ptr<Timeline> onnx_runtime_timeline(std::string_view head) {
   const bool has_session = contains(head, "\"Session\"") &&
-                           (contains(head, "\"model_") || contains(head, "\"session_initialization\""));
+                           (contains(head, "\"model_loading") || contains(head, "\"model_run\"") ||
+                            contains(head, "\"session_initialization\""));
   const bool has_node = contains(head, "\"Node\"") && contains(head, "_kernel_time\"");
   return has_session || has_node ? std::make_unique<OnnxRuntimeTimeline>() : nullptr;
 }

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "import/chrome/device_api.hpp"
 #include "import/chrome/producers.hpp"
-#include "import/chrome/tensor_types.hpp"
+#include "import/chrome/tensors.hpp"
 #include "model/shape_text.hpp"
 #include "model/task_class.hpp"
 

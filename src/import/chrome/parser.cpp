@@ -11,6 +11,7 @@ namespace {
 
 // A piece and simdjson's index of it stay in the second-level cache.
 constexpr size_t kPieceBytes = 64 << 10;
+constexpr size_t kProbeBytes = 1 << 10;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kEventListKey = "\"traceEvents\"";
 constexpr size_t kNotFound = std::string_view::npos;
@@ -52,13 +53,35 @@ class Window {
   bool is_whole_ = false;
 };
 
-// Whether `text`, which starts with a brace, goes on with a key that only events have.
+// Whether `text` starts with an event, as far as its first bytes can tell.
 bool starts_event(std::string_view text) {
   static constexpr std::string_view kKeys[] = {"ph", "name", "cat", "ts", "dur", "pid", "tid", "args", "id"};
-  JsonScanner scanner(text.substr(1, 256));
+  if (!text.starts_with('{')) return false;
+  JsonScanner scanner(text.substr(1, kProbeBytes), false);
+  std::string_view key, value;
+  bool has_event_key = false;
+  while (scanner.key(key) == Scan::ok && key != "traceEvents") {
+    if (key == "ph") return true;
+    has_event_key |= std::ranges::find(kKeys, key) != std::end(kKeys);
+    const Scan scan = scanner.value(Within::object, value);
+    if (scan != Scan::ok) return scan == Scan::cut_short && has_event_key && text.size() > kProbeBytes;
+  }
+  return false;
+}
+
+// Whether `text`, which starts with a closing bracket, goes on with a member that only the document has.
+bool ends_event_list(std::string_view text) {
+  static constexpr std::string_view kKeys[] = {"traceName",
+                                               "displayTimeUnit",
+                                               "baseTimeNanoseconds",
+                                               "distributedInfo",
+                                               "deviceProperties",
+                                               "schemaVersion",
+                                               "INFO",
+                                               "ERROR"};
   std::string_view key;
-  return scanner.key(key) == Scan::ok &&
-         std::find(std::begin(kKeys), std::end(kKeys), key) != std::end(kKeys);
+  return JsonScanner(text.substr(1, 64)).key(key) == Scan::ok &&
+         std::ranges::find(kKeys, key) != std::end(kKeys);
 }
 
 int first_byte(std::string_view head) {
@@ -95,7 +118,7 @@ class Parser {
       if (next == '[') {
         window_.drop(1);
         read_events(true);
-      } else if (next == '{' && starts_event(window_.text()) && is_event()) {
+      } else if (starts_event(window_.text())) {
         read_events(true);
       } else if (next == '{') {
         window_.drop(1);
@@ -140,21 +163,10 @@ class Parser {
     }
   }
 
-  // Tells an event from a document that begins with a key such as "name".
-  bool is_event() {
-    JsonScanner scanner(window_.text().substr(1));
-    std::string_view key, value;
-    while (scanner.key(key) == Scan::ok && key != "traceEvents") {
-      if (key == "ph") return true;
-      if (scanner.value(Within::object, value) != Scan::ok) break;
-    }
-    return false;
-  }
-
   // Drops bytes up to where `find` first finds something, and gives whether it did.
   template <typename Find>
   bool seek(Find find) {
-    constexpr size_t kOverlapBytes = 512;
+    constexpr size_t kOverlapBytes = 2 * kProbeBytes;
     while (true) {
       window_.fill(2 * kOverlapBytes);
       const std::string_view text = window_.text();
@@ -167,11 +179,16 @@ class Parser {
     }
   }
 
+  // Stops at the next event, or at the end of their list.
   bool seek_event() {
     return seek([](std::string_view text) {
-      for (size_t at = text.find('{'); at != kNotFound; at = text.find('{', at + 1)) {
-        const bool is_args = text.substr(0, before_space(text, at)).ends_with("\"args\":");
-        if (!is_args && starts_event(text.substr(at))) return at;
+      for (size_t at = 0; at < text.size(); ++at) {
+        if (text[at] != '{' && text[at] != ']') continue;
+        const std::string_view before = text.substr(0, before_space(text, at));
+        if (text[at] == ']' ? before.ends_with('}') && ends_event_list(text.substr(at))
+                            : !before.ends_with("\"args\":") && starts_event(text.substr(at))) {
+          return at;
+        }
       }
       return kNotFound;
     });
@@ -220,8 +237,7 @@ class Parser {
         result_.cut_short |= !may_be_open;
         return;
       }
-      if (next == '[') {
-        // A writer that was restarted opens the array again.
+      if (next == '[' && opens_list_again()) {
         window_.drop(1);
       } else if (next != '{' || window_.offset() < dirty_until_ || !read_clean_piece()) {
         read_one_event(next);
@@ -229,6 +245,9 @@ class Parser {
     }
     window_.drop(1);
   }
+
+  // A writer that was restarted does so.
+  bool opens_list_again() const { return JsonScanner(window_.text().substr(1, 256)).peek() == '{'; }
 
   bool read_clean_piece() {
     window_.fill(kPieceBytes);
@@ -242,36 +261,33 @@ class Parser {
   }
 
   void read_one_event(int first) {
-    const Scan scan = scan_front([&](JsonScanner& scanner) {
-      if (first == '{') return decoder_.decode_dirty(scanner);
-      return Scan::malformed;
-    });
+    if (first != '{') return skip_stray_text();
+    const Scan scan = scan_front([&](JsonScanner& scanner) { return decoder_.decode_dirty(scanner); });
     if (scan == Scan::ok) return;
-    if (scan == Scan::cut_short && window_.is_whole()) {
-      quality_.skip("cut-short");
-      result_.cut_short = true;
-      return window_.drop(window_.text().size());
-    }
-    quality_.skip(scan == Scan::too_deep    ? "too-deep"
-                  : scan == Scan::cut_short ? "event-too-large"
-                                            : "malformed-event");
-    skip_bad_event(first, scan);
+    const bool met_end = scan == Scan::cut_short && window_.is_whole();
+    // An event that broke off takes those after it for its own arguments, so the search for the next one goes
+    // over the same bytes. The budget keeps that linear.
+    const size_t scanned_bytes = scan == Scan::cut_short ? window_.text().size() : stopped_at_;
+    rescanned_bytes_ += scanned_bytes;
+    const bool may_rescan = rescanned_bytes_ < 8 * (kMaxEventBytes + window_.offset());
+    window_.drop(may_rescan ? 1 : std::max<size_t>(scanned_bytes, 1));
+    const uint64_t start = window_.offset();
+    const bool is_last = !seek_event();
+    result_.cut_short |= met_end && is_last;
+    quality_.skip(met_end && is_last                           ? "cut-short"
+                  : scan == Scan::too_deep                     ? "too-deep"
+                  : window_.offset() - start >= kMaxEventBytes ? "event-too-large"
+                                                               : "malformed-event");
   }
 
-  void skip_bad_event(int first, Scan scan) {
-    if (first != '{') {
-      // A stray null or number takes no more with it than itself.
-      std::string_view value;
-      JsonScanner scanner(window_.text().substr(0, 256), false);
-      if (scanner.value(Within::array, value) == Scan::ok && value.size() < 32 &&
-          (scanner.peek() == '{' || scanner.peek() == ']')) {
-        return window_.drop(scanner.position());
-      }
+  void skip_stray_text() {
+    quality_.skip("malformed-event");
+    // A null or a number takes no more with it than itself, not even the end of the list.
+    std::string_view value;
+    JsonScanner scanner(window_.text().substr(0, 64), false);
+    if (scanner.value(Within::array, value) == Scan::ok && (scanner.peek() == '{' || scanner.peek() == ']')) {
+      return window_.drop(scanner.position());
     }
-    // An event that broke off may have run into the next, so the search starts a little before the fault.
-    constexpr size_t kBackBytes = 64;
-    const size_t fault = scan == Scan::cut_short ? window_.text().size() : stopped_at_;
-    window_.drop(std::max(fault, kBackBytes + 1) - kBackBytes);
     seek_event();
   }
 
@@ -281,6 +297,7 @@ class Parser {
   EventDecoder decoder_;
   ParseResult result_;
   uint64_t dirty_until_ = 0;
+  uint64_t rescanned_bytes_ = 0;
   size_t stopped_at_ = 0;
 };
 

@@ -15,6 +15,7 @@ std::unique_ptr<Timeline> horovod_timeline(std::string_view head);
 std::unique_ptr<Timeline> onnx_runtime_timeline(std::string_view head);
 std::unique_ptr<Timeline> paddle_timeline(std::string_view head);
 std::unique_ptr<Timeline> tensorflow1_timeline(std::string_view head);
+std::unique_ptr<Timeline> xprof_timeline(std::string_view head);
 
 // Takes any trace. Tools that merge or cut Kineto's traces move its marks out of the head, so this handler
 // reads a trace as a plain one until an event shows it to be Kineto's.

@@ -22,20 +22,16 @@ std::string_view text_at(const Map& map, const Key& key) {
 
 void Timeline::read(const std::filesystem::path& path, Progress& progress) {
   InputStream input(path, &progress);
-  try {
-    read(path.string(), [&](std::span<char> into) { return input.read(into); });
-  } catch (const Error&) {
-    if (input.damage().empty()) throw;
-    throw Error(input.damage());
-  }
-  if (!input.damage().empty()) builder_.quality().mark_incomplete(input.damage());
+  read(
+      path.string(), [&](std::span<char> into) { return input.read(into); }, input.damage());
 }
 
-void Timeline::read(const std::string& name, const ReadBytes& bytes) {
+void Timeline::read(const std::string& name, const ReadBytes& bytes, const std::string& damage) {
   Quality& quality = builder_.quality();
   Quality lost;
   const ParseResult result = parse_trace(bytes, *this, lost);
-  if (!result.has_event_list) {
+  if (result.events == 0 && !damage.empty()) throw Error(damage);
+  if (!result.has_event_list || (result.events == 0 && result.cut_short)) {
     throw Error(name + (result.cut_short
                             ? ": it ends before its first event; copy the file again"
                             : ": this JSON has no \"traceEvents\"; give a profiler's timeline file"));
@@ -47,7 +43,9 @@ void Timeline::read(const std::string& name, const ReadBytes& bytes) {
                     name, lost.losses.front().cause));
   }
   quality.merge(lost);
-  if (result.cut_short) {
+  if (!damage.empty()) {
+    quality.mark_incomplete(damage);
+  } else if (result.cut_short) {
     quality.mark_incomplete(name + ": it is cut short; the events before the cut were read");
   } else if (lost.skipped() > 0) {
     quality.mark_incomplete(fmt::format("{}: {} of its events could not be read", name, lost.skipped()));

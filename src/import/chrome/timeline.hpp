@@ -25,7 +25,8 @@ class Timeline : public EventHandler {
   // Parses a file, or several in turn. Damage goes into the quality. Throws Error if the file has no list of
   // events.
   void read(const std::filesystem::path& path, Progress& progress);
-  void read(const std::string& name, const ReadBytes& bytes);
+  // `damage` is looked at after the last byte, as InputStream::damage.
+  void read(const std::string& name, const ReadBytes& bytes, const std::string& damage = {});
   Tables finish();
 
   TablesBuilder& builder() { return builder_; }
