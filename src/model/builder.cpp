@@ -82,33 +82,33 @@ void TablesBuilder::add_step(StepRow row) {
 }
 
 void TablesBuilder::offer_launch(LaunchKey key, ScopeId scope) {
-  if (scope != ScopeId::none) offers_.push_back({key, scope});
+  if (scope != ScopeId::none) offers_.push_back({key.id, scope, key.space});
 }
 
 void TablesBuilder::seek_launch(LaunchKey key, TaskId task) {
-  if (task != TaskId::none) requests_.push_back({key, task});
+  if (task != TaskId::none) requests_.push_back({key.id, task, key.space});
 }
 
 void TablesBuilder::link_launches() {
   const ScopeTable& scopes = tables_.scopes;
   TaskTable& tasks = tables_.tasks;
   const auto place = [&](const Offer& offer) {
-    return std::tuple(offer.key.space, offer.key.id, scopes.start_ns[offer.scope]);
+    return std::tuple(offer.space, offer.id, scopes.start_ns[offer.row], offer.row);
   };
-  std::stable_sort(offers_.begin(), offers_.end(),
-                   [&](const Offer& a, const Offer& b) { return place(a) < place(b); });
-  for (const auto& [key, task] : requests_) {
+  std::vector<Offer> offers = std::exchange(offers_, {});
+  if (!std::ranges::is_sorted(offers, {}, place)) std::ranges::sort(offers, {}, place);
+  for (const Request& request : std::exchange(requests_, {})) {
+    const TaskId task = request.row;
     if (tasks.launch[task] != ScopeId::none) continue;
-    const auto after =
-        std::upper_bound(offers_.begin(), offers_.end(), std::tuple(key.space, key.id, tasks.start_ns[task]),
-                         [&](const auto& wanted, const Offer& offer) { return wanted < place(offer); });
-    const auto has_key = [key = key](const Offer& offer) {
-      return offer.key.space == key.space && offer.key.id == key.id;
+    const auto after = std::ranges::upper_bound(
+        offers, std::tuple(request.space, request.id, tasks.start_ns[task], ScopeId::none), {}, place);
+    const auto has_key = [&](const Offer& offer) {
+      return offer.space == request.space && offer.id == request.id;
     };
-    if (after != offers_.begin() && has_key(after[-1])) {
-      tasks.launch[task] = after[-1].scope;
-    } else if (after != offers_.end() && has_key(*after)) {
-      tasks.launch[task] = after->scope;
+    if (after != offers.begin() && has_key(after[-1])) {
+      tasks.launch[task] = after[-1].row;
+    } else if (after != offers.end() && has_key(*after)) {
+      tasks.launch[task] = after->row;
     }
   }
   for (const TaskId task : tasks.ids()) {

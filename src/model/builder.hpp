@@ -50,6 +50,8 @@ class TablesBuilder {
   // Both ignore an id of `none`.
   void offer_launch(LaunchKey key, ScopeId scope);
   void seek_launch(LaunchKey key, TaskId task);
+  // Links what has been offered and sought so far, and forgets it. Tasks left unlinked may seek again.
+  void link_launches();
 
   // Unfinished scopes and steps end at the last event, or at this time if it is later.
   void known_until(int64_t time_ns) { known_until_ns_ = time_ns; }
@@ -61,16 +63,16 @@ class TablesBuilder {
   Tables finish() &&;
 
  private:
-  struct Offer {
-    LaunchKey key;
-    ScopeId scope;
+  // A LaunchKey with its row, in 16 bytes.
+  template <typename Id>
+  struct Keyed {
+    uint64_t id;
+    Id row;
+    uint8_t space;
   };
-  struct Request {
-    LaunchKey key;
-    TaskId task;
-  };
+  using Offer = Keyed<ScopeId>;
+  using Request = Keyed<TaskId>;
 
-  void link_launches();
   void measure_extent();
   void add_time_base();
 

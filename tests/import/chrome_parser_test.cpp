@@ -212,6 +212,25 @@ TEST(ChromeTimeline, JoinsBeginsAndEndsInTimeOrderOnEachThread) {
   EXPECT_EQ(tables.arguments[0].integer, 2);
 }
 
+TEST(ChromeTimeline, ARangeMayOutlastSeveralBatches) {
+  Quality quality;
+  Names ranges;
+  const auto keep = [&](const chrome::Event& event) {
+    ranges.push_back(fmt::format("{} {}-{}", event.name, event.start_ns, event.end_ns));
+  };
+  chrome::RangePairing pairing(quality, keep, 3);
+  pairing.add({.phase = 'B', .name = "outer", .start_ns = 0});
+  for (int64_t start_ns = 1; start_ns < 7; start_ns += 2) {
+    pairing.add({.phase = 'B', .name = "inner", .start_ns = start_ns});
+    pairing.add({.phase = 'E', .start_ns = start_ns + 1});
+  }
+  EXPECT_EQ(ranges.size(), 3);
+  pairing.add({.phase = 'E', .start_ns = 9});
+  pairing.finish();
+  EXPECT_EQ(ranges, (Names{"inner 1-2", "inner 3-4", "inner 5-6", "outer 0-9"}));
+  EXPECT_EQ(quality.skipped(), 0);
+}
+
 TEST(ChromeTimeline, JoinsAsynchronousEventsByCategoryAndId) {
   const Tables tables = read_chrome(R"([
     {"ph":"b","cat":"x","id":"0x1","name":"a","tid":1,"ts":1}, {"ph":"b","cat":"y","id":"0x1","name":"b","tid":1,"ts":2},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <deque>
 #include <unordered_set>
+#include <utility>
 
 #include "base/text.hpp"
 #include "import/chrome/device_api.hpp"
@@ -109,8 +110,6 @@ class KinetoTimeline final : public Timeline {
   }
 
  private:
-  enum Space : uint8_t { by_correlation, by_operator };
-
   // 32 bits keep this small for the millions of operators, and the builder copes with ids that wrap.
   struct ExternalId {
     uint32_t id;
@@ -197,7 +196,7 @@ class KinetoTimeline final : public Timeline {
     const ScopeId scope = builder().add_scope(row);
     const uint64_t id = id_of(event.arg("correlation"));
     if (id == 0 || scope == ScopeId::none) return;
-    builder().offer_launch({by_correlation, id}, scope);
+    builder().offer_launch({.id = id}, scope);
     if (!row.flags.synchronizes && contains(event.name, "Memcpy")) copy_calls_.emplace_back(id, scope);
   }
 
@@ -224,13 +223,10 @@ class KinetoTimeline final : public Timeline {
     if (task == TaskId::none) return;
 
     const uint64_t id = id_of(event.arg("correlation"));
-    if (id != 0) builder().seek_launch({by_correlation, id}, task);
+    if (id != 0) builder().seek_launch({.id = id}, task);
     // It names the operator even where the runtime call was not traced. In 2022 it repeated the correlation.
     const uint64_t external = id_of(event.arg("External id")) | id_of(event.arg("external id"));
-    if (external != 0 && external != id) {
-      builder().seek_launch({by_operator, static_cast<uint32_t>(external)}, task);
-      wanted_externals_.push_back(static_cast<uint32_t>(external));
-    }
+    operator_of_task_.push_back(external != id ? static_cast<uint32_t>(external) : 0);
     // A copy to pageable memory returns only when it is done, whatever its call is named.
     if (is_copy && contains(event.name, "-> Pageable")) blocking_copies_.insert(id);
     if (row.task_class == TaskClass::communication) {
@@ -280,13 +276,25 @@ class KinetoTimeline final : public Timeline {
          .allocated_bytes = bytes_of(event.arg("Total Allocated"))});
   }
 
+  void link_tasks() {
+    builder().link_launches();
+    const TaskTable& tasks = builder().tables().tasks;
+    std::vector<uint32_t> wanted;
+    for (const TaskId task : tasks.ids()) {
+      const uint32_t id = operator_of_task_[task];
+      if (id == 0 || tasks.launch[task] != ScopeId::none) continue;
+      builder().seek_launch({.id = id}, task);
+      wanted.push_back(id);
+    }
+    std::ranges::sort(wanted);
+    for (const auto& [id, scope] : std::exchange(externals_, {})) {
+      if (std::ranges::binary_search(wanted, id)) builder().offer_launch({.id = id}, scope);
+    }
+  }
+
   void on_end() override {
     Tables& tables = builder().tables();
-    std::ranges::sort(wanted_externals_);
-    for (const auto& [id, scope] : externals_) {
-      if (std::ranges::binary_search(wanted_externals_, id)) builder().offer_launch({by_operator, id}, scope);
-    }
-    externals_ = {};
+    link_tasks();
     for (const auto& [id, scope] : copy_calls_) {
       if (blocking_copies_.contains(id)) tables.scopes.flags[scope].synchronizes = true;
     }
@@ -302,7 +310,7 @@ class KinetoTimeline final : public Timeline {
   BackwardLinker backward_;
   Column<StringId, std::optional<TaskClass>> kernel_classes_;
   std::deque<ExternalId> externals_;
-  std::vector<uint32_t> wanted_externals_;
+  Column<TaskId, uint32_t> operator_of_task_;  // an external id, or 0
   std::vector<std::pair<uint64_t, ScopeId>> copy_calls_;
   std::unordered_set<uint64_t> blocking_copies_;
 };

@@ -1,18 +1,18 @@
 #include "import/chrome/range_pairing.hpp"
 
 #include <algorithm>
-#include <tuple>
 
 namespace opscope::chrome {
 namespace {
 
 // How many open ranges an end looks through for one of its own name.
 constexpr size_t kNameSearchDepth = 64;
+constexpr size_t kAlone = SIZE_MAX;
 
 }  // namespace
 
-void RangePairing::add(const Event& event, Quality& quality) {
-  if (event.start_ns == kNoTime) return quality.skip("bad-time");
+void RangePairing::add(const Event& event) {
+  if (event.start_ns == kNoTime) return quality_.skip("bad-time");
   Mark mark{.time_ns = event.start_ns,
             .pid = texts_.intern(event.pid.json()),
             .tid = texts_.intern(event.tid.json()),
@@ -39,6 +39,7 @@ void RangePairing::add(const Event& event, Quality& quality) {
   }
   if (!scratch_.empty()) mark.args = texts_.intern(scratch_ += '}');
   marks_.push_back(mark);
+  if (marks_.size() >= batch_events_) join_batch(false);
 }
 
 Event RangePairing::range_of(const Mark& begin, const Mark* end, std::vector<JsonMember>& args) const {
@@ -63,41 +64,53 @@ Event RangePairing::range_of(const Mark& begin, const Mark* end, std::vector<Jso
           .unfinished = end == nullptr};
 }
 
-void RangePairing::finish(Quality& quality, const std::function<void(const Event&)>& give) {
-  const auto earlier = [](const Mark& a, const Mark& b) {
-    return std::tie(a.track, a.time_ns) < std::tie(b.track, b.time_ns);
-  };
-  if (!std::is_sorted(marks_.begin(), marks_.end(), earlier)) {
-    std::stable_sort(marks_.begin(), marks_.end(), earlier);
-  }
-
-  constexpr size_t kNoEnd = 0;
-  std::vector<size_t> end_of(marks_.size(), kNoEnd);
+std::vector<size_t> RangePairing::find_partners() const {
+  std::vector<size_t> partners(marks_.size(), kAlone);
   std::vector<size_t> open;
   for (size_t at = 0; at < marks_.size(); ++at) {
     const Mark& mark = marks_[at];
     if (at > 0 && marks_[at - 1].track != mark.track) open.clear();
     if (mark.begins) {
       open.push_back(at);
-    } else if (open.empty()) {
-      quality.skip("end-without-begin");
-    } else {
+    } else if (!open.empty()) {
       // An end closes the innermost range, unless it names one further out whose inner ranges lost theirs.
       const auto last = open.rbegin() + static_cast<ptrdiff_t>(std::min(open.size(), kNameSearchDepth));
       auto begin =
           std::find_if(open.rbegin(), last, [&](size_t row) { return marks_[row].name == mark.name; });
       if (begin == last || mark.name == StringId::empty) begin = open.rbegin();
-      end_of[*begin] = at;
+      partners[*begin] = at;
+      partners[at] = *begin;
       open.erase(std::next(begin).base());
     }
   }
+  return partners;
+}
 
-  // In the order of their begins, so that of two equal ranges the outer one comes first.
+void RangePairing::join_batch(bool is_last) {
+  const auto place = [](const Mark& mark) { return std::pair(mark.track, mark.time_ns); };
+  if (!std::ranges::is_sorted(marks_, {}, place)) std::ranges::stable_sort(marks_, {}, place);
+  const std::vector<size_t> partners = find_partners();
+
+  std::vector<Mark> waiting;
+  StringPool waiting_texts;
   std::vector<JsonMember> args;
-  for (size_t at = 0; !marks_.empty(); ++at, marks_.pop_front()) {
-    if (!marks_.front().begins) continue;
-    give(range_of(marks_.front(), end_of[at] == kNoEnd ? nullptr : &marks_[end_of[at] - at], args));
+  // In the order of their begins, so that of two equal ranges the outer one comes first.
+  for (size_t at = 0; at < marks_.size(); ++at) {
+    const bool is_alone = partners[at] == kAlone;
+    if (is_alone && !is_last) {
+      Mark& mark = waiting.emplace_back(marks_[at]);
+      for (StringId* text : {&mark.track, &mark.pid, &mark.tid, &mark.name, &mark.category, &mark.args}) {
+        *text = waiting_texts.intern(texts_[*text]);
+      }
+    } else if (marks_[at].begins) {
+      give_(range_of(marks_[at], is_alone ? nullptr : &marks_[partners[at]], args));
+    } else if (is_alone) {
+      quality_.skip("end-without-begin");
+    }
   }
+  marks_ = std::move(waiting);
+  texts_ = std::move(waiting_texts);
+  batch_events_ = std::max(batch_events_, 2 * marks_.size());
 }
 
 }  // namespace opscope::chrome

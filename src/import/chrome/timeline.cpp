@@ -53,7 +53,7 @@ void Timeline::read(const std::string& name, const ReadBytes& bytes, const std::
 }
 
 Tables Timeline::finish() {
-  pairing_.finish(builder_.quality(), [&](const Event& range) { on_range(range); });
+  pairing_.finish();
   on_end();
   name_processes_and_threads();
   Tables tables = std::move(builder_).finish();
@@ -71,7 +71,7 @@ void Timeline::on_event(const Event& event) {
     case 'e':
     case 'S':
     case 'F':
-      return pairing_.add(event, builder_.quality());
+      return pairing_.add(event);
     case 's':
     case 't':
     case 'f':

@@ -21,6 +21,8 @@ namespace opscope::chrome {
 class Timeline : public EventHandler {
  public:
   explicit Timeline(std::string producer) : builder_(std::move(producer)) {}
+  Timeline(const Timeline&) = delete;
+  Timeline& operator=(const Timeline&) = delete;
 
   // Parses a file, or several in turn. Damage goes into the quality. Throws Error if the file has no list of
   // events.
@@ -37,7 +39,7 @@ class Timeline : public EventHandler {
 
  protected:
   // An X event, or a begin joined with its end (B/E, b/e, S/F), with the arguments of both. The joined ones
-  // come after all other events. By default it becomes a user scope with its arguments.
+  // come late, in batches. By default it becomes a user scope with its arguments.
   virtual void on_range(const Event& event);
   // The phases s, t and f. Flows between host ranges have no table, so by default they are passed over.
   virtual void on_flow(const Event& /*event*/) {}
@@ -71,7 +73,7 @@ class Timeline : public EventHandler {
   void name_processes_and_threads();
 
   TablesBuilder builder_;
-  RangePairing pairing_;
+  RangePairing pairing_{builder_.quality(), [this](const Event& range) { on_range(range); }};
   std::map<std::string, int64_t, std::less<>> word_ids_;
   std::unordered_map<int64_t, std::string> words_, process_names_, process_labels_;
   std::map<std::pair<int64_t, int64_t>, std::string> thread_names_;
