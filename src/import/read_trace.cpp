@@ -27,6 +27,8 @@ std::string why_unclaimed(const InputFile& file) {
                               "7zXZ") ||
              head.starts_with("\x1f\x8b")) {
     why = "opscope undoes only one layer of gzip or zstd; decompress it first";
+  } else if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) {
+    why = "it is UTF-16 text; convert it with `iconv -f UTF-16 -t UTF-8`";
   } else if (head.starts_with("version https://git-lfs")) {
     why = "it is a Git LFS pointer; fetch the trace with `git lfs pull`";
   }

@@ -38,7 +38,7 @@ void check(const Tables& tables) {
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const std::string_view text(data, size);
-  chrome::looks_like_trace(text);
+  chrome::may_be_trace(text);
   try {
     check(test::read_chrome(text));
   } catch (const Error&) {

@@ -44,11 +44,11 @@ TEST(ChromeParser, TheTimeBaseMayComeBeforeOrAfterTheEvents) {
 
 TEST(ChromeParser, TakesEveryFraming) {
   for (const char* frame :
-       {"[@,#]", "[@,#", "[@,#,", "[@,#,]", "[@,#,{}]", "\xEF\xBB\xBF[@,\r\n#]", "@\n#\n", "[@#]",
-        "[@],\n[#]", "[@,\n[#", "[,@,,#]", R"({"traceEvents":[@,#],})",
-        R"({"name":"run","traceEvents":[@,#]})", R"({"traceEvents":[@]}{"traceEvents":[#]})",
-        R"({"note":"a "b" c","n":NaN,"traceEvents":[@,#]})", R"({"a":[1,{"b"]],"traceEvents":[@,#]})",
-        R"({"a":{"traceEvents":[]},"traceEvents":[@,#]})"}) {
+       {"[@,#]", "[@,#", "[@,#,", "[@,#,]", "[@,#,{}]", "```json\n[@,#]\n```\n",
+        "[INFO] saved\n{\"traceEvents\":[@,#]}", "\xEF\xBB\xBF[@,\r\n#]", "@\n#\n", "[@#]", "[@],\n[#]",
+        "[@,\n[#", "[,@,,#]", R"({"traceEvents":[@,#],})", R"({"name":"run","traceEvents":[@,#]})",
+        R"({"traceEvents":[@]}{"traceEvents":[#]})", R"({"note":"a "b" c","n":NaN,"traceEvents":[@,#]})",
+        R"({"a":[1,{"b"]],"traceEvents":[@,#]})", R"({"a":{"traceEvents":[]},"traceEvents":[@,#]})"}) {
     std::string text = frame;
     text.replace(text.find('@'), 1, range("", "a", 1, 1));
     text.replace(text.find('#'), 1, range("", "b", 3, 1));

@@ -145,6 +145,7 @@ TEST(ReadTrace, NamesTheFileTheCauseAndTheCure) {
   expect_refusal(dir.write("notes.txt", "hello"), "not a trace");
   expect_refusal(dir.write("empty", ""), "empty");
   expect_refusal(dir.write("config.json", R"({"lr":1})"), "traceEvents");
+  expect_refusal(dir.write("wide.json", "\xFF\xFE["), "UTF-16");
   expect_refusal(dir.write("a.zip", "PK\3\4"), "archive");
   expect_refusal(dir.path(), "no file in it");
   expect_refusal(dir.write("idle.json", R"({"traceEvents":[]})"), "no timed events");

@@ -20,8 +20,7 @@ std::vector<ReadJob> claim_chrome_files(std::vector<InputFile>& files) {
   std::vector<ReadJob> jobs;
   std::vector<InputFile> others;
   for (InputFile& file : files) {
-    // The events of a named file may lie beyond its head, behind anything.
-    if (!chrome::looks_like_trace(file.head) && !(file.named && chrome::starts_with_object(file.head))) {
+    if (!(file.named ? chrome::may_be_trace(file.head) : chrome::looks_like_trace(file.head))) {
       others.push_back(std::move(file));
       continue;
     }

@@ -84,8 +84,19 @@ bool ends_event_list(std::string_view text) {
          std::ranges::find(kKeys, key) != std::end(kKeys);
 }
 
-int first_byte(std::string_view head) {
-  return JsonScanner(head.substr(head.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0)).peek();
+// The length of a byte-order mark, and of any lines of other text before the JSON, such as a program's log.
+size_t preamble_bytes(std::string_view head) {
+  const size_t mark = head.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
+  head = head.substr(0, 4 * kProbeBytes);
+  for (size_t line = mark; line < head.size(); line = std::min(head.find('\n', line), head.size()) + 1) {
+    JsonScanner scanner(head.substr(line));
+    const int first = scanner.peek();
+    if (first == '{') return line;
+    if (first != '[') continue;
+    scanner.advance();
+    if (scanner.peek() == '{') return line;
+  }
+  return mark;
 }
 
 size_t before_space(std::string_view text, size_t at) {
@@ -112,7 +123,7 @@ class Parser {
 
   ParseResult run() {
     window_.fill(kPieceBytes);
-    if (window_.text().starts_with(kByteOrderMark)) window_.drop(kByteOrderMark.size());
+    window_.drop(preamble_bytes(window_.text()));
     // Files that were appended to hold several documents.
     for (int next = peek(); next != JsonScanner::kEnd; next = peek()) {
       if (next == '[') {
@@ -307,10 +318,14 @@ ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& q
   return Parser(read, handler, quality).run();
 }
 
-bool starts_with_object(std::string_view head) { return first_byte(head) == '{'; }
+bool may_be_trace(std::string_view head) {
+  head.remove_prefix(preamble_bytes(head));
+  return JsonScanner(head).peek() == '{' || looks_like_trace(head);
+}
 
 bool looks_like_trace(std::string_view head) {
-  const int first = first_byte(head);
+  if (head.starts_with(kByteOrderMark)) head.remove_prefix(kByteOrderMark.size());
+  const int first = JsonScanner(head).peek();
   if (first != '{' && first != '[') return false;
   // The events may lie beyond the head, after a long description of the job.
   for (const std::string_view key : {kEventListKey, {"\"deviceProperties\""}, {"\"displayTimeUnit\""}}) {

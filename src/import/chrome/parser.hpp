@@ -27,6 +27,7 @@ ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& q
 
 // Whether a file that begins with `head` is a Chrome trace.
 bool looks_like_trace(std::string_view head);
-bool starts_with_object(std::string_view head);
+// Whether it is worth trying, because the user says so: its events may lie beyond the head or behind text.
+bool may_be_trace(std::string_view head);
 
 }  // namespace opscope::chrome
