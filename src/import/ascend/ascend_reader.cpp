@@ -8,7 +8,9 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "import/ascend/recording.hpp"
+#include "import/chrome/device_api.hpp"
 #include "import/chrome/parser.hpp"
+#include "import/input_ranks.hpp"
 
 // A file's content says what it is. Its place says which other files belong with it:
 //
@@ -24,18 +26,22 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFrameworkOutput = "ASCEND_PROFILER_OUTPUT";
 
-// The number that follows `word` and any one separator, as in "device_3" or "job-rank12.json".
-std::optional<int32_t> number_after(std::string_view text, std::string_view word) {
-  const size_t at = text.rfind(word);
-  if (at == std::string_view::npos || (at > 0 && text[at - 1] >= 'a' && text[at - 1] <= 'z'))
-    return std::nullopt;
-  text.remove_prefix(at + word.size());
-  if (text.starts_with('_') || text.starts_with('-')) text.remove_prefix(1);
-  return parse_integer<int32_t>(text.substr(0, text.find_first_not_of("0123456789")));
+// The 3 of "device_3", given "device_".
+std::optional<int32_t> id_after(const fs::path& path, std::string_view marker) {
+  const int64_t id = chrome::number_after(path.filename().string(), marker).value_or(-1);
+  return id >= 0 && id <= UINT16_MAX ? std::optional<int32_t>(id) : std::nullopt;
 }
 
 std::optional<int32_t> rank_in_name(const fs::path& path) {
-  return number_after(to_lower(path.filename().string()), "rank");
+  Tables nothing;
+  identify_worker(nothing, path);
+  return nothing.rank;
+}
+
+std::string name_without_digits(const fs::path& path) {
+  std::string name = path.filename();
+  std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+  return name;
 }
 
 bool is_msprof_output(const fs::path& directory) {
@@ -54,8 +60,7 @@ Location locate(const fs::path& file) {
   fs::path& root = location.root;
   if (is_msprof_output(root) || root.filename() == "summary" || root.filename() == kFrameworkOutput)
     root = root.parent_path();
-  if (root.filename().string().starts_with("device_"))
-    location.device = number_after(root.filename().string(), "device");
+  if (root.filename().string().starts_with("device_")) location.device = id_after(root, "device_");
   if (location.device || root.filename() == "host") root = root.parent_path();
   std::error_code ignored;
   if (root.filename().string().starts_with("PROF_") &&
@@ -75,7 +80,7 @@ std::optional<int32_t> rank_in_info(const fs::path& root) {
     if (!matches_glob("profiler_info*.json", name) || !entry->is_regular_file(ignored)) continue;
     const std::string text = read_small_file(entry->path()).value_or("");
     const int64_t id =
-        chrome::JsonValue(trim(text))["rank_id"].integer().value_or(number_after(name, "info").value_or(-1));
+        chrome::JsonValue(trim(text))["rank_id"].integer().value_or(id_after(name, "info_").value_or(-1));
     if (id < 0 || id > INT32_MAX) continue;
     // Older MindSpore puts all ranks' files in one directory.
     if (rank && *rank != id) return std::nullopt;
@@ -100,12 +105,21 @@ void add_recordings(const Key& key, std::vector<RecordingFile> files, std::vecto
   });
   const bool has_framework = files.front().kind == FileKind::framework_timeline;
   Recording shared{key.second ? key.second : rank_of(key.first)};
+  std::set<std::string> table_names;
   for (const RecordingFile& file : files) {
     const fs::path directory = directory_of(file.path);
     const bool in_framework_part = directory.filename() == kFrameworkOutput;
+    // Files that were gathered into one directory by hand, such as kernel_details_0.csv and
+    // kernel_details_1.csv.
+    const bool is_another_like_it =
+        directory == key.first &&
+        (file.kind == FileKind::framework_timeline
+             ? !shared.files.empty()
+             : files.front().kind == FileKind::task_table && file.kind == FileKind::task_table &&
+                   !table_names.insert(name_without_digits(file.path)).second);
     if (file.kind == FileKind::display_timeline) {
-      recordings.push_back({number_after(file.path.filename().string(), "display"), {file}});
-    } else if (file.kind == FileKind::framework_timeline && !shared.files.empty() && !in_framework_part) {
+      recordings.push_back({id_after(file.path, "display_"), {file}});
+    } else if (is_another_like_it) {
       recordings.push_back({shared.rank, {file}});
     } else if (!has_framework || in_framework_part || directory == key.first ||
                file.kind == FileKind::task_table) {

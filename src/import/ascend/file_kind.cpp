@@ -49,8 +49,7 @@ FileKind kind_of_table(const csv::Header& header) {
 
 FileKind kind_of_file(std::string_view head) {
   if (chrome::looks_like_trace(head)) return kind_of_timeline(head);
-  const csv::Table table(csv::bytes_of(head),
-                         [](const csv::Header& header) { return kind_of_table(header) != FileKind::other; });
+  const csv::Table table(csv::bytes_of(head), is_known_table);
   return kind_of_table(table.header());
 }
 

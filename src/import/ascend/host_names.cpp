@@ -9,11 +9,10 @@ namespace {
 
 bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
-// torch_npu files operators and the user's record_function ranges under one category.
+// torch_npu files operators and record_function's ranges, such as "Optimizer.step#SGD.step", under one
+// category.
 bool is_torch_operator(std::string_view name) {
-  if (has(name, "::") || name.starts_with("acl") || name.starts_with("Hccl")) return true;
-  const size_t digits = name.find_last_not_of("0123456789") + 1;
-  return name.substr(0, digits).ends_with("Backward");
+  return has(name, "::") || name.find_first_of(".#/ ") == std::string_view::npos;
 }
 
 }  // namespace
@@ -24,8 +23,9 @@ std::optional<HostMeaning> torch_meaning(std::string_view category, std::string_
   if (category == "GC") return {{ScopeKind::python}};
   if (category == "enqueue" || category == "dequeue") return {{ScopeKind::runtime}};
   if (category != "cpu_op") return std::nullopt;
-  if (name.starts_with("enumerate(DataLoader)")) return {{ScopeKind::data}};
-  if (name.starts_with("c10d::") || name.starts_with("Hccl")) return {{ScopeKind::communication}};
+  if (name.starts_with("enumerate(Data")) return {{ScopeKind::data}};
+  if (name.starts_with("Hccl")) return {{ScopeKind::communication}};
+  if (name.ends_with("(dynamo_timed)")) return {{ScopeKind::compile}};
   return {{is_torch_operator(name) ? ScopeKind::op : ScopeKind::user}};
 }
 

@@ -7,9 +7,9 @@
 #include "base/error.hpp"
 #include "import/ascend/display_timeline.hpp"
 #include "import/ascend/memory_tables.hpp"
-#include "import/ascend/task_table.hpp"
 #include "import/ascend/timeline.hpp"
 #include "import/input.hpp"
+#include "import/input_ranks.hpp"
 
 namespace opscope::ascend {
 namespace {
@@ -19,13 +19,8 @@ bool is_timeline(const RecordingFile& file) { return file.kind < FileKind::task_
 void read_table(const RecordingFile& file, int32_t device, TaskTables& tasks, TablesBuilder& builder,
                 Progress& progress) {
   InputStream input(file.path, &progress);
-  csv::Table table([&](std::span<char> into) { return input.read(into); },
-                   [&](const csv::Header& header) { return kind_of_table(header) == file.kind; });
-  if (file.kind == FileKind::task_table) tasks.add(file.path, table, device);
-  if (file.kind == FileKind::cache_table) tasks.add_cache_rates(table);
-  if (file.kind == FileKind::block_table) add_blocks(table, device, builder);
-  if (file.kind == FileKind::memory_level_table) add_memory_levels(table, builder);
-  if (file.kind != FileKind::task_table) table.report(file.path, builder.quality());
+  csv::Table table([&](std::span<char> into) { return input.read(into); }, is_known_table);
+  add_table(file.path, table, device, tasks, builder);
   if (!input.damage().empty()) builder.quality().mark_incomplete(input.damage());
 }
 
@@ -79,6 +74,16 @@ Tables read_timelines_and_tables(const Recording& recording, Progress& progress,
 
 }  // namespace
 
+void add_table(const std::string& name, csv::Table& table, int32_t device, TaskTables& tasks,
+               TablesBuilder& builder) {
+  const FileKind kind = kind_of_table(table.header());
+  if (kind == FileKind::task_table) return tasks.add(name, table, device);
+  if (kind == FileKind::cache_table) tasks.add_cache_rates(table);
+  if (kind == FileKind::block_table) add_blocks(table, device, builder);
+  if (kind == FileKind::memory_level_table) add_memory_levels(table, builder);
+  table.report(name, builder.quality());
+}
+
 Tables read_recording(const Recording& recording, Progress& progress) {
   const RecordingFile& first = recording.files.front();
   std::vector<std::string> problems;
@@ -97,7 +102,8 @@ Tables read_recording(const Recording& recording, Progress& progress) {
   }
   for (std::string& problem : problems) tables.quality.mark_incomplete(std::move(problem));
   if (recording.rank) tables.rank = recording.rank;
-  note_steps_without_tasks(first.path.parent_path(), tables);
+  identify_worker(tables, first.path);
+  note_steps_without_tasks(first.path, tables);
   return tables;
 }
 

@@ -51,6 +51,12 @@ struct Columns {
         start(find_time(header, "starttime")),
         duration(find_time(header, "duration")) {}
 
+  std::string_view missing() const {
+    if (name == Place::none) return "Name";
+    if (start.place == Place::none) return "Start Time(us)";
+    return duration.place == Place::none ? "Duration(us)" : "";
+  }
+
   Place name, core, step, model, device, stream, task, sizes, types;
   TimeColumn start, duration;
 };
@@ -80,11 +86,12 @@ bool is_too_coarse(std::string_view number, int decimals) {
 }  // namespace
 
 bool is_task_table(const csv::Header& header) {
-  const Columns columns(header);
-  return columns.name != Place::none && columns.start.place != Place::none &&
-         columns.duration.place != Place::none &&
-         header.find({"acceleratorcore", "tasktype", "blockdim", "blocknum", "waittimeus",
-                      "taskwaittimeus"}) != Place::none;
+  const bool has_core = header.find({"acceleratorcore", "tasktype"}) != Place::none;
+  const bool has_wait = header.find({"waittimeus", "taskwaittimeus"}) != Place::none;
+  const bool has_blocks = header.find({"blockdim", "blocknum"}) != Place::none;
+  // One that has lost a column is taken too, so that the column can be named.
+  return (has_core && has_wait) ||
+         ((has_core || has_wait || has_blocks) && Columns(header).missing().empty());
 }
 
 bool is_cache_table(const csv::Header& header) {
@@ -108,10 +115,16 @@ struct TaskTables::Rows {
 
 TaskTables::Rows TaskTables::read_rows(const std::string& name, csv::Table& table, int32_t device) {
   const Columns columns(table.header());
+  if (!columns.missing().empty()) {
+    throw Error(fmt::format("{}: it has no column \"{}\"; give the file as the profiler wrote it", name,
+                            columns.missing()));
+  }
   std::vector<std::pair<Place, StringId>> counters;
   for (size_t at = 0; at < table.header().keys().size(); ++at) {
     if (!is_counter(table.header().keys()[at])) continue;
-    counters.emplace_back(static_cast<Place>(at), builder_.intern(to_lower(table.header().titles()[at])));
+    std::string title = to_lower(table.header().titles()[at]);
+    std::replace(title.begin(), title.end(), ' ', '_');
+    counters.emplace_back(static_cast<Place>(at), builder_.intern(title));
   }
   Rows result{.name_devices = columns.device != Place::none};
   Quality lost;
@@ -229,10 +242,8 @@ void TaskTables::describe(TaskId task, const Row& row, const Rows& rows) {
   Tables& tables = builder_.tables();
   if (tables.tasks.shape[task] == StringId::empty) tables.tasks.shape[task] = row.task.shape;
   if (row.step) {
-    const StepRow first{.start_ns = row.task.start_ns,
-                        .end_ns = row.task.end_ns,
-                        .index = *row.step,
-                        .label = row.step_label};
+    const StepRow first{tables.tasks.start_ns[task], tables.tasks.end_ns[task], *row.step, ThreadId::none,
+                        row.step_label};
     StepRow& step = steps_.try_emplace({row.step_label, *row.step}, first).first->second;
     step.start_ns = std::min(step.start_ns, first.start_ns);
     step.end_ns = std::max(step.end_ns, first.end_ns);

@@ -84,15 +84,13 @@ StringId AscendTimeline::shape_of(const Event& event) {
 }
 
 ScopeId AscendTimeline::add_host_scope(ScopeRow row, HostMeaning meaning) {
-  const std::optional<int64_t> step = step_index(builder().tables().strings[row.name]);
-  row.kind = step ? ScopeKind::user : meaning.kind;
-  row.flags.synchronizes = meaning.synchronizes;
-  row.flags.is_step = step.has_value();
-  const ScopeId scope = builder().add_scope(row);
-  if (step && scope != ScopeId::none) {
+  if (const std::optional<int64_t> step = step_index(builder().tables().strings[row.name])) {
     builder().add_step({row.start_ns, row.end_ns, *step, row.thread, {}, false, row.flags.unfinished});
+    return ScopeId::none;
   }
-  return scope;
+  row.kind = meaning.kind;
+  row.flags.synchronizes = meaning.synchronizes;
+  return builder().add_scope(row);
 }
 
 void AscendTimeline::add_framework_scope(const Event& event, HostMeaning meaning) {
@@ -100,7 +98,6 @@ void AscendTimeline::add_framework_scope(const Event& event, HostMeaning meaning
   const int64_t pid = number_of(event.pid);
   if (!host_pid_ && event.category != "GC") host_pid_ = pid;
   const StringId shape = shape_of(event);
-  if (meaning.kind == ScopeKind::user && event.arg("Input Dims")) meaning.kind = ScopeKind::op;
   const ScopeId scope =
       add_host_scope({.start_ns = event.start_ns,
                       .end_ns = event.end_ns,

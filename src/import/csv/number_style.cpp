@@ -22,14 +22,28 @@ bool can_group(std::string_view cell, size_t at) {
 
 }  // namespace
 
-void NumberStyle::learn(std::string_view cell) {
-  const char mark = grouping_in(cell);
-  if (grouping_ == 0 && mark != 0 && can_group(cell, cell.find(mark))) grouping_ = mark;
+void NumberStyle::learn(size_t column, std::string_view cell) {
+  const size_t first = cell.find_first_of(".,");
+  if (first == std::string_view::npos || cell.find_first_not_of("0123456789.,") != std::string_view::npos)
+    return;
+  columns_.resize(std::max(columns_.size(), column + 1));
+  const bool could_group = first <= 3 && can_group(cell, first);
+  if (grouping_in(cell) != 0) {
+    if (could_group) any_grouping_ = columns_[column].grouping = cell[first];
+  } else if (!could_group) {
+    columns_[column].decimal = cell[first];
+  }
 }
 
-std::string_view NumberStyle::plain(std::string_view cell) {
+char NumberStyle::grouping_of(size_t column) const {
+  const Marks marks = column < columns_.size() ? columns_[column] : Marks{};
+  const char mark = marks.grouping != 0 || marks.decimal == 0 ? marks.grouping : any_grouping_;
+  return mark == marks.decimal ? '\0' : mark;
+}
+
+std::string_view NumberStyle::plain(size_t column, std::string_view cell) {
   const char own = grouping_in(cell);
-  const char grouping = own != 0 ? own : grouping_;
+  const char grouping = own != 0 ? own : grouping_of(column);
   scratch_.clear();
   for (size_t at = 0; at < cell.size(); ++at) {
     const char c = cell[at];

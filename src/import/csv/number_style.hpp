@@ -2,20 +2,30 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace opscope::csv {
 
-// How one file writes its numbers. "53,741" alone could be either 53.741 or 53741, so the file's other
-// numbers decide: a mark groups digits only where some number shows that it does.
+// How a table writes its numbers. "53,741" alone could be either 53.741 or 53741, so other numbers decide: a
+// mark groups digits only where they show that it does. A spreadsheet formats each column on its own.
 class NumberStyle {
  public:
-  void learn(std::string_view cell);
+  void learn(size_t column, std::string_view cell);
 
   // The cell with a decimal point and no grouping, spaces or text marks. The view lasts until the next call.
-  std::string_view plain(std::string_view cell);
+  std::string_view plain(size_t column, std::string_view cell);
 
  private:
-  char grouping_ = 0;
+  // Each is 0 until a number shows it.
+  struct Marks {
+    char grouping = 0;
+    char decimal = 0;
+  };
+
+  char grouping_of(size_t column) const;
+
+  std::vector<Marks> columns_;
+  char any_grouping_ = 0;
   std::string scratch_;
 };
 

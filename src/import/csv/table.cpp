@@ -86,15 +86,16 @@ void Table::split_line(std::string_view line, char separator) {
 }
 
 void Table::learn_number_style() {
-  std::vector<size_t> times;
+  // Sizes such as "32,128,256" are no numbers.
+  std::vector<size_t> numbers;
   for (size_t at = 0; at < header_.keys().size(); ++at) {
-    const std::string& key = header_.keys()[at];
-    if (key.find("time") != std::string::npos || key.find("duration") != std::string::npos)
-      times.push_back(at);
+    if (!header_.keys()[at].ends_with("shapes")) numbers.push_back(at);
   }
   for (Lines sample(bytes_of(lines_.ahead())); const auto line = sample.next();) {
     split_line(*line, separator_);
-    for (const size_t at : times) style_.learn(cell(static_cast<Place>(at)));
+    for (size_t at = 0; at < numbers.size() && numbers[at] < cells_.size(); ++at) {
+      style_.learn(numbers[at], cells_[numbers[at]]);
+    }
   }
 }
 
@@ -104,9 +105,8 @@ bool Table::next() {
     split_line(*line, separator_);
     if (is_blank(cells_)) continue;
     if (cells_.size() < titles.size()) {
-      if (!lines_.last_was_unterminated()) return true;
-      // Its last number may have lost digits.
-      cut_short_ = true;
+      // Its cells may have shifted, or its last number may have lost digits.
+      cut_short_ = lines_.last_was_unterminated();
       ++bad_rows_;
     } else if (!is_blank(std::span(cells_).subspan(titles.size()))) {
       ++bad_rows_;

@@ -48,7 +48,7 @@ class Table {
   // Trimmed, and empty for "N/A".
   std::string_view cell(Place place) const;
   // The cell in the C locale's form. The view lasts until the next call.
-  std::string_view number_text(Place place) { return style_.plain(cell(place)); }
+  std::string_view number_text(Place place) { return style_.plain(static_cast<size_t>(place), cell(place)); }
   // The cell times 10^`decimals`, exactly.
   std::optional<int64_t> scaled(Place place, int decimals = 0);
   std::optional<double> real(Place place);

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "import/input.hpp"
+#include "import/input_ranks.hpp"
 #include "import/xplane/device_planes.hpp"
 
 namespace opscope {
@@ -90,14 +90,8 @@ Tables read_file(const fs::path& path, Progress& progress) {
   }
   Tables tables = read_xplane(path.string(), bytes);
   if (!input.damage().empty()) tables.quality.mark_incomplete(input.damage());
+  identify_worker(tables, path);
   return tables;
-}
-
-// Each process writes LOGDIR/plugins/profile/RUN/HOST.xplane.pb. This is the same for all its runs.
-std::string process_of(const fs::path& path) {
-  const fs::path runs = path.parent_path().parent_path();
-  const bool usual = runs.filename() == "profile" && runs.parent_path().filename() == "plugins";
-  return usual ? runs / path.filename() : path;
 }
 
 bool is_derived_trace(std::string_view head) {
@@ -125,38 +119,25 @@ Tables read_xplane(const std::string& name, std::string_view bytes) {
 }
 
 std::vector<ReadJob> claim_xplane_files(std::vector<InputFile>& files) {
-  // A file names no rank, so the processes are numbered in order, with "host2" before "host10".
-  const auto in_order = [](const std::string& a, const std::string& b) {
-    return strverscmp(a.c_str(), b.c_str()) < 0;
-  };
-  std::set<std::string, decltype(in_order)> processes(in_order);
-  std::set<std::filesystem::path> directories;
-  std::vector<ReadJob> jobs;
   const auto directory_of = [](const InputFile& file) {
     return absolute(file.path).lexically_normal().parent_path();
   };
+  std::set<std::filesystem::path> directories;
+  std::vector<ReadJob> jobs;
   std::erase_if(files, [&](const InputFile& file) {
     if (!xplane::begins_space(file.head)) return false;
-    processes.insert(xplane::process_of(file.path));
     directories.insert(directory_of(file));
-    jobs.push_back({file.path, file.stored_bytes});
+    ReadJob& job = jobs.emplace_back(ReadJob{file.path, file.stored_bytes});
+    job.read = [path = file.path](Progress& progress) {
+      std::vector<Tables> tables;
+      tables.push_back(xplane::read_file(path, progress));
+      return tables;
+    };
     return true;
   });
-  if (jobs.empty()) return jobs;
   std::erase_if(files, [&](const InputFile& file) {
     return directories.contains(directory_of(file)) && xplane::is_derived_trace(file.head);
   });
-  for (ReadJob& job : jobs) {
-    std::optional<int32_t> rank;
-    if (processes.size() > 1)
-      rank = std::distance(processes.begin(), processes.find(xplane::process_of(job.path)));
-    job.read = [path = job.path, rank](Progress& progress) {
-      std::vector<Tables> tables;
-      tables.push_back(xplane::read_file(path, progress));
-      tables.back().rank = rank;
-      return tables;
-    };
-  }
   return jobs;
 }
 

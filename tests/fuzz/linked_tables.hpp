@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "model/tables.hpp"
+
+namespace opscope::test {
+
+// Aborts unless every range lies in the tables' extent and every link leads to a row.
+inline void require_linked(const Tables& tables) {
+  bool sound = tables.start_ns > -kTimeLimitNs && tables.end_ns < kTimeLimitNs;
+  const auto range = [&](int64_t start_ns, int64_t end_ns) {
+    sound = sound && tables.start_ns <= start_ns && start_ns <= end_ns && end_ns <= tables.end_ns;
+  };
+  const auto link = [&](auto id, const auto& rows) {
+    sound = sound && (id == decltype(id)::none || index_of(id) < rows.size());
+  };
+  for (const ScopeId id : tables.scopes.ids()) {
+    const ScopeRow row = tables.scopes.row(id);
+    range(row.start_ns, row.end_ns);
+    link(row.parent, tables.scopes);
+    sound = sound && index_of(row.thread) < tables.threads.size();
+  }
+  for (const TaskId id : tables.tasks.ids()) {
+    const TaskRow row = tables.tasks.row(id);
+    range(row.start_ns, row.end_ns);
+    link(row.launch, tables.scopes);
+    sound = sound && row.bytes >= kUnknown;
+  }
+  for (const StepRow& row : tables.steps) {
+    range(row.start_ns, row.end_ns);
+    range(row.forward_start_ns.value_or(row.start_ns), row.end_ns);
+    range(row.start_ns, row.backward_end_ns.value_or(row.end_ns));
+  }
+  for (const Collective& row : tables.collectives)
+    link(row.task, tables.tasks), link(row.scope, tables.scopes);
+  for (const TaskCounter& row : tables.task_counters) link(row.task, tables.tasks);
+  for (const Allocation& row : tables.allocations) link(row.thread, tables.threads);
+  if (!sound) std::abort();
+}
+
+}  // namespace opscope::test
