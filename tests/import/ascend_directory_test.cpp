@@ -134,6 +134,13 @@ TEST(AscendDirectory, MemoryTablesGiveAllocationsAndLevels) {
   EXPECT_EQ(tables.counters[0].value, 3 << 20);
 }
 
+TEST(AscendDirectory, ATraceThatOnlySharesSomeWordsIsNotClaimed) {
+  const Tables tables =
+      read_one(array_of({layer(1, "TaskScheduler"),
+                         range("enqueue", "send", 1, 5, R"("TaskType":"io","fullname":"mail.send")")}));
+  EXPECT_EQ(tables.producer, "Chrome trace");
+}
+
 TEST(AscendDirectory, KinetoTracesAreLeftToTheirOwnReader) {
   const Tables tables =
       read_one(array_of({range("cpu_op", "aten::mm", 1, 5, R"("External id":1,"Fwd thread id":0)")}));

@@ -18,21 +18,22 @@ FileKind kind_of_timeline(std::string_view head) {
                        [&](auto part) { return text.find(part) != std::string::npos; });
   };
   // Kineto has the same categories, but its operators carry an external id and its times are numbers.
-  const bool is_kineto = has_any({R"("Externalid")", R"("externalid")", R"("schemaVersion")"});
-  if (!is_kineto &&
-      (has_any({R"("cat":"enqueue")", R"("cat":"dequeue")", R"("name":"MindSpore")", R"("name":"CPUOP")"}) ||
-       (has_any({R"("cat":"cpu_op")", R"("cat":"python_function")"}) &&
-        has_any({R"("ts":")", R"("Fwdthreadid")"})))) {
+  if (has_any({R"("Externalid")", R"("externalid")", R"("schemaVersion")"})) return FileKind::other;
+  const bool has_queue =
+      has_any({R"("cat":"enqueue")", R"("cat":"dequeue")"}) && has_any({R"("correlation_id")"});
+  const bool has_operators = has_any({R"("cat":"cpu_op")", R"("cat":"python_function")"}) &&
+                             has_any({R"("ts":")", R"("Fwdthreadid")"});
+  if (has_queue || has_operators || has_any({R"("name":"MindSpore")", R"("name":"CPUOP")"}))
     return FileKind::framework_timeline;
-  }
-  if (!is_kineto && has_any({R"("name":"AscendHardware")", R"("name":"HCCL")", R"("name":"CANN")",
-                             R"("name":"AscendCL")", R"("name":"StepTrace")", R"("name":"TaskScheduler")",
-                             R"("labels":"NPU)", R"("TaskType":")", R"("name":"AscendCL@)"})) {
+  if (head.find(R"("Task Type")") != std::string_view::npos ||
+      has_any({R"("name":"AscendHardware")", R"("name":"HCCL")", R"("name":"CANN")", R"("name":"AscendCL)",
+               R"("cat":"IterationTime")", R"("labels":"NPU)"})) {
     return FileKind::msprof_timeline;
   }
-  if (!is_kineto &&
-      has_any({R"("fullname":")", R"("scope_level":)", R"("labels":"AICOREOP")", R"("labels":"HostCPUOP")",
-               R"("tid":"GpuOps")", R"("tid":"HostCpuOps")", R"("name":"Default/)"})) {
+  // MindSpore names its nodes like "Default/MatMul-op4".
+  const bool has_nodes = has_any({R"("fullname":")", R"("name":"Default/)"}) && has_any({"-op"});
+  if (has_nodes || has_any({R"("scope_level":)", R"("labels":"AICOREOP")", R"("labels":"HostCPUOP")",
+                            R"("tid":"GpuOps")", R"("tid":"HostCpuOps")"})) {
     return FileKind::display_timeline;
   }
   return FileKind::other;

@@ -3,16 +3,17 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "import/chrome/producers.hpp"
 
 namespace opscope::ascend {
 namespace {
 
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+using chrome::contains;
 
 // torch_npu files operators and record_function's ranges, such as "Optimizer.step#SGD.step", under one
 // category.
 bool is_torch_operator(std::string_view name) {
-  return has(name, "::") || name.find_first_of(".#/ ") == std::string_view::npos;
+  return contains(name, "::") || name.find_first_of(".#/ ") == std::string_view::npos;
 }
 
 }  // namespace
@@ -31,10 +32,11 @@ std::optional<HostMeaning> torch_meaning(std::string_view category, std::string_
 
 // Its names are a stage, or "Module::Event::operator".
 HostMeaning mindspore_meaning(std::string_view name) {
-  if (has(name, "StreamSync") || has(name, "SyncStream")) return {ScopeKind::runtime, true};
-  if (has(name, "GetNext") || name.starts_with("Dataset::")) return {ScopeKind::data};
-  if (has(name, "Compile")) return {ScopeKind::compile};
-  if (has(name, "::KernelLaunch") || has(name, "::RunOp") || has(name, "Task::")) return {ScopeKind::op};
+  if (contains(name, "StreamSync") || contains(name, "SyncStream")) return {ScopeKind::runtime, true};
+  if (contains(name, "GetNext") || name.starts_with("Dataset::")) return {ScopeKind::data};
+  if (contains(name, "Compile")) return {ScopeKind::compile};
+  if (contains(name, "::KernelLaunch") || contains(name, "::RunOp") || contains(name, "Task::"))
+    return {ScopeKind::op};
   return {};
 }
 
@@ -42,8 +44,8 @@ HostMeaning cann_meaning(std::string_view name) {
   const std::string_view call = name.substr(name.find('@') + 1);
   // These copies and this run of a model return only when the device has done them.
   const auto blocking = {"aclrtMemcpy", "aclrtMemcpy2d", "aclrtMemset", "MemCopySync", "aclmdlExecute"};
-  return {ScopeKind::runtime,
-          has(call, "Synchronize") || std::find(blocking.begin(), blocking.end(), call) != blocking.end()};
+  return {ScopeKind::runtime, contains(call, "Synchronize") ||
+                                  std::find(blocking.begin(), blocking.end(), call) != blocking.end()};
 }
 
 std::optional<int64_t> step_index(std::string_view name) {

@@ -5,10 +5,14 @@
 #include <tuple>
 
 #include "base/text.hpp"
+#include "import/chrome/device_api.hpp"
+#include "import/chrome/producers.hpp"
 #include "import/xplane/hlo_text.hpp"
 
 namespace opscope::xplane {
 namespace {
+
+using chrome::contains;
 
 // Real chains have three links, and real consumers nest two deep. The bounds stop cycles and long searches.
 constexpr int kMaxHandOffs = 8;
@@ -37,8 +41,6 @@ std::string_view tensorflow_op_type(std::string_view name) {
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
   return std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return text.starts_with(prefix); });
 }
-
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
 ScopeKind kind_by_name(std::string_view name) {
   const std::string_view type = tensorflow_op_type(name);
@@ -77,8 +79,8 @@ const HostPlanes::Meaning& HostPlanes::meaning_of(const EventMetadata& metadata)
   if (name == "MemoryDeallocation") meaning.role = Role::release;
   if (name.starts_with("end: ")) meaning.role = Role::end_marker;
   if (name.ends_with("Buffer::Await")) meaning.role = Role::await;
-  meaning.synchronizes = meaning.role == Role::await || has(name, "BlockHostUntil") ||
-                         (starts_with_any(name, {"cu", "hip"}) && has(name, "Synchronize"));
+  meaning.synchronizes = meaning.role == Role::await || contains(name, "BlockHostUntil") ||
+                         (starts_with_any(name, {"cu", "hip"}) && chrome::blocks_for_device(name));
   if (meaning.synchronizes) meaning.kind = ScopeKind::runtime;
   return meaning;
 }
@@ -98,7 +100,7 @@ void HostPlanes::add(const Plane& plane) {
 
 void HostPlanes::add_line(const Plane& plane, const Line& line, ThreadId thread) {
   // A compiler's passes have names of every sort, and are known by where they run.
-  const bool compiles_only = has(line.name, "codegen");
+  const bool compiles_only = contains(line.name, "codegen");
   std::pair<int64_t, int64_t> compiling_ns{0, 0};
   int64_t last_start_ns = -kTimeLimitNs;
   space_.for_each_event(plane, line, [&](const Event& event) {
@@ -133,7 +135,7 @@ ScopeId HostPlanes::add_scope(const Event& event, ScopeRow row) {
   const auto correlation = stats.integer("correlation_id");
   if (correlation) {
     row.kind = ScopeKind::runtime;
-    row.flags.synchronizes = row.flags.synchronizes || has(stats.text("memcpy_details"), "async:0");
+    row.flags.synchronizes = row.flags.synchronizes || contains(stats.text("memcpy_details"), "async:0");
   } else if (stats.has("hlo_op")) {
     row.kind = is_collective(event.metadata->name) ? ScopeKind::communication : ScopeKind::op;
   } else if (row.start_ns == row.end_ns) {
