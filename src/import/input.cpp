@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <isa-l/igzip_lib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <array>
@@ -15,7 +16,7 @@ namespace opscope {
 
 class InputStream::Decoder {
  public:
-  enum class State : uint8_t { inside, between_members, damaged };
+  enum class State : uint8_t { inside, between_members, damaged, window_too_large };
 
   virtual ~Decoder() = default;
   virtual std::string_view name() const = 0;
@@ -78,8 +79,6 @@ class ZstdDecoder final : public InputStream::Decoder {
  public:
   ZstdDecoder() {
     if (!context_) throw std::bad_alloc();
-    // The widest window that `zstd --long` writes. Its pages are touched only as output fills them.
-    ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, 31);
   }
 
   std::string_view name() const override { return "zstd"; }
@@ -91,6 +90,7 @@ class ZstdDecoder final : public InputStream::Decoder {
     const size_t code = ZSTD_decompressStream(context_.get(), &out, &in);
     from = from.subspan(in.pos);
     into = into.subspan(out.pos);
+    if (ZSTD_getErrorCode(code) == ZSTD_error_frameParameter_windowTooLarge) return State::window_too_large;
     if (ZSTD_isError(code) != 0) return State::damaged;
     between_frames_ = code == 0;
     return between_frames_ ? State::between_members : State::inside;
@@ -154,7 +154,10 @@ size_t InputStream::read(std::span<char> into) {
     const State state = decoder_->decode(unused, room);
     given_bytes_ += room_before - room.size();
     ended_ = state == State::damaged || (unused.size() == unused_before && room.size() == room_before);
-    if (ended_ && state != State::between_members) {
+    if (state == State::window_too_large) {
+      ended_ = true;
+      damage_ = path_ + ": its zstd window is over 128 MiB; decompress it first with `zstd -d --long=31`";
+    } else if (ended_ && state != State::between_members) {
       damage_ =
           fmt::format("{}: its {} stream is {} after {} bytes; copy the file again", path_, decoder_->name(),
                       state == State::damaged ? "damaged" : "cut short", given_bytes_);

@@ -11,7 +11,9 @@ def rows_by_name(opscope, trace, *options):
 
 
 def shapes_of(opscope, trace, name):
-    return {row["shape"] for row in opscope.json("ops", trace, "--by", "shape")["rows"] if row["name"] == name}
+    return {
+        row["shape"] for row in opscope.json("ops", trace, "--by", "shape")["rows"] if row["name"] == name
+    }
 
 
 def test_pytorch(opscope, tmp_path):
@@ -52,7 +54,8 @@ def test_onnx_runtime(opscope, tmp_path):
     numpy = pytest.importorskip("numpy")
     model = parser.parse_model("""
         <ir_version: 8, opset_import: ["" : 17]>
-        graph (float[64, 64] x) => (float[64, 64] y) { a = MatMul(x, x)  b = Softmax(a)  y = MatMul(b, x) }""")
+        graph (float[64, 64] x) => (float[64, 64] y)
+        { a = MatMul(x, x)  b = Softmax(a)  y = MatMul(b, x) }""")
     options = runtime.SessionOptions()
     options.enable_profiling = True
     options.profile_file_prefix = str(tmp_path / "profile")
@@ -110,9 +113,13 @@ def test_jax_json_agrees_with_its_xplane(opscope, tmp_path):
     [xplane] = tmp_path.rglob("*.xplane.pb")
 
     def operators(path):
-        return {name: row["count"] for name, row in rows_by_name(opscope, path).items() if row["kind"] == "op"}
+        return {
+            name: row["count"] for name, row in rows_by_name(opscope, path).items() if row["kind"] == "op"
+        }
 
     assert operators(trace) == operators(xplane) != {}
     ours, theirs = (opscope.json("steps", path)["rows"] for path in (trace, xplane))
     assert [row["step"] for row in ours] == [0, 1, 2]
-    assert [row["duration_ns"] for row in ours] == pytest.approx([row["duration_ns"] for row in theirs], abs=2)
+    assert [row["duration_ns"] for row in ours] == pytest.approx(
+        [row["duration_ns"] for row in theirs], abs=2
+    )

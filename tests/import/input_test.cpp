@@ -125,6 +125,11 @@ TEST(Input, SurvivesABlockThatEndsInsideItsHeader) {
   EXPECT_NE(input.damage(), "");
 }
 
+TEST(Input, RefusesAZstdFrameThatAsksForGigabytes) {
+  const TempDir dir;
+  expect_refusal(dir.write("wide", std::string("\x28\xb5\x2f\xfd\0\xa8\0\0\0", 9)), "window");
+}
+
 TEST(Input, RefusesAStreamThatExpandsWithoutEnd) {
   const TempDir dir;
   std::string stored = zstd_packed(R"({"traceEvents":[)");
