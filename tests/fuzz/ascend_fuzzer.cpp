@@ -27,7 +27,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const std::string_view text(data, size);
   const std::string_view json = text.substr(0, text.find('\f'));
   try {
-    if (ascend::kind_of_file(json) == ascend::FileKind::display_timeline) {
+    if (ascend::kind_of_file(json, true) == ascend::FileKind::display_timeline) {
       ascend::DisplayTimeline timeline;
       timeline.read("timeline_display_0.json", csv::bytes_of(json));
       test::require_linked(timeline.finish());

@@ -141,6 +141,14 @@ TEST(AscendDirectory, ATraceThatOnlySharesSomeWordsIsNotClaimed) {
   EXPECT_EQ(tables.producer, "Chrome trace");
 }
 
+TEST(AscendDirectory, ANamedTimelineMayHaveTextBeforeIt) {
+  const TempDir directory;
+  Progress progress;
+  const Trace trace =
+      read_trace({directory.write("pasted.json", "# from the cluster\n" + trace_view())}, progress);
+  EXPECT_EQ(task_lines(trace.ranks.at(0)), Names{"MatMul compute 100000+10000"});
+}
+
 TEST(AscendDirectory, KinetoTracesAreLeftToTheirOwnReader) {
   const Tables tables =
       read_one(array_of({range("cpu_op", "aten::mm", 1, 5, R"("External id":1,"Fwd thread id":0)")}));

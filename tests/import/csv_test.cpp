@@ -131,6 +131,12 @@ TEST(TaskTable, ABadRowCostsOnlyItself) {
   }
 }
 
+TEST(TaskTable, ARowThatLacksACellIsNamedRatherThanReadShifted) {
+  const Tables tables = read_one("Name,Start Time(us),Duration(us),Wait Time(us)\nA,1,250,8\nB,300,8\n");
+  EXPECT_EQ(task_lines(tables), Names{"A compute 1000+250000"});
+  EXPECT_TRUE(tables.quality.notes.at(0).ends_with("the first on line 3"));
+}
+
 TEST(TaskTable, ARowThatIsCutShortIsNotTrusted) {
   const Tables tables = read_one("Name,Start Time(us),Duration(us),Block Dim\nA,1,250,8\nB,2,25");
   EXPECT_EQ(task_lines(tables), Names{"A compute 1000+250000"});

@@ -139,7 +139,7 @@ std::vector<ReadJob> claim_ascend_files(std::vector<InputFile>& files) {
   std::vector<ascend::Location> locations;
   std::set<std::filesystem::path> roots, msprof_parents;
   for (const InputFile& file : files) {
-    kinds.push_back(ascend::kind_of_file(file.head));
+    kinds.push_back(ascend::kind_of_file(file.head, file.named));
     const bool is_ours = kinds.back() != FileKind::other;
     const bool may_be = is_ours || ascend::is_msprof_output(ascend::directory_of(file.path));
     locations.push_back(may_be ? ascend::locate(file.path) : ascend::Location{});

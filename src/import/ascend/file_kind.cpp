@@ -48,10 +48,11 @@ FileKind kind_of_table(const csv::Header& header) {
   return is_memory_level_table(header) ? FileKind::memory_level_table : FileKind::other;
 }
 
-FileKind kind_of_file(std::string_view head) {
+FileKind kind_of_file(std::string_view head, bool named) {
   if (chrome::looks_like_trace(head)) return kind_of_timeline(head);
   const csv::Table table(csv::bytes_of(head), is_known_table);
-  return kind_of_table(table.header());
+  if (table.has_header()) return kind_of_table(table.header());
+  return named && chrome::may_be_trace(head) ? kind_of_timeline(head) : FileKind::other;
 }
 
 }  // namespace opscope::ascend

@@ -21,7 +21,7 @@ enum class FileKind : uint8_t {
 FileKind kind_of_table(const csv::Header& header);
 inline bool is_known_table(const csv::Header& header) { return kind_of_table(header) != FileKind::other; }
 
-// `head` is the file's first bytes.
-FileKind kind_of_file(std::string_view head);
+// The arguments are those of InputFile.
+FileKind kind_of_file(std::string_view head, bool named);
 
 }  // namespace opscope::ascend

@@ -107,9 +107,9 @@ bool Table::next() {
     if (cells_.size() < titles.size()) {
       // Its cells may have shifted, or its last number may have lost digits.
       cut_short_ = lines_.last_was_unterminated();
-      ++bad_rows_;
+      reject_row();
     } else if (!is_blank(std::span(cells_).subspan(titles.size()))) {
-      ++bad_rows_;
+      reject_row();
     } else if (!std::equal(titles.begin(), titles.end(), cells_.begin())) {
       return true;
     }
@@ -135,13 +135,18 @@ std::optional<double> Table::real(Place place) {
   return value;
 }
 
+void Table::reject_row() {
+  if (bad_rows_++ == 0) first_bad_line_ = line();
+}
+
 void Table::report(const std::string& name, Quality& quality) const {
   const uint64_t lost = bad_rows_ + lines_.too_long();
   quality.skip("malformed-row", lost);
   if (cut_short_) {
     quality.mark_incomplete(name + ": it is cut short; the rows before the cut were read");
   } else if (lost > 0) {
-    quality.mark_incomplete(fmt::format("{}: {} of its rows could not be read", name, lost));
+    const std::string where = bad_rows_ > 0 ? fmt::format(", the first on line {}", first_bad_line_) : "";
+    quality.mark_incomplete(fmt::format("{}: {} of its rows could not be read{}", name, lost, where));
   }
 }
 

@@ -54,7 +54,7 @@ class Table {
   std::optional<double> real(Place place);
 
   // Counts the present row as unreadable.
-  void reject_row() { ++bad_rows_; }
+  void reject_row();
   // Once the rows are read. `name` is the file's.
   void report(const std::string& name, Quality& quality) const;
 
@@ -69,6 +69,7 @@ class Table {
   std::string unquoted_;
   std::vector<std::string_view> cells_;
   uint64_t bad_rows_ = 0;
+  uint64_t first_bad_line_ = 0;
   bool cut_short_ = false;
 };
 
