@@ -99,12 +99,21 @@ TEST(ChromeParser, RepairsDirtyNames) {
 TEST(ChromeParser, KeepsAnEventWithDirtyArguments) {
   for (const char* args :
        {R"("a":NaN,"b":inf,"c":-Infinity,"n":4)", R"("a":,"n":4,)", R"("a":[1,"x"y",],"n":4)",
-        R"("a":[{"ph":"X"},{"ph":"X"}],"n":4)", R"("a":"C:\","n":4)"}) {
+        R"("a":[{"ph":"X"},{"ph":"X"}],"n":4)", R"("a":"C:\","n":4)", R"("a":["c10::x = "v", y"],"n":4)"}) {
     for (const Tables& tables : read_among_good_events(range("", "dirty", 5, 2, args))) {
       EXPECT_EQ(tables.scopes.size(), 2001) << args;
       ASSERT_FALSE(tables.arguments.empty()) << args;
       EXPECT_EQ(tables.arguments.back().integer, 4) << args;
     }
+  }
+}
+
+// On one line, nothing but the grammar shows that a second stray quote does not close the first.
+TEST(ChromeParser, StrayQuotesInArraysDoNotJoinEvents) {
+  for (const char* args : {R"("a":["x"y"])", R"("a":["x\"],"n":1)"}) {
+    const std::string dirty = range("", "dirty", 1, 1, args);
+    const std::string good = range("", "good", 1, 1, R"("a":["x"])");
+    EXPECT_EQ(read_chrome(fmt::format("[{0},{1},{0},{1},{1}]", dirty, good)).scopes.size(), 5) << args;
   }
 }
 

@@ -47,9 +47,13 @@ std::string_view take_value(json::value& value, std::string_view token) {
   }
   text = trim_end(text);
   if (!text.ends_with(token.front() == '[' ? ']' : '}')) return {};
-  // Only a long value can pass the limit on nesting, which simdjson does not check in what it skips.
-  if (text.size() > 2 * kMaxNesting && JsonScanner(text).value(Within::object, text) != Scan::ok) return {};
-  return text;
+  // simdjson only counts the brackets in what it skips. One stray quote can carry it into later events, which
+  // have colons, and only a long value can pass the limit on nesting.
+  if (text.size() <= 2 * kMaxNesting && text.find(':') == std::string_view::npos) return text;
+  std::string_view scanned;
+  const bool agrees =
+      JsonScanner(text).value(Within::object, scanned) == Scan::ok && scanned.size() == text.size();
+  return agrees ? text : std::string_view();
 }
 
 // Calls visit(key, value, first token) until it gives false. Gives whether the object was clean.

@@ -50,7 +50,13 @@ JsonScanner::Guess JsonScanner::can_end_string(size_t after, Within within) cons
   if (next == closer) {
     return second == ',' || second == '}' || second == ']' || second == '{' ? Guess::yes : Guess::no;
   }
-  if (within == Within::array || second == '}' || second == ',') return Guess::yes;
+  if (within == Within::array) {
+    // The letters that begin true, false, null, NaN and infinity.
+    const bool is_prose =
+        is_letter(second) && std::string_view("tfnNiI").find(second) == std::string_view::npos;
+    return is_prose ? Guess::no : Guess::yes;
+  }
+  if (second == '}' || second == ',') return Guess::yes;
   return key_follows(at);
 }
 
