@@ -10,6 +10,8 @@ include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
 
 add_subdirectory(src/base)
+add_subdirectory(src/format)
+add_subdirectory(src/recorder)
 
 if(OPSCOPE_BUILD_COMMAND)
   add_subdirectory(src/model)
@@ -17,7 +19,10 @@ if(OPSCOPE_BUILD_COMMAND)
   add_subdirectory(src/analysis)
   add_subdirectory(src/report)
   add_subdirectory(src/cli)
+  add_subdirectory(adapters)
 endif()
+
+include(cmake/install.cmake)
 
 if(OPSCOPE_BUILD_TESTS)
   enable_testing()

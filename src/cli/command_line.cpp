@@ -26,18 +26,25 @@ int parse_and_run(int argc, char** argv) {
   app.footer(
       "Examples:\n  opscope run -- python train.py\n  opscope summary trace.json.gz\n  opscope ops --help");
 
+  const int own_words = argc > 1 && std::string_view(argv[1]) == run_verb().name
+                            ? static_cast<int>(std::find(argv, argv + argc, std::string_view("--")) - argv)
+                            : argc;
+  const std::vector<std::string> after_dashes(argv + std::min(own_words + 1, argc), argv + argc);
+
   std::vector<std::pair<CLI::App*, Action>> actions;
-  for (const Verb& verb : {summary_verb(), ops_verb(), tasks_verb(), steps_verb()}) {
+  for (const Verb& verb :
+       {run_verb(), summary_verb(), ops_verb(), tasks_verb(), steps_verb(), prepare_verb()}) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
-    Flags flags(*sub);
+    Flags flags(*sub, after_dashes);
     actions.emplace_back(sub, verb.declare(flags));
   }
   try {
-    app.parse(argc, argv);
+    app.parse(own_words, argv);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
-    const std::vector<CLI::App*> verbs = app.get_subcommands();
+    const std::vector<CLI::App*> verbs =
+        app.get_subcommands([&](CLI::App* sub) { return sub->get_name() == argv[1]; });
     if (verbs.empty()) return fail(std::string("no verb '") + argv[1] + "'; `opscope --help` lists them");
     return fail(std::string(error.what()) + "; see `opscope " + verbs.front()->get_name() + " --help`");
   }
@@ -75,13 +82,18 @@ void Flags::count(const std::string& names, size_t& into, const std::string& hel
 }
 
 void Flags::paths(const std::string& name, std::vector<std::string>& into, const std::string& help) {
-  // As plain words: CLI11 would read "[a,b]" as a list.
-  app_.add_option(name, into, help)->type_name("")->required()->allow_extra_args(false)->take_all();
+  app_.add_option(name, into, help)->type_name("")->required();
 }
 
 void Flags::command(const std::string& name, std::vector<std::string>& into, const std::string& help) {
-  paths(name, into, help);
+  // CLI11 would read a word such as "[1,2]" as a list, so what follows -- never reaches it.
+  app_.add_option(name, into, help)->type_name("");
   app_.positionals_at_end();
+  app_.parse_complete_callback([&into, after = after_dashes_, name] {
+    if (!into.empty() && !after.empty()) into.emplace_back("--");
+    into.insert(into.end(), after.begin(), after.end());
+    if (into.empty()) throw CLI::RequiredError(name);
+  });
 }
 
 int run_command_line(int argc, char** argv) {

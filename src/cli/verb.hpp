@@ -13,7 +13,8 @@ namespace opscope {
 // What a verb accepts. Only command_line.cpp includes CLI11, which is slow to compile.
 class Flags {
  public:
-  explicit Flags(CLI::App& app) : app_(app) {}
+  Flags(CLI::App& app, const std::vector<std::string>& after_dashes)
+      : app_(app), after_dashes_(after_dashes) {}
 
   void flag(const std::string& names, bool& into, const std::string& help);
   void text(const std::string& names, const std::string& placeholder, std::string& into,
@@ -28,6 +29,7 @@ class Flags {
 
  private:
   CLI::App& app_;
+  const std::vector<std::string>& after_dashes_;
 };
 
 // Gives the exit status, or throws Error.
@@ -41,6 +43,8 @@ struct Verb {
 };
 
 Verb ops_verb();
+Verb prepare_verb();
+Verb run_verb();
 Verb steps_verb();
 Verb summary_verb();
 Verb tasks_verb();

@@ -1,1 +1,1 @@
-opscope_layer(import USES model LIBRARIES fmt isal protozero simdjson xxhash zstd)
+opscope_layer(import USES format model LIBRARIES fmt isal protozero simdjson xxhash zstd)

@@ -4,6 +4,7 @@
 
 namespace opscope {
 
+// opscope's own trace files, with the pools beside them.
 std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files);
 
 }  // namespace opscope

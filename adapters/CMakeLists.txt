@@ -1,0 +1,18 @@
+# What `opscope run` loads into Python programs. It all goes to lib/opscope.
+
+set(parts ${PROJECT_BINARY_DIR}/lib/opscope)
+
+add_library(opscope_python MODULE python/hooks.cpp)
+target_link_libraries(opscope_python PRIVATE opscope)
+set_target_properties(opscope_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${parts} INSTALL_RPATH "$ORIGIN/..")
+
+# The Python files and the adapter's source are used as they are, so the build tree only links to them.
+file(MAKE_DIRECTORY ${parts})
+foreach(folder python torch)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${folder} ${parts}/${folder} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
+
+install(TARGETS opscope_python LIBRARY DESTINATION lib/opscope)
+install(DIRECTORY python DESTINATION lib/opscope FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY torch DESTINATION lib/opscope)

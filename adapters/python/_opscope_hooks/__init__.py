@@ -1,0 +1,69 @@
+"""Waits for the program to import PyTorch. Every Python under `opscope run` loads this, so it imports little."""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+
+def say(message: str) -> None:
+    """Writes one line for the user, if there is anywhere to write it."""
+    import contextlib
+
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sys.stderr.write(f"opscope: {message}\n")
+        sys.stderr.flush()
+
+
+def _attach(torch: ModuleType) -> None:
+    try:
+        from . import recording
+
+        recording.attach(torch)
+    except Exception as error:
+        say(f"PyTorch is not being recorded: {error}")
+
+
+class _TorchFinder:
+    """Finds torch as the other finders would, and attaches once it has loaded.
+
+    Nothing of opscope's is loaded before then, so PyTorch chooses the C++ runtime, not opscope.
+    """
+
+    def __init__(self) -> None:
+        self._attached = False
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != "torch" or self._attached:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is not None:
+                self._watch(spec)
+                return spec
+        return None
+
+    def _watch(self, spec: ModuleSpec) -> None:
+        execute = getattr(spec.loader, "exec_module", None)
+        if execute is None:
+            return
+
+        def execute_and_attach(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == "torch" and hasattr(module, "_C") and not self._attached:
+                self._attached = True
+                _attach(module)
+
+        vars(spec.loader)["exec_module"] = execute_and_attach
+
+
+def attach_when_torch_is_imported() -> None:
+    if "torch" in sys.modules:
+        _attach(sys.modules["torch"])
+    else:
+        sys.meta_path.insert(0, _TorchFinder())

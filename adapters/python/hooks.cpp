@@ -1,0 +1,49 @@
+// What the Python hooks call through ctypes. It is built with opscope, and needs neither Python nor PyTorch.
+
+#include <cwchar>
+
+#include "../torch/named_range.hpp"
+
+#define OPSCOPE_HOOK extern "C" __attribute__((visibility("default")))
+
+// From Python's stable ABI, where the interpreter exports it.
+extern "C" __attribute__((weak, visibility("default"))) void* PyDict_GetItemString(void* dictionary,
+                                                                                   const char* key);
+extern "C" __attribute__((weak, visibility("default"))) long PyLong_AsLong(void* number);
+
+namespace {
+
+std::string_view collection_name(void* details) {
+  static constexpr std::string_view kNames[] = {"garbage collection, generation 0",
+                                                "garbage collection, generation 1",
+                                                "garbage collection, generation 2"};
+  void* const number = PyDict_GetItemString != nullptr && PyLong_AsLong != nullptr
+                           ? PyDict_GetItemString(details, "generation")
+                           : nullptr;
+  const long generation = number != nullptr ? PyLong_AsLong(number) : -1;
+  return generation >= 0 && generation <= 2 ? kNames[generation] : "garbage collection";
+}
+
+}  // namespace
+
+// An entry of gc.callbacks. Written in Python, it would run the program's signal handlers, and a
+// KeyboardInterrupt that is raised inside a collection is thrown away.
+OPSCOPE_HOOK void opscope_python_on_collection(const wchar_t* phase, void* details) {
+  static thread_local opscope_scope collection{0};
+  if (std::wcscmp(phase, L"start") == 0) {
+    const std::string_view name = collection_name(details);
+    collection = opscope_begin(OPSCOPE_KIND_PYTHON, name.data(), name.size(), nullptr, 0);
+  } else {
+    opscope_end(collection);
+  }
+}
+
+OPSCOPE_HOOK uint64_t opscope_python_begin_range(const char* name, size_t length) {
+  if (opscope::pytorch::is_optimizer_step({name, length})) opscope::pytorch::enter_optimizer_step();
+  return opscope_begin(opscope::pytorch::kind_of_range({name, length}), name, length, nullptr, 0).id;
+}
+
+OPSCOPE_HOOK void opscope_python_end_range(const char* name, size_t length, uint64_t scope) {
+  opscope_end({scope});
+  if (opscope::pytorch::is_optimizer_step({name, length})) opscope::pytorch::leave_optimizer_step();
+}

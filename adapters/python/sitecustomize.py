@@ -1,0 +1,32 @@
+"""Python runs this at start-up, because `opscope run` puts its folder first on PYTHONPATH.
+
+It arranges for PyTorch to be recorded if the program imports it, and then gets out of the way: the folder
+leaves sys.path, and the sitecustomize that Python would have run does run.
+"""
+
+import os
+import sys
+
+
+def _start() -> None:
+    folder = os.path.dirname(os.path.abspath(__file__))
+    try:
+        import _opscope_hooks
+
+        _opscope_hooks.attach_when_torch_is_imported()
+    except Exception as error:
+        sys.stderr.write(f"opscope: PyTorch will not be recorded in this Python: {error}\n")
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        # The import that is running this file expects to find a module of its name afterwards.
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+_start()

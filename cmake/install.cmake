@@ -1,0 +1,18 @@
+# A tree that can be moved: nothing in it names the prefix.
+
+include(CMakePackageConfigHelpers)
+
+install(TARGETS opscope EXPORT opscope LIBRARY DESTINATION lib)
+install(DIRECTORY include/opscope DESTINATION include)
+install(EXPORT opscope NAMESPACE opscope:: FILE opscope-config.cmake DESTINATION lib/cmake/opscope)
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/opscope-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/opscope-config-version.cmake DESTINATION lib/cmake/opscope)
+configure_file(cmake/opscope.pc.in opscope.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/opscope.pc DESTINATION lib/pkgconfig)
+
+if(OPSCOPE_BUILD_COMMAND)
+  # The command takes its shared libraries along, all but the C and C++ runtimes.
+  install(TARGETS opscope_command RUNTIME_DEPENDENCY_SET libraries RUNTIME DESTINATION bin)
+  install(RUNTIME_DEPENDENCY_SET libraries PRE_INCLUDE_REGEXES "^lib(fmt|isal|simdjson|zstd)\\." PRE_EXCLUDE_REGEXES "."
+          LIBRARY DESTINATION lib/opscope)
+endif()

@@ -1,0 +1,223 @@
+// opscope's C++17 interface: inline code over opscope.h, whose rules it shares.
+//
+//   opscope::Step step{index};          // one iteration
+//   OPSCOPE_SCOPE("attention");         // to the end of the block
+//   opscope::Scope scope{node.name()};  // one that has a variable, and so can end early
+#ifndef OPSCOPE_OPSCOPE_HPP
+#define OPSCOPE_OPSCOPE_HPP
+
+#include <opscope/opscope.h>
+
+#include <initializer_list>
+#include <iterator>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace opscope {
+
+// Code built with and without OPSCOPE_DISABLE can share a program.
+#ifdef OPSCOPE_DISABLE
+inline namespace disabled {
+#else
+inline namespace enabled {
+#endif
+
+enum class Kind : opscope_kind {
+  user = OPSCOPE_KIND_USER,
+  op = OPSCOPE_KIND_OP,
+  module = OPSCOPE_KIND_MODULE,
+  runtime = OPSCOPE_KIND_RUNTIME,
+  data = OPSCOPE_KIND_DATA,
+  communication = OPSCOPE_KIND_COMMUNICATION,
+  stage = OPSCOPE_KIND_STAGE,
+  compile = OPSCOPE_KIND_COMPILE,
+  python = OPSCOPE_KIND_PYTHON,
+};
+
+inline bool is_recording() noexcept { return __builtin_expect(opscope_is_recording(), 0) != 0; }
+inline bool is_recording(Kind kind) noexcept {
+  return __builtin_expect(opscope_is_recording_kind(static_cast<opscope_kind>(kind)), 0) != 0;
+}
+
+// A typed argument, such as {"batch", 32} or Arg::tensor("float32", sizes). It points at what it was given,
+// so make it in the call that takes it.
+struct Arg : opscope_arg {
+  template <typename Number, std::enable_if_t<std::is_arithmetic_v<Number>, int> = 0>
+  Arg(const char* name, Number number) noexcept : opscope_arg{name, OPSCOPE_ARG_INTEGER, {}} {
+    if constexpr (std::is_floating_point_v<Number>) {
+      type = OPSCOPE_ARG_REAL;
+      value.real = static_cast<double>(number);
+    } else {
+      value.integer = static_cast<int64_t>(number);
+    }
+  }
+
+  Arg(const char* name, std::string_view text) noexcept : opscope_arg{name, OPSCOPE_ARG_TEXT, {}} {
+    value.text = {text.data(), text.size()};
+  }
+
+  // `dimensions` is any contiguous range of int64_t, or a braced list.
+  template <typename Dimensions = std::initializer_list<int64_t>>
+  static Arg tensor(const char* element_type, const Dimensions& dimensions) noexcept {
+    Arg arg(nullptr, 0);
+    arg.type = OPSCOPE_ARG_TENSOR;
+    arg.value.tensor = {element_type, std::data(dimensions), std::size(dimensions)};
+    return arg;
+  }
+};
+static_assert(sizeof(Arg) == sizeof(opscope_arg));
+
+using Args = std::initializer_list<Arg>;
+
+// A timed range that nests. It cannot be moved, so it ends on the thread on which it began.
+class [[nodiscard]] Scope {
+ public:
+  Scope() noexcept = default;
+  explicit Scope(std::string_view name) noexcept : Scope(Kind::user, name) {}
+  Scope(Kind kind, std::string_view name, Args args = {}) noexcept {
+    if (is_recording(kind)) {
+      handle_ =
+          opscope_begin(static_cast<opscope_kind>(kind), name.data(), name.size(), args.begin(), args.size());
+    }
+  }
+  // For the macros. A site is given only with a name that never changes.
+  Scope(opscope_site* site, Kind kind, std::string_view name) noexcept
+      : handle_(opscope_begin_site(site, static_cast<opscope_kind>(kind), name.data(), name.size())) {}
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { end(); }
+
+  void end() noexcept {
+    if (handle_.id != 0) opscope_end(std::exchange(handle_, opscope_scope{0}));
+  }
+
+ private:
+  opscope_scope handle_{0};
+};
+
+// A timed range that can be moved, and may end on any thread.
+class [[nodiscard]] AsyncScope {
+ public:
+  AsyncScope() noexcept = default;
+  explicit AsyncScope(std::string_view name) noexcept : AsyncScope(Kind::user, name) {}
+  AsyncScope(Kind kind, std::string_view name, Args args = {}) noexcept {
+    if (is_recording(kind)) {
+      handle_ = opscope_async_begin(static_cast<opscope_kind>(kind), name.data(), name.size(), args.begin(),
+                                    args.size());
+    }
+  }
+  AsyncScope(AsyncScope&& other) noexcept : handle_(std::exchange(other.handle_, opscope_async{0})) {}
+  AsyncScope& operator=(AsyncScope&& other) noexcept {
+    const opscope_async taken = std::exchange(other.handle_, opscope_async{0});
+    end();
+    handle_ = taken;
+    return *this;
+  }
+  ~AsyncScope() { end(); }
+
+  void end() noexcept {
+    if (handle_.id != 0) opscope_async_end(std::exchange(handle_, opscope_async{0}));
+  }
+
+ private:
+  opscope_async handle_{0};
+};
+
+enum class Warmup : bool { no, yes };
+
+// One iteration. Steps are compared only within a label.
+class [[nodiscard]] Step {
+ public:
+  template <typename Index, std::enable_if_t<std::is_integral_v<Index>, int> = 0>
+  explicit Step(Index index, std::string_view label = {}, Warmup warmup = Warmup::no) noexcept {
+    if (is_recording()) {
+      handle_ = opscope_step_begin(static_cast<int64_t>(index), label.data(), label.size(),
+                                   warmup == Warmup::yes ? uint32_t{OPSCOPE_STEP_WARMUP} : 0);
+    }
+  }
+  Step(const Step&) = delete;
+  Step& operator=(const Step&) = delete;
+  ~Step() { end(); }
+
+  void end() noexcept {
+    if (handle_.id != 0) opscope_step_end(std::exchange(handle_, opscope_step{0}));
+  }
+
+ private:
+  opscope_step handle_{0};
+};
+
+inline void step_mark() noexcept {
+  if (is_recording()) opscope_step_mark();
+}
+
+inline void instant(std::string_view name) noexcept {
+  if (is_recording()) opscope_instant(name.data(), name.size());
+}
+
+inline void counter(std::string_view name, double value) noexcept {
+  if (is_recording()) opscope_counter(name.data(), name.size(), value);
+}
+
+inline void set_thread_name(std::string_view name) noexcept {
+  opscope_set_thread_name(name.data(), name.size());
+}
+inline void set_rank(int32_t rank) noexcept { opscope_set_rank(rank); }
+
+struct Options : opscope_options {
+  explicit Options(const char* directory = nullptr) noexcept
+      : opscope_options{sizeof(opscope_options), directory, nullptr, nullptr, nullptr, nullptr} {}
+};
+
+// Records for as long as it lives. If it could not start, it is false and opscope_last_error() says why.
+class [[nodiscard]] Recording {
+ public:
+  explicit Recording(const Options& options = Options()) noexcept : status_(opscope_start(&options)) {}
+  explicit Recording(const char* directory) noexcept : Recording(Options(directory)) {}
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() { stop(); }
+
+  explicit operator bool() const noexcept { return status_ == OPSCOPE_OK; }
+  opscope_status status() const noexcept { return status_; }
+
+  opscope_status stop() noexcept {
+    if (status_ != OPSCOPE_OK) return OPSCOPE_ERROR_NOT_STARTED;
+    status_ = OPSCOPE_ERROR_NOT_STARTED;
+    return opscope_stop();
+  }
+
+ private:
+  opscope_status status_;
+};
+
+}  // namespace
+}  // namespace opscope
+
+// Scopes that last to the end of the block. While their kind is off, the name and arguments are not
+// evaluated. A string literal is the cheapest name, and anything that makes a std::string_view will do.
+//
+//   OPSCOPE_SCOPE("attention");
+//   OPSCOPE_SCOPE_KIND(opscope::Kind::data, "next batch");
+//   OPSCOPE_SCOPE_ARGS(opscope::Kind::op, "matmul", opscope::Arg::tensor("float32", sizes), {"split", 4});
+#define OPSCOPE_SCOPE(name) OPSCOPE_SCOPE_KIND(::opscope::Kind::user, name)
+#define OPSCOPE_SCOPE_KIND(kind, name) OPSCOPE_DETAIL_SCOPE(kind, name, __COUNTER__)
+#define OPSCOPE_SCOPE_ARGS(kind, name, ...)                                 \
+  const ::opscope::Scope OPSCOPE_DETAIL_JOIN(opscope_scope_, __COUNTER__) = \
+      ::opscope::is_recording(kind) ? ::opscope::Scope(kind, name, {__VA_ARGS__}) : ::opscope::Scope()
+
+#define OPSCOPE_DETAIL_PASTE(a, b) a##b
+#define OPSCOPE_DETAIL_JOIN(a, b) OPSCOPE_DETAIL_PASTE(a, b)
+#define OPSCOPE_DETAIL_IS_LITERAL(name) \
+  (#name[0] == '"' && ::std::is_array_v<::std::remove_reference_t<decltype(name)>>)
+#define OPSCOPE_DETAIL_SCOPE(kind, name, number)                                                         \
+  static opscope_site OPSCOPE_DETAIL_JOIN(opscope_site_, number);                                        \
+  const ::opscope::Scope OPSCOPE_DETAIL_JOIN(opscope_scope_, number) =                                   \
+      ::opscope::is_recording(kind)                                                                      \
+          ? ::opscope::Scope(                                                                            \
+                OPSCOPE_DETAIL_IS_LITERAL(name) ? &OPSCOPE_DETAIL_JOIN(opscope_site_, number) : nullptr, \
+                kind, name)                                                                              \
+          : ::opscope::Scope()
+
+#endif  // OPSCOPE_OPSCOPE_HPP

@@ -1,0 +1,1 @@
+opscope_layer(format USES base LIBRARIES xxhash zstd)

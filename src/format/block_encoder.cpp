@@ -1,0 +1,155 @@
+#include "format/block_encoder.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace opscope::format {
+namespace {
+
+enum ColumnName { kCodes, kTickHeads, kTickTails, kExtras };
+constexpr RecordType kColumnTypes[] = {RecordType::codes, RecordType::tick_heads, RecordType::tick_tails,
+                                       RecordType::extras};
+
+// The bytes of the extra at `at`; nothing if they pass `end`.
+std::optional<std::string_view> extra_at(const uint64_t* at, const uint64_t* end) {
+  const size_t bytes = word::extra_bytes(*at);
+  if (word::words_for(bytes) >= static_cast<size_t>(end - at)) return std::nullopt;
+  return std::string_view(reinterpret_cast<const char*>(at + 1), bytes);
+}
+
+void close_scope(RunRecord& run, uint64_t level) {
+  if (level >= run.depth) return;
+  if (level < run.open.size()) run.open.erase(run.open.begin() + static_cast<ptrdiff_t>(level));
+  --run.depth;
+}
+
+// Plays `count` events, so that `run` has the time and the open scopes that follow them.
+const uint64_t* pass_over(RunRecord& run, const uint64_t* at, const uint64_t* end, uint32_t count) {
+  for (; count > 0 && at < end; --count, ++at) {
+    run.ticks += word::ticks(*at);
+    if (word::tag(*at) == word::kBegin) {
+      if (run.open.size() == run.depth++) run.open.push_back({word::site(*at), run.ticks});
+    } else if (word::tag(*at) == word::kEnd) {
+      close_scope(run, uint64_t{run.depth} - 1);
+    } else {
+      const std::optional<std::string_view> bytes = extra_at(at, end);
+      if (!bytes) return end;
+      if (word::extra_type(*at) == Extra::time) run.ticks = ByteReader(*bytes).number();
+      if (word::extra_type(*at) == Extra::end_inner) close_scope(run, ByteReader(*bytes).number());
+      at += word::words_for(bytes->size());
+    }
+  }
+  run.open.resize(std::min(run.open.size(), kMostRestatedScopes));
+  return at;
+}
+
+}  // namespace
+
+BlockEncoder::BlockEncoder() {
+  for (ColumnBuffer& column : columns_) column.bytes.reset(new char[kMostChunks * kChunkBytes]);
+  clear();
+}
+
+void BlockEncoder::clear() {
+  records_.clear();
+  for (ColumnBuffer& column : columns_) column.end = column.bytes.get();
+  contents_ = {};
+  chunks_ = 0;
+}
+
+void BlockEncoder::cover_step(int64_t index) {
+  contents_.first_step = std::min(contents_.first_step, index);
+  contents_.last_step = std::max(contents_.last_step, index);
+}
+
+bool BlockEncoder::add_extra(const uint64_t*& at, const uint64_t* end, uint64_t& ticks) {
+  const std::optional<std::string_view> bytes = extra_at(at, end);
+  if (!bytes) return false;
+  const Extra type = word::extra_type(*at);
+  ByteReader in(*bytes);
+  if (type == Extra::time) ticks = in.number() - word::ticks(*at);
+  if (type == Extra::span_end) {
+    if (const Span span = read_span(in); (span.flags & Span::kStep) != 0) cover_step(span.index);
+  }
+  contents_.events += finishes_event(type) ? 1 : 0;
+  char*& out = columns_[kExtras].end;
+  *out++ = static_cast<char>(type);
+  out = std::copy(bytes->begin(), bytes->end(), put_number(out, bytes->size()));
+  at += word::words_for(bytes->size());
+  return true;
+}
+
+uint32_t BlockEncoder::add_chunk(const Chunk& chunk, uint32_t length, bool sealed, uint32_t first) {
+  const uint64_t identity = chunk.identity;
+  RunRecord run{
+      .writer = static_cast<uint32_t>(identity >> 32),
+      .sequence = static_cast<uint32_t>(identity),
+      .flags = (chunk.flags & RunRecord::kAfterGap) | (sealed ? RunRecord::kSealed : 0),
+      .first = first,
+      .tid = chunk.tid,
+      .thread_name = std::string(chunk.thread_name, strnlen(chunk.thread_name, sizeof chunk.thread_name)),
+      .ticks = chunk.ticks,
+      .depth = chunk.depth};
+  const uint64_t* at = chunk.words;
+  const uint64_t* const end = at + std::min<size_t>(length, Chunk::kWords);
+  for (; run.open.size() < chunk.restated && end - at >= 2; at += 2) {
+    run.open.push_back({static_cast<SiteId>(at[0]), at[1]});
+  }
+  at = pass_over(run, at, end, first);
+
+  char* codes = columns_[kCodes].end;
+  char* heads = columns_[kTickHeads].end;
+  char* tails = columns_[kTickTails].end;
+  uint64_t ticks = run.ticks;
+  uint32_t ends = 0;
+  for (; at < end; ++at) {
+    const uint64_t event = *at;
+    if (word::tag(event) == word::kEnd) {
+      *codes++ = kEndCode;
+      ++ends;
+    } else if (word::tag(event) == word::kBegin) {
+      codes = put_number(codes, kFirstBeginCode + word::site(event));
+    } else {
+      if (!add_extra(at, end, ticks)) break;
+      *codes++ = kExtraCode;
+    }
+    const uint64_t elapsed = word::ticks(event);
+    ticks += elapsed;
+    *heads++ = static_cast<char>(elapsed < 0x80 ? elapsed : elapsed | 0x80);
+    if (elapsed >= 0x80) tails = put_number(tails, elapsed >> 7);
+  }
+  run.count = static_cast<uint32_t>(heads - columns_[kTickHeads].end);
+  columns_[kCodes].end = codes;
+  columns_[kTickHeads].end = heads;
+  columns_[kTickTails].end = tails;
+
+  append_record(records_, run);
+  ++chunks_;
+  contents_.events += ends;
+  contents_.first_ticks = std::min(contents_.first_ticks, run.ticks);
+  contents_.last_ticks = std::max(contents_.last_ticks, ticks);
+  return first + run.count;
+}
+
+void BlockEncoder::add_state(const StateRecord& state) {
+  for (const Span& span : state.open_spans) {
+    if ((span.flags & Span::kStep) != 0) cover_step(span.index);
+  }
+  append_record(records_, state);
+}
+
+BlockEncoder::Pieces BlockEncoder::pieces() {
+  Pieces pieces;
+  for (size_t at = 0; at < columns_.size(); ++at) {
+    const std::string_view column(columns_[at].bytes.get(), columns_[at].end);
+    std::string& header = column_headers_[at];
+    header = at == 0 ? records_ : "";
+    if (!column.empty())
+      ByteWriter(header).number(static_cast<uint64_t>(kColumnTypes[at])).number(column.size());
+    pieces[2 * at] = header;
+    pieces[2 * at + 1] = column;
+  }
+  return pieces;
+}
+
+}  // namespace opscope::format

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include "format/pool_layout.hpp"
+
+namespace opscope::format {
+
+// Turns chunks into the payload of one events block. Events of a kind lie together in columns, which is what
+// makes them compress.
+class BlockEncoder {
+ public:
+  static constexpr size_t kMostChunks = 64;
+  using Pieces = std::array<std::string_view, 8>;
+
+  BlockEncoder();
+
+  // Takes the chunk's events from position `first` on, as far as word `length`, and gives the position after
+  // them. `sealed` is what was known before `length` was read. The chunk may hold anything.
+  uint32_t add_chunk(const Chunk& chunk, uint32_t length, bool sealed, uint32_t first);
+  void add_snapshot(const RunRecord& run) { append_record(records_, run); }
+  void add_state(const StateRecord& state);
+  void add_end(const EndRecord& end) { append_record(records_, end); }
+
+  bool full() const { return chunks_ >= kMostChunks; }
+  const BlockContents& contents() const { return contents_; }
+  // The payload is these, one after another. They are valid until clear().
+  Pieces pieces();
+  void clear();
+
+ private:
+  // Has room for the worst case of kMostChunks, of which only the pages that are written cost memory.
+  struct ColumnBuffer {
+    std::unique_ptr<char[]> bytes;
+    char* end = nullptr;
+  };
+
+  // Gives false if the words are cut short.
+  bool add_extra(const uint64_t*& at, const uint64_t* end, uint64_t& ticks);
+  void cover_step(int64_t index);
+
+  std::string records_;
+  std::array<ColumnBuffer, 4> columns_;
+  std::array<std::string, 4> column_headers_;
+  BlockContents contents_;
+  size_t chunks_ = 0;
+};
+
+}  // namespace opscope::format

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+// The encodings that records are made of: LEB128 numbers, counted text, and fixed little-endian values.
+namespace opscope::format {
+
+static_assert(std::endian::native == std::endian::little);
+
+inline constexpr size_t kMostNumberBytes = 10;
+
+inline char* put_number(char* out, uint64_t value) {
+  for (; value >= 0x80; value >>= 7) *out++ = static_cast<char>(value | 0x80);
+  *out++ = static_cast<char>(value);
+  return out;
+}
+
+template <typename Value>
+std::string_view bytes_of(const Value& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+// `Sink` is anything with append(const char*, size_t).
+template <typename Sink>
+class ByteWriter {
+ public:
+  explicit ByteWriter(Sink& sink) : sink_(sink) {}
+
+  ByteWriter& raw(std::string_view bytes) {
+    sink_.append(bytes.data(), bytes.size());
+    return *this;
+  }
+  ByteWriter& number(uint64_t value) {
+    char buffer[kMostNumberBytes];
+    return raw({buffer, put_number(buffer, value)});
+  }
+  ByteWriter& signed_number(int64_t value) {
+    return number(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63));
+  }
+  ByteWriter& text(std::string_view bytes) { return number(bytes.size()).raw(bytes); }
+  ByteWriter& real(double value) { return raw(bytes_of(value)); }
+
+ private:
+  Sink& sink_;
+};
+
+// Past the end it gives zeros and empty text, so a field that a later version appends reads as absent in an
+// older record. overran() tells whether that happened.
+class ByteReader {
+ public:
+  ByteReader() = default;
+  explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
+
+  bool empty() const { return rest_.empty(); }
+  bool overran() const { return overran_; }
+  std::string_view rest() const { return rest_; }
+
+  uint8_t byte() {
+    if (rest_.empty()) {
+      overran_ = true;
+      return 0;
+    }
+    const auto value = static_cast<uint8_t>(rest_.front());
+    rest_.remove_prefix(1);
+    return value;
+  }
+  uint64_t number() {
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+      const uint8_t next = byte();
+      value |= uint64_t{next & 0x7FU} << shift;
+      if (next < 0x80) break;
+    }
+    return value;
+  }
+  int64_t signed_number() {
+    const uint64_t value = number();
+    return static_cast<int64_t>(value >> 1 ^ (0 - (value & 1)));
+  }
+  std::string_view raw(uint64_t count) {
+    overran_ = overran_ || count > rest_.size();
+    const std::string_view bytes = rest_.substr(0, count);
+    rest_.remove_prefix(bytes.size());
+    return bytes;
+  }
+  std::string_view text() { return raw(number()); }
+  double real() {
+    double value = 0;
+    raw(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    return value;
+  }
+
+ private:
+  std::string_view rest_;
+  bool overran_ = false;
+};
+
+}  // namespace opscope::format

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/clock.hpp"
+
+// The trace file's fixed parts and numbers. docs/file-format.md describes the whole.
+namespace opscope::format {
+
+inline constexpr uint32_t kVersion = 1;
+inline constexpr std::string_view kTraceSuffix = ".opscope";
+inline constexpr std::string_view kPoolSuffix = ".pool";
+inline constexpr std::string_view kFileMagic = "\x89OPSCOPE";
+inline constexpr std::string_view kBlockMagic =
+    "\x89"
+    "BLK";
+inline constexpr uint32_t kMostBlockBytes = 64 << 20;
+
+struct FileHeader {
+  char magic[8];
+  uint32_t version;
+  uint32_t part;  // of a recording that is split into several files; 0 for the first
+  uint64_t recording_id;
+  uint64_t checksum;  // XXH3 of the bytes before it
+};
+static_assert(sizeof(FileHeader) == 32);
+
+enum class BlockType : uint32_t {
+  definitions = 1,  // what every other block needs, and so must outlive them
+  events = 2,
+};
+
+// What a reader can know of a block without unpacking it. An empty range has its first above its last.
+struct BlockContents {
+  BlockType type = BlockType::events;
+  uint32_t events = 0;  // that finish in this block
+  uint64_t first_ticks = UINT64_MAX;
+  uint64_t last_ticks = 0;
+  int64_t first_step = INT64_MAX;  // of the steps that end in it, or are open when it is written
+  int64_t last_step = INT64_MIN;
+  ClockPair clock;  // taken when it was written
+};
+
+struct BlockHeader {
+  char magic[4];
+  uint32_t stored_bytes;  // of the zstd frame that follows
+  uint32_t raw_bytes;
+  uint32_t reserved;
+  uint64_t events_before;  // in all earlier blocks, so that lost ones can be counted
+  BlockContents contents;
+  uint64_t payload_checksum;
+  uint64_t checksum;
+};
+static_assert(sizeof(BlockHeader) == 104);
+
+// A block's payload is a row of records: a type, a length, and that many bytes. Unknown types are passed
+// over.
+enum class RecordType : uint8_t {
+  process = 1,
+  sites = 2,
+  run = 3,
+  codes = 4,
+  tick_heads = 5,
+  tick_tails = 6,
+  extras = 7,
+  state = 8,
+  end = 9,
+};
+
+// An event's code is one of these, or kFirstBeginCode plus the site of a scope that begins.
+inline constexpr uint64_t kEndCode = 0;
+inline constexpr uint64_t kExtraCode = 1;
+inline constexpr uint64_t kFirstBeginCode = 2;
+
+// Events that carry bytes of their own. Unknown types are passed over.
+enum class Extra : uint8_t {
+  time = 1,       // sets the thread's clock after a gap too long for a difference
+  describe = 2,   // a label for the scope that has just begun
+  end_inner = 3,  // ends an open scope that is not the innermost
+  instant = 4,
+  counter = 5,
+  span_begin = 6,
+  span_end = 7,
+};
+
+inline bool finishes_event(Extra type) {
+  return type == Extra::end_inner || type == Extra::instant || type == Extra::counter ||
+         type == Extra::span_end;
+}
+
+// How the parts of a site's shape, and a scope's other arguments, are tagged.
+enum class ValueTag : uint8_t { integer = 1, real = 2, text = 3, tensor = 4, list_begin = 5, list_end = 6 };
+
+enum class DropCause : uint8_t { pool_full, too_deep, other_thread, out_of_memory };
+inline constexpr size_t kDropCauses = 8;  // the room that the pool has for them
+inline constexpr std::string_view kDropCauseNames[] = {"pool-full", "too-deep", "other-thread",
+                                                       "out-of-memory"};
+
+}  // namespace opscope::format

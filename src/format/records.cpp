@@ -1,0 +1,112 @@
+#include "format/records.hpp"
+
+namespace opscope::format {
+namespace {
+
+template <typename Fill>
+void append_filled(std::string& payload, RecordType type, Fill fill) {
+  std::string bytes;
+  ByteWriter out(bytes);
+  fill(out);
+  append_record(payload, type, bytes);
+}
+
+// Reads a count, and that many items for as long as there are bytes.
+template <typename ReadItem>
+void read_list(ByteReader& in, ReadItem read_item) {
+  for (uint64_t left = in.number(); left > 0 && !in.empty(); --left) read_item();
+}
+
+uint32_t read_small(ByteReader& in) { return static_cast<uint32_t>(in.number()); }
+
+}  // namespace
+
+Span read_span(ByteReader& in) {
+  return {in.number(), read_small(in), read_small(in), in.signed_number(), in.signed_number(), in.number()};
+}
+
+Label read_label(ByteReader& in) { return {read_small(in), in.text(), in.text()}; }
+
+void append_record(std::string& payload, RecordType type, std::string_view bytes) {
+  ByteWriter(payload).number(static_cast<uint64_t>(type)).text(bytes);
+}
+
+void append_sites(std::string& payload, SiteId first, std::string_view sites) {
+  append_filled(payload, RecordType::sites, [&](auto& out) { out.number(first).raw(sites); });
+}
+
+void append_record(std::string& payload, const ProcessRecord& process) {
+  append_filled(payload, RecordType::process, [&](auto& out) {
+    out.number(process.lineage.size());
+    for (const auto& [pid, start_ticks] : process.lineage) out.signed_number(pid).number(start_ticks);
+    out.text(process.host).text(process.command).text(process.job_id).text(process.pool_path);
+    const ClockPair& clock = process.first_clock;
+    out.text(process.clock_name)
+        .number(clock.ticks)
+        .signed_number(clock.monotonic_ns)
+        .signed_number(clock.realtime_ns);
+  });
+}
+
+ProcessRecord read_process(ByteReader in) {
+  ProcessRecord process;
+  read_list(in, [&] { process.lineage.push_back({in.signed_number(), in.number()}); });
+  for (std::string* text :
+       {&process.host, &process.command, &process.job_id, &process.pool_path, &process.clock_name}) {
+    *text = in.text();
+  }
+  process.first_clock = {in.number(), in.signed_number(), in.signed_number()};
+  return process;
+}
+
+void append_record(std::string& payload, const RunRecord& run) {
+  append_filled(payload, RecordType::run, [&](auto& out) {
+    out.number(run.writer).number(run.sequence).number(run.flags).number(run.first).number(run.count);
+    out.signed_number(run.tid)
+        .text(run.thread_name)
+        .number(run.ticks)
+        .number(run.depth)
+        .number(run.open.size());
+    for (const OpenScope& scope : run.open) out.number(scope.site).number(run.ticks - scope.begin_ticks);
+  });
+}
+
+RunRecord read_run(ByteReader in) {
+  RunRecord run{read_small(in),     read_small(in),         read_small(in), read_small(in), read_small(in),
+                in.signed_number(), std::string(in.text()), in.number(),    read_small(in), {}};
+  read_list(in, [&] { run.open.push_back({read_small(in), run.ticks - in.number()}); });
+  return run;
+}
+
+void append_record(std::string& payload, const StateRecord& state) {
+  append_filled(payload, RecordType::state, [&](auto& out) {
+    out.number(state.dropped.size());
+    for (const uint64_t count : state.dropped) out.number(count);
+    out.number(state.shortened).number(static_cast<uint64_t>(state.rank_source)).signed_number(state.rank);
+    out.number(state.complete_ticks).number(state.open_spans.size());
+    for (const Span& span : state.open_spans) write(out, span);
+  });
+}
+
+StateRecord read_state(ByteReader in) {
+  StateRecord state;
+  size_t cause = 0;
+  read_list(in, [&] { state.dropped[std::min(cause++, kDropCauses - 1)] += in.number(); });
+  state.shortened = in.number();
+  state.rank_source = static_cast<RankSource>(in.number());
+  state.rank = static_cast<int32_t>(in.signed_number());
+  state.complete_ticks = in.number();
+  read_list(in, [&] { state.open_spans.push_back(read_span(in)); });
+  return state;
+}
+
+void append_record(std::string& payload, const EndRecord& end) {
+  append_filled(payload, RecordType::end,
+                [&](auto& out) { out.number(static_cast<uint64_t>(end.how)).signed_number(end.code); });
+}
+
+EndRecord read_end(ByteReader in) {
+  return {static_cast<EndRecord::How>(in.number()), static_cast<int32_t>(in.signed_number())};
+}
+
+}  // namespace opscope::format

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "base/process.hpp"
+#include "format/bytes.hpp"
+#include "format/layout.hpp"
+
+// The records of a block. Each is written and read here, side by side.
+namespace opscope::format {
+
+using SiteId = uint32_t;  // names a kind, a name and a shape; 0 is none
+
+struct ProcessRecord {
+  std::vector<ProcessIdentity> lineage;  // itself first
+  std::string host;
+  std::string command;
+  std::string job_id;
+  std::string pool_path;
+  std::string clock_name;
+  ClockPair first_clock;
+};
+
+struct OpenScope {
+  SiteId site = 0;
+  uint64_t begin_ticks = 0;
+};
+
+// One thread's consecutive events, from one chunk. The events themselves are in the block's columns.
+struct RunRecord {
+  static constexpr uint32_t kAfterGap = 1;  // events were dropped before this chunk
+  static constexpr uint32_t kSealed = 2;    // the chunk has no more
+  static constexpr uint32_t kSnapshot = 4;  // no chunk: only the open scopes of a thread that is dropping
+
+  uint32_t writer = 0;    // a thread, by a number that is not used again
+  uint32_t sequence = 0;  // counts the writer's chunks and snapshots
+  uint32_t flags = 0;
+  uint32_t first = 0;  // the position in the chunk of its first event
+  uint32_t count = 0;
+  int64_t tid = 0;
+  std::string thread_name;
+  uint64_t ticks = 0;           // the first event's time is a difference from this
+  uint32_t depth = 0;           // scopes open before its first event
+  std::vector<OpenScope> open;  // the outermost of them
+};
+
+// An asynchronous scope or a step.
+struct Span {
+  static constexpr uint32_t kStep = 1;
+  static constexpr uint32_t kWarmup = 2;
+  static constexpr uint32_t kMarked = 4;  // it began only because the step before it ended
+  static constexpr uint32_t kIdOnly = 8;  // an end that does not repeat what the begin said
+
+  uint64_t id = 0;
+  uint32_t flags = 0;
+  SiteId site = 0;
+  int64_t tid = 0;
+  int64_t index = 0;
+  uint64_t begin_ticks = 0;
+};
+
+enum class RankSource : uint8_t { none, launcher, program };
+
+// Totals since the recording began, so that the newest alone is enough.
+struct StateRecord {
+  std::array<uint64_t, kDropCauses> dropped{};
+  uint64_t shortened = 0;  // labels that were too long to keep whole
+  RankSource rank_source = RankSource::none;
+  int32_t rank = 0;
+  uint64_t complete_ticks = 0;  // every event before this is in this block or an earlier one
+  std::vector<Span> open_spans;
+};
+
+struct EndRecord {
+  enum class How : uint8_t { stopped, unknown, exited, signalled };
+
+  How how = How::stopped;
+  int32_t code = 0;  // the exit status or the signal
+};
+
+// What is said of one event beyond its site.
+struct Label {
+  SiteId site = 0;
+  std::string_view inline_site;  // stands in for the site where that could not be stored
+  std::string_view arguments;
+};
+
+template <typename Sink>
+void write(ByteWriter<Sink>& out, const Span& span) {
+  out.number(span.id).number(span.flags).number(span.site).signed_number(span.tid);
+  out.signed_number(span.index).number(span.begin_ticks);
+}
+
+template <typename Sink>
+void write(ByteWriter<Sink>& out, const Label& label) {
+  out.number(label.site).text(label.inline_site).text(label.arguments);
+}
+
+Span read_span(ByteReader& in);
+Label read_label(ByteReader& in);
+
+void append_record(std::string& payload, RecordType type, std::string_view bytes);
+void append_record(std::string& payload, const ProcessRecord& process);
+void append_record(std::string& payload, const RunRecord& run);
+void append_record(std::string& payload, const StateRecord& state);
+void append_record(std::string& payload, const EndRecord& end);
+// `sites` is their definitions, each as counted text, with ids that count up from `first`.
+void append_sites(std::string& payload, SiteId first, std::string_view sites);
+
+ProcessRecord read_process(ByteReader in);
+RunRecord read_run(ByteReader in);
+StateRecord read_state(ByteReader in);
+EndRecord read_end(ByteReader in);
+
+// Calls visit(RecordType, ByteReader) for each record.
+template <typename Visit>
+void for_each_record(std::string_view payload, Visit visit) {
+  for (ByteReader in(payload); !in.empty();) {
+    const uint64_t type = in.number();
+    const std::string_view bytes = in.text();
+    if (!in.overran() && type <= UINT8_MAX) visit(static_cast<RecordType>(type), ByteReader(bytes));
+  }
+}
+
+}  // namespace opscope::format

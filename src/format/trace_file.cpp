@@ -1,0 +1,76 @@
+#include "format/trace_file.hpp"
+
+#include <fcntl.h>
+#include <zstd.h>
+
+#include "base/error.hpp"
+#include "format/bytes.hpp"
+#include "format/trace_writer.hpp"
+
+namespace opscope::format {
+namespace {
+
+template <typename Header>
+bool read_header(const File& file, uint64_t offset, std::string_view magic, Header& header) {
+  return file.read_at(offset, {reinterpret_cast<char*>(&header), sizeof header}) == sizeof header &&
+         bytes_of(header).starts_with(magic) && header.checksum == header_checksum(bytes_of(header));
+}
+
+}  // namespace
+
+TraceFile::TraceFile(const std::string& path) : file_(File::open(path, O_RDONLY | O_NONBLOCK)) {
+  FileHeader header{};
+  if (!read_header(file_, 0, kFileMagic, header)) return;
+  if (header.version > kVersion) {
+    throw Error(path + ": it has format version " + std::to_string(header.version) +
+                ", and this opscope reads up to " + std::to_string(kVersion) + "; use a newer opscope");
+  }
+  recording_id_ = header.recording_id;
+}
+
+std::optional<TraceFile::Block> TraceFile::block_at(uint64_t offset) const {
+  Block block{.offset = offset};
+  if (!read_header(file_, offset, kBlockMagic, block.header)) return std::nullopt;
+  if (block.header.stored_bytes > kMostBlockBytes || block.header.raw_bytes > kMostBlockBytes)
+    return std::nullopt;
+  return block;
+}
+
+std::optional<TraceFile::Block> TraceFile::find_block(uint64_t offset) const {
+  if (auto block = block_at(offset)) return block;
+  std::string window(64 << 10, '\0');
+  for (;; offset += window.size() - kBlockMagic.size() + 1) {
+    const std::string_view read(window.data(), file_.read_at(offset, window));
+    for (size_t at = read.find(kBlockMagic); at != std::string_view::npos;
+         at = read.find(kBlockMagic, at + 1)) {
+      if (auto block = block_at(offset + at)) return block;
+    }
+    if (read.size() < window.size()) return std::nullopt;
+  }
+}
+
+std::vector<TraceFile::Block> TraceFile::find_blocks() const {
+  std::vector<Block> blocks;
+  // What a live process appends from now on is left for a later read.
+  const uint64_t bytes = size();
+  for (auto block = find_block(recording_id_ ? sizeof(FileHeader) : 0); block && block->offset < bytes;) {
+    blocks.push_back(*block);
+    // Where no block follows, bytes may be missing from this one, and the next may start inside it.
+    const std::optional<Block> next = block_at(block->end());
+    block = next ? next : find_block(block->offset + sizeof(BlockHeader));
+  }
+  return blocks;
+}
+
+bool TraceFile::read_payload(const Block& block, std::string& payload) {
+  stored_.resize(block.header.stored_bytes);
+  if (file_.read_at(block.offset + sizeof(BlockHeader), stored_) != stored_.size()) return false;
+  if (checksum(stored_) != block.header.payload_checksum) return false;
+  if (!decompressor_) decompressor_.reset(ZSTD_createDCtx(), ZSTD_freeDCtx);
+  if (!decompressor_) throw std::bad_alloc();
+  payload.resize(block.header.raw_bytes);
+  return ZSTD_decompressDCtx(decompressor_.get(), payload.data(), payload.size(), stored_.data(),
+                             stored_.size()) == payload.size();
+}
+
+}  // namespace opscope::format

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.hpp"
+#include "format/layout.hpp"
+
+struct ZSTD_DCtx_s;
+
+namespace opscope::format {
+
+// Reads the blocks of a trace file, which may be cut, damaged or still growing.
+class TraceFile {
+ public:
+  struct Block {
+    uint64_t offset = 0;
+    BlockHeader header;
+
+    uint64_t end() const { return offset + sizeof header + header.stored_bytes; }
+  };
+
+  // Throws Error if the file cannot be opened, or is of a later version.
+  explicit TraceFile(const std::string& path);
+
+  // Nothing if the file's header is damaged.
+  std::optional<uint64_t> recording_id() const { return recording_id_; }
+  uint64_t size() const { return file_.size(); }
+
+  // The first block with a sound header at or after `offset`, past any damage.
+  std::optional<Block> find_block(uint64_t offset) const;
+  std::vector<Block> find_blocks() const;
+
+  // False if the block is cut or damaged.
+  bool read_payload(const Block& block, std::string& payload);
+
+ private:
+  std::optional<Block> block_at(uint64_t offset) const;
+
+  File file_;
+  std::optional<uint64_t> recording_id_;
+  std::shared_ptr<ZSTD_DCtx_s> decompressor_;
+  std::string stored_;
+};
+
+}  // namespace opscope::format

@@ -1,0 +1,98 @@
+#include "import/native/process_roles.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+namespace opscope {
+namespace {
+
+using format::RankSource;
+
+struct Member {
+  ReadRecording* recording;
+  std::vector<Member*> ancestors;  // that recorded, nearest first
+  bool has_steps = false;
+  bool is_launcher = false;
+
+  Tables& tables() const { return recording->tables; }
+  void become(Process::Role role) const {
+    for (Process& process : tables().processes) process.role = role;
+  }
+};
+
+std::vector<Member> family_of(std::span<ReadRecording> recordings) {
+  std::vector<Member> members;
+  members.reserve(recordings.size());
+  std::map<std::tuple<std::string, int64_t, uint64_t>, Member*> by_process;
+  const auto key = [](const ReadRecording& recording, const ProcessIdentity& identity) {
+    return std::tuple(recording.process.host, identity.pid, identity.start_ticks);
+  };
+  for (ReadRecording& recording : recordings) {
+    Member& member = members.emplace_back(Member{&recording, {}, !recording.tables.steps.empty()});
+    if (recording.process.lineage.empty()) continue;
+    // Of one process's several recordings, one with steps speaks for it.
+    Member*& known = by_process[key(recording, recording.process.lineage.front())];
+    if (known == nullptr || member.has_steps) known = &member;
+  }
+  for (Member& member : members) {
+    const std::vector<ProcessIdentity>& lineage = member.recording->process.lineage;
+    for (size_t up = 1; up < lineage.size(); ++up) {
+      const auto found = by_process.find(key(*member.recording, lineage[up]));
+      if (found != by_process.end()) member.ancestors.push_back(found->second);
+    }
+  }
+  return members;
+}
+
+bool has_rank_of_its_own(const Member& member) {
+  return member.recording->rank_source != RankSource::none &&
+         (member.ancestors.empty() || member.ancestors.front()->tables().rank != member.tables().rank) &&
+         (member.ancestors.empty() ||
+          member.ancestors.front()->recording->rank_source <= member.recording->rank_source);
+}
+
+bool has_open_scopes(const Tables& tables) {
+  return std::any_of(tables.scopes.flags.begin(), tables.scopes.flags.end(),
+                     [](ScopeFlags flags) { return flags.unfinished; });
+}
+
+}  // namespace
+
+void assign_roles(std::span<ReadRecording> recordings) {
+  std::vector<Member> members = family_of(recordings);
+  std::vector<const Member*> leaders;
+  for (const Member& member : members) {
+    if (member.has_steps || has_rank_of_its_own(member)) leaders.push_back(&member);
+  }
+  // A launcher is no rank, so what it recorded goes with the lowest rank that it started.
+  for (const Member* leader : leaders) {
+    for (Member* ancestor : leader->ancestors) {
+      if (ancestor->has_steps || (ancestor->recording->rank_source == RankSource::program)) continue;
+      const int32_t rank = leader->tables().rank.value_or(0);
+      std::optional<int32_t>& shown = ancestor->tables().rank;
+      shown = std::exchange(ancestor->is_launcher, true) ? std::min(*shown, rank) : rank;
+      ancestor->become(Process::Role::launcher);
+    }
+  }
+  // Parents first, so that a rank is handed down a line of helpers.
+  std::vector<Member*> by_depth;
+  for (Member& member : members) by_depth.push_back(&member);
+  std::stable_sort(by_depth.begin(), by_depth.end(),
+                   [](auto* a, auto* b) { return a->ancestors.size() < b->ancestors.size(); });
+  for (Member* member : by_depth) {
+    const bool leads = std::binary_search(leaders.begin(), leaders.end(), member);
+    const bool helps = !leads && !member->is_launcher && !member->ancestors.empty();
+    if (helps) member->become(Process::Role::helper);
+    if (!member->ancestors.empty() && (helps || !member->tables().rank)) {
+      member->tables().rank = member->ancestors.front()->tables().rank;
+    }
+    // Data workers end by _exit as a matter of course.
+    const std::string& unclean_end = member->recording->unclean_end;
+    if (!unclean_end.empty() && (!helps || has_open_scopes(member->tables()))) {
+      member->tables().quality.mark_incomplete(unclean_end + "; every event that it finished is here");
+    }
+  }
+}
+
+}  // namespace opscope

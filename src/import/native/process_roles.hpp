@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "import/native/recording_reader.hpp"
+
+namespace opscope {
+
+// Decides from the family tree which recordings are ranks, helpers and launchers, gives helpers and launchers
+// a rank, and judges whose unclean end makes the trace incomplete.
+void assign_roles(std::span<ReadRecording> recordings);
+
+}  // namespace opscope

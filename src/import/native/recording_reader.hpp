@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "format/records.hpp"
+#include "import/reader.hpp"
+
+namespace opscope {
+
+// One process's events, with what is needed to place it among the others of its job.
+struct ReadRecording {
+  Tables tables;
+  format::ProcessRecord process;
+  format::RankSource rank_source = format::RankSource::none;
+  // Set if it died without stopping, though every event that it finished is here.
+  std::string unclean_end;
+};
+
+// Reads the trace file, and the pool if the process is alive or left one. Throws Error if no block is whole.
+ReadRecording read_recording(const std::filesystem::path& path, Progress& progress);
+
+}  // namespace opscope

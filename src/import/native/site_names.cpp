@@ -1,0 +1,69 @@
+#include "import/native/site_names.hpp"
+
+namespace opscope {
+
+using format::ByteReader;
+using format::ValueTag;
+
+constexpr uint64_t kSiteLimit = 1 << 22;
+
+SiteNames::SiteNames(TablesBuilder& builder) : builder_(builder), sites_{{builder.intern("(name lost)")}} {}
+
+void SiteNames::define(ByteReader sites_record) {
+  for (uint64_t site = sites_record.number(); !sites_record.empty() && site > 0 && site < kSiteLimit;
+       ++site) {
+    if (site >= sites_.size()) sites_.resize(site + 1, Site(sites_.front()));
+    sites_[site] = parse(sites_record.text());
+  }
+}
+
+SiteNames::Site SiteNames::parse(std::string_view definition) {
+  ByteReader in(definition);
+  Site site{.kind = static_cast<ScopeKind>(in.number()), .known = true};
+  site.name = builder_.intern(in.text());
+  shape_.clear();
+  while (!in.empty()) {
+    const auto tag = static_cast<ValueTag>(in.byte());
+    if (tag == ValueTag::list_begin) {
+      shape_.begin_list();
+    } else if (tag == ValueTag::list_end) {
+      shape_.end_list(in.number());
+    } else if (tag == ValueTag::tensor) {
+      const std::string_view element_type = in.text();
+      dimensions_.clear();
+      for (uint64_t left = in.number(); left > 0 && !in.empty(); --left) {
+        dimensions_.push_back(static_cast<int64_t>(in.number() - 1));
+      }
+      shape_.tensor(element_type, dimensions_);
+    } else {
+      break;
+    }
+  }
+  site.shape = builder_.intern(shape_.text());
+  return site;
+}
+
+SiteNames::Site SiteNames::resolve(const format::Label& label) {
+  return label.inline_site.empty() ? (*this)[label.site] : parse(label.inline_site);
+}
+
+void SiteNames::add_arguments(ScopeId scope, std::string_view arguments) {
+  for (ByteReader in(arguments); !in.empty();) {
+    const auto tag = static_cast<ValueTag>(in.byte());
+    Argument argument{.scope = scope, .key = builder_.intern(in.text())};
+    if (tag == ValueTag::integer) {
+      argument.integer = in.signed_number();
+    } else if (tag == ValueTag::real) {
+      argument.type = Argument::Type::real;
+      argument.real = in.real();
+    } else if (tag == ValueTag::text) {
+      argument.type = Argument::Type::text;
+      argument.text = builder_.intern(in.text());
+    } else {
+      return;
+    }
+    builder_.tables().arguments.push_back(argument);
+  }
+}
+
+}  // namespace opscope

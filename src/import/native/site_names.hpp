@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "format/records.hpp"
+#include "model/builder.hpp"
+#include "model/shape_text.hpp"
+
+namespace opscope {
+
+// What a recording's sites and labels stand for.
+class SiteNames {
+ public:
+  struct Site {
+    StringId name{};
+    StringId shape{};
+    ScopeKind kind = ScopeKind::user;
+    bool known = false;
+  };
+
+  explicit SiteNames(TablesBuilder& builder);
+
+  void define(format::ByteReader sites_record);
+
+  // A site whose definition is lost still has a name, which says so.
+  const Site& operator[](uint64_t site) const { return site < sites_.size() ? sites_[site] : sites_.front(); }
+  Site resolve(const format::Label& label);
+  void add_arguments(ScopeId scope, std::string_view arguments);
+
+ private:
+  Site parse(std::string_view definition);
+
+  TablesBuilder& builder_;
+  std::vector<Site> sites_;
+  ShapeText shape_;
+  std::vector<int64_t> dimensions_;
+};
+
+}  // namespace opscope

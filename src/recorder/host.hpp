@@ -1,0 +1,45 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <string_view>
+
+// The manners that the recorder keeps in someone else's process.
+namespace opscope::recorder {
+
+// Around any work that may make a system call: the program's errno stays, and its thread is not cancelled
+// inside the recorder.
+class HostGuard {
+ public:
+  HostGuard() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
+  HostGuard(const HostGuard&) = delete;
+  HostGuard& operator=(const HostGuard&) = delete;
+  ~HostGuard() {
+    pthread_setcancelstate(cancel_state_, nullptr);
+    errno = errno_;
+  }
+
+ private:
+  int errno_ = errno;
+  int cancel_state_ = PTHREAD_CANCEL_ENABLE;
+};
+
+// One line on standard error, past stdio and without SIGPIPE.
+void warn(std::string_view message) noexcept;
+
+// Wakes sleepers without a lock, so a fork cannot catch it held.
+class Bell {
+ public:
+  uint32_t rings() const { return rings_; }
+  void ring();
+  // Returns at once if it has rung since rings() gave `seen`.
+  void wait(uint32_t seen, int64_t timeout_ns);
+
+ private:
+  std::atomic<uint32_t> rings_{0};
+};
+
+}  // namespace opscope::recorder

@@ -1,0 +1,121 @@
+#include "recorder/packer.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+namespace opscope::recorder {
+
+using format::BlockEncoder;
+
+Packer::Packer(Pool& pool, const SiteTable& sites, TickClock clock, format::TraceWriter writer)
+    : pool_(pool), sites_(sites), clock_(clock), writer_(std::move(writer)), packed_(pool.most_chunks()) {
+  pool_.header().file_bytes = writer_.bytes();
+}
+
+std::vector<Packer::Piece> Packer::unsealed_pieces() const {
+  std::vector<Piece> pieces;
+  for (Pool::ChunkId id = 0, count = pool_.chunk_count(); id < count; ++id) {
+    const format::Chunk& chunk = pool_.chunk(id);
+    if (chunk.identity == 0) continue;
+    const uint32_t length = chunk.length;
+    if (!packed_[id].begun || length > packed_[id].length) pieces.push_back({id, length, false});
+  }
+  return pieces;
+}
+
+std::vector<Packer::Snapshot> Packer::changed_snapshots() const {
+  std::vector<Snapshot> snapshots;
+  for (uint32_t at = 0; at < format::kStackSlots; ++at) {
+    const format::StackSlot& slot = pool_.header().stacks[at];
+    const bool abandoned = slot.abandoned != 0;
+    Snapshot snapshot{at, slot.version, abandoned, {}};
+    if ((abandoned || snapshot.version != stack_versions_[at]) && read_snapshot(slot, snapshot.run)) {
+      snapshots.push_back(std::move(snapshot));
+    }
+  }
+  return snapshots;
+}
+
+int Packer::write_sites() {
+  format::PoolHeader& header = pool_.header();
+  const format::SitePosition from = header.sites_stored;
+  const format::SitePosition to = header.sites_end;
+  if (from.offset == to.offset) return 0;
+  std::string payload;
+  format::append_sites(payload, from.next_site, sites_.definitions(from.offset, to.offset));
+  if (const int code = writer_.append_definitions(clock_.pair(), payload)) return code;
+  header.file_bytes = writer_.bytes();
+  header.sites_stored = to;
+  return 0;
+}
+
+// The encoder holds the pieces already.
+int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& state) {
+  encoder_.add_state(state);
+  format::BlockContents contents = encoder_.contents();
+  contents.clock = clock_.pair();
+  if (const int code = writer_.append(contents, encoder_.pieces())) return code;
+  pool_.header().file_bytes = writer_.bytes();
+  ptrdiff_t recycled = 0;
+  for (const Piece& piece : pieces) {
+    packed_[piece.chunk] = piece.sealed ? Packed{} : Packed{piece.events, piece.length, true};
+    if (!piece.sealed) continue;
+    pool_.recycle(piece.chunk);
+    ++recycled;
+  }
+  sealed_.erase(sealed_.begin(), sealed_.begin() + recycled);
+  pool_.announce_free_chunks();
+  return 0;
+}
+
+int Packer::pack(Reach reach) {
+  // A thread seals one chunk before it takes the next. So if the open chunks are looked at first, every chunk
+  // before them is among the sealed, and each thread's events reach the file in order.
+  const uint64_t now = clock_.now();
+  const bool sweeps = reach != Reach::sealed;
+  const std::vector<Piece> unsealed = sweeps ? unsealed_pieces() : std::vector<Piece>();
+  const std::vector<Snapshot> snapshots = sweeps ? changed_snapshots() : std::vector<Snapshot>();
+  pool_.collect_sealed(sealed_);
+  std::vector<Piece> pieces;
+  std::vector<bool> is_sealed(pool_.most_chunks());
+  for (const Pool::ChunkId id : sealed_) {
+    pieces.push_back({id, pool_.chunk(id).length, true});
+    is_sealed[id] = true;
+  }
+  std::copy_if(unsealed.begin(), unsealed.end(), std::back_inserter(pieces),
+               [&](const Piece& piece) { return !is_sealed[piece.chunk]; });
+  if (const int code = write_sites()) return code;
+
+  format::StateRecord state = read_state(pool_.header());
+  const uint64_t complete_ticks = std::exchange(state.complete_ticks, 0);
+  std::string state_bytes;
+  append_record(state_bytes, state);
+  if (pieces.empty() && snapshots.empty() && state_bytes == written_state_ && reach != Reach::end) return 0;
+
+  std::span<Piece> left(pieces);
+  do {
+    const std::span<Piece> batch = left.first(std::min(left.size(), BlockEncoder::kMostChunks));
+    left = left.subspan(batch.size());
+    encoder_.clear();
+    for (Piece& piece : batch) {
+      piece.events = encoder_.add_chunk(pool_.chunk(piece.chunk), piece.length, piece.sealed,
+                                        packed_[piece.chunk].events);
+    }
+    if (left.empty()) {
+      for (const Snapshot& snapshot : snapshots) encoder_.add_snapshot(snapshot.run);
+      if (reach == Reach::end) encoder_.add_end({});
+    }
+    state.complete_ticks = sweeps && left.empty() ? now : complete_ticks;
+    if (const int code = write_block(batch, state)) return code;
+  } while (!left.empty());
+
+  pool_.header().complete_ticks = state.complete_ticks;
+  written_state_ = std::move(state_bytes);
+  for (const Snapshot& snapshot : snapshots) {
+    stack_versions_[snapshot.slot] = snapshot.version;
+    if (snapshot.abandoned) pool_.free_stack_slot(snapshot.slot);
+  }
+  return 0;
+}
+
+}  // namespace opscope::recorder

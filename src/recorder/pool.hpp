@@ -1,0 +1,91 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/file.hpp"
+#include "format/pool_layout.hpp"
+#include "recorder/free_set.hpp"
+#include "recorder/host.hpp"
+
+namespace opscope::recorder {
+
+// The shared mapping of one recording, and the hand-over of its chunks between writers and the packer.
+// What steers that is in private memory, so the mapping can be swapped for zeros under a writer.
+class Pool {
+ public:
+  using ChunkId = uint32_t;
+
+  // Makes and locks the file, small at first. Throws Error.
+  Pool(std::string path, uint64_t most_bytes, uint64_t recording_id);
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  const std::string& path() const { return path_; }
+  format::PoolHeader& header() const { return *static_cast<format::PoolHeader*>(mapping_); }
+  format::Chunk& chunk(ChunkId id) const {
+    return *reinterpret_cast<format::Chunk*>(static_cast<char*>(mapping_) + format::chunk_offset(id));
+  }
+  uint32_t chunk_count() const { return chunk_count_; }
+  uint32_t most_chunks() const { return static_cast<uint32_t>(next_sealed_.size()); }
+
+  void count_drop(format::DropCause cause) const {
+    header().dropped[static_cast<size_t>(cause)].fetch_add(1, std::memory_order_relaxed);
+  }
+
+  // For writers. Waiting ends without a chunk where none can come free.
+  std::optional<ChunkId> take_chunk(bool may_wait);
+  void seal(ChunkId id);
+  std::optional<uint32_t> take_span_slot();
+  void free_span_slot(uint32_t slot) { free_spans_.add(slot); }
+  std::optional<uint32_t> take_stack_slot() { return free_stacks_.take(); }
+  void free_stack_slot(uint32_t slot);
+  void wake_packer();
+
+  // For the packer. Chunks come in the order in which they were sealed.
+  void collect_sealed(std::vector<ChunkId>& into);
+  void recycle(ChunkId id);
+  void announce_free_chunks();
+  // Sleeps until the time is up, `backlog` chunks are sealed, or wake_packer() has been called since the last
+  // sleep.
+  void sleep(uint32_t backlog, int64_t timeout_ns);
+  uint32_t backlog() const { return backlog_; }
+  // While the trace cannot be written, no writer waits.
+  void set_stalled(bool stalled) { stalled_ = stalled; }
+
+  // Lets go of the file. Threads that are still writing go on into memory that nobody reads. After a fork
+  // this is all that the child may call.
+  void detach();
+  bool detached() const { return detached_; }
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  bool grow(uint32_t seen_count);
+  bool is_ours(const File& file) const;
+
+  std::string path_;
+  File lock_;
+  dev_t device_ = 0;
+  ino_t inode_ = 0;
+  void* mapping_ = nullptr;
+  size_t mapping_bytes_;
+
+  FreeSet free_chunks_, free_spans_, free_stacks_;
+  std::vector<ChunkId> next_sealed_;
+  std::atomic<ChunkId> last_sealed_{kNone};
+  std::atomic<uint32_t> backlog_{0};  // sealed and not yet recycled
+  std::atomic<uint32_t> wake_at_backlog_{kNone};
+  std::atomic<uint32_t> chunk_count_{0}, offered_count_{0};
+  std::atomic<uint32_t> waiters_{0};
+  std::atomic<bool> can_grow_{true}, stalled_{false}, detached_{false};
+  std::mutex growth_;
+  Bell packer_bell_, writers_bell_;
+  uint32_t packer_rings_seen_ = 0;
+};
+
+}  // namespace opscope::recorder

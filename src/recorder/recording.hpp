@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "base/settings.hpp"
+#include "recorder/packer.hpp"
+
+namespace opscope::recorder {
+
+// One start-to-stop of the recorder in this process: its files, and the thread that packs for it.
+// Each thread that has written to it keeps it alive, however late that thread notices the stop.
+class Recording {
+ public:
+  // The steps that opscope_step_mark makes.
+  struct Marks {
+    std::mutex mutex;
+    int64_t index = 0;
+    uint64_t open_span = 0;
+  };
+
+  // Ids below these belong to earlier recordings.
+  struct FirstIds {
+    uint32_t writer;
+    uint64_t span;
+  };
+
+  // Throws Error.
+  Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids);
+
+  Pool& pool() { return pool_; }
+  TickClock clock() const { return clock_; }
+  uint64_t start_ticks() const { return start_.ticks; }
+  bool waits_when_full() const { return waits_when_full_; }
+  const FirstIds& first_ids() const { return first_ids_; }
+  Marks& marks() { return marks_; }
+  void set_rank(format::RankSource source, int32_t rank);
+
+  // The packing thread runs only while there are writers. If it outlived the program's last thread, the
+  // process would never end.
+  void add_writer();
+  void remove_writer() { --writers_; }
+
+  // Writes what is left and lets go of the files. Gives what went wrong, or nothing.
+  std::string stop();
+
+ private:
+  void pack_until_idle();
+  int pack(Packer::Reach reach);
+  void fold_dead_pools() const;
+
+  std::string directory_;
+  std::string pool_directory_;
+  bool waits_when_full_;
+  bool folds_pools_;
+  FirstIds first_ids_;
+  SiteTable& sites_;
+  TickClock clock_;
+  ClockPair start_;
+  uint64_t id_;
+  Pool pool_;
+  std::unique_ptr<Packer> packer_;
+  Marks marks_;
+  bool warned_ = false;
+
+  std::mutex thread_mutex_;
+  std::thread thread_;
+  bool thread_runs_ = false;
+  std::atomic<bool> stopping_{false};
+  std::atomic<uint32_t> writers_{0};
+};
+
+}  // namespace opscope::recorder
