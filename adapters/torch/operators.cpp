@@ -6,6 +6,7 @@
 
 #include <array>
 #include <string>
+#include <utility>
 
 #include "named_range.hpp"
 
@@ -36,8 +37,18 @@ std::string numpy_name(c10::ScalarType type) {
   return name;
 }
 
+using ElementTypes = std::array<std::string, kScalarTypes>;
+
+const ElementTypes* name_element_types() {
+  auto* const names = new ElementTypes;
+  for (size_t type = 0; type < kScalarTypes; ++type)
+    (*names)[type] = numpy_name(static_cast<c10::ScalarType>(type));
+  return names;
+}
+
 // Never freed: callbacks go on arriving while the process exits.
-std::array<std::string, kScalarTypes>* element_types = nullptr;
+const ElementTypes* element_types = nullptr;
+at::CallbackHandle attached = 0;
 
 // Nested and symbolic tensors have no sizes to ask for, and asking throws.
 bool describe(const c10::IValue& value, opscope_tensor& tensor) {
@@ -134,19 +145,24 @@ void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* context
 }  // namespace
 }  // namespace opscope::pytorch
 
-// Call it once, after libtorch is loaded. Gives 0 on success.
+// Call it after libtorch is loaded. Gives 0 on success.
 extern "C" __attribute__((visibility("default"))) int opscope_torch_attach() {
   using namespace opscope::pytorch;
   try {
-    element_types = new std::array<std::string, kScalarTypes>;
-    for (size_t type = 0; type < kScalarTypes; ++type)
-      (*element_types)[type] = numpy_name(static_cast<c10::ScalarType>(type));
+    if (attached != 0) return 0;
+    if (element_types == nullptr) element_types = name_element_types();
     // Where operators are switched off, PyTorch is spared the cost of reporting them.
     const bool operators = opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0;
     auto callback = at::RecordFunctionCallback(on_begin, on_end).needsInputs(true);
-    at::addGlobalCallback(operators ? callback : callback.scopes({at::RecordScope::USER_SCOPE}));
+    attached = at::addGlobalCallback(operators ? callback : callback.scopes({at::RecordScope::USER_SCOPE}));
     return 0;
   } catch (const std::exception&) {
     return 1;
   }
+}
+
+// Operators that are open go on to their ends.
+extern "C" __attribute__((visibility("default"))) void opscope_torch_detach() {
+  using namespace opscope::pytorch;
+  if (attached != 0) at::removeCallback(std::exchange(attached, 0));
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/step_bounds.hpp"
+#include "analysis/step_label.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -54,16 +55,9 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
   std::stable_sort(tables.steps.begin(), tables.steps.end(),
                    [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
 
-  // Servers put a counter or the batch's size in the name, and steps that differ only in those are
-  // comparable.
   int64_t index = 0;
   for (StepRow& step : tables.steps) {
-    std::string label;
-    for (const char c : tables.strings[step.label]) {
-      const bool digit = c >= '0' && c <= '9';
-      if (!digit || !label.ends_with('*')) label += digit ? '*' : c;
-    }
-    step.label = tables.strings.intern(label);
+    step.label = tables.strings.intern(step_label(tables.strings[step.label]));
     step.index = index++;
   }
 }

@@ -88,6 +88,7 @@ def test_old_mindspore_timeline_matches_its_summary(opscope, shared_traces):
     assert sum(row["total_ns"] for row in kernels) / 1e6 == pytest.approx(expected_ms, abs=1e-4)
 
 
+@pytest.mark.frameworks
 @pytest.mark.skipif(not importlib.util.find_spec("mindspore"), reason="mindspore is not installed")
 def test_current_mindspore_matches_its_operator_table(opscope, tmp_path):
     (tmp_path / "train.py").write_text(MINDSPORE_PROGRAM)

@@ -48,6 +48,7 @@ def test_pytorch(opscope, tmp_path):
     assert sum(row["data_ns"] for row in steps) == pytest.approx(loader.cpu_time_total * 1000, abs=20)
 
 
+@pytest.mark.frameworks
 def test_onnx_runtime(opscope, tmp_path):
     runtime = pytest.importorskip("onnxruntime", reason="onnxruntime is not installed")
     parser = pytest.importorskip("onnx.parser", reason="onnx is not installed")
@@ -77,6 +78,7 @@ def test_onnx_runtime(opscope, tmp_path):
     assert [row["step"] for row in opscope.json("steps", trace)["rows"]] == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.frameworks
 def test_paddle(opscope, tmp_path):
     paddle = pytest.importorskip("paddle", reason="paddlepaddle is not installed")
     model = paddle.nn.Sequential(paddle.nn.Linear(16, 16), paddle.nn.ReLU())
@@ -100,6 +102,7 @@ def test_paddle(opscope, tmp_path):
     assert [row["step"] for row in opscope.json("steps", trace)["rows"]] == [0, 1, 2, 3]
 
 
+@pytest.mark.frameworks
 def test_jax_json_agrees_with_its_xplane(opscope, tmp_path):
     jax = pytest.importorskip("jax", reason="jax is not installed")
     work = jax.jit(lambda x: (x @ x).sum())

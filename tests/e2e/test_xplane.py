@@ -29,6 +29,7 @@ def events_by_jax(path):
                 yield plane.name, line.name, event
 
 
+@pytest.mark.frameworks
 def test_current_jax_matches_its_own_reader(opscope, tmp_path):
     pytest.importorskip("jax", reason="jax is not installed")
     subprocess.run([sys.executable, "-c", JAX_PROGRAM], cwd=tmp_path, check=True, timeout=600)
@@ -73,6 +74,7 @@ def test_gpu_kernels_match_the_published_table(opscope, shared_traces):
     assert opscope.json("ops", trace)["unlaunched_device_ns"] == 0
 
 
+@pytest.mark.frameworks
 def test_tpu_transfers_match_the_profilers_own_line(opscope, shared_traces):
     (path,) = (shared_traces / "tensorflow/xprof_tpu_inference").glob("*.xplane.pb")
     spans = sorted(

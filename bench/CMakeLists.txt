@@ -1,0 +1,10 @@
+# Built on request, by scripts/bench.
+find_package(benchmark REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+
+foreach(name scope_cost recorder_memory)
+  add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE opscope)
+endforeach()
+target_link_libraries(scope_cost PRIVATE opscope_import benchmark::benchmark)

@@ -1,0 +1,161 @@
+"""What recording a PyTorch model costs with opscope and with torch.profiler, both with shapes.
+
+All of it happens in one process, in which the ways of running take turns, so that a busy machine slows them
+alike. Run it with a Python that has PyTorch.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+STEPS_A_TURN = 4
+LONG_RUN_OPERATORS = 160_000
+
+
+def training_step() -> Callable[[], None]:
+    """A model so small that the cost of each operator's call is nearly all that there is."""
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+    model = torch.nn.TransformerEncoder(layer, 4)
+    optimizer = torch.optim.AdamW(model.parameters())
+    batch = torch.randn(2, 16, 32)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        model(batch).square().mean().backward()
+        optimizer.step()
+
+    return step
+
+
+class Opscope:
+    """The adapter that `opscope run` loads, switched on and off by hand."""
+
+    def __init__(self, command: Path, scratch: Path) -> None:
+        sys.path.insert(0, str(command.resolve().parents[1] / "lib/opscope/python"))
+        self._recorder = importlib.import_module("_opscope_hooks.recording").load_recorder()
+        load = importlib.import_module("_opscope_hooks.adapter").load
+        self._adapter = load(torch)
+        self._bare = load(torch, Path(__file__).with_name("bare_callback.cpp"))
+        self._command = command
+        self._scratch = scratch
+        self.traces: list[Path] = []
+
+    @contextlib.contextmanager
+    def record(self) -> Iterator[None]:
+        self.traces.append(self._scratch / str(len(self.traces)))
+        os.environ["OPSCOPE_OUTPUT"] = str(self.traces[-1])
+        if self._recorder.opscope_start(None) != 0 or self._adapter.opscope_torch_attach() != 0:
+            sys.exit("opscope did not start")
+        del os.environ["OPSCOPE_OUTPUT"]
+        yield
+        self._adapter.opscope_torch_detach()
+        self._recorder.opscope_stop()
+
+    @contextlib.contextmanager
+    def bare_callback(self) -> Iterator[None]:
+        self._bare.bare_attach()
+        yield
+        self._bare.bare_detach()
+
+    def ops(self, trace: Path, *flags: str) -> bytes:
+        return subprocess.run([self._command, "ops", trace, *flags], capture_output=True, check=True).stdout
+
+    def operators(self, trace: Path) -> int:
+        answer = json.loads(self.ops(trace, "--format", "json"))
+        if answer["quality"]["dropped"] or not answer["quality"]["complete"]:
+            sys.exit(f"the recording lost events: {answer['quality']}")
+        return sum(row["count"] for row in answer["rows"])
+
+
+def torch_profiler() -> Any:
+    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], record_shapes=True)
+
+
+def seconds_for(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, rounds: int) -> float:
+    """Prints the time that each way adds, and gives the operators in a step."""
+    ways: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
+        "nothing": contextlib.nullcontext,
+        "a bare callback": opscope.bare_callback,
+        "opscope": opscope.record,
+        "torch.profiler": torch_profiler,
+    }
+    turns: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(rounds):
+        for name in random.sample(list(ways), len(ways)):
+            with ways[name]():
+                step()
+                turns[name].append(statistics.median(seconds_for(step) for _ in range(STEPS_A_TURN)))
+    operators = statistics.median(map(opscope.operators, opscope.traces)) / (STEPS_A_TURN + 1)
+    plain = turns.pop("nothing")
+    added = {name: statistics.median(a - b for a, b in zip(times, plain)) for name, times in turns.items()}
+    print(f"PyTorch {torch.__version__}: {operators:.0f} operators in a step of", end=" ")
+    print(f"{statistics.median(plain) * 1e3:.1f} ms\nTime added to an operator: the median of {rounds} rounds")
+    for name, seconds in added.items():
+        print(f"  {name:16} {seconds / operators * 1e9:6.0f} ns  {seconds / added['torch.profiler']:5.2f} x")
+    return operators
+
+
+def cost_of_an_answer(step: Callable[[], None], opscope: Opscope, steps: int, scratch: Path) -> None:
+    def run_and_stop(recording: contextlib.AbstractContextManager[object]) -> float:
+        with recording:
+            for _ in range(steps):
+                step()
+            stopping = time.perf_counter()
+        return time.perf_counter() - stopping
+
+    our_stop = run_and_stop(opscope.record())
+    trace = opscope.traces[-1]
+    our_table = seconds_for(lambda: opscope.ops(trace))
+    profiler = torch_profiler()
+    their_stop = run_and_stop(profiler)
+    their_table = seconds_for(lambda: profiler.key_averages().table(sort_by="self_cpu_time_total"))
+    profiler.export_chrome_trace(str(scratch / "trace.json"))
+
+    operators = opscope.operators(trace)
+    our_size = sum(file.stat().st_size for file in trace.iterdir()) / operators
+    their_size = (scratch / "trace.json").stat().st_size / operators
+    print(f"{operators} operators        stop      table   bytes an operator")
+    print(f"  opscope          {our_stop:8.3f} s {our_table:8.3f} s {our_size:8.1f}")
+    print(f"  torch.profiler   {their_stop:8.3f} s {their_table:8.3f} s {their_size:8.1f}")
+    print(f"  {(their_stop + their_table) / (our_stop + our_table):.0f} times as fast")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("opscope", type=Path, help="the built opscope program")
+    parser.add_argument("--rounds", type=int, default=60)
+    options = parser.parse_args()
+    step = training_step()
+    for _ in range(20):
+        step()
+    with tempfile.TemporaryDirectory() as scratch:
+        opscope = Opscope(options.opscope, Path(scratch))
+        operators = cost_of_an_operator(step, opscope, options.rounds)
+        cost_of_an_answer(step, opscope, round(LONG_RUN_OPERATORS / operators), Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
