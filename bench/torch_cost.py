@@ -23,8 +23,8 @@ from typing import Any
 
 import torch
 
-STEPS_A_TURN = 4
-LONG_RUN_OPERATORS = 160_000
+LONG_RUN_STEPS = 40  # about 160,000 operators
+SHORT_RUN_STEPS = 4
 
 
 def training_step() -> Callable[[], None]:
@@ -94,8 +94,8 @@ def seconds_for(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, rounds: int) -> float:
-    """Prints the time that each way adds, and gives the operators in a step."""
+def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, steps: int, rounds: int) -> None:
+    """Leaves out each recording's start, first step and stop. All three cost torch.profiler more."""
     ways: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
         "nothing": contextlib.nullcontext,
         "a bare callback": opscope.bare_callback,
@@ -107,15 +107,14 @@ def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, rounds: int)
         for name in random.sample(list(ways), len(ways)):
             with ways[name]():
                 step()
-                turns[name].append(statistics.median(seconds_for(step) for _ in range(STEPS_A_TURN)))
-    operators = statistics.median(map(opscope.operators, opscope.traces)) / (STEPS_A_TURN + 1)
+                turns[name].append(statistics.median(seconds_for(step) for _ in range(steps)))
+    operators = statistics.median(map(opscope.operators, opscope.traces[-rounds:])) / (steps + 1)
     plain = turns.pop("nothing")
     added = {name: statistics.median(a - b for a, b in zip(times, plain)) for name, times in turns.items()}
-    print(f"PyTorch {torch.__version__}: {operators:.0f} operators in a step of", end=" ")
-    print(f"{statistics.median(plain) * 1e3:.1f} ms\nTime added to an operator: the median of {rounds} rounds")
+    print(f"Time added to an operator: the median of {rounds} recordings of {steps} steps", end=", ")
+    print(f"each {operators:.0f} operators and {statistics.median(plain) * 1e3:.1f} ms")
     for name, seconds in added.items():
         print(f"  {name:16} {seconds / operators * 1e9:6.0f} ns  {seconds / added['torch.profiler']:5.2f} x")
-    return operators
 
 
 def cost_of_an_answer(step: Callable[[], None], opscope: Opscope, steps: int, scratch: Path) -> None:
@@ -146,15 +145,18 @@ def cost_of_an_answer(step: Callable[[], None], opscope: Opscope, steps: int, sc
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("opscope", type=Path, help="the built opscope program")
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+    print(f"PyTorch {torch.__version__}")
     step = training_step()
     for _ in range(20):
         step()
     with tempfile.TemporaryDirectory() as scratch:
         opscope = Opscope(options.opscope, Path(scratch))
-        operators = cost_of_an_operator(step, opscope, options.rounds)
-        cost_of_an_answer(step, opscope, round(LONG_RUN_OPERATORS / operators), Path(scratch))
+        cost_of_an_operator(step, opscope, LONG_RUN_STEPS, options.rounds)
+        cost_of_an_operator(step, opscope, SHORT_RUN_STEPS, 2 * options.rounds)
+        cost_of_an_answer(step, opscope, LONG_RUN_STEPS, Path(scratch))
 
 
 if __name__ == "__main__":

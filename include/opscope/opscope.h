@@ -158,6 +158,13 @@ OPSCOPE_API opscope_scope opscope_begin_site(opscope_site* site, opscope_kind ki
                                              size_t length)
     OPSCOPE_OR_ELSE(opscope_scope off = {0}; return off)
 
+/* Fills a site with a name and a shape, for a scope that always has both, such as a node of a compiled graph.
+ * opscope_begin_site then records them at the cost of a bare name, in this and later recordings. Gives 0, and
+ * leaves the site alone, while nothing is recording, if an argument is no tensor, or if there is no room for
+ * more sites; use opscope_begin then. */
+OPSCOPE_API int opscope_describe_site(opscope_site* site, opscope_kind kind, const char* name, size_t length,
+                                      const opscope_arg* args, size_t arg_count) OPSCOPE_OR_ELSE(return 0)
+
 OPSCOPE_API void opscope_end(opscope_scope scope) OPSCOPE_OR_ELSE(return )
 
 OPSCOPE_API opscope_async opscope_async_begin(opscope_kind kind, const char* name, size_t length,

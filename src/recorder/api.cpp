@@ -88,6 +88,10 @@ std::span<const opscope_arg> arguments(const opscope_arg* args, size_t count) {
   return {args, args != nullptr ? count : 0};
 }
 
+bool is_site_alone(const format::Label& label) {
+  return label.inline_site.empty() && label.arguments.empty();
+}
+
 // A site's state is its number, with the kind that it was made for in the top byte.
 constexpr uint32_t kSiteMask = (1 << 24) - 1;
 
@@ -143,6 +147,18 @@ opscope_scope opscope_begin_site(opscope_site* site, opscope_kind kind, const ch
   return begin_slowly(site, kind, name, length);
 }
 
+int opscope_describe_site(opscope_site* site, opscope_kind kind, const char* name, size_t length,
+                          const opscope_arg* args, size_t arg_count) {
+  if (site == nullptr || opscope_is_recording_kind(kind) == 0) return 0;
+  return with_writer([&](ThreadWriter& writer) {
+    const format::Label label =
+        writer.label(site_table(), kind, text(name, length), arguments(args, arg_count));
+    if (!is_site_alone(label)) return 0;
+    __atomic_store_n(&site->state, kind << 24 | label.site, __ATOMIC_RELEASE);
+    return 1;
+  });
+}
+
 opscope_scope opscope_begin(opscope_kind kind, const char* name, size_t length, const opscope_arg* args,
                             size_t arg_count) {
   if (opscope_is_recording_kind(kind) == 0) return {0};
@@ -150,8 +166,7 @@ opscope_scope opscope_begin(opscope_kind kind, const char* name, size_t length, 
     const format::Label label =
         writer.label(site_table(), kind, text(name, length), arguments(args, arg_count));
     ThreadWriter::Token token = 0;
-    const bool plain = label.inline_site.empty() && label.arguments.empty();
-    return plain && writer.try_begin(label.site, token) ? token : writer.begin(label);
+    return is_site_alone(label) && writer.try_begin(label.site, token) ? token : writer.begin(label);
   })};
 }
 
