@@ -15,4 +15,9 @@ endfunction()
 
 opscope_test(model opscope_model)
 opscope_test(import opscope_import opscope_dep_fmt opscope_dep_isal opscope_dep_protozero opscope_dep_zstd)
+opscope_test(analysis opscope_analysis opscope_dep_fmt)
+opscope_test(recorder opscope opscope_import_native opscope_dep_fmt)
+# Sanitizers must let a forked child start threads, and leave crashes that a test asks for alone.
+set_tests_properties(recorder PROPERTIES TIMEOUT 600 ENVIRONMENT
+  "TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:handle_segv=0;ASAN_OPTIONS=handle_segv=0")
 add_subdirectory(fuzz)

@@ -38,7 +38,9 @@ class _TorchFinder:
     def __init__(self) -> None:
         self._attached = False
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         if name != "torch" or self._attached:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:

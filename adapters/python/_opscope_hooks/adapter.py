@@ -45,7 +45,9 @@ def _file_name(torch: ModuleType, source: Path) -> str:
 
 def _cache_directory() -> Path:
     chosen = os.environ.get("OPSCOPE_CACHE_DIR")
-    return Path(chosen or os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "opscope"))
+    return Path(
+        chosen or os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "opscope")
+    )
 
 
 def _writable_cache_directory() -> Path:
@@ -101,7 +103,15 @@ def _build(torch: ModuleType, source: Path, target: Path) -> None:
     log = target.with_suffix(".log")
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch, open(log, "w") as output:
         built = Path(scratch) / target.name
-        command = [*compiler, "-O2", "-fPIC", "-fno-plt", "-shared", "-fvisibility=hidden", *compile_flags(torch)]
+        command = [
+            *compiler,
+            "-O2",
+            "-fPIC",
+            "-fno-plt",
+            "-shared",
+            "-fvisibility=hidden",
+            *compile_flags(torch),
+        ]
         command += [str(source), "-o", str(built), str(RECORDER)]
         command += [f"-L{_libtorch(torch).parent}", "-ltorch_cpu", "-lc10"]
         for standard in ("-std=c++20", "-std=c++17"):
@@ -113,7 +123,9 @@ def _build(torch: ModuleType, source: Path, target: Path) -> None:
                 built.replace(target)
                 break
         else:
-            raise AdapterError(f"the adapter does not compile; {log} has the errors, and CXX chooses the compiler")
+            raise AdapterError(
+                f"the adapter does not compile; {log} has the errors, and CXX chooses the compiler"
+            )
     log.unlink()
     say(f"built in {time.monotonic() - started:.0f} s, and kept in {target.parent}")
 

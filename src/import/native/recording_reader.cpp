@@ -83,7 +83,6 @@ class RecordingReader {
     // A copy of a trace must not change with the pool of its original.
     const std::filesystem::path recorded = result_.process.pool_path;
     const bool kept_apart =
-
         !File::try_open(std::filesystem::path(recorded).replace_extension(format::kTraceSuffix), O_PATH);
     for (const std::filesystem::path& path : {beside, kept_apart ? recorded : beside}) {
       const File file = File::try_open(path, O_RDONLY | O_NONBLOCK);

@@ -1,0 +1,65 @@
+#include "analysis/selection.hpp"
+
+#include "analysis/made_trace.hpp"
+#include "analysis/step_label.hpp"
+#include "analysis/summary.hpp"
+#include "base/error.hpp"
+
+namespace opscope::test {
+namespace {
+
+// Three requests, each with an operator whose task runs during the next.
+Summary summary_of(const Selection& selection) {
+  MadeTrace made;
+  for (int64_t at = 0; at < 3; ++at) {
+    const int64_t start_ns = 1000 + 100 * at;
+    made.scope(ScopeKind::user, fmt::format("request {}", at), start_ns, start_ns + 90);
+    made.scope(ScopeKind::user, "request inside", start_ns + 5, start_ns + 80);
+    made.task(start_ns + 110, start_ns + 111 + at, made.op("matmul", start_ns + 10, start_ns + 20));
+  }
+  Trace trace = made.trace();
+  select(trace, selection);
+  return summarise(trace);
+}
+
+TEST(Selection, OnlyTheOutermostMatchingScopesBecomeSteps) {
+  const std::vector<StepSplit> rows = summary_of({.step_scope = "request*"}).steps.rows;
+  ASSERT_EQ(rows.size(), 3);
+  EXPECT_EQ(rows[2].index, 2);
+  EXPECT_EQ(rows[2].label, "request *");
+  EXPECT_EQ(rows[0].duration_ns, 111);
+}
+
+TEST(Selection, ATaskBelongsToTheStepThatLaunchedIt) {
+  const Summary summary = summary_of({.steps = Selection::Range{1, 2}, .step_scope = "request ?"});
+  EXPECT_EQ(summary.ranks.at(0).steps, 1);
+  EXPECT_EQ(summary.ranks[0].devices.at(0).busy_ns, 2);
+  EXPECT_EQ(summary.ops.rows.at({"matmul", ScopeKind::op, ""}).device_ns, 2);
+}
+
+TEST(Selection, TimeCountsFromTheFirstEventAndAdjoiningRangesAddUp) {
+  const Summary early = summary_of({.time_ns = Selection::Range{0, 210}});
+  const Summary late = summary_of({.time_ns = Selection::Range{210, INT64_MAX}});
+  EXPECT_EQ(early.ops.rows.at({"matmul", ScopeKind::op, ""}).durations.count(), 2);
+  EXPECT_EQ(late.ops.rows.at({"matmul", ScopeKind::op, ""}).durations.count(), 1);
+  EXPECT_EQ(early.ranks.at(0).devices.at(0).busy_ns, 1);
+  EXPECT_EQ(late.ranks.at(0).devices.at(0).busy_ns, 5);
+}
+
+TEST(Selection, WhatIsNotInTheTraceIsAnError) {
+  EXPECT_THROW(summary_of({.ranks = {4}}), Error);
+  EXPECT_THROW(summary_of({.step_scope = "nothing*"}), Error);
+  EXPECT_THROW(summary_of({.steps = Selection::Range{0, 1}}), Error);
+}
+
+TEST(Selection, AServersPhasesGetLabelsOfTheirOwn) {
+  EXPECT_EQ(step_label("execute_context_2(512)_generation_0(0)"), "prefill");
+  EXPECT_EQ(step_label("execute_32_context_0(sq0sk0)_generation_32(sq32sk900)"), "decode");
+  EXPECT_EQ(step_label("execute_context_10(64)_generation_3(3)"), "mixed");
+  EXPECT_EQ(step_label("execute_context_0(0)_generation_0(0)"), "empty");
+  EXPECT_EQ(step_label("step[DECODE bs=32]"), "step[DECODE bs=*]");
+  EXPECT_EQ(step_label("execute_model"), "execute_model");
+}
+
+}  // namespace
+}  // namespace opscope::test

@@ -1,0 +1,94 @@
+#include "analysis/steps.hpp"
+
+#include "analysis/made_trace.hpp"
+
+namespace opscope::test {
+namespace {
+
+// The parts are compute, communication, memory, runtime, data, host and other.
+
+TEST(Steps, EachInstantGoesToTheFirstPartThatApplies) {
+  MadeTrace made;
+  made.step(100, 200);
+  made.scope(ScopeKind::user, "all", 100, 190);
+  made.scope(ScopeKind::data, "wait", 100, 170);
+  made.launch(100, 150);
+  made.task(100, 135, ScopeId::none, TaskClass::memory);
+  made.task(100, 121, ScopeId::none, TaskClass::communication);
+  made.task(90, 108);
+  made.scope(ScopeKind::python, "collection", 192, 199);
+  EXPECT_EQ(analyse_steps(made.tables()).rows.at(0).parts_ns, (PartTimes{8, 13, 14, 15, 20, 20, 10}));
+}
+
+TEST(Steps, WithNoDeviceOperatorsAreTheComputeAndInputComesFirst) {
+  MadeTrace made;
+  made.step(0, 100);
+  made.scope(ScopeKind::data, "wait", 0, 30);
+  made.op("stack", 10, 20);
+  made.scope(ScopeKind::user, "forward", 30, 90);
+  made.op("matmul", 35, 60);
+  made.on_thread(2);
+  made.scope(ScopeKind::communication, "all_reduce", 50, 67, {.asynchronous = true});
+  EXPECT_EQ(analyse_steps(made.tables()).rows.at(0).parts_ns, (PartTimes{25, 7, 0, 0, 30, 28, 10}));
+}
+
+TEST(Steps, HelpersAndOtherThreadsWaitsDoNotCount) {
+  MadeTrace made;
+  made.step(0, 100);
+  made.op("matmul", 0, 10);
+  made.on_thread(2);
+  made.scope(ScopeKind::data, "prefetch", 0, 100);
+  made.on_thread(9, 9);
+  made.op("decode", 0, 100);
+  made.builder().tables().processes[made.builder().process(9)].role = Process::Role::helper;
+  EXPECT_EQ(analyse_steps(made.tables()).rows.at(0).parts_ns, (PartTimes{10, 0, 0, 0, 0, 0, 90}));
+}
+
+TEST(Steps, AStepEndsWithItsLastTaskAndTheNextBeginsThere) {
+  MadeTrace made;
+  made.step(0, 10);
+  made.task(8, 25, made.launch(2, 4));
+  made.step(10, 20);
+  made.step(20, 40);
+  const std::vector<StepSplit> rows = analyse_steps(made.tables()).rows;
+  ASSERT_EQ(rows.size(), 3);
+  EXPECT_EQ(rows[0].duration_ns, 25);
+  EXPECT_EQ(rows[1].duration_ns, 0);
+  EXPECT_EQ(rows[2].start_ns, 25);
+  EXPECT_EQ(rows[2].duration_ns, 15);
+}
+
+TEST(Steps, TheTwoPointsMakeThreePhases) {
+  MadeTrace made;
+  made.step(100, 200, {.forward_start_ns = 110, .backward_end_ns = 170});
+  const StepPhases phases = analyse_steps(made.tables()).rows.at(0).phases.value();
+  EXPECT_EQ(phases.interval_ns, 10);
+  EXPECT_EQ(phases.forward_backward_ns, 60);
+  EXPECT_EQ(phases.tail_ns, 30);
+}
+
+TEST(Steps, WarmUpAndUnfinishedStepsStayOutOfTheStatistics) {
+  MadeTrace made;
+  made.step(0, 1000, {.warmup = true});
+  made.step(1000, 1010);
+  made.step(1010, 1040);
+  made.step(1040, 1060);
+  made.step(1060, 0, {.unfinished = true});
+  made.op("stuck", 1060, 5000);
+  const StepsResult steps = analyse_steps(made.tables());
+  EXPECT_EQ(steps.unfinished.at(0).open_ns, 3940);
+  const StepStatistics statistics = step_statistics(steps.rows).at(0);
+  EXPECT_EQ(statistics.steps, 3);
+  EXPECT_EQ(statistics.warmup_ns, 1000);
+  EXPECT_EQ(statistics.percentiles.p50_ns, 20);
+  EXPECT_EQ(statistics.slowest_index, 2);
+}
+
+TEST(Steps, ALoneStepIsNotWarmUp) {
+  MadeTrace made;
+  made.step(0, 10, {.warmup = true});
+  EXPECT_FALSE(analyse_steps(made.tables()).rows.at(0).warmup);
+}
+
+}  // namespace
+}  // namespace opscope::test
