@@ -55,10 +55,13 @@ bool measure(const char* title, void (*load)()) {
 
 }  // namespace
 
-int main() {
+int main() try {
   std::printf("The recorder's memory\n");
   return measure("100 million scopes", one_name) &&
                  measure("20 million different names, on four threads", new_names_on_four_threads)
              ? 0
              : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

@@ -52,7 +52,7 @@ class Opscope:
         self._recorder = importlib.import_module("_opscope_hooks.recording").load_recorder()
         load = importlib.import_module("_opscope_hooks.adapter").load
         self._adapter = load(torch)
-        self._bare = load(torch, Path(__file__).with_name("bare_callback.cpp"))
+        self._bare = load(torch, Path(__file__).parent / "torch/bare_callback.cpp")
         self._command = command
         self._scratch = scratch
         self.traces: list[Path] = []

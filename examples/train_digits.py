@@ -1,4 +1,4 @@
-"""Trains a small Transformer to sort digits. It is an ordinary PyTorch script that knows nothing of opscope."""
+"""Trains a small Transformer to sort digits. It is plain PyTorch, and knows nothing of opscope."""
 
 import torch
 from torch import nn

@@ -9,12 +9,12 @@
 namespace opscope {
 namespace {
 
-struct Arguments : Reading {
+struct OpsArguments : Reading {
   std::string by = "name";
   std::string sort = "self";
 };
 
-int show(const Arguments& arguments) {
+int show(const OpsArguments& arguments) {
   const Trace trace = arguments.load();
   const GroupBy by = parse_group_by(arguments.by);
   const OpsResult ops =
@@ -25,8 +25,8 @@ int show(const Arguments& arguments) {
   return 0;
 }
 
-Action declare(Flags& flags) {
-  const auto arguments = std::make_shared<Arguments>();
+Action declare_ops(Flags& flags) {
+  const auto arguments = std::make_shared<OpsArguments>();
   flags.choice("--by", {"name", "shape", "kind"}, arguments->by, "What makes a row");
   flags.choice("--sort", {"self", "total", "device", "count"}, arguments->sort, "What comes first");
   arguments->declare(flags);
@@ -39,7 +39,7 @@ Verb ops_verb() {
   return {"ops", "List operators and other scopes with their host and device time",
           "  opscope ops my-trace\n"
           "  opscope ops my-trace --by shape --sort device --steps 10:20",
-          declare};
+          declare_ops};
 }
 
 }  // namespace opscope

@@ -16,7 +16,7 @@ int prepare(std::string python) {
   throw Error(python + ": cannot run it: " + describe_errno(errno) + "; give your Python with --python");
 }
 
-Action declare(Flags& flags) {
+Action declare_prepare(Flags& flags) {
   const auto python = std::make_shared<std::string>();
   flags.text("--python", "PATH", *python, "The Python whose PyTorch it is for (default: python3)");
   return [python] { return prepare(*python); };
@@ -28,7 +28,7 @@ Verb prepare_verb() {
   return {"prepare", "Build the PyTorch adapter now, for machines that have no compiler",
           "  opscope prepare\n"
           "  OPSCOPE_CACHE_DIR=/opt/opscope-cache opscope prepare --python /opt/venv/bin/python",
-          declare};
+          declare_prepare};
 }
 
 }  // namespace opscope

@@ -20,7 +20,7 @@ namespace {
 
 using How = format::EndRecord::How;
 
-struct Arguments {
+struct RunArguments {
   std::vector<std::string> command;
   std::map<std::string, std::string, std::less<>> settings;  // by key
   bool overwrite = false;
@@ -31,7 +31,7 @@ struct Arguments {
 void say(const std::string& message) { std::fprintf(stderr, "opscope: %s\n", printable(message).c_str()); }
 
 // Flags win over variables. What the flags say becomes the variables that the command's processes read.
-Settings settle(Arguments& arguments) {
+Settings settle(RunArguments& arguments) {
   Settings settings;
   for (const std::string_view key : Settings::keys()) {
     std::string& value = arguments.settings[std::string(key)];
@@ -65,7 +65,7 @@ Settings settle(Arguments& arguments) {
   return settings;
 }
 
-void export_environment(const Arguments& arguments, const Settings& settings) {
+void export_environment(const RunArguments& arguments, const Settings& settings) {
   const auto put = [](const std::string& name, const std::string& value) {
     if (!value.empty()) setenv(name.c_str(), value.c_str(), 1);
   };
@@ -85,7 +85,7 @@ format::EndRecord end_of(const ChildEnd& child, int64_t pid) {
                                         : format::EndRecord{How::exited, WEXITSTATUS(child.wait_status)};
 }
 
-void report(const Arguments& arguments, const Settings& settings) {
+void report(const RunArguments& arguments, const Settings& settings) {
   if (format::list_trace_files(settings.output).empty()) {
     say("nothing was recorded: the command neither ran PyTorch nor links libopscope (python -I, -E and -S "
         "keep opscope out)");
@@ -98,7 +98,7 @@ void report(const Arguments& arguments, const Settings& settings) {
   }
 }
 
-int run(Arguments& arguments) {
+int run(RunArguments& arguments) {
   const bool was_there = std::filesystem::exists(arguments.settings["output"]);
   const Settings settings = settle(arguments);
   format::claim_directory(settings.output, settings.job_id, arguments.overwrite);
@@ -141,8 +141,8 @@ int run(Arguments& arguments) {
   return end_like(child);
 }
 
-Action declare(Flags& flags) {
-  const auto arguments = std::make_shared<Arguments>();
+Action declare_run(Flags& flags) {
+  const auto arguments = std::make_shared<RunArguments>();
   auto& settings = arguments->settings;
   flags.text("-o,--output", "DIR", settings["output"], "The trace's directory (default: opscope-DATE-TIME)");
   flags.flag("--overwrite", arguments->overwrite, "Replace the trace of another job that is in DIR");
@@ -165,7 +165,7 @@ Verb run_verb() {
   return {"run", "Record a command and its children, then show where the time went",
           "  opscope run -- python train.py --epochs 3\n"
           "  opscope run -o my-trace --overwrite -- torchrun --nproc-per-node 4 train.py",
-          declare};
+          declare_run};
 }
 
 }  // namespace opscope

@@ -9,7 +9,7 @@
 namespace opscope {
 namespace {
 
-Action declare(Flags& flags) {
+Action declare_steps(Flags& flags) {
   const auto reading = std::make_shared<Reading>();
   reading->declare(flags);
   return [reading] {
@@ -27,7 +27,7 @@ Verb steps_verb() {
   return {"steps", "Split each step's time into its parts",
           "  opscope steps my-trace\n"
           "  opscope steps my-trace --rank 3 --steps 100: --format csv",
-          declare};
+          declare_steps};
 }
 
 }  // namespace opscope

@@ -8,7 +8,7 @@
 namespace opscope {
 namespace {
 
-Action declare(Flags& flags) {
+Action declare_summary(Flags& flags) {
   const auto reading = std::make_shared<Reading>(Reading{.top = kSummaryRows});
   reading->declare(flags);
   return [reading] {
@@ -30,7 +30,7 @@ Verb summary_verb() {
           "  opscope summary my-trace\n"
           "  opscope summary rank0.json.gz rank1.json.gz --format json\n"
           "  opscope summary server.json --step-scope 'execute_*'",
-          declare};
+          declare_summary};
 }
 
 }  // namespace opscope

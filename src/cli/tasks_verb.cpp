@@ -9,12 +9,12 @@
 namespace opscope {
 namespace {
 
-struct Arguments : Reading {
+struct TasksArguments : Reading {
   std::string by = "name";
   bool counters = false;
 };
 
-int show(const Arguments& arguments) {
+int show(const TasksArguments& arguments) {
   const Trace trace = arguments.load();
   const GroupBy by = parse_group_by(arguments.by);
   const TasksResult tasks =
@@ -25,8 +25,8 @@ int show(const Arguments& arguments) {
   return 0;
 }
 
-Action declare(Flags& flags) {
-  const auto arguments = std::make_shared<Arguments>();
+Action declare_tasks(Flags& flags) {
+  const auto arguments = std::make_shared<TasksArguments>();
   flags.choice("--by", {"name", "shape"}, arguments->by, "What makes a row");
   flags.flag("--counters", arguments->counters, "List the tasks' hardware counters under the table");
   arguments->declare(flags);
@@ -39,7 +39,7 @@ Verb tasks_verb() {
   return {"tasks", "List the kernels, collectives and copies that ran on devices",
           "  opscope tasks trace.json.gz\n"
           "  opscope tasks kernel_details.csv --by shape --counters --top 5",
-          declare};
+          declare_tasks};
 }
 
 }  // namespace opscope

@@ -73,7 +73,7 @@ auto with_writer(Record record) noexcept -> decltype(record(own_writer())) {
 }
 
 template <typename Command>
-opscope_status control(Command command) noexcept {
+opscope_status run_command(Command command) noexcept {
   const HostGuard guard;
   try {
     return loaded ? command(own_writer().last_error()) : OPSCOPE_ERROR_INTERNAL;
@@ -211,7 +211,7 @@ void opscope_counter(const char* name, size_t length, double value) {
 }
 
 void opscope_set_thread_name(const char* name, size_t length) {
-  control([&](std::string&) {
+  run_command([&](std::string&) {
     if (!is_current(this_thread_writer)) own_writer().leave();
     own_writer().set_name(text(name, length));
     return OPSCOPE_OK;
@@ -219,17 +219,17 @@ void opscope_set_thread_name(const char* name, size_t length) {
 }
 
 void opscope_set_rank(int32_t rank) {
-  control([&](std::string&) {
+  run_command([&](std::string&) {
     if (rank >= 0) set_rank(rank);
     return OPSCOPE_OK;
   });
 }
 
 opscope_status opscope_start(const opscope_options* options) {
-  return control([&](std::string& error) { return start(options, error); });
+  return run_command([&](std::string& error) { return start(options, error); });
 }
 
-opscope_status opscope_stop() { return control(stop); }
+opscope_status opscope_stop() { return run_command(stop); }
 
 const char* opscope_last_error() {
   return this_thread_writer != nullptr ? this_thread_writer->last_error().c_str() : "";

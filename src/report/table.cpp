@@ -57,7 +57,7 @@ void fit(std::vector<TextColumn>& columns, size_t width) {
 std::string csv_text(std::string_view text) {
   // A spreadsheet would run these as a formula.
   const bool formula = !text.empty() && std::string_view("=+-@").find(text.front()) != std::string_view::npos;
-  const std::string safe = (formula ? "'" : "") + printable(text);
+  std::string safe = (formula ? "'" : "") + printable(text);
   if (safe.find_first_of(",\";") == std::string::npos) return safe;
   std::string quoted = "\"";
   for (const char c : safe) quoted.append(c == '"' ? 2 : 1, c);

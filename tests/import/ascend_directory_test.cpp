@@ -3,13 +3,13 @@
 namespace opscope::test {
 namespace {
 
-constexpr std::string_view kHeader =
+constexpr std::string_view kKernelsHeader =
     "Step Id,Task ID,Stream ID,Name,Accelerator Core,Start Time(us),Duration(us),Input Shapes,Input Data "
     "Types,aic_mac_ratio\n";
 
 std::string kernel_details(std::string_view start_us = "100.125") {
-  return fmt::format("{}1,7,2,MatMul,AI_CORE,{}\t,10,\"\"\"2,4;4,8\"\"\",FLOAT16;FLOAT16,0.5\n", kHeader,
-                     start_us);
+  return fmt::format("{}1,7,2,MatMul,AI_CORE,{}\t,10,\"\"\"2,4;4,8\"\"\",FLOAT16;FLOAT16,0.5\n",
+                     kKernelsHeader, start_us);
 }
 
 std::string trace_view(int64_t start_us = 100) {

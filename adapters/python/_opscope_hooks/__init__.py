@@ -1,4 +1,4 @@
-"""Waits for the program to import PyTorch. Every Python under `opscope run` loads this, so it imports little."""
+"""Waits for the program to import PyTorch. Every Python under `opscope run` loads this, so it is light."""
 
 from __future__ import annotations
 

@@ -81,8 +81,9 @@ def _compiler() -> list[str]:
         if words and shutil.which(words[0]):
             return words
     raise AdapterError(
-        f"there is no C++ compiler{f' named {chosen}' if chosen else ''}; install g++, or run `opscope prepare` "
-        f"on a machine with this PyTorch and a compiler, and copy its cache to {_cache_directory()}"
+        f"there is no C++ compiler{f' named {chosen}' if chosen else ''}; install g++, or run "
+        "`opscope prepare` on a machine with this PyTorch and a compiler, and copy its cache to "
+        f"{_cache_directory()}"
     )
 
 

@@ -77,6 +77,7 @@ void assign_roles(std::span<ReadRecording> recordings) {
   }
   // Parents first, so that a rank is handed down a line of helpers.
   std::vector<Member*> by_depth;
+  by_depth.reserve(members.size());
   for (Member& member : members) by_depth.push_back(&member);
   std::stable_sort(by_depth.begin(), by_depth.end(),
                    [](auto* a, auto* b) { return a->ancestors.size() < b->ancestors.size(); });
