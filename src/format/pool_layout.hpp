@@ -87,8 +87,8 @@ struct StackSlot {
 };
 static_assert(sizeof(StackSlot) == 1024);
 
-// A place in the endless row of site definitions.
-struct SitePosition {
+// A place in the endless row of site definitions. Unaligned, Clang would load it through libatomic.
+struct alignas(8) SitePosition {
   uint32_t offset;
   SiteId next_site;
 };

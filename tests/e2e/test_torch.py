@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 
 import pytest
+from conftest import ROOT
 
 TRAINING = """
 import gc, torch
@@ -100,6 +101,31 @@ torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]).neg_()
     shapes = shapes_of(opscope, "aten::neg_")
     assert [shapes[f"int8[{size}]"] for size in range(12000)] == [1] * 12000
     assert (shapes["bfloat16[2,3]"], shapes["float64[2,3]"], shapes["float32[-1]"]) == (1, 2, 1)
+
+
+def test_lists_of_tensors_of_any_length(opscope):
+    opscope.run_python("""
+import torch
+for length in (1, 2, 3, 16, 17, 40):
+    for first in (1, 1, 2):
+        torch.cat([torch.ones(first), *(torch.ones(3) for _ in range(length - 1))])
+tensors = [torch.ones(2) for _ in range(40)]
+torch._foreach_addcmul_(tensors, tensors, tensors)
+torch.ones(2, 3)[:, torch.tensor([0])]
+""")
+    expected = {}
+    for length in (1, 2, 3, 16, 17, 40):
+        rest = ", float32[3]" * (min(length, 16) - 1) + (f", +{length - 16} more" if length > 16 else "")
+        expected |= {f"(float32[1]{rest})": 2, f"(float32[2]{rest})": 1}
+    assert shapes_of(opscope, "aten::cat") == expected
+    forty = "(" + "float32[2], " * 16 + "+24 more)"
+    assert shapes_of(opscope, "aten::_foreach_addcmul_") == {", ".join([forty] * 3): 1}
+    assert shapes_of(opscope, "aten::index") == {"float32[2,3], ([], int64[1])": 1}
+
+
+def test_the_example_runs_to_its_end(opscope):
+    opscope("run", "-o", "trace", "--", sys.executable, ROOT / "examples/train_digits.py")
+    assert opscope.json("summary", "trace")["ranks"][0]["steps"] == 150
 
 
 def test_a_killed_script_shows_what_it_was_in(opscope):
