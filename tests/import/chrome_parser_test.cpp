@@ -43,12 +43,26 @@ TEST(ChromeParser, TheTimeBaseMayComeBeforeOrAfterTheEvents) {
 }
 
 TEST(ChromeParser, TakesEveryFraming) {
-  for (const char* frame :
-       {"[@,#]", "[@,#", "[@,#,", "[@,#,]", "[@,#,{}]", "```json\n[@,#]\n```\n",
-        "[INFO] saved\n{\"traceEvents\":[@,#]}", "\xEF\xBB\xBF[@,\r\n#]", "@\n#\n", "[@#]", "[@],\n[#]",
-        "[@,\n[#", "[,@,,#]", R"({"traceEvents":[@,#],})", R"({"name":"run","traceEvents":[@,#]})",
-        R"({"traceEvents":[@]}{"traceEvents":[#]})", R"({"note":"a "b" c","n":NaN,"traceEvents":[@,#]})",
-        R"({"a":[1,{"b"]],"traceEvents":[@,#]})", R"({"a":{"traceEvents":[]},"traceEvents":[@,#]})"}) {
+  for (const char* frame : {"[@,#]",
+                            "[@,#",
+                            "[@,#,",
+                            "[@,#,]",
+                            "[@,#,{}]",
+                            "```json\n[@,#]\n```\n",
+                            "[INFO] saved\n{\"traceEvents\":[@,#]}",
+                            "\xEF\xBB\xBF[@,\r\n#]",
+                            "@\n#\n",
+                            "[@#]",
+                            "[@],\n[#]",
+                            "[@,\n[#",
+                            "{\"traceEvents\":[@,#],\"traceName\":\"t\"}\nsaved\n",
+                            "[,@,,#]",
+                            R"({"traceEvents":[@,#],})",
+                            R"({"name":"run","traceEvents":[@,#]})",
+                            R"({"traceEvents":[@]}{"traceEvents":[#]})",
+                            R"({"note":"a "b" c","n":NaN,"traceEvents":[@,#]})",
+                            R"({"a":[1,{"b"]],"traceEvents":[@,#]})",
+                            R"({"a":{"traceEvents":[]},"traceEvents":[@,#]})"}) {
     std::string text = frame;
     text.replace(text.find('@'), 1, range("", "a", 1, 1));
     text.replace(text.find('#'), 1, range("", "b", 3, 1));
@@ -80,6 +94,12 @@ TEST(ChromeParser, RepairsDirtyNames) {
       {R"(f("a", "b"))", R"(f("a", "b"))"},
       {R"(map{"k"} x)", R"(map{"k"} x)"},
       {R"(f({"a": "b"}))", R"(f({"a": "b"}))"},
+      {R"({"k": "v", "j": 2})", R"({"k": "v", "j": 2})"},
+      {R"(f({"a":"b","c":{"d":"}"}}, 1) {"e":"f","g":1})",
+       R"(f({"a":"b","c":{"d":"}"}}, 1) {"e":"f","g":1})"},
+      {R"([{"name": "x", "ts": 3}, {"ph": "X"}])", R"([{"name": "x", "ts": 3}, {"ph": "X"}])"},
+      {R"(left open {"k": "v)", R"(left open {"k": "v)"},
+      {R"(left open {"k)", R"(left open {"k)"},
       {R"(C:\data\x.py)", R"(C:\data\x.py)"},
       {R"(ends in \)", R"(ends in \)"},
       {std::string("line\nbreak\t\x1b[31m\0", 17), std::string("line\nbreak\t\x1b[31m\0", 17)},
@@ -99,7 +119,8 @@ TEST(ChromeParser, RepairsDirtyNames) {
 TEST(ChromeParser, KeepsAnEventWithDirtyArguments) {
   for (const char* args :
        {R"("a":NaN,"b":inf,"c":-Infinity,"n":4)", R"("a":,"n":4,)", R"("a":[1,"x"y",],"n":4)",
-        R"("a":[{"ph":"X"},{"ph":"X"}],"n":4)", R"("a":"C:\","n":4)", R"("a":["c10::x = "v", y"],"n":4)"}) {
+        R"("a":[{"ph":"X"},{"ph":"X"}],"n":4)", R"("a":"C:\","n":4)", R"("a":"{"k":"v","n":5}","n":4)",
+        R"("a":"{"k":"v","n":4)", R"("a":["c10::x = "v", y"],"n":4)"}) {
     for (const Tables& tables : read_among_good_events(range("", "dirty", 5, 2, args))) {
       EXPECT_EQ(tables.scopes.size(), 2001) << args;
       ASSERT_FALSE(tables.arguments.empty()) << args;

@@ -7,6 +7,7 @@ namespace {
 
 // How far past a quote the scanner looks. The bound keeps a text full of quotes from taking quadratic time.
 constexpr size_t kLookAheadBytes = 256;
+constexpr size_t kEmbeddedBytes = 2048;
 
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 
@@ -48,6 +49,8 @@ JsonScanner::Guess JsonScanner::can_end_string(size_t after, Within within) cons
   if (at == text_.size()) return at_end();
   const char second = text_[at];
   if (next == closer) {
+    // A document may be followed by other text.
+    if (text_.substr(after, at - after).find('\n') != std::string_view::npos) return Guess::yes;
     return second == ',' || second == '}' || second == ']' || second == '{' ? Guess::yes : Guess::no;
   }
   if (within == Within::array) {
@@ -84,8 +87,32 @@ bool JsonScanner::opens_next_object(size_t quote) const {
   return (text_[at] == ',' || text_[at] == '\n') && key_follows(quote) == Guess::yes;
 }
 
+// Whether a quote after a brace opens the first key of JSON inside the string, as in
+// record_function(json.dumps(tags)). If so, `end` is its closing bracket.
+JsonScanner::Guess JsonScanner::opens_embedded_json(size_t quote, size_t& end) const {
+  size_t depth = text_[quote - 2] == '[' ? 2 : 1;
+  bool quoted = false;
+  for (end = quote;; ++end) {
+    if (end >= text_.size()) return is_whole_ ? Guess::no : Guess::unknown;
+    const char c = text_[end];
+    if (c == '\n' || end > quote + kEmbeddedBytes) return Guess::no;
+    if (c == '"') quoted = !quoted;
+    if (quoted && c == '\\') ++end;
+    if (!quoted && (c == '{' || c == '[')) ++depth;
+    if (!quoted && (c == '}' || c == ']') && --depth == 0) break;
+  }
+  // A brace that the string leaves open is matched by that of the object around it.
+  size_t at = skip_space(end + 1);
+  const bool has_comma = at < text_.size() && text_[at] == ',';
+  if (has_comma) at = skip_space(at + 1);
+  if (at == text_.size()) return is_whole_ ? Guess::no : Guess::unknown;
+  const char next = text_[at];
+  return next == '{' || next == '}' || next == ']' || (has_comma && next == '"') ? Guess::no : Guess::yes;
+}
+
 Scan JsonScanner::string(Within within) {
   bool escaped = false;
+  bool may_embed = true;
   for (size_t at = at_ + 1; at < text_.size(); ++at) {
     if (text_[at] == '"') {
       const Guess ends = escaped ? must_end_string(at + 1) : can_end_string(at + 1, within);
@@ -95,6 +122,13 @@ Scan JsonScanner::string(Within within) {
         return Scan::ok;
       }
       if (!escaped && opens_next_object(at)) return Scan::malformed;
+      if (may_embed && text_[at - 1] == '{') {
+        size_t end = 0;
+        const Guess embeds = opens_embedded_json(at, end);
+        if (embeds == Guess::unknown) break;
+        may_embed = embeds == Guess::yes;
+        if (may_embed) at = end;
+      }
     }
     escaped = !escaped && text_[at] == '\\';
   }

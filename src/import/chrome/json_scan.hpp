@@ -43,6 +43,7 @@ class JsonScanner {
   Guess can_end_string(size_t after, Within within) const;
   Guess must_end_string(size_t after) const;
   bool opens_next_object(size_t quote) const;
+  Guess opens_embedded_json(size_t quote, size_t& end) const;
   Scan string(Within within);
   Scan word();
 
