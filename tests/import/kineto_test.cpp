@@ -209,5 +209,20 @@ TEST(Kineto, KeepsHardwareCountersWithoutInventingTasks) {
   EXPECT_EQ(tables.strings[tables.task_counters.at(0).name], "sm__cycles.sum");
 }
 
+TEST(Kineto, ARocmCopyWithNoSizeTakesThatOfItsCall) {
+  const auto sized_call = [](std::string_view name, int id, std::string_view size) {
+    return range("cuda_runtime", name, id * 10, 2, fmt::format(R"("correlation":{},{})", id, size));
+  };
+  const Tables tables = read_kineto(
+      {task("gpu_memcpy", "old", 13, 1, 1), sized_call("hipMemcpyWithStream", 1, R"("size":"2560")"),
+       sized_call("hipMemcpyAsync", 2, R"("bytes":"64")"),
+       task("kernel", "__amd_rocclr_copyBuffer", 23, 1, 2),
+       sized_call("hipMemcpyAsync", 3, R"("bytes":"64")"),
+       task("gpu_memcpy", "own", 33, 1, 3, R"(,"bytes":8)"), sized_call("hipMemcpy", 4, R"("size":"64")"),
+       task("gpu_memcpy", "half", 43, 1, 4), task("gpu_memcpy", "half", 44, 1, 4),
+       sized_call("hipMalloc", 5, R"("size":64)"), task("gpu_memset", "of a page table", 53, 1, 5)});
+  EXPECT_EQ(tables.tasks.bytes, (std::vector<int64_t>{2560, 64, 8, kUnknown, kUnknown, kUnknown}));
+}
+
 }  // namespace
 }  // namespace opscope::test

@@ -1,6 +1,7 @@
 // PyTorch's profiler (Kineto), from 2021 on.
 #include <algorithm>
 #include <deque>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -116,6 +117,11 @@ class KinetoTimeline final : public Timeline {
     ScopeId scope;
   };
 
+  struct CallSize {
+    int64_t bytes = kUnknown;
+    size_t tasks = 0;
+  };
+
   void become_kineto() {
     is_kineto_ = true;
     builder().tables().producer = kProducer;
@@ -198,6 +204,10 @@ class KinetoTimeline final : public Timeline {
     if (id == 0 || scope == ScopeId::none) return;
     builder().offer_launch({.id = id}, scope);
     if (!row.flags.synchronizes && contains(event.name, "Memcpy")) copy_calls_.emplace_back(id, scope);
+    if (event.name.starts_with("hipMemcpy") || event.name.starts_with("hipMemset")) {
+      const int64_t bytes = bytes_of(event.arg("bytes") ? event.arg("bytes") : event.arg("size"));
+      if (bytes != kUnknown) call_sizes_[scope].bytes = bytes;
+    }
   }
 
   // Kernels have long names, and few different ones.
@@ -292,9 +302,26 @@ class KinetoTimeline final : public Timeline {
     }
   }
 
+  // ROCm may give a copy's size only on its call. That says nothing of each part of a copy that was split.
+  void size_copies_by_their_calls() {
+    if (call_sizes_.empty()) return;
+    TaskTable& tasks = builder().tables().tasks;
+    std::vector<std::pair<TaskId, const CallSize*>> unsized;
+    for (const TaskId task : tasks.ids()) {
+      const auto call = call_sizes_.find(tasks.launch[task]);
+      if (call == call_sizes_.end() || tasks.task_class[task] != TaskClass::memory) continue;
+      ++call->second.tasks;
+      if (tasks.bytes[task] == kUnknown) unsized.emplace_back(task, &call->second);
+    }
+    for (const auto& [task, call] : unsized) {
+      if (call->tasks == 1) tasks.bytes[task] = call->bytes;
+    }
+  }
+
   void on_end() override {
     Tables& tables = builder().tables();
     link_tasks();
+    size_copies_by_their_calls();
     for (const auto& [id, scope] : copy_calls_) {
       if (blocking_copies_.contains(id)) tables.scopes.flags[scope].synchronizes = true;
     }
@@ -313,6 +340,7 @@ class KinetoTimeline final : public Timeline {
   Column<TaskId, uint32_t> operator_of_task_;  // an external id, or 0
   std::vector<std::pair<uint64_t, ScopeId>> copy_calls_;
   std::unordered_set<uint64_t> blocking_copies_;
+  std::unordered_map<ScopeId, CallSize> call_sizes_;
 };
 
 }  // namespace
