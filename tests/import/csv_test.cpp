@@ -137,6 +137,14 @@ TEST(TaskTable, ARowThatLacksACellIsNamedRatherThanReadShifted) {
   EXPECT_TRUE(tables.quality.notes.at(0).ends_with("the first on line 3"));
 }
 
+TEST(TaskTable, ARowThatLacksACellIsKnownAfterASpreadsheetPadsIt) {
+  const Tables tables = read_one(
+      "Name,Start Time(us),Duration(us),Wait Time(us),Block Dim,Input Shapes,Input Data Types\n"
+      "A,1,250,8,many,\"2,4\",FLOAT\nB,300,8,24,\"2,4;4\",FLOAT;FLOAT,\n");
+  EXPECT_EQ(task_lines(tables), Names{"A compute 1000+250000"});
+  EXPECT_EQ(losses(tables.quality), Names{"malformed-row 1"});
+}
+
 TEST(TaskTable, ARowThatIsCutShortIsNotTrusted) {
   const Tables tables = read_one("Name,Start Time(us),Duration(us),Block Dim\nA,1,250,8\nB,2,25");
   EXPECT_EQ(task_lines(tables), Names{"A compute 1000+250000"});

@@ -46,6 +46,8 @@ struct Columns {
         device(header.find({"deviceid"})),
         stream(header.find({"streamid"})),
         task(header.find({"taskid"})),
+        blocks(header.find({"blockdim", "blocknum"})),
+        mix_blocks(header.find({"mixblockdim", "mixblocknum"})),
         sizes(header.find({"inputshapes"})),
         types(header.find({"inputdatatypes"})),
         start(find_time(header, "starttime")),
@@ -57,7 +59,7 @@ struct Columns {
     return duration.place == Place::none ? "Duration(us)" : "";
   }
 
-  Place name, core, step, model, device, stream, task, sizes, types;
+  Place name, core, step, model, device, stream, task, blocks, mix_blocks, sizes, types;
   TimeColumn start, duration;
 };
 
@@ -138,7 +140,12 @@ TaskTables::Rows TaskTables::read_rows(const std::string& name, csv::Table& tabl
     const auto is_unset = [&](Place place) {
       return table.cell(place).empty() || table.real(place).has_value();
     };
-    if (kernel.empty() || (!start_ns && !is_unset(columns.start.place)) ||
+    // A spreadsheet pads a row that lacks a cell. Only what its later columns hold shows that they have
+    // shifted.
+    const bool shifted =
+        !(is_unset(columns.blocks) && is_unset(columns.mix_blocks)) &&
+        table.cell(columns.sizes).find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string_view::npos;
+    if (shifted || kernel.empty() || (!start_ns && !is_unset(columns.start.place)) ||
         (!duration_ns && !is_unset(columns.duration.place))) {
       table.reject_row();
       continue;
