@@ -14,21 +14,18 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789";
 
-std::optional<int32_t> rank_in_name(std::string_view name) {
-  const std::string lower = to_lower(name);
-  for (size_t at = lower.find("rank"); at != std::string::npos; at = lower.find("rank", at + 1)) {
-    const bool starts_word = at == 0 || lower[at - 1] < 'a' || lower[at - 1] > 'z';
-    // In "8rank_1" the word counts ranks, and a local rank repeats on each host.
-    const std::string_view before = std::string_view(lower).substr(0, at);
-    if (!starts_word || (at > 0 && kDigits.find(lower[at - 1]) != std::string::npos) ||
-        before.ends_with("local_") || before.ends_with("local-")) {
-      continue;
-    }
-    std::string_view rest = std::string_view(lower).substr(at + 4);
-    if (rest.find_first_of("_-=") == 0) rest.remove_prefix(1);
-    const std::string_view digits = rest.substr(0, rest.find_first_not_of(kDigits));
-    // More digits are a time or a process id.
-    if (!digits.empty() && digits.size() <= 5) return parse_integer<int32_t>(digits);
+// XProf writes DIRECTORY/plugins/profile/TIME/FILE.
+constexpr int kMaxLevelsToRank = 4;
+
+// The whole name must be the rank, as a run's directory may be called "lora_rank8".
+std::optional<int32_t> rank_in_directories(const std::filesystem::path& file) {
+  std::error_code ignored;
+  std::filesystem::path directory = absolute(file, ignored).lexically_normal();
+  for (int level = 0; level < kMaxLevelsToRank; ++level) {
+    directory = directory.parent_path();
+    const std::string name = to_lower(directory.filename().string());
+    if (!name.starts_with("rank") || name.find_first_not_of(kDigits, 5) != std::string::npos) continue;
+    if (const auto rank = rank_in_name(directory)) return rank;
   }
   return std::nullopt;
 }
@@ -53,18 +50,26 @@ const Process* busiest_process(const Tables& tables) {
 }
 
 void drop_copies(std::vector<Tables>& sources, Quality& quality) {
-  std::map<std::tuple<std::optional<int32_t>, std::string, int64_t, int64_t, uint64_t, int64_t>, std::string>
-      seen;
+  using Content = std::tuple<std::optional<int32_t>, std::string, int64_t, int64_t, uint64_t, int64_t>;
+  std::map<Content, std::map<std::string, std::string>> files_by_worker_name;
   std::erase_if(sources, [&](const Tables& source) {
     if (!source.worker) return false;
     uint64_t times = source.quality.events;
     for (const int64_t end_ns : source.scopes.end_ns) times = times * 31 + static_cast<uint64_t>(end_ns);
     for (const int64_t end_ns : source.tasks.end_ns) times = times * 31 + static_cast<uint64_t>(end_ns);
-    const auto [first, added] = seen.try_emplace(
-        {source.rank, source.worker->identity, source.start_ns, source.end_ns, times, source.tasks.size()},
-        source.worker->file);
-    if (!added) quality.note(fmt::format("{}: left out as a copy of {}", source.worker->file, first->second));
-    return !added;
+    const std::string& identity = source.worker->identity;
+    const size_t name_at = identity.rfind('\n') + 1;
+    const std::string name = identity.substr(name_at);
+    auto& files = files_by_worker_name[{source.rank, identity.substr(0, name_at), source.start_ns,
+                                        source.end_ns, times, source.tasks.size()}];
+    // A copy may have been given a name that holds no worker's.
+    const auto first = name.empty() || files.contains("") ? files.begin() : files.find(name);
+    if (first == files.end()) {
+      files.emplace(name, source.worker->file);
+      return false;
+    }
+    quality.note(fmt::format("{}: left out as a copy of {}", source.worker->file, first->second));
+    return true;
   });
 }
 
@@ -119,13 +124,33 @@ std::string with_padded_numbers(std::string_view text) {
 
 }  // namespace
 
+std::optional<int32_t> rank_in_name(const std::filesystem::path& path) {
+  const std::string lower = to_lower(path.filename().string());
+  for (size_t at = lower.find("rank"); at != std::string::npos; at = lower.find("rank", at + 1)) {
+    const bool starts_word = at == 0 || lower[at - 1] < 'a' || lower[at - 1] > 'z';
+    // In "8rank_1" the word counts ranks, and a local rank repeats on each host.
+    const std::string_view before = std::string_view(lower).substr(0, at);
+    if (!starts_word || (at > 0 && kDigits.find(lower[at - 1]) != std::string::npos) ||
+        before.ends_with("local_") || before.ends_with("local-")) {
+      continue;
+    }
+    std::string_view rest = std::string_view(lower).substr(at + 4);
+    if (rest.find_first_of("_-=") == 0) rest.remove_prefix(1);
+    const std::string_view digits = rest.substr(0, rest.find_first_not_of(kDigits));
+    // More digits are a time or a process id.
+    if (!digits.empty() && digits.size() <= 5) return parse_integer<int32_t>(digits);
+  }
+  return std::nullopt;
+}
+
 void identify_worker(Tables& tables, const std::filesystem::path& path) {
   const std::string name = path.filename();
-  if (!tables.rank) tables.rank = rank_in_name(name);
+  if (!tables.rank) tables.rank = rank_in_name(path);
+  if (!tables.rank) tables.rank = rank_in_directories(path);
   const Process* const process = busiest_process(tables);
   tables.worker = {
-      .identity = fmt::format("{}\n{}\n{}\n{}", tables.producer, worker_in_name(name, tables.producer),
-                              process ? tables.strings[process->host] : "", process ? process->pid : 0),
+      .identity = fmt::format("{}\n{}\n{}\n{}", tables.producer, process ? tables.strings[process->host] : "",
+                              process ? process->pid : 0, worker_in_name(name, tables.producer)),
       .file = path};
 }
 

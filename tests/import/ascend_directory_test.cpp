@@ -155,5 +155,20 @@ TEST(AscendDirectory, KinetoTracesAreLeftToTheirOwnReader) {
   EXPECT_EQ(tables.producer, "PyTorch (Kineto)");
 }
 
+TEST(AscendDirectory, ATimelineIsKnownWhateverItBeginsWith) {
+  const Names counters(2000, R"({"ph":"C","name":"PTA","ts":"1","pid":1,"args":{"Allocated":1}})");
+  const std::string timeline = fmt::format("[{},{}", fmt::join(counters, ","), trace_view().substr(1));
+  const std::string output = "w_ascend_pt/ASCEND_PROFILER_OUTPUT/";
+  for (const std::string& table : {std::string(), kernel_details()}) {
+    const Trace trace = read_files({{output + "trace_view.json", timeline},
+                                    {output + "kernel_details.csv", table},
+                                    {"w_ascend_pt/profiler_info_5.json", "{}"}});
+    ASSERT_EQ(trace.ranks.size(), 1);
+    EXPECT_EQ(trace.ranks[0].rank, 5);
+    EXPECT_EQ(task_lines(trace.ranks[0]), Names{"MatMul compute 100000+10000"});
+    EXPECT_EQ(scope_names(trace.ranks[0]), Names{"aten::mm"});
+  }
+}
+
 }  // namespace
 }  // namespace opscope::test

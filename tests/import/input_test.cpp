@@ -211,5 +211,24 @@ TEST(ReadTrace, TwoProcessesWithOneRankAreNamed) {
   EXPECT_TRUE(matches_glob("*/1 and */2: *both rank 0*", trace.quality.notes.at(0)));
 }
 
+TEST(ReadTrace, ADirectoryNamedAfterARankGivesIt) {
+  const TempDir dir;
+  dir.write("job/rank3/a.json", worker_trace(1, 100));
+  dir.write("job/RANK_12/plugins/profile/today/a.json", worker_trace(1, 200));
+  dir.write("job/rank3/b.json", worker_trace(1, 300, R"("distributedInfo":{"rank":4},)"));
+  dir.write("job/lora_rank8/a.json", worker_trace(1, 400));
+  dir.write("job/rank8_lora/a.json", worker_trace(1, 500));
+  EXPECT_EQ(ranks_of(read({dir.path() / "job"})),
+            (Names{"0: at 400, at 500", "3: at 100", "4: at 300", "12: at 200"}));
+}
+
+TEST(ReadTrace, ACopyUnderAnotherKindOfNameCountsOnce) {
+  for (const char* copy : {"a.json", "z.json"}) {
+    const TempDir dir;
+    for (const char* name : {"node_1.111.pt.trace.json", copy}) dir.write(name, worker_trace(1, 100));
+    EXPECT_EQ(ranks_of(read({dir.path()})), Names{"0: at 100"}) << copy;
+  }
+}
+
 }  // namespace
 }  // namespace opscope::test

@@ -32,12 +32,6 @@ std::optional<int32_t> id_after(const fs::path& path, std::string_view marker) {
   return id >= 0 && id <= UINT16_MAX ? std::optional<int32_t>(id) : std::nullopt;
 }
 
-std::optional<int32_t> rank_in_name(const fs::path& path) {
-  Tables nothing;
-  identify_worker(nothing, path);
-  return nothing.rank;
-}
-
 std::string name_without_digits(const fs::path& path) {
   std::string name = path.filename();
   std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
@@ -54,6 +48,11 @@ struct Location {
 };
 
 fs::path directory_of(const fs::path& file) { return absolute(file).lexically_normal().parent_path(); }
+
+bool is_framework_output(const fs::path& file) {
+  return directory_of(file).filename() == kFrameworkOutput ||
+         file.filename().string().starts_with("trace_view");
+}
 
 Location locate(const fs::path& file) {
   Location location{directory_of(file)};
@@ -141,7 +140,8 @@ std::vector<ReadJob> claim_ascend_files(std::vector<InputFile>& files) {
   for (const InputFile& file : files) {
     kinds.push_back(ascend::kind_of_file(file.head, file.named));
     const bool is_ours = kinds.back() != FileKind::other;
-    const bool may_be = is_ours || ascend::is_msprof_output(ascend::directory_of(file.path));
+    const bool may_be = is_ours || ascend::is_framework_output(file.path) ||
+                        ascend::is_msprof_output(ascend::directory_of(file.path));
     locations.push_back(may_be ? ascend::locate(file.path) : ascend::Location{});
     if (is_ours) roots.insert(locations.back().root);
     if (kinds.back() == FileKind::msprof_timeline) msprof_parents.insert(locations.back().root.parent_path());
@@ -153,9 +153,12 @@ std::vector<ReadJob> claim_ascend_files(std::vector<InputFile>& files) {
     InputFile& file = files[at];
     const auto& [root, device] = locations[at];
     FileKind kind = kinds[at];
-    // msprof has a timeline for each of many layers, and some have no mark of their own.
-    if (kind == FileKind::other && roots.contains(root) && chrome::looks_like_trace(file.head))
-      kind = FileKind::msprof_timeline;
+    // msprof has a timeline for each of many layers, and some have no mark of their own. The framework's
+    // may have none in its head.
+    if (kind == FileKind::other && roots.contains(root) && chrome::looks_like_trace(file.head)) {
+      kind =
+          ascend::is_framework_output(file.path) ? FileKind::framework_timeline : FileKind::msprof_timeline;
+    }
     if (kind == FileKind::other) {
       others.push_back(std::move(file));
       continue;
@@ -164,7 +167,7 @@ std::vector<ReadJob> claim_ascend_files(std::vector<InputFile>& files) {
     if (msprof_parents.contains(root) &&
         file.path.filename().string().find("timeline_display") != std::string::npos)
       continue;
-    groups[{root, ascend::rank_in_name(file.path)}].push_back({file.path, file.stored_bytes, kind, device});
+    groups[{root, rank_in_name(file.path)}].push_back({file.path, file.stored_bytes, kind, device});
   }
   files = std::move(others);
 
@@ -181,6 +184,14 @@ std::vector<ReadJob> claim_ascend_files(std::vector<InputFile>& files) {
     };
   }
   return jobs;
+}
+
+Tables read_ascend_timeline(const std::filesystem::path& path, Progress& progress) {
+  const auto [root, device] = ascend::locate(path);
+  const std::optional<int32_t> rank = rank_in_name(path);
+  return ascend::read_recording(
+      {rank ? rank : ascend::rank_of(root), {{path, 0, ascend::FileKind::framework_timeline, device}}},
+      progress);
 }
 
 }  // namespace opscope

@@ -1,6 +1,7 @@
 #include "import/chrome/chrome_reader.hpp"
 
 #include "base/error.hpp"
+#include "import/ascend/ascend_reader.hpp"
 #include "import/chrome/producers.hpp"
 #include "import/input_ranks.hpp"
 
@@ -25,10 +26,18 @@ std::vector<ReadJob> claim_chrome_files(std::vector<InputFile>& files) {
       continue;
     }
     ReadJob& job = jobs.emplace_back(ReadJob{.path = file.path, .stored_bytes = file.stored_bytes});
-    job.read = [path = file.path, head = std::move(file.head)](Progress& progress) {
-      const std::unique_ptr<chrome::Timeline> timeline = chrome::timeline_for(head);
+    job.read = [path = file.path, bytes = file.stored_bytes,
+                head = std::move(file.head)](Progress& progress) {
+      std::unique_ptr<chrome::Timeline> timeline = chrome::timeline_for(head);
       timeline->read(path, progress);
       std::vector<Tables> tables;
+      // An Ascend timeline may begin with any amount of flows or counters, which show no producer.
+      if (timeline->has_process_named("Ascend Hardware") && timeline->builder().tables().tasks.size() == 0) {
+        timeline.reset();
+        progress.total_bytes += bytes;
+        tables.push_back(read_ascend_timeline(path, progress));
+        return tables;
+      }
       identify_worker(tables.emplace_back(timeline->finish()), path);
       if (tables[0].quality.events == 0 && tables[0].quality.skipped() == 0) {
         throw Error(path.string() + ": it holds no timed events; profile while the program is at work");

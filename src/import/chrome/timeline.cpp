@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "import/input.hpp"
@@ -159,6 +161,10 @@ ThreadId Timeline::thread_of(const Event& event) {
 std::string_view Timeline::process_name(int64_t pid) const {
   const std::string_view name = text_at(process_names_, pid);
   return name.empty() ? text_at(words_, pid) : name;
+}
+
+bool Timeline::has_process_named(std::string_view name) const {
+  return std::ranges::any_of(process_names_, [&](const auto& entry) { return entry.second == name; });
 }
 
 std::string_view Timeline::process_labels(int64_t pid) const { return text_at(process_labels_, pid); }

@@ -32,6 +32,7 @@ class Timeline : public EventHandler {
   Tables finish();
 
   TablesBuilder& builder() { return builder_; }
+  bool has_process_named(std::string_view name) const;
 
   // Sends each event to one of the functions below, by its phase.
   void on_event(const Event& event) override;
