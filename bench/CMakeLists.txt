@@ -2,9 +2,15 @@
 find_package(benchmark REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
-foreach(name scope_cost recorder_memory)
+foreach(name scope_cost recorder_memory backend_cost)
   add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE opscope)
 endforeach()
 target_link_libraries(scope_cost PRIVATE opscope_import benchmark::benchmark)
+target_link_libraries(backend_cost PRIVATE opscope_import_native)
+
+if(OPSCOPE_HAS_OPENCL)
+  add_executable(opencl_launches EXCLUDE_FROM_ALL opencl_launches.cpp)
+  target_link_libraries(opencl_launches PRIVATE OpenCL::OpenCL)
+endif()

@@ -45,7 +45,7 @@ bool measure(const char* title, void (*load)()) {
     const int64_t before_kib = opscope::test::process_status("VmRSS");
     opscope::Recording recording(directory.path().c_str());
     load();
-    recorded = recording.stop() == OPSCOPE_OK;
+    recorded = static_cast<bool>(recording.stop());
     const int64_t added_kib = opscope::test::process_status("VmHWM") - before_kib;
     std::printf("  %-44s %5.1f MB\n", title, static_cast<double>(added_kib) * 1024 / 1e6);
   }

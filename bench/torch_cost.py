@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import ctypes
 import importlib
 import json
 import os
@@ -61,12 +62,14 @@ class Opscope:
     def record(self) -> Iterator[None]:
         self.traces.append(self._scratch / str(len(self.traces)))
         os.environ["OPSCOPE_OUTPUT"] = str(self.traces[-1])
-        if self._recorder.opscope_start(None) != 0 or self._adapter.opscope_torch_attach() != 0:
+        client = ctypes.c_uint64()
+        self._recorder.opscope_init(None, ctypes.byref(client))
+        if self._recorder.opscope_start(client, None) != 0 or self._adapter.opscope_torch_attach() != 0:
             sys.exit("opscope did not start")
         del os.environ["OPSCOPE_OUTPUT"]
         yield
         self._adapter.opscope_torch_detach()
-        self._recorder.opscope_stop()
+        self._recorder.opscope_finalize(ctypes.byref(client))
 
     @contextlib.contextmanager
     def bare_callback(self) -> Iterator[None]:

@@ -19,10 +19,11 @@ function(opscope_dependency name)
   endif()
 endfunction()
 
-# The static zstd and the inline xxHash keep libopscope free of other shared libraries.
+# The static zstd, and the others that are only headers, keep libopscope free of other shared libraries.
 opscope_dependency(zstd HEADER zstd.h LIBRARY libzstd.a zstd PACKAGE libzstd-dev)
 opscope_dependency(xxhash HEADER xxhash.h PACKAGE libxxhash-dev)
 target_compile_definitions(opscope_dep_xxhash INTERFACE XXH_INLINE_ALL)
+opscope_dependency(json HEADER nlohmann/json.hpp PACKAGE nlohmann-json3-dev)
 
 if(OPSCOPE_BUILD_COMMAND)
   opscope_dependency(fmt HEADER fmt/format.h LIBRARY fmt PACKAGE libfmt-dev)
@@ -30,4 +31,11 @@ if(OPSCOPE_BUILD_COMMAND)
   opscope_dependency(simdjson HEADER simdjson.h LIBRARY simdjson PACKAGE libsimdjson-dev)
   opscope_dependency(isal HEADER isa-l/igzip_lib.h LIBRARY isal PACKAGE libisal-dev)
   opscope_dependency(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev)
+
+  find_package(OpenCL QUIET)
+  if(OpenCL_FOUND AND EXISTS ${OpenCL_INCLUDE_DIR}/CL/cl_layer.h AND EXISTS ${OpenCL_INCLUDE_DIR}/CL/opencl.hpp)
+    set(OPSCOPE_HAS_OPENCL ON)
+  else()
+    message(WARNING "The OpenCL back end and the example runtime are left out. Install ocl-icd-opencl-dev for them.")
+  endif()
 endif()

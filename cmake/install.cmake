@@ -12,6 +12,9 @@ install(FILES ${PROJECT_BINARY_DIR}/opscope.pc DESTINATION lib/pkgconfig)
 
 if(OPSCOPE_BUILD_COMMAND)
   # The command takes its shared libraries along, all but the C and C++ runtimes.
+  install(TARGETS opscope_tables EXPORT opscope LIBRARY DESTINATION lib)
+  configure_file(cmake/opscope-tables.pc.in opscope-tables.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/opscope-tables.pc DESTINATION lib/pkgconfig)
   install(TARGETS opscope_command RUNTIME_DEPENDENCY_SET libraries RUNTIME DESTINATION bin)
   install(RUNTIME_DEPENDENCY_SET libraries PRE_INCLUDE_REGEXES "^lib(fmt|isal|simdjson|zstd)\\." PRE_EXCLUDE_REGEXES "."
           LIBRARY DESTINATION lib/opscope)

@@ -51,7 +51,8 @@ struct TensorShape {
   c10::IntArrayRef sizes;
 };
 
-// Nested and symbolic tensors have no sizes to ask for, and asking throws.
+// Nested and symbolic tensors have no sizes to ask for, and asking throws. Asking a subclass would run the
+// program's Python, so the sizes are those that are stored.
 inline bool shape_of(const c10::IValue& value, TensorShape& shape) {
   if (!value.isTensor()) return false;
   const c10::TensorImpl* impl = value.unsafeToTensorImpl();
@@ -59,7 +60,7 @@ inline bool shape_of(const c10::IValue& value, TensorShape& shape) {
   static constexpr int64_t kUnknownSize = -1;
   const bool sized = !impl->has_symbolic_sizes_strides() && !impl->is_nested();
   shape = {static_cast<size_t>(impl->dtype().toScalarType()),
-           sized ? impl->sizes() : c10::IntArrayRef(&kUnknownSize, 1)};
+           sized ? impl->sizes_default() : c10::IntArrayRef(&kUnknownSize, 1)};
   return true;
 }
 

@@ -33,6 +33,16 @@ class Awaited {
   std::vector<int64_t> before_ns_;
 };
 
+constexpr int64_t kLongestQueueGapNs = 50'000;
+
+std::optional<Submission> submission_of(const Tables& tables, TaskId task) {
+  const auto known = std::ranges::lower_bound(tables.submissions, task, {}, &Submission::task);
+  if (known != tables.submissions.end() && known->task == task) return *known;
+  const ScopeId launch = tables.tasks.launch[task];
+  if (launch == ScopeId::none) return std::nullopt;
+  return Submission{tables.scopes.end_ns[launch], tables.scopes.thread[launch], task};
+}
+
 bool says_what_the_host_did(const ScopeTable& scopes, ScopeId id) {
   return scopes.kind[id] != ScopeKind::runtime && !scopes.flags[id].is_step && !scopes.flags[id].asynchronous;
 }
@@ -72,16 +82,17 @@ IdleCauses explain_idle(const Tables& tables, std::span<const Gap> gaps) {
   std::vector<Interval> unlaunched;
   Column<ThreadId, Awaited> awaited(tables.threads.size());
   for (const auto& [range, next] : gaps) {
-    const ScopeId launch = tables.tasks.launch[next];
-    if (launch == ScopeId::none) {
+    const std::optional<Submission> submission = submission_of(tables, next);
+    if (!submission) {
       causes.unknown_ns += range.end_ns - range.start_ns;
       continue;
     }
-    const int64_t launched_ns = std::clamp(scopes.end_ns[launch], range.start_ns, range.end_ns);
-    causes.queued_ns += range.end_ns - launched_ns;
+    const int64_t launched_ns = std::clamp(submission->time_ns, range.start_ns, range.end_ns);
+    (range.end_ns - launched_ns <= kLongestQueueGapNs ? causes.queued_ns : causes.delayed_ns) +=
+        range.end_ns - launched_ns;
     if (launched_ns == range.start_ns) continue;
     unlaunched.push_back({range.start_ns, launched_ns});
-    awaited[scopes.thread[launch]].add(unlaunched.back());
+    awaited[submission->thread].add(unlaunched.back());
   }
   if (unlaunched.empty()) return causes;
 

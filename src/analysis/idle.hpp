@@ -9,7 +9,7 @@
 
 namespace opscope {
 
-// Why a device was idle. The five times sum to its idle time.
+// Why a device was idle. The six times sum to its idle time.
 struct IdleCauses {
   struct HostScope {
     std::string name;
@@ -22,7 +22,9 @@ struct IdleCauses {
   int64_t sync_ns = 0;          // the host was blocked in a synchronisation
   int64_t not_launched_ns = 0;  // the host was busy with something else
   // After it returned:
-  int64_t queued_ns = 0;
+  int64_t queued_ns = 0;  // a short gap between queued tasks
+  int64_t delayed_ns =
+      0;  // a longer one: the task waited for another stream, device or process, or the driver
   // The next task has no known launch:
   int64_t unknown_ns = 0;
 

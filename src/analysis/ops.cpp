@@ -20,12 +20,17 @@ DeviceTimes attribute_tasks(const Tables& tables, OpsResult& result) {
   times.under_ns.resize(scopes.size());
   times.self_ns.resize(scopes.size());
   for (const TaskId task : tables.tasks.ids()) {
-    if (tables.tasks.excluded[task]) continue;
     const int64_t duration_ns = tables.tasks.duration_ns(task);
     const ScopeId launch = tables.tasks.launch[task];
-    accumulate(result.device_ns, duration_ns);
-    accumulate(launch == ScopeId::none ? result.unlaunched_device_ns : times.under_ns[launch], duration_ns);
-    if (launch != ScopeId::none) accumulate(times.self_ns[launch], duration_ns);
+    // A scope that is selected has all its tasks, whenever they ran.
+    if (launch != ScopeId::none) {
+      accumulate(times.under_ns[launch], duration_ns);
+      accumulate(times.self_ns[launch], duration_ns);
+      if (!scopes.flags[launch].excluded) accumulate(result.device_ns, duration_ns);
+    } else if (!tables.tasks.excluded[task]) {
+      accumulate(result.device_ns, duration_ns);
+      accumulate(result.unlaunched_device_ns, duration_ns);
+    }
   }
   for (size_t row = scopes.size(); row-- > 0;) {
     const auto id = static_cast<ScopeId>(row);
@@ -41,15 +46,19 @@ DeviceTimes attribute_tasks(const Tables& tables, OpsResult& result) {
 
 class OpCounter {
  public:
-  OpCounter(const Tables& tables, GroupBy by, DeviceTimes device)
-      : tables_(tables), by_(by), device_(std::move(device)), index_(tables.strings.size()) {}
+  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, DeviceTimes device)
+      : tables_(tables),
+        by_(by),
+        since_ns_(since_ns),
+        device_(std::move(device)),
+        index_(tables.strings.size()) {}
 
   // Takes one thread's scopes in order.
   void count(ScopeId id, int64_t self_ns) {
     const ScopeTable& scopes = tables_.scopes;
     const ScopeFlags flags = scopes.flags[id];
     if (!flags.asynchronous) leave_until(scopes.parent[id]);
-    if (flags.excluded) {
+    if (flags.excluded || scopes.end_ns[id] <= since_ns_) {
       if (!flags.asynchronous) path_.push_back({id, nullptr, false});
       return;
     }
@@ -76,8 +85,7 @@ class OpCounter {
     for (size_t group = 0; group < groups_.size(); ++group) {
       const GroupIndex::Key& key = index_.keys()[group];
       const auto kind = static_cast<ScopeKind>(key.tag);
-      const std::string_view name = by_ == GroupBy::kind ? kind_name(kind) : tables_.strings[key.name];
-      result.rows.emplace(OpsResult::Key(name, kind, tables_.strings[key.shape]),
+      result.rows.emplace(OpsResult::Key(tables_.strings[key.name], kind, tables_.strings[key.shape]),
                           std::move(groups_[group]->totals));
     }
   }
@@ -96,9 +104,9 @@ class OpCounter {
 
   Group& group_of(ScopeId id) {
     const ScopeTable& scopes = tables_.scopes;
-    const uint32_t group = index_[{by_ == GroupBy::kind ? StringId::empty : scopes.name[id],
-                                   by_ == GroupBy::shape ? scopes.shape[id] : StringId::empty,
-                                   static_cast<uint8_t>(scopes.kind[id])}];
+    const uint32_t group =
+        index_[{scopes.name[id], by_ == GroupBy::shape ? scopes.shape[id] : StringId::empty,
+                static_cast<uint8_t>(scopes.kind[id])}];
     if (group == groups_.size()) groups_.push_back(std::make_unique<Group>());
     return *groups_[group];
   }
@@ -114,6 +122,7 @@ class OpCounter {
 
   const Tables& tables_;
   GroupBy by_;
+  int64_t since_ns_;
   DeviceTimes device_;
   GroupIndex index_;
   std::vector<std::unique_ptr<Group>> groups_;
@@ -133,13 +142,14 @@ void OpTotals::merge(const OpTotals& other) {
 
 void OpsResult::merge(OpsResult other) {
   merge_rows(rows, other.rows);
+  kinds = std::move(other.kinds);
   accumulate(device_ns, other.device_ns);
   accumulate(unlaunched_device_ns, other.unlaunched_device_ns);
 }
 
-OpsResult analyse_ops(const Tables& tables, GroupBy by) {
-  OpsResult result;
-  OpCounter counter(tables, by, attribute_tasks(tables, result));
+OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns) {
+  OpsResult result{.kinds = tables.kinds};
+  OpCounter counter(tables, by, since_ns, attribute_tasks(tables, result));
   const Column<ScopeId, int64_t> self_ns =
       self_times(tables.scopes, [](Interval range) { return range.end_ns - range.start_ns; });
   for (const ScopeId id : scopes_by_thread(tables)) counter.count(id, self_ns[id]);

@@ -24,13 +24,15 @@ struct OpsResult {
   using Key = std::tuple<std::string, ScopeKind, std::string>;  // name, kind, shape
 
   std::map<Key, OpTotals> rows;
+  KindNames kinds;
   int64_t device_ns = 0;             // of all tasks
   int64_t unlaunched_device_ns = 0;  // of tasks with no known launch
 
   void merge(OpsResult other);
 };
 
-// Where the host's time went, and the device time that each scope caused.
-OpsResult analyse_ops(const Tables& tables, GroupBy by);
+// Where the host's time went, and the device time that each scope caused. Scopes that had ended by `since_ns`
+// are left out of the rows.
+OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns = INT64_MIN);
 
 }  // namespace opscope

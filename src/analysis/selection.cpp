@@ -36,9 +36,11 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
   Column<StringId, uint8_t> matches;
   for (const StringId id : tables.strings.ids()) matches.add(matches_glob(glob, tables.strings[id]) ? 1 : 0);
 
-  // Formats keep their own steps out of the scopes, so a glob may name a step's label too.
+  // Formats keep their own steps out of the scopes, so a glob may name those too.
+  const auto is_named = [&](StringId name) { return name != StringId::empty && matches[name]; };
   std::erase_if(tables.steps,
-                [&](const StepRow& step) { return step.label == StringId::empty || !matches[step.label]; });
+                [&](const StepRow& step) { return !is_named(step.label) && !is_named(step.name); });
+  const size_t own_steps = tables.steps.size();
   Column<ScopeId, uint8_t> in_step(scopes.size());
   for (const ScopeId id : scopes.ids()) {
     in_step[id] = scopes.parent[id] == ScopeId::none ? 0 : in_step[scopes.parent[id]];
@@ -52,6 +54,7 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
                             .label = scopes.name[id],
                             .unfinished = scopes.flags[id].unfinished});
   }
+  if (tables.steps.size() == own_steps) return;
   std::stable_sort(tables.steps.begin(), tables.steps.end(),
                    [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
 
@@ -73,16 +76,29 @@ void keep_steps(Tables& tables, Selection::Range range) {
   for (StepRow& step : tables.steps) step.excluded = !range.holds(step.index);
   for (const ScopeId id : scopes.ids())
     scopes.flags[id].excluded = outside(scopes.thread[id], scopes.start_ns[id]);
+  for (StageRow& row : tables.stages) row.excluded = outside(row.thread, row.time_ns);
+  for (TaggedData& row : tables.data) row.excluded = outside(ThreadId::none, row.time_ns);
+
+  // A task with no launch goes by when it ran, and the device may be far behind the host.
+  std::vector<Interval> wanted;
+  const std::vector<Interval> bounds = step_bounds(tables);
+  for (size_t row = 0; row < bounds.size(); ++row) {
+    if (!tables.steps[row].excluded) wanted.push_back(bounds[row]);
+  }
+  const Coverage in_steps(std::move(wanted));
   for (const TaskId id : tasks.ids()) {
     const ScopeId launch = tasks.launch[id];
-    tasks.excluded[id] =
-        launch == ScopeId::none ? outside(ThreadId::none, tasks.start_ns[id]) : scopes.flags[launch].excluded;
+    tasks.excluded[id] = launch == ScopeId::none
+                             ? in_steps.within_ns({tasks.start_ns[id], tasks.start_ns[id] + 1}) == 0
+                             : scopes.flags[launch].excluded;
   }
 }
 
 void keep_times(Tables& tables, int64_t origin_ns, Selection::Range range) {
   const auto outside = [&](int64_t time_ns) { return !range.holds(time_ns - origin_ns); };
   for (StepRow& step : tables.steps) step.excluded = step.excluded || outside(step.start_ns);
+  for (StageRow& row : tables.stages) row.excluded = row.excluded || outside(row.time_ns);
+  for (TaggedData& row : tables.data) row.excluded = row.excluded || outside(row.time_ns);
   for (const ScopeId id : tables.scopes.ids()) {
     if (outside(tables.scopes.start_ns[id])) tables.scopes.flags[id].excluded = true;
   }
@@ -91,12 +107,27 @@ void keep_times(Tables& tables, int64_t origin_ns, Selection::Range range) {
   }
 }
 
+void check_steps_hold_any(const Trace& trace, Selection::Range range) {
+  Selection::Range known{INT64_MAX, INT64_MIN};
+  for (const Tables& tables : trace.ranks) {
+    for (const StepRow& step : tables.steps) {
+      if (range.holds(step.index)) return;
+      known = {std::min(known.first, step.index), std::max(known.last, step.index)};
+    }
+  }
+  throw Error("--steps holds no step; the trace's go from " + std::to_string(known.first) + " to " +
+              std::to_string(known.last));
+}
+
 }  // namespace
 
 void select(Trace& trace, const Selection& selection) {
   int64_t origin_ns = kTimeLimitNs;
+  int64_t end_ns = -kTimeLimitNs;
   for (const Tables& tables : trace.ranks) {
-    if (tables.quality.events > 0) origin_ns = std::min(origin_ns, tables.start_ns);
+    if (tables.quality.events == 0) continue;
+    origin_ns = std::min(origin_ns, tables.start_ns);
+    end_ns = std::max(end_ns, tables.end_ns);
   }
   if (!selection.ranks.empty()) keep_ranks(trace, selection.ranks);
   size_t steps = 0;
@@ -112,6 +143,11 @@ void select(Trace& trace, const Selection& selection) {
   }
   if (steps == 0 && selection.steps) {
     throw Error("no steps for --steps to choose from; name the scope that is a step with --step-scope");
+  }
+  if (selection.steps) check_steps_hold_any(trace, *selection.steps);
+  if (selection.time_ns && origin_ns <= end_ns && selection.time_ns->first > end_ns - origin_ns) {
+    throw Error("--time begins after the trace's end, which is at " +
+                std::to_string((end_ns - origin_ns) / 1000) + "us");
   }
 }
 

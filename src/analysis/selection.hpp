@@ -25,7 +25,7 @@ struct Selection {
 
 // Removes other ranks, and marks other events as excluded. An event belongs, whole, to the step and the time
 // in which it starts, and a task to the step of its launch, so the figures of adjoining ranges add up. Throws
-// Error if a rank or the step scope is not in the trace.
+// Error if a rank, a range or the step scope is not in the trace.
 void select(Trace& trace, const Selection& selection);
 
 }  // namespace opscope

@@ -47,6 +47,11 @@ std::vector<Interval> step_bounds(const Tables& tables) {
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
     Interval& range = bounds[row];
+    if (step.device_times) {
+      range = {step.device_times->start_ns, step.unfinished ? step.end_ns : step.device_times->end_ns};
+      range.end_ns = std::max(range.end_ns, range.start_ns);
+      continue;
+    }
     if (const auto last = last_on_thread.find(step.thread); last != last_on_thread.end()) {
       range.start_ns = std::max(range.start_ns, bounds[last->second].end_ns);
     }

@@ -24,7 +24,7 @@ class StepFinder {
 };
 
 // For each of tables.steps: from the later of its host start and the previous step's end, to the later of its
-// host end and the end of the last task that it launched.
+// host end and the end of the last task that it launched. One that a device timed has those times.
 std::vector<Interval> step_bounds(const Tables& tables);
 
 }  // namespace opscope

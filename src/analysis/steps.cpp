@@ -81,17 +81,36 @@ class Activity {
   Column<ThreadId, Coverage> waits_;
 };
 
-std::optional<StepPhases> phases_of(const StepRow& step, Interval range) {
-  if (!step.forward_start_ns || !step.backward_end_ns) return std::nullopt;
-  const int64_t forward_ns = std::clamp(*step.forward_start_ns, range.start_ns, range.end_ns);
-  const int64_t backward_ns = std::clamp(*step.backward_end_ns, forward_ns, range.end_ns);
-  return StepPhases{forward_ns - range.start_ns, backward_ns - forward_ns, range.end_ns - backward_ns};
+std::vector<StepStatistics::Piece> pieces_of(const std::vector<const StepSplit*>& rows) {
+  std::vector<StepStatistics::Piece> pieces{{"interval"}, {"forward_backward"}, {"tail"}};
+  const auto add = [&](size_t piece, int64_t duration_ns) {
+    pieces[piece].durations.add(duration_ns);
+    accumulate(pieces[piece].total_ns, duration_ns);
+  };
+  std::map<std::string_view, size_t> collectives;
+  for (const StepSplit* row : rows) {
+    if (row->phases) {
+      add(0, row->phases->interval_ns);
+      add(1, row->phases->forward_backward_ns);
+      add(2, row->phases->tail_ns);
+    }
+    for (const auto& [name, duration_ns] : row->collectives) {
+      const auto [place, added] = collectives.try_emplace(name, pieces.size());
+      if (added) pieces.push_back({name, true});
+      add(place->second, duration_ns);
+    }
+  }
+  std::stable_sort(pieces.begin() + 3, pieces.end(),
+                   [](const auto& a, const auto& b) { return a.total_ns > b.total_ns; });
+  std::erase_if(pieces, [](const auto& piece) { return piece.durations.count() == 0; });
+  return pieces;
 }
 
 StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
   StepStatistics result{.label = rows.front()->label};
   const bool all_warmup = std::all_of(rows.begin(), rows.end(), [](auto* row) { return row->warmup; });
   Durations durations;
+  std::vector<const StepSplit*> counted;
   int64_t slowest_ns = -1;
   for (const StepSplit* row : rows) {
     if (row->warmup && !all_warmup) {
@@ -99,6 +118,7 @@ StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
       accumulate(result.warmup_ns, row->duration_ns);
       continue;
     }
+    counted.push_back(row);
     durations.add(row->duration_ns);
     accumulate(result.total_ns, row->duration_ns);
     for (size_t part = 0; part < kPartCount; ++part) accumulate(result.parts_ns[part], row->parts_ns[part]);
@@ -108,6 +128,7 @@ StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
       result.slowest_index = row->index;
     }
   }
+  result.pieces = pieces_of(counted);
   result.steps = durations.count();
   result.percentiles = durations.percentiles();
   return result;
@@ -127,6 +148,7 @@ StepsResult analyse_steps(const Tables& tables) {
   const int32_t rank = tables.rank.value_or(0);
   const std::vector<Interval> bounds = step_bounds(tables);
   const Activity activity(tables);
+  const StepContents contents(tables);
   const auto order = result.has_device ? std::span<const Part>(kOrderWithDevice) : kOrderWithoutDevice;
   const bool lone = std::count_if(tables.steps.begin(), tables.steps.end(),
                                   [](const StepRow& step) { return !step.unfinished; }) == 1;
@@ -144,7 +166,8 @@ StepsResult analyse_steps(const Tables& tables) {
                     .warmup = step.warmup && !lone,
                     .start_ns = range.start_ns,
                     .duration_ns = range.end_ns - range.start_ns,
-                    .phases = phases_of(step, range)};
+                    .phases = contents.phases(step, range),
+                    .collectives = contents.collectives(range)};
     Coverage left({range});
     for (const Part part : order) split.parts_ns[index_of(part)] = activity.claim(left, part, step.thread);
     split.parts_ns[index_of(Part::other)] = left.total_ns();

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "analysis/durations.hpp"
-#include "model/tables.hpp"
+#include "analysis/step_phases.hpp"
 
 namespace opscope {
 
@@ -17,12 +17,6 @@ inline constexpr size_t kPartCount = 7;
 inline constexpr std::array<std::string_view, kPartCount> kPartNames = {
     "compute", "communication", "memory", "runtime", "data", "host", "other"};
 using PartTimes = std::array<int64_t, kPartCount>;
-
-struct StepPhases {
-  int64_t interval_ns = 0;
-  int64_t forward_backward_ns = 0;
-  int64_t tail_ns = 0;
-};
 
 struct StepSplit {
   int32_t rank = 0;
@@ -33,6 +27,7 @@ struct StepSplit {
   int64_t duration_ns = 0;
   PartTimes parts_ns{};  // they sum to duration_ns
   std::optional<StepPhases> phases;
+  std::vector<StepCollective> collectives;
 };
 
 struct StepsResult {
@@ -54,6 +49,14 @@ StepsResult analyse_steps(const Tables& tables);
 
 // The steps of one label. Warm-up steps are counted apart, unless there are no others.
 struct StepStatistics {
+  // One of the three phases, or the collectives of one name.
+  struct Piece {
+    std::string name;
+    bool is_collective = false;
+    int64_t total_ns = 0;
+    Durations durations;
+  };
+
   std::string label;
   uint64_t steps = 0;
   int64_t total_ns = 0;
@@ -63,6 +66,7 @@ struct StepStatistics {
   int64_t slowest_index = 0;
   uint64_t warmup_steps = 0;
   int64_t warmup_ns = 0;
+  std::vector<Piece> pieces;  // the phases, and then the collectives with the most time
 };
 
 // The label with the most time comes first.

@@ -12,12 +12,26 @@ struct RankAnswers {
   StepsResult steps;
   OpsResult ops;
   TasksResult tasks;
+  bool ops_follow_warmup = false;
 };
 
+// Where the warm-up steps at the start end on the host, if other steps follow them.
+std::optional<int64_t> end_of_warmup_ns(const Tables& tables) {
+  std::optional<int64_t> end_ns;
+  for (const StepRow& step : tables.steps) {
+    if (step.excluded || step.unfinished) continue;
+    if (!step.warmup) return end_ns;
+    end_ns = step.end_ns;
+  }
+  return std::nullopt;
+}
+
 RankAnswers ask(const Tables& tables) {
+  const std::optional<int64_t> since_ns = end_of_warmup_ns(tables);
   RankAnswers answers{.steps = analyse_steps(tables),
-                      .ops = analyse_ops(tables, GroupBy::name),
-                      .tasks = analyse_tasks(tables, GroupBy::name)};
+                      .ops = analyse_ops(tables, GroupBy::name, since_ns.value_or(INT64_MIN)),
+                      .tasks = analyse_tasks(tables, GroupBy::name),
+                      .ops_follow_warmup = since_ns.has_value()};
   answers.summary = {.rank = tables.rank.value_or(0),
                      .steps = answers.steps.rows.size(),
                      .labels = step_statistics(answers.steps.rows),
@@ -34,6 +48,7 @@ Summary summarise(const Trace& trace) {
     summary.steps.merge(std::move(answers.steps));
     summary.ops.merge(std::move(answers.ops));
     summary.tasks.merge(std::move(answers.tasks));
+    summary.ops_follow_warmup |= answers.ops_follow_warmup;
   }
   Interval extent{kTimeLimitNs, -kTimeLimitNs};
   for (const Tables& tables : trace.ranks) {

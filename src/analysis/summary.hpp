@@ -34,6 +34,7 @@ struct Summary {
   StepsResult steps;
   OpsResult ops;
   TasksResult tasks;
+  bool ops_follow_warmup = false;  // so that start-up does not hide what a step does
 };
 
 Summary summarise(const Trace& trace);

@@ -43,6 +43,13 @@ File File::open(const std::string& path, int flags) {
   return file;
 }
 
+File File::duplicate(int fd) {
+  File file;
+  file.fd_ = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+  if (!file) throw Error("cannot duplicate a descriptor: " + describe_errno(errno));
+  return file;
+}
+
 uint64_t File::size() const {
   struct stat status {};
   return fstat(fd_, &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;

@@ -24,6 +24,9 @@ class File {
   static File open(const std::string& path, int flags);
   static File try_open(const std::string& path, int flags) noexcept;
 
+  // Another descriptor of the same open file. Throws Error.
+  static File duplicate(int fd);
+
   explicit operator bool() const { return fd_ >= 0; }
   int fd() const { return fd_; }
   int release() { return std::exchange(fd_, -1); }

@@ -13,9 +13,12 @@ enum class ScopeKind : uint8_t { user, op, module, runtime, data, communication,
 inline constexpr std::array<std::string_view, 9> kKindNames = {
     "user", "op", "module", "runtime", "data", "communication", "stage", "compile", "python"};
 
-inline std::string_view kind_name(ScopeKind kind) {
-  const auto index = static_cast<size_t>(kind);
-  return index < kKindNames.size() ? kKindNames[index] : "other";
+// Runtimes' own kinds are numbered from here, which leaves room for more that are built in.
+inline constexpr size_t kFirstRegisteredKind = 16;
+
+inline bool is_kind_name(std::string_view name) {
+  return !name.empty() && name.size() < 64 &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.") == std::string_view::npos;
 }
 
 inline std::optional<ScopeKind> parse_kind(std::string_view name) {

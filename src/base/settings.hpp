@@ -1,28 +1,57 @@
 #pragma once
 
+#include <bitset>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "base/error.hpp"
 
 namespace opscope {
 
-// How to record. Code, variables and `run`'s flags all set it through set().
-struct Settings {
-  std::string output;
-  std::string job_id;
-  std::string pool_dir;
-  uint64_t kinds = ~uint64_t{0};  // a bit for each ScopeKind
-  uint64_t pool_bytes = 16 << 20;
-  bool waits_when_full = false;
-  bool may_use_counter = true;
+inline constexpr size_t kDeviceLimit = 256;
 
-  static std::span<const std::string_view> keys();
+// How to record. Code, JSON, variables and `run`'s flags all set it through set(). Whatever is set later
+// wins.
+class Settings {
+ public:
+  // In the order in which one source's values are applied, so that a preset comes before what refines it.
+  static std::vector<std::string_view> keys();
   // "pool_size" gives "OPSCOPE_POOL_SIZE".
   static std::string variable(std::string_view key);
+  // The key that a name, which may be GraphEngine's, stands for. Throws Error, with the nearest key.
+  static std::string_view canonical(std::string_view name);
 
-  // Throws Error, with a message that says what the key takes.
-  void set(std::string_view key, std::string_view value);
+  // These throw Error, with a message that says what the key takes.
+  void set(std::string_view name, std::string_view value);
+  // `source` is a JSON object, or the path of a file that holds one.
+  void set_json(std::string_view source);
+  // OPSCOPE_OPTIONS, and then each key's variable. A bad one is told to `complain`, and changes nothing.
+  void set_from_environment(const std::function<void(const std::string&)>& complain);
+
+  // The value as it was given, or its default.
+  std::string_view get(std::string_view name) const;
+  bool is_on(std::string_view name) const { return get(name) == "on"; }
+
+  std::string output() const { return std::string(get("output")); }
+  std::string job_id() const { return std::string(get("job_id")); }
+  std::string pool_dir() const { return std::string(get("pool_dir")); }
+  uint64_t pool_bytes() const;
+  bool waits_when_full() const { return get("on_full") == "wait"; }
+  bool may_use_counter() const { return get("clock") == "auto"; }
+  std::bitset<kDeviceLimit> devices() const;
+  // An empty name stands for a kind that has not been registered yet.
+  bool selects_kind(std::string_view name) const;
+
+ private:
+  std::map<std::string_view, std::string> values_;
 };
+
+// The names in a list of kinds that are neither built in nor "all".
+std::vector<std::string_view> registered_kinds_in(std::string_view list);
 
 }  // namespace opscope

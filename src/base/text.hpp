@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,18 @@ std::string to_valid_utf8(std::string_view text);
 std::string to_lower(std::string_view text);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
+
+template <typename... Texts>
+std::string concat(const Texts&... texts) {
+  std::string whole;
+  (whole.append(texts), ...);
+  return whole;
+}
+
+// The fewest bytes to add, remove or change to make one of the other. Only the first 256 of each count.
+size_t edit_distance(std::string_view a, std::string_view b);
+// For suggestions. Empty if there are no candidates.
+std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
 // `*` matches any run of bytes and `?` one character. Brackets match themselves, as scope names hold them.
 bool matches_glob(std::string_view pattern, std::string_view text);

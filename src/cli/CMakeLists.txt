@@ -1,4 +1,4 @@
-opscope_layer(cli USES import report LIBRARIES cli11 fmt)
+opscope_layer(cli USES import report export LIBRARIES cli11 fmt)
 target_compile_definitions(opscope_cli PRIVATE OPSCOPE_VERSION="${PROJECT_VERSION}")
 
 add_executable(opscope_command main.cpp)

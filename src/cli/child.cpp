@@ -11,6 +11,8 @@
 #include <filesystem>
 
 #include "base/file.hpp"
+#include "base/process.hpp"
+#include "base/text.hpp"
 
 namespace opscope {
 namespace {
@@ -78,6 +80,11 @@ class Witness {
   uint64_t seen_ = 0;
 };
 
+[[noreturn]] void refuse_command(const std::string& program, int code) {
+  const char* cure = program.ends_with(".py") ? "; put python before it" : "; check the command after --";
+  throw CannotStart(program + ": cannot run it: " + describe_errno(code) + cure, code == ENOENT ? 127 : 126);
+}
+
 pid_t spawn(const std::vector<std::string>& command, const sigset_t& mask) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
@@ -91,12 +98,27 @@ pid_t spawn(const std::vector<std::string>& command, const sigset_t& mask) {
   const int code = posix_spawnp(&pid, arguments[0], nullptr, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
   if (code == 0) return pid;
-  const char* cure = command[0].ends_with(".py") ? "; put python before it" : "; check the command after --";
-  throw CannotStart(command[0] + ": cannot run it: " + describe_errno(code) + cure,
-                    code == ENOENT ? 127 : 126);
+  if (code != ENOEXEC || command[0].ends_with(".py")) refuse_command(command[0], code);
+  // A script with no #! line is the shell's.
+  std::vector<std::string> by_shell{"/bin/sh", "-c", R"(exec "$0" "$@")"};
+  by_shell.insert(by_shell.end(), command.begin(), command.end());
+  return spawn(by_shell, mask);
 }
 
 }  // namespace
+
+void check_command(const std::string& program) {
+  const bool is_path = program.find('/') != std::string::npos;
+  const std::string_view search = environment("PATH").empty() ? "/bin:/usr/bin" : environment("PATH");
+  int code = ENOENT;
+  for (const std::string_view directory : split(is_path ? "" : search, ':')) {
+    const std::filesystem::path path = std::filesystem::path(directory) / program;
+    std::error_code ignored;
+    if (access(path.c_str(), X_OK) == 0 && !is_directory(path, ignored)) return;
+    if (exists(path, ignored)) code = EACCES;
+  }
+  refuse_command(program, code);
+}
 
 ChildEnd run_child(const std::vector<std::string>& command,
                    const std::function<void(int64_t)>& every_second) {
@@ -137,8 +159,8 @@ int end_like(const ChildEnd& child) {
   return 128 + signal;
 }
 
-std::string python_hooks_directory() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/opscope/python";
+std::string installed_part(std::string_view name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/opscope" / name;
 }
 
 }  // namespace opscope

@@ -26,7 +26,10 @@ ChildEnd run_child(const std::vector<std::string>& command, const std::function<
 // Gives the child's exit status, or dies of the signal that it died of.
 int end_like(const ChildEnd& child);
 
-// Where the hooks for Python are, in the tree that this program is in.
-std::string python_hooks_directory();
+// Throws CannotStart if there is no such program to run.
+void check_command(const std::string& program);
+
+// The path of something under lib/opscope, in the tree that this program is in.
+std::string installed_part(std::string_view name);
 
 }  // namespace opscope

@@ -32,8 +32,8 @@ int parse_and_run(int argc, char** argv) {
   const std::vector<std::string> after_dashes(argv + std::min(own_words + 1, argc), argv + argc);
 
   std::vector<std::pair<CLI::App*, Action>> actions;
-  for (const Verb& verb :
-       {run_verb(), summary_verb(), ops_verb(), tasks_verb(), steps_verb(), prepare_verb()}) {
+  for (const Verb& verb : {run_verb(), summary_verb(), ops_verb(), tasks_verb(), steps_verb(), stages_verb(),
+                           export_verb(), prepare_verb()}) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
     Flags flags(*sub, after_dashes);
@@ -68,7 +68,7 @@ void Flags::text(const std::string& names, const std::string& placeholder, std::
 
 void Flags::choice(const std::string& names, const std::vector<std::string>& choices, std::string& into,
                    const std::string& help) {
-  app_.add_option(names, into, help + " (default: " + into + ")")
+  app_.add_option(names, into, into.empty() ? help : help + " (default: " + into + ")")
       ->type_name(CLI::detail::join(choices, "|"))
       ->check(CLI::IsMember(choices).description(""));
 }
@@ -100,7 +100,8 @@ int run_command_line(int argc, char** argv) {
   try {
     return parse_and_run(argc, argv);
   } catch (const std::bad_alloc&) {
-    return fail("out of memory; read fewer ranks or files at once");
+    return fail(
+        "out of memory; a trace is read whole, so give fewer files at once, or record fewer kinds or steps");
   } catch (const std::exception& error) {
     return fail(error.what());
   }

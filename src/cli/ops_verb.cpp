@@ -1,36 +1,28 @@
-#include <unistd.h>
-
+#include <algorithm>
 #include <memory>
 
-#include "analysis/per_rank.hpp"
 #include "cli/reading.hpp"
-#include "report/ops_report.hpp"
+#include "report/answers.hpp"
 
 namespace opscope {
 namespace {
 
 struct OpsArguments : Reading {
   std::string by = "name";
-  std::string sort = "self";
+  std::string sort;
 };
-
-int show(const OpsArguments& arguments) {
-  const Trace trace = arguments.load();
-  const GroupBy by = parse_group_by(arguments.by);
-  const OpsResult ops =
-      merged(per_rank(trace, [&](const Tables& tables) { return analyse_ops(tables, by); }));
-  const std::string key = arguments.sort == "count" ? "count" : arguments.sort + "_ns";
-  arguments.print(STDOUT_FILENO, report_ops(ops, by, key, trace.quality, arguments.output(STDOUT_FILENO)),
-                  trace.quality);
-  return 0;
-}
 
 Action declare_ops(Flags& flags) {
   const auto arguments = std::make_shared<OpsArguments>();
-  flags.choice("--by", {"name", "shape", "kind"}, arguments->by, "What makes a row");
-  flags.choice("--sort", {"self", "total", "device", "count"}, arguments->sort, "What comes first");
+  flags.choice("--by", {"name", "shape", "kind", "node"}, arguments->by, "What makes a row");
+  flags.choice("--sort", {"self", "total", "device", "self-device", "count"}, arguments->sort,
+               "What comes first (default: self; for nodes, device)");
   arguments->declare(flags);
-  return [arguments] { return show(*arguments); };
+  return arguments->answering([arguments](const Trace& trace, const Output& output) {
+    std::string key = arguments->sort;
+    std::ranges::replace(key, '-', '_');
+    return answer_ops(trace, arguments->by, key.empty() || key == "count" ? key : key + "_ns", output);
+  });
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ int prepare(std::string python) {
   if (python.empty()) python = "python3";
   const char* const program =
       "import sys; sys.path[0] = sys.argv[1]; from _opscope_hooks import prepare; sys.exit(prepare.main())";
-  execlp(python.c_str(), python.c_str(), "-c", program, python_hooks_directory().c_str(), nullptr);
+  execlp(python.c_str(), python.c_str(), "-c", program, installed_part("python").c_str(), nullptr);
   throw Error(python + ": cannot run it: " + describe_errno(errno) + "; give your Python with --python");
 }
 

@@ -56,9 +56,13 @@ Selection parse_selection(const Reading& reading) {
 }  // namespace
 
 void Reading::declare(Flags& flags) {
-  flags.paths("TRACE", paths, "A trace directory, or files and directories from another profiler");
   flags.choice("--format", {"table", "json", "csv"}, format, "JSON and CSV hold every row");
   flags.count("--top", top, "Rows in a table; 0 shows all");
+  declare_selection(flags);
+}
+
+void Reading::declare_selection(Flags& flags) {
+  flags.paths("TRACE", paths, "A trace directory, or files and directories from another profiler");
   flags.text("--rank", "R[,R...]", ranks, "Only these ranks");
   flags.text("--steps", "A:B", steps, "Only the steps from index A up to, but not, B");
   flags.text("--time", "A:B", time, "Only what starts between these times after the first event, as 1.5s:2s");
@@ -102,8 +106,12 @@ void Reading::print(int fd, const std::string& answer, const Quality& quality) c
   if (!warnings.empty()) std::fprintf(stderr, "%s%s", format == "table" ? "\n" : "", warnings.c_str());
 }
 
-GroupBy parse_group_by(std::string_view word) {
-  return word == "shape" ? GroupBy::shape : word == "kind" ? GroupBy::kind : GroupBy::name;
+Action Reading::answering(std::function<std::string(const Trace&, const Output&)> answer) const {
+  return [this, answer = std::move(answer)] {
+    const Trace trace = load();
+    print(STDOUT_FILENO, answer(trace, output(STDOUT_FILENO)), trace.quality);
+    return 0;
+  };
 }
 
 }  // namespace opscope

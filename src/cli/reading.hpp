@@ -20,7 +20,11 @@ struct Reading {
   size_t top = 25;
 
   void declare(Flags& flags);
+  void declare_selection(Flags& flags);
   void declare_step_scope(Flags& flags);
+
+  // Loads the trace and prints the answer. `answer` must keep this alive.
+  Action answering(std::function<std::string(const Trace&, const Output&)> answer) const;
 
   Trace load() const;
   std::string title() const;
@@ -28,8 +32,6 @@ struct Reading {
   // Writes the answer to `fd`, and the trace's warnings to standard error.
   void print(int fd, const std::string& answer, const Quality& quality) const;
 };
-
-GroupBy parse_group_by(std::string_view word);
 
 // For `summary`, and for `run` when its command has ended.
 inline constexpr size_t kSummaryRows = 10;

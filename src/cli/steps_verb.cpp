@@ -1,10 +1,7 @@
-#include <unistd.h>
-
 #include <memory>
 
-#include "analysis/per_rank.hpp"
 #include "cli/reading.hpp"
-#include "report/steps_report.hpp"
+#include "report/answers.hpp"
 
 namespace opscope {
 namespace {
@@ -12,13 +9,8 @@ namespace {
 Action declare_steps(Flags& flags) {
   const auto reading = std::make_shared<Reading>();
   reading->declare(flags);
-  return [reading] {
-    const Trace trace = reading->load();
-    const StepsResult steps = merged(per_rank(trace, analyse_steps));
-    reading->print(STDOUT_FILENO, report_steps(steps, trace.quality, reading->output(STDOUT_FILENO)),
-                   trace.quality);
-    return 0;
-  };
+  return reading->answering(
+      [reading](const Trace& trace, const Output& output) { return answer_steps(trace, output); });
 }
 
 }  // namespace

@@ -1,10 +1,7 @@
-#include <unistd.h>
-
 #include <memory>
 
-#include "analysis/per_rank.hpp"
 #include "cli/reading.hpp"
-#include "report/tasks_report.hpp"
+#include "report/answers.hpp"
 
 namespace opscope {
 namespace {
@@ -14,23 +11,15 @@ struct TasksArguments : Reading {
   bool counters = false;
 };
 
-int show(const TasksArguments& arguments) {
-  const Trace trace = arguments.load();
-  const GroupBy by = parse_group_by(arguments.by);
-  const TasksResult tasks =
-      merged(per_rank(trace, [&](const Tables& tables) { return analyse_tasks(tables, by); }));
-  const Output output = arguments.output(STDOUT_FILENO);
-  arguments.print(STDOUT_FILENO, report_tasks(tasks, by, arguments.counters, trace.quality, output),
-                  trace.quality);
-  return 0;
-}
-
 Action declare_tasks(Flags& flags) {
   const auto arguments = std::make_shared<TasksArguments>();
   flags.choice("--by", {"name", "shape"}, arguments->by, "What makes a row");
   flags.flag("--counters", arguments->counters, "List the tasks' hardware counters under the table");
   arguments->declare(flags);
-  return [arguments] { return show(*arguments); };
+  return arguments->answering([arguments](const Trace& trace, const Output& output) {
+    return answer_tasks(trace, arguments->by == "shape" ? GroupBy::shape : GroupBy::name, arguments->counters,
+                        output);
+  });
 }
 
 }  // namespace

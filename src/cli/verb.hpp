@@ -19,7 +19,7 @@ class Flags {
   void flag(const std::string& names, bool& into, const std::string& help);
   void text(const std::string& names, const std::string& placeholder, std::string& into,
             const std::string& help);
-  // The value that `into` has now is the default.
+  // The value that `into` has now, if any, is the default.
   void choice(const std::string& names, const std::vector<std::string>& choices, std::string& into,
               const std::string& help);
   void count(const std::string& names, size_t& into, const std::string& help);
@@ -42,9 +42,11 @@ struct Verb {
   Action (*declare)(Flags& flags);
 };
 
+Verb export_verb();
 Verb ops_verb();
 Verb prepare_verb();
 Verb run_verb();
+Verb stages_verb();
 Verb steps_verb();
 Verb summary_verb();
 Verb tasks_verb();

@@ -19,6 +19,10 @@ inline char* put_number(char* out, uint64_t value) {
   return out;
 }
 
+inline uint64_t zigzag(int64_t value) {
+  return static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
+}
+
 template <typename Value>
 std::string_view bytes_of(const Value& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
@@ -38,9 +42,7 @@ class ByteWriter {
     char buffer[kMostNumberBytes];
     return raw({buffer, put_number(buffer, value)});
   }
-  ByteWriter& signed_number(int64_t value) {
-    return number(static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63));
-  }
+  ByteWriter& signed_number(int64_t value) { return number(zigzag(value)); }
   ByteWriter& text(std::string_view bytes) { return number(bytes.size()).raw(bytes); }
   ByteWriter& real(double value) { return raw(bytes_of(value)); }
 
@@ -88,8 +90,9 @@ class ByteReader {
     return bytes;
   }
   std::string_view text() { return raw(number()); }
-  double real() {
-    double value = 0;
+  double real() { return std::bit_cast<double>(fixed()); }
+  uint64_t fixed() {
+    uint64_t value = 0;
     raw(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }

@@ -66,6 +66,13 @@ enum class RecordType : uint8_t {
   extras = 7,
   state = 8,
   end = 9,
+  option = 10,
+  kind = 11,
+  device = 12,
+  device_clock = 13,
+  graph = 14,
+  graph_load = 15,
+  graph_unload = 16,
 };
 
 // An event's code is one of these, or kFirstBeginCode plus the site of a scope that begins.
@@ -82,19 +89,36 @@ enum class Extra : uint8_t {
   counter = 5,
   span_begin = 6,
   span_end = 7,
+  step_point = 8,
+  stage = 9,
+  launch = 10,
+  task = 11,
+  device_clock = 12,
+  stream_step = 13,
+  marker = 14,
+  data = 15,
+  wait = 16,
 };
 
 inline bool finishes_event(Extra type) {
   return type == Extra::end_inner || type == Extra::instant || type == Extra::counter ||
-         type == Extra::span_end;
+         type == Extra::span_end || type == Extra::stage || type == Extra::task;
 }
 
 // How the parts of a site's shape, and a scope's other arguments, are tagged.
-enum class ValueTag : uint8_t { integer = 1, real = 2, text = 3, tensor = 4, list_begin = 5, list_end = 6 };
+enum class ValueTag : uint8_t {
+  integer = 1,
+  real = 2,
+  text = 3,
+  tensor = 4,
+  list_begin = 5,
+  list_end = 6,
+  node = 7
+};
 
-enum class DropCause : uint8_t { pool_full, too_deep, other_thread, out_of_memory };
+enum class DropCause : uint8_t { pool_full, too_deep, other_thread, out_of_memory, backend };
 inline constexpr size_t kDropCauses = 8;  // the room that the pool has for them
 inline constexpr std::string_view kDropCauseNames[] = {"pool-full", "too-deep", "other-thread",
-                                                       "out-of-memory"};
+                                                       "out-of-memory", "lost-by-backend"};
 
 }  // namespace opscope::format

@@ -1,28 +1,13 @@
 #include "format/records.hpp"
 
 namespace opscope::format {
-namespace {
-
-template <typename Fill>
-void append_filled(std::string& payload, RecordType type, Fill fill) {
-  std::string bytes;
-  ByteWriter out(bytes);
-  fill(out);
-  append_record(payload, type, bytes);
-}
-
-// Reads a count, and that many items for as long as there are bytes.
-template <typename ReadItem>
-void read_list(ByteReader& in, ReadItem read_item) {
-  for (uint64_t left = in.number(); left > 0 && !in.empty(); --left) read_item();
-}
-
-uint32_t read_small(ByteReader& in) { return static_cast<uint32_t>(in.number()); }
-
-}  // namespace
 
 Span read_span(ByteReader& in) {
   return {in.number(), read_small(in), read_small(in), in.signed_number(), in.signed_number(), in.number()};
+}
+
+StageRecord read_stage(ByteReader& in) {
+  return {static_cast<StageRecord::Type>(in.number()), in.signed_number(), in.signed_number()};
 }
 
 Label read_label(ByteReader& in) { return {read_small(in), in.text(), in.text()}; }

@@ -80,11 +80,22 @@ struct EndRecord {
   int32_t code = 0;  // the exit status or the signal
 };
 
+// An eager runtime's measurement. Two labels follow it: the stage or operator, and a point's flag.
+struct StageRecord {
+  enum class Type : uint8_t { point, cost, launch_time, launch_cost, reset };
+
+  Type type = Type::point;
+  int64_t start_ns = 0;  // of a point or a launch time, on CLOCK_MONOTONIC
+  int64_t cost_ns = 0;
+};
+
 // What is said of one event beyond its site.
 struct Label {
   SiteId site = 0;
   std::string_view inline_site;  // stands in for the site where that could not be stored
   std::string_view arguments;
+
+  bool is_site_alone() const { return inline_site.empty() && arguments.empty(); }
 };
 
 template <typename Sink>
@@ -98,6 +109,12 @@ void write(ByteWriter<Sink>& out, const Label& label) {
   out.number(label.site).text(label.inline_site).text(label.arguments);
 }
 
+template <typename Sink>
+void write(ByteWriter<Sink>& out, const StageRecord& stage) {
+  out.number(static_cast<uint64_t>(stage.type)).signed_number(stage.start_ns).signed_number(stage.cost_ns);
+}
+
+StageRecord read_stage(ByteReader& in);
 Span read_span(ByteReader& in);
 Label read_label(ByteReader& in);
 
@@ -113,6 +130,22 @@ ProcessRecord read_process(ByteReader in);
 RunRecord read_run(ByteReader in);
 StateRecord read_state(ByteReader in);
 EndRecord read_end(ByteReader in);
+
+template <typename Fill>
+void append_filled(std::string& payload, RecordType type, Fill fill) {
+  std::string bytes;
+  ByteWriter out(bytes);
+  fill(out);
+  append_record(payload, type, bytes);
+}
+
+// Reads a count, and that many items for as long as there are bytes.
+template <typename ReadItem>
+void read_list(ByteReader& in, ReadItem read_item) {
+  for (uint64_t left = in.number(); left > 0 && !in.empty(); --left) read_item();
+}
+
+inline uint32_t read_small(ByteReader& in) { return static_cast<uint32_t>(in.number()); }
 
 // Calls visit(RecordType, ByteReader) for each record.
 template <typename Visit>

@@ -26,6 +26,7 @@ void remove_bad_rows(Tables& tables) {
                                       std::erase_if(tables.counters, untimed) +
                                       std::erase_if(tables.allocations, untimed));
   std::erase_if(tables.arguments, [](const Argument& row) { return row.scope == ScopeId::none; });
+  std::erase_if(tables.node_scopes, [](const ScopeNode& row) { return row.scope == ScopeId::none; });
   std::erase_if(tables.task_counters,
                 [](const TaskCounter& row) { return row.task == TaskId::none || !std::isfinite(row.value); });
   std::erase_if(tables.collectives,
@@ -69,7 +70,11 @@ TaskId TablesBuilder::add_task(const TaskRow& row) {
     return TaskId::none;
   }
   check_room(tables_.tasks.size());
-  return tables_.tasks.add(row);
+  const TaskId id = tables_.tasks.add(row);
+  if (row.submission.thread != ThreadId::none && is_time(row.submission.time_ns)) {
+    tables_.submissions.push_back({row.submission.time_ns, row.submission.thread, id});
+  }
+  return id;
 }
 
 void TablesBuilder::add_step(StepRow row) {
@@ -129,6 +134,11 @@ void TablesBuilder::measure_extent() {
   for (const ScopeId id : scopes.ids()) cover(scopes.start_ns[id], scopes.end_ns[id]);
   for (const TaskId id : tables_.tasks.ids()) cover(tables_.tasks.start_ns[id], tables_.tasks.end_ns[id]);
   for (const StepRow& row : tables_.steps) cover(row.start_ns, row.end_ns);
+  for (const StepRow& row : tables_.steps) {
+    if (row.device_times) cover(row.device_times->start_ns, row.device_times->end_ns);
+  }
+  for (const StageRow& row : tables_.stages) cover(row.time_ns, row.time_ns);
+  for (const TaggedData& row : tables_.data) cover(row.time_ns, row.time_ns);
   for (const Instant& row : tables_.instants) cover(row.time_ns, row.time_ns);
   for (const CounterSample& row : tables_.counters) cover(row.time_ns, row.time_ns);
   for (const Allocation& row : tables_.allocations) cover(row.time_ns, row.time_ns);
@@ -157,6 +167,7 @@ void TablesBuilder::add_time_base() {
     if (row.forward_start_ns) shift(*row.forward_start_ns);
     if (row.backward_end_ns) shift(*row.backward_end_ns);
   }
+  for (Submission& row : tables_.submissions) shift(row.time_ns);
   for (Instant& row : tables_.instants) shift(row.time_ns);
   for (CounterSample& row : tables_.counters) shift(row.time_ns);
   for (Allocation& row : tables_.allocations) shift(row.time_ns);
@@ -172,7 +183,8 @@ Tables TablesBuilder::finish() && {
   std::stable_sort(tables_.steps.begin(), tables_.steps.end(),
                    [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
   quality().events = tables_.scopes.size() + tables_.tasks.size() + tables_.steps.size() +
-                     tables_.instants.size() + tables_.counters.size() + tables_.allocations.size();
+                     tables_.instants.size() + tables_.counters.size() + tables_.allocations.size() +
+                     tables_.stages.size() + tables_.data.size();
   if (time_base_ns_ != 0 && quality().events > 0) add_time_base();
   return std::move(tables_);
 }

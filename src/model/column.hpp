@@ -12,6 +12,7 @@ enum class ProcessId : uint32_t { none = UINT32_MAX };
 enum class ThreadId : uint32_t { none = UINT32_MAX };
 enum class ScopeId : uint32_t { none = UINT32_MAX };
 enum class TaskId : uint32_t { none = UINT32_MAX };
+enum class NodeId : uint32_t { none = UINT32_MAX };
 enum class StringId : uint32_t { empty = 0 };
 
 template <typename Id>

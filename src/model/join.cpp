@@ -15,7 +15,8 @@ class Renumbering {
       : processes_(into.processes.size()),
         threads_(into.threads.size()),
         scopes_(into.scopes.size()),
-        tasks_(into.tasks.size()) {
+        tasks_(into.tasks.size()),
+        nodes_(into.nodes.size()) {
     if (std::max(scopes_ + from.scopes.size(), tasks_ + from.tasks.size()) >= index_of(ScopeId::none)) {
       throw Error("more than 4 billion events in one rank");
     }
@@ -38,9 +39,10 @@ class Renumbering {
   void renumber(ThreadId& id) const { shift(id, threads_); }
   void renumber(ScopeId& id) const { shift(id, scopes_); }
   void renumber(TaskId& id) const { shift(id, tasks_); }
+  void renumber(NodeId& id) const { shift(id, nodes_); }
 
   Column<StringId, StringId> strings_;
-  size_t processes_, threads_, scopes_, tasks_;
+  size_t processes_, threads_, scopes_, tasks_, nodes_;
 };
 
 template <typename Rows, typename Change>
@@ -66,7 +68,7 @@ void append(Tables& into, const Tables& from) {
   append_rows(into.processes, from.processes, [&](Process& row) { renumber(row.name, row.host); });
   append_rows(into.threads, from.threads, [&](Thread& row) { renumber(row.process, row.name); });
   append_rows(into.devices, from.devices, [&](Device& row) { renumber(row.name); });
-  append_rows(into.steps, from.steps, [&](StepRow& row) { renumber(row.thread, row.label); });
+  append_rows(into.steps, from.steps, [&](StepRow& row) { renumber(row.thread, row.label, row.name); });
   append_rows(into.arguments, from.arguments, [&](Argument& row) { renumber(row.scope, row.key, row.text); });
   append_rows(into.task_counters, from.task_counters,
               [&](TaskCounter& row) { renumber(row.task, row.name); });
@@ -77,14 +79,37 @@ void append(Tables& into, const Tables& from) {
   append_rows(into.instants, from.instants, [&](Instant& row) { renumber(row.name, row.thread); });
   append_rows(into.counters, from.counters, [&](CounterSample& row) { renumber(row.name); });
   append_rows(into.allocations, from.allocations, [&](Allocation& row) { renumber(row.thread); });
+  append_rows(into.submissions, from.submissions, [&](Submission& row) { renumber(row.thread, row.task); });
+  append_rows(into.nodes, from.nodes, [&](Node& row) {
+    renumber(row.graph, row.name, row.type, row.shape, row.outputs, row.layouts, row.output_layouts);
+  });
+  append_rows(into.node_scopes, from.node_scopes, [&](ScopeNode& row) { renumber(row.scope, row.node); });
+  append_rows(into.node_tasks, from.node_tasks, [&](TaskNode& row) { renumber(row.task, row.node); });
+  append_rows(into.stages, from.stages, [&](StageRow& row) { renumber(row.thread, row.name, row.flag); });
+  append_rows(into.data, from.data, [&](TaggedData& row) { renumber(row.tag); });
 
   if (from.quality.events > 0) into.end_ns = std::max(into.end_ns, from.end_ns);
   into.quality.merge(from.quality);
 }
 
+// Processes may register their kinds in different orders.
+void share_kinds(std::vector<Tables>& sources) {
+  KindNames all;
+  for (Tables& source : sources) {
+    if (source.kinds.registered().empty()) continue;
+    std::vector<ScopeKind> shared;
+    for (const std::string& name : source.kinds.registered()) shared.push_back(all.intern(name));
+    for (ScopeKind& kind : source.scopes.kind) {
+      if (const size_t at = index_of(kind) - kFirstRegisteredKind; at < shared.size()) kind = shared[at];
+    }
+  }
+  for (Tables& source : sources) source.kinds = all;
+}
+
 }  // namespace
 
 Trace join_ranks(std::vector<Tables> sources) {
+  share_kinds(sources);
   for (Tables& source : sources) source.rank = source.rank.value_or(0);
   const auto place = [](const Tables& source) {
     return std::tuple(*source.rank, source.quality.events == 0, source.start_ns);

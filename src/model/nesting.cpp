@@ -23,6 +23,7 @@ void reorder(Tables& tables, const std::vector<ScopeId>& order) {
   for (ScopeId& id : tables.scopes.parent) follow(id);
   for (ScopeId& id : tables.tasks.launch) follow(id);
   for (Argument& row : tables.arguments) follow(row.scope);
+  for (ScopeNode& row : tables.node_scopes) follow(row.scope);
   for (Collective& row : tables.collectives) follow(row.scope);
   for (BackwardLink& row : tables.backward_links) {
     follow(row.forward);

@@ -28,6 +28,7 @@ void Quality::merge(const Quality& other) {
   complete = complete && other.complete;
   events += other.events;
   clock_skew_ns = std::max(clock_skew_ns, other.clock_skew_ns);
+  clock_error_ns = std::max(clock_error_ns, other.clock_error_ns);
   for (const Loss& loss : other.losses) lose(loss.by, loss.cause, loss.count);
   for (const std::string& line : other.notes) note(line);
 }

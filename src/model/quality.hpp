@@ -18,12 +18,14 @@ struct Quality {
   };
 
   bool complete = true;  // false after an unclean end or damage
-  uint64_t events = 0;   // scopes, tasks, steps, instants, counter samples and allocations that were read
+  uint64_t events = 0;   // scopes, tasks, steps, instants, counter samples and the like that were read
   std::vector<Loss> losses;
   std::vector<std::string> notes;  // a line each for people, naming the file or process
 
   // The largest time by which a task starts before its own launch: the clocks disagree by at least this.
   int64_t clock_skew_ns = 0;
+  // How far a recorded device's times may be off the host's, once offset and drift are corrected.
+  int64_t clock_error_ns = 0;
 
   void drop(std::string_view cause, uint64_t count = 1) { lose(LostBy::recorder, cause, count); }
   void skip(std::string_view cause, uint64_t count = 1) { lose(LostBy::reader, cause, count); }

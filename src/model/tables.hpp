@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "base/kind.hpp"
 #include "model/column.hpp"
+#include "model/kinds.hpp"
 #include "model/quality.hpp"
 #include "model/strings.hpp"
 
@@ -90,6 +90,13 @@ struct ScopeTable {
 
 enum class TaskClass : uint8_t { compute, communication, memory };
 
+// Where a queue on the host lies between a launch and the device: when the task left it, and on which thread.
+struct Submission {
+  int64_t time_ns = 0;
+  ThreadId thread = ThreadId::none;
+  TaskId task = TaskId::none;
+};
+
 struct TaskRow {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
@@ -100,6 +107,7 @@ struct TaskRow {
   StringId shape{};
   int64_t bytes = kUnknown;  // what a copy, fill or collective moved
   ScopeId launch = ScopeId::none;
+  Submission submission{};  // only on the way in: the builder moves it to a table of its own
 };
 
 struct TaskTable {
@@ -135,6 +143,10 @@ struct TaskTable {
 
 // A step as its host thread marked it, or as the device did where there is no thread.
 struct StepRow {
+  struct DeviceTimes {
+    int64_t start_ns, end_ns;
+  };
+
   int64_t start_ns = 0;
   int64_t end_ns = 0;
   int64_t index = 0;
@@ -145,6 +157,9 @@ struct StepRow {
   bool excluded = false;
   std::optional<int64_t> forward_start_ns;
   std::optional<int64_t> backward_end_ns;
+  std::optional<DeviceTimes>
+      device_times;  // where markers on a stream timed it too; these are its bounds then
+  StringId name{};   // of the event that a producer marks steps by, such as "ProfilerStep#7"
 };
 
 // A scope's typed argument, other than a tensor.
@@ -209,6 +224,55 @@ struct Device {
   StringId name{};
 };
 
+// An operator of a compiled graph.
+struct Node {
+  // Why it would be one of a step's two points. Of the nodes that ran in a step, the best reason wins.
+  enum class Point : uint8_t { no, by_order, by_role, by_name };
+
+  StringId graph{};
+  uint32_t index = 0;
+  StringId name{}, type{};
+  StringId shape{}, outputs{};  // its tensors, as ShapeText writes them
+  StringId layouts{}, output_layouts{};
+  uint32_t block_count = 0;
+  Point forward_start = Point::no;
+  Point backward_end = Point::no;
+};
+
+struct ScopeNode {
+  ScopeId scope{};
+  NodeId node{};
+};
+
+// A node's are in the order of their starts.
+struct TaskNode {
+  TaskId task{};
+  NodeId node{};
+  bool begins_run = false;  // a run of a node may be several tasks
+};
+
+// What an eager runtime measured. A thread's are in the order in which it recorded them.
+struct StageRow {
+  enum class Type : uint8_t { point, cost, launch_time, launch_cost, reset };
+
+  int64_t time_ns = 0;  // when it was recorded
+  Type type = Type::point;
+  bool excluded = false;
+  ThreadId thread{};
+  StringId name{}, flag{};
+  int64_t start_ns = 0;  // of a point or a launch time
+  int64_t cost_ns = 0;
+};
+
+// Bytes that a back end reported.
+struct TaggedData {
+  int64_t time_ns = 0;
+  int32_t device = 0;
+  StringId tag{};
+  std::string bytes;
+  bool excluded = false;
+};
+
 // Tells the files of one process from another's, where they may state no rank.
 struct Worker {
   std::string identity;
@@ -222,6 +286,7 @@ struct Tables {
   std::optional<Worker> worker;  // without one, a source that has no rank belongs to rank 0
   Quality quality;
   StringPool strings;
+  KindNames kinds;  // once joined, the same in all ranks
 
   Column<ProcessId, Process> processes;
   Column<ThreadId, Thread> threads;
@@ -236,6 +301,12 @@ struct Tables {
   std::vector<Instant> instants;
   std::vector<CounterSample> counters;
   std::vector<Allocation> allocations;
+  std::vector<Submission> submissions;  // by task
+  Column<NodeId, Node> nodes;
+  std::vector<ScopeNode> node_scopes;
+  std::vector<TaskNode> node_tasks;
+  std::vector<StageRow> stages;
+  std::vector<TaggedData> data;
 
   // The first and last time of any event. Both are 0 where there is none.
   int64_t start_ns = 0;

@@ -1,6 +1,7 @@
 #include "recorder/host.hpp"
 
 #include <linux/futex.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -23,6 +24,19 @@ void warn(std::string_view message) noexcept {
     sigtimedwait(&pipe, nullptr, &now);
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+std::thread start_thread(const char* name, std::function<void()> work) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
+      &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
+  return std::thread([name, work = std::move(work)] {
+    prctl(PR_SET_NAME, name);
+    work();
+  });
 }
 
 void Bell::ring() {

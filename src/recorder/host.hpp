@@ -5,7 +5,9 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
+#include <functional>
 #include <string_view>
+#include <thread>
 
 // The manners that the recorder keeps in someone else's process.
 namespace opscope::recorder {
@@ -29,6 +31,9 @@ class HostGuard {
 
 // One line on standard error, past stdio and without SIGPIPE.
 void warn(std::string_view message) noexcept;
+
+// The new thread has every signal blocked, and so never takes one of the program's. Throws.
+std::thread start_thread(const char* name, std::function<void()> work);
 
 // Wakes sleepers without a lock, so a fork cannot catch it held.
 class Bell {

@@ -70,6 +70,15 @@ bool LabelBuilder::add_value(const opscope_arg& arg) {
   return false;
 }
 
+format::Label LabelBuilder::build_for_node(SiteTable& sites, format::NodeName node) {
+  site_.rewind();
+  char* out = put_number(put_number(site_.end(), OPSCOPE_KIND_OP), 0);
+  *out++ = static_cast<char>(ValueTag::node);
+  site_.set_end(put_number(put_number(out, node.graph), node.node));
+  const format::SiteId site = sites.intern(site_.view(), SiteTable::Priority::shape);
+  return {site, site != 0 ? std::string_view() : site_.view()};
+}
+
 format::Label LabelBuilder::build(SiteTable& sites, opscope_kind kind, std::string_view name,
                                   std::span<const opscope_arg> args) {
   site_.rewind();

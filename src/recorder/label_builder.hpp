@@ -5,7 +5,7 @@
 #include <cstring>
 #include <span>
 
-#include "format/records.hpp"
+#include "format/device_records.hpp"
 #include "recorder/site_table.hpp"
 
 namespace opscope::recorder {
@@ -48,6 +48,8 @@ class LabelBuilder {
   // The label points into this object, until the next call.
   format::Label build(SiteTable& sites, opscope_kind kind, std::string_view name,
                       std::span<const opscope_arg> args);
+  // A scope that has the name and shape of a node.
+  format::Label build_for_node(SiteTable& sites, format::NodeName node);
   // Whether the last label lost some of its name or arguments to the limits.
   bool shortened() const { return shortened_; }
 

@@ -36,6 +36,19 @@ std::vector<Packer::Snapshot> Packer::changed_snapshots() const {
   return snapshots;
 }
 
+void Packer::define(std::string_view payload) {
+  definitions_.emplace_back(payload);
+  write_definitions();
+}
+
+int Packer::write_definitions() {
+  for (; !definitions_.empty(); definitions_.pop_front()) {
+    if (const int code = writer_.append_definitions(clock_.pair(), definitions_.front())) return code;
+    pool_.header().file_bytes = writer_.bytes();
+  }
+  return 0;
+}
+
 int Packer::write_sites() {
   format::PoolHeader& header = pool_.header();
   const format::SitePosition from = header.sites_stored;
@@ -84,13 +97,18 @@ int Packer::pack(Reach reach) {
   }
   std::copy_if(unsealed.begin(), unsealed.end(), std::back_inserter(pieces),
                [&](const Piece& piece) { return !is_sealed[piece.chunk]; });
+  if (const int code = write_definitions()) return code;
   if (const int code = write_sites()) return code;
 
   format::StateRecord state = read_state(pool_.header());
   const uint64_t complete_ticks = std::exchange(state.complete_ticks, 0);
   std::string state_bytes;
   append_record(state_bytes, state);
-  if (pieces.empty() && snapshots.empty() && state_bytes == written_state_ && reach != Reach::end) return 0;
+  if (pieces.empty() && snapshots.empty() && state_bytes == written_state_ && reach != Reach::end) {
+    // This is what tells how long a hang lasted before a kill.
+    if (sweeps) pool_.header().complete_ticks = now;
+    return 0;
+  }
 
   std::span<Piece> left(pieces);
   do {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <vector>
 
 #include "base/clock.hpp"
@@ -25,6 +26,8 @@ class Packer {
 
   // Gives 0 or an errno. After a failure, the next call takes up the same work.
   int pack(Reach reach);
+  // What cannot be written now goes first at the next pack().
+  void define(std::string_view payload);
   const std::string& path() const { return writer_.path(); }
 
  private:
@@ -49,6 +52,7 @@ class Packer {
 
   std::vector<Piece> unsealed_pieces() const;
   std::vector<Snapshot> changed_snapshots() const;
+  int write_definitions();
   int write_sites();
   int write_block(std::span<Piece> pieces, const format::StateRecord& state);
 
@@ -61,6 +65,7 @@ class Packer {
   std::vector<Pool::ChunkId> sealed_;  // collected, and not yet written
   std::array<uint32_t, format::kStackSlots> stack_versions_{};
   std::string written_state_;
+  std::deque<std::string> definitions_;
 };
 
 }  // namespace opscope::recorder

@@ -33,9 +33,11 @@ class Pool {
   uint32_t chunk_count() const { return chunk_count_; }
   uint32_t most_chunks() const { return static_cast<uint32_t>(next_sealed_.size()); }
 
-  void count_drop(format::DropCause cause) const {
-    header().dropped[static_cast<size_t>(cause)].fetch_add(1, std::memory_order_relaxed);
+  void count_drop(format::DropCause cause, uint64_t count = 1) const {
+    header().dropped[static_cast<size_t>(cause)].fetch_add(count, std::memory_order_relaxed);
   }
+
+  void take_back_drop(format::DropCause cause) const { --header().dropped[static_cast<size_t>(cause)]; }
 
   // For writers. Waiting ends without a chunk where none can come free.
   std::optional<ChunkId> take_chunk(bool may_wait);

@@ -1,10 +1,8 @@
 #include "recorder/recording.hpp"
 
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "base/error.hpp"
 #include "base/process.hpp"
@@ -20,8 +18,8 @@ constexpr int64_t kNapNs = 2'000'000;
 constexpr int64_t kLeastCalibrationNs = 200'000;
 
 std::string claim(const Settings& settings) {
-  format::claim_directory(settings.output, settings.job_id);
-  return format::choose_pool_directory(settings.output, settings.pool_dir);
+  format::claim_directory(settings.output(), settings.job_id());
+  return format::choose_pool_directory(settings.output(), settings.pool_dir());
 }
 
 std::string file_stem(const ClockPair& start) {
@@ -33,23 +31,27 @@ std::string file_stem(const ClockPair& start) {
 }  // namespace
 
 Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids)
-    : directory_(settings.output),
+    : directory_(settings.output()),
       pool_directory_(claim(settings)),
-      waits_when_full_(settings.waits_when_full),
+      waits_when_full_(settings.waits_when_full()),
       folds_pools_(environment("OPSCOPE_RUN").empty()),
       first_ids_(first_ids),
       sites_(sites),
-      clock_{settings.may_use_counter && kernel_trusts_cycle_counter()},
+      clock_{settings.may_use_counter() && kernel_trusts_cycle_counter()},
       start_(clock_.pair()),
       id_(random_id()),
-      pool_((pool_directory_ + file_stem(start_)).append(format::kPoolSuffix), settings.pool_bytes, id_) {
-  const std::string path = (directory_ + file_stem(start_)).append(format::kTraceSuffix);
+      pool_((pool_directory_ + file_stem(start_)).append(format::kPoolSuffix), settings.pool_bytes(), id_) {
+  const std::string path = this->path();
   try {
     format::TraceWriter writer = format::TraceWriter::create(path, id_);
     std::string payload;
     append_record(payload,
-                  format::ProcessRecord{process_lineage(), host_name(), command_line(), settings.job_id,
+                  format::ProcessRecord{process_lineage(), host_name(), command_line(), settings.job_id(),
                                         pool_.path(), clock_.uses_counter ? "counter" : "monotonic", start_});
+    for (const std::string_view key : Settings::keys()) {
+      append_filled(payload, format::RecordType::option,
+                    [&](auto& out) { out.text(key).text(settings.get(key)); });
+    }
     format::append_sites(payload, 1, sites_.definitions(0, sites_.attach(&pool_).offset));
     // With a second pair, the times of a process that is killed at once can be converted too.
     ClockPair second = clock_.pair();
@@ -67,34 +69,47 @@ Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_
   if (const std::optional<int32_t> rank = launcher_rank()) set_rank(format::RankSource::launcher, *rank);
 }
 
+std::string Recording::path() const { return (directory_ + file_stem(start_)).append(format::kTraceSuffix); }
+
+// Where the disk is full, the packer tries again, and warns.
+void Recording::define(std::string_view payload) {
+  const std::lock_guard lock(packer_mutex_);
+  packer_->define(payload);
+}
+
 void Recording::set_rank(format::RankSource source, int32_t rank) {
   pool_.header().rank = static_cast<int64_t>(source) << 32 | rank;
 }
 
-void Recording::add_writer() {
+void Recording::remove_writer(uint32_t id) {
   const std::lock_guard lock(thread_mutex_);
-  ++writers_;
+  writers_.erase(id);
+}
+
+void Recording::with_writer(uint32_t id, const std::function<void(ThreadWriter&)>& use) {
+  const std::lock_guard lock(thread_mutex_);
+  if (const auto found = writers_.find(id); found != writers_.end()) use(*found->second);
+}
+
+void Recording::add_writer(uint32_t id, ThreadWriter& writer) {
+  const std::lock_guard lock(thread_mutex_);
+  writers_[id] = &writer;
   if (thread_runs_ || stopping_) return;
   if (thread_.joinable()) thread_.join();
-  // The new thread inherits the mask, and so never takes one of the program's signals.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
   try {
-    thread_ = std::thread([this] { pack_until_idle(); });
+    thread_ = start_thread("opscope", [this] { pack_until_idle(); });
     thread_runs_ = true;
   } catch (const std::exception&) {
     pool_.set_stalled(true);
     if (!std::exchange(warned_, true))
       warn("cannot start a thread; events beyond the pool's size will be dropped");
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 int Recording::pack(Packer::Reach reach) {
   int code = ENOMEM;
   try {
+    const std::lock_guard lock(packer_mutex_);
     code = packer_->pack(reach);
     if (code != 0 && !std::exchange(warned_, true)) {
       warn(packer_->path() + ": cannot write: " + describe_errno(code) +
@@ -119,7 +134,6 @@ void Recording::fold_dead_pools() const {
 }
 
 void Recording::pack_until_idle() {
-  prctl(PR_SET_NAME, "opscope");
   const uint32_t batch = std::clamp(pool_.most_chunks() / 4, 1U, 16U);
   const uint32_t urgent = std::max(pool_.most_chunks() / 4, 1U);
   // An early first sweep gives a short-lived process a better pair of clocks.
@@ -147,7 +161,7 @@ void Recording::pack_until_idle() {
       fold_ns = now_ns + kFoldNs;
     }
     const std::lock_guard lock(thread_mutex_);
-    if (writers_ == 0 && (failed || pool_.backlog() == 0)) {
+    if (writers_.empty() && (failed || pool_.backlog() == 0)) {
       thread_runs_ = false;
       return;
     }

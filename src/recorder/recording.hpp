@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <memory>
 #include <mutex>
 #include <string>
@@ -9,6 +11,8 @@
 #include "recorder/packer.hpp"
 
 namespace opscope::recorder {
+
+class ThreadWriter;
 
 // One start-to-stop of the recorder in this process: its files, and the thread that packs for it.
 // Each thread that has written to it keeps it alive, however late that thread notices the stop.
@@ -40,8 +44,18 @@ class Recording {
 
   // The packing thread runs only while there are writers. If it outlived the program's last thread, the
   // process would never end.
-  void add_writer();
-  void remove_writer() { --writers_; }
+  void add_writer(uint32_t id, ThreadWriter& writer);
+  void remove_writer(uint32_t id);
+  // Calls `use`, from another thread, if that writer is still there.
+  void with_writer(uint32_t id, const std::function<void(ThreadWriter&)>& use);
+
+  // Whether this process has it from its parent.
+  bool is_inherited() const { return pid_ != getpid(); }
+
+  std::string path() const;
+  // Writes definitions to the file at once, so that no kill or drop can part them from the events that need
+  // them.
+  void define(std::string_view payload);
 
   // Writes what is left and lets go of the files. Gives what went wrong, or nothing.
   std::string stop();
@@ -51,6 +65,7 @@ class Recording {
   int pack(Packer::Reach reach);
   void fold_dead_pools() const;
 
+  pid_t pid_ = getpid();
   std::string directory_;
   std::string pool_directory_;
   bool waits_when_full_;
@@ -61,6 +76,7 @@ class Recording {
   ClockPair start_;
   uint64_t id_;
   Pool pool_;
+  std::mutex packer_mutex_;
   std::unique_ptr<Packer> packer_;
   Marks marks_;
   bool warned_ = false;
@@ -69,7 +85,7 @@ class Recording {
   std::thread thread_;
   bool thread_runs_ = false;
   std::atomic<bool> stopping_{false};
-  std::atomic<uint32_t> writers_{0};
+  std::map<uint32_t, ThreadWriter*> writers_;
 };
 
 }  // namespace opscope::recorder

@@ -31,7 +31,7 @@ ThreadWriter::ThreadWriter() : frames_(kFirstDepth + 1) {
 
 void ThreadWriter::join(std::shared_ptr<Recording> recording, uint64_t generation, uint32_t id) {
   leave();
-  recording->add_writer();
+  recording->add_writer(id & kWriterMask, *this);
   recording_ = std::move(recording);
   generation_ = generation;
   clock_ = recording_->clock();
@@ -47,12 +47,18 @@ void ThreadWriter::join(std::shared_ptr<Recording> recording, uint64_t generatio
 
 void ThreadWriter::leave() {
   if (!recording_) return;
+  // In a forked child, the recording's lock may be held for ever.
+  if (!recording_->is_inherited()) {
+    take_handed_ends();
+    seal_chunk();
+    recording_->remove_writer(id_ & kWriterMask);
+  }
+  handed_ends_.clear();
   seal_chunk();
   if (stack_slot_) recording_->pool().header().stacks[*stack_slot_].abandoned = 1;
   stack_slot_.reset();
   top_ = frames_.data();
   generation_ = 0;
-  recording_->remove_writer();
   recording_.reset();
 }
 
@@ -72,7 +78,13 @@ void ThreadWriter::set_name(std::string_view name) {
 void ThreadWriter::seal_chunk() {
   if (chunk_ != nullptr) recording_->pool().seal(chunk_id_);
   chunk_ = nullptr;
-  cursor_ = fast_limit_ = nullptr;
+  cursor_ = nullptr;
+  fast_limit_ = nullptr;
+}
+
+void ThreadWriter::allow_hot_paths() {
+  fast_limit_ = clock_.uses_counter && chunk_ != nullptr ? std::end(chunk_->words) : nullptr;
+  if (has_handed_ends_) fast_limit_ = nullptr;
 }
 
 void ThreadWriter::open_chunk(Pool::ChunkId id) {
@@ -94,7 +106,7 @@ void ThreadWriter::open_chunk(Pool::ChunkId id) {
   }
   publish();
   chunk_->identity.store(format::make_identity(id_, next_sequence_++), std::memory_order_release);
-  fast_limit_ = clock_.uses_counter ? std::end(chunk_->words) : nullptr;
+  allow_hot_paths();
   if (stack_slot_) pool.free_stack_slot(*stack_slot_);
   stack_slot_.reset();
 }
@@ -180,6 +192,7 @@ bool ThreadWriter::deepen() {
 }
 
 ThreadWriter::Token ThreadWriter::begin(const format::Label& label) {
+  take_handed_ends();
   if (top_ == last_frame_ && !deepen()) {
     recording_->pool().count_drop(DropCause::too_deep);
     return 0;
@@ -201,24 +214,51 @@ ThreadWriter::Token ThreadWriter::begin(const format::Label& label) {
   return top_->token;
 }
 
-bool ThreadWriter::is_open_elsewhere(Token token) const {
+// It counts as dropped until its thread, at its next scope, has written the end.
+void ThreadWriter::hand_to_owner(Token token, uint64_t ticks) {
   const auto writer = static_cast<uint32_t>(token >> 40);
   const bool of_this_recording = ((writer - recording_->first_ids().writer) & kWriterMask) < kWriterMask / 2;
-  return of_this_recording && writer != (id_ & kWriterMask);
+  if (!of_this_recording || writer == (id_ & kWriterMask)) return;
+  const HostGuard guard;
+  recording_->pool().count_drop(DropCause::other_thread);
+  recording_->with_writer(writer, [&](ThreadWriter& owner) {
+    if (owner.handed_ends_.size() < kMostDepth) owner.handed_ends_.emplace_back(token, ticks);
+    owner.has_handed_ends_ = true;
+    owner.fast_limit_ = nullptr;
+  });
+}
+
+void ThreadWriter::take_handed_ends() {
+  if (!has_handed_ends_.load(std::memory_order_relaxed)) return;
+  const HostGuard guard;
+  std::vector<std::pair<Token, uint64_t>> ends;
+  recording_->with_writer(id_ & kWriterMask, [&](ThreadWriter&) {
+    ends.swap(handed_ends_);
+    has_handed_ends_ = false;
+  });
+  allow_hot_paths();
+  for (const auto& [token, end_ticks] : ends) {
+    const uint64_t ticks = now();
+    end_here(token, ticks, ticks - std::min(ticks, end_ticks));
+    recording_->pool().take_back_drop(DropCause::other_thread);
+  }
 }
 
 void ThreadWriter::end(Token token) {
+  take_handed_ends();
   const uint64_t ticks = now();
+  if (!end_here(token, ticks, 0)) hand_to_owner(token, ticks);
+}
+
+// False if the scope is not open on this thread.
+bool ThreadWriter::end_here(Token token, uint64_t ticks, uint64_t early_ticks) {
   Frame* frame = top_;
   while (frame != frames_.data() && frame->token != token) --frame;
-  if (frame == frames_.data()) {
-    if (is_open_elsewhere(token)) recording_->pool().count_drop(DropCause::other_thread);
-    return;
-  }
+  if (frame == frames_.data()) return false;
   const auto level = static_cast<size_t>(frame - frames_.data()) - 1;
   bool written = false;
-  if (frame != top_) {
-    format::ByteWriter(extra()).number(level);
+  if (frame != top_ || early_ticks > 0) {
+    format::ByteWriter(extra()).number(level).number(early_ticks);
     written = emit(Extra::end_inner, ticks);
   } else if (make_room(0)) {
     put(word::end(advance(ticks)));
@@ -226,10 +266,11 @@ void ThreadWriter::end(Token token) {
   }
   std::copy(frame + 1, top_ + 1, frame);
   --top_;
-  if (written) return;
+  if (written) return true;
   recording_->pool().count_drop(DropCause::pool_full);
   ticks_ = ticks;
   show_open_scopes(level);
+  return true;
 }
 
 }  // namespace opscope::recorder

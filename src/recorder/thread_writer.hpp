@@ -10,7 +10,14 @@
 
 namespace opscope::recorder {
 
-// One thread's events, on their way into its chunk. Only that thread uses it.
+// A node in one word that is never 0.
+inline uint64_t node_word(format::NodeName name) { return (uint64_t{name.graph} << 32 | name.node) + 1; }
+inline format::NodeName node_named_by(uint64_t word) {
+  return {static_cast<uint32_t>((word - 1) >> 32), static_cast<uint32_t>(word - 1)};
+}
+
+// One thread's events, on their way into its chunk. Only that thread uses it, except where this says
+// otherwise.
 //
 // It keeps the thread's open scopes, and restates them at the head of each chunk. So a scope is whole as soon
 // as its end is written, even if its begin was dropped, and it is lost, and counted, only if its end is.
@@ -19,13 +26,23 @@ class alignas(64) ThreadWriter {
   using Token = uint64_t;  // 24 bits of writer, then a count; never 0
   using ExtraBuffer = FixedBuffer<format::kMostExtraBytes>;
 
+  // What the C interface keeps for the thread, whether or not it is recording.
+  struct Caller {
+    std::string last_error;
+    uint64_t node = 0;  // the innermost open one
+    bool node_has_launched = false;
+    bool in_reporter = false;
+    uint64_t push_depth = 0;
+    std::vector<std::pair<uint64_t, Token>> pushed;  // the depth and scope of each push that was recorded
+  };
+
   ThreadWriter();
   ~ThreadWriter() { leave(); }
 
   // The hot paths: no call, lock or system call. Each gives false, having done nothing, where the general
   // form below must be used.
   bool try_begin(format::SiteId site, Token& token) {
-    if (cursor_ >= fast_limit_ || top_ == last_frame_) [[unlikely]]
+    if (cursor_ >= fast_limit() || top_ == last_frame_) [[unlikely]]
       return false;
     const uint64_t now = read_cycle_counter();
     const uint64_t elapsed = now - ticks_;
@@ -39,7 +56,7 @@ class alignas(64) ThreadWriter {
   }
 
   bool try_end(Token token) {
-    if (top_->token != token || cursor_ >= fast_limit_) [[unlikely]]
+    if (top_->token != token || cursor_ >= fast_limit()) [[unlikely]]
       return false;
     const uint64_t now = read_cycle_counter();
     const uint64_t elapsed = now - ticks_;
@@ -53,6 +70,10 @@ class alignas(64) ThreadWriter {
 
   // Gives 0 if the scope cannot be kept.
   Token begin(const format::Label& label);
+  Token begin_quickly(const format::Label& label) {
+    Token token = 0;
+    return label.is_site_alone() && try_begin(label.site, token) ? token : begin(label);
+  }
   void end(Token token);
 
   // Fill extra(), then emit it. False if it was dropped, which the caller counts.
@@ -64,6 +85,10 @@ class alignas(64) ThreadWriter {
 
   // Never earlier than the thread's last event.
   uint64_t now() const { return std::max(clock_.now(), ticks_); }
+  uint64_t last_ticks() const { return ticks_; }
+  format::Label node_label(SiteTable& sites, format::NodeName node) {
+    return labels_.build_for_node(sites, node);
+  }
   format::Label label(SiteTable& sites, opscope_kind kind, std::string_view name,
                       std::span<const opscope_arg> args = {});
 
@@ -75,7 +100,7 @@ class alignas(64) ThreadWriter {
   int32_t tid() const { return tid_; }
 
   void set_name(std::string_view name);
-  std::string& last_error() { return last_error_; }
+  Caller& caller() { return caller_; }
 
  private:
   struct Frame {
@@ -93,7 +118,11 @@ class alignas(64) ThreadWriter {
   }
 
   size_t depth() const { return static_cast<size_t>(top_ - frames_.data()); }
-  bool is_open_elsewhere(Token token) const;
+  uint64_t* fast_limit() const { return fast_limit_.load(std::memory_order_relaxed); }
+  void allow_hot_paths();
+  bool end_here(Token token, uint64_t ticks, uint64_t early_ticks);
+  void hand_to_owner(Token token, uint64_t ticks);
+  void take_handed_ends();
   bool deepen();
   bool make_room(size_t extra_bytes);
   bool next_chunk();
@@ -105,8 +134,9 @@ class alignas(64) ThreadWriter {
 
   // What the hot paths touch comes first, in one cache line.
   uint64_t* cursor_ = nullptr;
-  uint64_t* fast_limit_ = nullptr;  // null without the cycle counter
-  Frame* top_;                      // frames_[0] stands for no scope
+  // Null without the cycle counter. Another thread makes it null to call this one off its hot paths.
+  std::atomic<uint64_t*> fast_limit_ = nullptr;
+  Frame* top_;  // frames_[0] stands for no scope
   Frame* last_frame_;
   uint64_t ticks_ = 0;
   Token next_token_ = 0;
@@ -124,7 +154,10 @@ class alignas(64) ThreadWriter {
   std::optional<uint32_t> stack_slot_;
   std::string name_;
   bool named_by_program_ = false;
-  std::string last_error_;
+  Caller caller_;
+  // Ends of this thread's scopes that came on other threads. The recording's lock guards them.
+  std::vector<std::pair<Token, uint64_t>> handed_ends_;
+  std::atomic<bool> has_handed_ends_ = false;
   LabelBuilder labels_;
   ExtraBuffer extra_;
 };

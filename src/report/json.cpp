@@ -18,6 +18,7 @@ JsonAnswer::JsonAnswer(const Quality& quality) : text_("{"), closers_{'}'} {
   put("dropped", quality.dropped());
   put("skipped", quality.skipped());
   put("clock_skew_ns", quality.clock_skew_ns);
+  put("clock_error_ns", quality.clock_error_ns);
   Table losses{{{"by"}, {"cause"}, {"count"}}, {}};
   for (const Quality::Loss& loss : quality.losses) {
     losses.rows.push_back(

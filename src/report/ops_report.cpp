@@ -15,7 +15,7 @@ Table ops_table(const OpsResult& ops, GroupBy by, std::string_view sort_key) {
     unfinished += totals.unfinished;
   }
   Table table{{{"name", "name", Style::name},
-               {"kind", by == GroupBy::kind ? "" : "kind"},
+               {"kind", "kind"},
                {by == GroupBy::shape ? "shape" : "", by == GroupBy::shape ? "shape" : "", Style::name},
                {"count", "count", Style::count},
                {"unfinished", unfinished > 0 ? "unfinished" : "", Style::count},
@@ -30,7 +30,7 @@ Table ops_table(const OpsResult& ops, GroupBy by, std::string_view sort_key) {
     const auto& [name, kind, shape] = key;
     std::vector<Cell>& row = table.rows.emplace_back();
     row = {name,
-           kind_name(kind),
+           ops.kinds[kind],
            shape,
            totals.durations.count(),
            totals.unfinished,

@@ -10,6 +10,7 @@ namespace opscope {
 namespace {
 
 constexpr size_t kMostNotes = 6;
+constexpr int64_t kNotableClockErrorNs = 1'000'000;
 
 std::string_view cure_for(std::string_view cause) {
   if (cause == "pool-full") return "; record with a larger --pool-size, or with --on-full wait";
@@ -33,7 +34,11 @@ std::string quality_text(const Quality& quality, const Terminal& terminal) {
   if (quality.notes.size() > kMostNotes) {
     warn(fmt::format("{} more; --format json lists them all", quality.notes.size() - kMostNotes));
   }
-  if (quality.clock_skew_ns > 0) {
+  if (quality.clock_error_ns > kNotableClockErrorNs) {
+    warn(
+        fmt::format("a device's times may be off the host's by {}", format_duration(quality.clock_error_ns)));
+  }
+  if (quality.clock_skew_ns > quality.clock_error_ns) {
     warn(fmt::format("the clocks disagree: tasks start up to {} before their launches",
                      format_duration(quality.clock_skew_ns)));
   }
@@ -66,10 +71,12 @@ void add_percentile_cells(std::vector<Cell>& row, const Percentiles& percentiles
   }
 }
 
+size_t field_index(const Table& table, std::string_view key) {
+  return static_cast<size_t>(std::ranges::find(table.fields, key, &Field::key) - table.fields.begin());
+}
+
 void sort_descending(Table& table, std::string_view key) {
-  const auto at = static_cast<size_t>(std::find_if(table.fields.begin(), table.fields.end(),
-                                                   [&](const Field& field) { return field.key == key; }) -
-                                      table.fields.begin());
+  const size_t at = field_index(table, key);
   std::stable_sort(table.rows.begin(), table.rows.end(), [&](const auto& a, const auto& b) {
     return std::get<int64_t>(a.at(at)) > std::get<int64_t>(b.at(at));
   });

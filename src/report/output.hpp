@@ -27,6 +27,8 @@ std::string top_rows_text(const Table& table, const Output& output);
 void add_percentile_fields(Table& table, bool titled);
 void add_percentile_cells(std::vector<Cell>& row, const Percentiles& percentiles, bool known = true);
 
+size_t field_index(const Table& table, std::string_view key);
+
 // Puts the rows with the largest integer under `key` first.
 void sort_descending(Table& table, std::string_view key);
 

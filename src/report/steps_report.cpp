@@ -87,6 +87,10 @@ Table steps_table(const StepsResult& steps) {
     table.fields.push_back(
         {key, titled(title, [](auto& row) { return row.phases.has_value(); }), Style::duration, "", true});
   }
+  table.fields.push_back({"collectives"});
+  table.fields.push_back({"collectives_ns",
+                          titled("collectives", [](auto& row) { return !row.collectives.empty(); }),
+                          Style::duration, "", true});
   table.fields.push_back({"warmup", titled("warm-up", [](auto& row) { return row.warmup; })});
   for (const StepSplit& step : steps.rows) {
     std::vector<Cell>& row = table.rows.emplace_back();
@@ -96,8 +100,34 @@ Table steps_table(const StepsResult& steps) {
       row.insert(row.end(),
                  {step.phases->interval_ns, step.phases->forward_backward_ns, step.phases->tail_ns});
     }
-    row.resize(table.fields.size() - 1);
-    row.emplace_back(step.warmup);
+    row.resize(table.fields.size() - 3);
+    int64_t collectives_ns = 0;
+    for (const StepCollective& collective : step.collectives)
+      accumulate(collectives_ns, collective.duration_ns);
+    row.insert(row.end(), {step.collectives.size(), collectives_ns, step.warmup});
+  }
+  return table;
+}
+
+Table pieces_table(const std::vector<StepStatistics>& labels) {
+  Table table{{{"label", labels.size() > 1 ? "label" : "", Style::name},
+               {"name", "name", Style::name},
+               {"type", "type"},
+               {"count", "count", Style::count},
+               {"total_ns"},
+               {"", "mean", Style::duration}},
+              {}};
+  add_percentile_fields(table, true);
+  table.fields[field_index(table, "p90_ns")] = {"p90_ns", "p90", Style::duration, "", true};
+  table.fields[field_index(table, "max_ns")] = {"max_ns", "max", Style::duration, "", true};
+  for (const StepStatistics& label : labels) {
+    for (const StepStatistics::Piece& piece : label.pieces) {
+      const uint64_t count = piece.durations.count();
+      std::vector<Cell>& row = table.rows.emplace_back();
+      row = {label.label, piece.name,     piece.is_collective ? "collective" : "phase",
+             count,       piece.total_ns, piece.total_ns / static_cast<int64_t>(count)};
+      add_percentile_cells(row, piece.durations.percentiles());
+    }
   }
   return table;
 }
@@ -142,15 +172,21 @@ std::string step_overview_text(const StepsResult& steps, const Terminal& termina
 std::string report_steps(const StepsResult& steps, const Quality& quality, const Output& output) {
   const Table table = steps_table(steps);
   if (output.format == Format::csv) return to_csv(table);
+  const std::vector<StepStatistics> labels = step_statistics(steps.rows);
+  const Table pieces = pieces_table(labels);
   if (output.format == Format::table) {
-    return (table.rows.empty() ? "" : top_rows_text(table, output) + '\n') +
-           step_overview_text(steps, output.terminal);
+    const std::string text = (table.rows.empty() ? "" : top_rows_text(table, output) + '\n') +
+                             step_overview_text(steps, output.terminal);
+    if (pieces.rows.empty()) return text;
+    return text + '\n' + output.terminal.paint(Ink::bold, "Within a step") + '\n' +
+           top_rows_text(pieces, output);
   }
   Table unfinished{{{"rank"}, {"step"}, {"open_ns"}}, {}};
   for (const auto& [rank, index, open_ns] : steps.unfinished)
     unfinished.rows.push_back({rank, index, open_ns});
   JsonAnswer json(quality);
-  json.put("step_statistics", step_statistics_table(step_statistics(steps.rows)));
+  json.put("step_statistics", step_statistics_table(labels));
+  json.put("within_step", pieces);
   json.put("unfinished", unfinished);
   json.put("rows", table);
   return std::move(json).finish();

@@ -10,16 +10,17 @@ constexpr size_t kMostIdleScopes = 20;
 
 Table devices_table(const std::vector<DeviceUse>& devices) {
   Table table;
-  for (const char* key : {"device", "name", "tasks", "span_ns", "busy_ns", "idle_ns", "compute_ns",
-                          "communication_ns", "memory_ns", "exposed_communication_ns", "idle_not_launched_ns",
-                          "idle_input_ns", "idle_sync_ns", "idle_queued_ns", "idle_unknown_ns"}) {
+  for (const char* key :
+       {"device", "name", "tasks", "span_ns", "busy_ns", "idle_ns", "compute_ns", "communication_ns",
+        "memory_ns", "exposed_communication_ns", "idle_not_launched_ns", "idle_input_ns", "idle_sync_ns",
+        "idle_queued_ns", "idle_delayed_ns", "idle_unknown_ns"}) {
     table.fields.push_back({key});
   }
   for (const DeviceUse& use : devices) {
     table.rows.push_back({use.device, use.name, use.tasks, use.span_ns, use.busy_ns, use.idle_ns,
                           use.compute_ns, use.communication_ns, use.memory_ns, use.exposed_communication_ns,
                           use.idle.not_launched_ns, use.idle.input_ns, use.idle.sync_ns, use.idle.queued_ns,
-                          use.idle.unknown_ns});
+                          use.idle.delayed_ns, use.idle.unknown_ns});
   }
   return table;
 }
@@ -39,7 +40,7 @@ std::string summary_csv(const Summary& summary) {
   return to_csv(table);
 }
 
-void put_rank(JsonAnswer& json, const RankSummary& rank) {
+void put_rank(JsonAnswer& json, const RankSummary& rank, const KindNames& kinds) {
   json.begin_object();
   json.put("rank", rank.rank);
   json.put("steps", rank.steps);
@@ -49,7 +50,7 @@ void put_rank(JsonAnswer& json, const RankSummary& rank) {
   for (size_t row = 0; row < rank.devices.size(); ++row) {
     Table scopes{{{"name"}, {"kind"}, {"idle_ns"}}, {}};
     for (const auto& [name, kind, idle_ns] : rank.devices[row].idle.host_scopes) {
-      if (scopes.rows.size() < kMostIdleScopes) scopes.rows.push_back({name, kind_name(kind), idle_ns});
+      if (scopes.rows.size() < kMostIdleScopes) scopes.rows.push_back({name, kinds[kind], idle_ns});
     }
     json.begin_object();
     json.put_fields(devices, row);
@@ -71,7 +72,7 @@ std::string report_summary(const Summary& summary, std::string_view title, const
   json.put("start_ns", summary.start_ns);
   json.put("duration_ns", summary.duration_ns);
   json.begin_array("ranks");
-  for (const RankSummary& rank : summary.ranks) put_rank(json, rank);
+  for (const RankSummary& rank : summary.ranks) put_rank(json, rank, summary.ops.kinds);
   json.end();
   Table findings{{{"id"}, {"message"}, {"cost_ns"}}, {}};
   for (const auto& [id, message, cost_ns] : summary.findings) findings.rows.push_back({id, message, cost_ns});

@@ -98,6 +98,7 @@ std::string devices_text(const Summary& summary, const Terminal& terminal) {
       accumulate(causes["waiting for input"], use.idle.input_ns);
       accumulate(causes["host in a sync"], use.idle.sync_ns);
       accumulate(causes["between queued tasks"], use.idle.queued_ns);
+      accumulate(causes["launched, but held up"], use.idle.delayed_ns);
       accumulate(causes["launch unknown"], use.idle.unknown_ns);
       for (const auto& scope : use.idle.host_scopes) accumulate(scopes[scope.name], scope.idle_ns);
     }
@@ -148,8 +149,10 @@ std::string summary_text(const Summary& summary, std::string_view title, const Q
   if (!summary.ops.rows.empty()) {
     const Table ops =
         without(ops_table(summary.ops, GroupBy::name, "self_ns"), {"unfinished", "self_device_ns", "p99_ns"});
-    text +=
-        heading(terminal, "Top scopes", "by host time outside their children") + to_text(ops, terminal, rows);
+    text += heading(terminal, "Top scopes",
+                    summary.ops_follow_warmup ? "by host time outside their children, after warm-up"
+                                              : "by host time outside their children") +
+            to_text(ops, terminal, rows);
   }
   return text + unfinished_text(summary.ops, terminal);
 }

@@ -45,6 +45,23 @@ TEST(Devices, EveryIdleInstantHasOneCause) {
   EXPECT_EQ(during, (Names{"next batch 30", "slow 10"}));
 }
 
+TEST(Devices, AHostsQueueAndALongStallAreNoGapsBetweenQueuedTasks) {
+  MadeTrace made;
+  const ScopeId enqueue = made.launch(1, 2);
+  made.task(5, 10, enqueue);
+  made.on_thread(2);
+  made.op("compile", 10, 900);
+  made.builder().add_task({.start_ns = 1000,
+                           .end_ns = 2000,
+                           .launch = enqueue,
+                           .submission = {990, made.builder().thread(1, 2)}});
+  made.task(1'002'000, 1'003'000, enqueue);
+  const IdleCauses idle = analyse_devices(made.tables()).at(0).idle;
+  EXPECT_EQ((std::vector{idle.not_launched_ns, idle.queued_ns, idle.delayed_ns}),
+            (std::vector<int64_t>{980, 10, 1'000'000}));
+  EXPECT_EQ(idle.host_scopes.at(0).name, "compile");
+}
+
 TEST(Devices, ATaskBeforeItsLaunchGivesSkewAndNoNegativeTime) {
   MadeTrace made;
   made.task(1, 10);

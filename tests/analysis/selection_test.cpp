@@ -46,6 +46,31 @@ TEST(Selection, TimeCountsFromTheFirstEventAndAdjoiningRangesAddUp) {
   EXPECT_EQ(late.ranks.at(0).devices.at(0).busy_ns, 5);
 }
 
+TEST(Selection, AScopeHasItsDeviceTimeWheneverTheTasksRan) {
+  EXPECT_EQ(
+      summary_of({.time_ns = Selection::Range{0, 50}}).ops.rows.at({"matmul", ScopeKind::op, ""}).device_ns,
+      1);
+}
+
+TEST(Selection, OtherStepsTasksAreNoIdleTimeAndUnlaunchedOnesGoByTheDevice) {
+  MadeTrace made;
+  made.step(0, 10, {.name = made.builder().intern("ProfilerStep#0")});
+  const ScopeId first = made.launch(1, 2);
+  made.step(10, 20, {.name = made.builder().intern("ProfilerStep#1")});
+  const ScopeId second = made.launch(11, 12);
+  made.task(12, 15);
+  made.task(15, 30, second);
+  made.task(30, 50, first);
+  made.task(50, 60);
+  made.task(65, 70, second);
+  Trace trace = made.trace();
+  select(trace, {.steps = Selection::Range{1, 2}, .step_scope = "ProfilerStep*"});
+  const DeviceUse use = analyse_devices(trace.ranks[0]).at(0);
+  EXPECT_EQ(use.tasks, 3);
+  EXPECT_EQ(use.span_ns, 55);
+  EXPECT_EQ(use.idle_ns, 5);
+}
+
 TEST(Selection, WhatIsNotInTheTraceIsAnError) {
   EXPECT_THROW(summary_of({.ranks = {4}}), Error);
   EXPECT_THROW(summary_of({.step_scope = "nothing*"}), Error);

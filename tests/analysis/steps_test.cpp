@@ -67,6 +67,31 @@ TEST(Steps, TheTwoPointsMakeThreePhases) {
   EXPECT_EQ(phases.tail_ns, 30);
 }
 
+TEST(Steps, PointsComeFromTheNodesWithTheBestReasonAndMarkersAreTheBounds) {
+  using Point = Node::Point;
+  MadeTrace made;
+  made.step(0, 5, {.device_times = StepRow::DeviceTimes{100, 200}});
+  Tables& tables = made.builder().tables();
+  int64_t start_ns = 100;
+  for (const auto& [forward, backward] : {std::pair(Point::by_order, Point::by_order),
+                                          {Point::by_role, Point::by_role},
+                                          {Point::by_role, Point::by_role},
+                                          {Point::no, Point::no},
+                                          {Point::by_order, Point::by_order}}) {
+    tables.node_tasks.push_back({static_cast<TaskId>(tables.tasks.size()),
+                                 tables.nodes.add({.forward_start = forward, .backward_end = backward})});
+    made.task(start_ns, start_ns + 15, ScopeId::none,
+              forward == Point::no ? TaskClass::communication : TaskClass::compute);
+    start_ns += 20;
+  }
+  const StepsResult steps = analyse_steps(made.tables());
+  Names pieces;
+  for (const StepStatistics& label : step_statistics(steps.rows)) {
+    for (const auto& piece : label.pieces) pieces.push_back(fmt::format("{} {}", piece.name, piece.total_ns));
+  }
+  EXPECT_EQ(pieces, (Names{"interval 20", "forward_backward 35", "tail 45", "task 15"}));
+}
+
 TEST(Steps, WarmUpAndUnfinishedStepsStayOutOfTheStatistics) {
   MadeTrace made;
   made.step(0, 1000, {.warmup = true});

@@ -67,12 +67,28 @@ def shared_traces():
 def compile_program(tmp_path):
     """Builds a C++ program's main() against the built library, and gives its path."""
 
-    def build(body, name="program"):
+    def build(body, name="program", flags=()):
         source = tmp_path / f"{name}.cpp"
-        headers = ("opscope/opscope.hpp", "clocale", "csignal", "unistd.h", "sys/wait.h")
+        headers = (
+            "opscope/runtime.hpp",
+            "opscope/backend.h",
+            "opscope/tables.h",
+            "thread",
+            "clocale",
+            "csignal",
+            "unistd.h",
+            "sys/wait.h",
+        )
         includes = "".join(f"#include <{header}>\n" for header in headers)
         source.write_text(f"{includes}int main() {{\n{body}\n}}\n")
-        flags = [f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lopscope"]
+        flags = [
+            *flags,
+            f"-I{ROOT}/include",
+            f"-L{BUILD}/lib",
+            f"-Wl,-rpath,{BUILD}/lib",
+            "-lopscope_tables",
+            "-lopscope",
+        ]
         subprocess.run(["c++", "-std=c++17", source, "-o", tmp_path / name, *flags], check=True)
         return tmp_path / name
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -10,17 +11,22 @@ from conftest import BUILD, ROOT
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 
 IN_C = """
-#include <opscope/opscope.h>
+#include <opscope/backend.h>
+#include <opscope/tables.h>
 int main(void) {
+  const opscope_selection both = OPSCOPE_HOST_AND_DEVICE;
+  opscope_client client = {0};
+  opscope_init(NULL, &client);
+  opscope_start(client, &both);
   opscope_step step = opscope_step_begin(0, "", 0, 0);
   opscope_end(opscope_begin(OPSCOPE_KIND_USER, "work", 4, NULL, 0));
   opscope_step_end(step);
-  return 0;
+  return opscope_write_table("ops", NULL, NULL) == OPSCOPE_OK ? 0 : 1;
 }
 """
 
 IN_CPP = """
-#include <opscope/opscope.hpp>
+#include <opscope/backend.hpp>
 int main(int count, char**) {
   opscope::Step step{count};
   OPSCOPE_SCOPE("work");
@@ -58,7 +64,7 @@ def prefix(tmp_path_factory):
 def test_strict_builds_with_pkg_config_and_with_no_library(opscope, prefix, tmp_path, compiler, file, source):
     (tmp_path / file).write_text(source)
     env = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
-    flags = output_of("pkg-config", "--cflags", "--libs", "opscope", env=env).split()
+    flags = output_of("pkg-config", "--cflags", "--libs", "opscope-tables", env=env).split()
     output_of(*compiler, *STRICT, file, "-o", "on", *flags, cwd=tmp_path)
     opscope.path = prefix / "bin/opscope"
     assert records_work(opscope, "./on")
@@ -86,8 +92,11 @@ def test_cmake_projects(opscope, prefix, tmp_path, line):
 def test_the_library_exports_its_header_and_needs_only_the_runtimes(prefix):
     library = prefix / "lib/libopscope.so"
     exported = {line.split()[-1] for line in output_of("nm", "-D", "--defined-only", library).splitlines()}
-    header = (prefix / "include/opscope/opscope.h").read_text()
-    assert exported == set(re.findall(r"^(?:extern )?OPSCOPE_API [^(;]*?(\w+)[(;]", header, re.MULTILINE))
+    headers = [prefix / "include/opscope/backend.h", *prefix.glob("include/opscope/c/*.h")]
+    header = "".join(path.read_text() for path in headers)
+    assert exported == set(
+        re.findall(r"^(?:extern )?OPSCOPE_DETAIL_API [^(;]*?(\w+)[(;]", header, re.MULTILINE)
+    )
     needed = re.findall(r"NEEDED +(\S+?)\.so", output_of("objdump", "-p", library))
     assert {name for name in needed if not name.startswith("ld-")} <= {
         "libc",
@@ -95,6 +104,38 @@ def test_the_library_exports_its_header_and_needs_only_the_runtimes(prefix):
         "libstdc++",
         "libgcc_s",
     }
+
+
+def test_a_back_end_in_plain_c_builds_against_the_installed_package(
+    opscope, prefix, compile_program, tmp_path
+):
+    env = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    flags = output_of("pkg-config", "--cflags", "--libs", "opscope", env=env).split()
+    shutil.copy(ROOT / "examples/timer_backend.c", tmp_path)
+    output_of(
+        "cc",
+        "-std=c11",
+        *STRICT,
+        "-shared",
+        "-fPIC",
+        "timer_backend.c",
+        "-o",
+        "timer.so",
+        *flags,
+        cwd=tmp_path,
+    )
+    program = compile_program('OPSCOPE_SCOPE("work"); usleep(150000);')
+    opscope("run", "-o", "trace", "--backends", "timer.so", "--", program)
+    summary = opscope.json("summary", "trace")
+    [device] = summary["ranks"][0]["devices"]
+    assert (device["name"], device["idle_ns"]) == ("a timer", 0)
+    assert device["tasks"] > 1 and 150e6 <= device["busy_ns"] <= summary["duration_ns"]
+    assert summary["quality"]["complete"] and 0 < summary["quality"]["clock_error_ns"] < 1e6
+    opscope("export", "trace", "--to", "data", "-o", "raw")
+    assert (tmp_path / "raw/rank0.device0.timer%2Funit").read_text() == "us"
+
+    done = opscope("run", "-o", "without", "--backends", "absent.so", "--", program)
+    assert "cannot load a back end" in done.stderr and "work" in done.stderr
 
 
 def test_the_moved_tree_records_pytorch(opscope, prefix, tmp_path):

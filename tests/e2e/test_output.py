@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from terminal import Terminal
 
-VERBS = ["summary", "ops", "tasks", "steps"]
+VERBS = ["summary", "ops", "tasks", "steps", "stages"]
 ODD_NAMES = ['say "hi"', "back\\slash", "two\nlines", "\x1b[2Jclear", "</script>", "=1+1", "名前, ünï"]
 
 
@@ -101,14 +101,24 @@ def test_what_is_no_trace_gets_one_line_and_status_2(opscope, tmp_path, verb):
 
 @pytest.mark.parametrize(
     "flags",
-    ["--steps 3:1", "--time soon", "--rank 9", "--format xml", "--top -1", "--step-scope none", "--x"],
+    [
+        "--steps 3:1",
+        "--steps 99",
+        "--time 1h:",
+        "--time soon",
+        "--rank 9",
+        "--format xml",
+        "--top -1",
+        "--step-scope none",
+        "--x",
+    ],
 )
 def test_a_wrong_flag_is_named_in_one_line(opscope, trace, flags):
     [line] = opscope("ops", trace, *flags.split(), status=2).stderr.splitlines()
     assert flags.split()[0] in line
 
 
-@pytest.mark.parametrize("verb", [*VERBS, "run", "prepare"])
+@pytest.mark.parametrize("verb", [*VERBS, "run", "export", "prepare"])
 def test_help_has_an_example(opscope, verb):
     assert f"Examples:\n  opscope {verb}" in opscope(verb, "--help").stdout
 

@@ -1,6 +1,8 @@
 """`opscope run` around real child processes."""
 
+import functools
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -49,6 +51,9 @@ def test_a_command_that_records_nothing_leaves_nothing(opscope, tmp_path):
 def test_a_command_that_cannot_start_gets_the_shells_status(opscope, tmp_path):
     (tmp_path / "train.py").write_text("")
     assert "no-such-program" in opscope("run", "--", "no-such-program", status=127).stderr
+    (tmp_path / "script").write_text("echo $1")
+    (tmp_path / "script").chmod(0o700)
+    assert opscope("run", "--", "./script", "a b").stdout == "a b\n"
     assert "put python before it" in opscope("run", "--", "./train.py", status=126).stderr
 
 
@@ -98,10 +103,31 @@ def test_another_jobs_trace_is_replaced_only_on_request(opscope, compile_program
     [line] = opscope("run", "-o", "trace", "--", "touch", "ran", status=2).stderr.splitlines()
     assert "--overwrite" in line and not (tmp_path / "ran").exists()
     assert counts(opscope.json("ops", "trace")) == {"work": 6}
+    opscope("run", "-o", "trace", "--overwrite", "--", "misspelt", status=127)
+    assert counts(opscope.json("ops", "trace")) == {"work": 6}
     (tmp_path / "trace/notes.txt").write_text("mine")
     opscope("run", "-o", "trace", "--overwrite", "--", program)
     assert counts(opscope.json("ops", "trace")) == {"work": 3}
     assert (tmp_path / "trace/notes.txt").read_text() == "mine"
+
+
+def test_a_run_inside_a_run_is_a_job_of_its_own(opscope, compile_program):
+    inner = f"{opscope.path} run -o inner --overwrite -- {compile_program(THREE_STEPS)}"
+    opscope("run", "--", "sh", "-c", f"{inner}; {inner}")
+    assert counts(opscope.json("ops", "inner")) == {"work": 3}
+
+
+def test_only_rank_0_of_a_shared_job_prints(opscope, compile_program):
+    program = compile_program(THREE_STEPS)
+    assert "Steps" in opscope("run", "--", program, env={"RANK": "3"}).stderr
+    assert opscope("run", "--job-id", "j", "--", program, env={"RANK": "3"}).stderr == ""
+
+
+def test_a_trace_too_large_for_memory_keeps_the_commands_status(opscope, compile_program):
+    program = compile_program('for (int i = 0; i < 5000000; ++i) { OPSCOPE_SCOPE("work"); } return 3;')
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (400 << 20, 400 << 20))
+    done = opscope("run", "-o", "trace", "--on-full", "wait", "--", program, preexec_fn=limit, status=3)
+    assert "trace: the trace is too large" in done.stderr
 
 
 def test_a_bad_option_stops_run_before_the_command_starts(opscope, tmp_path):

@@ -123,6 +123,39 @@ torch.ones(2, 3)[:, torch.tensor([0])]
     assert shapes_of(opscope, "aten::index") == {"float32[2,3], ([], int64[1])": 1}
 
 
+def test_no_code_of_the_programs_is_run_and_other_import_hooks_still_work(opscope):
+    script = """
+import sys
+class AsksTheOthers:
+    def find_spec(self, name, path, target=None):
+        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        return next(filter(None, specs), None) if name == "torch" else None
+sys.meta_path.insert(1, AsksTheOthers())
+import torch
+calls = []
+class Wrapper(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    @classmethod
+    def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+        calls.append(str(func))
+        return {"aten.dim.default": 1, "aten.size.default": (3,)}.get(str(func), torch.ones(1))
+torch.neg(torch.Tensor._make_wrapper_subclass(Wrapper, (3,), dispatch_sizes_strides_policy="sizes"))
+print(calls)
+"""
+    assert opscope.run_python(script).stdout == subprocess.check_output(
+        [sys.executable, "-c", script], text=True
+    )
+    assert "float32[3]" in shapes_of(opscope, "aten::neg")
+
+
+def test_the_first_step_begins_at_the_import_and_stays_out_of_the_summarys_scopes(opscope):
+    done = opscope.run_python(
+        TRAINING + "import time\nwith torch.profiler.record_function('load'): time.sleep(1)\ntrain()"
+    )
+    assert opscope.json("steps", "trace")["rows"][0]["host_ns"] >= 1e9
+    assert "after warm-up" in done.stderr and " load " not in done.stderr
+
+
 def test_the_example_runs_to_its_end(opscope):
     opscope("run", "-o", "trace", "--", sys.executable, ROOT / "examples/train_digits.py")
     assert opscope.json("summary", "trace")["ranks"][0]["steps"] == 150

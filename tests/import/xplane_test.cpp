@@ -145,7 +145,7 @@ TEST(XPlane, HostEventsGetKindsShapesStepsAndArguments) {
                            {"jit_f:XLA GPU module", 60, 1},
                            {"mark", 70, 0}}));
   Names kinds;
-  for (const ScopeKind kind : tables.scopes.kind) kinds.emplace_back(kind_name(kind));
+  for (const ScopeKind kind : tables.scopes.kind) kinds.emplace_back(KindNames()[kind]);
   EXPECT_EQ(kinds,
             (Names{"user", "python", "compile", "compile", "user", "op", "data", "communication", "user"}));
   EXPECT_EQ(tables.strings[scope_named(tables, "dense/MatMul:MatMul").shape], "float16[32,10], int32[]");

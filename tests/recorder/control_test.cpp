@@ -1,6 +1,5 @@
 // Starting and stopping, in the right order and in wrong ones.
 
-#include <atomic>
 #include <thread>
 
 #include "recorder/recorder_test.hpp"
@@ -11,29 +10,95 @@ namespace {
 
 using Control = RecorderTest;
 
-bool last_error_has(std::string_view words) {
-  return std::string_view(opscope_last_error()).find(words) != std::string_view::npos;
-}
-
 ptrdiff_t open_descriptors() {
   return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
 }
 
 TEST_F(Control, AWrongOrderGetsANamedError) {
-  EXPECT_EQ(opscope_stop(), OPSCOPE_ERROR_NOT_STARTED);
-  start();
-  EXPECT_EQ(opscope_start(&options_), OPSCOPE_ERROR_ALREADY_STARTED);
+  EXPECT_EQ(opscope_start(client_, nullptr), OPSCOPE_ERROR_NOT_INITIALIZED);
+  EXPECT_TRUE(last_error_has("before opscope_init"));
+  ASSERT_EQ(init(), OPSCOPE_OK);
+  EXPECT_EQ(init(), OPSCOPE_ERROR_ALREADY_INITIALIZED);
+  EXPECT_FALSE(is_recording());
+  EXPECT_EQ(opscope_stop(client_, nullptr), OPSCOPE_ERROR_NOT_STARTED);
+  EXPECT_EQ(opscope_start(client_, nullptr), OPSCOPE_OK);
   EXPECT_TRUE(is_recording());
+  EXPECT_EQ(opscope_stop(client_, nullptr), OPSCOPE_OK);
+  EXPECT_EQ(opscope_stop(client_, nullptr), OPSCOPE_ERROR_NOT_STARTED);
+  const opscope_client stale = client_;
   stop();
-  EXPECT_EQ(opscope_stop(), OPSCOPE_ERROR_NOT_STARTED);
+  EXPECT_EQ(finalize(), OPSCOPE_ERROR_NOT_INITIALIZED);
+  EXPECT_STREQ(opscope_status_name(opscope_start(stale, nullptr)), "OPSCOPE_ERROR_NOT_INITIALIZED");
   EXPECT_FALSE(is_recording());
 }
 
+TEST_F(Control, StartsAreCountedByClientAndKind) {
+  const Client first(options_);
+  Client second;
+  ASSERT_TRUE(first.start({Kind::op, Kind::data}) && first.start({Kind::op}) && second.start({Kind::data}));
+  EXPECT_EQ(second.stop({Kind::data, Kind::op}).code(), OPSCOPE_ERROR_NOT_STARTED);
+  ASSERT_TRUE(first.stop({Kind::op, Kind::data}));
+  EXPECT_TRUE(is_recording(Kind::op) && is_recording(Kind::data) && !is_recording(Kind::user));
+  ASSERT_TRUE(second.finalize());
+  EXPECT_TRUE(is_recording(Kind::op) && !is_recording(Kind::data));
+  ASSERT_TRUE(first.stop({Kind::op}));
+  EXPECT_FALSE(is_recording());
+}
+
+TEST_F(Control, NothingIsRecordedBetweenAStopAndTheNextStartButWhatIsOpenEnds) {
+  const Tables tables = record([&] {
+    Scope across{"across"};
+    AsyncScope request{"request"};
+    ASSERT_EQ(opscope_stop(client_, nullptr), OPSCOPE_OK);
+    scopes(5, "paused");
+    opscope_instant("paused", 6);
+    opscope_step_end(opscope_step_begin(1, "", 0, 0));
+    opscope_step_mark();
+    across.end();
+    std::thread([&] { request.end(); }).join();
+    ASSERT_EQ(opscope_start(client_, nullptr), OPSCOPE_OK);
+    scopes(1, "again");
+  });
+  EXPECT_EQ(scope_names(tables), (Names{"across", "again", "request"}));
+  EXPECT_EQ(unfinished(tables), Names{});
+  EXPECT_EQ(tables.quality.events, 3);
+}
+
+TEST_F(Control, ASecondClientCannotSendTheRecordingElsewhere) {
+  start();
+  const Client other{Options((directory_.path() / "elsewhere").c_str())};
+  EXPECT_EQ(other.status().code(), OPSCOPE_ERROR_OUTPUT);
+  EXPECT_TRUE(last_error_has(output_));
+}
+
+TEST_F(Control, ListenersHearEachCommandWithTheirOwnPointersUntilRemoved) {
+  const opscope_listener hear = [](void* user, const opscope_notice* notice) {
+    static_cast<std::vector<uint32_t>*>(user)->push_back(notice->type);
+    EXPECT_EQ(opscope_synchronize(), OPSCOPE_ERROR_IN_CALLBACK);
+    EXPECT_NE(option("job_id"), "");
+  };
+  std::vector<uint32_t> early;
+  std::vector<uint32_t> late;
+  ASSERT_EQ(opscope_add_listener(hear, &early), OPSCOPE_OK);
+  EXPECT_EQ(opscope_add_listener(hear, &early), OPSCOPE_ERROR_ALREADY_EXISTS);
+  start();
+  ASSERT_EQ(opscope_add_listener(hear, &late), OPSCOPE_OK);
+  EXPECT_EQ(late, (std::vector<uint32_t>{OPSCOPE_NOTICE_INIT, OPSCOPE_NOTICE_START}));
+  EXPECT_EQ(early, late);
+  ASSERT_EQ(opscope_remove_listener(hear, &early), OPSCOPE_OK);
+  stop();
+  EXPECT_EQ(early.size(), 2);
+  EXPECT_EQ(late, (std::vector<uint32_t>{OPSCOPE_NOTICE_INIT, OPSCOPE_NOTICE_START, OPSCOPE_NOTICE_STOP,
+                                         OPSCOPE_NOTICE_FINALIZE}));
+  EXPECT_EQ(opscope_remove_listener(hear, &late), OPSCOPE_OK);
+  EXPECT_EQ(opscope_remove_listener(hear, &late), OPSCOPE_ERROR_NOT_FOUND);
+}
+
 TEST_F(Control, ABadOptionIsNamedAndNothingStarts) {
-  EXPECT_EQ(opscope_start(nullptr), OPSCOPE_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(opscope_init(nullptr, &client_), OPSCOPE_ERROR_INVALID_ARGUMENT);
   EXPECT_TRUE(last_error_has("OPSCOPE_OUTPUT"));
   options_.pool_size = "plenty";
-  EXPECT_EQ(opscope_start(&options_), OPSCOPE_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(init(), OPSCOPE_ERROR_INVALID_ARGUMENT);
   EXPECT_TRUE(last_error_has("pool_size: 'plenty'"));
   EXPECT_FALSE(is_recording());
   EXPECT_FALSE(std::filesystem::exists(output_));
@@ -43,7 +108,7 @@ TEST_F(Control, AnotherJobsDirectoryIsRefused) {
   options_.job_id = "first";
   record([] { scopes(3); });
   options_.job_id = "second";
-  EXPECT_EQ(opscope_start(&options_), OPSCOPE_ERROR_OUTPUT);
+  EXPECT_EQ(init(), OPSCOPE_ERROR_OUTPUT);
   EXPECT_TRUE(last_error_has("another job"));
   EXPECT_EQ(finished(read().tables, "work"), 3);
 }
@@ -74,8 +139,6 @@ TEST_F(Control, ScopesThatCrossAStartOrAStopDoNoHarm) {
 }
 
 TEST_F(Control, TwoThreadsStartAndStopWhileAThirdRecords) {
-  std::atomic<size_t> starts = 0;
-  std::atomic<size_t> stops = 0;
   {
     const std::jthread worker([](const std::stop_token& done) {
       while (!done.stop_requested()) {
@@ -86,20 +149,21 @@ TEST_F(Control, TwoThreadsStartAndStopWhileAThirdRecords) {
     });
     const auto toggle = [&] {
       for (int turn = 0; turn < 100; ++turn) {
-        starts += opscope_start(&options_) == OPSCOPE_OK ? 1 : 0;
-        stops += opscope_stop() == OPSCOPE_OK ? 1 : 0;
+        Recording recording(options_);
+        scopes(1, "counted");
+        EXPECT_TRUE(recording && recording.stop());
       }
     };
     const std::jthread first(toggle);
     const std::jthread second(toggle);
   }
-  EXPECT_EQ(starts, stops);
-  const std::vector<ReadRecording> recordings = read_all();
-  EXPECT_EQ(recordings.size(), starts);
-  for (const ReadRecording& recording : recordings) {
+  size_t counted = 0;
+  for (const ReadRecording& recording : read_all()) {
+    counted += finished(recording.tables, "counted");
     EXPECT_TRUE(recording.tables.quality.complete);
-    EXPECT_EQ(losses(recording.tables.quality), Names{});
+    EXPECT_EQ(recording.tables.quality.skipped(), 0);
   }
+  EXPECT_EQ(counted, 200);
 }
 
 TEST_F(Control, AThousandRecordingsLeaveNothingBehind) {
@@ -129,10 +193,11 @@ TEST_F(Control, AThousandRecordingsLeaveNothingBehind) {
 
 TEST_F(Control, ErrnoIsLeftAlone) {
   errno = EDOM;
-  const opscope_status started = opscope_start(&options_);
+  init();
+  const opscope_status started = opscope_start(client_, nullptr);
   scopes(100'000);
   set_thread_name("main");
-  const opscope_status stopped = opscope_stop();
+  const opscope_status stopped = finalize();
   EXPECT_EQ(errno, EDOM);
   EXPECT_EQ(started, OPSCOPE_OK);
   EXPECT_EQ(stopped, OPSCOPE_OK);

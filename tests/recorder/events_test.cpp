@@ -111,7 +111,11 @@ TEST_F(Events, StepsInstantsCountersAndNames) {
       tid = syscall(SYS_gettid);
       set_thread_name("trainer");
       { const Step step{7, "prefill", Warmup::yes}; }
-      { const Step step{8}; }
+      {
+        const Step step{8};
+        step.forward_start();
+        step.backward_end();
+      }
       instant("checkpoint");
       counter("loss", -1.5);
     }).join();
@@ -120,7 +124,8 @@ TEST_F(Events, StepsInstantsCountersAndNames) {
   EXPECT_EQ(tables.steps[0].index, 7);
   EXPECT_EQ(tables.strings[tables.steps[0].label], "prefill");
   EXPECT_TRUE(tables.steps[0].warmup);
-  EXPECT_FALSE(tables.steps[1].warmup);
+  EXPECT_FALSE(tables.steps[1].warmup || tables.steps[0].forward_start_ns);
+  EXPECT_LE(tables.steps[1].forward_start_ns.value(), tables.steps[1].backward_end_ns.value());
   const Thread& thread = tables.threads[tables.steps[0].thread];
   EXPECT_EQ(thread.tid, tid);
   EXPECT_EQ(tables.strings[thread.name], "trainer");
@@ -160,9 +165,10 @@ TEST_F(Events, AMacroSeesEachNewValueOfAnArrayOrAString) {
       const char array[] = {letter, '\0'};
       OPSCOPE_SCOPE(array);
       OPSCOPE_SCOPE("x" + std::string(array));
+      OPSCOPE_SCOPE("a"[0] == letter ? "yes" : "not");
     }
   });
-  EXPECT_EQ(scope_names(tables), (Names{"a", "xa", "b", "xb"}));
+  EXPECT_EQ(scope_names(tables), (Names{"a", "xa", "yes", "b", "xb", "not"}));
 }
 
 TEST_F(Events, NamesAreCopiedAndBadBytesReplaced) {
@@ -224,9 +230,19 @@ TEST_F(Events, NestingBeyondTheLimitIsCounted) {
   EXPECT_EQ(losses(tables.quality), Names{"too-deep 3616"});
 }
 
-TEST_F(Events, ANestedScopeThatEndsOnAnotherThreadIsCounted) {
-  const Tables tables = record(
-      [] { std::thread(opscope_end, opscope_begin(OPSCOPE_KIND_USER, "moved", 5, nullptr, 0)).join(); });
+TEST_F(Events, ANestedScopeThatEndsOnAnotherThreadEndsThereAndThen) {
+  const auto begin_here_and_end_elsewhere = [](std::string_view name) {
+    std::thread(opscope_end, opscope_begin(OPSCOPE_KIND_USER, name.data(), name.size(), nullptr, 0)).join();
+  };
+  const Tables tables = record([&] {
+    begin_here_and_end_elsewhere("moved");
+    std::thread([] { scopes(1, "meanwhile"); }).join();
+    scopes(1, "next");
+    begin_here_and_end_elsewhere("never told");
+  });
+  EXPECT_LE(scope_named(tables, "moved").end_ns, scope_named(tables, "meanwhile").start_ns);
+  EXPECT_EQ(parent_of(tables, "next"), "none");
+  EXPECT_EQ(unfinished(tables), Names{"never told"});
   EXPECT_EQ(losses(tables.quality), Names{"other-thread 1"});
 }
 

@@ -169,7 +169,7 @@ TEST_F(Pressure, AFullDiskCostsOneWarningAndCountedDrops) {
     send_warnings_to_a_file();
     start();
     scopes(1'500'000);
-    EXPECT_EQ(opscope_stop(), OPSCOPE_ERROR_OUTPUT);
+    EXPECT_EQ(finalize(), OPSCOPE_ERROR_OUTPUT);
     const Tables tables = read().tables;
     EXPECT_GT(finished(tables, "work"), 1000);
     EXPECT_EQ(finished(tables, "work") + tables.quality.dropped(), 1'500'000);
@@ -184,7 +184,7 @@ TEST_F(Pressure, AReadOnlyDirectoryIsRefusedAtTheStart) {
   const int status = in_child([&] {
     mount_small_disk();
     ASSERT_EQ(mount(nullptr, output_.c_str(), nullptr, MS_REMOUNT | MS_RDONLY, nullptr), 0);
-    EXPECT_EQ(opscope_start(&options_), OPSCOPE_ERROR_OUTPUT);
+    EXPECT_EQ(init(), OPSCOPE_ERROR_OUTPUT);
     EXPECT_NE(std::string(opscope_last_error()).find("Read-only"), std::string::npos);
     scopes(10);
   });
@@ -218,7 +218,7 @@ TEST_F(Pressure, TheProgramOutlivesTheRemovalOfItsTrace) {
     scopes(10);
     std::filesystem::remove_all(output_);
     scopes(300'000);
-    EXPECT_EQ(opscope_stop(), OPSCOPE_ERROR_OUTPUT);
+    EXPECT_EQ(finalize(), OPSCOPE_ERROR_OUTPUT);
   });
   EXPECT_EQ(status, 0);
   EXPECT_EQ(warnings().size(), 1);

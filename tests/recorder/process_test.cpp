@@ -94,6 +94,18 @@ TEST_F(Processes, AKillAtAnyMomentLosesNothingThatWasFinished) {
   munmap(done, sizeof(size_t));
 }
 
+TEST_F(Processes, AHangBeforeAKillHasItsLength) {
+  const int status = in_child([&] {
+    start();
+    OPSCOPE_SCOPE("stuck");
+    sleep(2);
+    raise(SIGKILL);
+  });
+  ASSERT_EQ(status, SIGKILL);
+  const ScopeRow stuck = scope_named(read().tables, "stuck");
+  EXPECT_GT(stuck.end_ns - stuck.start_ns, 700'000'000);
+}
+
 TEST_F(Processes, ANormalExitCompletesTheTrace) {
   const int status = in_child([&] {
     start();

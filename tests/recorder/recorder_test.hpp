@@ -56,13 +56,22 @@ inline std::string parent_of(const Tables& tables, std::string_view name) {
   return name_of(tables, scope_named(tables, name).parent);
 }
 
+inline bool last_error_has(std::string_view words) {
+  return std::string_view(opscope_last_error()).find(words) != std::string_view::npos;
+}
+
 // Records through libopscope's public interface, and reads the files back.
 class RecorderTest : public testing::Test {
  protected:
-  void TearDown() override { opscope_stop(); }
+  void TearDown() override { opscope_finalize(&client_); }
 
-  void start() { ASSERT_EQ(opscope_start(&options_), OPSCOPE_OK) << opscope_last_error(); }
-  static void stop() { ASSERT_EQ(opscope_stop(), OPSCOPE_OK) << opscope_last_error(); }
+  opscope_status init() { return opscope_init(&options_, &client_); }
+  opscope_status finalize() { return opscope_finalize(&client_); }
+  void start() {
+    ASSERT_EQ(init(), OPSCOPE_OK) << opscope_last_error();
+    ASSERT_EQ(opscope_start(client_, nullptr), OPSCOPE_OK) << opscope_last_error();
+  }
+  void stop() { ASSERT_EQ(finalize(), OPSCOPE_OK) << opscope_last_error(); }
 
   // In the order of their starts.
   std::vector<ReadRecording> read_all() const {
@@ -99,6 +108,7 @@ class RecorderTest : public testing::Test {
   TempDir directory_;
   std::string output_ = directory_.path() / "trace";
   Options options_{output_.c_str()};
+  opscope_client client_{};
 };
 
 }  // namespace opscope::test

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from _thread import get_ident
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,17 +38,23 @@ class _TorchFinder:
 
     def __init__(self) -> None:
         self._attached = False
+        # Another finder may ask all the others in its turn.
+        self._searching: set[int] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != "torch" or self._attached:
+        if name != "torch" or self._attached or get_ident() in self._searching:
             return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
-            if spec is not None:
-                self._watch(spec)
-                return spec
+        self._searching.add(get_ident())
+        try:
+            for finder in sys.meta_path[sys.meta_path.index(self) + 1 if self in sys.meta_path else 0 :]:
+                spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+                if spec is not None:
+                    self._watch(spec)
+                    return spec
+        finally:
+            self._searching.discard(get_ident())
         return None
 
     def _watch(self, spec: ModuleSpec) -> None:
@@ -61,7 +68,10 @@ class _TorchFinder:
                 self._attached = True
                 _attach(module)
 
-        vars(spec.loader)["exec_module"] = execute_and_attach
+        try:
+            vars(spec.loader)["exec_module"] = execute_and_attach
+        except TypeError:
+            say(f"PyTorch is not being recorded: its loader, {spec.loader!r}, cannot be watched")
 
 
 def attach_when_torch_is_imported() -> None:

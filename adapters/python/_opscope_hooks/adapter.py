@@ -38,7 +38,7 @@ def _file_name(torch: ModuleType, source: Path) -> str:
     library = _libtorch(torch)
     facts = (torch.__version__, torch.version.git_version, library.exists() and library.stat().st_size)
     digest = hashlib.sha256(repr((facts, os.uname().machine)).encode())
-    for path in (source, *sorted(_SOURCE.parent.glob("*.hpp")), _INCLUDE / "opscope/opscope.h"):
+    for path in (source, *sorted(_SOURCE.parent.glob("*.hpp")), *sorted(_INCLUDE.glob("opscope/c/*.h"))):
         digest.update(path.read_bytes())
     return f"torch-{torch.__version__}-{source.stem}-{digest.hexdigest()[:16]}.so"
 

@@ -97,3 +97,6 @@ def attach(torch: ModuleType) -> None:
         _record_ranges(torch, hooks)
     _follow_rank(torch, recorder)
     _record_collections(hooks)
+    # The first event opens the recording, and so begins the first step.
+    name = b"PyTorch is imported"
+    recorder.opscope_instant(name, ctypes.c_size_t(len(name)))

@@ -64,6 +64,15 @@ ScopeId Links::launch_of(const Point& task, std::optional<int64_t> connection) c
   return op == ScopeId::none || scopes_->thread[op] == thread ? call : op;
 }
 
+Submission Links::submission_of(const Point& task, std::optional<int64_t> connection) const {
+  const auto call = connection ? calls_.find(*connection) : calls_.end();
+  if (call != calls_.end() && call->second != ScopeId::none) {
+    return {scopes_->end_ns[call->second], scopes_->thread[call->second]};
+  }
+  const Point* flow = from_cann_.start_of(task);
+  return flow != nullptr ? Submission{flow->time_ns, thread_of_(*flow)} : Submission{};
+}
+
 std::vector<BackwardLink> Links::backward_links() const {
   std::vector<BackwardLink> links;
   for (const Point& end : to_backward_.ends())

@@ -35,6 +35,8 @@ class Links {
 
   // The Enqueue, where the task went through the queue; else the CANN call or the framework's operator.
   ScopeId launch_of(const Point& task, std::optional<int64_t> connection) const;
+  // When CANN had the task, which may be long after its Enqueue.
+  Submission submission_of(const Point& task, std::optional<int64_t> connection) const;
   std::vector<BackwardLink> backward_links() const;
 
  private:

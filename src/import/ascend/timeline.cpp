@@ -85,7 +85,12 @@ StringId AscendTimeline::shape_of(const Event& event) {
 
 ScopeId AscendTimeline::add_host_scope(ScopeRow row, HostMeaning meaning) {
   if (const std::optional<int64_t> step = step_index(builder().tables().strings[row.name])) {
-    builder().add_step({row.start_ns, row.end_ns, *step, row.thread, {}, false, row.flags.unfinished});
+    builder().add_step({.start_ns = row.start_ns,
+                        .end_ns = row.end_ns,
+                        .index = *step,
+                        .thread = row.thread,
+                        .unfinished = row.flags.unfinished,
+                        .name = row.name});
     return ScopeId::none;
   }
   row.kind = meaning.kind;
@@ -219,7 +224,8 @@ TaskRow AscendTimeline::task_row(const Slice& slice) {
           .device = device_of(slice),
           .stream = slice.start.tid,
           .bytes = slice.bytes,
-          .launch = links_.launch_of(slice.start, slice.connection)};
+          .launch = links_.launch_of(slice.start, slice.connection),
+          .submission = links_.submission_of(slice.start, slice.connection)};
 }
 
 void AscendTimeline::add_tasks() {

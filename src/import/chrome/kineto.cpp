@@ -157,7 +157,8 @@ class KinetoTimeline final : public Timeline {
                                    .end_ns = event.end_ns,
                                    .index = *index,
                                    .thread = thread_of(event),
-                                   .unfinished = unfinished});
+                                   .unfinished = unfinished,
+                                   .name = builder().intern(event.name)});
       }
     }
     ScopeRow row = scope_row(event, kind_of(event.name, category));

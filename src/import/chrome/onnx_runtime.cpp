@@ -17,8 +17,10 @@ class OnnxRuntimeTimeline final : public Timeline {
     if (event.category == "Node") return add_node(event);
     if (event.category == "Kernel") return add_task(event);
     if (event.category == "Session" && event.name == "model_run") {
-      return builder().add_step(
-          {.start_ns = event.start_ns, .end_ns = event.end_ns, .thread = thread_of(event)});
+      return builder().add_step({.start_ns = event.start_ns,
+                                 .end_ns = event.end_ns,
+                                 .thread = thread_of(event),
+                                 .name = builder().intern(event.name)});
     }
     const bool is_start_up =
         event.name.starts_with("model_loading") || event.name == "session_initialization";

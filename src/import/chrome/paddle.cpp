@@ -74,7 +74,8 @@ class PaddleTimeline final : public Timeline {
       return builder().add_step({.start_ns = event.start_ns,
                                  .end_ns = event.end_ns,
                                  .index = number_after(event.name, "#").value_or(count),
-                                 .thread = thread_of(event)});
+                                 .thread = thread_of(event),
+                                 .name = builder().intern(event.name)});
     }
     ScopeRow row = scope_row(event, kind_of(event.category));
     row.shape = shape_of(event);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "import/native/stage_rows.hpp"
+
 namespace opscope {
 
 using format::ByteReader;
@@ -13,8 +15,9 @@ using format::Span;
 // Above the recorder's own limit.
 constexpr uint32_t kMostDepth = 1 << 16;
 
-EventDecoder::EventDecoder(TablesBuilder& builder, SiteNames& sites, TickConverter& clock, int64_t pid)
-    : builder_(builder), sites_(sites), clock_(clock), pid_(pid) {}
+EventDecoder::EventDecoder(TablesBuilder& builder, SiteNames& sites, GraphTables& graphs,
+                           DeviceTables& devices, TickConverter& clock, int64_t pid)
+    : builder_(builder), sites_(sites), graphs_(graphs), devices_(devices), clock_(clock), pid_(pid) {}
 
 void EventDecoder::decode(std::string_view payload, bool racy) {
   Columns columns;
@@ -87,6 +90,19 @@ void EventDecoder::open_scope(Writer& writer, format::OpenScope scope) {
                           .parent = writer.open.empty() ? ScopeId::none : writer.open.back().row,
                           .flags = {.unfinished = true}});
   writer.open.push_back({scope, row});
+  if (site.node && row != ScopeId::none) take_site(row, site);
+}
+
+void EventDecoder::take_site(ScopeId row, const SiteNames::Site& site) {
+  Tables& tables = builder_.tables();
+  tables.scopes.name[row] = site.name;
+  tables.scopes.shape[row] = site.shape;
+  tables.scopes.kind[row] = site.kind;
+  if (!site.node) return;
+  const NodeId node = graphs_.row_of(*site.node, clock_.to_monotonic(tables.scopes.start_ns[row]));
+  tables.scopes.name[row] = tables.nodes[node].name;
+  tables.scopes.shape[row] = tables.nodes[node].shape;
+  tables.node_scopes.push_back({row, node});
 }
 
 void EventDecoder::close_scope(Writer& writer, uint64_t level, uint64_t ticks) {
@@ -100,6 +116,7 @@ void EventDecoder::close_scope(Writer& writer, uint64_t level, uint64_t ticks) {
 
 void EventDecoder::decode_run(const RunRecord& run, Columns& columns, bool racy) {
   Writer& writer = writers_[run.writer];
+  writer.id = run.writer;
   const uint32_t known = take_up(writer, run, racy);
   uint64_t ticks = run.ticks;
   for (uint32_t at = 0; at < run.count && !columns.codes.empty(); ++at) {
@@ -119,6 +136,7 @@ void EventDecoder::decode_run(const RunRecord& run, Columns& columns, bool racy)
       open_scope(writer, {static_cast<format::SiteId>(code - format::kFirstBeginCode), ticks});
     }
   }
+  last_ticks_ = std::max(last_ticks_, ticks);
 }
 
 void EventDecoder::apply_extra(Writer& writer, Extra type, ByteReader in, uint64_t ticks) {
@@ -126,13 +144,11 @@ void EventDecoder::apply_extra(Writer& writer, Extra type, ByteReader in, uint64
   if (type == Extra::describe && !writer.open.empty() && writer.open.back().row != ScopeId::none) {
     const ScopeId row = writer.open.back().row;
     const format::Label label = format::read_label(in);
-    const SiteNames::Site site = sites_.resolve(label);
-    tables.scopes.name[row] = site.name;
-    tables.scopes.shape[row] = site.shape;
-    tables.scopes.kind[row] = site.kind;
+    take_site(row, sites_.resolve(label));
     sites_.add_arguments(row, label.arguments);
   } else if (type == Extra::end_inner) {
-    close_scope(writer, in.number(), ticks);
+    const uint64_t level = in.number();
+    close_scope(writer, level, ticks - std::min(ticks, in.number()));
   } else if (type == Extra::instant) {
     tables.instants.push_back({clock_(ticks), sites_.resolve(format::read_label(in)).name, writer.thread});
   } else if (type == Extra::counter) {
@@ -152,6 +168,16 @@ void EventDecoder::apply_extra(Writer& writer, Extra type, ByteReader in, uint64
       events.span = span;
       events.has_begin = true;
     }
+  } else if (type == Extra::step_point) {
+    SpanEvents& events = spans_[in.number()];
+    const uint64_t point = in.number();
+    if (point == 1 || point == 2)
+      (point == 1 ? events.forward_start_ns : events.backward_end_ns) = clock_(ticks);
+  } else if (type == Extra::stage) {
+    add_stage_row(builder_, sites_, clock_, in, writer.thread, clock_(ticks));
+  } else {
+    const ScopeId innermost = writer.open.empty() ? ScopeId::none : writer.open.back().row;
+    devices_.add(type, in, {writer.id, writer.thread, innermost, clock_(ticks)});
   }
 }
 
@@ -168,7 +194,9 @@ void EventDecoder::add_span(SpanEvents& events) {
                        .thread = thread,
                        .label = site.known ? site.name : StringId::empty,
                        .warmup = (span.flags & Span::kWarmup) != 0,
-                       .unfinished = !events.end_ticks});
+                       .unfinished = !events.end_ticks,
+                       .forward_start_ns = events.forward_start_ns,
+                       .backward_end_ns = events.backward_end_ns});
   } else {
     const ScopeId row = builder_.add_scope({start_ns,
                                             end_ns,
@@ -195,10 +223,13 @@ void EventDecoder::finish() {
       end_ && (end_->how == format::EndRecord::How::stopped || end_->how == format::EndRecord::How::exited);
   for (auto& [id, events] : spans_) {
     if (!events.has_begin) {
-      builder_.quality().skip("begin-lost");
-    } else if (events.end_ticks || (events.span.flags & Span::kMarked) == 0 || !ended_by_choice) {
-      add_span(events);
+      builder_.quality().skip("begin-lost", events.end_ticks ? 1 : 0);
+      continue;
     }
+    // What follows the last mark is a step only if the process was cut off in it.
+    const bool follows_last_mark = !events.end_ticks && (events.span.flags & Span::kMarked) != 0;
+    const bool lasted = std::max(last_ticks_, state_.complete_ticks) > events.span.begin_ticks;
+    if (!follows_last_mark || (!ended_by_choice && lasted)) add_span(events);
   }
 }
 

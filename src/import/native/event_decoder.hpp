@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "format/records.hpp"
+#include "import/native/device_tables.hpp"
 #include "import/native/site_names.hpp"
 #include "import/native/tick_converter.hpp"
 
@@ -14,7 +15,8 @@ namespace opscope {
 // and events that come twice count once.
 class EventDecoder {
  public:
-  EventDecoder(TablesBuilder& builder, SiteNames& sites, TickConverter& clock, int64_t pid);
+  EventDecoder(TablesBuilder& builder, SiteNames& sites, GraphTables& graphs, DeviceTables& devices,
+               TickConverter& clock, int64_t pid);
 
   // `racy` is for a copy of a live pool, where a hole in a thread's events means only that the rest came too
   // late.
@@ -32,6 +34,7 @@ class EventDecoder {
   };
 
   struct Writer {
+    uint32_t id = 0;
     ThreadId thread = ThreadId::none;
     std::vector<Frame> open;
     // Its events are known up to this position in this chunk.
@@ -50,6 +53,7 @@ class EventDecoder {
     std::optional<SiteNames::Site> site;
     std::string arguments;
     std::optional<uint64_t> end_ticks;
+    std::optional<int64_t> forward_start_ns, backward_end_ns;
   };
 
   void decode_run(const format::RunRecord& run, Columns& columns, bool racy);
@@ -57,16 +61,20 @@ class EventDecoder {
   uint32_t take_up(Writer& writer, const format::RunRecord& run, bool racy);
   void restate(Writer& writer, const format::RunRecord& run);
   void open_scope(Writer& writer, format::OpenScope scope);
+  void take_site(ScopeId row, const SiteNames::Site& site);
   void close_scope(Writer& writer, uint64_t level, uint64_t ticks);
   void apply_extra(Writer& writer, format::Extra type, format::ByteReader in, uint64_t ticks);
   void add_span(SpanEvents& events);
 
   TablesBuilder& builder_;
   SiteNames& sites_;
+  GraphTables& graphs_;
+  DeviceTables& devices_;
   TickConverter& clock_;
   int64_t pid_;
   std::unordered_map<uint32_t, Writer> writers_;
   std::map<uint64_t, SpanEvents> spans_;
+  uint64_t last_ticks_ = 0;
   format::StateRecord state_;
   std::optional<format::EndRecord> end_;
 };

@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
 #include "format/pool_file.hpp"
 #include "format/trace_file.hpp"
 #include "import/native/event_decoder.hpp"
@@ -28,8 +30,9 @@ std::string describe(const format::EndRecord& end) {
 
 class RecordingReader {
  public:
-  RecordingReader(const std::filesystem::path& path, Progress& progress)
+  RecordingReader(const std::filesystem::path& path, Progress& progress, ReadBy reader)
       : path_(path),
+        reader_(reader),
         progress_(progress),
         file_(path),
         builder_("opscope", TablesBuilder::Nesting::as_given),
@@ -43,18 +46,20 @@ class RecordingReader {
     whole_bytes_ = pool_ ? pool_->header().file_bytes.load() : UINT64_MAX;
 
     TickConverter clock(clock_pairs());
-    for (const Block& block : blocks_) {
-      if (block.header.contents.type == BlockType::definitions && load(block)) define(payload_);
-    }
-    if (pool_) define(pool_->definitions());
+    GraphTables graphs(builder_);
+    DeviceTables devices(builder_, sites_, graphs, clock);
+    read_definitions(graphs, devices);
     const int64_t pid = result_.process.lineage.empty() ? 0 : result_.process.lineage.front().pid;
-    EventDecoder decoder(builder_, sites_, clock, pid);
+    EventDecoder decoder(builder_, sites_, graphs, devices, clock, pid);
     read_events(decoder);
     if (whole_blocks_ == 0 && !pool_) {
       throw Error(path_.string() +
                   ": no block of it is whole; it was cut or damaged, so copy or record it again");
     }
     decoder.finish();
+    devices.finish();
+    graphs.check_points();
+    check_kinds();
 
     const ProcessId process = builder_.process(pid);
     builder_.tables().processes[process].name = builder_.intern(result_.process.command);
@@ -111,10 +116,34 @@ class RecordingReader {
     return whole;
   }
 
-  void define(std::string_view payload) {
-    format::for_each_record(payload, [&](RecordType type, format::ByteReader in) {
-      if (type == RecordType::sites) sites_.define(in);
-    });
+  void read_definitions(GraphTables& graphs, DeviceTables& devices) {
+    std::vector<std::string> sites;
+    const auto define = [&](RecordType type, format::ByteReader in) {
+      if (type == RecordType::sites) sites.emplace_back(in.rest());
+      if (type == RecordType::kind) sites_.define_kind(in);
+      if (type == RecordType::option) {
+        const std::string key(in.text());
+        options_[key] = to_valid_utf8(in.text());
+      }
+      graphs.define(type, in);
+      devices.define(type, in);
+    };
+    for (const Block& block : blocks_) {
+      if (block.header.contents.type == BlockType::definitions && load(block))
+        format::for_each_record(payload_, define);
+    }
+    if (pool_) format::for_each_record(pool_->definitions(), define);
+    for (const std::string& record : sites) sites_.define(format::ByteReader(record));
+    graphs.settle(options_["forward_point"], options_["backward_point"]);
+  }
+
+  void check_kinds() {
+    const std::vector<std::string>& registered = builder_.tables().kinds.registered();
+    for (const std::string_view name : registered_kinds_in(options_["kinds"])) {
+      if (name.empty() || std::ranges::find(registered, name) != registered.end()) continue;
+      builder_.quality().note(
+          concat("the option `kinds` names '", name, "', which the program did not register"));
+    }
   }
 
   void reserve_rows() {
@@ -182,7 +211,7 @@ class RecordingReader {
     if (decoder.end()) {
       if (decoder.end()->how != How::stopped) result_.unclean_end = who + " " + describe(*decoder.end());
     } else if (alive_) {
-      builder_.quality().mark_incomplete(who + " is still recording");
+      if (reader_ == ReadBy::another) builder_.quality().mark_incomplete(who + " is still recording");
     } else {
       const uint64_t first_ticks = blocks_.empty() ? 0 : blocks_.front().header.contents.clock.ticks;
       const int64_t complete_ns =
@@ -194,6 +223,7 @@ class RecordingReader {
   }
 
   std::filesystem::path path_;
+  ReadBy reader_;
   Progress& progress_;
   format::TraceFile file_;
   TablesBuilder builder_;
@@ -201,6 +231,7 @@ class RecordingReader {
   std::optional<format::PoolCopy> pool_;
   std::vector<Block> blocks_;
   std::string payload_;
+  std::map<std::string, std::string> options_;
   ReadRecording result_;
   uint64_t whole_bytes_ = 0;
   uint64_t whole_blocks_ = 0;
@@ -211,8 +242,8 @@ class RecordingReader {
 
 }  // namespace
 
-ReadRecording read_recording(const std::filesystem::path& path, Progress& progress) {
-  return RecordingReader(path, progress).read();
+ReadRecording read_recording(const std::filesystem::path& path, Progress& progress, ReadBy reader) {
+  return RecordingReader(path, progress, reader).read();
 }
 
 }  // namespace opscope

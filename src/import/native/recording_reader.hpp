@@ -17,7 +17,11 @@ struct ReadRecording {
   std::string unclean_end;
 };
 
+// A process that reads its own recording needs no telling that it is still running.
+enum class ReadBy : bool { another, itself };
+
 // Reads the trace file, and the pool if the process is alive or left one. Throws Error if no block is whole.
-ReadRecording read_recording(const std::filesystem::path& path, Progress& progress);
+ReadRecording read_recording(const std::filesystem::path& path, Progress& progress,
+                             ReadBy reader = ReadBy::another);
 
 }  // namespace opscope

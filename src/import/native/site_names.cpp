@@ -1,5 +1,7 @@
 #include "import/native/site_names.hpp"
 
+#include "base/text.hpp"
+
 namespace opscope {
 
 using format::ByteReader;
@@ -8,6 +10,11 @@ using format::ValueTag;
 constexpr uint64_t kSiteLimit = 1 << 22;
 
 SiteNames::SiteNames(TablesBuilder& builder) : builder_(builder), sites_{{builder.intern("(name lost)")}} {}
+
+void SiteNames::define_kind(ByteReader kind_record) {
+  const uint64_t number = kind_record.number();
+  registered_kinds_[number] = builder_.tables().kinds.intern(to_valid_utf8(kind_record.text()));
+}
 
 void SiteNames::define(ByteReader sites_record) {
   for (uint64_t site = sites_record.number(); !sites_record.empty() && site > 0 && site < kSiteLimit;
@@ -19,7 +26,11 @@ void SiteNames::define(ByteReader sites_record) {
 
 SiteNames::Site SiteNames::parse(std::string_view definition) {
   ByteReader in(definition);
-  Site site{.kind = static_cast<ScopeKind>(in.number()), .known = true};
+  const uint64_t kind = in.number();
+  Site site{.kind = kind < kKindNames.size() ? static_cast<ScopeKind>(kind) : KindNames::kOther,
+            .known = true};
+  if (const auto found = registered_kinds_.find(kind); found != registered_kinds_.end())
+    site.kind = found->second;
   site.name = builder_.intern(in.text());
   shape_.clear();
   while (!in.empty()) {
@@ -28,6 +39,8 @@ SiteNames::Site SiteNames::parse(std::string_view definition) {
       shape_.begin_list();
     } else if (tag == ValueTag::list_end) {
       shape_.end_list(in.number());
+    } else if (tag == ValueTag::node) {
+      site.node = {format::read_small(in), format::read_small(in)};
     } else if (tag == ValueTag::tensor) {
       const std::string_view element_type = in.text();
       dimensions_.clear();

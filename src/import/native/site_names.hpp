@@ -1,8 +1,9 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
-#include "format/records.hpp"
+#include "format/device_records.hpp"
 #include "model/builder.hpp"
 #include "model/shape_text.hpp"
 
@@ -16,10 +17,13 @@ class SiteNames {
     StringId shape{};
     ScopeKind kind = ScopeKind::user;
     bool known = false;
+    std::optional<format::NodeName> node;  // whose name and shape it has
   };
 
   explicit SiteNames(TablesBuilder& builder);
 
+  // Kinds come before the sites that have them.
+  void define_kind(format::ByteReader kind_record);
   void define(format::ByteReader sites_record);
 
   // A site whose definition is lost still has a name, which says so.
@@ -32,6 +36,7 @@ class SiteNames {
 
   TablesBuilder& builder_;
   std::vector<Site> sites_;
+  std::map<uint64_t, ScopeKind> registered_kinds_;
   ShapeText shape_;
   std::vector<int64_t> dimensions_;
 };

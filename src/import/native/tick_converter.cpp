@@ -47,6 +47,7 @@ TickConverter::TickConverter(std::vector<ClockPair> pairs) {
   pairs = well_spaced(std::move(pairs));
   calibrated_ = pairs.size() >= 2;
   const ClockPair first = pairs.empty() ? ClockPair{} : pairs.front();
+  first_ = first;
   if (!calibrated_)
     segments_.push_back({0, 0, first.ticks, limited(first.realtime_ns), int64_t{1} << kFractionBits});
   for (size_t at = 0; at + 1 < pairs.size(); ++at) {
@@ -59,6 +60,14 @@ TickConverter::TickConverter(std::vector<ClockPair> pairs) {
   segments_.front().from_ticks = 0;
   segments_.back().to_ticks = UINT64_MAX;
   current_ = segments_.data();
+}
+
+int64_t TickConverter::from_monotonic(int64_t time_ns) const {
+  return limited(Wide{time_ns} - first_.monotonic_ns + first_.realtime_ns);
+}
+
+int64_t TickConverter::to_monotonic(int64_t time_ns) const {
+  return limited(Wide{time_ns} - first_.realtime_ns + first_.monotonic_ns);
 }
 
 void TickConverter::seek(uint64_t ticks) {

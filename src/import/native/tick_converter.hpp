@@ -22,6 +22,10 @@ class TickConverter {
     return current_->convert(ticks);
   }
 
+  // Between CLOCK_MONOTONIC and the tables' times.
+  int64_t from_monotonic(int64_t time_ns) const;
+  int64_t to_monotonic(int64_t time_ns) const;
+
  private:
   struct Segment {
     uint64_t from_ticks, to_ticks;
@@ -37,6 +41,7 @@ class TickConverter {
   std::vector<Segment> segments_;
   const Segment* current_;
   bool calibrated_;
+  ClockPair first_;
 };
 
 }  // namespace opscope

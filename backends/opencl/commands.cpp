@@ -1,0 +1,90 @@
+#include "commands.hpp"
+
+#include <algorithm>
+
+namespace opscope::opencl {
+
+const cl_icd_dispatch* next = nullptr;
+
+namespace {
+
+// Far above what a device's queues hold, unless the device has stopped.
+constexpr size_t kMostPending = 1 << 18;
+
+// 0 if it is not known.
+uint64_t ticks_of(const Command& command, cl_profiling_info moment) {
+  cl_ulong ticks = 0;
+  return next->clGetEventProfilingInfo(command.event, moment, sizeof ticks, &ticks, nullptr) == CL_SUCCESS
+             ? ticks
+             : 0;
+}
+
+cl_int progress_of(const Command& command) {
+  cl_int progress = CL_COMPLETE;
+  const cl_int code = next->clGetEventInfo(command.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof progress,
+                                           &progress, nullptr);
+  return code == CL_SUCCESS ? progress : code;
+}
+
+void lose(int32_t device, const Command& command) {
+  if (command.name != nullptr) opscope_report_loss(device, 1);
+  next->clReleaseEvent(command.event);
+}
+
+void report_finished(int32_t device, const std::vector<Command>& finished) {
+  const auto tightest = std::ranges::min_element(
+      finished, {}, [](const Command& command) { return command.after_ns - command.before_ns; });
+  if (const uint64_t ticks =
+          tightest != finished.end() ? ticks_of(*tightest, CL_PROFILING_COMMAND_QUEUED) : 0) {
+    opscope_report_clock(device, ticks, tightest->before_ns, tightest->after_ns);
+  }
+  for (const Command& command : finished) {
+    const uint64_t end_ticks = ticks_of(command, CL_PROFILING_COMMAND_END);
+    if (command.name == nullptr) {
+      opscope_report_marker(device, command.id, end_ticks);
+    } else {
+      const uint64_t start_ticks = ticks_of(command, CL_PROFILING_COMMAND_START);
+      DeviceTask task(device, command.stream, start_ticks, start_ticks != 0 ? end_ticks : 0);
+      task.task_class = command.task_class;
+      task.bytes = command.bytes;
+      task.named(command.name).launched_by(command.id).report();
+    }
+    next->clReleaseEvent(command.event);
+  }
+}
+
+}  // namespace
+
+void PendingCommands::add(int32_t device, const Command& command) noexcept {
+  try {
+    const std::lock_guard lock(queue_mutex_);
+    if (queued_.size() < kMostPending) return queued_.push_back(command);
+  } catch (const std::exception&) {
+    // It is lost like one that found no room.
+  }
+  lose(device, command);
+}
+
+void PendingCommands::report(int32_t device, Unfinished unfinished) noexcept try {
+  const std::lock_guard reporting(report_mutex_);
+  {
+    const std::lock_guard lock(queue_mutex_);
+    if (running_.size() < kMostPending || unfinished == Unfinished::lose) {
+      running_.insert(running_.end(), queued_.begin(), queued_.end());
+      queued_.clear();
+    }
+  }
+  std::vector<Command> finished;
+  finished.reserve(running_.size());
+  std::erase_if(running_, [&](const Command& command) {
+    const cl_int progress = progress_of(command);
+    if (progress > CL_COMPLETE && unfinished == Unfinished::keep) return false;
+    progress == CL_COMPLETE ? finished.push_back(command) : lose(device, command);
+    return true;
+  });
+  report_finished(device, finished);
+} catch (const std::exception&) {
+  // Out of memory before anything was taken out, so the next time has them all.
+}
+
+}  // namespace opscope::opencl

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <CL/cl_icd.h>
+
+#include <mutex>
+#include <opscope/backend.hpp>
+#include <vector>
+
+namespace opscope::opencl {
+
+// The rest of OpenCL: the next layer, or the loader.
+extern const cl_icd_dispatch* next;
+
+// Something that has been queued, with one reference to its event.
+struct Command {
+  cl_event event = nullptr;
+  const char* name = nullptr;  // lasts as long as the process; null for a marker
+  uint32_t task_class = OPSCOPE_TASK_COMPUTE;
+  uint64_t bytes = 0;
+  int64_t stream = 0;
+  uint64_t id = 0;  // the launch, or the marker
+  // Around the call that queued it. The device stamps it as queued in between, which ties the two clocks.
+  int64_t before_ns = 0;
+  int64_t after_ns = 0;
+};
+
+// One device's commands that have not been reported yet. They are polled, so nothing ever waits for them, and
+// OpenCL runs no callback of ours.
+class PendingCommands {
+ public:
+  void add(int32_t device, const Command& command) noexcept;
+
+  enum class Unfinished : bool { keep, lose };
+  void report(int32_t device, Unfinished unfinished) noexcept;
+
+ private:
+  std::mutex queue_mutex_;
+  std::vector<Command> queued_;
+  std::mutex report_mutex_;
+  std::vector<Command> running_;
+};
+
+}  // namespace opscope::opencl

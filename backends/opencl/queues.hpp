@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "commands.hpp"
+
+// The program's command queues, and the devices behind them, which this opens as a back end named "opencl".
+namespace opscope::opencl {
+
+struct Device {
+  cl_device_id handle = nullptr;
+  int32_t number = OPSCOPE_NEXT_DEVICE;
+  int64_t streams = 0;
+  PendingCommands pending{};
+};
+
+// Where a command goes. The device lasts as long as the process.
+struct Stream {
+  Device* device;
+  int64_t number;
+};
+
+// What the program asked for when it made a queue, before profiling was added.
+struct QueueRequest {
+  bool profiles = false;
+  std::vector<cl_queue_properties> properties;
+};
+
+// Null if the device cannot be recorded. A runtime that has added a back end named "opencl" of its own by now
+// keeps OpenCL to itself.
+Device* device_for(cl_device_id handle) noexcept;
+// Whether scopes around OpenCL's calls are this layer's to record.
+bool is_in_charge() noexcept;
+
+void add_queue(cl_command_queue queue, Device& device, QueueRequest request) noexcept;
+void count_queue_reference(cl_command_queue queue, int change) noexcept;
+std::optional<QueueRequest> request_of(cl_command_queue queue) noexcept;
+
+// Nothing unless the queue's device is being recorded.
+std::optional<Stream> recorded_stream(cl_command_queue queue) noexcept;
+// Gives an id for the tasks of the call that the thread is about to make.
+uint64_t report_launch() noexcept;
+// Takes over the command's reference to its event.
+void track(const Stream& stream, const Command& command) noexcept;
+
+// So that no event of ours keeps a queue or a context alive that the program is done with.
+void report_finished_commands() noexcept;
+
+}  // namespace opscope::opencl

@@ -1,0 +1,169 @@
+/* How a device's tasks get into opscope. The rules at the top of opscope.h hold here too.
+ *
+ * A back end adds itself, opens its devices, and reports what they ran while they are started. It may report
+ * from any thread and in any order. A child that is forked has no back ends, devices or subscribers. */
+#ifndef OPSCOPE_BACKEND_H
+#define OPSCOPE_BACKEND_H
+
+#include <opscope/opscope.h>
+
+OPSCOPE_DETAIL_BEGIN
+
+/* ---- Back ends ---- */
+
+/* Every function is optional. One that gives text gives null for success, or else why it failed; the text is
+ * copied at once. They run one at a time, on any thread, except that `queue_marker` may run beside the
+ * others. They may report and read options, and `notify` may open devices. They and `user` must stay valid
+ * until the back end is removed or the process has run its exit handlers. */
+typedef struct opscope_backend {
+  size_t struct_size;
+  const char* name; /* no two back ends in a process have the same */
+  void* user;
+
+  /* Hears what a listener does. */
+  opscope_listener notify;
+  /* Someone wants the device's tasks, and nobody did before. */
+  const char* (*start)(void* user, int32_t device);
+  /* Nobody wants them any more. Report what has finished, and the rest as lost. Do not wait. */
+  const char* (*stop)(void* user, int32_t device);
+  /* Report what has finished, and do not wait. It comes every 20 ms while the device is started. */
+  void (*flush)(void* user, int32_t device);
+  /* Wait until the device has finished its work. A flush follows. */
+  const char* (*synchronize)(void* user, int32_t device);
+  /* Give the device's clock now. Without it, see opscope_report_clock. */
+  const char* (*read_clock)(void* user, int32_t device, uint64_t* ticks);
+  /* Queue a marker on the stream, and call opscope_report_marker once the device has passed it. */
+  const char* (*queue_marker)(void* user, int32_t device, void* stream, uint64_t marker);
+} opscope_backend;
+
+typedef struct opscope_backend_id {
+  uint32_t id;
+} opscope_backend_id;
+
+/* `id` is set before any of the back end's functions runs. */
+OPSCOPE_DETAIL_API opscope_status opscope_add_backend(const opscope_backend* backend, opscope_backend_id* id)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* Resets its devices. Afterwards none of its functions is running or will run. */
+OPSCOPE_DETAIL_API opscope_status opscope_remove_backend(opscope_backend_id id)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* Loads a shared object for the life of the process and calls its opscope_backend_main, once. The option
+ * `backends` does the same. */
+OPSCOPE_DETAIL_API opscope_status opscope_load_backend(const char* path) OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* A shared object defines this, to add its back end and open its devices. */
+__attribute__((visibility("default"))) opscope_status opscope_backend_main(void);
+
+/* ---- Devices ---- */
+
+enum { OPSCOPE_NEXT_DEVICE = -2 };
+
+typedef struct opscope_device {
+  size_t struct_size;
+  opscope_backend_id backend;
+  int32_t number; /* or OPSCOPE_NEXT_DEVICE for the lowest that is free */
+  const char* name;
+  uint64_t ticks_per_second; /* of its clock, roughly; 0 means nanoseconds */
+  void* handle;              /* for opscope_find_device; may be null */
+} opscope_device;
+
+/* `number`, if not null, is set before the device starts. It starts at once if it is wanted, and if that
+ * fails it stays open and there is a warning. */
+OPSCOPE_DETAIL_API opscope_status opscope_open_device(const opscope_device* device, int32_t* number)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* Stops and closes the device, and unloads its graphs. It may be opened again, with a new clock and new
+ * task ids, and clients' starts hold for it then too. */
+OPSCOPE_DETAIL_API opscope_status opscope_reset_device(int32_t device) OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* The number of the open device that has this handle, such as a cl_device_id. */
+OPSCOPE_DETAIL_API opscope_status opscope_find_device(void* handle, int32_t* device)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_ERROR_NOT_FOUND)
+
+/* ---- Reports ----
+ * One for a device that is not started gives OPSCOPE_ERROR_NOT_STARTED, and is not kept. */
+
+/* Says that the calling thread's innermost scope, and its node if it has one, launches the back end's
+ * tasks that will carry this id. Any number of tasks may share an id, and ids may wrap around. 0 is no
+ * id. */
+OPSCOPE_DETAIL_API void opscope_report_launch(opscope_backend_id backend, uint64_t launch)
+    OPSCOPE_DETAIL_OR(return )
+
+/* Says that the calling thread's innermost scope blocks until a device catches up. */
+OPSCOPE_DETAIL_API void opscope_report_wait(void) OPSCOPE_DETAIL_OR(return )
+
+enum { OPSCOPE_TASK_COMPUTE = 0, OPSCOPE_TASK_COMMUNICATION = 1, OPSCOPE_TASK_MEMORY = 2 };
+enum { OPSCOPE_TASK_HAS_ID = 1 };
+enum { OPSCOPE_COUNTER_LIMIT = 64 };
+
+typedef struct opscope_task_counter {
+  const char* name;
+  double value;
+} opscope_task_counter;
+
+typedef struct opscope_task {
+  size_t struct_size;
+  int32_t device;
+  uint32_t task_class;
+  int64_t stream;
+  uint64_t start_ticks; /* on the device's clock. If both are 0, the task is counted as untimed. */
+  uint64_t end_ticks;
+  const char* name; /* as in events.h. With none, the task has its node's name. */
+  size_t name_length;
+  uint64_t launch;
+  uint32_t flags;
+  uint32_t id; /* with OPSCOPE_TASK_HAS_ID, these and the stream are as in opscope_task_id */
+  uint32_t generation;
+  uint64_t bytes; /* that it moved; 0 if unknown */
+  const opscope_task_counter* counters;
+  size_t counter_count; /* at most OPSCOPE_COUNTER_LIMIT, each with a name of at most 100 bytes */
+} opscope_task;
+
+OPSCOPE_DETAIL_API opscope_status opscope_report_task(const opscope_task* task)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* The device's clock read `ticks` at some moment between these two readings of opscope_now_ns. Give the
+ * tightest pair of every tenth of a second or so, and one before the first task; it is kept even if the
+ * device is not started. Offset and drift are corrected from them. A device with no pair and no
+ * read_clock is taken to use the host's clock. */
+OPSCOPE_DETAIL_API opscope_status opscope_report_clock(int32_t device, uint64_t ticks, int64_t before_ns,
+                                                       int64_t after_ns) OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+OPSCOPE_DETAIL_API opscope_status opscope_report_marker(int32_t device, uint64_t marker, uint64_t ticks)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* Tasks that ran, or will, and cannot be reported. */
+OPSCOPE_DETAIL_API opscope_status opscope_report_loss(int32_t device, uint64_t count)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* Bytes that opscope keeps without reading, for `opscope export --to data`. A tag has 1 to 100 bytes. */
+OPSCOPE_DETAIL_API opscope_status opscope_report_data(int32_t device, const char* tag, const void* data,
+                                                      size_t size) OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* ---- Reporters ---- */
+
+/* A runtime's own receiver of what back ends report. Every function is optional. They run inside the
+ * report, on its thread, so several may run at once, and they must not give commands. */
+typedef struct opscope_reporter {
+  size_t struct_size;
+  void* user;
+  void (*on_task)(void* user, const opscope_task* task);
+  void (*on_loss)(void* user, int32_t device, uint64_t count);
+  void (*on_data)(void* user, int32_t device, const char* tag, const void* data, size_t size);
+} opscope_reporter;
+
+typedef struct opscope_reporter_id {
+  uint32_t id;
+} opscope_reporter_id;
+
+/* After its removal a reporter is not running and will not run. */
+OPSCOPE_DETAIL_API opscope_status opscope_add_reporter(const opscope_reporter* reporter,
+                                                       opscope_reporter_id* id)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+OPSCOPE_DETAIL_API opscope_status opscope_remove_reporter(opscope_reporter_id id)
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+OPSCOPE_DETAIL_END
+
+#endif /* OPSCOPE_BACKEND_H */

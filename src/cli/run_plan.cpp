@@ -1,0 +1,89 @@
+#include "cli/run_plan.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/process.hpp"
+#include "base/text.hpp"
+#include "cli/child.hpp"
+
+namespace opscope {
+namespace {
+
+Settings settings_of(const RunOptions& options) {
+  // Inside another `run`, a new directory is a new job.
+  if (!environment("OPSCOPE_RUN").empty() && !options.by_key.at("output").empty()) unsetenv("OPSCOPE_JOB_ID");
+  Settings settings;
+  settings.set_from_environment([](const std::string& fault) { throw Error(fault); });
+  std::string flag = "--options";
+  try {
+    if (!options.json.empty()) settings.set_json(options.json);
+    for (const std::string_view key : Settings::keys()) {
+      flag = concat("--", key);
+      std::ranges::replace(flag, '_', '-');
+      if (const auto given = options.by_key.find(key); given != options.by_key.end())
+        settings.set(key, given->second);
+    }
+  } catch (const Error& error) {
+    throw Error(flag + ": " + error.what());
+  }
+  return settings;
+}
+
+// The ranks of a job must agree on the name without talking.
+std::string default_directory(std::string job_id) {
+  std::ranges::replace(job_id, '/', '_');
+  if (!job_id.empty()) return "opscope-" + job_id;
+  const std::string stem = fmt::format("opscope-{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
+  std::string name = stem;
+  std::error_code error;
+  for (int copy = 2; !std::filesystem::create_directory(name, error) && !error; ++copy) {
+    name = fmt::format("{}-{}", stem, copy);
+  }
+  return name;
+}
+
+void put_first(const char* variable, const std::string& entry) {
+  const std::string_view list = environment(variable);
+  const std::vector<std::string_view> entries = split(list, ':');
+  if (std::ranges::find(entries, entry) != entries.end()) return;
+  setenv(variable, concat(entry, list.empty() ? "" : ":", list).c_str(), 1);
+}
+
+}  // namespace
+
+RunPlan plan_run(const RunOptions& options) {
+  RunPlan plan{settings_of(options), options.by_key.at("output")};
+  Settings& settings = plan.settings;
+  if (settings.job_id().empty()) settings.set("job_id", launcher_job_id().value_or(""));
+  plan.shared = !settings.job_id().empty();
+  if (plan.name.empty()) plan.name = settings.output();
+  plan.existed = std::filesystem::exists(plan.name);
+  if (plan.name.empty()) settings.set("output", plan.name = default_directory(settings.job_id()));
+  if (!plan.shared) settings.set("job_id", fmt::format("{:016x}", random_id()));
+  return plan;
+}
+
+void export_environment(const Settings& settings) {
+  unsetenv("OPSCOPE_OPTIONS");
+  const Settings defaults;
+  for (const std::string_view key : Settings::keys()) {
+    // Kinds and devices are always told, so that a preset cannot undo what refined it.
+    const bool is_told = settings.get(key) != defaults.get(key) || key == "kinds" || key == "devices";
+    const std::string name = Settings::variable(key);
+    if (is_told) {
+      setenv(name.c_str(), std::string(settings.get(key)).c_str(), 1);
+    } else {
+      unsetenv(name.c_str());
+    }
+  }
+  setenv("OPSCOPE_RUN", "1", 1);
+  put_first("PYTHONPATH", installed_part("python"));
+  const std::string layer = installed_part("libopscope_opencl.so");
+  if (settings.is_on("opencl") && std::filesystem::exists(layer)) put_first("OPENCL_LAYERS", layer);
+}
+
+}  // namespace opscope

@@ -1,0 +1,1 @@
+opscope_layer(export USES report LIBRARIES fmt)

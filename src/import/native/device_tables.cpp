@@ -1,0 +1,225 @@
+#include "import/native/device_tables.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+namespace opscope {
+namespace {
+
+enum StepPointName { kBegin, kForwardStart, kBackwardEnd, kEnd };
+
+// One step of a process may be timed on several streams or devices, and by the host too.
+void widen(StepRow& step, const StepRow& other) {
+  step.unfinished = step.device_times ? step.unfinished || other.unfinished : other.unfinished;
+  StepRow::DeviceTimes times = step.device_times.value_or(*other.device_times);
+  step.device_times = {std::min(times.start_ns, other.device_times->start_ns),
+                       std::max(times.end_ns, other.device_times->end_ns)};
+  step.start_ns = std::min(step.start_ns, other.start_ns);
+  step.end_ns = std::max(step.end_ns, other.end_ns);
+  if (other.forward_start_ns)
+    step.forward_start_ns = std::min(*other.forward_start_ns, step.forward_start_ns.value_or(INT64_MAX));
+  if (other.backward_end_ns) step.backward_end_ns = std::max(other.backward_end_ns, step.backward_end_ns);
+}
+
+}  // namespace
+
+void DeviceTables::define(format::RecordType type, format::ByteReader in) {
+  if (type == format::RecordType::device) {
+    format::DeviceRecord record = format::read_device(in);
+    openings_[record.opening].record = std::move(record);
+  } else if (type == format::RecordType::device_clock) {
+    add(format::Extra::device_clock, in, {});
+  }
+}
+
+void DeviceTables::add(format::Extra type, format::ByteReader in, const Origin& origin) {
+  if (type == format::Extra::task) {
+    add_task(in);
+  } else if (type == format::Extra::launch) {
+    launches_.push_back({format::read_launch(in), origin.scope, origin.time_ns});
+  } else if (type == format::Extra::device_clock) {
+    const format::ClockReading reading = format::read_clock_reading(in);
+    openings_[reading.opening].readings.push_back(reading);
+  } else if (type == format::Extra::marker) {
+    const format::MarkerRecord marker = format::read_marker(in);
+    marker_ticks_[marker.marker] = marker.ticks;
+  } else if (type == format::Extra::stream_step) {
+    const format::StreamStepRecord point = format::read_stream_step(in);
+    StreamStep& step = steps_[{point.opening, point.serial}];
+    step.index = point.index;
+    if (point.point < step.points.size())
+      step.points[point.point] = {point.marker, origin.thread, origin.time_ns};
+  } else if (type == format::Extra::wait && origin.scope != ScopeId::none) {
+    builder_.tables().scopes.flags[origin.scope].synchronizes = true;
+  } else if (type == format::Extra::data) {
+    add_data(format::read_data_piece(in), origin);
+  }
+}
+
+void DeviceTables::add_task(format::ByteReader in) {
+  Task task{format::read_task(in), StringId::empty, static_cast<uint32_t>(counters_.size()), 0};
+  const format::Label label = format::read_label(in);
+  if (label.site != 0 || !label.inline_site.empty()) task.name = sites_.resolve(label).name;
+  for (; !in.empty(); ++task.counter_count) {
+    const StringId name = sites_.resolve(format::read_label(in)).name;
+    counters_.emplace_back(name, in.real());
+  }
+  tasks_.push_back(task);
+}
+
+// A report of which a piece is missing was counted when that was dropped, or goes with a damaged block.
+void DeviceTables::add_data(const format::DataPiece& piece, const Origin& origin) {
+  TaggedData& data = partial_data_[origin.writer];
+  if (piece.offset == 0) data = {origin.time_ns, piece.device, builder_.intern(piece.tag)};
+  if (piece.offset != data.bytes.size() || data.tag == StringId::empty) return;
+  data.bytes += piece.bytes;
+  if (data.bytes.size() == piece.total_bytes) builder_.tables().data.push_back(std::exchange(data, {}));
+}
+
+// Ids wrap around, so the last launch before the task wins; else the first after it, as the clocks may
+// differ.
+DeviceTables::Launch* DeviceTables::launch_of(uint32_t backend, uint64_t id, int64_t start_ns) {
+  const auto key = [](const Launch& launch) { return std::pair(launch.record.backend, launch.record.id); };
+  const auto first = std::ranges::lower_bound(launches_, std::pair(backend, id), {}, key);
+  const auto last = std::ranges::upper_bound(first, launches_.end(), std::pair(backend, id), {}, key);
+  if (id == 0 || first == last) return nullptr;
+  const auto after = std::ranges::upper_bound(first, last, start_ns, {}, &Launch::time_ns);
+  return after == first ? &*first : &after[-1];
+}
+
+void DeviceTables::finish_task(const Task& task, Opening& opening) {
+  Tables& tables = builder_.tables();
+  const format::TaskRecord& record = task.record;
+  const int64_t error_ns = opening.clock->error_ns();
+  const int64_t start_ns = clock_.from_monotonic(task.start_ns);
+  Launch* const launch =
+      launch_of(opening.record.backend, record.launch, start_ns + std::min<int64_t>(error_ns, 1'000'000));
+  TaskNode of_node{.node = NodeId::none};
+  if (launch != nullptr && launch->record.node) {
+    of_node.node = graphs_.row_of(*launch->record.node, clock_.to_monotonic(launch->time_ns));
+    of_node.begins_run = std::exchange(launch->record.begins_run, false);
+  } else if (record.has_id) {
+    const format::TaskKey key{record.stream, record.id, record.generation};
+    if (const auto match = graphs_.matcher().match(record.opening, key, task.start_ns, error_ns)) {
+      of_node = {.node = graphs_.row_of(*match), .begins_run = match->begins_run};
+    }
+  }
+  const bool has_node = of_node.node != NodeId::none;
+  of_node.task = builder_.add_task(
+      {.start_ns = start_ns,
+       .end_ns = std::max(start_ns, clock_.from_monotonic((*opening.clock)(record.end_ticks))),
+       .name = task.name != StringId::empty ? task.name
+               : has_node                   ? tables.nodes[of_node.node].name
+                                            : builder_.intern("(unnamed task)"),
+       .task_class =
+           static_cast<TaskClass>(record.task_class <= index_of(TaskClass::memory) ? record.task_class : 0),
+       .device = opening.record.device,
+       .stream = record.stream,
+       .shape = has_node ? tables.nodes[of_node.node].shape : StringId::empty,
+       .bytes =
+           record.bytes != 0 && record.bytes <= INT64_MAX ? static_cast<int64_t>(record.bytes) : kUnknown,
+       .launch = launch != nullptr ? launch->scope : ScopeId::none});
+  if (of_node.task == TaskId::none) return;
+  if (has_node) tables.node_tasks.push_back(of_node);
+  for (const auto& [name, value] : std::span(counters_).subspan(task.first_counter, task.counter_count)) {
+    tables.task_counters.push_back({of_node.task, name, value});
+  }
+  if (tables.tasks.task_class[of_node.task] == TaskClass::communication) {
+    tables.collectives.push_back({.task = of_node.task,
+                                  .name = tables.tasks.name[of_node.task],
+                                  .bytes = tables.tasks.bytes[of_node.task]});
+  }
+}
+
+void DeviceTables::finish_tasks() {
+  std::ranges::sort(launches_, {}, [](const Launch& launch) {
+    return std::tuple(launch.record.backend, launch.record.id, launch.time_ns);
+  });
+  const size_t reported = tasks_.size();
+  std::erase_if(tasks_, [&](const Task& task) { return !openings_.contains(task.record.opening); });
+  builder_.quality().skip("device-lost", reported - tasks_.size());
+  builder_.quality().skip("untimed-task", std::erase_if(tasks_, [](const Task& task) {
+                            return task.record.end_ticks == 0 ||
+                                   task.record.end_ticks < task.record.start_ticks;
+                          }));
+  for (Task& task : tasks_) task.start_ns = (*openings_[task.record.opening].clock)(task.record.start_ticks);
+  std::ranges::stable_sort(tasks_, {}, &Task::start_ns);
+  for (const Task& task : tasks_) {
+    Opening& opening = openings_[task.record.opening];
+    opening.was_used = true;
+    finish_task(task, opening);
+  }
+}
+
+std::optional<StepRow> DeviceTables::step_row(Opening& opening, const StreamStep& step) {
+  const auto passed_ns = [&](StepPointName name) -> std::optional<int64_t> {
+    const auto found =
+        step.points[name] ? marker_ticks_.find(step.points[name]->marker) : marker_ticks_.end();
+    if (found == marker_ticks_.end() || found->second == 0) return std::nullopt;
+    return clock_.from_monotonic((*opening.clock)(found->second));
+  };
+  // It began before the recording did.
+  if (!step.points[kBegin]) return std::nullopt;
+  opening.was_used = true;
+  const StepPoint& begin = *step.points[kBegin];
+  const std::optional<int64_t> start_ns = passed_ns(kBegin);
+  const std::optional<int64_t> end_ns = passed_ns(kEnd);
+  if (end_ns && !start_ns) {
+    builder_.quality().skip("untimed-step");
+    return std::nullopt;
+  }
+  const int64_t from_ns = start_ns.value_or(begin.queued_ns);
+  return StepRow{.start_ns = begin.queued_ns,
+                 .end_ns = std::max(begin.queued_ns, step.points[kEnd].value_or(begin).queued_ns),
+                 .index = step.index,
+                 .thread = begin.thread,
+                 .unfinished = !end_ns,
+                 .forward_start_ns = passed_ns(kForwardStart),
+                 .backward_end_ns = passed_ns(kBackwardEnd),
+                 .device_times = StepRow::DeviceTimes{from_ns, std::max(from_ns, end_ns.value_or(from_ns))}};
+}
+
+void DeviceTables::finish_steps() {
+  std::vector<StepRow>& rows = builder_.tables().steps;
+  std::multimap<int64_t, size_t> rows_by_index;
+  for (size_t row = 0; row < rows.size(); ++row) rows_by_index.emplace(rows[row].index, row);
+  for (const auto& [key, step] : steps_) {
+    const auto opening = openings_.find(key.first);
+    std::optional<StepRow> row = opening != openings_.end() ? step_row(opening->second, step) : std::nullopt;
+    if (!row) continue;
+    // An index may come again in a later epoch, so the two must also overlap on the host.
+    const auto [first, last] = rows_by_index.equal_range(row->index);
+    const auto same = std::find_if(first, last, [&](const auto& entry) {
+      const StepRow& known = rows[entry.second];
+      return known.start_ns <= row->end_ns &&
+             (row->start_ns <= known.end_ns || (known.unfinished && !known.device_times));
+    });
+    if (same != last) {
+      StepRow& known = rows[same->second];
+      // The host's points say when work was queued, and not when it ran.
+      if (!known.device_times) known.forward_start_ns = known.backward_end_ns = std::nullopt;
+      widen(known, *row);
+      known.warmup = known.warmup || key.second == 0;
+    } else {
+      row->warmup = key.second == 0;
+      rows_by_index.emplace(row->index, rows.size());
+      rows.push_back(*row);
+    }
+  }
+}
+
+void DeviceTables::finish() {
+  std::erase_if(openings_, [](const auto& entry) { return entry.second.record.opening == 0; });
+  for (auto& [id, opening] : openings_)
+    opening.clock.emplace(opening.record.ticks_per_second, std::move(opening.readings));
+  finish_tasks();
+  finish_steps();
+  Quality& quality = builder_.quality();
+  for (const auto& [id, opening] : openings_) {
+    if (!opening.was_used) continue;
+    builder_.tables().devices.push_back({opening.record.device, builder_.intern(opening.record.name)});
+    quality.clock_error_ns = std::max(quality.clock_error_ns, opening.clock->error_ns());
+  }
+}
+
+}  // namespace opscope

@@ -1,0 +1,279 @@
+#include "recorder/devices.hpp"
+
+#include <map>
+
+#include "recorder/device_poller.hpp"
+#include "recorder/failure.hpp"
+#include "recorder/reports.hpp"
+#include "recorder/session.hpp"
+
+namespace opscope::recorder {
+
+constinit std::atomic<uint64_t> device_states[kDeviceLimit];
+
+namespace {
+
+using format::RecordType;
+
+struct Backend {
+  std::string name;
+  Retirable<opscope_backend> functions;
+  bool retired = false;
+};
+
+struct Device {
+  format::DeviceRecord record;
+  void* handle;
+  std::optional<format::ClockReading> last_clock;
+};
+
+// Only the holder of the turn adds or removes entries.
+struct Devices {
+  std::map<uint32_t, Backend> backends;
+  std::map<int32_t, Device> open;
+  std::array<DeviceSet, 2> wanted;
+  uint32_t backends_added = 0;
+  format::DeviceOpening openings = 0;
+};
+
+Devices& devices() {
+  static auto* const only = new Devices;
+  return *only;
+}
+
+Backend& backend_numbered(uint32_t backend) {
+  const auto found = devices().backends.find(backend);
+  if (found == devices().backends.end()) {
+    throw Failure(OPSCOPE_ERROR_NOT_FOUND, "no back end has this id; it comes from opscope_add_backend");
+  }
+  return found->second;
+}
+
+Device& device_numbered(int32_t device) {
+  const auto found = devices().open.find(device);
+  if (found == devices().open.end()) refuse_unknown_device(device);
+  return found->second;
+}
+
+Backend& backend_behind(int32_t device) { return backend_numbered(device_numbered(device).record.backend); }
+
+void set_flags(int32_t device, uint32_t flags) {
+  device_states[device] = uint64_t{device_numbered(device).record.opening} << 32 | flags;
+}
+
+uint32_t wanted_flags(StateLock& lock, int32_t device) {
+  const auto wants = [&](Audience audience) {
+    return devices().wanted[static_cast<size_t>(audience)][device];
+  };
+  const bool to_file = wants(Audience::file) && session_is_open(lock);
+  const bool tasks = to_file && session_settings(lock)->is_on("tasks");
+  return (to_file ? DeviceState::kToFile : 0) | (tasks ? DeviceState::kTasksToFile : 0) |
+         (wants(Audience::subscribers) ? DeviceState::kToSubscribers : 0);
+}
+
+// Calls one of the back end's functions that can fail, and gives why it did, or nothing.
+template <typename Function, typename... Arguments>
+std::string ask(Turn& turn, int32_t device, const char* verb, Function opscope_backend::*member,
+                Arguments... more) {
+  const Backend& backend = backend_behind(device);
+  const std::shared_ptr<const opscope_backend> functions = backend.functions.share();
+  if (backend.retired || (*functions).*member == nullptr) return {};
+  return turn.call_out([&] {
+    const char* const why = ((*functions).*member)(functions->user, device, more...);
+    return why == nullptr ? std::string()
+                          : concat("the back end '", backend.name, "' cannot ", verb, " device ",
+                                   std::to_string(device), ": ", why);
+  });
+}
+
+std::string stop_device(Turn& turn, int32_t device) {
+  read_device_clock(turn, device);
+  std::string fault = ask(turn, device, "stop", &opscope_backend::stop);
+  set_flags(device, 0);
+  return fault;
+}
+
+std::string start_device(Turn& turn, int32_t device) {
+  set_flags(device, wanted_flags(turn, device));
+  // Before the start too, so that no task reaches a subscriber ahead of the first reading.
+  read_device_clock(turn, device);
+  std::string fault = ask(turn, device, "start", &opscope_backend::start);
+  if (!fault.empty()) set_flags(device, 0);
+  return fault;
+}
+
+}  // namespace
+
+void refuse_unknown_device(int32_t device) {
+  throw Failure(OPSCOPE_ERROR_NOT_FOUND, concat("device ", std::to_string(device), " is not open"));
+}
+
+uint32_t add_backend(Turn& /*turn*/, const opscope_backend& backend) {
+  const std::string name(text_or_empty(backend.name));
+  if (name.empty()) refuse_argument("the back end has no name");
+  for (const auto& [id, known] : devices().backends) {
+    if (known.name == name && !known.retired) {
+      throw Failure(OPSCOPE_ERROR_ALREADY_EXISTS, "there is a back end named '" + name + "' already");
+    }
+  }
+  devices().backends.emplace(++devices().backends_added, Backend{name, Retirable(backend)});
+  return devices().backends_added;
+}
+
+Retirable<opscope_backend> remove_backend(Turn& /*turn*/, uint32_t backend) {
+  Retirable<opscope_backend> functions = std::move(backend_numbered(backend).functions);
+  devices().backends.erase(backend);
+  return functions;
+}
+
+std::vector<int32_t> open_devices(StateLock& /*lock*/, std::optional<uint32_t> of_backend) {
+  std::vector<int32_t> numbers;
+  for (const auto& [number, device] : devices().open) {
+    if (!of_backend || device.record.backend == of_backend) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+const opscope_backend& backend_functions(StateLock& /*lock*/, uint32_t backend) {
+  return *backend_numbered(backend).functions.share();
+}
+
+int32_t open_device(Turn& turn, const opscope_device& device) {
+  const std::string name = backend_numbered(device.backend.id).name;
+  int32_t number = device.number;
+  if (number == OPSCOPE_NEXT_DEVICE) {
+    for (number = 0; devices().open.contains(number);) ++number;
+    if (number == OPSCOPE_DEVICE_LIMIT) throw Failure(OPSCOPE_ERROR_LIMIT, "256 devices are open already");
+  }
+  if (number < 0 || number >= OPSCOPE_DEVICE_LIMIT) {
+    refuse_argument(
+        concat("device ", std::to_string(number), " is not from 0 to 255, or OPSCOPE_NEXT_DEVICE"));
+  }
+  if (devices().open.contains(number)) {
+    throw Failure(OPSCOPE_ERROR_ALREADY_EXISTS,
+                  concat("device ", std::to_string(number), " is open already"));
+  }
+  const format::DeviceRecord record{++devices().openings, number, device.backend.id, device.ticks_per_second,
+                                    device.name != nullptr ? std::string(device.name).substr(0, 1024) : name};
+  devices().open.emplace(number, Device{record, device.handle});
+  std::string payload;
+  append_record(payload, record);
+  stand(turn, {RecordType::device, record.opening}, std::move(payload));
+  set_flags(number, 0);
+  return number;
+}
+
+std::string close_device(Turn& turn, int32_t device) {
+  const format::DeviceOpening opening = device_numbered(device).record.opening;
+  std::string fault = device_state(device).flags != 0 ? stop_device(turn, device) : "";
+  device_states[device] = 0;
+  devices().open.erase(device);
+  withdraw(turn, {RecordType::device, opening});
+  withdraw(turn, {RecordType::device_clock, opening});
+  return fault;
+}
+
+int32_t find_device(StateLock& /*lock*/, void* handle) {
+  for (const auto& [number, device] : devices().open) {
+    if (handle != nullptr && device.handle == handle) return number;
+  }
+  throw Failure(OPSCOPE_ERROR_NOT_FOUND, "no open device has this handle");
+}
+
+const format::DeviceRecord& device_record(StateLock& /*lock*/, int32_t device) {
+  return device_numbered(device).record;
+}
+
+std::shared_ptr<const opscope_backend> backend_of(StateLock& /*lock*/, int32_t device) {
+  return backend_behind(device).functions.share();
+}
+
+std::string want_devices(Turn& turn, Audience audience, const DeviceSet& wanted, const DeviceSet& asked) {
+  DeviceSet& current = devices().wanted[static_cast<size_t>(audience)];
+  const DeviceSet before = std::exchange(current, wanted);
+  const auto runs = [](int32_t device) { return device_state(device).flags != 0; };
+  std::string failure;
+  for (const int32_t device : open_devices(turn)) {
+    if (!asked[device] || runs(device) || wanted_flags(turn, device) == 0 || backend_behind(device).retired)
+      continue;
+    failure = start_device(turn, device);
+    if (failure.empty()) continue;
+    current = before;
+    break;
+  }
+  std::string fault;
+  for (const int32_t device : open_devices(turn)) {
+    const uint32_t flags = wanted_flags(turn, device);
+    if (!runs(device) || flags == device_state(device).flags) continue;
+    if (flags == 0) {
+      const std::string why = stop_device(turn, device);
+      if (fault.empty()) fault = why;
+      continue;
+    }
+    // What has run so far belongs to the audience so far.
+    flush_device(turn, device);
+    set_flags(device, flags);
+    read_device_clock(turn, device);
+  }
+  if (!failure.empty()) throw Failure(OPSCOPE_ERROR_BACKEND, failure);
+  poll_devices_while_they_run(turn);
+  return fault;
+}
+
+void start_if_wanted(Turn& turn, int32_t device) {
+  if (wanted_flags(turn, device) == 0 || device_state(device).flags != 0 || backend_behind(device).retired)
+    return;
+  if (const std::string fault = start_device(turn, device); !fault.empty()) warn(fault);
+  poll_devices_while_they_run(turn);
+}
+
+void flush_device(Turn& turn, int32_t device) {
+  const std::shared_ptr<const opscope_backend> functions = backend_of(turn, device);
+  if (functions->flush == nullptr || device_state(device).flags == 0) return;
+  turn.call_out([&] { functions->flush(functions->user, device); });
+}
+
+void synchronize_devices(Turn& turn) {
+  std::string failure;
+  for (const int32_t device : open_devices(turn)) {
+    const std::string fault = ask(turn, device, "synchronize", &opscope_backend::synchronize);
+    if (failure.empty()) failure = fault;
+    flush_device(turn, device);
+  }
+  if (!failure.empty()) throw Failure(OPSCOPE_ERROR_BACKEND, failure);
+}
+
+void note_clock(StateLock& lock, const format::ClockReading& reading, int32_t device) {
+  device_numbered(device).last_clock = reading;
+  std::string payload;
+  append_filled(payload, RecordType::device_clock, [&](auto& out) { write(out, reading); });
+  stand(lock, {RecordType::device_clock, reading.opening}, std::move(payload));
+}
+
+std::optional<format::ClockReading> last_clock(StateLock& /*lock*/, int32_t device) {
+  return device_numbered(device).last_clock;
+}
+
+void retire_backends(Turn& turn) {
+  for (const int32_t device : open_devices(turn)) {
+    if (device_state(device).flags != 0) stop_device(turn, device);
+  }
+  for (auto& [id, backend] : devices().backends) backend.retired = true;
+}
+
+void forget_backends(StateLock& lock) {
+  for (const auto& [number, device] : devices().open) {
+    device_states[number] = 0;
+    withdraw(lock, {RecordType::device, device.record.opening});
+    withdraw(lock, {RecordType::device_clock, device.record.opening});
+  }
+  devices().open.clear();
+  devices().wanted[static_cast<size_t>(Audience::subscribers)].reset();
+  // Threads of the parent may have been using the old functions, and would be waited for in vain.
+  for (auto& [id, backend] : devices().backends) {
+    backend.functions = Retirable(*backend.functions.share());
+    backend.retired = true;
+  }
+}
+
+}  // namespace opscope::recorder

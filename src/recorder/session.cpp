@@ -1,0 +1,159 @@
+#include "recorder/session.hpp"
+
+#include <map>
+#include <set>
+
+#include "recorder/failure.hpp"
+#include "recorder/spans.hpp"
+
+uint64_t opscope_enabled_kinds = 0;
+
+namespace opscope::recorder {
+
+std::atomic<uint64_t> current_generation{1};
+
+namespace {
+
+struct Session {
+  SiteTable* sites = nullptr;
+  std::optional<Settings> settings;
+  bool open = false;
+  std::shared_ptr<Recording> recording;  // none while it is open lazily
+  std::string file;
+  // A parent's, whose thread and locks are not ours to end.
+  std::vector<std::shared_ptr<Recording>> inherited;
+  std::map<DefinitionKey, std::string> standing;
+  std::set<DefinitionKey> stored_once;
+  std::optional<int32_t> rank;
+  uint32_t next_writer = 1;
+};
+
+// Never destroyed, as the program's threads and static destructors may record until the process is gone.
+Session& session() {
+  static auto* const only = new Session;
+  return *only;
+}
+
+SiteTable* known_sites = nullptr;  // for the hot path
+
+bool is_stored_once(DefinitionKey key) {
+  return key.type == format::RecordType::graph || key.type == format::RecordType::device_clock;
+}
+
+void store(DefinitionKey key, std::string_view payload) {
+  Session& state = session();
+  if (state.recording && (!is_stored_once(key) || state.stored_once.insert(key).second)) {
+    state.recording->define(payload);
+  }
+}
+
+void make_files() {
+  Session& state = session();
+  if (state.sites == nullptr) known_sites = state.sites = new SiteTable;
+  state.recording = std::make_shared<Recording>(*state.settings, *state.sites,
+                                                Recording::FirstIds{state.next_writer, next_span_id()});
+  state.file = state.recording->path();
+  if (state.rank) state.recording->set_rank(format::RankSource::program, *state.rank);
+  state.stored_once.clear();
+  for (const auto& [key, payload] : state.standing) store(key, payload);
+}
+
+}  // namespace
+
+void open_session(StateLock& /*lock*/, Settings settings, Opening opening) {
+  Session& state = session();
+  std::optional<Settings> before = std::exchange(state.settings, std::move(settings));
+  try {
+    if (opening == Opening::now) make_files();
+  } catch (const Error& error) {
+    state.settings = std::move(before);
+    throw Failure(OPSCOPE_ERROR_OUTPUT, error.what());
+  }
+  state.open = true;
+}
+
+std::string close_session(StateLock& lock) {
+  session().open = false;
+  enable(lock, ~kSubscribedBit, 0);
+  ++current_generation;
+  const std::shared_ptr<Recording> recording = std::move(session().recording);
+  return recording ? recording->stop() : "";
+}
+
+bool session_is_open(StateLock& /*lock*/) { return session().open; }
+
+const Settings* session_settings(StateLock& /*lock*/) {
+  return session().settings ? &*session().settings : nullptr;
+}
+
+const std::string& session_file(StateLock& /*lock*/) { return session().file; }
+
+void enable(StateLock& /*lock*/, uint64_t mask, uint64_t bits) {
+  if (!session().open) bits &= kSubscribedBit;
+  __atomic_store_n(&opscope_enabled_kinds, (OPSCOPE_DETAIL_KINDS() & ~mask) | (bits & mask),
+                   __ATOMIC_SEQ_CST);
+}
+
+void stand(StateLock& /*lock*/, DefinitionKey key, std::string payload) {
+  store(key, session().standing[key] = std::move(payload));
+}
+
+void withdraw(StateLock& /*lock*/, DefinitionKey key, std::string_view last_payload) {
+  session().standing.erase(key);
+  if (session().recording && !last_payload.empty()) session().recording->define(last_payload);
+}
+
+void lock_session_for_fork() {
+  if (session().sites != nullptr) session().sites->mutex().lock();
+}
+
+void unlock_session_after_fork() {
+  if (session().sites != nullptr) session().sites->mutex().unlock();
+}
+
+void leave_session_to_parent() {
+  Session& state = session();
+  ++current_generation;
+  state.file.clear();
+  if (!state.recording) return;
+  state.sites->attach(nullptr);
+  state.recording->pool().detach();
+  state.inherited.push_back(std::move(state.recording));
+}
+
+bool session_can_close() {
+  return session().sites == nullptr || std::unique_lock(session().sites->mutex(), std::try_to_lock);
+}
+
+bool join_recording(ThreadWriter& writer, bool may_open) {
+  const HostGuard guard;
+  StateLock lock;
+  Session& state = session();
+  if (!state.recording) {
+    if (!may_open || !state.open) return false;
+    try {
+      make_files();
+    } catch (const std::exception& error) {
+      close_session(lock);
+      warn(std::string("not recording: ") + error.what());
+      return false;
+    }
+  }
+  writer.join(state.recording, current_generation, state.next_writer++);
+  return true;
+}
+
+SiteTable& site_table() { return *known_sites; }
+
+void set_rank(int32_t rank) {
+  const StateLock lock;
+  session().rank = rank;
+  if (session().recording) session().recording->set_rank(format::RankSource::program, rank);
+}
+
+void count_out_of_memory() {
+  const StateLock lock;
+  if (session().recording) session().recording->pool().count_drop(format::DropCause::out_of_memory);
+}
+
+}  // namespace opscope::recorder

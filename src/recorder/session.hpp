@@ -1,0 +1,66 @@
+#pragma once
+
+#include <opscope/opscope.h>
+
+#include <atomic>
+#include <string>
+
+#include "recorder/locks.hpp"
+#include "recorder/thread_writer.hpp"
+
+// The process's one recording: its options, its files, and the definitions that it must hold.
+namespace opscope::recorder {
+
+// Changes whenever the recording does. A writer of another generation must join again.
+extern std::atomic<uint64_t> current_generation;
+
+inline constexpr uint64_t kSubscribedBit = uint64_t{1} << 62;
+inline constexpr uint64_t kRecordingBit = uint64_t{1} << 63;
+
+// The functions that take a StateLock need it held.
+
+// Lazily, the files are made at the first event, so a process that never records leaves nothing behind.
+// Otherwise this throws Failure if they cannot be made.
+enum class Opening : bool { now, lazily };
+void open_session(StateLock& lock, Settings settings, Opening opening);
+// Gives what went wrong, or nothing.
+std::string close_session(StateLock& lock);
+bool session_is_open(StateLock& lock);
+// Of the current or last session; null before the first.
+const Settings* session_settings(StateLock& lock);
+const std::string& session_file(StateLock& lock);
+
+// Sets the bits of opscope_enabled_kinds that `mask` has.
+void enable(StateLock& lock, uint64_t mask, uint64_t bits);
+
+// A standing definition goes into the recording now, and into each later one until it is withdrawn. Those of
+// a later type may refer to those of an earlier.
+struct DefinitionKey {
+  format::RecordType type;
+  uint64_t id;
+  auto operator<=>(const DefinitionKey&) const = default;
+};
+// A graph's description and a device's clock reading are stored only once in a recording, however often their
+// key stands.
+void stand(StateLock& lock, DefinitionKey key, std::string payload);
+void withdraw(StateLock& lock, DefinitionKey key, std::string_view last_payload = {});
+
+// With the state lock held across the fork.
+void lock_session_for_fork();
+void unlock_session_after_fork();
+void leave_session_to_parent();
+// False if a thread was interrupted in the middle of defining a site.
+bool session_can_close();
+
+// The rest take the lock themselves.
+
+// Joins the writer to the recording. If `may_open`, this may be the event that makes the files.
+bool join_recording(ThreadWriter& writer, bool may_open);
+
+// Valid once a writer has joined.
+SiteTable& site_table();
+
+void set_rank(int32_t rank);
+void count_out_of_memory();
+
+}  // namespace opscope::recorder

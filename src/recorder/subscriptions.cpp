@@ -1,0 +1,121 @@
+#include "recorder/subscriptions.hpp"
+
+#include "recorder/devices.hpp"
+#include "recorder/failure.hpp"
+#include "recorder/graphs.hpp"
+#include "recorder/live_feed.hpp"
+#include "recorder/session.hpp"
+
+namespace opscope::recorder {
+namespace {
+
+struct Subscription {
+  int32_t device;
+  std::shared_ptr<Subscriber> subscriber;
+
+  opscope_notice notice(uint32_t type) const {
+    opscope_notice made = make_notice(type);
+    made.device = device;
+    made.graph = subscriber->graph();
+    return made;
+  }
+};
+
+struct Subscriptions {
+  std::map<uint64_t, Subscription> live;
+  uint64_t made = 0;
+};
+
+Subscriptions& subscriptions() {
+  static auto* const only = new Subscriptions;
+  return *only;
+}
+
+DeviceSet subscribed_devices() {
+  DeviceSet devices;
+  for (const auto& [id, subscription] : subscriptions().live) {
+    if (subscription.device != OPSCOPE_HOST) devices.set(subscription.device);
+  }
+  return devices;
+}
+
+void tell_feed_what_stands(StateLock& lock) {
+  for (const int32_t device : open_devices(lock)) {
+    live_feed().open(device_record(lock, device));
+    if (const std::optional<format::ClockReading> reading = last_clock(lock, device))
+      live_feed().note(*reading);
+  }
+  for (const LoadedGraph& loaded : loaded_graphs(lock)) live_feed().load(loaded.load, loaded.graph);
+}
+
+void leave_feed(Turn& turn, const Subscriber& subscriber) {
+  live_feed().remove(subscriber);
+  enable(turn, kSubscribedBit, subscriptions().live.empty() ? 0 : kSubscribedBit);
+}
+
+}  // namespace
+
+uint64_t subscribe(Turn& turn, uint32_t graph, const opscope_subscriber& receiver) {
+  const int32_t device = loaded_graph(turn, graph).device;
+  const Subscription subscription{device, Subscriber::start(graph, device, receiver)};
+  const uint64_t id = ++subscriptions().made;
+  try {
+    live_feed().add(subscription.subscriber);
+    if (subscriptions().live.empty()) tell_feed_what_stands(turn);
+    subscriptions().live.emplace(id, subscription);
+    enable(turn, kSubscribedBit, kSubscribedBit);
+    want_devices(turn, Audience::subscribers, subscribed_devices(),
+                 device != OPSCOPE_HOST ? DeviceSet().set(device) : DeviceSet());
+  } catch (...) {
+    subscriptions().live.erase(id);
+    leave_feed(turn, *subscription.subscriber);
+    turn.call_out([&] { subscription.subscriber->close(Subscriber::Patience::brief); });
+    throw;
+  }
+  tell_all(turn, subscription.notice(OPSCOPE_NOTICE_SUBSCRIBE));
+  return id;
+}
+
+std::shared_ptr<Subscriber> unsubscribe(Turn& turn, uint64_t id) {
+  const auto found = subscriptions().live.find(id);
+  if (found == subscriptions().live.end()) {
+    throw Failure(OPSCOPE_ERROR_NOT_FOUND, "there is no such subscription; it may have ended already");
+  }
+  const Subscription subscription = found->second;
+  if (subscription.subscriber->is_calling_thread()) {
+    throw Failure(OPSCOPE_ERROR_IN_CALLBACK, "a subscriber cannot unsubscribe from inside its own callback");
+  }
+  subscriptions().live.erase(found);
+  if (device_state(subscription.device).flags != 0) flush_device(turn, subscription.device);
+  const std::string fault = want_devices(turn, Audience::subscribers, subscribed_devices(), {});
+  if (!fault.empty()) warn(fault);
+  leave_feed(turn, *subscription.subscriber);
+  tell_all(turn, subscription.notice(OPSCOPE_NOTICE_UNSUBSCRIBE));
+  return subscription.subscriber;
+}
+
+void replay_subscriptions(Turn& turn, const Listener& listener) {
+  for (const auto& [id, subscription] : subscriptions().live) {
+    tell(turn, listener, subscription.notice(OPSCOPE_NOTICE_SUBSCRIBE));
+  }
+}
+
+std::vector<std::shared_ptr<Subscriber>> end_subscriptions(Turn& /*turn*/) {
+  std::vector<std::shared_ptr<Subscriber>> ended;
+  for (const auto& [id, subscription] : subscriptions().live) {
+    live_feed().remove(*subscription.subscriber);
+    ended.push_back(subscription.subscriber);
+  }
+  return ended;
+}
+
+void forget_subscriptions(StateLock& lock) {
+  if (subscriptions().made == 0) return;
+  // The old feed keeps the subscribers, whose locks may be held, from being destroyed.
+  for (const auto& [id, subscription] : subscriptions().live) subscription.subscriber->close_descriptor();
+  subscriptions().live.clear();
+  replace_live_feed();
+  enable(lock, kSubscribedBit, 0);
+}
+
+}  // namespace opscope::recorder

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "recorder/failure.hpp"
+#include "recorder/session.hpp"
+
+// How a call of the C interface finds its thread's writer, and keeps exceptions in.
+namespace opscope::recorder {
+
+// The library's only thread-local data, so the quickest model costs a late dlopen no more than 8 bytes.
+extern constinit thread_local ThreadWriter* this_thread_writer __attribute__((tls_model("initial-exec")));
+
+// From the library's constructor. Throws.
+void prepare_thread_writers();
+
+ThreadWriter& make_own_writer();
+inline ThreadWriter& own_writer() {
+  return this_thread_writer != nullptr ? *this_thread_writer : make_own_writer();
+}
+
+inline bool is_current(const ThreadWriter* writer) {
+  return writer != nullptr && writer->generation() == current_generation.load(std::memory_order_relaxed);
+}
+
+// A stray end must not be what opens a forked child's recording.
+enum class MayOpen : bool { no, yes };
+
+// Calls `record` with this thread's writer if there is a recording. Otherwise gives 0, if it gives anything.
+// The caller has checked that this kind of event is wanted.
+template <typename Record>
+auto with_writer(Record record, MayOpen may_open = MayOpen::yes) noexcept -> decltype(record(own_writer())) {
+  try {
+    if (is_current(this_thread_writer) || join_recording(own_writer(), may_open == MayOpen::yes)) {
+      return record(*this_thread_writer);
+    }
+  } catch (const std::exception&) {
+    count_out_of_memory();
+  }
+  return decltype(record(own_writer()))();
+}
+
+// Records one extra, which `fill` writes, or counts it as dropped.
+template <typename Fill>
+void record_extra(format::Extra type, Fill fill) noexcept {
+  with_writer([&](ThreadWriter& writer) {
+    format::ByteWriter out(writer.extra());
+    fill(writer, out);
+    if (!writer.emit(type, writer.now())) writer.recording().pool().count_drop(format::DropCause::pool_full);
+  });
+}
+
+// Keeps the exception that is being handled as this thread's last error, and gives its status.
+opscope_status status_of_exception() noexcept;
+
+// For what may make a system call.
+template <typename Work>
+opscope_status attempt(Work work) noexcept {
+  const HostGuard guard;
+  try {
+    work();
+    return OPSCOPE_OK;
+  } catch (...) {
+    return status_of_exception();
+  }
+}
+
+inline std::string_view text_of(const char* data, size_t length) {
+  return {data, data != nullptr ? length : 0};
+}
+
+}  // namespace opscope::recorder

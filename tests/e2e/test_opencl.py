@@ -1,0 +1,172 @@
+"""The OpenCL layer and the example runtime, on a real OpenCL device."""
+
+import csv
+import re
+import subprocess
+
+import pytest
+from conftest import BUILD
+
+PRELUDE = """
+cl::Context context(CL_DEVICE_TYPE_DEFAULT);
+cl::Device device = context.getInfo<CL_CONTEXT_DEVICES>()[0];
+cl::Buffer buffer(context, CL_MEM_READ_WRITE, 4096), other(context, CL_MEM_READ_WRITE, 4096);
+cl::Program program(context, "kernel void twice(global int* x) { x[get_global_id(0)] *= 2; }", true);
+cl::Kernel kernel(program, "twice");
+kernel.setArg(0, buffer);
+int host[1024] = {21};
+"""
+
+
+@pytest.fixture
+def opencl_program(compile_program):
+    flags = ["-DCL_HPP_TARGET_OPENCL_VERSION=300", "-include", "CL/opencl.hpp", "-lOpenCL"]
+    return lambda body: compile_program(PRELUDE + body, flags=flags)
+
+
+def by_name(answer):
+    return {row["name"]: row for row in answer["rows"]}
+
+
+def test_all_of_clpeaks_kernels_are_linked_to_launches(opscope):
+    opscope("run", "-o", "trace", "--", "clpeak", "--kernel-latency")
+    assert (
+        sum(row["count"] for row in opscope.json("tasks", "trace")["rows"] if row["class"] == "compute")
+        == 20_002
+    )
+    ops = opscope.json("ops", "trace")
+    assert ops["unlaunched_device_ns"] == 0
+    assert by_name(ops)["clEnqueueNDRangeKernel"]["device_ns"] == ops["device_ns"] > 0
+    assert ops["quality"]["complete"] and ops["quality"]["losses"] == []
+
+
+def test_the_program_cannot_tell_and_its_events_are_not_kept(opscope, opencl_program):
+    program = opencl_program("""
+        cl::CommandQueue queue(context, device);
+        cl::Event event;
+        queue.enqueueWriteBuffer(buffer, CL_TRUE, 0, 4096, host);
+        cl::UserEvent gate(context);
+        const std::vector<cl::Event> after{gate};
+        // If the layer waited for this, nothing would open the gate.
+        queue.enqueueNDRangeKernel(kernel, {}, 1024, {}, &after, &event);
+        usleep(100000);
+        gate.setStatus(CL_COMPLETE);
+        queue.enqueueReadBuffer(buffer, CL_TRUE, 0, 4096, host);
+        const int refused = queue.enqueueReadBuffer(buffer, CL_TRUE, 0, 9999, host);
+        for (int i = 0; i < 2000 && event.getInfo<CL_EVENT_REFERENCE_COUNT>() > 1; ++i) usleep(1000);
+        cl_ulong time;
+        size_t listed = 0;
+        clGetCommandQueueInfo(queue(), CL_QUEUE_PROPERTIES_ARRAY, 0, nullptr, &listed);
+        printf("%d %d %lu %zu %d %u", host[0], refused, queue.getInfo<CL_QUEUE_PROPERTIES>(), listed,
+               event.getProfilingInfo(CL_PROFILING_COMMAND_END, &time), event.getInfo<CL_EVENT_REFERENCE_COUNT>());
+        """)
+    plain = subprocess.check_output([program], text=True)
+    assert plain.startswith("42 -30 0 ")
+    assert opscope("run", "-o", "trace", "--", program).stdout == plain
+    assert {name: row["count"] for name, row in by_name(opscope.json("tasks", "trace")).items()} == {
+        "write buffer": 1,
+        "twice": 1,
+        "read buffer": 1,
+    }
+    opscope("run", "-o", "off", "--opencl", "off", "--", program)
+    opscope("tasks", "off", status=2)
+
+
+def test_work_goes_to_the_scopes_nodes_and_steps_around_it(opscope, opencl_program):
+    program = opencl_program("""
+        cl::CommandQueue queue(context, device, CL_QUEUE_PROFILING_ENABLE);
+        int32_t number;
+        if (opscope_find_device(device(), &number)) return 1;
+        const opscope::Graph graph(1, number, "net", {{"double", "Mul"}});
+        std::vector<cl::Event> events(5);
+        for (int index = 0; index < 5; ++index) {
+          opscope::StreamStep step{number, queue(), index};
+          {
+            OPSCOPE_SCOPE("stage");
+            queue.enqueueFillBuffer(buffer, 1, 0, 2048);
+            queue.enqueueCopyBuffer(buffer, other, 0, 0, 1024);
+          }
+          step.forward_start();
+          opscope::NodeScope node{1, 0};
+          queue.enqueueNDRangeKernel(kernel, {}, 1024, {}, nullptr, &events[index]);
+          step.backward_end();
+        }
+        if (!opscope::synchronize()) return 2;
+        cl_ulong sum = 0;
+        for (auto& event : events)
+          sum += event.getProfilingInfo<CL_PROFILING_COMMAND_END>() - event.getProfilingInfo<CL_PROFILING_COMMAND_START>();
+        printf("%lu", sum);""")
+    kernels_ns = int(opscope("run", "-o", "trace", "--", program).stdout)
+    tasks = by_name(opscope.json("tasks", "trace"))
+    assert [tasks[name]["bytes"] for name in ("fill buffer", "copy buffer")] == [5 * 2048, 5 * 1024]
+    assert tasks["twice"]["total_ns"] == pytest.approx(kernels_ns, rel=1e-3)
+    assert (
+        by_name(opscope.json("ops", "trace"))["stage"]["device_ns"]
+        == tasks["fill buffer"]["total_ns"] + tasks["copy buffer"]["total_ns"]
+    )
+    [node] = opscope.json("ops", "trace", "--by", "node")["rows"]
+    assert (node["name"], node["count"], node["device_ns"]) == ("double", 5, tasks["twice"]["total_ns"])
+    steps = opscope.json("steps", "trace")["rows"]
+    assert sum(step["compute_ns"] for step in steps) == tasks["twice"]["total_ns"]
+    assert all(
+        step["interval_ns"] >= step["memory_ns"] and step["forward_backward_ns"] >= step["compute_ns"]
+        for step in steps
+    )
+
+
+def test_work_that_never_ran_is_counted_and_does_not_hold_up_the_exit(opscope, opencl_program):
+    program = opencl_program("""
+        auto* queue = new cl::CommandQueue(context, device);
+        queue->enqueueNDRangeKernel(kernel, {}, 1024);
+        queue->finish();
+        const std::vector<cl::Event> never{cl::UserEvent(context)};
+        queue->enqueueNDRangeKernel(kernel, {}, 1024, {}, &never);
+        exit(0);""")
+    opscope("run", "-o", "trace", "--", program)
+    answer = opscope.json("tasks", "trace")
+    assert (by_name(answer)["twice"]["count"], answer["quality"]["dropped"]) == (1, 1)
+
+
+def test_the_example_learns_and_all_its_device_time_goes_to_nodes(opscope, tmp_path):
+    options = ["--options", '{"aic_metrics": "sizes"}']
+    printed = opscope("run", "-o", "trace", *options, "--", BUILD / "examples/example_runtime").stdout
+    first, *_, last = map(float, re.findall(r"loss (\d\S+)", printed))
+    assert last < first / 4
+    tasks, busy_ns, reported, heard = map(int, re.findall(r"\d+", re.search("OpenCL ran .*", printed)[0]))
+    assert tasks == reported == heard == 400 * 23
+    assert "wait for the loss" in printed
+
+    nodes = opscope.json("ops", "trace", "--by", "node")
+    assert nodes["quality"]["complete"] and nodes["quality"]["losses"] == nodes["quality"]["notes"] == []
+    assert nodes["nodeless_device_ns"] == 0
+    assert nodes["device_ns"] == pytest.approx(busy_ns, rel=1e-3)
+    assert {row["count"] for row in nodes["rows"]} == {400}
+    hidden = by_name(nodes)["replica1/hidden"]
+    assert (hidden["type"], hidden["shape"], hidden["tasks"]) == (
+        "MatMulRelu",
+        "float32[128,4], float32[3,128]",
+        800,
+    )
+    assert by_name(opscope.json("tasks", "trace"))["cross_entropy"]["counters"] == {"work_items": 128}
+
+    steps = opscope.json("steps", "trace")
+    assert len(steps["rows"]) == 400
+    for step in steps["rows"]:
+        assert step["interval_ns"] + step["forward_backward_ns"] + step["tail_ns"] == step["duration_ns"]
+        assert step["collectives"] == 2 and step["tail_ns"] > 0
+    within = {row["name"]: row["count"] for row in steps["within_step"] if row["label"] == "graph"}
+    assert within == dict.fromkeys(
+        ["interval", "forward_backward", "tail", "reduce_hidden", "reduce_scores"], 299
+    )
+
+    opscope("export", "trace", "--to", "data", "-o", "raw")
+    with open(tmp_path / "raw/index.csv") as index:
+        [entry] = csv.DictReader(index)
+    assert (tmp_path / "raw" / entry["file"]).stat().st_size == int(entry["bytes"]) == 128 * 4
+    assert "exists already" in opscope("export", "trace", "--to", "data", "-o", "trace", status=2).stderr
+
+
+def test_the_example_runs_with_no_trace_and_its_subscriber_still_hears(tmp_path):
+    printed = subprocess.check_output([BUILD / "examples/example_runtime"], cwd=tmp_path, text=True)
+    assert f"the subscriber {400 * 23}" in printed
+    assert list(tmp_path.iterdir()) == []
