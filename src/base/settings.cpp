@@ -32,6 +32,7 @@ constexpr Key kKeys[] = {
     {"clock", "auto", "auto,monotonic"},
     {"backends"},
     {"opencl", "on", kOnOrOff},
+    {"nvtx", "off", kOnOrOff},
     {"tasks", "on", kOnOrOff, "task_trace"},
     {"stream_steps", "on", kOnOrOff, "training_trace"},
     {"forward_point", "", "", "fp_point"},

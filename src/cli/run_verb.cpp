@@ -132,6 +132,7 @@ Action declare_run(Flags& flags) {
              "The devices to record, as 0,4-7 or none (default: all)");
   flags.text("--backends", "PATH[:PATH]", settings["backends"], "Shared objects that hold device back ends");
   flags.text("--opencl", "on|off", settings["opencl"], "Record OpenCL through its loader (default: on)");
+  flags.text("--nvtx", "on|off", settings["nvtx"], "Show scopes to Nsight too (default: off)");
   flags.text("--forward-point", "NODE", settings["forward_point"],
              "The node with which a step's forward pass starts");
   flags.text("--backward-point", "NODE", settings["backward_point"],

@@ -6,6 +6,7 @@
 #include "base/kind.hpp"
 #include "recorder/devices.hpp"
 #include "recorder/failure.hpp"
+#include "recorder/nvtx.hpp"
 #include "recorder/options.hpp"
 #include "recorder/session.hpp"
 
@@ -47,6 +48,7 @@ struct Clients {
   std::map<uint64_t, Client> live;  // only the holder of the turn adds or removes one
   uint64_t made = 0;
   bool by_environment = false;
+  bool cuda_profiler_is_on = false;
   std::vector<std::string> registered_kinds;
 };
 
@@ -126,10 +128,17 @@ opscope_notice notice_of(uint32_t type, uint64_t client) {
   return notice;
 }
 
+void follow_with_cuda_profiler(Turn& turn) {
+  const bool on = opscope_is_recording() != 0 && session_settings(turn)->is_on("nvtx");
+  if (std::exchange(clients().cuda_profiler_is_on, on) != on)
+    turn.call_out([on] { nvtx::switch_cuda_profiler(on); });
+}
+
 // Devices stop first, so that what they report as they do is kept.
 std::string apply_stop(Turn& turn, uint64_t client, const Choice& choice) {
   std::string fault = want_devices(turn, Audience::file, all_started().devices, {});
   enable_started_kinds(turn);
+  follow_with_cuda_profiler(turn);
   with_notice(OPSCOPE_NOTICE_STOP, client, choice,
               [&](const opscope_notice& notice) { tell_all(turn, notice); });
   return fault;
@@ -140,6 +149,8 @@ opscope_client add_client(Turn& turn, Settings settings, Opening opening) {
     if (settings.output().empty())
       refuse_argument("no directory for the trace; set `output` or OPSCOPE_OUTPUT");
     if (settings.job_id().empty()) settings.set("job_id", default_job_id());
+    if (settings.is_on("nvtx") && !nvtx::is_built())
+      warn("nvtx: this opscope was built without the CUDA toolkit's NVTX headers");
     open_session(turn, settings, opening);
     clients().by_environment = opening == Opening::lazily;
   }
@@ -177,6 +188,7 @@ void start_client(Turn& turn, opscope_client client, const opscope_selection* se
     enable_started_kinds(turn);
     throw;
   }
+  follow_with_cuda_profiler(turn);
   with_notice(OPSCOPE_NOTICE_START, client.id, choice,
               [&](const opscope_notice& notice) { tell_all(turn, notice); });
 }

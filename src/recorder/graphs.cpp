@@ -126,6 +126,13 @@ const LoadedGraph& loaded_graph(StateLock& /*lock*/, uint32_t graph) {
   throw Failure(OPSCOPE_ERROR_NOT_FOUND, concat("no graph is loaded with the id ", std::to_string(graph)));
 }
 
+std::string name_of_node(format::NodeName name) {
+  const StateLock lock;
+  const auto found = graphs().find(name.graph);
+  const bool known = found != graphs().end() && name.node < found->second.graph->description().nodes.size();
+  return known ? found->second.graph->description().nodes[name.node].name : "(unknown node)";
+}
+
 std::vector<LoadedGraph> loaded_graphs(StateLock& /*lock*/) {
   std::vector<LoadedGraph> all;
   for (const auto& [id, loaded] : graphs()) all.push_back(loaded);

@@ -21,6 +21,8 @@ void unload_graph(StateLock& lock, uint32_t graph);
 void unload_graphs_of(StateLock& lock, int32_t device);
 
 const LoadedGraph& loaded_graph(StateLock& lock, uint32_t graph);
+// It takes the state lock.
+std::string name_of_node(format::NodeName name);
 // Oldest first.
 std::vector<LoadedGraph> loaded_graphs(StateLock& lock);
 

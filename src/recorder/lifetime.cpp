@@ -116,6 +116,14 @@ void on_exit() {
 void guard_callbacks_at_exit(StateLock& /*lock*/) {
   static int handlers = 0;
   if (handlers < kMostExitHandlers && std::atexit(silence_callbacks) == 0) ++handlers;
+  // A handler that is registered before main() begins runs too late, after shared objects' destructors. The
+  // destructors of the exiting thread come before all of those.
+  struct AtExit {
+    ~AtExit() { silence_callbacks(); }
+  };
+  if (gettid() == getpid()) {
+    static thread_local const AtExit on_main_thread;
+  }
 }
 
 void welcome_listener(Turn& turn, const Listener& listener) {

@@ -34,6 +34,7 @@ Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_
     : directory_(settings.output()),
       pool_directory_(claim(settings)),
       waits_when_full_(settings.waits_when_full()),
+      mirrors_to_nvtx_(settings.is_on("nvtx")),
       folds_pools_(environment("OPSCOPE_RUN").empty()),
       first_ids_(first_ids),
       sites_(sites),

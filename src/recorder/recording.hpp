@@ -38,6 +38,7 @@ class Recording {
   TickClock clock() const { return clock_; }
   uint64_t start_ticks() const { return start_.ticks; }
   bool waits_when_full() const { return waits_when_full_; }
+  bool mirrors_to_nvtx() const { return mirrors_to_nvtx_; }
   const FirstIds& first_ids() const { return first_ids_; }
   Marks& marks() { return marks_; }
   void set_rank(format::RankSource source, int32_t rank);
@@ -69,6 +70,7 @@ class Recording {
   std::string directory_;
   std::string pool_directory_;
   bool waits_when_full_;
+  bool mirrors_to_nvtx_;
   bool folds_pools_;
   FirstIds first_ids_;
   SiteTable& sites_;

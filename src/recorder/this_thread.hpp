@@ -6,7 +6,8 @@
 // How a call of the C interface finds its thread's writer, and keeps exceptions in.
 namespace opscope::recorder {
 
-// The library's only thread-local data, so the quickest model costs a late dlopen no more than 8 bytes.
+// The library has next to no other thread-local data, so the quickest model costs a late dlopen only a few
+// bytes.
 extern constinit thread_local ThreadWriter* this_thread_writer __attribute__((tls_model("initial-exec")));
 
 // From the library's constructor. Throws.

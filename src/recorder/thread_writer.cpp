@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "recorder/nvtx.hpp"
+
 namespace opscope::recorder {
 namespace {
 
@@ -57,7 +59,9 @@ void ThreadWriter::leave() {
   seal_chunk();
   if (stack_slot_) recording_->pool().header().stacks[*stack_slot_].abandoned = 1;
   stack_slot_.reset();
-  top_ = frames_.data();
+  for (; top_ != frames_.data(); --top_) {
+    if (recording_->mirrors_to_nvtx()) nvtx::pop();
+  }
   generation_ = 0;
   recording_.reset();
 }
@@ -83,7 +87,9 @@ void ThreadWriter::seal_chunk() {
 }
 
 void ThreadWriter::allow_hot_paths() {
-  fast_limit_ = clock_.uses_counter && chunk_ != nullptr ? std::end(chunk_->words) : nullptr;
+  fast_limit_ = clock_.uses_counter && chunk_ != nullptr && !recording_->mirrors_to_nvtx()
+                    ? std::end(chunk_->words)
+                    : nullptr;
   if (has_handed_ends_) fast_limit_ = nullptr;
 }
 
@@ -191,12 +197,13 @@ bool ThreadWriter::deepen() {
   return true;
 }
 
-ThreadWriter::Token ThreadWriter::begin(const format::Label& label) {
+ThreadWriter::Token ThreadWriter::begin(const format::Label& label, std::string_view name) {
   take_handed_ends();
   if (top_ == last_frame_ && !deepen()) {
     recording_->pool().count_drop(DropCause::too_deep);
     return 0;
   }
+  if (recording_->mirrors_to_nvtx()) nvtx::push(name);
   format::ByteWriter out(extra());
   if (!label.inline_site.empty() || !label.arguments.empty()) write(out, label);
   const bool has_room = make_room(extra_.view().size());
@@ -266,6 +273,7 @@ bool ThreadWriter::end_here(Token token, uint64_t ticks, uint64_t early_ticks) {
   }
   std::copy(frame + 1, top_ + 1, frame);
   --top_;
+  if (recording_->mirrors_to_nvtx()) nvtx::pop();
   if (written) return true;
   recording_->pool().count_drop(DropCause::pool_full);
   ticks_ = ticks;

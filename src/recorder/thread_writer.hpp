@@ -68,11 +68,11 @@ class alignas(64) ThreadWriter {
     return true;
   }
 
-  // Gives 0 if the scope cannot be kept.
-  Token begin(const format::Label& label);
-  Token begin_quickly(const format::Label& label) {
+  // Gives 0 if the scope cannot be kept. `name` is for NVTX.
+  Token begin(const format::Label& label, std::string_view name);
+  Token begin_quickly(const format::Label& label, std::string_view name) {
     Token token = 0;
-    return label.is_site_alone() && try_begin(label.site, token) ? token : begin(label);
+    return label.is_site_alone() && try_begin(label.site, token) ? token : begin(label, name);
   }
   void end(Token token);
 
@@ -134,7 +134,8 @@ class alignas(64) ThreadWriter {
 
   // What the hot paths touch comes first, in one cache line.
   uint64_t* cursor_ = nullptr;
-  // Null without the cycle counter. Another thread makes it null to call this one off its hot paths.
+  // Null without the cycle counter, and under NVTX. Another thread makes it null to call this one off its hot
+  // paths.
   std::atomic<uint64_t*> fast_limit_ = nullptr;
   Frame* top_;  // frames_[0] stands for no scope
   Frame* last_frame_;

@@ -94,9 +94,7 @@ def test_the_library_exports_its_header_and_needs_only_the_runtimes(prefix):
     exported = {line.split()[-1] for line in output_of("nm", "-D", "--defined-only", library).splitlines()}
     headers = [prefix / "include/opscope/backend.h", *prefix.glob("include/opscope/c/*.h")]
     header = "".join(path.read_text() for path in headers)
-    assert exported == set(
-        re.findall(r"^(?:extern )?OPSCOPE_DETAIL_API [^(;]*?(\w+)[(;]", header, re.MULTILINE)
-    )
+    assert exported == set(re.findall(r"OPSCOPE_DETAIL_API\s+[\w *\n]*?(opscope_\w+)[(;]", header))
     needed = re.findall(r"NEEDED +(\S+?)\.so", output_of("objdump", "-p", library))
     assert {name for name in needed if not name.startswith("ld-")} <= {
         "libc",

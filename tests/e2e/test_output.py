@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import re
 import signal
 import subprocess
@@ -125,11 +124,10 @@ def test_help_has_an_example(opscope, verb):
 
 def test_a_long_read_shows_a_progress_bar_on_a_terminal_only(opscope, tmp_path):
     generator = Path(__file__).resolve().parents[2] / "bench/generate_trace.py"
-    subprocess.run([sys.executable, generator, tmp_path / "long.json", "100"], check=True)
+    subprocess.run([sys.executable, generator, tmp_path / "long.json", "150"], check=True)
     terminal = Terminal("sh", "-c", f"exec {opscope.path} ops long.json --format json >answer", cwd=tmp_path)
-    # The read is made long by stopping the reader for a while, once it has the file open.
-    descriptors = Path(f"/proc/{terminal.process.pid}/fd")
-    while not any(os.path.realpath(link).endswith("long.json") for link in descriptors.iterdir()):
+    # The read is made long by stopping the reader for a while, once it has worked for 80 ms.
+    while sum(map(int, Path(f"/proc/{terminal.process.pid}/stat").read_text().split()[13:15])) < 8:
         time.sleep(0.002)
     terminal.process.send_signal(signal.SIGSTOP)
     time.sleep(1.2)

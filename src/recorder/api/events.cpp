@@ -1,5 +1,6 @@
 // opscope/c/events.h. No exception passes it, and the hot paths end here.
 
+#include "recorder/nvtx.hpp"
 #include "recorder/spans.hpp"
 #include "recorder/stream_steps.hpp"
 #include "recorder/this_thread.hpp"
@@ -21,20 +22,33 @@ __attribute__((noinline)) opscope_scope begin_slowly(opscope_site* site, opscope
   if (opscope_is_recording_kind(kind) == 0) return {0};
   return {with_writer([&](ThreadWriter& writer) {
     const uint32_t state = site != nullptr ? __atomic_load_n(&site->state, __ATOMIC_ACQUIRE) : 0;
-    if (state != 0 && state >> 24 == kind) return writer.begin({state & kSiteMask});
+    if (state != 0 && state >> 24 == kind) return writer.begin({state & kSiteMask}, text_of(name, length));
     const format::Label label = writer.label(site_table(), kind, text_of(name, length));
     if (site != nullptr && label.site != 0)
       __atomic_store_n(&site->state, kind << 24 | label.site, __ATOMIC_RELEASE);
-    return writer.begin_quickly(label);
+    return writer.begin_quickly(label, text_of(name, length));
   })};
 }
 
 __attribute__((noinline)) void end_slowly(uint64_t token) {
+  // Its recording has ended, and with it the scopes that NVTX still has open.
+  if (this_thread_writer != nullptr && !is_current(this_thread_writer))
+    attempt([] { this_thread_writer->leave(); });
   with_writer([&](ThreadWriter& writer) { writer.end(token); }, MayOpen::no);
+}
+
+std::atomic<bool> has_mirrored = false;
+
+uint64_t mirror_span(ThreadWriter& writer, uint64_t id, std::string_view name) {
+  if (id == 0 || !writer.recording().mirrors_to_nvtx()) return id;
+  has_mirrored = true;
+  nvtx::begin(id, name);
+  return id;
 }
 
 void end_span(uint64_t id) {
   if (id == 0) return;
+  if (has_mirrored.load(std::memory_order_relaxed)) attempt([&] { nvtx::end(id); });
   with_writer([&](ThreadWriter& writer) { recorder::end_span(writer, id, writer.now()); }, MayOpen::no);
 }
 
@@ -43,6 +57,7 @@ void emit_point(format::Extra type, std::string_view name, std::optional<double>
   record_extra(type, [&](ThreadWriter& writer, auto& out) {
     write(out, writer.label(site_table(), OPSCOPE_KIND_USER, name));
     if (value) out.real(*value);
+    if (!value && writer.recording().mirrors_to_nvtx()) nvtx::mark(name);
   });
 }
 
@@ -76,7 +91,8 @@ opscope_scope opscope_begin(opscope_kind kind, const char* name, size_t length, 
   if (opscope_is_recording_kind(kind) == 0) return {0};
   return {with_writer([&](ThreadWriter& writer) {
     return writer.begin_quickly(
-        writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count)));
+        writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count)),
+        text_of(name, length));
   })};
 }
 
@@ -124,7 +140,7 @@ opscope_async opscope_async_begin(opscope_kind kind, const char* name, size_t le
   return {with_writer([&](ThreadWriter& writer) {
     const format::Label label =
         writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count));
-    return begin_span(writer, label, 0, 0, writer.now());
+    return mirror_span(writer, begin_span(writer, label, 0, 0, writer.now()), text_of(name, length));
   })};
 }
 
@@ -135,7 +151,9 @@ opscope_step opscope_step_begin(int64_t index, const char* label, size_t length,
   return {with_writer([&](ThreadWriter& writer) {
     const format::Label built = writer.label(site_table(), OPSCOPE_KIND_USER, text_of(label, length));
     const uint32_t warmup = (flags & OPSCOPE_STEP_WARMUP) != 0 ? format::Span::kWarmup : 0;
-    return begin_span(writer, built, format::Span::kStep | warmup, index, writer.now());
+    const uint64_t id = begin_span(writer, built, format::Span::kStep | warmup, index, writer.now());
+    return writer.recording().mirrors_to_nvtx() ? mirror_span(writer, id, "step " + std::to_string(index))
+                                                : id;
   })};
 }
 
@@ -148,7 +166,11 @@ void opscope_step_reach(opscope_step step, opscope_step_point point) {
 }
 
 void opscope_step_mark() {
-  if (opscope_is_recording() != 0) with_writer(mark_step);
+  if (opscope_is_recording() == 0) return;
+  with_writer([](ThreadWriter& writer) {
+    mark_step(writer);
+    if (writer.recording().mirrors_to_nvtx()) nvtx::mark("end of a step");
+  });
 }
 
 opscope_status opscope_stream_step(int32_t device, void* stream, int64_t index, opscope_step_point point) {

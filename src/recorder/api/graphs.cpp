@@ -46,7 +46,8 @@ opscope_node_scope opscope_node_begin(uint32_t graph, uint32_t node) {
   }
   if (opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0) {
     scope.scope = {with_writer([&](ThreadWriter& writer) {
-      return writer.begin_quickly(writer.node_label(site_table(), {graph, node}));
+      const std::string name = writer.recording().mirrors_to_nvtx() ? name_of_node({graph, node}) : "";
+      return writer.begin_quickly(writer.node_label(site_table(), {graph, node}), name);
     })};
   }
   if ((enabled & kSubscribedBit) != 0) scope.start_ns = clock_ns(CLOCK_MONOTONIC);
