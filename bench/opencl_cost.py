@@ -1,4 +1,4 @@
-"""What an OpenCL launch costs under `opscope run`, beside plain OpenCL event profiling. The ways take turns."""
+"""What an OpenCL launch costs under `opscope run`, beside plain OpenCL event profiling, in turns."""
 
 from __future__ import annotations
 

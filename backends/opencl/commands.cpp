@@ -1,6 +1,7 @@
 #include "commands.hpp"
 
 #include <algorithm>
+#include <memory>
 
 namespace opscope::opencl {
 
@@ -10,6 +11,7 @@ namespace {
 
 // Far above what a device's queues hold, unless the device has stopped.
 constexpr size_t kMostPending = 1 << 18;
+constexpr int64_t kClockEveryNs = 10'000'000;
 
 // 0 if it is not known.
 uint64_t ticks_of(const Command& command, cl_profiling_info moment) {
@@ -32,12 +34,6 @@ void lose(int32_t device, const Command& command) {
 }
 
 void report_finished(int32_t device, const std::vector<Command>& finished) {
-  const auto tightest = std::ranges::min_element(
-      finished, {}, [](const Command& command) { return command.after_ns - command.before_ns; });
-  if (const uint64_t ticks =
-          tightest != finished.end() ? ticks_of(*tightest, CL_PROFILING_COMMAND_QUEUED) : 0) {
-    opscope_report_clock(device, ticks, tightest->before_ns, tightest->after_ns);
-  }
   for (const Command& command : finished) {
     const uint64_t end_ticks = ticks_of(command, CL_PROFILING_COMMAND_END);
     if (command.name == nullptr) {
@@ -65,7 +61,26 @@ void PendingCommands::add(int32_t device, const Command& command) noexcept {
   lose(device, command);
 }
 
+// A pair every few milliseconds is plenty, unless a much tighter one comes.
+void PendingCommands::report_clock(int32_t device, const std::vector<Command>& finished) {
+  const auto width_ns = [](const Command& command) { return command.after_ns - command.before_ns; };
+  const auto tightest = std::ranges::min_element(finished, {}, width_ns);
+  if (tightest == finished.end()) return;
+  if (tightest->before_ns - last_pair_.before_ns < kClockEveryNs &&
+      2 * width_ns(*tightest) > width_ns(last_pair_))
+    return;
+  if (const uint64_t ticks = ticks_of(*tightest, CL_PROFILING_COMMAND_QUEUED)) {
+    opscope_report_clock(device, ticks, tightest->before_ns, tightest->after_ns);
+    last_pair_ = *tightest;
+  }
+}
+
 void PendingCommands::report(int32_t device, Unfinished unfinished) noexcept try {
+  // A reporter may call OpenCL from inside a report.
+  static thread_local bool is_reporting = false;
+  if (is_reporting) return;
+  is_reporting = true;
+  const std::unique_ptr<bool, void (*)(bool*)> leave(&is_reporting, [](bool* flag) { *flag = false; });
   const std::lock_guard reporting(report_mutex_);
   {
     const std::lock_guard lock(queue_mutex_);
@@ -82,7 +97,10 @@ void PendingCommands::report(int32_t device, Unfinished unfinished) noexcept try
     progress == CL_COMPLETE ? finished.push_back(command) : lose(device, command);
     return true;
   });
+  report_clock(device, finished);
   report_finished(device, finished);
+  // The device may be reset next, and its clock is then tied afresh.
+  if (unfinished == Unfinished::lose) last_pair_ = {};
 } catch (const std::exception&) {
   // Out of memory before anything was taken out, so the next time has them all.
 }

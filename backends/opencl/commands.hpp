@@ -34,10 +34,13 @@ class PendingCommands {
   void report(int32_t device, Unfinished unfinished) noexcept;
 
  private:
+  void report_clock(int32_t device, const std::vector<Command>& finished);
+
   std::mutex queue_mutex_;
   std::vector<Command> queued_;
   std::mutex report_mutex_;
   std::vector<Command> running_;
+  Command last_pair_;
 };
 
 }  // namespace opscope::opencl

@@ -160,6 +160,7 @@ void hook_enqueue(Result(CL_API_CALL*& entry)(cl_command_queue, Arguments...), c
     if (command.event == nullptr) return result;
     if (wanted != nullptr) next->clRetainEvent(*wanted = command.event);
     track(*stream, command);
+    if (work.blocks) report_finished_commands();
     return result;
   };
 }
@@ -170,10 +171,12 @@ void hook_call(Result(CL_API_CALL*& entry)(Arguments...), const char* call_name)
   static const char* const name = call_name;
   if (next->*kEntry == nullptr) return;
   entry = [](Arguments... arguments) -> Result {
-    if (!is_in_charge()) return (next->*kEntry)(arguments...);
-    const Scope call{kKind, name};
-    if (kKind == Kind::runtime) opscope_report_wait();
-    return (next->*kEntry)(arguments...);
+    Scope call = is_in_charge() ? Scope(kKind, name) : Scope();
+    if (kKind == Kind::runtime && is_in_charge()) opscope_report_wait();
+    const Result result = (next->*kEntry)(arguments...);
+    call.end();
+    if (kKind == Kind::runtime) report_finished_commands();
+    return result;
   };
 }
 
@@ -239,6 +242,10 @@ void hook_commands(cl_icd_dispatch& table) {
                [](cl_mem, cl_bool blocks, auto...) { return moving("map buffer", 0, blocks); });
   HOOK_ENQUEUE(clEnqueueMapImage,
                [](cl_mem, cl_bool blocks, auto...) { return moving("map image", 0, blocks); });
+  HOOK_ENQUEUE(clEnqueueSVMMap,
+               [](cl_bool blocks, auto...) { return moving("map shared memory", 0, blocks); });
+  HOOK_ENQUEUE(clEnqueueSVMUnmap, [](auto...) { return moving("unmap", 0); });
+  HOOK_ENQUEUE(clEnqueueSVMMigrateMem, [](auto...) { return moving("migrate", 0); });
   HOOK_ENQUEUE(clEnqueueUnmapMemObject, [](auto...) { return moving("unmap", 0); });
   HOOK_ENQUEUE(clEnqueueMigrateMemObjects, [](auto...) { return moving("migrate", 0); });
 

@@ -1,6 +1,6 @@
 #include "queues.hpp"
 
-#include <atomic>
+#include <algorithm>
 #include <list>
 #include <shared_mutex>
 #include <unordered_map>
@@ -18,23 +18,31 @@ struct Queue {
 
 class Driver final : public DeviceDriver {
  public:
-  // Opening a device makes opscope call back, so it has a lock that no callback takes.
-  Device* open(cl_device_id handle) {
-    const std::lock_guard opening(opening_mutex_);
-    if (!backend_) has_yielded = !backend_.emplace("opencl", *this);
-    if (has_yielded) return nullptr;
-    for (Device& device : devices_) {
-      if (device.handle == handle) return &device;
-    }
-    char name[256] = {};
-    if (next->clGetDeviceInfo(handle, CL_DEVICE_NAME, sizeof name - 1, name, nullptr) == CL_INVALID_DEVICE)
+  Device* device_of(cl_device_id handle) {
+    adding_.run([&] {
+      has_yielded = !backend_.emplace("opencl", *this);
+      is_added_ = !has_yielded;
+    });
+    cl_device_type type = 0;
+    if (!is_added_ ||
+        next->clGetDeviceInfo(handle, CL_DEVICE_TYPE, sizeof type, &type, nullptr) != CL_SUCCESS)
       return nullptr;
-    std::list<Device> made(1);
-    made.front().handle = handle;
-    if (!backend_->open_device(made.front().number, name, 0, handle)) return nullptr;
-    const std::lock_guard lock(mutex);
-    devices_.splice(devices_.end(), made);
-    return &devices_.back();
+    std::unique_lock lock(mutex);
+    auto known = std::ranges::find(devices_, handle, &Device::handle);
+    if (known == devices_.end()) (known = devices_.emplace(devices_.end()))->handle = handle;
+    lock.unlock();
+    open(*known);
+    return &*known;
+  }
+
+  // Again after each reset.
+  void open(Device& device) {
+    device.opening.run([&] {
+      char name[256] = {};
+      next->clGetDeviceInfo(device.handle, CL_DEVICE_NAME, sizeof name - 1, name, nullptr);
+      int32_t number = OPSCOPE_NEXT_DEVICE;
+      if (backend_->open_device(number, name, 0, device.handle)) device.number = number;
+    });
   }
 
   std::vector<Device*> devices() {
@@ -45,6 +53,17 @@ class Driver final : public DeviceDriver {
   }
 
   const Backend& backend() const { return *backend_; }
+
+  bool is_permanent() const override { return true; }
+
+  void notify(const opscope_notice& notice) override {
+    if (notice.type != OPSCOPE_NOTICE_DEVICE_RESET) return;
+    for (Device* device : devices()) {
+      if (device->number != notice.device) continue;
+      device->number = -1;
+      device->opening.reset();
+    }
+  }
 
   void flush(int32_t device) override { report(device, Unfinished::keep); }
 
@@ -97,7 +116,8 @@ class Driver final : public DeviceDriver {
     }
   }
 
-  std::mutex opening_mutex_;
+  Once adding_;
+  std::atomic<bool> is_added_ = false;
   std::list<Device> devices_;
   std::optional<Backend> backend_;
 };
@@ -111,7 +131,7 @@ Driver& driver() {
 }  // namespace
 
 Device* device_for(cl_device_id handle) noexcept try {
-  return driver().open(handle);
+  return driver().device_of(handle);
 } catch (const std::exception&) {
   return nullptr;
 }
@@ -141,11 +161,13 @@ std::optional<QueueRequest> request_of(cl_command_queue queue) noexcept try {
 }
 
 std::optional<Stream> recorded_stream(cl_command_queue queue) noexcept {
-  const std::shared_lock lock(driver().mutex);
+  std::shared_lock lock(driver().mutex);
   const auto found = driver().queues.find(queue);
-  if (found == driver().queues.end() || !is_recording_device(found->second.stream.device->number))
-    return std::nullopt;
-  return found->second.stream;
+  if (found == driver().queues.end()) return std::nullopt;
+  const Stream stream = found->second.stream;
+  lock.unlock();
+  driver().open(*stream.device);
+  return is_recording_device(stream.device->number) ? std::optional(stream) : std::nullopt;
 }
 
 uint64_t report_launch() noexcept {

@@ -1,15 +1,45 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
+#include <thread>
 
 #include "commands.hpp"
 
 // The program's command queues, and the devices behind them, which this opens as a back end named "opencl".
 namespace opscope::opencl {
 
+// Work that one thread does for all. opscope's commands call the program back, and it may call OpenCL from
+// there, so no lock can be held around them, and other threads wait only for a moment.
+class Once {
+ public:
+  template <typename Work>
+  void run(Work work) {
+    std::thread::id none;
+    if (done_) return;
+    if (worker_.compare_exchange_strong(none, std::this_thread::get_id())) {
+      work();
+      done_ = true;
+    }
+    for (int round = 0; round < 1000 && !done_ && worker_ != std::this_thread::get_id(); ++round) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+
+  void reset() {
+    worker_ = std::thread::id();
+    done_ = false;
+  }
+
+ private:
+  std::atomic<std::thread::id> worker_;
+  std::atomic<bool> done_ = false;
+};
+
 struct Device {
   cl_device_id handle = nullptr;
-  int32_t number = OPSCOPE_NEXT_DEVICE;
+  std::atomic<int32_t> number = -1;  // while it is not open
+  Once opening;
   int64_t streams = 0;
   PendingCommands pending{};
 };
@@ -43,7 +73,8 @@ uint64_t report_launch() noexcept;
 // Takes over the command's reference to its event.
 void track(const Stream& stream, const Command& command) noexcept;
 
-// So that no event of ours keeps a queue or a context alive that the program is done with.
+// After a wait, so that an _exit loses nothing that the program saw finish; and before a release, so that no
+// event of ours keeps a queue or a context alive.
 void report_finished_commands() noexcept;
 
 }  // namespace opscope::opencl

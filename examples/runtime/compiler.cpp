@@ -158,7 +158,6 @@ void compile(Device& device, Program& program) {
     const std::string name = layer == 0 ? "hidden" : "scores";
     Tensor& sum = sums.at(layer);
     Task reduce = build.kernel("add_scaled", sum.size(), sum.buffer, others.at(layer).buffer, 1.0F);
-    reduce.task_class = OPSCOPE_TASK_COMMUNICATION;
     reduce.name = "reduce_" + name;
     build.node(reduce.name, "Reduce", 0, {&sum, &others.at(layer)}, sum, {reduce}, opscope::Role::collective);
   }

@@ -45,7 +45,7 @@ class Device final : public opscope::DeviceDriver {
   const char* queue_marker(int32_t device, void* stream, uint64_t marker) override;
 
  private:
-  struct Pending {
+  struct Pending {  // NOLINT(bugprone-exception-escape): assigning a cl::Event can throw
     cl::Event event;
     const Task* task;  // null for a marker
     int stream;

@@ -1,7 +1,8 @@
 /* How a device's tasks get into opscope. The rules at the top of opscope.h hold here too.
  *
  * A back end adds itself, opens its devices, and reports what they ran while they are started. It may report
- * from any thread and in any order. A child that is forked has no back ends, devices or subscribers. */
+ * from any thread and in any order. A child that is forked has no back ends or devices until it adds or loads
+ * them again. */
 #ifndef OPSCOPE_BACKEND_H
 #define OPSCOPE_BACKEND_H
 
@@ -11,14 +12,20 @@ OPSCOPE_DETAIL_BEGIN
 
 /* ---- Back ends ---- */
 
+/* At exit, a back end is stopped before the program's exit handlers and static destructors run. One that is
+ * permanent needs none of those, and is stopped after them. */
+enum { OPSCOPE_BACKEND_PERMANENT = 1 };
+
 /* Every function is optional. One that gives text gives null for success, or else why it failed; the text is
- * copied at once. They run one at a time, on any thread, except that `queue_marker` may run beside the
- * others. They may report and read options, and `notify` may open devices. They and `user` must stay valid
- * until the back end is removed or the process has run its exit handlers. */
+ * copied at once. They run on any thread, and may report and read options.
+ *
+ * `synchronize` and `queue_marker` may run beside any of the others. The rest run one at a time, may open
+ * devices, and hold up commands meanwhile: so never give a command while you hold a lock that they take. */
 typedef struct opscope_backend {
   size_t struct_size;
   const char* name; /* no two back ends in a process have the same */
   void* user;
+  uint32_t flags;
 
   /* Hears what a listener does. */
   opscope_listener notify;
@@ -64,7 +71,7 @@ typedef struct opscope_device {
   opscope_backend_id backend;
   int32_t number; /* or OPSCOPE_NEXT_DEVICE for the lowest that is free */
   const char* name;
-  uint64_t ticks_per_second; /* of its clock, roughly; 0 means nanoseconds */
+  uint64_t ticks_per_second; /* roughly; 0 means nanoseconds. Extend a clock that would wrap to 64 bits. */
   void* handle;              /* for opscope_find_device; may be null */
 } opscope_device;
 
@@ -85,8 +92,8 @@ OPSCOPE_DETAIL_API opscope_status opscope_find_device(void* handle, int32_t* dev
  * One for a device that is not started gives OPSCOPE_ERROR_NOT_STARTED, and is not kept. */
 
 /* Says that the calling thread's innermost scope, and its node if it has one, launches the back end's
- * tasks that will carry this id. Any number of tasks may share an id, and ids may wrap around. 0 is no
- * id. */
+ * tasks that will carry this id. Call it before the work is queued. Any number of tasks may share an id, and
+ * ids may wrap around. 0 is no id. */
 OPSCOPE_DETAIL_API void opscope_report_launch(opscope_backend_id backend, uint64_t launch)
     OPSCOPE_DETAIL_OR(return )
 

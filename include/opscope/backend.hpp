@@ -27,6 +27,9 @@ class DeviceDriver {
     return "it has no markers";
   }
 
+  // Whether it is never destroyed, and so can go on through the exit handlers.
+  virtual bool is_permanent() const { return false; }
+
   // Override both, or neither and call opscope_report_clock.
   virtual bool reads_clock() const { return false; }
   virtual const char* read_clock(int32_t /*device*/, uint64_t& /*ticks*/) { return "it has no clock"; }
@@ -41,6 +44,7 @@ class [[nodiscard]] Backend : public Held {
     backend.struct_size = sizeof backend;
     backend.name = name;
     backend.user = &driver;
+    backend.flags = driver.is_permanent() ? uint32_t{OPSCOPE_BACKEND_PERMANENT} : 0;
     backend.notify = [](void* self, const opscope_notice* notice) { of(self).notify(*notice); };
     backend.start = [](void* self, int32_t device) { return of(self).start(device); };
     backend.stop = [](void* self, int32_t device) { return of(self).stop(device); };

@@ -1,9 +1,10 @@
 /* opscope's C interface. With backend.h, it is the only binary interface of libopscope.
  *
  * Every function may be called from any thread, but not from a signal handler. None throws, aborts or changes
- * errno, and none keeps a pointer to data that it is given. One that fails gives a status, changes nothing,
- * and leaves a message in opscope_last_error(). A struct that begins with `struct_size` may grow in later
- * releases: set that to its sizeof, and leave at 0 the fields that you do not need.
+ * errno, and none keeps a pointer to data that it is given. One that fails gives a status, leaves a message
+ * in opscope_last_error(), and changes nothing unless it says otherwise. A struct that begins with
+ * `struct_size` may grow in later releases: set that to its sizeof, and leave at 0 the fields that you do not
+ * need. The other structs never change.
  *
  * Define OPSCOPE_DISABLE to compile all of it out. No library is needed then.
  *

@@ -34,7 +34,7 @@ struct NodeInfo {
   uint32_t block_count = 0;
 };
 
-// A graph that is loaded for as long as this lives.
+// A graph that is loaded for as long as this lives. If it was loaded already, it stays its first owner's.
 class [[nodiscard]] Graph : public Held {
  public:
   Graph(uint32_t id, int32_t device, const std::string& name, const std::vector<NodeInfo>& nodes) : id_(id) {
@@ -57,17 +57,30 @@ class [[nodiscard]] Graph : public Held {
                        node.tasks.size()});
     }
     const opscope_graph graph{sizeof(opscope_graph), id, device, name.c_str(), views.data(), views.size()};
+    int32_t loaded_on = 0;
+    owns_ = opscope_graph_device(id, &loaded_on) != OPSCOPE_OK;
     hold(opscope_describe_graph(&graph));
+  }
+  Graph(Graph&& other) noexcept : id_(other.id_) { *this = std::move(other); }
+  Graph& operator=(Graph&& other) noexcept {
+    if (this == &other) return *this;
+    unload();
+    id_ = other.id_;
+    owns_ = std::exchange(other.owns_, false);
+    hold(other.status());
+    other.unload();
+    return *this;
   }
   ~Graph() { unload(); }
 
   uint32_t id() const noexcept { return id_; }
   Status unload() noexcept {
-    return let_go([this] { return opscope_unload_graph(id_); });
+    return let_go([this] { return owns_ ? opscope_unload_graph(id_) : OPSCOPE_OK; });
   }
 
  private:
   uint32_t id_;
+  bool owns_ = false;
 };
 
 // An `op` scope with a node's name and shape. What is launched inside it belongs to the node.

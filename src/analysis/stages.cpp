@@ -7,9 +7,9 @@
 namespace opscope {
 
 void StagesResult::merge(StagesResult other) {
-  for (const auto list : {&StagesResult::points, &StagesResult::costs, &StagesResult::launches}) {
-    std::ranges::move(other.*list, std::back_inserter(this->*list));
-  }
+  std::move(other.points.begin(), other.points.end(), std::back_inserter(points));
+  std::move(other.costs.begin(), other.costs.end(), std::back_inserter(costs));
+  std::move(other.launches.begin(), other.launches.end(), std::back_inserter(launches));
 }
 
 StagesResult analyse_stages(const Tables& tables, Resets resets) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "format/device_records.hpp"
@@ -13,7 +14,7 @@ struct TaskKey {
   uint32_t id = 0;
   uint32_t generation = 0;
 
-  auto operator<=>(const TaskKey&) const = default;
+  std::tuple<int64_t, uint32_t, uint32_t> order() const { return {stream, id, generation}; }
 };
 
 struct GraphDescription {

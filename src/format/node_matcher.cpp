@@ -5,6 +5,12 @@
 
 namespace opscope::format {
 
+namespace {
+
+auto order_of(const IndexedGraph::Place& place) { return place.key.order(); }
+
+}  // namespace
+
 IndexedGraph::IndexedGraph(GraphDescription description) : description_(std::move(description)) {
   std::map<int64_t, uint32_t> tasks_by_stream;
   for (uint32_t node = 0; node < description_.nodes.size(); ++node) {
@@ -13,12 +19,12 @@ IndexedGraph::IndexedGraph(GraphDescription description) : description_(std::mov
       places_.push_back({key, tasks_by_stream[key.stream]++, node, &key == tasks.data()});
     }
   }
-  std::ranges::stable_sort(places_, {}, &Place::key);
+  std::ranges::stable_sort(places_, {}, order_of);
 }
 
 std::span<const IndexedGraph::Place> IndexedGraph::places(const TaskKey& key) const {
-  const auto first = std::ranges::lower_bound(places_, key, {}, &Place::key);
-  return {first, std::ranges::upper_bound(first, places_.end(), key, {}, &Place::key)};
+  const auto first = std::ranges::lower_bound(places_, key.order(), {}, order_of);
+  return {first, std::ranges::upper_bound(first, places_.end(), key.order(), {}, order_of)};
 }
 
 void NodeMatcher::load(const GraphLoad& load, std::shared_ptr<const IndexedGraph> graph) {
@@ -64,7 +70,8 @@ std::optional<NodeMatcher::Match> NodeMatcher::match(DeviceOpening opening, cons
   LastTask& last = last_by_stream_[{opening, key.stream}];
   const Load* best_load = nullptr;
   const IndexedGraph::Place* best = nullptr;
-  std::tuple<bool, bool, bool, uint64_t> best_merit;
+  std::tuple<bool, bool, bool> best_merit;
+  bool is_guess = false;
   for (const size_t at : loaded_) {
     const Load& load = loads_[at];
     const auto loaded_within = [&](int64_t slack_ns) {
@@ -73,8 +80,11 @@ std::optional<NodeMatcher::Match> NodeMatcher::match(DeviceOpening opening, cons
     if (load.record.opening != opening || !loaded_within(error_ns)) continue;
     for (const IndexedGraph::Place& place : load.graph->places(key)) {
       const bool follows = load.serial == last.load_serial && place.position == last.position + 1;
-      const std::tuple merit(loaded_within(0), follows, place.position == 0, load.serial);
-      if (best != nullptr && merit <= best_merit) continue;
+      const std::tuple merit(loaded_within(0), follows, place.position == 0);
+      if (best != nullptr && merit < best_merit) continue;
+      is_guess = best != nullptr && merit == best_merit;
+      // Loads are in the order of their times.
+      if (is_guess && best_load == &load) continue;
       best_load = &load;
       best = &place;
       best_merit = merit;
@@ -82,7 +92,7 @@ std::optional<NodeMatcher::Match> NodeMatcher::match(DeviceOpening opening, cons
   }
   if (best == nullptr) return std::nullopt;
   last = {best_load->serial, best->position};
-  return Match{best_load->graph, best_load->record.graph, opening, best->node, best->begins_run};
+  return Match{best_load->graph, best_load->record.graph, opening, best->node, best->begins_run, is_guess};
 }
 
 std::optional<NodeMatcher::Match> NodeMatcher::match(NodeName name, int64_t time_ns) const {

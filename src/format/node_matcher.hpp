@@ -44,6 +44,7 @@ class NodeMatcher {
     DeviceOpening opening = 0;
     uint32_t node = 0;
     bool begins_run = false;
+    bool is_guess = false;  // another node had as good a claim
   };
 
   // Loads and unloads come in the order of their times.

@@ -237,6 +237,7 @@ struct Node {
   uint32_t block_count = 0;
   Point forward_start = Point::no;
   Point backward_end = Point::no;
+  bool is_collective = false;
 };
 
 struct ScopeNode {

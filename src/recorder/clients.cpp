@@ -144,6 +144,20 @@ std::string apply_stop(Turn& turn, uint64_t client, const Choice& choice) {
   return fault;
 }
 
+// These describe the runtime and not the files, so they count whichever client gives them.
+void adopt_options(StateLock& lock, const Settings& given) {
+  const Settings defaults;
+  for (const std::string_view key : {"forward_point", "backward_point", "task_counters", "device_cpu"}) {
+    const std::string in_force(session_settings(lock)->get(key));
+    if (given.get(key) == defaults.get(key) || given.get(key) == in_force) continue;
+    if (in_force == defaults.get(key)) {
+      change_option(lock, key, given.get(key));
+    } else {
+      warn(concat(key, " is '", in_force, "' already, so '", given.get(key), "' is not used"));
+    }
+  }
+}
+
 opscope_client add_client(Turn& turn, Settings settings, Opening opening) {
   if (!session_is_open(turn)) {
     if (settings.output().empty())
@@ -159,6 +173,7 @@ opscope_client add_client(Turn& turn, Settings settings, Opening opening) {
     throw Failure(OPSCOPE_ERROR_OUTPUT,
                   "another client is recording this process into " + output + "; give that output, or none");
   }
+  adopt_options(turn, settings);
   clients().live.emplace(++clients().made, Client{std::move(settings)});
   return {clients().made};
 }

@@ -58,7 +58,7 @@ void forget_poller(StateLock& /*lock*/) { poller_runs = false; }
 
 void read_device_clock(Turn& turn, int32_t device) {
   const std::shared_ptr<const opscope_backend> functions = backend_of(turn, device);
-  if (functions->read_clock == nullptr) return;
+  if (functions->read_clock == nullptr || device_state(device).flags == 0) return;
   turn.call_out([&] {
     // The thread may be interrupted in the middle, so the tightest of a few tries is kept.
     std::optional<format::ClockReading> best;

@@ -5,7 +5,7 @@
 #include "recorder/device_poller.hpp"
 #include "recorder/failure.hpp"
 #include "recorder/reports.hpp"
-#include "recorder/session.hpp"
+#include "recorder/this_thread.hpp"
 
 namespace opscope::recorder {
 
@@ -56,6 +56,10 @@ Device& device_numbered(int32_t device) {
 }
 
 Backend& backend_behind(int32_t device) { return backend_numbered(device_numbered(device).record.backend); }
+
+bool is_among(const Backend& backend, Retiring which) {
+  return which == Retiring::all || (backend.functions->flags & OPSCOPE_BACKEND_PERMANENT) == 0;
+}
 
 void set_flags(int32_t device, uint32_t flags) {
   device_states[device] = uint64_t{device_numbered(device).record.opening} << 32 | flags;
@@ -140,6 +144,10 @@ const opscope_backend& backend_functions(StateLock& /*lock*/, uint32_t backend) 
 
 int32_t open_device(Turn& turn, const opscope_device& device) {
   const std::string name = backend_numbered(device.backend.id).name;
+  if (backend_numbered(device.backend.id).retired) {
+    throw Failure(OPSCOPE_ERROR_NOT_FOUND,
+                  "the back end '" + name + "' is a parent process's, or the process is exiting");
+  }
   int32_t number = device.number;
   if (number == OPSCOPE_NEXT_DEVICE) {
     for (number = 0; devices().open.contains(number);) ++number;
@@ -212,7 +220,7 @@ std::string want_devices(Turn& turn, Audience audience, const DeviceSet& wanted,
     }
     // What has run so far belongs to the audience so far.
     flush_device(turn, device);
-    set_flags(device, flags);
+    if (runs(device)) set_flags(device, flags);
     read_device_clock(turn, device);
   }
   if (!failure.empty()) throw Failure(OPSCOPE_ERROR_BACKEND, failure);
@@ -233,13 +241,25 @@ void flush_device(Turn& turn, int32_t device) {
   turn.call_out([&] { functions->flush(functions->user, device); });
 }
 
-void synchronize_devices(Turn& turn) {
-  std::string failure;
-  for (const int32_t device : open_devices(turn)) {
-    const std::string fault = ask(turn, device, "synchronize", &opscope_backend::synchronize);
-    if (failure.empty()) failure = fault;
-    flush_device(turn, device);
+// The wait is outside the turn, so that devices go on being flushed during it.
+void synchronize_devices() {
+  std::vector<std::pair<int32_t, std::shared_ptr<const opscope_backend>>> waits;
+  {
+    Turn turn;
+    for (const int32_t device : open_devices(turn)) {
+      if (!backend_behind(device).retired) waits.emplace_back(device, backend_of(turn, device));
+    }
   }
+  std::string failure;
+  for (const auto& [device, functions] : std::exchange(waits, {})) {
+    const FlagGuard in_callback(own_writer().caller().in_free_callback);
+    const char* const why =
+        functions->synchronize != nullptr ? functions->synchronize(functions->user, device) : nullptr;
+    if (why != nullptr && failure.empty())
+      failure = concat("cannot synchronize device ", std::to_string(device), ": ", why);
+  }
+  Turn turn;
+  for (const int32_t device : open_devices(turn)) flush_device(turn, device);
   if (!failure.empty()) throw Failure(OPSCOPE_ERROR_BACKEND, failure);
 }
 
@@ -254,11 +274,17 @@ std::optional<format::ClockReading> last_clock(StateLock& /*lock*/, int32_t devi
   return device_numbered(device).last_clock;
 }
 
-void retire_backends(Turn& turn) {
+void stop_for_exit(Turn& turn, Retiring which) {
   for (const int32_t device : open_devices(turn)) {
-    if (device_state(device).flags != 0) stop_device(turn, device);
+    if (device_state(device).flags != 0 && is_among(backend_behind(device), which)) stop_device(turn, device);
   }
-  for (auto& [id, backend] : devices().backends) backend.retired = true;
+}
+
+void retire_backends(StateLock& lock, Retiring which) {
+  for (const int32_t device : open_devices(lock)) {
+    if (is_among(backend_behind(device), which)) set_flags(device, 0);
+  }
+  for (auto& [id, backend] : devices().backends) backend.retired |= is_among(backend, which);
 }
 
 void forget_backends(StateLock& lock) {

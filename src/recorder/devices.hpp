@@ -59,15 +59,18 @@ std::string want_devices(Turn& turn, Audience audience, const DeviceSet& wanted,
 void start_if_wanted(Turn& turn, int32_t device);
 
 void flush_device(Turn& turn, int32_t device);
-void synchronize_devices(Turn& turn);
+// It takes the turn itself.
+void synchronize_devices();
 
 // Keeps the reading for later recordings and subscribers. The caller records it.
 void note_clock(StateLock& lock, const format::ClockReading& reading, int32_t device);
 std::optional<format::ClockReading> last_clock(StateLock& lock, int32_t device);
 
-// At exit: stops every device, and calls no back end again.
-void retire_backends(Turn& turn);
-// In a forked child: the same, without a call.
+// At exit. A back end that has retired is never called again.
+enum class Retiring : bool { all_but_permanent, all };
+void stop_for_exit(Turn& turn, Retiring which);
+void retire_backends(StateLock& lock, Retiring which);
+// In a forked child.
 void forget_backends(StateLock& lock);
 
 }  // namespace opscope::recorder

@@ -19,7 +19,17 @@
 namespace opscope::recorder {
 namespace {
 
-constexpr int kMostExitHandlers = 64;
+constexpr int kMostExitHandlers = 4096;
+
+std::atomic<bool> has_callbacks = false;
+std::atomic<bool> has_backends = false;
+std::atomic<bool> exit_found_turn_taken = false;
+
+// Under the state lock.
+std::set<void*>& loaded_libraries() {
+  static auto* const loaded = new std::set<void*>;
+  return *loaded;
+}
 
 // Only its holder touches it. It is never destroyed, as threads may fork while the process exits.
 std::optional<StateLock>& fork_lock() {
@@ -53,22 +63,42 @@ void after_fork_in_child() {
     forget_stream_steps(lock, device);
   }
   forget_backends(lock);
+  loaded_libraries().clear();
   forget_poller(lock);
   silence_listeners(lock, Whose::backends);
   silence_reporters(lock);
 }
 
-void silence_callbacks() {
-  attempt([] {
+// A command on another thread may be stuck in a back end. It is waited for once, and after that the back ends
+// retire without being stopped.
+template <typename Then>
+void retire(Retiring which, Then then) {
+  if (!exit_found_turn_taken) {
     Turn turn(Turn::Entry::briefly);
-    if (!turn.held()) return;
-    retire_backends(turn);
-    silence_listeners(turn, Whose::everyones);
-    silence_reporters(turn);
-    for (const auto& subscriber : end_subscriptions(turn)) {
-      if (!subscriber->is_calling_thread())
-        turn.call_out([&] { subscriber->close(Subscriber::Patience::brief); });
+    if (turn.held()) {
+      stop_for_exit(turn, which);
+      retire_backends(turn, which);
+      return then(turn);
     }
+  }
+  exit_found_turn_taken = true;
+  if (StateLock lock(std::try_to_lock); lock.held()) {
+    retire_backends(lock, which);
+    then(lock);
+  }
+}
+
+void silence_callbacks() {
+  if (!has_callbacks.exchange(false)) return;
+  attempt([] {
+    retire(Retiring::all_but_permanent, [](StateLock& lock) {
+      silence_listeners(lock, Whose::everyones);
+      silence_reporters(lock);
+      for (const auto& subscriber : end_subscriptions(lock)) {
+        if (!subscriber->is_calling_thread())
+          lock.call_out([&] { subscriber->close(Subscriber::Patience::brief); });
+      }
+    });
   });
 }
 
@@ -103,6 +133,8 @@ void on_load() {
 }
 
 void on_exit() {
+  silence_callbacks();
+  if (has_backends) retire(Retiring::all, [](StateLock&) {});
   // exit() may have been called by a signal handler that interrupted the recorder. Then the pool stays, as
   // after a kill.
   for (int round = 0; round < 1000; ++round, usleep(1000)) {
@@ -114,6 +146,7 @@ void on_exit() {
 }
 
 void guard_callbacks_at_exit(StateLock& /*lock*/) {
+  has_callbacks = true;
   static int handlers = 0;
   if (handlers < kMostExitHandlers && std::atexit(silence_callbacks) == 0) ++handlers;
   // A handler that is registered before main() begins runs too late, after shared objects' destructors. The
@@ -136,15 +169,16 @@ void welcome_listener(Turn& turn, const Listener& listener) {
 }
 
 void attach_backend(const opscope_backend& backend, opscope_backend_id& id) {
-  refuse_inside_reporter();
+  refuse_in_free_callback();
   Turn turn(Turn::Entry::nested);
   id = {add_backend(turn, backend)};
+  has_backends = true;
   guard_callbacks_at_exit(turn);
   if (backend.notify != nullptr) welcome_listener(turn, {backend.notify, backend.user, id.id});
 }
 
 void detach_backend(uint32_t backend) {
-  refuse_inside_reporter();
+  refuse_in_free_callback();
   Turn turn;
   const opscope_backend functions = backend_functions(turn, backend);
   std::string fault;
@@ -167,14 +201,13 @@ void load_backend(const std::string& path) {
       reinterpret_cast<decltype(&opscope_backend_main)>(dlsym(library, "opscope_backend_main"));
   if (start == nullptr)
     throw Failure(OPSCOPE_ERROR_NOT_FOUND, path + ": it does not export opscope_backend_main");
-  refuse_inside_reporter();
+  refuse_in_free_callback();
   Turn turn(Turn::Entry::nested);
-  static auto* const loaded = new std::set<void*>;
-  if (!loaded->insert(library).second) return;
+  if (!loaded_libraries().insert(library).second) return;
   std::string& last_error = own_writer().caller().last_error;
   last_error.clear();
   if (turn.call_out(start) == OPSCOPE_OK) return;
-  loaded->erase(library);
+  loaded_libraries().erase(library);
   throw Failure(OPSCOPE_ERROR_BACKEND, concat(path, ": its opscope_backend_main failed",
                                               last_error.empty() ? "" : ": ", last_error));
 }
@@ -186,18 +219,17 @@ void load_listed_backends(std::string_view paths) {
 }
 
 void attach_device(const opscope_device& device, int32_t* number) {
-  refuse_inside_reporter();
+  refuse_in_free_callback();
   Turn turn(Turn::Entry::nested);
   const int32_t opened = open_device(turn, device);
   if (number != nullptr) *number = opened;
-  guard_callbacks_at_exit(turn);
   live_feed().open(device_record(turn, opened));
   tell_all(turn, device_notice(OPSCOPE_NOTICE_DEVICE_OPEN, opened));
   start_if_wanted(turn, opened);
 }
 
 void reset_device(int32_t device) {
-  refuse_inside_reporter();
+  refuse_in_free_callback();
   Turn turn;
   if (const std::string fault = close_and_tell(turn, device); !fault.empty())
     throw Failure(OPSCOPE_ERROR_BACKEND, fault);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/clock.hpp"
 #include "recorder/host.hpp"
 
 namespace opscope::recorder {
@@ -96,7 +95,7 @@ void LiveFeed::pump() {
   }
   try {
     for (const Fact& fact : facts) learn(fact);
-    const std::vector<LiveRecord> records = join(events);
+    const std::vector<LiveRecord> records = join(events, lost_by_device);
     for (const auto& subscriber : subscribers_) subscriber->offer(records);
   } catch (const std::bad_alloc&) {
     lost += events.size();
@@ -125,9 +124,12 @@ void LiveFeed::learn(const Fact& fact) {
 
 std::optional<format::NodeMatcher::Match> LiveFeed::node_of(const format::TaskRecord& task,
                                                             const Device& device, int64_t start_ns) {
+  const int64_t slack_ns = std::min<int64_t>(device.clock.error_ns(), 1'000'000);
   for (const Launches* launches : {&known_.launches, &known_.older_launches}) {
-    const auto found = launches->find({device.record.backend, task.launch});
-    if (found == launches->end()) continue;
+    auto found = launches->upper_bound({device.record.backend, task.launch, start_ns + slack_ns});
+    if (found == launches->begin()) continue;
+    const auto& [backend, id, time_ns] = (--found)->first;
+    if (backend != device.record.backend || id != task.launch) continue;
     if (found->second.graph) return found->second;
     break;
   }
@@ -136,19 +138,24 @@ std::optional<format::NodeMatcher::Match> LiveFeed::node_of(const format::TaskRe
                             device.clock.error_ns());
 }
 
-std::vector<LiveRecord> LiveFeed::join(const std::vector<Event>& events) {
+std::vector<LiveRecord> LiveFeed::join(const std::vector<Event>& events,
+                                       std::map<int32_t, uint64_t>& untimed_by_device) {
   std::vector<LiveRecord> records;
   std::vector<std::pair<int64_t, const format::TaskRecord*>> tasks;
-  const int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
   for (const Event& event : events) {
     if (const auto* task = std::get_if<format::TaskRecord>(&event)) {
-      const bool timed = task->end_ticks >= task->start_ticks && task->end_ticks != 0;
-      if (timed) tasks.emplace_back(known_.devices[task->opening].clock(task->start_ticks), task);
-    } else if (const auto* launch = std::get_if<format::LaunchRecord>(&event)) {
+      const Device& device = known_.devices[task->opening];
+      if (task->end_ticks >= task->start_ticks && task->end_ticks != 0) {
+        tasks.emplace_back(device.clock(task->start_ticks), task);
+      } else {
+        ++untimed_by_device[device.record.device];
+      }
+    } else if (const auto* launch = std::get_if<Launch>(&event)) {
       if (known_.launches.size() == kMostLaunches) known_.older_launches = std::exchange(known_.launches, {});
       // One with no node is kept too, as its id may have had one before it wrapped.
-      const auto node = launch->node ? known_.nodes.match(*launch->node, now_ns) : std::nullopt;
-      known_.launches[{launch->backend, launch->id}] = node.value_or(format::NodeMatcher::Match());
+      const auto& [record, time_ns] = *launch;
+      const auto node = record.node ? known_.nodes.match(*record.node, time_ns) : std::nullopt;
+      known_.launches[{record.backend, record.id, time_ns}] = node.value_or(format::NodeMatcher::Match());
     } else if (const auto* scope = std::get_if<HostScope>(&event)) {
       const auto node = known_.nodes.match(scope->node, scope->start_ns);
       if (node && node->opening == 0)

@@ -18,7 +18,11 @@ class LiveFeed {
     int64_t start_ns;
     int64_t end_ns;
   };
-  using Event = std::variant<format::TaskRecord, format::LaunchRecord, HostScope>;
+  struct Launch {
+    format::LaunchRecord record;
+    int64_t time_ns;
+  };
+  using Event = std::variant<format::TaskRecord, Launch, HostScope>;
 
   void push(const Event& event);
   // Tasks that the device's back end lost. Whose they were is not known, so each of its subscribers is told.
@@ -50,7 +54,8 @@ class LiveFeed {
   };
 
   // Ids are never taken back, so the older half is forgotten whenever the newer is full.
-  using Launches = std::map<std::pair<uint32_t, uint64_t>, format::NodeMatcher::Match>;
+  // The key is the back end, the id and the time.
+  using Launches = std::map<std::tuple<uint32_t, uint64_t, int64_t>, format::NodeMatcher::Match>;
 
   struct Knowledge {
     std::map<format::DeviceOpening, Device> devices;
@@ -62,7 +67,8 @@ class LiveFeed {
   void pump_while_subscribed();
   void pump();
   void learn(const Fact& fact);
-  std::vector<LiveRecord> join(const std::vector<Event>& events);
+  std::vector<LiveRecord> join(const std::vector<Event>& events,
+                               std::map<int32_t, uint64_t>& untimed_by_device);
   std::optional<format::NodeMatcher::Match> node_of(const format::TaskRecord& task, const Device& device,
                                                     int64_t start_ns);
 

@@ -30,7 +30,7 @@ uint32_t add_reporter(const opscope_reporter& reporter) {
 }
 
 void remove_reporter(uint32_t reporter) {
-  refuse_inside_reporter();
+  refuse_in_free_callback();
   StateLock lock;
   auto removed = reporters().live.extract(reporter);
   if (!removed)
@@ -48,15 +48,9 @@ void for_each_reporter(const std::function<void(const opscope_reporter&)>& call)
     const StateLock lock;
     for (const auto& [id, reporter] : reporters().live) all.push_back(reporter.share());
   }
-  inside = true;
-  const std::unique_ptr<bool, void (*)(bool*)> leave(&inside, [](bool* flag) { *flag = false; });
+  const FlagGuard in_reporter(inside);
+  const FlagGuard in_callback(own_writer().caller().in_free_callback);
   for (const auto& reporter : all) call(*reporter);
-}
-
-void refuse_inside_reporter() {
-  if (this_thread_writer != nullptr && this_thread_writer->caller().in_reporter) {
-    throw Failure(OPSCOPE_ERROR_IN_CALLBACK, "a reporter gave a command from inside its callback");
-  }
 }
 
 void silence_reporters(StateLock& /*lock*/) {

@@ -16,8 +16,6 @@ void remove_reporter(uint32_t reporter);
 
 // What a reporter reports itself does not come back to the reporters.
 void for_each_reporter(const std::function<void(const opscope_reporter&)>& call);
-// A command would wait for a back end that may be waiting for this very report.
-void refuse_inside_reporter();
 
 // At exit, and in a forked child. They can still be removed.
 void silence_reporters(StateLock& lock);

@@ -86,7 +86,7 @@ void report_launch(uint32_t backend, uint64_t launch) {
   }
   if ((OPSCOPE_DETAIL_KINDS() & kSubscribedBit) != 0) {
     const HostGuard guard;
-    live_feed().push(record);
+    live_feed().push(LiveFeed::Launch{record, clock_ns(CLOCK_MONOTONIC)});
   }
 }
 

@@ -86,6 +86,13 @@ const Settings* session_settings(StateLock& /*lock*/) {
   return session().settings ? &*session().settings : nullptr;
 }
 
+void change_option(StateLock& /*lock*/, std::string_view key, std::string_view value) {
+  session().settings->set(key, value);
+  std::string payload;
+  append_filled(payload, format::RecordType::option, [&](auto& out) { out.text(key).text(value); });
+  if (session().recording) session().recording->define(payload);
+}
+
 const std::string& session_file(StateLock& /*lock*/) { return session().file; }
 
 void enable(StateLock& /*lock*/, uint64_t mask, uint64_t bits) {

@@ -28,6 +28,8 @@ std::string close_session(StateLock& lock);
 bool session_is_open(StateLock& lock);
 // Of the current or last session; null before the first.
 const Settings* session_settings(StateLock& lock);
+// For an option that takes effect whenever it is read.
+void change_option(StateLock& lock, std::string_view key, std::string_view value);
 const std::string& session_file(StateLock& lock);
 
 // Sets the bits of opscope_enabled_kinds that `mask` has.
@@ -38,7 +40,9 @@ void enable(StateLock& lock, uint64_t mask, uint64_t bits);
 struct DefinitionKey {
   format::RecordType type;
   uint64_t id;
-  auto operator<=>(const DefinitionKey&) const = default;
+  bool operator<(const DefinitionKey& other) const {
+    return type != other.type ? type < other.type : id < other.id;
+  }
 };
 // A graph's description and a device's clock reading are stored only once in a recording, however often their
 // key stands.

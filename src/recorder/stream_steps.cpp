@@ -71,12 +71,16 @@ void queue_step_point(int32_t device, void* stream, int64_t index, opscope_step_
     }
   }
   if (backend) {
+    const FlagGuard in_callback(own_writer().caller().in_free_callback);
     const char* const why = backend->queue_marker == nullptr
                                 ? "it has no queue_marker"
                                 : backend->queue_marker(backend->user, device, stream, record.marker);
     if (why != nullptr) {
+      const std::string cause = why;
+      const StateLock lock;
+      if (point == OPSCOPE_STEP_BEGIN) stream_steps()[device].open.erase(stream);
       throw Failure(OPSCOPE_ERROR_BACKEND, concat("the back end cannot queue a marker on device ",
-                                                  std::to_string(device), ": ", why));
+                                                  std::to_string(device), ": ", cause));
     }
     record_extra(format::Extra::stream_step, [&](auto&, auto& out) { write(out, record); });
   }

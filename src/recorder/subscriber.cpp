@@ -8,8 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/clock.hpp"
-#include "recorder/failure.hpp"
-#include "recorder/host.hpp"
+#include "recorder/this_thread.hpp"
 
 namespace opscope::recorder {
 namespace {
@@ -104,6 +103,7 @@ bool Subscriber::deliver(const LiveRecord& record) {
 
 void Subscriber::deliver_until_closed() {
   thread_id_ = std::this_thread::get_id();
+  attempt([] { own_writer().caller().is_subscriber = true; });
   for (std::unique_lock lock(mutex_);; lock.lock()) {
     changed_.wait(lock, [&] { return !waiting_.empty() || deadline_ns_ != 0; });
     if (waiting_.empty()) break;

@@ -32,6 +32,7 @@ class Subscriber {
 
   uint32_t graph() const { return graph_; }
   int32_t device() const { return device_; }
+  void move_to(int32_t device) { device_ = device; }
   bool is_calling_thread() const { return thread_id_ == std::this_thread::get_id(); }
 
   // These never wait for the subscriber.
@@ -51,7 +52,7 @@ class Subscriber {
   bool is_overdue() const;
 
   const uint32_t graph_;
-  const int32_t device_;
+  std::atomic<int32_t> device_;
   const opscope_subscriber receiver_;
   File file_;
   bool broken_ = false;

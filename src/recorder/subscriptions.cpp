@@ -1,10 +1,12 @@
 #include "recorder/subscriptions.hpp"
 
+#include <algorithm>
+
 #include "recorder/devices.hpp"
 #include "recorder/failure.hpp"
 #include "recorder/graphs.hpp"
 #include "recorder/live_feed.hpp"
-#include "recorder/session.hpp"
+#include "recorder/this_thread.hpp"
 
 namespace opscope::recorder {
 namespace {
@@ -31,11 +33,11 @@ Subscriptions& subscriptions() {
   return *only;
 }
 
+DeviceSet only(int32_t device) { return device != OPSCOPE_HOST ? DeviceSet().set(device) : DeviceSet(); }
+
 DeviceSet subscribed_devices() {
   DeviceSet devices;
-  for (const auto& [id, subscription] : subscriptions().live) {
-    if (subscription.device != OPSCOPE_HOST) devices.set(subscription.device);
-  }
+  for (const auto& [id, subscription] : subscriptions().live) devices |= only(subscription.device);
   return devices;
 }
 
@@ -64,8 +66,7 @@ uint64_t subscribe(Turn& turn, uint32_t graph, const opscope_subscriber& receive
     if (subscriptions().live.empty()) tell_feed_what_stands(turn);
     subscriptions().live.emplace(id, subscription);
     enable(turn, kSubscribedBit, kSubscribedBit);
-    want_devices(turn, Audience::subscribers, subscribed_devices(),
-                 device != OPSCOPE_HOST ? DeviceSet().set(device) : DeviceSet());
+    want_devices(turn, Audience::subscribers, subscribed_devices(), only(device));
   } catch (...) {
     subscriptions().live.erase(id);
     leave_feed(turn, *subscription.subscriber);
@@ -82,9 +83,6 @@ std::shared_ptr<Subscriber> unsubscribe(Turn& turn, uint64_t id) {
     throw Failure(OPSCOPE_ERROR_NOT_FOUND, "there is no such subscription; it may have ended already");
   }
   const Subscription subscription = found->second;
-  if (subscription.subscriber->is_calling_thread()) {
-    throw Failure(OPSCOPE_ERROR_IN_CALLBACK, "a subscriber cannot unsubscribe from inside its own callback");
-  }
   subscriptions().live.erase(found);
   if (device_state(subscription.device).flags != 0) flush_device(turn, subscription.device);
   const std::string fault = want_devices(turn, Audience::subscribers, subscribed_devices(), {});
@@ -94,13 +92,30 @@ std::shared_ptr<Subscriber> unsubscribe(Turn& turn, uint64_t id) {
   return subscription.subscriber;
 }
 
+void follow_graph(uint32_t graph, int32_t device) {
+  const auto has_moved = [&](const auto& entry) {
+    return entry.second.subscriber->graph() == graph && entry.second.device != device;
+  };
+  if (const StateLock lock; std::ranges::none_of(subscriptions().live, has_moved)) return;
+  try {
+    refuse_in_free_callback();
+    Turn turn(Turn::Entry::nested);
+    for (auto& entry : subscriptions().live) {
+      if (has_moved(entry)) entry.second.subscriber->move_to(entry.second.device = device);
+    }
+    want_devices(turn, Audience::subscribers, subscribed_devices(), only(device));
+  } catch (const Failure& failure) {
+    warn(concat("the subscribers of graph ", std::to_string(graph), " cannot follow it: ", failure.what()));
+  }
+}
+
 void replay_subscriptions(Turn& turn, const Listener& listener) {
   for (const auto& [id, subscription] : subscriptions().live) {
     tell(turn, listener, subscription.notice(OPSCOPE_NOTICE_SUBSCRIBE));
   }
 }
 
-std::vector<std::shared_ptr<Subscriber>> end_subscriptions(Turn& /*turn*/) {
+std::vector<std::shared_ptr<Subscriber>> end_subscriptions(StateLock& /*lock*/) {
   std::vector<std::shared_ptr<Subscriber>> ended;
   for (const auto& [id, subscription] : subscriptions().live) {
     live_feed().remove(*subscription.subscriber);

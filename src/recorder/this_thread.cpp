@@ -40,6 +40,13 @@ ThreadWriter& make_own_writer() {
   return *this_thread_writer;
 }
 
+void refuse_in_free_callback() {
+  if (this_thread_writer != nullptr && this_thread_writer->caller().in_free_callback) {
+    throw Failure(OPSCOPE_ERROR_IN_CALLBACK,
+                  "a reporter or a back end gave a command from inside its callback");
+  }
+}
+
 opscope_status status_of_exception() noexcept {
   const HostGuard guard;
   try {

@@ -49,6 +49,22 @@ void record_extra(format::Extra type, Fill fill) noexcept {
   });
 }
 
+// Sets one of the thread's flags while it lives.
+class FlagGuard {
+ public:
+  explicit FlagGuard(bool& flag) : flag_(flag), before_(std::exchange(flag, true)) {}
+  FlagGuard(const FlagGuard&) = delete;
+  FlagGuard& operator=(const FlagGuard&) = delete;
+  ~FlagGuard() { flag_ = before_; }
+
+ private:
+  bool& flag_;
+  bool before_;
+};
+
+// Throws Failure inside a reporter, queue_marker or synchronize, for which a command could wait.
+void refuse_in_free_callback();
+
 // Keeps the exception that is being handled as this thread's last error, and gives its status.
 opscope_status status_of_exception() noexcept;
 

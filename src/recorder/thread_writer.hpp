@@ -32,6 +32,8 @@ class alignas(64) ThreadWriter {
     uint64_t node = 0;  // the innermost open one
     bool node_has_launched = false;
     bool in_reporter = false;
+    bool in_free_callback = false;  // one that runs outside the turn, and that a command may wait for
+    bool is_subscriber = false;
     uint64_t push_depth = 0;
     std::vector<std::pair<uint64_t, Token>> pushed;  // the depth and scope of each push that was recorded
   };

@@ -80,7 +80,7 @@ std::string report_nodes(const NodesResult& nodes, std::string_view sort_key, co
   }
   if (table.rows.empty())
     return "No nodes here. A runtime describes its graphs with opscope_describe_graph.\n";
-  const std::string text = top_rows_text(table, output);
+  std::string text = top_rows_text(table, output);
   if (nodes.device_ns == 0) return text;
   return text + fmt::format("\nOf {} of device tasks, {} belongs to no node.\n",
                             format_duration(nodes.device_ns),

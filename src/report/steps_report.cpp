@@ -175,8 +175,8 @@ std::string report_steps(const StepsResult& steps, const Quality& quality, const
   const std::vector<StepStatistics> labels = step_statistics(steps.rows);
   const Table pieces = pieces_table(labels);
   if (output.format == Format::table) {
-    const std::string text = (table.rows.empty() ? "" : top_rows_text(table, output) + '\n') +
-                             step_overview_text(steps, output.terminal);
+    std::string text = (table.rows.empty() ? "" : top_rows_text(table, output) + '\n') +
+                       step_overview_text(steps, output.terminal);
     if (pieces.rows.empty()) return text;
     return text + '\n' + output.terminal.paint(Ink::bold, "Within a step") + '\n' +
            top_rows_text(pieces, output);

@@ -12,11 +12,15 @@ TOOL = """
 #include <nvtx3/nvToolsExt.h>
 #include <cstdio>
 using Event = const nvtxEventAttributes_t*;
-static nvtxDomainHandle_t create(const char* name) { printf("domain %s\\n", name); return nvtxDomainHandle_t(8); }
+static nvtxDomainHandle_t create(const char* name) {
+  return printf("domain %s\\n", name), nvtxDomainHandle_t(8);
+}
 static int push(nvtxDomainHandle_t, Event event) { return printf("push %s\\n", event->message.ascii); }
 static int pop(nvtxDomainHandle_t) { return puts("pop"); }
 static void mark(nvtxDomainHandle_t, Event event) { printf("mark %s\\n", event->message.ascii); }
-static nvtxRangeId_t begin(nvtxDomainHandle_t, Event event) { return printf("begin %s\\n", event->message.ascii); }
+static nvtxRangeId_t begin(nvtxDomainHandle_t, Event event) {
+  return printf("begin %s\\n", event->message.ascii);
+}
 static void end(nvtxDomainHandle_t, nvtxRangeId_t range) { printf("end %lu\\n", range); }
 extern "C" int cuProfilerStart() { return puts("cuProfilerStart"), 0; }
 extern "C" int cuProfilerStop() { return puts("cuProfilerStop"), 0; }
@@ -63,7 +67,7 @@ def test_ranges_are_mirrored_in_pairs_and_the_profiler_follows(opscope, compile_
         [program], cwd=tmp_path, env={**env, "JOB_ID": "j", "OPSCOPE_NVTX": "on"}, text=True
     )
     assert ", ".join(heard.splitlines()) == (
-        "cuProfilerStart, domain opscope, begin step 7, push fixed, pop, push fixed, pop, push relu, mark now, "
-        "pop, end 13, push across the stop, cuProfilerStop, pop"
+        "cuProfilerStart, domain opscope, begin step 7, push fixed, pop, push fixed, pop, push relu, "
+        "mark now, pop, end 13, push across the stop, cuProfilerStop, pop"
     )
     assert {row["name"]: row["count"] for row in opscope.json("ops", "trace")["rows"]}["fixed"] == 4

@@ -58,7 +58,8 @@ def test_the_program_cannot_tell_and_its_events_are_not_kept(opscope, opencl_pro
         size_t listed = 0;
         clGetCommandQueueInfo(queue(), CL_QUEUE_PROPERTIES_ARRAY, 0, nullptr, &listed);
         printf("%d %d %lu %zu %d %u", host[0], refused, queue.getInfo<CL_QUEUE_PROPERTIES>(), listed,
-               event.getProfilingInfo(CL_PROFILING_COMMAND_END, &time), event.getInfo<CL_EVENT_REFERENCE_COUNT>());
+               event.getProfilingInfo(CL_PROFILING_COMMAND_END, &time),
+               event.getInfo<CL_EVENT_REFERENCE_COUNT>());
         """)
     plain = subprocess.check_output([program], text=True)
     assert plain.startswith("42 -30 0 ")
@@ -94,7 +95,8 @@ def test_work_goes_to_the_scopes_nodes_and_steps_around_it(opscope, opencl_progr
         if (!opscope::synchronize()) return 2;
         cl_ulong sum = 0;
         for (auto& event : events)
-          sum += event.getProfilingInfo<CL_PROFILING_COMMAND_END>() - event.getProfilingInfo<CL_PROFILING_COMMAND_START>();
+          sum += event.getProfilingInfo<CL_PROFILING_COMMAND_END>() -
+                 event.getProfilingInfo<CL_PROFILING_COMMAND_START>();
         printf("%lu", sum);""")
     kernels_ns = int(opscope("run", "-o", "trace", "--", program).stdout)
     tasks = by_name(opscope.json("tasks", "trace"))
@@ -125,6 +127,31 @@ def test_work_that_never_ran_is_counted_and_does_not_hold_up_the_exit(opscope, o
     opscope("run", "-o", "trace", "--", program)
     answer = opscope.json("tasks", "trace")
     assert (by_name(answer)["twice"]["count"], answer["quality"]["dropped"]) == (1, 1)
+
+
+FILL = "for (int i = 0; i < 50; ++i) queue.enqueueFillBuffer(buffer, 1, 0, 64); queue.finish();"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"cl::CommandQueue queue(context, device); {FILL} {FILL} _exit(0);",
+        f"cl::CommandQueue queue(context, device); {FILL} opscope_reset_device(0); {FILL}",
+        f"""static auto& last = *new std::function<void()>;
+            atexit([] {{ last(); }});
+            cl::CommandQueue queue(context, device);
+            last = [=] {{ {FILL} }};
+            last();""",
+        f"""opscope::Listener listener([&](const opscope_notice& notice) {{
+              if (notice.type == OPSCOPE_NOTICE_DEVICE_OPEN) cl::CommandQueue(context, device).finish();
+            }});
+            cl::CommandQueue queue(context, device); {FILL} {FILL}""",
+    ],
+    ids=["_exit", "reset", "exit handler", "listener"],
+)
+def test_no_finished_task_is_lost(opscope, opencl_program, body):
+    opscope("run", "-o", "trace", "--", opencl_program(body))
+    assert by_name(opscope.json("tasks", "trace"))["fill buffer"]["count"] == 100
 
 
 def test_the_example_learns_and_all_its_device_time_goes_to_nodes(opscope, tmp_path):

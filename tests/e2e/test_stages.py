@@ -63,7 +63,8 @@ def test_the_program_prints_and_saves_them_and_ranks_do_not_collide(opscope, eag
 def test_phases_count_once_with_their_shares_whatever_order_ranks_register_them_in(opscope, compile_program):
     program = compile_program("""
         if (getenv("RANK")) opscope::register_kind("codegen");
-        const opscope::Kind fusion = opscope::register_kind("fusion"), codegen = opscope::register_kind("codegen");
+        const opscope::Kind fusion = opscope::register_kind("fusion");
+        const opscope::Kind codegen = opscope::register_kind("codegen");
         opscope::Scope outer{fusion, "pass"};
         { opscope::Scope inner{fusion, "pass"}; usleep(2000); inner.end(); }
         opscope::push(codegen, "emit"); usleep(1000); opscope::pop();

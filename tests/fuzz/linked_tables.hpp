@@ -29,9 +29,13 @@ inline void require_linked(const Tables& tables) {
   }
   for (const StepRow& row : tables.steps) {
     range(row.start_ns, row.end_ns);
-    range(row.forward_start_ns.value_or(row.start_ns), row.end_ns);
-    range(row.start_ns, row.backward_end_ns.value_or(row.end_ns));
+    if (row.device_times) range(row.device_times->start_ns, row.device_times->end_ns);
+    link(row.thread, tables.threads);
   }
+  for (const ScopeNode& row : tables.node_scopes)
+    link(row.scope, tables.scopes), link(row.node, tables.nodes);
+  for (const TaskNode& row : tables.node_tasks) link(row.task, tables.tasks), link(row.node, tables.nodes);
+  for (const StageRow& row : tables.stages) link(row.thread, tables.threads);
   for (const Collective& row : tables.collectives)
     link(row.task, tables.tasks), link(row.scope, tables.scopes);
   for (const TaskCounter& row : tables.task_counters) link(row.task, tables.tasks);

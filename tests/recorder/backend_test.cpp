@@ -256,12 +256,66 @@ TEST_F(Backends, AListenerHearsDevicesOpenAndReset) {
   EXPECT_EQ(heard, (Names{"open 0", "open 1", "reset 0", "reset 1"}));
 }
 
+TEST_F(Backends, ATaskDoesNotTakeALaunchThatCameLongAfterIt) {
+  const Tables tables = record([&] {
+    task_now().launched_by(1).report();
+    usleep(5000);
+    OPSCOPE_SCOPE("later");
+    backend_.report_launch(1);
+  });
+  EXPECT_EQ(launches(tables), Names{"(unnamed task) <- none"});
+}
+
+TEST_F(Backends, ALaterClientSetsOnlyTheOptionsThatNobodyHas) {
+  options_.json = R"({"fp_point": "first"})";
+  start();
+  Options later;
+  later.json = R"({"fp_point": "second", "aic_metrics": "Memory", "pool_size": "1MB"})";
+  const Client client(later);
+  EXPECT_EQ((Names{option("fp_point"), option("task_counters"), option("pool_size")}),
+            (Names{"first", "Memory", "16MB"}));
+}
+
+TEST_F(Backends, FlushesGoOnDuringAWaitWhichMayGiveNoCommand) {
+  struct WaitingDriver : DeviceDriver {
+    void flush(int32_t /*device*/) override { ++flushes; }
+    const char* synchronize(int32_t device) override {
+      for (const int before = flushes; flushes < before + 2;) usleep(1000);
+      return opscope_reset_device(device) == OPSCOPE_ERROR_IN_CALLBACK ? nullptr : "it was let through";
+    }
+    std::atomic<int> flushes = 0;
+  } driver;
+  const Backend backend("waiting", driver);
+  int32_t device = OPSCOPE_NEXT_DEVICE;
+  ASSERT_TRUE(backend.open_device(device, "waiting"));
+  start();
+  EXPECT_TRUE(synchronize()) << opscope_last_error();
+  // It has no markers, and a begin that fails leaves no step open.
+  EXPECT_EQ(opscope_stream_step(device, nullptr, 0, OPSCOPE_STEP_BEGIN), OPSCOPE_ERROR_BACKEND);
+  EXPECT_EQ(opscope_stream_step(device, nullptr, 0, OPSCOPE_STEP_END), OPSCOPE_ERROR_MISMATCH);
+}
+
+TEST_F(Backends, AtExitDevicesStopBeforeTheProgramsHandlersHoweverManyThereAre) {
+  static ScriptedDriver* watched = nullptr;
+  EXPECT_EQ(in_child([&] {
+              start();
+              const Backend own("own", driver_);
+              for (int32_t device = 1; device < 100; ++device) own.open_device(device, "own");
+              watched = &driver_;
+              std::atexit([] { _exit(watched->calls().back() == "stop 99" ? 0 : 1); });
+              std::exit(2);
+            }),
+            0);
+}
+
 TEST_F(Backends, AForkedChildRecordsItsHostAndLeavesTheDevicesAlone) {
   start();
   const Graph graph(1, 0, "net", chain({{"a", 1}}));
   EXPECT_EQ(in_child([&] {
               EXPECT_TRUE(is_recording() && !is_recording_device(0));
               EXPECT_EQ(task_now().report().code(), OPSCOPE_ERROR_NOT_FOUND);
+              int32_t device = 0;
+              EXPECT_EQ(backend_.open_device(device, "the parent's").code(), OPSCOPE_ERROR_NOT_FOUND);
               EXPECT_EQ(finalize(), OPSCOPE_OK);
               EXPECT_TRUE(backend_.remove());
               EXPECT_EQ(driver_.calls(), Names{"start 0"});

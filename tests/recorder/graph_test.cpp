@@ -62,6 +62,42 @@ TEST_F(Graphs, IdsThatWrapAreToldApartByTheOrderOfTheStream) {
             (Names{"a0", "a1", "a2", "a3", "a4", "a5", "b0", "b1", "b0", "b1", "a0", "a1", "a2"}));
 }
 
+TEST_F(Graphs, AGuessBetweenGraphsIsAWarning) {
+  const Graph older(1, 0, "train", chain({{"train", 0}}));
+  const Graph newer(2, 0, "eval", chain({{"eval", 0}}));
+  const Tables tables = record([] { run_ids({0}); });
+  EXPECT_EQ(nodes_of_tasks(tables), Names{"eval"});
+  EXPECT_EQ(tables.quality.notes.size(), 1);
+}
+
+TEST_F(Graphs, ACollectiveNodeIsCommunicationAndSwappedPointsAreAWarning) {
+  options_.json = R"({"fp_point": "sum", "bp_point": "add"})";
+  const Graph graph(
+      1, 0, "net",
+      {{"add", "Op", {}, {}, {{0, 1, 0}}}, {"sum", "Op", {}, {}, {{0, 2, 0}}, Role::collective}});
+  const Tables tables = record([] {
+    const NodeScope scope{1, 1};
+    run_ids({1, 2});
+  });
+  EXPECT_EQ(scope_named(tables, "sum").kind, ScopeKind::communication);
+  EXPECT_EQ(tables.tasks.task_class, (std::vector{TaskClass::compute, TaskClass::communication}));
+  EXPECT_EQ(tables.quality.notes, Names{"backward_point 'add' comes before forward_point 'sum'"});
+}
+
+TEST_F(Graphs, OneStepOnTwoDevicesThatAreFedInTurnIsOneStep) {
+  open(1);
+  const auto base_ticks = static_cast<uint64_t>(now_ns());
+  const Tables tables = record([&] {
+    for (const int32_t device : {0, 1}) {
+      driver_.marker_ticks = base_ticks + 10 * device;
+      const StreamStep step{device, nullptr, 3};
+      driver_.marker_ticks += 100;
+    }
+  });
+  ASSERT_EQ(tables.steps.size(), 1);
+  EXPECT_EQ(tables.steps[0].device_times->end_ns - tables.steps[0].device_times->start_ns, 110);
+}
+
 TEST_F(Graphs, AGraphOfMoreTasksThanSixteenBitsCount) {
   options_.on_full = "wait";
   std::vector<std::pair<std::string, uint32_t>> nodes;
@@ -127,8 +163,10 @@ TEST_F(Graphs, AnIdenticalGraphStoresNothingAndAReloadedOneOnlyTheLoad) {
   {
     const Graph again(1, 0, "net", chain(nodes));
     EXPECT_TRUE(again);
-    EXPECT_EQ(bytes(), once);
   }
+  Graph moved = std::move(graph);
+  EXPECT_EQ(bytes(), once);
+  EXPECT_TRUE(moved.unload());
   const Graph reloaded(2, 0, "net", chain(nodes));
   EXPECT_LT(bytes(), once + 400);
 }

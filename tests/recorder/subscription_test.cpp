@@ -72,6 +72,30 @@ TEST_F(Subscriptions, NodeScopesServeHostGraphsAndDevicesWithNoIds) {
   EXPECT_EQ(of_device, Names{"a"});
 }
 
+TEST_F(Subscriptions, ALaunchIdThatIsUsedAgainAtOnceKeepsItsOwnNode) {
+  Names heard, expected;
+  Subscription subscription(1, keep_names(heard));
+  for (size_t turn = 0; turn < 200; ++turn) {
+    const NodeScope scope{1, turn % 2};
+    backend_.report_launch(1);
+    task_now().launched_by(1).report();
+    expected.emplace_back(turn % 2 == 0 ? "a" : "b \"2\"");
+  }
+  ASSERT_TRUE(subscription.end());
+  EXPECT_EQ(heard, expected);
+}
+
+TEST_F(Subscriptions, ItFollowsItsGraphToAnotherDevice) {
+  open(1);
+  Names heard;
+  Subscription subscription(1, keep_names(heard));
+  graph_.emplace(1, 1, "net", chain({{"moved", 1}}));
+  EXPECT_FALSE(is_recording_device(0));
+  task_now(1).with_id(1).report();
+  ASSERT_TRUE(subscription.end());
+  EXPECT_EQ(heard, Names{"moved"});
+}
+
 TEST_F(Subscriptions, ADescriptorGetsLinesOfJsonAndStaysOpen) {
   int ends[2];
   ASSERT_EQ(pipe(ends), 0);
@@ -122,7 +146,8 @@ TEST_F(Subscriptions, StuckSubscribersLoseCountedRecordsAndHoldUpNobody) {
 
 TEST_F(Subscriptions, WhatTheBackEndLosesIsLostToSubscribersToo) {
   Subscription subscription(1, [](const opscope_node_record&) {});
-  opscope_report_loss(0, 3);
+  opscope_report_loss(0, 2);
+  DeviceTask(0, 0, 0, 0).with_id(1).report();
   ASSERT_TRUE(subscription.end());
   EXPECT_EQ(subscription.lost(), 3);
 }

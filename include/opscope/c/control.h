@@ -51,8 +51,9 @@ typedef struct opscope_selection {
   { sizeof(opscope_selection), OPSCOPE_ALL_KINDS, NULL, OPSCOPE_ALL_DEVICES }
 
 /* The first client makes the trace's files, with its options, which may be null. A later one joins that
- * recording, and only its preset, kinds and devices count. It is refused if it names another output, except
- * under `opscope run` and OPSCOPE_OUTPUT. Nothing is recorded until a start. */
+ * recording with its own preset, kinds, devices and back ends, and sets the step points, task_counters and
+ * device_cpu if nobody has. It is refused if it names another output, except under `opscope run` and
+ * OPSCOPE_OUTPUT. Nothing is recorded until a start. */
 OPSCOPE_DETAIL_API opscope_status opscope_init(const opscope_options* options, opscope_client* client)
     OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
 

@@ -130,8 +130,9 @@ OPSCOPE_DETAIL_API void opscope_step_mark(void) OPSCOPE_DETAIL_OR(return )
 
 /* A step that the device times: it queues a marker behind the work that is on `stream`, which is whatever
  * the device's back end knows a stream by. Each stream has at most one open step, and ends it with the
- * index that began it. The two inner points may be on any stream of the device. A step with the index of
- * a host step replaces that step's times. */
+ * index that began it; a begin that finds one open gives OPSCOPE_ERROR_MISMATCH, and replaces it. The two
+ * inner points may be on any stream of the device. A step with the index of a host step replaces that step's
+ * times. */
 OPSCOPE_DETAIL_API opscope_status opscope_stream_step(int32_t device, void* stream, int64_t index,
                                                       opscope_step_point point)
     OPSCOPE_DETAIL_OR(return OPSCOPE_OK)

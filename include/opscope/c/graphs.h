@@ -19,7 +19,9 @@ typedef struct opscope_task_id {
   uint32_t generation;
 } opscope_task_id;
 
-/* With the tensors' producers, roles give a step its default points: forward starts at the first node that
+/* A collective node's scopes and computing tasks count as communication.
+ *
+ * With the tensors' producers, roles give a step its default points: forward starts at the first node that
  * takes an input node's data, and backward ends with the last node that feeds the last collective. */
 enum { OPSCOPE_NODE_COMPUTE = 0, OPSCOPE_NODE_INPUT = 1, OPSCOPE_NODE_COLLECTIVE = 2 };
 
@@ -67,6 +69,7 @@ typedef struct opscope_node_scope {
   uint64_t node;
   uint64_t outer;
   int64_t start_ns;
+  uint64_t reserved[2];
 } opscope_node_scope;
 
 OPSCOPE_DETAIL_API opscope_node_scope opscope_node_begin(uint32_t graph, uint32_t node)
@@ -106,7 +109,8 @@ typedef struct opscope_subscription {
   uint64_t id;
 } opscope_subscription;
 
-/* The graph must be loaded. Its device runs for as long as it has a subscriber, with or without a recording.
+/* The graph must be loaded. The subscription follows its id through unloading and loading. Its device runs
+ * for as long as it has a subscriber, with or without a recording.
  */
 OPSCOPE_DETAIL_API opscope_status opscope_subscribe(uint32_t graph, const opscope_subscriber* subscriber,
                                                     opscope_subscription* subscription)

@@ -6,6 +6,8 @@
 namespace opscope {
 namespace {
 
+constexpr int64_t kMostSkewNs = 1'000'000;
+
 enum StepPointName { kBegin, kForwardStart, kBackwardEnd, kEnd };
 
 // One step of a process may be timed on several streams or devices, and by the host too.
@@ -76,15 +78,15 @@ void DeviceTables::add_data(const format::DataPiece& piece, const Origin& origin
   if (data.bytes.size() == piece.total_bytes) builder_.tables().data.push_back(std::exchange(data, {}));
 }
 
-// Ids wrap around, so the last launch before the task wins; else the first after it, as the clocks may
-// differ.
+// Ids wrap around, so the last launch before the task wins; else one just after it, as the clocks may differ.
 DeviceTables::Launch* DeviceTables::launch_of(uint32_t backend, uint64_t id, int64_t start_ns) {
   const auto key = [](const Launch& launch) { return std::pair(launch.record.backend, launch.record.id); };
   const auto first = std::ranges::lower_bound(launches_, std::pair(backend, id), {}, key);
   const auto last = std::ranges::upper_bound(first, launches_.end(), std::pair(backend, id), {}, key);
   if (id == 0 || first == last) return nullptr;
   const auto after = std::ranges::upper_bound(first, last, start_ns, {}, &Launch::time_ns);
-  return after == first ? &*first : &after[-1];
+  if (after != first) return &after[-1];
+  return first->time_ns - kMostSkewNs <= start_ns ? &*first : nullptr;
 }
 
 void DeviceTables::finish_task(const Task& task, Opening& opening) {
@@ -94,6 +96,7 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
   const int64_t start_ns = clock_.from_monotonic(task.start_ns);
   Launch* const launch =
       launch_of(opening.record.backend, record.launch, start_ns + std::min<int64_t>(error_ns, 1'000'000));
+  if (launch != nullptr) launch->has_task = true;
   TaskNode of_node{.node = NodeId::none};
   if (launch != nullptr && launch->record.node) {
     of_node.node = graphs_.row_of(*launch->record.node, clock_.to_monotonic(launch->time_ns));
@@ -102,17 +105,22 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
     const format::TaskKey key{record.stream, record.id, record.generation};
     if (const auto match = graphs_.matcher().match(record.opening, key, task.start_ns, error_ns)) {
       of_node = {.node = graphs_.row_of(*match), .begins_run = match->begins_run};
+      guesses_ += match->is_guess ? 1 : 0;
     }
   }
   const bool has_node = of_node.node != NodeId::none;
+  auto task_class =
+      static_cast<TaskClass>(record.task_class <= index_of(TaskClass::memory) ? record.task_class : 0);
+  if (has_node && tables.nodes[of_node.node].is_collective && task_class == TaskClass::compute) {
+    task_class = TaskClass::communication;
+  }
   of_node.task = builder_.add_task(
       {.start_ns = start_ns,
        .end_ns = std::max(start_ns, clock_.from_monotonic((*opening.clock)(record.end_ticks))),
        .name = task.name != StringId::empty ? task.name
                : has_node                   ? tables.nodes[of_node.node].name
                                             : builder_.intern("(unnamed task)"),
-       .task_class =
-           static_cast<TaskClass>(record.task_class <= index_of(TaskClass::memory) ? record.task_class : 0),
+       .task_class = task_class,
        .device = opening.record.device,
        .stream = record.stream,
        .shape = has_node ? tables.nodes[of_node.node].shape : StringId::empty,
@@ -124,7 +132,7 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
   for (const auto& [name, value] : std::span(counters_).subspan(task.first_counter, task.counter_count)) {
     tables.task_counters.push_back({of_node.task, name, value});
   }
-  if (tables.tasks.task_class[of_node.task] == TaskClass::communication) {
+  if (task_class == TaskClass::communication) {
     tables.collectives.push_back({.task = of_node.task,
                                   .name = tables.tasks.name[of_node.task],
                                   .bytes = tables.tasks.bytes[of_node.task]});
@@ -187,10 +195,14 @@ void DeviceTables::finish_steps() {
     const auto opening = openings_.find(key.first);
     std::optional<StepRow> row = opening != openings_.end() ? step_row(opening->second, step) : std::nullopt;
     if (!row) continue;
-    // An index may come again in a later epoch, so the two must also overlap on the host.
+    // An index may come again in a later epoch, so the two must also overlap, on the host or on devices.
     const auto [first, last] = rows_by_index.equal_range(row->index);
     const auto same = std::find_if(first, last, [&](const auto& entry) {
       const StepRow& known = rows[entry.second];
+      if (known.device_times && known.device_times->start_ns < row->device_times->end_ns &&
+          row->device_times->start_ns < known.device_times->end_ns) {
+        return true;
+      }
       return known.start_ns <= row->end_ns &&
              (row->start_ns <= known.end_ns || (known.unfinished && !known.device_times));
     });
@@ -208,6 +220,10 @@ void DeviceTables::finish_steps() {
   }
 }
 
+size_t DeviceTables::launches_without_tasks() const {
+  return std::ranges::count(launches_, false, &Launch::has_task);
+}
+
 void DeviceTables::finish() {
   std::erase_if(openings_, [](const auto& entry) { return entry.second.record.opening == 0; });
   for (auto& [id, opening] : openings_)
@@ -215,6 +231,11 @@ void DeviceTables::finish() {
   finish_tasks();
   finish_steps();
   Quality& quality = builder_.quality();
+  if (guesses_ > 0) {
+    quality.note(std::to_string(guesses_) +
+                 " times, a task's id fitted several loaded nodes equally, and the newest graph's "
+                 "was taken; give the ids generations, or unload the graphs that are not in use");
+  }
   for (const auto& [id, opening] : openings_) {
     if (!opening.was_used) continue;
     builder_.tables().devices.push_back({opening.record.device, builder_.intern(opening.record.name)});

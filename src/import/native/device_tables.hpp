@@ -29,6 +29,7 @@ class DeviceTables {
   void add(format::Extra type, format::ByteReader in, const Origin& origin);
   // After the host's steps have been added.
   void finish();
+  size_t launches_without_tasks() const;
 
  private:
   struct Opening {
@@ -42,6 +43,7 @@ class DeviceTables {
     format::LaunchRecord record;
     ScopeId scope;
     int64_t time_ns;
+    bool has_task = false;
   };
 
   struct Task {
@@ -77,6 +79,7 @@ class DeviceTables {
   std::map<format::DeviceOpening, Opening> openings_;
   std::vector<Launch> launches_;
   std::vector<Task> tasks_;
+  uint64_t guesses_ = 0;
   std::vector<std::pair<StringId, double>> counters_;
   std::map<std::pair<format::DeviceOpening, uint64_t>, StreamStep> steps_;  // by serial
   std::unordered_map<uint64_t, uint64_t> marker_ticks_;

@@ -102,6 +102,7 @@ void EventDecoder::take_site(ScopeId row, const SiteNames::Site& site) {
   const NodeId node = graphs_.row_of(*site.node, clock_.to_monotonic(tables.scopes.start_ns[row]));
   tables.scopes.name[row] = tables.nodes[node].name;
   tables.scopes.shape[row] = tables.nodes[node].shape;
+  if (tables.nodes[node].is_collective) tables.scopes.kind[row] = ScopeKind::communication;
   tables.node_scopes.push_back({row, node});
 }
 

@@ -100,9 +100,17 @@ NodeId GraphTables::row_of(const format::NodeMatcher::Match& match) {
                 builder_.intern(node.name), builder_.intern(node.type),
                 builder_.intern(shapes_text(node.inputs)), builder_.intern(shapes_text(node.outputs)),
                 builder_.intern(layouts_text(node.inputs)), builder_.intern(layouts_text(node.outputs)),
-                node.block_count, named(node.name, forward_point_), named(node.name, backward_point_)});
+                node.block_count, named(node.name, forward_point_), named(node.name, backward_point_),
+                node.role == Role::collective});
     }
     mark_default_points(graph, entry->second);
+    const auto place = [&](const std::string& name) {
+      return std::ranges::find(graph.nodes, name, &GraphDescription::Node::name);
+    };
+    if (place(forward_point_) != graph.nodes.end() && place(backward_point_) < place(forward_point_)) {
+      builder_.quality().note(
+          concat("backward_point '", backward_point_, "' comes before forward_point '", forward_point_, "'"));
+    }
   }
   return static_cast<NodeId>(index_of(entry->second) + match.node);
 }

@@ -71,6 +71,11 @@ class RecordingReader {
     if (alive_ && !decoder.end()) builder_.known_until(clock_ns(CLOCK_REALTIME));
     report_losses(state, clock);
     report_end(decoder, clock, pid);
+    if (const size_t unanswered = devices.launches_without_tasks();
+        unanswered > 0 && !result_.unclean_end.empty()) {
+      builder_.quality().mark_incomplete(
+          fmt::format("process {} ended before the tasks of {} launches were reported", pid, unanswered));
+    }
     result_.tables = std::move(builder_).finish();
     return std::move(result_);
   }

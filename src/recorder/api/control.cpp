@@ -4,7 +4,6 @@
 #include "recorder/devices.hpp"
 #include "recorder/lifetime.hpp"
 #include "recorder/options.hpp"
-#include "recorder/reporters.hpp"
 #include "recorder/this_thread.hpp"
 
 using namespace opscope;
@@ -23,7 +22,7 @@ __attribute__((destructor)) void unload_library() {
 template <typename Work>
 opscope_status command(Work work) noexcept {
   return attempt([&] {
-    refuse_inside_reporter();
+    refuse_in_free_callback();
     Turn turn;
     work(turn);
   });
@@ -88,7 +87,12 @@ opscope_status opscope_finalize(opscope_client* client) {
   return command([&](Turn& turn) { finalize_client(turn, required(client, "client")); });
 }
 
-opscope_status opscope_synchronize() { return command(synchronize_devices); }
+opscope_status opscope_synchronize() {
+  return attempt([] {
+    refuse_in_free_callback();
+    synchronize_devices();
+  });
+}
 
 opscope_status opscope_get_option(const char* key, char* buffer, size_t size, size_t* length) {
   return attempt([&] {

@@ -4,7 +4,6 @@
 
 #include "recorder/lifetime.hpp"
 #include "recorder/live_feed.hpp"
-#include "recorder/reporters.hpp"
 #include "recorder/subscriptions.hpp"
 #include "recorder/this_thread.hpp"
 
@@ -12,7 +11,10 @@ using namespace opscope;
 using namespace opscope::recorder;
 
 opscope_status opscope_describe_graph(const opscope_graph* graph) {
-  return attempt([&] { describe_graph(OPSCOPE_SIZED(graph, opscope_graph, node_count)); });
+  return attempt([&] {
+    describe_graph(OPSCOPE_SIZED(graph, opscope_graph, node_count));
+    follow_graph(graph->id, graph->device);
+  });
 }
 
 opscope_status opscope_unload_graph(uint32_t graph) {
@@ -71,7 +73,7 @@ opscope_status opscope_subscribe(uint32_t graph, const opscope_subscriber* subsc
   return attempt([&] {
     const opscope_subscriber& receiver = OPSCOPE_SIZED(subscriber, opscope_subscriber, capacity);
     opscope_subscription& into = required(subscription, "subscription");
-    refuse_inside_reporter();
+    refuse_in_free_callback();
     Turn turn;
     into = {subscribe(turn, graph, receiver)};
     guard_callbacks_at_exit(turn);
@@ -81,7 +83,10 @@ opscope_status opscope_subscribe(uint32_t graph, const opscope_subscriber* subsc
 opscope_status opscope_unsubscribe(opscope_subscription* subscription, uint64_t* lost) {
   return attempt([&] {
     const uint64_t id = required(subscription, "subscription").id;
-    refuse_inside_reporter();
+    refuse_in_free_callback();
+    if (own_writer().caller().is_subscriber) {
+      throw Failure(OPSCOPE_ERROR_IN_CALLBACK, "a subscriber's callback cannot end a subscription");
+    }
     std::shared_ptr<Subscriber> subscriber;
     {
       Turn turn;
