@@ -18,7 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("opscope", type=Path, help="the built opscope program")
     parser.add_argument("launches", type=Path, help="the built opencl_launches program")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=61)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as trace:
         ways = {

@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import ctypes
+import gc
 import importlib
 import json
 import os
@@ -97,6 +98,12 @@ def seconds_for(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def start_afresh() -> None:
+    """Gives freed memory back, so that a recording pays for its pages as the first in a process does."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, steps: int, rounds: int) -> None:
     """Leaves out each recording's start, first step and stop. All three cost torch.profiler more."""
     ways: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
@@ -108,6 +115,7 @@ def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, steps: int, 
     turns: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(rounds):
         for name in random.sample(list(ways), len(ways)):
+            start_afresh()
             with ways[name]():
                 step()
                 turns[name].append(statistics.median(seconds_for(step) for _ in range(steps)))

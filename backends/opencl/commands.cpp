@@ -35,7 +35,7 @@ void lose(int32_t device, const Command& command) {
 
 void report_finished(int32_t device, const std::vector<Command>& finished) {
   for (const Command& command : finished) {
-    const uint64_t end_ticks = ticks_of(command, CL_PROFILING_COMMAND_END);
+    const uint64_t end_ticks = command.end_ticks;
     if (command.name == nullptr) {
       opscope_report_marker(device, command.id, end_ticks);
     } else {
@@ -89,14 +89,24 @@ void PendingCommands::report(int32_t device, Unfinished unfinished) noexcept try
       queued_.clear();
     }
   }
-  std::vector<Command> finished;
+  std::vector<Command>& finished = finished_;
+  finished.clear();
   finished.reserve(running_.size());
-  std::erase_if(running_, [&](const Command& command) {
-    const cl_int progress = progress_of(command);
-    if (progress > CL_COMPLETE && unfinished == Unfinished::keep) return false;
-    progress == CL_COMPLETE ? finished.push_back(command) : lose(device, command);
-    return true;
-  });
+  size_t kept = 0;
+  for (Command& command : running_) {
+    // Only a command that has finished has an end, so that spares most of them a second question.
+    command.end_ticks = ticks_of(command, CL_PROFILING_COMMAND_END);
+    const cl_int progress = command.end_ticks != 0 ? CL_COMPLETE : progress_of(command);
+    if (progress > CL_COMPLETE && unfinished == Unfinished::keep) {
+      running_[kept++] = command;
+    } else if (progress == CL_COMPLETE) {
+      if (command.end_ticks == 0) command.end_ticks = ticks_of(command, CL_PROFILING_COMMAND_END);
+      finished.push_back(command);
+    } else {
+      lose(device, command);
+    }
+  }
+  running_.resize(kept);
   report_clock(device, finished);
   report_finished(device, finished);
   // The device may be reset next, and its clock is then tied afresh.

@@ -22,6 +22,7 @@ struct Command {
   // Around the call that queued it. The device stamps it as queued in between, which ties the two clocks.
   int64_t before_ns = 0;
   int64_t after_ns = 0;
+  uint64_t end_ticks = 0;  // once it has finished
 };
 
 // One device's commands that have not been reported yet. They are polled, so nothing ever waits for them, and
@@ -40,6 +41,7 @@ class PendingCommands {
   std::vector<Command> queued_;
   std::mutex report_mutex_;
   std::vector<Command> running_;
+  std::vector<Command> finished_;  // kept, as a large allocation each time slows the driver's own small ones
   Command last_pair_;
 };
 

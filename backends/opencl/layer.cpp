@@ -115,9 +115,15 @@ const char* kernel_name(cl_kernel kernel) noexcept try {
   char name[4096];
   if (next->clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, nullptr) != CL_SUCCESS)
     return "(kernel)";
+  // A kernel's handle may be used again for another, so the name is compared.
+  static std::atomic<const char*> recent[251];
+  std::atomic<const char*>& slot = recent[std::hash<cl_kernel>()(kernel) % std::size(recent)];
+  if (const char* const known = slot.load(std::memory_order_acquire);
+      known != nullptr && std::strcmp(known, name) == 0)
+    return known;
   const std::lock_guard lock(mutex);
-  if (const auto known = names->find(std::string_view(name)); known != names->end()) return known->c_str();
-  return names->size() < kMostNames ? names->emplace(name).first->c_str() : "(kernel)";
+  if (names->size() >= kMostNames && !names->contains(std::string_view(name))) return "(kernel)";
+  return slot = names->emplace(name).first->c_str();
 } catch (const std::exception&) {
   return "(kernel)";
 }

@@ -93,16 +93,17 @@ inline char* put_task(char* out, const TaskRecord& task) {
   return task.has_id ? put_number(put_number(out, task.id), task.generation) : out;
 }
 
+// `out` must have room for five numbers.
+inline char* put_launch(char* out, const LaunchRecord& launch) {
+  out = put_number(put_number(out, launch.backend), launch.id);
+  out = put_number(out, !launch.node ? 0 : launch.begins_run ? 2 : 1);
+  return launch.node ? put_number(put_number(out, launch.node->graph), launch.node->node) : out;
+}
+
 template <typename Sink>
 void write(ByteWriter<Sink>& out, const ClockReading& reading) {
   out.number(reading.opening).number(reading.ticks).signed_number(reading.before_ns);
   out.number(static_cast<uint64_t>(reading.after_ns) - static_cast<uint64_t>(reading.before_ns));
-}
-
-template <typename Sink>
-void write(ByteWriter<Sink>& out, const LaunchRecord& launch) {
-  out.number(launch.backend).number(launch.id).number(!launch.node ? 0 : launch.begins_run ? 2 : 1);
-  if (launch.node) out.number(launch.node->graph).number(launch.node->node);
 }
 
 template <typename Sink>

@@ -114,6 +114,15 @@ void write(ByteWriter<Sink>& out, const StageRecord& stage) {
   out.number(static_cast<uint64_t>(stage.type)).signed_number(stage.start_ns).signed_number(stage.cost_ns);
 }
 
+// A label that is only its site, for hot paths.
+inline constexpr size_t kMostPlainLabelBytes = kMostNumberBytes + 2;
+inline char* put_plain_label(char* out, SiteId site) {
+  out = put_number(out, site);
+  *out++ = 0;
+  *out++ = 0;
+  return out;
+}
+
 StageRecord read_stage(ByteReader& in);
 Span read_span(ByteReader& in);
 Label read_label(ByteReader& in);

@@ -97,6 +97,8 @@ format::Label LabelBuilder::build(SiteTable& sites, opscope_kind kind, std::stri
   const bool has_shape = site_.view().size() > plain.size();
   const format::SiteId site =
       sites.intern(site_.view(), has_shape ? SiteTable::Priority::shape : SiteTable::Priority::name);
+  if (site != 0 && args.empty())
+    names_.keep(kind, sites.stored(plain).substr(plain.size() - name.size()), site);
   if (site != 0) return {site, {}, arguments_.view()};
   // The name alone still serves where the scope is restated.
   return {has_shape ? sites.intern(plain, SiteTable::Priority::name) : 0, site_.view(), arguments_.view()};

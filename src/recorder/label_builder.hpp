@@ -6,6 +6,7 @@
 #include <span>
 
 #include "format/device_records.hpp"
+#include "recorder/name_cache.hpp"
 #include "recorder/site_table.hpp"
 
 namespace opscope::recorder {
@@ -48,6 +49,10 @@ class LabelBuilder {
   // The label points into this object, until the next call.
   format::Label build(SiteTable& sites, opscope_kind kind, std::string_view name,
                       std::span<const opscope_arg> args);
+  // The site of a name with no arguments that was built lately, or 0.
+  format::SiteId known_site(opscope_kind kind, std::string_view name) const {
+    return names_.find(kind, name);
+  }
   // A scope that has the name and shape of a node.
   format::Label build_for_node(SiteTable& sites, format::NodeName node);
   // Whether the last label lost some of its name or arguments to the limits.
@@ -61,6 +66,7 @@ class LabelBuilder {
   FixedBuffer<kMostNameBytes + 3072> site_;
   FixedBuffer<4096> arguments_;
   bool shortened_ = false;
+  NameCache names_;
 };
 
 }  // namespace opscope::recorder

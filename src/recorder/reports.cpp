@@ -40,7 +40,19 @@ void check_counters(const opscope_task& task) {
   }
 }
 
-void store_task(ThreadWriter& writer, const format::TaskRecord& record, const opscope_task& task) {
+// A task with no counters, and with no name or one that this thread has used lately.
+bool store_task_quickly(const format::TaskRecord& record, const opscope_task& task) {
+  ThreadWriter* const writer = this_thread_writer;
+  if (!is_current(writer) || task.counter_count > 0) return false;
+  const format::SiteId site =
+      task.name_length == 0 ? 0 : writer->known_site(OPSCOPE_KIND_USER, text_of(task.name, task.name_length));
+  if (site == 0 && task.name_length != 0) return false;
+  return writer->try_emit(Extra::task, format::TaskRecord::kMostBytes + format::kMostPlainLabelBytes,
+                          [&](char* out) { return format::put_plain_label(put_task(out, record), site); });
+}
+
+__attribute__((noinline)) void store_task(ThreadWriter& writer, const format::TaskRecord& record,
+                                          const opscope_task& task) {
   ThreadWriter::ExtraBuffer& buffer = writer.extra();
   buffer.set_end(put_task(buffer.end(), record));
   format::ByteWriter out(buffer);
@@ -79,8 +91,8 @@ void report_launch(uint32_t backend, uint64_t launch) {
   if (opscope_is_recording() != 0) {
     // The task is still kept and counted if this is not, so it is no loss of an event.
     with_writer([&](ThreadWriter& writer) {
-      format::ByteWriter out(writer.extra());
-      write(out, record);
+      ThreadWriter::ExtraBuffer& buffer = writer.extra();
+      buffer.set_end(put_launch(buffer.end(), record));
       writer.emit(Extra::launch, writer.now());
     });
   }
@@ -104,7 +116,7 @@ void report_task(const opscope_task& task) {
                                   task.bytes,
                                   task.id,
                                   task.generation};
-  if ((state.flags & DeviceState::kTasksToFile) != 0) {
+  if ((state.flags & DeviceState::kTasksToFile) != 0 && !store_task_quickly(record, task)) {
     with_writer([&](ThreadWriter& writer) { store_task(writer, record, task); });
   }
   if ((state.flags & DeviceState::kToSubscribers) != 0) {

@@ -50,6 +50,13 @@ SiteId SiteTable::intern(std::string_view definition, Priority priority) {
   return has_room(end_, definition.size(), priority) ? add(definition, hash, priority) : 0;
 }
 
+std::string_view SiteTable::stored(std::string_view definition) const {
+  size_t slot = 0;
+  find(definition, XXH3_64bits(definition.data(), definition.size()), slot);
+  const size_t offset = index_[slot].load(std::memory_order_acquire) & kFieldMask;
+  return format::ByteReader({text_ + offset, kTextBytes - offset}).text();
+}
+
 SiteId SiteTable::add(std::string_view definition, uint64_t hash, Priority priority) {
   const HostGuard guard;
   const std::lock_guard lock(mutex_);

@@ -182,6 +182,7 @@ bool ThreadWriter::emit(Extra type, uint64_t ticks) {
 
 format::Label ThreadWriter::label(SiteTable& sites, opscope_kind kind, std::string_view name,
                                   std::span<const opscope_arg> args) {
+  if (const format::SiteId site = args.empty() ? known_site(kind, name) : 0) return {site};
   const format::Label built = labels_.build(sites, kind, name, args);
   if (labels_.shortened()) ++recording_->pool().header().shortened;
   return built;

@@ -85,9 +85,27 @@ class alignas(64) ThreadWriter {
   }
   bool emit(format::Extra type, uint64_t ticks);
 
+  // The hot path of an extra whose moment does not matter: `fill` writes at most `most_bytes` straight into
+  // the chunk, and gives their end. False, having done nothing, where emit() must be used.
+  template <typename Fill>
+  bool try_emit(format::Extra type, size_t most_bytes, Fill fill) {
+    const uint64_t* const limit = fast_limit();
+    if (limit == nullptr || static_cast<size_t>(limit - cursor_) <= format::word::words_for(most_bytes))
+      return false;
+    char* const first = reinterpret_cast<char*>(cursor_ + 1);
+    const auto bytes = static_cast<size_t>(fill(first) - first);
+    *cursor_ = format::word::extra(type, bytes, 0);
+    cursor_ += 1 + format::word::words_for(bytes);
+    publish();
+    return true;
+  }
+
   // Never earlier than the thread's last event.
   uint64_t now() const { return std::max(clock_.now(), ticks_); }
   uint64_t last_ticks() const { return ticks_; }
+  format::SiteId known_site(opscope_kind kind, std::string_view name) const {
+    return labels_.known_site(kind, name);
+  }
   format::Label node_label(SiteTable& sites, format::NodeName node) {
     return labels_.build_for_node(sites, node);
   }

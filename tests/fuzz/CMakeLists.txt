@@ -10,6 +10,10 @@ foreach(source ${fuzzers})
     add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
   endif()
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${name} PRIVATE opscope_import opscope_dep_fmt opscope_dep_protozero
+  set(readers opscope_import)
+  if(name STREQUAL native_fuzzer)
+    set(readers opscope_import_native)
+  endif()
+  target_link_libraries(${name} PRIVATE ${readers} opscope_dep_fmt opscope_dep_protozero
                                         opscope_dep_simdjson opscope_dep_zstd)
 endforeach()

@@ -1,9 +1,9 @@
 // Any bytes as the payloads of a trace file's blocks, whose checksums would stop a mutated file at the door.
-// Form feeds part the input: definitions, a pool's fixed fields, one of its chunks, and blocks of events.
+// The bytes F5 F6 part the input: definitions, a pool's fixed fields, one of its chunks, and blocks of
+// events.
 #include <fstream>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "format/bytes.hpp"
 #include "format/pool_layout.hpp"
 #include "format/trace_writer.hpp"
@@ -16,6 +16,15 @@ using namespace opscope;
 namespace {
 
 constexpr uint64_t kRecordingId = 7;
+
+std::vector<std::string_view> parts_of(std::string_view input) {
+  std::vector<std::string_view> parts;
+  for (size_t at = 0; (at = input.find("\xF5\xF6")) != std::string_view::npos; input.remove_prefix(at + 2)) {
+    parts.push_back(input.substr(0, at));
+  }
+  parts.push_back(input);
+  return parts;
+}
 
 void write_pool(const std::filesystem::path& path, std::string_view fields, std::string_view chunk) {
   std::ofstream pool(path, std::ios::binary);
@@ -30,7 +39,7 @@ void write_pool(const std::filesystem::path& path, std::string_view fields, std:
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const test::TempDir directory;
-  std::vector<std::string_view> parts = split({data, size}, '\f');
+  std::vector<std::string_view> parts = parts_of({data, size});
   parts.resize(std::max<size_t>(parts.size(), 3));
   const std::filesystem::path path = directory.path() / "fuzz.opscope";
   format::TraceWriter writer = format::TraceWriter::create(path, kRecordingId);

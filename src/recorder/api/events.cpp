@@ -89,6 +89,10 @@ int opscope_describe_site(opscope_site* site, opscope_kind kind, const char* nam
 opscope_scope opscope_begin(opscope_kind kind, const char* name, size_t length, const opscope_arg* args,
                             size_t arg_count) {
   if (opscope_is_recording_kind(kind) == 0) return {0};
+  if (ThreadWriter* const writer = this_thread_writer; arg_count == 0 && is_current(writer)) {
+    const format::SiteId site = writer->known_site(kind, text_of(name, length));
+    if (ThreadWriter::Token token = 0; site != 0 && writer->try_begin(site, token)) return {token};
+  }
   return {with_writer([&](ThreadWriter& writer) {
     return writer.begin_quickly(
         writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count)),
