@@ -109,11 +109,11 @@ std::string absolute_each(std::string_view paths) {
 void complain_of_misspelt_variables(const std::function<void(const std::string&)>& complain) {
   constexpr std::string_view kPrefix = "OPSCOPE_";
   std::vector<std::string_view> names = Settings::keys();
-  names.emplace_back("options");
+  names.insert(names.end(), {"options", "cache_dir", "torch_adapter", "tools_dir", "build_dir", "run"});
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view variable = std::string_view(*entry).substr(0, std::string_view(*entry).find('='));
     if (!variable.starts_with(kPrefix)) continue;
-    // Other parts of opscope have variables too, so only a near miss is an error.
+    // A program may have variables of its own under this prefix, so only a near miss is an error.
     const std::string name = to_lower(variable.substr(kPrefix.size()));
     const std::string_view known = nearest(name, names);
     if (name != known && edit_distance(name, known) <= 2) {

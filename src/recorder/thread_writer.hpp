@@ -92,6 +92,8 @@ class alignas(64) ThreadWriter {
     const uint64_t* const limit = fast_limit();
     if (limit == nullptr || static_cast<size_t>(limit - cursor_) <= format::word::words_for(most_bytes))
       return false;
+    // The packer's core has read these lines since they were last written.
+    __builtin_prefetch(cursor_ + std::min<ptrdiff_t>(48, limit - cursor_), 1);
     char* const first = reinterpret_cast<char*>(cursor_ + 1);
     const auto bytes = static_cast<size_t>(fill(first) - first);
     *cursor_ = format::word::extra(type, bytes, 0);

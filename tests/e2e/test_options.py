@@ -87,6 +87,7 @@ def test_a_bad_option_gets_the_same_message_from_run_and_from_code(opscope, prog
 
 
 def test_a_misspelt_variable_stops_run_and_only_warns_a_program(opscope, program, tmp_path):
+    opscope("run", "--", program, env={"OPSCOPE_TOOLS_DIR": "known", "OPSCOPE_MY_OWN": "far from any"})
     env = {"OPSCOPE_KIND": "op", "OPSCOPE_OUTPUT": str(tmp_path / "trace")}
     assert "the nearest is OPSCOPE_KINDS" in opscope("run", "--", program, env=env, status=2).stderr
     [line] = subprocess.run(
