@@ -197,3 +197,25 @@ def test_the_example_runs_with_no_trace_and_its_subscriber_still_hears(tmp_path)
     printed = subprocess.check_output([BUILD / "examples/example_runtime"], cwd=tmp_path, text=True)
     assert f"the subscriber {400 * 23}" in printed
     assert list(tmp_path.iterdir()) == []
+
+
+def test_rectangles_images_maps_and_shared_memory_have_their_sizes(opscope, opencl_program):
+    program = opencl_program("""
+        cl::CommandQueue queue(context, device);
+        const std::array<size_t, 3> zero{0, 0, 0}, region{8, 4, 1};
+        queue.enqueueWriteBufferRect(buffer, CL_TRUE, zero, zero, region, 16, 0, 16, 0, host);
+        cl::Image2D image(context, CL_MEM_READ_WRITE, {CL_RGBA, CL_UNSIGNED_INT8}, 8, 4);
+        queue.enqueueWriteImage(image, CL_TRUE, zero, region, 0, 0, host);
+        queue.enqueueCopyImageToBuffer(image, other, zero, region, 0);
+        queue.enqueueUnmapMemObject(buffer, queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ, 0, 64));
+        clEnqueueSVMMemcpy(queue(), CL_TRUE, clSVMAlloc(context(), 0, 96, 0), host, 96, 0, nullptr, nullptr);
+        queue.finish();""")
+    opscope("run", "-o", "trace", "--", program)
+    assert {row["name"]: row["bytes"] for row in opscope.json("tasks", "trace")["rows"]} == {
+        "write buffer": 32,
+        "write image": 128,
+        "copy image to buffer": 128,
+        "map buffer": None,
+        "unmap": None,
+        "copy shared memory": 96,
+    }
