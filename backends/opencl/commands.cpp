@@ -89,9 +89,8 @@ void PendingCommands::report(int32_t device, Unfinished unfinished) noexcept try
       queued_.clear();
     }
   }
-  std::vector<Command>& finished = finished_;
-  finished.clear();
-  finished.reserve(running_.size());
+  finished_.clear();
+  finished_.reserve(running_.size());
   size_t kept = 0;
   for (Command& command : running_) {
     // Only a command that has finished has an end, so that spares most of them a second question.
@@ -101,14 +100,14 @@ void PendingCommands::report(int32_t device, Unfinished unfinished) noexcept try
       running_[kept++] = command;
     } else if (progress == CL_COMPLETE) {
       if (command.end_ticks == 0) command.end_ticks = ticks_of(command, CL_PROFILING_COMMAND_END);
-      finished.push_back(command);
+      finished_.push_back(command);
     } else {
       lose(device, command);
     }
   }
   running_.resize(kept);
-  report_clock(device, finished);
-  report_finished(device, finished);
+  report_clock(device, finished_);
+  report_finished(device, finished_);
   // The device may be reset next, and its clock is then tied afresh.
   if (unfinished == Unfinished::lose) last_pair_ = {};
 } catch (const std::exception&) {

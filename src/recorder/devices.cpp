@@ -4,7 +4,6 @@
 
 #include "recorder/device_poller.hpp"
 #include "recorder/failure.hpp"
-#include "recorder/reports.hpp"
 #include "recorder/this_thread.hpp"
 
 namespace opscope::recorder {
@@ -75,15 +74,13 @@ uint32_t wanted_flags(StateLock& lock, int32_t device) {
          (wants(Audience::subscribers) ? DeviceState::kToSubscribers : 0);
 }
 
-// Calls one of the back end's functions that can fail, and gives why it did, or nothing.
-template <typename Function, typename... Arguments>
-std::string ask(Turn& turn, int32_t device, const char* verb, Function opscope_backend::*member,
-                Arguments... more) {
+// Calls the back end's start or stop, and gives why it failed, or nothing.
+std::string ask(Turn& turn, int32_t device, const char* verb, decltype(&opscope_backend::start) member) {
   const Backend& backend = backend_behind(device);
   const std::shared_ptr<const opscope_backend> functions = backend.functions.share();
   if (backend.retired || (*functions).*member == nullptr) return {};
   return turn.call_out([&] {
-    const char* const why = ((*functions).*member)(functions->user, device, more...);
+    const char* const why = ((*functions).*member)(functions->user, device);
     return why == nullptr ? std::string()
                           : concat("the back end '", backend.name, "' cannot ", verb, " device ",
                                    std::to_string(device), ": ", why);
@@ -95,6 +92,14 @@ std::string stop_device(Turn& turn, int32_t device) {
   std::string fault = ask(turn, device, "stop", &opscope_backend::stop);
   set_flags(device, 0);
   return fault;
+}
+
+void forget_device(StateLock& lock, int32_t device) {
+  const format::DeviceOpening opening = device_numbered(device).record.opening;
+  device_states[device] = 0;
+  devices().open.erase(device);
+  withdraw(lock, {RecordType::device, opening});
+  withdraw(lock, {RecordType::device_clock, opening});
 }
 
 std::string start_device(Turn& turn, int32_t device) {
@@ -172,12 +177,8 @@ int32_t open_device(Turn& turn, const opscope_device& device) {
 }
 
 std::string close_device(Turn& turn, int32_t device) {
-  const format::DeviceOpening opening = device_numbered(device).record.opening;
   std::string fault = device_state(device).flags != 0 ? stop_device(turn, device) : "";
-  device_states[device] = 0;
-  devices().open.erase(device);
-  withdraw(turn, {RecordType::device, opening});
-  withdraw(turn, {RecordType::device_clock, opening});
+  forget_device(turn, device);
   return fault;
 }
 
@@ -288,12 +289,7 @@ void retire_backends(StateLock& lock, Retiring which) {
 }
 
 void forget_backends(StateLock& lock) {
-  for (const auto& [number, device] : devices().open) {
-    device_states[number] = 0;
-    withdraw(lock, {RecordType::device, device.record.opening});
-    withdraw(lock, {RecordType::device_clock, device.record.opening});
-  }
-  devices().open.clear();
+  for (const int32_t device : open_devices(lock)) forget_device(lock, device);
   devices().wanted[static_cast<size_t>(Audience::subscribers)].reset();
   // Threads of the parent may have been using the old functions, and would be waited for in vain.
   for (auto& [id, backend] : devices().backends) {

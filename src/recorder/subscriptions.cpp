@@ -11,20 +11,15 @@
 namespace opscope::recorder {
 namespace {
 
-struct Subscription {
-  int32_t device;
-  std::shared_ptr<Subscriber> subscriber;
-
-  opscope_notice notice(uint32_t type) const {
-    opscope_notice made = make_notice(type);
-    made.device = device;
-    made.graph = subscriber->graph();
-    return made;
-  }
-};
+opscope_notice subscription_notice(uint32_t type, const Subscriber& subscriber) {
+  opscope_notice notice = make_notice(type);
+  notice.device = subscriber.device();
+  notice.graph = subscriber.graph();
+  return notice;
+}
 
 struct Subscriptions {
-  std::map<uint64_t, Subscription> live;
+  std::map<uint64_t, std::shared_ptr<Subscriber>> live;
   uint64_t made = 0;
 };
 
@@ -37,7 +32,7 @@ DeviceSet only(int32_t device) { return device != OPSCOPE_HOST ? DeviceSet().set
 
 DeviceSet subscribed_devices() {
   DeviceSet devices;
-  for (const auto& [id, subscription] : subscriptions().live) devices |= only(subscription.device);
+  for (const auto& [id, subscriber] : subscriptions().live) devices |= only(subscriber->device());
   return devices;
 }
 
@@ -59,21 +54,21 @@ void leave_feed(Turn& turn, const Subscriber& subscriber) {
 
 uint64_t subscribe(Turn& turn, uint32_t graph, const opscope_subscriber& receiver) {
   const int32_t device = loaded_graph(turn, graph).device;
-  const Subscription subscription{device, Subscriber::start(graph, device, receiver)};
+  const std::shared_ptr<Subscriber> subscriber = Subscriber::start(graph, device, receiver);
   const uint64_t id = ++subscriptions().made;
   try {
-    live_feed().add(subscription.subscriber);
+    live_feed().add(subscriber);
     if (subscriptions().live.empty()) tell_feed_what_stands(turn);
-    subscriptions().live.emplace(id, subscription);
+    subscriptions().live.emplace(id, subscriber);
     enable(turn, kSubscribedBit, kSubscribedBit);
     want_devices(turn, Audience::subscribers, subscribed_devices(), only(device));
   } catch (...) {
     subscriptions().live.erase(id);
-    leave_feed(turn, *subscription.subscriber);
-    turn.call_out([&] { subscription.subscriber->close(Subscriber::Patience::brief); });
+    leave_feed(turn, *subscriber);
+    turn.call_out([&] { subscriber->close(Subscriber::Patience::brief); });
     throw;
   }
-  tell_all(turn, subscription.notice(OPSCOPE_NOTICE_SUBSCRIBE));
+  tell_all(turn, subscription_notice(OPSCOPE_NOTICE_SUBSCRIBE, *subscriber));
   return id;
 }
 
@@ -82,26 +77,26 @@ std::shared_ptr<Subscriber> unsubscribe(Turn& turn, uint64_t id) {
   if (found == subscriptions().live.end()) {
     throw Failure(OPSCOPE_ERROR_NOT_FOUND, "there is no such subscription; it may have ended already");
   }
-  const Subscription subscription = found->second;
+  std::shared_ptr<Subscriber> subscriber = found->second;
   subscriptions().live.erase(found);
-  if (device_state(subscription.device).flags != 0) flush_device(turn, subscription.device);
+  if (device_state(subscriber->device()).flags != 0) flush_device(turn, subscriber->device());
   const std::string fault = want_devices(turn, Audience::subscribers, subscribed_devices(), {});
   if (!fault.empty()) warn(fault);
-  leave_feed(turn, *subscription.subscriber);
-  tell_all(turn, subscription.notice(OPSCOPE_NOTICE_UNSUBSCRIBE));
-  return subscription.subscriber;
+  leave_feed(turn, *subscriber);
+  tell_all(turn, subscription_notice(OPSCOPE_NOTICE_UNSUBSCRIBE, *subscriber));
+  return subscriber;
 }
 
 void follow_graph(uint32_t graph, int32_t device) {
   const auto has_moved = [&](const auto& entry) {
-    return entry.second.subscriber->graph() == graph && entry.second.device != device;
+    return entry.second->graph() == graph && entry.second->device() != device;
   };
   if (const StateLock lock; std::ranges::none_of(subscriptions().live, has_moved)) return;
   try {
     refuse_in_free_callback();
     Turn turn(Turn::Entry::nested);
     for (auto& entry : subscriptions().live) {
-      if (has_moved(entry)) entry.second.subscriber->move_to(entry.second.device = device);
+      if (has_moved(entry)) entry.second->move_to(device);
     }
     want_devices(turn, Audience::subscribers, subscribed_devices(), only(device));
   } catch (const Failure& failure) {
@@ -110,16 +105,16 @@ void follow_graph(uint32_t graph, int32_t device) {
 }
 
 void replay_subscriptions(Turn& turn, const Listener& listener) {
-  for (const auto& [id, subscription] : subscriptions().live) {
-    tell(turn, listener, subscription.notice(OPSCOPE_NOTICE_SUBSCRIBE));
+  for (const auto& [id, subscriber] : subscriptions().live) {
+    tell(turn, listener, subscription_notice(OPSCOPE_NOTICE_SUBSCRIBE, *subscriber));
   }
 }
 
 std::vector<std::shared_ptr<Subscriber>> end_subscriptions(StateLock& /*lock*/) {
   std::vector<std::shared_ptr<Subscriber>> ended;
-  for (const auto& [id, subscription] : subscriptions().live) {
-    live_feed().remove(*subscription.subscriber);
-    ended.push_back(subscription.subscriber);
+  for (const auto& [id, subscriber] : subscriptions().live) {
+    live_feed().remove(*subscriber);
+    ended.push_back(subscriber);
   }
   return ended;
 }
@@ -127,7 +122,7 @@ std::vector<std::shared_ptr<Subscriber>> end_subscriptions(StateLock& /*lock*/) 
 void forget_subscriptions(StateLock& lock) {
   if (subscriptions().made == 0) return;
   // The old feed keeps the subscribers, whose locks may be held, from being destroyed.
-  for (const auto& [id, subscription] : subscriptions().live) subscription.subscriber->close_descriptor();
+  for (const auto& [id, subscriber] : subscriptions().live) subscriber->close_descriptor();
   subscriptions().live.clear();
   replace_live_feed();
   enable(lock, kSubscribedBit, 0);

@@ -95,7 +95,7 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
   const int64_t error_ns = opening.clock->error_ns();
   const int64_t start_ns = clock_.from_monotonic(task.start_ns);
   Launch* const launch =
-      launch_of(opening.record.backend, record.launch, start_ns + std::min<int64_t>(error_ns, 1'000'000));
+      launch_of(opening.record.backend, record.launch, start_ns + std::min(error_ns, kMostSkewNs));
   if (launch != nullptr) launch->has_task = true;
   TaskNode of_node{.node = NodeId::none};
   if (launch != nullptr && launch->record.node) {
