@@ -2,9 +2,7 @@
 
 set(parts ${PROJECT_BINARY_DIR}/lib/opscope)
 
-add_library(opscope_python MODULE python/hooks.cpp)
-target_link_libraries(opscope_python PRIVATE opscope)
-set_target_properties(opscope_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${parts} INSTALL_RPATH "$ORIGIN/..")
+opscope_part(opscope_python python/hooks.cpp)
 
 # The Python files and the adapter's source are used as they are, so the build tree only links to them.
 file(MAKE_DIRECTORY ${parts})
@@ -13,6 +11,5 @@ foreach(folder python torch)
 endforeach()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
 
-install(TARGETS opscope_python LIBRARY DESTINATION lib/opscope)
 install(DIRECTORY python DESTINATION lib/opscope FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY torch DESTINATION lib/opscope)

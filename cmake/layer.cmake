@@ -32,3 +32,14 @@ function(opscope_public_library name)
   target_link_options(${name} PRIVATE -Wl,--version-script=${exports} -Wl,--gc-sections -Wl,-z,nodelete)
   set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 endfunction()
+
+# opscope_part(NAME sources...): a shared object under lib/opscope that `run` has a program load. It sees only the
+# public headers.
+function(opscope_part name)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE opscope)
+  target_link_options(${name} PRIVATE -Wl,-z,nodelete)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/opscope
+                        INSTALL_RPATH "$ORIGIN/..")
+  install(TARGETS ${name} LIBRARY DESTINATION lib/opscope)
+endfunction()

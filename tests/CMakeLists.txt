@@ -20,4 +20,5 @@ opscope_test(recorder opscope opscope_import_native opscope_dep_fmt)
 # Sanitizers must let a forked child start threads, and leave crashes that a test asks for alone.
 set_tests_properties(recorder PROPERTIES TIMEOUT 600 ENVIRONMENT
   "TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:handle_segv=0;ASAN_OPTIONS=handle_segv=0")
+add_subdirectory(cuda)
 add_subdirectory(fuzz)

@@ -4,8 +4,6 @@
 
 #include "../torch/named_range.hpp"
 
-#define OPSCOPE_HOOK extern "C" __attribute__((visibility("default")))
-
 // From Python's stable ABI, where the interpreter exports it.
 extern "C" __attribute__((weak, visibility("default"))) void* PyDict_GetItemString(void* dictionary,
                                                                                    const char* key);
@@ -47,3 +45,9 @@ OPSCOPE_HOOK void opscope_python_end_range(const char* name, size_t length, uint
   opscope_end({scope});
   if (opscope::pytorch::is_optimizer_step({name, length})) opscope::pytorch::leave_optimizer_step();
 }
+
+OPSCOPE_HOOK uint64_t opscope_torch_enter_layer(uint32_t* site, const char* name, size_t length) {
+  return opscope_begin_site(reinterpret_cast<opscope_site*>(site), OPSCOPE_KIND_MODULE, name, length).id;
+}
+
+OPSCOPE_HOOK void opscope_torch_leave_layer(uint64_t scope) { opscope_end({scope}); }

@@ -109,12 +109,38 @@ class Inputs {
     }
   }
 
+  // A convolution's FLOPs cannot be told from its tensors alone. The texts are as torch.profiler's.
+  void read_convolution(const at::RecordFunction& function, bool is_backward) {
+    static constexpr const char* kKeys[] = {"stride", "padding", "dilation",   "transposed",
+                                            nullptr,  nullptr,   "output_mask"};
+    const c10::ArrayRef<const c10::IValue> values = function.inputs();
+    for (size_t at = 0, first = is_backward ? 4 : 3;
+         at < std::size(kKeys) && first + at < values.size() && count_ < kMostInputs; ++at) {
+      if (kKeys[at] == nullptr) continue;
+      std::string& text = texts_[at] = setting_text(values[first + at]);
+      args_[count_] = {kKeys[at], OPSCOPE_ARG_TEXT, {}};
+      args_[count_++].value.text = {text.data(), text.size()};
+    }
+  }
+
   const opscope_arg* data() const { return args_; }
   size_t size() const { return count_; }
 
  private:
   static constexpr size_t kMostInputs = 64;
   static constexpr size_t kMostListedTensors = 8 * size_t{OPSCOPE_LIST_LIMIT};
+
+  static std::string setting_text(const c10::IValue& value) {
+    const auto scalar = [](const c10::IValue& item) {
+      return item.isBool()  ? (item.toBool() ? "True" : "False")
+             : item.isInt() ? std::to_string(item.toInt())
+                            : "?";
+    };
+    if (!value.isList()) return scalar(value);
+    std::string text;
+    for (const c10::IValue& item : value.toListRef()) text += (text.empty() ? "" : ", ") + scalar(item);
+    return "[" + text + "]";
+  }
 
   static bool describe(const c10::IValue& value, opscope_tensor& tensor) {
     TensorShape shape;
@@ -139,6 +165,7 @@ class Inputs {
   size_t listed_count_ = 0;
   opscope_arg args_[kMostInputs];
   opscope_tensor listed_[kMostListedTensors];
+  std::string texts_[7];
 };
 
 }  // namespace opscope::pytorch

@@ -26,10 +26,27 @@ inline bool is_optimizer_step(std::string_view name) { return starts_with(name, 
 // An optimizer may call another, or its base class's step. Only the outermost ends a step.
 inline thread_local int open_optimizer_steps = 0;
 
-inline void enter_optimizer_step() { ++open_optimizer_steps; }
+// What the end of the open optimizer step means. The Python hooks know which optimizer it is, and say.
+enum StepEnding { kGoesOn = 0, kEnds = 1, kExtendsTheLast = 2 };
+inline thread_local int step_ending = kEnds;
+
+inline void enter_optimizer_step() {
+  if (open_optimizer_steps++ == 0) step_ending = kEnds;
+}
 
 inline void leave_optimizer_step() {
-  if (open_optimizer_steps > 0 && --open_optimizer_steps == 0) opscope_step_mark();
+  if (open_optimizer_steps == 0 || --open_optimizer_steps > 0) return;
+  if (step_ending == kEnds) opscope_step_mark();
+  if (step_ending == kExtendsTheLast) opscope_step_extend();
 }
 
 }  // namespace opscope::pytorch
+
+#define OPSCOPE_HOOK extern "C" __attribute__((visibility("default"), used))
+
+OPSCOPE_HOOK inline int opscope_torch_open_optimizer_steps() {
+  return opscope::pytorch::open_optimizer_steps;
+}
+OPSCOPE_HOOK inline void opscope_torch_plan_step_ending(int ending) {
+  opscope::pytorch::step_ending = ending;
+}

@@ -4,13 +4,26 @@
 #include <utility>
 
 #include "inputs.hpp"
+#include "layer_history.hpp"
 #include "named_range.hpp"
 
 namespace opscope::pytorch {
 namespace {
 
 SiteCache sites;
-at::CallbackHandle attached = 0;
+
+// Ranges have a callback of their own, so that light mode and a pause can spare PyTorch the cost of reporting
+// operators.
+struct Callbacks {
+  at::CallbackHandle ranges = 0;
+  at::CallbackHandle operators = 0;
+  bool counts_steps = false;  // which takes the ranges even while none is recorded
+};
+Callbacks callbacks;
+
+bool is_convolution(std::string_view name) {
+  return name == "aten::convolution" || name == "aten::convolution_backward";
+}
 
 struct OpenOperator final : at::ObserverContext {
   opscope_scope scope{0};
@@ -20,6 +33,7 @@ struct OpenOperator final : at::ObserverContext {
 
 __attribute__((noinline)) bool describe_site(opscope_site& site, const at::RecordFunction& function,
                                              std::string_view name) {
+  if (is_convolution(name)) return false;
   Inputs inputs;
   inputs.read(function);
   return opscope_describe_site(&site, OPSCOPE_KIND_OP, name.data(), name.size(), inputs.data(),
@@ -49,6 +63,7 @@ __attribute__((noinline)) void begin_in_full(OpenOperator& open, const at::Recor
   Inputs inputs;
   try {
     inputs.read(function);
+    if (is_convolution(name)) inputs.read_convolution(function, name != "aten::convolution");
   } catch (const std::exception&) {
     // The operator is recorded with the inputs that could be read.
   }
@@ -59,8 +74,14 @@ __attribute__((noinline)) void begin_in_full(OpenOperator& open, const at::Recor
   }
 }
 
+void name_layer_of(const at::RecordFunction& node) {
+  if (node.seqNr() < 0) return;
+  opscope_site layer =
+      LayerHistory::only().maker_of(node.forwardThreadId(), static_cast<uint64_t>(node.seqNr()));
+  if (layer.state != 0) opscope_backward_of(&layer, nullptr, 0);
+}
+
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
-  if (opscope_is_recording() == 0) return nullptr;
   const std::string_view name = function.name();
   auto open = std::make_unique<OpenOperator>();
   const bool is_plain = function.scope() != at::RecordScope::USER_SCOPE && !function.isAsync();
@@ -69,6 +90,7 @@ std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function
   } else {
     begin_in_full(*open, function, name);
   }
+  if (function.scope() == at::RecordScope::BACKWARD_FUNCTION && open->scope.id != 0) name_layer_of(function);
   return open;
 }
 
@@ -80,28 +102,62 @@ void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* context
   if (open->is_optimizer_step) leave_optimizer_step();
 }
 
+// Operators that are open go on to their ends.
+void switch_callback(at::CallbackHandle& handle, bool is_wanted, bool for_ranges) {
+  if (!is_wanted && handle != 0) at::removeCallback(std::exchange(handle, 0));
+  if (!is_wanted || handle != 0) return;
+  std::unordered_set<at::RecordScope, std::hash<at::RecordScope>> scopes;
+  for (size_t number = 0; number < static_cast<size_t>(at::RecordScope::NUM_SCOPES); ++number) {
+    const auto scope = static_cast<at::RecordScope>(number);
+    if ((scope == at::RecordScope::USER_SCOPE) == for_ranges) scopes.insert(scope);
+  }
+  handle =
+      at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end).needsInputs(true).scopes(scopes));
+}
+
+bool follow_kinds() noexcept try {
+  const std::lock_guard<std::mutex> lock(fork_safe_mutex<Callbacks>());
+  const bool wants_ranges = callbacks.counts_steps || opscope_is_recording() != 0 ||
+                            opscope_is_recording_kind(OPSCOPE_KIND_USER) != 0;
+  switch_callback(callbacks.ranges, wants_ranges, true);
+  switch_callback(callbacks.operators, opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0, false);
+  return true;
+} catch (const std::exception&) {
+  return false;
+}
+
 }  // namespace
 }  // namespace opscope::pytorch
 
-// Call it after libtorch is loaded. Gives 0 on success.
-extern "C" __attribute__((visibility("default"))) int opscope_torch_attach() {
+// Call it after libtorch is loaded, and again whenever a recording opens or closes. Gives 0 on success.
+OPSCOPE_HOOK int opscope_torch_attach(int counts_steps) {
   using namespace opscope::pytorch;
   try {
-    if (attached != 0) return 0;
-    // Made now, so that a fork cannot catch another thread making it.
+    // Made now, so that a fork cannot catch another thread making them.
     element_types();
-    // Where operators are switched off, PyTorch is spared the cost of reporting them.
-    const bool operators = opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0;
-    auto callback = at::RecordFunctionCallback(on_begin, on_end).needsInputs(true);
-    attached = at::addGlobalCallback(operators ? callback : callback.scopes({at::RecordScope::USER_SCOPE}));
-    return 0;
+    LayerHistory::only();
+    fork_safe_mutex<LayerHistory>();
+    const std::lock_guard<std::mutex> lock(fork_safe_mutex<Callbacks>());
+    callbacks.counts_steps = counts_steps != 0;
   } catch (const std::exception&) {
     return 1;
   }
+  return opscope_watch_kinds([] { follow_kinds(); }) == OPSCOPE_OK && follow_kinds() ? 0 : 1;
 }
 
-// Operators that are open go on to their ends.
-extern "C" __attribute__((visibility("default"))) void opscope_torch_detach() {
-  using namespace opscope::pytorch;
-  if (attached != 0) at::removeCallback(std::exchange(attached, 0));
+// `site` is an opscope_site's state.
+OPSCOPE_HOOK uint64_t opscope_torch_enter_layer(uint32_t* site, const char* name, size_t length) try {
+  auto* const layer = reinterpret_cast<opscope_site*>(site);
+  if (layer->state == 0) opscope_describe_site(layer, OPSCOPE_KIND_MODULE, name, length, nullptr, 0);
+  opscope::pytorch::LayerHistory::only().enter(*layer);
+  return opscope_begin_site(layer, OPSCOPE_KIND_MODULE, name, length).id;
+} catch (const std::exception&) {
+  return 0;
+}
+
+OPSCOPE_HOOK void opscope_torch_leave_layer(uint64_t scope) try {
+  opscope_end({scope});
+  opscope::pytorch::LayerHistory::only().leave();
+} catch (const std::exception&) {
+  // Backward work until the next layer's entry goes to this one.
 }

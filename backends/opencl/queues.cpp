@@ -65,6 +65,14 @@ class Driver final : public DeviceDriver {
     }
   }
 
+  bool can_rest() const override { return true; }
+
+  void rest(int32_t number, bool resting) override {
+    for (Device* device : devices()) {
+      if (device->number == number) device->rests = resting;
+    }
+  }
+
   void flush(int32_t device) override { report(device, Unfinished::keep); }
 
   const char* stop(int32_t device) override {
@@ -167,7 +175,8 @@ std::optional<Stream> recorded_stream(cl_command_queue queue) noexcept {
   const Stream stream = found->second.stream;
   lock.unlock();
   driver().open(*stream.device);
-  return is_recording_device(stream.device->number) ? std::optional(stream) : std::nullopt;
+  return is_recording_device(stream.device->number) && !stream.device->rests ? std::optional(stream)
+                                                                             : std::nullopt;
 }
 
 uint64_t report_launch() noexcept {

@@ -39,6 +39,7 @@ class Once {
 struct Device {
   cl_device_id handle = nullptr;
   std::atomic<int32_t> number = -1;  // while it is not open
+  std::atomic<bool> rests = false;
   Once opening;
   int64_t streams = 0;
   PendingCommands pending{};

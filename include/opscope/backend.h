@@ -41,6 +41,9 @@ typedef struct opscope_backend {
   const char* (*read_clock)(void* user, int32_t device, uint64_t* ticks);
   /* Queue a marker on the stream, and call opscope_report_marker once the device has passed it. */
   const char* (*queue_marker)(void* user, int32_t device, void* stream, uint64_t marker);
+  /* Between the steps whose tasks are wanted, a started device rests: take no new work while `resting`, and
+   * go on reporting what was launched before. Without it, the device's tasks are recorded in all steps. */
+  void (*rest)(void* user, int32_t device, int resting);
 } opscope_backend;
 
 typedef struct opscope_backend_id {
@@ -56,7 +59,7 @@ OPSCOPE_DETAIL_API opscope_status opscope_remove_backend(opscope_backend_id id)
     OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
 
 /* Loads a shared object for the life of the process and calls its opscope_backend_main, once. The option
- * `backends` does the same. */
+ * `backends` does the same. "cuda" stands for the CUDA back end that comes with opscope. */
 OPSCOPE_DETAIL_API opscope_status opscope_load_backend(const char* path) OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
 
 /* A shared object defines this, to add its back end and open its devices. */
@@ -97,6 +100,10 @@ OPSCOPE_DETAIL_API opscope_status opscope_find_device(void* handle, int32_t* dev
 OPSCOPE_DETAIL_API void opscope_report_launch(opscope_backend_id backend, uint64_t launch)
     OPSCOPE_DETAIL_OR(return )
 
+/* Takes back this thread's last opscope_report_launch: the call failed, or was only captured, so no task is
+ * to come. */
+OPSCOPE_DETAIL_API void opscope_cancel_launch(void) OPSCOPE_DETAIL_OR(return )
+
 /* Says that the calling thread's innermost scope blocks until a device catches up. */
 OPSCOPE_DETAIL_API void opscope_report_wait(void) OPSCOPE_DETAIL_OR(return )
 
@@ -108,6 +115,17 @@ typedef struct opscope_task_counter {
   const char* name;
   double value;
 } opscope_task_counter;
+
+/* How a kernel was launched. All zeros if that is not known. */
+typedef struct opscope_geometry {
+  uint32_t grid[3];
+  uint32_t block[3];
+  uint32_t registers;    /* of a thread */
+  uint32_t shared_bytes; /* of a block */
+} opscope_geometry;
+
+/* The scopes that were open when some work was captured. It holds for the life of the process. 0 is none. */
+typedef uint32_t opscope_origin;
 
 typedef struct opscope_task {
   size_t struct_size;
@@ -125,6 +143,9 @@ typedef struct opscope_task {
   uint64_t bytes; /* that it moved; 0 if unknown */
   const opscope_task_counter* counters;
   size_t counter_count; /* at most OPSCOPE_COUNTER_LIMIT, each with a name of at most 100 bytes */
+  opscope_geometry geometry;
+  opscope_origin origin;   /* of a task that is replayed */
+  opscope_site* name_site; /* null, or one that is given only with this name, which spares looking it up */
 } opscope_task;
 
 OPSCOPE_DETAIL_API opscope_status opscope_report_task(const opscope_task* task)
@@ -147,6 +168,21 @@ OPSCOPE_DETAIL_API opscope_status opscope_report_loss(int32_t device, uint64_t c
 /* Bytes that opscope keeps without reading, for `opscope export --to data`. A tag has 1 to 100 bytes. */
 OPSCOPE_DETAIL_API opscope_status opscope_report_data(int32_t device, const char* tag, const void* data,
                                                       size_t size) OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
+/* Tells the user, in one line on standard error and in the trace's `quality`, why tasks are missing. */
+OPSCOPE_DETAIL_API void opscope_report_fault(const char* message) OPSCOPE_DETAIL_OR(return )
+
+/* ---- Captures ----
+ * For a device that captures work once and replays it, as CUDA's graphs do. None of these waits for a
+ * command. */
+
+/* While any capture is open, all threads keep track of their scopes, whether or not those are recorded. */
+OPSCOPE_DETAIL_API void opscope_capture_begin(void) OPSCOPE_DETAIL_OR(return )
+OPSCOPE_DETAIL_API void opscope_capture_end(void) OPSCOPE_DETAIL_OR(return )
+
+/* The calling thread's open scopes, but for `own`, the back end's scope around the call. Give it with each
+ * task that replays the work, and those scopes get the task's time. */
+OPSCOPE_DETAIL_API opscope_origin opscope_capture_origin(opscope_scope own) OPSCOPE_DETAIL_OR(return 0)
 
 /* ---- Reporters ---- */
 

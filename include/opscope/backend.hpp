@@ -27,6 +27,10 @@ class DeviceDriver {
     return "it has no markers";
   }
 
+  // Override both, or neither.
+  virtual bool can_rest() const { return false; }
+  virtual void rest(int32_t /*device*/, bool /*resting*/) {}
+
   // Whether it is never destroyed, and so can go on through the exit handlers.
   virtual bool is_permanent() const { return false; }
 
@@ -53,6 +57,9 @@ class [[nodiscard]] Backend : public Held {
     backend.queue_marker = [](void* self, int32_t device, void* stream, uint64_t marker) {
       return of(self).queue_marker(device, stream, marker);
     };
+    if (driver.can_rest()) {
+      backend.rest = [](void* self, int32_t device, int resting) { of(self).rest(device, resting != 0); };
+    }
     if (driver.reads_clock()) {
       backend.read_clock = [](void* self, int32_t device, uint64_t* ticks) {
         return of(self).read_clock(device, *ticks);

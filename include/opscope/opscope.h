@@ -12,6 +12,7 @@
 #ifndef OPSCOPE_OPSCOPE_H
 #define OPSCOPE_OPSCOPE_H
 
+#include <opscope/c/collectives.h>
 #include <opscope/c/control.h>
 #include <opscope/c/events.h>
 #include <opscope/c/graphs.h>

@@ -9,7 +9,7 @@
 
 namespace opscope {
 
-enum class GroupBy : uint8_t { name, shape };
+enum class GroupBy : uint8_t { name, shape, geometry };  // the last is for tasks
 
 // Numbers the distinct (name, shape, tag) triples of one rank from 0.
 class GroupIndex {

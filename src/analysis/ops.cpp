@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/flops.hpp"
+#include "analysis/origins.hpp"
 #include "analysis/self_time.hpp"
 
 namespace opscope {
@@ -19,13 +21,14 @@ DeviceTimes attribute_tasks(const Tables& tables, OpsResult& result) {
   if (tables.tasks.size() == 0) return times;
   times.under_ns.resize(scopes.size());
   times.self_ns.resize(scopes.size());
+  const Column<TaskId, OriginId> origins = origins_by_task(tables);
   for (const TaskId task : tables.tasks.ids()) {
     const int64_t duration_ns = tables.tasks.duration_ns(task);
     const ScopeId launch = tables.tasks.launch[task];
     // A scope that is selected has all its tasks, whenever they ran.
     if (launch != ScopeId::none) {
       accumulate(times.under_ns[launch], duration_ns);
-      accumulate(times.self_ns[launch], duration_ns);
+      if (origins.empty() || origins[task] == OriginId::none) accumulate(times.self_ns[launch], duration_ns);
       if (!scopes.flags[launch].excluded) accumulate(result.device_ns, duration_ns);
     } else if (!tables.tasks.excluded[task]) {
       accumulate(result.device_ns, duration_ns);
@@ -46,11 +49,13 @@ DeviceTimes attribute_tasks(const Tables& tables, OpsResult& result) {
 
 class OpCounter {
  public:
-  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, DeviceTimes device)
+  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, DeviceTimes device,
+            Column<ScopeId, double> flops)
       : tables_(tables),
         by_(by),
         since_ns_(since_ns),
         device_(std::move(device)),
+        flops_(std::move(flops)),
         index_(tables.strings.size()) {}
 
   // Takes one thread's scopes in order.
@@ -73,12 +78,48 @@ class OpCounter {
     } else {
       totals.durations.add(scopes.duration_ns(id));
       accumulate(totals.self_ns, self_ns);
-      if (group.open_finished == 0 || flags.asynchronous) accumulate(totals.total_ns, scopes.duration_ns(id));
+      if (group.open_finished == 0 || flags.asynchronous) {
+        accumulate(totals.total_ns, scopes.duration_ns(id));
+        if (!flops_.empty()) totals.flops += flops_[id];
+      }
     }
     if (flags.asynchronous) return;
     ++group.open;
     group.open_finished += flags.unfinished ? 0 : 1;
     path_.push_back({id, &group, !flags.unfinished});
+  }
+
+  // A replayed task goes to the scopes that it was captured under, as well as to those around its launch. No
+  // row has it twice.
+  void count_replays(OpsResult& result) {
+    const ScopeTable& scopes = tables_.scopes;
+    std::vector<const Group*> has_it;
+    ScopeId last_launch = ScopeId::none;
+    size_t around_launch = 0;
+    for (const auto& [task, innermost] : tables_.task_origins) {
+      const ScopeId launch = tables_.tasks.launch[task];
+      const int64_t launched_ns =
+          launch != ScopeId::none ? scopes.end_ns[launch] : tables_.tasks.end_ns[task];
+      if (!is_selected(tables_, task) || launched_ns <= since_ns_) continue;
+      if (std::exchange(last_launch, launch) != launch) {
+        has_it.clear();
+        for (ScopeId scope = launch; scope != ScopeId::none && !scopes.flags[scope].excluded;
+             scope = scopes.parent[scope])
+          has_it.push_back(&group_of(scope));
+        around_launch = has_it.size();
+      }
+      has_it.resize(around_launch);
+      const int64_t duration_ns = tables_.tasks.duration_ns(task);
+      accumulate(result.replayed_device_ns, duration_ns);
+      for (OriginId at = innermost; at != OriginId::none; at = tables_.origins[at].parent) {
+        const Origin& origin = tables_.origins[at];
+        Group& group = group_of(origin.name, origin.shape, origin.kind);
+        if (at == innermost) accumulate(group.totals.self_device_ns, duration_ns);
+        if (std::ranges::find(has_it, &group) != has_it.end()) continue;
+        has_it.push_back(&group);
+        accumulate(group.totals.device_ns, duration_ns);
+      }
+    }
   }
 
   void finish(OpsResult& result) {
@@ -103,10 +144,12 @@ class OpCounter {
   };
 
   Group& group_of(ScopeId id) {
-    const ScopeTable& scopes = tables_.scopes;
+    return group_of(tables_.scopes.name[id], tables_.scopes.shape[id], tables_.scopes.kind[id]);
+  }
+
+  Group& group_of(StringId name, StringId shape, ScopeKind kind) {
     const uint32_t group =
-        index_[{scopes.name[id], by_ == GroupBy::shape ? scopes.shape[id] : StringId::empty,
-                static_cast<uint8_t>(scopes.kind[id])}];
+        index_[{name, by_ == GroupBy::shape ? shape : StringId::empty, static_cast<uint8_t>(kind)}];
     if (group == groups_.size()) groups_.push_back(std::make_unique<Group>());
     return *groups_[group];
   }
@@ -124,6 +167,7 @@ class OpCounter {
   GroupBy by_;
   int64_t since_ns_;
   DeviceTimes device_;
+  Column<ScopeId, double> flops_;
   GroupIndex index_;
   std::vector<std::unique_ptr<Group>> groups_;
   std::vector<Ancestor> path_;
@@ -138,6 +182,7 @@ void OpTotals::merge(const OpTotals& other) {
   accumulate(self_ns, other.self_ns);
   accumulate(device_ns, other.device_ns);
   accumulate(self_device_ns, other.self_device_ns);
+  flops += other.flops;
 }
 
 void OpsResult::merge(OpsResult other) {
@@ -145,14 +190,17 @@ void OpsResult::merge(OpsResult other) {
   kinds = std::move(other.kinds);
   accumulate(device_ns, other.device_ns);
   accumulate(unlaunched_device_ns, other.unlaunched_device_ns);
+  accumulate(replayed_device_ns, other.replayed_device_ns);
 }
 
-OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns) {
+OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns, Flops flops) {
   OpsResult result{.kinds = tables.kinds};
-  OpCounter counter(tables, by, since_ns, attribute_tasks(tables, result));
+  OpCounter counter(tables, by, since_ns, attribute_tasks(tables, result),
+                    flops == Flops::estimated ? count_flops(tables).under : Column<ScopeId, double>());
   const Column<ScopeId, int64_t> self_ns =
       self_times(tables.scopes, [](Interval range) { return range.end_ns - range.start_ns; });
   for (const ScopeId id : scopes_by_thread(tables)) counter.count(id, self_ns[id]);
+  counter.count_replays(result);
   counter.finish(result);
   return result;
 }

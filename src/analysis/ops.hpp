@@ -16,6 +16,7 @@ struct OpTotals {
   int64_t self_ns = 0;         // less the children's
   int64_t device_ns = 0;       // tasks launched anywhere under it
   int64_t self_device_ns = 0;  // tasks with no other scope but runtime calls between it and their launch
+  double flops = 0;  // as count_flops estimates them; a scope inside another of its row does not count again
 
   void merge(const OpTotals& other);
 };
@@ -27,12 +28,15 @@ struct OpsResult {
   KindNames kinds;
   int64_t device_ns = 0;             // of all tasks
   int64_t unlaunched_device_ns = 0;  // of tasks with no known launch
+  int64_t replayed_device_ns = 0;    // of tasks that went to the scopes that they were captured under
 
   void merge(OpsResult other);
 };
 
 // Where the host's time went, and the device time that each scope caused. Scopes that had ended by `since_ns`
 // are left out of the rows.
-OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns = INT64_MIN);
+enum class Flops : bool { left_out, estimated };
+OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns = INT64_MIN,
+                      Flops flops = Flops::left_out);
 
 }  // namespace opscope

@@ -29,6 +29,8 @@ void keep_ranks(Trace& trace, const std::vector<int32_t>& ranks) {
     throw Error("no rank " + std::to_string(*missing.begin()) + "; give --rank one of " + list_ranks(trace));
   }
   std::erase_if(trace.ranks, [&](const Tables& tables) { return !wanted.contains(*tables.rank); });
+  // The others are not missing.
+  for (Tables& tables : trace.ranks) tables.world_size = 0;
 }
 
 void make_steps_of_scopes(Tables& tables, std::string_view glob) {
@@ -37,7 +39,12 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
   for (const StringId id : tables.strings.ids()) matches.add(matches_glob(glob, tables.strings[id]) ? 1 : 0);
 
   // Formats keep their own steps out of the scopes, so a glob may name those too.
-  const auto is_named = [&](StringId name) { return name != StringId::empty && matches[name]; };
+  // A step that only repeats a scope of its name gives way to that.
+  Column<StringId, uint8_t> is_scope_name(matches.size());
+  for (const StringId name : scopes.name) is_scope_name[name] = 1;
+  const auto is_named = [&](StringId name) {
+    return name != StringId::empty && matches[name] && !is_scope_name[name];
+  };
   std::erase_if(tables.steps,
                 [&](const StepRow& step) { return !is_named(step.label) && !is_named(step.name); });
   const size_t own_steps = tables.steps.size();
@@ -78,6 +85,8 @@ void keep_steps(Tables& tables, Selection::Range range) {
     scopes.flags[id].excluded = outside(scopes.thread[id], scopes.start_ns[id]);
   for (StageRow& row : tables.stages) row.excluded = outside(row.thread, row.time_ns);
   for (TaggedData& row : tables.data) row.excluded = outside(ThreadId::none, row.time_ns);
+  for (CounterSample& row : tables.counters) row.excluded = outside(ThreadId::none, row.time_ns);
+  for (Allocation& row : tables.allocations) row.excluded = outside(row.thread, row.time_ns);
 
   // A task with no launch goes by when it ran, and the device may be far behind the host.
   std::vector<Interval> wanted;
@@ -99,6 +108,8 @@ void keep_times(Tables& tables, int64_t origin_ns, Selection::Range range) {
   for (StepRow& step : tables.steps) step.excluded = step.excluded || outside(step.start_ns);
   for (StageRow& row : tables.stages) row.excluded = row.excluded || outside(row.time_ns);
   for (TaggedData& row : tables.data) row.excluded = row.excluded || outside(row.time_ns);
+  for (CounterSample& row : tables.counters) row.excluded = row.excluded || outside(row.time_ns);
+  for (Allocation& row : tables.allocations) row.excluded = row.excluded || outside(row.time_ns);
   for (const ScopeId id : tables.scopes.ids()) {
     if (outside(tables.scopes.start_ns[id])) tables.scopes.flags[id].excluded = true;
   }

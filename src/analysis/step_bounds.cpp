@@ -64,4 +64,14 @@ std::vector<Interval> step_bounds(const Tables& tables) {
   return bounds;
 }
 
+std::optional<int64_t> end_of_warmup_ns(const Tables& tables) {
+  std::optional<int64_t> end_ns;
+  for (const StepRow& step : tables.steps) {
+    if (step.excluded || step.unfinished) continue;
+    if (!step.warmup) return end_ns;
+    end_ns = step.end_ns;
+  }
+  return std::nullopt;
+}
+
 }  // namespace opscope

@@ -27,4 +27,7 @@ class StepFinder {
 // host end and the end of the last task that it launched. One that a device timed has those times.
 std::vector<Interval> step_bounds(const Tables& tables);
 
+// Where the warm-up steps at the start end on the host, if other steps follow them.
+std::optional<int64_t> end_of_warmup_ns(const Tables& tables);
+
 }  // namespace opscope

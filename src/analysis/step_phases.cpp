@@ -2,9 +2,39 @@
 
 #include <algorithm>
 
-namespace opscope {
+#include "analysis/passes.hpp"
+#include "analysis/step_bounds.hpp"
 
-StepContents::StepContents(const Tables& tables) : tables_(tables) {
+namespace opscope {
+namespace {
+
+// Where the passes launched tasks, those say when they ran.
+std::vector<std::optional<Interval>> passes_as_they_ran(const Tables& tables) {
+  std::vector<std::optional<Interval>> on_host = forward_backward_ranges(tables, passes_of(tables));
+  if (std::ranges::none_of(on_host, [](const auto& range) { return range.has_value(); })) return on_host;
+  std::vector<std::optional<Interval>> on_device(on_host.size());
+  const StepFinder finder(tables);
+  for (const TaskId task : tables.tasks.ids()) {
+    const ScopeId launch = tables.tasks.launch[task];
+    if (launch == ScopeId::none) continue;
+    const int64_t launched_ns = tables.scopes.start_ns[launch];
+    const std::optional<size_t> step = finder.find(tables.scopes.thread[launch], launched_ns);
+    if (!step || !on_host[*step] || launched_ns < on_host[*step]->start_ns ||
+        launched_ns > on_host[*step]->end_ns)
+      continue;
+    const Interval ran{tables.tasks.start_ns[task], tables.tasks.end_ns[task]};
+    const Interval so_far = on_device[*step].value_or(ran);
+    on_device[*step] = {std::min(so_far.start_ns, ran.start_ns), std::max(so_far.end_ns, ran.end_ns)};
+  }
+  for (size_t step = 0; step < on_host.size(); ++step) {
+    if (on_device[step]) on_host[step] = on_device[step];
+  }
+  return on_host;
+}
+
+}  // namespace
+
+StepContents::StepContents(const Tables& tables) : tables_(tables), passes_(passes_as_they_ran(tables)) {
   const TaskTable& tasks = tables.tasks;
   const ScopeTable& scopes = tables.scopes;
   const auto add_node = [&](NodeId id, Interval range) {
@@ -24,7 +54,16 @@ StepContents::StepContents(const Tables& tables) : tables_(tables) {
       collectives_.push_back({{tasks.start_ns[id], tasks.end_ns[id]}, tasks.name[id]});
     }
   }
-  for (const ScopeId id : IdRange<ScopeId>(tasks.size() == 0 ? scopes.size() : 0)) {
+  // A collective that is known by its number has a second scope on the thread that does its work.
+  const bool are_numbered =
+      std::ranges::any_of(tables.collectives, [](const Collective& row) { return row.sequence != kUnknown; });
+  for (const Collective& row : tables.collectives) {
+    if (tasks.size() > 0 || row.sequence == kUnknown || row.scope == ScopeId::none || row.is_queued ||
+        scopes.flags[row.scope].unfinished)
+      continue;
+    collectives_.push_back({{scopes.start_ns[row.scope], scopes.end_ns[row.scope]}, row.name});
+  }
+  for (const ScopeId id : IdRange<ScopeId>(tasks.size() == 0 && !are_numbered ? scopes.size() : 0)) {
     const ScopeId parent = scopes.parent[id];
     if (scopes.kind[id] != ScopeKind::communication || scopes.flags[id].unfinished) continue;
     if (parent != ScopeId::none && scopes.kind[parent] == ScopeKind::communication) continue;
@@ -42,12 +81,17 @@ std::span<const StepContents::Work> StepContents::starting_in(const std::vector<
   return {first, std::ranges::lower_bound(first, works.end(), range.end_ns, {}, start)};
 }
 
-std::optional<StepPhases> StepContents::phases(const StepRow& step, Interval range) const {
+std::optional<StepPhases> StepContents::phases(size_t row, Interval range) const {
+  const StepRow& step = tables_.steps[row];
   std::pair<Node::Point, int64_t> forward{Node::Point::no, 0};
   std::pair<Node::Point, int64_t> backward{Node::Point::no, 0};
   for (const Work& work : starting_in(nodes_, range)) {
     if (work.forward_start > forward.first) forward = {work.forward_start, work.range.start_ns};
     backward = std::max(backward, {work.backward_end, work.range.end_ns});
+  }
+  if (forward.first == Node::Point::no && passes_[row]) {
+    forward = {Node::Point::by_role, passes_[row]->start_ns};
+    backward = {Node::Point::by_role, passes_[row]->end_ns};
   }
   if (!step.forward_start_ns && forward.first == Node::Point::no) return std::nullopt;
   if (!step.backward_end_ns && backward.first == Node::Point::no) return std::nullopt;

@@ -27,8 +27,9 @@ class StepContents {
   explicit StepContents(const Tables& tables);
 
   // A point that the step does not have itself comes from the nodes that ran in it: the one that the options
-  // name, else those that the graph's roles choose, else the first and the last.
-  std::optional<StepPhases> phases(const StepRow& step, Interval range) const;
+  // name, else those that the graph's roles choose, else the first and the last. With no nodes, they come
+  // from its layers and its backward work. `row` is of tables.steps.
+  std::optional<StepPhases> phases(size_t row, Interval range) const;
   // Those that start in the range: tasks, or in a trace with no device, scopes.
   std::vector<StepCollective> collectives(Interval range) const;
 
@@ -43,7 +44,8 @@ class StepContents {
   static std::span<const Work> starting_in(const std::vector<Work>& works, Interval range);
 
   const Tables& tables_;
-  std::vector<Work> nodes_, collectives_;  // by start
+  std::vector<Work> nodes_, collectives_;        // by start
+  std::vector<std::optional<Interval>> passes_;  // by step
 };
 
 }  // namespace opscope

@@ -12,23 +12,6 @@ constexpr Part kOrderWithDevice[] = {Part::compute, Part::communication, Part::m
                                      Part::runtime, Part::data,          Part::host};
 constexpr Part kOrderWithoutDevice[] = {Part::data, Part::compute, Part::communication, Part::host};
 
-Part part_of(ScopeKind kind, bool has_device) {
-  switch (kind) {
-    case ScopeKind::data:
-      return Part::data;
-    case ScopeKind::python:
-      return Part::other;
-    case ScopeKind::runtime:
-      return has_device ? Part::runtime : Part::host;
-    case ScopeKind::op:
-      return has_device ? Part::host : Part::compute;
-    case ScopeKind::communication:
-      return has_device ? Part::host : Part::communication;
-    default:
-      return Part::host;
-  }
-}
-
 // When each part was going on. A process that has steps answers for them alone, and a wait for input counts
 // only for steps of its own thread. What is left is shared by all steps.
 class Activity {
@@ -121,6 +104,8 @@ StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
     counted.push_back(row);
     durations.add(row->duration_ns);
     accumulate(result.total_ns, row->duration_ns);
+    result.bare_steps += row->bare ? 1 : 0;
+    accumulate(result.bare_ns, row->bare ? row->duration_ns : 0);
     for (size_t part = 0; part < kPartCount; ++part) accumulate(result.parts_ns[part], row->parts_ns[part]);
     if (row->duration_ns > slowest_ns) {
       slowest_ns = row->duration_ns;
@@ -135,6 +120,23 @@ StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
 }
 
 }  // namespace
+
+Part part_of(ScopeKind kind, bool has_device) {
+  switch (kind) {
+    case ScopeKind::data:
+      return Part::data;
+    case ScopeKind::python:
+      return Part::other;
+    case ScopeKind::runtime:
+      return has_device ? Part::runtime : Part::host;
+    case ScopeKind::op:
+      return has_device ? Part::host : Part::compute;
+    case ScopeKind::communication:
+      return has_device ? Part::host : Part::communication;
+    default:
+      return Part::host;
+  }
+}
 
 void StepsResult::merge(StepsResult other) {
   std::move(other.rows.begin(), other.rows.end(), std::back_inserter(rows));
@@ -166,9 +168,12 @@ StepsResult analyse_steps(const Tables& tables) {
                     .warmup = step.warmup && !lone,
                     .start_ns = range.start_ns,
                     .duration_ns = range.end_ns - range.start_ns,
-                    .phases = contents.phases(step, range),
-                    .collectives = contents.collectives(range)};
-    Coverage left({range});
+                    .phases = step.bare ? std::nullopt : contents.phases(row, range),
+                    .collectives = contents.collectives(step.bare ? Interval{} : range),
+                    .detailed = step.detailed,
+                    .slow = step.slow,
+                    .bare = step.bare};
+    Coverage left({step.bare ? Interval{} : range});
     for (const Part part : order) split.parts_ns[index_of(part)] = activity.claim(left, part, step.thread);
     split.parts_ns[index_of(Part::other)] = left.total_ns();
     result.rows.push_back(std::move(split));
@@ -176,9 +181,13 @@ StepsResult analyse_steps(const Tables& tables) {
   return result;
 }
 
-std::vector<StepStatistics> step_statistics(std::span<const StepSplit> rows) {
+std::vector<StepStatistics> step_statistics(std::span<const StepSplit> rows, WhichSteps which) {
+  const bool has_light =
+      std::ranges::any_of(rows, [](const StepSplit& row) { return !row.detailed && !row.warmup; });
   std::map<std::string_view, std::vector<const StepSplit*>> by_label;
-  for (const StepSplit& row : rows) by_label[row.label].push_back(&row);
+  for (const StepSplit& row : rows) {
+    if ((row.detailed && has_light) == (which == WhichSteps::detailed)) by_label[row.label].push_back(&row);
+  }
   std::vector<StepStatistics> labels;
   labels.reserve(by_label.size());
   for (const auto& entry : by_label) labels.push_back(statistics_of(entry.second));

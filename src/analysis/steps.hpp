@@ -18,6 +18,9 @@ inline constexpr std::array<std::string_view, kPartCount> kPartNames = {
     "compute", "communication", "memory", "runtime", "data", "host", "other"};
 using PartTimes = std::array<int64_t, kPartCount>;
 
+// The part that a scope counts in while nothing of an earlier part is going on.
+Part part_of(ScopeKind kind, bool has_device);
+
 struct StepSplit {
   int32_t rank = 0;
   int64_t index = 0;
@@ -28,6 +31,8 @@ struct StepSplit {
   PartTimes parts_ns{};  // they sum to duration_ns
   std::optional<StepPhases> phases;
   std::vector<StepCollective> collectives;
+  // As StepRow's. A bare step has no parts.
+  bool detailed = false, slow = false, bare = false;
 };
 
 struct StepsResult {
@@ -61,6 +66,8 @@ struct StepStatistics {
   uint64_t steps = 0;
   int64_t total_ns = 0;
   PartTimes parts_ns{};
+  uint64_t bare_steps = 0;  // they are in `steps` and `total_ns`, and not in the parts
+  int64_t bare_ns = 0;
   Percentiles percentiles;
   int32_t slowest_rank = 0;
   int64_t slowest_index = 0;
@@ -69,7 +76,12 @@ struct StepStatistics {
   std::vector<Piece> pieces;  // the phases, and then the collectives with the most time
 };
 
+// Light mode's detailed steps are slower than the rest, and have their own figures, unless there are no
+// others.
+enum class WhichSteps : bool { usual, detailed };
+
 // The label with the most time comes first.
-std::vector<StepStatistics> step_statistics(std::span<const StepSplit> rows);
+std::vector<StepStatistics> step_statistics(std::span<const StepSplit> rows,
+                                            WhichSteps which = WhichSteps::usual);
 
 }  // namespace opscope

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/per_rank.hpp"
+#include "analysis/step_bounds.hpp"
 
 namespace opscope {
 namespace {
@@ -14,17 +15,6 @@ struct RankAnswers {
   TasksResult tasks;
   bool ops_follow_warmup = false;
 };
-
-// Where the warm-up steps at the start end on the host, if other steps follow them.
-std::optional<int64_t> end_of_warmup_ns(const Tables& tables) {
-  std::optional<int64_t> end_ns;
-  for (const StepRow& step : tables.steps) {
-    if (step.excluded || step.unfinished) continue;
-    if (!step.warmup) return end_ns;
-    end_ns = step.end_ns;
-  }
-  return std::nullopt;
-}
 
 RankAnswers ask(const Tables& tables) {
   const std::optional<int64_t> since_ns = end_of_warmup_ns(tables);

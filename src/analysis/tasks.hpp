@@ -23,20 +23,26 @@ struct TaskTotals {
   int64_t timed_bytes = 0;
   int64_t timed_ns = 0;
   std::map<std::string, Counter> counters;
+  // Each part is zero unless all the row's kernels that have a geometry agree on it.
+  std::optional<Geometry> geometry;
+  bool shared_bytes_differ = false;
 
   std::optional<double> bytes_per_second() const;
+  void add_geometry(const Geometry& other);
   void merge(const TaskTotals& other);
 };
 
 struct TasksResult {
-  using Key = std::tuple<std::string, TaskClass, std::string>;  // name, class, shape
+  using Key = std::tuple<std::string, TaskClass,
+                         std::string>;  // name, class, and the shape or what tells geometries apart
 
   std::map<Key, TaskTotals> rows;
 
   void merge(TasksResult other) { merge_rows(rows, other.rows); }
 };
 
-// Device tasks by name, or by name and shape. A task with no shape has that of the scope that launched it.
+// Device tasks by name, or by name and shape. A task with no shape has that of the scope that it was captured
+// under, or that launched it.
 TasksResult analyse_tasks(const Tables& tables, GroupBy by);
 
 }  // namespace opscope

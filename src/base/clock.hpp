@@ -33,6 +33,11 @@ struct ClockPair {
   int64_t realtime_ns = 0;
 };
 
+inline double ns_per_tick(const ClockPair& from, const ClockPair& to) {
+  return static_cast<double>(to.monotonic_ns - from.monotonic_ns) /
+         static_cast<double>(to.ticks - from.ticks);
+}
+
 // What events are timed by: the cycle counter, or else CLOCK_MONOTONIC_RAW.
 struct TickClock {
   bool uses_counter = false;

@@ -17,6 +17,13 @@ bool within_size_limit(uint64_t end) {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY || end <= limit.rlim_cur;
 }
 
+struct flock whole_file(short type) {
+  struct flock range {};
+  range.l_type = type;
+  range.l_whence = SEEK_SET;
+  return range;
+}
+
 }  // namespace
 
 File::~File() {
@@ -84,6 +91,21 @@ int File::allocate(uint64_t offset, uint64_t bytes) const noexcept {
   int code = EINTR;
   while (code == EINTR) code = posix_fallocate(fd_, static_cast<off_t>(offset), static_cast<off_t>(bytes));
   return code;
+}
+
+bool try_lock_file(const File& file) {
+  struct flock range = whole_file(F_WRLCK);
+  return fcntl(file.fd(), F_OFD_SETLK, &range) == 0;
+}
+
+void unlock_file(const File& file) {
+  struct flock range = whole_file(F_UNLCK);
+  fcntl(file.fd(), F_OFD_SETLK, &range);
+}
+
+bool is_file_locked(const File& file) {
+  struct flock range = whole_file(F_WRLCK);
+  return fcntl(file.fd(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
 std::optional<std::string> read_small_file(const std::string& path, size_t limit_bytes) {

@@ -43,6 +43,12 @@ class File {
   int fd_ = -1;
 };
 
+// A lock belongs to the open file, and goes when that is closed. A recording holds its pool's for as long as
+// it lives.
+bool try_lock_file(const File& file);
+void unlock_file(const File& file);
+bool is_file_locked(const File& file);
+
 // The first `limit_bytes` of a file, those under /proc too; nothing if it cannot be read.
 std::optional<std::string> read_small_file(const std::string& path, size_t limit_bytes = 1 << 16);
 

@@ -18,6 +18,23 @@ std::string read_proc(int64_t pid, const char* name, size_t limit_bytes) {
   return read_small_file("/proc/" + std::to_string(pid) + "/" + name, limit_bytes).value_or("");
 }
 
+// The names of a launcher's variables.
+struct Launcher {
+  const char* rank;
+  const char* world_size;
+};
+
+const Launcher* find_launcher() {
+  static constexpr Launcher kLaunchers[] = {{"RANK", "WORLD_SIZE"},
+                                            {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                            {"PMI_RANK", "PMI_SIZE"},
+                                            {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}};
+  for (const Launcher& launcher : kLaunchers) {
+    if (parse_integer<int32_t>(environment(launcher.rank)).value_or(-1) >= 0) return &launcher;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::string_view environment(const char* name) {
@@ -59,11 +76,13 @@ bool started_with(int64_t pid, std::string_view assignment) {
 }
 
 std::optional<int32_t> launcher_rank() {
-  for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"}) {
-    const std::optional<int32_t> rank = parse_integer<int32_t>(environment(name));
-    if (rank && *rank >= 0) return rank;
-  }
-  return std::nullopt;
+  const Launcher* const launcher = find_launcher();
+  return launcher != nullptr ? parse_integer<int32_t>(environment(launcher->rank)) : std::nullopt;
+}
+
+std::optional<int32_t> launcher_world_size() {
+  const Launcher* const launcher = find_launcher();
+  return launcher != nullptr ? parse_integer<int32_t>(environment(launcher->world_size)) : std::nullopt;
 }
 
 std::optional<std::string> launcher_job_id() {
@@ -80,6 +99,21 @@ std::optional<std::string> launcher_job_id() {
   }
   const std::string_view run_id = environment("TORCHELASTIC_RUN_ID");
   if (!run_id.empty() && run_id != "none") return std::string("torchrun-").append(run_id);
+  if (!environment("PMI_RANK").empty() && !environment("I_MPI_HYDRA_UUID").empty()) {
+    return std::string("mpi-").append(environment("I_MPI_HYDRA_UUID"));
+  }
+  // These launchers name no job. Where all its ranks are on this machine, the launcher's own process does.
+  for (const auto& [all, here] :
+       {std::pair("WORLD_SIZE", "LOCAL_WORLD_SIZE"), {"PMI_SIZE", "MPI_LOCALNRANKS"}}) {
+    if (environment(all).empty() || environment(all) != environment(here)) continue;
+    const std::string assignment = concat(here, "=", environment(here));
+    for (const ProcessIdentity& process : process_lineage()) {
+      if (process.pid == getpid() || started_with(process.pid, assignment)) continue;
+      return concat(host_name(), "-", std::to_string(process.pid), "-", std::to_string(process.start_ticks));
+    }
+  }
+  if (run_id == "none")
+    return concat("torchrun-", environment("MASTER_ADDR"), "-", environment("MASTER_PORT"));
   return std::nullopt;
 }
 

@@ -32,6 +32,7 @@ bool started_with(int64_t pid, std::string_view assignment);
 
 // What a launcher's variables say, if there is one.
 std::optional<int32_t> launcher_rank();
+std::optional<int32_t> launcher_world_size();
 std::optional<std::string> launcher_job_id();
 
 uint64_t random_id();

@@ -33,6 +33,19 @@ constexpr Key kKeys[] = {
     {"backends"},
     {"opencl", "on", kOnOrOff},
     {"nvtx", "off", kOnOrOff},
+    {"nvtx_in", "on", kOnOrOff},
+    {"cuda", "on", kOnOrOff},
+    {"cupti"},
+    {"memory", "off", kOnOrOff},
+    {"skip_steps", "0"},
+    {"record_steps", "0"},
+    {"detail_every", "0"},
+    {"light_tasks", "off", kOnOrOff},
+    {"keep"},
+    {"max_size"},
+    {"slow"},
+    {"slow_scope"},
+    {"paused", "off", kOnOrOff},
     {"tasks", "on", kOnOrOff, "task_trace"},
     {"stream_steps", "on", kOnOrOff, "training_trace"},
     {"forward_point", "", "", "fp_point"},
@@ -90,6 +103,17 @@ std::bitset<kDeviceLimit> parse_devices(std::string_view list) {
   return devices;
 }
 
+std::optional<Threshold> parse_threshold(std::string_view text) {
+  if (!text.ends_with('x')) {
+    const int64_t duration_ns = parse_duration_ns(text).value_or(0);
+    return duration_ns > 0 ? std::optional(Threshold{.duration_ns = duration_ns}) : std::nullopt;
+  }
+  double multiple = 0;
+  const auto [end, error] = std::from_chars(text.data(), &text.back(), multiple);
+  if (error != std::errc{} || end != &text.back() || !(multiple > 1 && multiple < 1e9)) return std::nullopt;
+  return Threshold{.multiple = multiple};
+}
+
 // The program may change its working directory afterwards.
 std::string absolute(std::string_view path) {
   std::error_code error;
@@ -101,7 +125,8 @@ std::string absolute(std::string_view path) {
 std::string absolute_each(std::string_view paths) {
   std::string list;
   for (const std::string_view path : split(paths, ':')) {
-    if (!path.empty()) list.append(list.empty() ? "" : ":").append(absolute(path));
+    if (!path.empty())
+      list.append(list.empty() ? "" : ":").append(path == "cuda" ? std::string(path) : absolute(path));
   }
   return list;
 }
@@ -155,7 +180,7 @@ void Settings::set(std::string_view name, std::string_view value) {
     refuse(value, concat("one of ", key.choices));
   }
   std::string text(value);
-  if (key.name == "output" || key.name == "pool_dir") {
+  if (key.name == "output" || key.name == "pool_dir" || key.name == "cupti") {
     text = absolute(value);
   } else if (key.name == "backends") {
     text = absolute_each(value);
@@ -171,6 +196,16 @@ void Settings::set(std::string_view name, std::string_view value) {
   } else if (key.name == "pool_size") {
     const uint64_t bytes = parse_bytes(value).value_or(0);
     if (bytes < (32 << 10) || bytes > (1 << 30)) refuse(value, "a size from 32KB to 1GB");
+  } else if (key.by_default == "0") {
+    if (parse_integer(value).value_or(-1) < 0) refuse(value, "a number of steps");
+  } else if (key.name == "keep") {
+    if (parse_duration_ns(value).value_or(0) < 1'000'000'000)
+      refuse(value, "a time of a second or more, such as 10m");
+  } else if (key.name == "max_size") {
+    if (parse_bytes(value).value_or(0) < (4 << 20)) refuse(value, "a size of 4MB or more, such as 200MB");
+  } else if (key.name == "slow") {
+    if (!parse_threshold(value))
+      refuse(value, "a time, such as 500ms, or a multiple of the median above 1, such as 3x");
   }
   values_[key.name] = std::move(text);
 }
@@ -196,6 +231,16 @@ std::string_view Settings::get(std::string_view name) const {
 }
 
 uint64_t Settings::pool_bytes() const { return parse_bytes(get("pool_size")).value_or(0); }
+
+int64_t Settings::count(std::string_view name) const { return parse_integer(get(name)).value_or(0); }
+
+int64_t Settings::keep_ns() const { return parse_duration_ns(get("keep")).value_or(0); }
+
+uint64_t Settings::max_bytes() const { return parse_bytes(get("max_size")).value_or(0); }
+
+std::optional<Threshold> Settings::slow() const {
+  return parse_threshold(get("slow").empty() && !get("slow_scope").empty() ? "3x" : get("slow"));
+}
 
 std::bitset<kDeviceLimit> Settings::devices() const { return parse_devices(get("devices")); }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,12 @@
 namespace opscope {
 
 inline constexpr size_t kDeviceLimit = 256;
+
+// What counts as slow. One of the two is 0.
+struct Threshold {
+  int64_t duration_ns = 0;
+  double multiple = 0;  // of the running median
+};
 
 // How to record. Code, JSON, variables and `run`'s flags all set it through set(). Whatever is set later
 // wins.
@@ -43,6 +50,11 @@ class Settings {
   uint64_t pool_bytes() const;
   bool waits_when_full() const { return get("on_full") == "wait"; }
   bool may_use_counter() const { return get("clock") == "auto"; }
+  int64_t count(std::string_view name) const;
+  // Each is 0 where it sets no limit. With either, the recording is in flight mode.
+  int64_t keep_ns() const;
+  uint64_t max_bytes() const;
+  std::optional<Threshold> slow() const;
   std::bitset<kDeviceLimit> devices() const;
   // An empty name stands for a kind that has not been registered yet.
   bool selects_kind(std::string_view name) const;

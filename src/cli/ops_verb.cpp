@@ -14,9 +14,9 @@ struct OpsArguments : Reading {
 
 Action declare_ops(Flags& flags) {
   const auto arguments = std::make_shared<OpsArguments>();
-  flags.choice("--by", {"name", "shape", "kind", "node"}, arguments->by, "What makes a row");
+  flags.choice("--by", {"name", "shape", "module", "kind", "node"}, arguments->by, "What makes a row");
   flags.choice("--sort", {"self", "total", "device", "self-device", "count"}, arguments->sort,
-               "What comes first (default: self; for nodes, device)");
+               "What comes first (default: self; for nodes, device; for layers, the first called)");
   arguments->declare(flags);
   return arguments->answering([arguments](const Trace& trace, const Output& output) {
     std::string key = arguments->sort;
@@ -30,6 +30,7 @@ Action declare_ops(Flags& flags) {
 Verb ops_verb() {
   return {"ops", "List operators and other scopes with their host and device time",
           "  opscope ops my-trace\n"
+          "  opscope ops my-trace --by module\n"
           "  opscope ops my-trace --by shape --sort device --steps 10:20",
           declare_ops};
 }

@@ -6,54 +6,12 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "analysis/selection.hpp"
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "cli/progress_bar.hpp"
 #include "import/read_trace.hpp"
+#include "report/selection_text.hpp"
 
 namespace opscope {
-namespace {
-
-// "A:B", where either may be left out.
-template <typename Parse>
-std::optional<Selection::Range> parse_range(std::string_view text, Parse parse) {
-  const std::vector<std::string_view> ends = split(text, ':');
-  if (ends.size() != 2) return std::nullopt;
-  const std::optional<int64_t> first = ends[0].empty() ? INT64_MIN : parse(ends[0]);
-  const std::optional<int64_t> last = ends[1].empty() ? INT64_MAX : parse(ends[1]);
-  if (!first || !last || *first >= *last) return std::nullopt;
-  return Selection::Range{*first, *last};
-}
-
-Selection parse_selection(const Reading& reading) {
-  Selection selection{.step_scope = reading.step_scope};
-  if (!reading.ranks.empty()) {
-    for (const std::string_view word : split(reading.ranks, ',')) {
-      const std::optional<int32_t> rank = parse_integer<int32_t>(trim(word));
-      if (!rank) throw Error(fmt::format("--rank '{}': give a number or a list, such as 0,3", reading.ranks));
-      selection.ranks.push_back(*rank);
-    }
-  }
-  if (!reading.steps.empty()) {
-    const std::optional<int32_t> one = parse_integer<int32_t>(reading.steps);
-    selection.steps =
-        one ? Selection::Range{*one, int64_t{*one} + 1} : parse_range(reading.steps, parse_integer<int64_t>);
-    if (!selection.steps) {
-      throw Error(fmt::format("--steps '{}': give A:B with A below B, such as 10:20 or 10:", reading.steps));
-    }
-  }
-  if (!reading.time.empty()) {
-    selection.time_ns = parse_range(reading.time, parse_duration_ns);
-    if (!selection.time_ns) {
-      throw Error(
-          fmt::format("--time '{}': give A:B with A before B, such as 1.5s:2s or :300ms", reading.time));
-    }
-  }
-  return selection;
-}
-
-}  // namespace
 
 void Reading::declare(Flags& flags) {
   flags.choice("--format", {"table", "json", "csv"}, format, "JSON and CSV hold every row");
@@ -74,7 +32,7 @@ void Reading::declare_step_scope(Flags& flags) {
 }
 
 Trace Reading::load() const {
-  const Selection selection = parse_selection(*this);
+  const Selection selection = parse_selection({ranks, steps, time, step_scope});
   Progress progress;
   const ProgressBar bar(progress);
   Trace trace = read_trace({paths.begin(), paths.end()}, progress);

@@ -35,6 +35,7 @@ struct Reading {
 
 // For `summary`, and for `run` when its command has ended.
 inline constexpr size_t kSummaryRows = 10;
-void print_summary(const Reading& reading, int fd);
+// Gives the number of ranks.
+size_t print_summary(const Reading& reading, int fd);
 
 }  // namespace opscope

@@ -9,6 +9,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "cli/child.hpp"
+#include "format/directory.hpp"
 
 namespace opscope {
 namespace {
@@ -22,8 +23,7 @@ Settings settings_of(const RunOptions& options) {
   try {
     if (!options.json.empty()) settings.set_json(options.json);
     for (const std::string_view key : Settings::keys()) {
-      flag = concat("--", key);
-      std::ranges::replace(flag, '_', '-');
+      flag = flag_of_option(key);
       if (const auto given = options.by_key.find(key); given != options.by_key.end())
         settings.set(key, given->second);
     }
@@ -39,8 +39,7 @@ std::string default_directory(std::string job_id) {
   if (!job_id.empty()) return "opscope-" + job_id;
   const std::string stem = fmt::format("opscope-{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
   std::string name = stem;
-  std::error_code error;
-  for (int copy = 2; !std::filesystem::create_directory(name, error) && !error; ++copy) {
+  for (int copy = 2; !format::make_trace_directory(name) && errno == EEXIST; ++copy) {
     name = fmt::format("{}-{}", stem, copy);
   }
   return name;
@@ -51,6 +50,19 @@ void put_first(const char* variable, const std::string& entry) {
   const std::vector<std::string_view> entries = split(list, ':');
   if (std::ranges::find(entries, entry) != entries.end()) return;
   setenv(variable, concat(entry, list.empty() ? "" : ":", list).c_str(), 1);
+}
+
+// There is room for one tool in each of NVIDIA's variables, and one that is there already, such as Nsight,
+// keeps it.
+void inject(const char* variable, const char* part, bool is_wanted, const char* what) {
+  const std::string_view other = environment(variable);
+  if (other.ends_with(part)) unsetenv(variable);
+  if (!is_wanted || !std::filesystem::exists(installed_part(part))) return;
+  if (environment(variable).empty()) {
+    setenv(variable, installed_part(part).c_str(), 1);
+  } else {
+    std::fprintf(stderr, "opscope: %s are not being recorded: %s names another tool\n", what, variable);
+  }
 }
 
 }  // namespace
@@ -84,6 +96,9 @@ void export_environment(const Settings& settings) {
   put_first("PYTHONPATH", installed_part("python"));
   const std::string layer = installed_part("libopscope_opencl.so");
   if (settings.is_on("opencl") && std::filesystem::exists(layer)) put_first("OPENCL_LAYERS", layer);
+  inject("CUDA_INJECTION64_PATH", "libopscope_cuda.so", settings.is_on("cuda") && settings.devices().any(),
+         "CUDA tasks");
+  inject("NVTX_INJECTION64_PATH", "libopscope_nvtx.so", settings.is_on("nvtx_in"), "NVTX ranges");
 }
 
 }  // namespace opscope

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/settings.hpp"
+#include "cli/verb.hpp"
 
 // What `run` records and where, and how it tells the command's processes.
 namespace opscope {
@@ -12,6 +13,10 @@ struct RunOptions {
   std::string json;
   std::map<std::string, std::string, std::less<>> by_key;  // empty where the flag was not given
 };
+
+// "pool_size" gives "--pool-size".
+std::string flag_of_option(std::string_view key);
+void declare_options(Flags& flags, RunOptions& options);
 
 struct RunPlan {
   Settings settings;  // with an output and a job id

@@ -11,6 +11,7 @@
 #include "cli/reading.hpp"
 #include "cli/run_plan.hpp"
 #include "format/directory.hpp"
+#include "format/fold.hpp"
 #include "format/trace_file.hpp"
 
 namespace opscope {
@@ -23,6 +24,7 @@ struct RunArguments {
   RunOptions options;
   bool overwrite = false;
   bool quiet = false;
+  bool paused = false;
   Reading reading{.top = kSummaryRows};
 };
 
@@ -35,41 +37,53 @@ format::EndRecord end_of(const ChildEnd& child, int64_t pid) {
 }
 
 // The summary holds the trace in memory, and being killed for that would replace the command's exit status.
-bool is_too_large_to_summarise(const std::vector<std::string>& files) {
+bool is_too_large_to_summarise(const std::string& directory) {
   constexpr uint64_t kBytesAnEvent = 100;
   constexpr uint64_t kMostEvents = 100'000'000;
   uint64_t events = 0;
-  for (const std::string& file : files) {
-    for (const format::TraceFile::Block& block : format::TraceFile(file).find_blocks())
+  for (const format::ListedFile& file : format::list_recording_files(directory)) {
+    if ((file.suffix != format::kTraceSuffix && file.part == 0) || access(file.path.c_str(), R_OK) != 0)
+      continue;
+    for (const format::TraceFile::Block& block : format::TraceFile(file.path).find_blocks())
       events += block.header.contents.events;
   }
   return events > std::min(kMostEvents, available_memory_bytes() / 2 / kBytesAnEvent);
 }
 
+// Rank 0 speaks for all, and is seldom the last to end.
+void await_other_ranks(const std::string& directory) {
+  for (int round = 0; round < 100 && !format::list_paths(directory, format::kHeartbeatSuffix).empty();
+       ++round)
+    usleep(100'000);
+}
+
 void report(const RunArguments& arguments, const RunPlan& plan) {
-  const std::vector<std::string> files = format::list_trace_files(plan.settings.output());
-  if (files.empty()) {
-    say("nothing was recorded: the command uses none of PyTorch, OpenCL and libopscope, or only kinds that "
-        "are off "
-        "(python -I, -E and -S keep opscope out)");
+  if (plan.shared && launcher_rank().value_or(0) != 0) return;
+  if (plan.shared && launcher_rank() && !arguments.quiet) await_other_ranks(plan.settings.output());
+  if (format::list_trace_files(plan.settings.output()).empty()) {
+    say("nothing was recorded: the command uses none of PyTorch, CUDA, NVTX, OpenCL and libopscope, or only "
+        "kinds that are off (python -I, -E and -S keep opscope out)");
     return;
   }
-  if (arguments.quiet || (plan.shared && launcher_rank().value_or(0) != 0)) return;
-  if (is_too_large_to_summarise(files)) {
+  if (arguments.quiet) return;
+  if (is_too_large_to_summarise(plan.settings.output())) {
     say(plan.name +
         ": the trace is too large to summarise here and now; `opscope summary` reads it in about 60 bytes "
         "of memory an event");
     return;
   }
   std::fputc('\n', stderr);
-  print_summary(arguments.reading, STDERR_FILENO);
-  const std::string hint = fmt::format("More: opscope ops {0}, opscope steps {0}", printable(plan.name));
+  const size_t ranks = print_summary(arguments.reading, STDERR_FILENO);
+  std::string hint = fmt::format("More: opscope ops {0}, opscope steps {0}", printable(plan.name));
+  if (ranks > 1) hint += ", opscope ranks " + printable(plan.name);
+  if (plan.settings.is_on("memory")) hint += ", opscope memory " + printable(plan.name);
   std::fprintf(stderr, "\n%s\n", Terminal::behind(STDERR_FILENO).paint(Ink::dim, hint).c_str());
 }
 
 int run(RunArguments& arguments) {
   // Before anything is made or replaced.
   check_command(arguments.command.front());
+  if (arguments.paused) arguments.options.by_key["paused"] = "on";
   const RunPlan plan = plan_run(arguments.options);
   const std::string output = plan.settings.output();
   arguments.reading.paths = {plan.name};
@@ -78,6 +92,8 @@ int run(RunArguments& arguments) {
     say(plan.name + ": adding to the trace there, as it is of the same job, " + plan.settings.job_id());
   }
   const std::string pools = format::choose_pool_directory(output, plan.settings.pool_dir());
+  for (const std::string& directory : format::shared_pool_directories())
+    format::clear_orphan_pools(directory);
   export_environment(plan.settings);
   const auto tidy = [&] {
     // Another rank may be about to record here.
@@ -119,30 +135,10 @@ int run(RunArguments& arguments) {
 
 Action declare_run(Flags& flags) {
   const auto arguments = std::make_shared<RunArguments>();
-  auto& settings = arguments->options.by_key;
-  flags.text("-o,--output", "DIR", settings["output"], "The trace's directory (default: opscope-DATE-TIME)");
   flags.flag("--overwrite", arguments->overwrite, "Replace the trace of another job that is in DIR");
   flags.flag("-q,--quiet", arguments->quiet, "Print no summary");
-  flags.text("--job-id", "ID", settings["job_id"], "Runs with one job id share a directory");
-  flags.text("--preset", "host|device|both|off", settings["preset"],
-             "Record scopes, device tasks or both (default: both)");
-  flags.text("--kinds", "LIST", settings["kinds"],
-             "The kinds of scope to record, as user,data or -op (default: all)");
-  flags.text("--devices", "LIST", settings["devices"],
-             "The devices to record, as 0,4-7 or none (default: all)");
-  flags.text("--backends", "PATH[:PATH]", settings["backends"], "Shared objects that hold device back ends");
-  flags.text("--opencl", "on|off", settings["opencl"], "Record OpenCL through its loader (default: on)");
-  flags.text("--nvtx", "on|off", settings["nvtx"], "Show scopes to Nsight too (default: off)");
-  flags.text("--forward-point", "NODE", settings["forward_point"],
-             "The node with which a step's forward pass starts");
-  flags.text("--backward-point", "NODE", settings["backward_point"],
-             "The node with which its backward pass ends");
-  flags.text("--options", "JSON|FILE", arguments->options.json,
-             "Any options, as a JSON object; flags win over it");
-  flags.text("--pool-size", "SIZE", settings["pool_size"],
-             "Each process's buffer for events (default: 16MB)");
-  flags.text("--on-full", "drop|wait", settings["on_full"],
-             "When that is full: drop and count, or block (default: drop)");
+  flags.flag("--paused", arguments->paused, "Begin with recording off, until `opscope ctl DIR start`");
+  declare_options(flags, arguments->options);
   arguments->reading.declare_step_scope(flags);
   flags.command("COMMAND", arguments->command, "The program and its arguments");
   return [arguments] {

@@ -19,10 +19,11 @@ Action declare_summary(Flags& flags) {
 
 }  // namespace
 
-void print_summary(const Reading& reading, int fd) {
+size_t print_summary(const Reading& reading, int fd) {
   const Trace trace = reading.load();
   reading.print(fd, report_summary(summarise(trace), reading.title(), trace.quality, reading.output(fd)),
                 trace.quality);
+  return trace.ranks.size();
 }
 
 Verb summary_verb() {

@@ -13,12 +13,12 @@ struct TasksArguments : Reading {
 
 Action declare_tasks(Flags& flags) {
   const auto arguments = std::make_shared<TasksArguments>();
-  flags.choice("--by", {"name", "shape"}, arguments->by, "What makes a row");
+  flags.choice("--by", {"name", "shape", "geometry"}, arguments->by,
+               "What makes a row; geometry is the grid, block and registers");
   flags.flag("--counters", arguments->counters, "List the tasks' hardware counters under the table");
   arguments->declare(flags);
   return arguments->answering([arguments](const Trace& trace, const Output& output) {
-    return answer_tasks(trace, arguments->by == "shape" ? GroupBy::shape : GroupBy::name, arguments->counters,
-                        output);
+    return answer_tasks(trace, grouping_named(arguments->by), arguments->counters, output);
   });
 }
 

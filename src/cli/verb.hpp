@@ -42,11 +42,16 @@ struct Verb {
   Action (*declare)(Flags& flags);
 };
 
+Verb ctl_verb();
+Verb doctor_verb();
 Verb export_verb();
+Verb memory_verb();
 Verb ops_verb();
 Verb prepare_verb();
+Verb ranks_verb();
 Verb run_verb();
 Verb stages_verb();
+Verb status_verb();
 Verb steps_verb();
 Verb summary_verb();
 Verb tasks_verb();

@@ -54,6 +54,7 @@ void BlockEncoder::clear() {
   records_.clear();
   for (ColumnBuffer& column : columns_) column.end = column.bytes.get();
   contents_ = {};
+  steps_.clear();
   chunks_ = 0;
 }
 
@@ -69,7 +70,10 @@ bool BlockEncoder::add_extra(const uint64_t*& at, const uint64_t* end, uint64_t&
   ByteReader in(*bytes);
   if (type == Extra::time) ticks = in.number() - word::ticks(*at);
   if (type == Extra::span_end) {
-    if (const Span span = read_span(in); (span.flags & Span::kStep) != 0) cover_step(span.index);
+    if (const Span span = read_span(in); (span.flags & Span::kStep) != 0) {
+      cover_step(span.index);
+      steps_.push_back({span, ticks + word::ticks(*at)});
+    }
   }
   contents_.events += finishes_event(type) ? 1 : 0;
   char*& out = columns_[kExtras].end;

@@ -26,6 +26,8 @@ class BlockEncoder {
 
   bool full() const { return chunks_ >= kMostChunks; }
   const BlockContents& contents() const { return contents_; }
+  // Those that end in it.
+  const std::vector<StepEnd>& steps() const { return steps_; }
   // The payload is these, one after another. They are valid until clear().
   Pieces pieces();
   void clear();
@@ -45,6 +47,7 @@ class BlockEncoder {
   std::array<ColumnBuffer, 4> columns_;
   std::array<std::string, 4> column_headers_;
   BlockContents contents_;
+  std::vector<StepEnd> steps_;
   size_t chunks_ = 0;
 };
 

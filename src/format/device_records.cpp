@@ -16,8 +16,9 @@ DeviceRecord read_device(ByteReader in) {
 
 TaskRecord read_task(ByteReader& in) {
   const uint8_t head = in.byte();
-  TaskRecord task{
-      .task_class = static_cast<uint8_t>(head >> 1), .has_id = (head & 1) != 0, .start_ticks = in.fixed()};
+  TaskRecord task{.task_class = static_cast<uint8_t>(head >> 1 & 0x1F),
+                  .has_id = (head & 1) != 0,
+                  .start_ticks = in.fixed()};
   task.end_ticks = task.start_ticks + static_cast<uint64_t>(in.signed_number());
   task.opening = read_small(in);
   task.stream = in.signed_number();
@@ -25,6 +26,10 @@ TaskRecord read_task(ByteReader& in) {
   task.bytes = in.number();
   task.id = task.has_id ? read_small(in) : 0;
   task.generation = task.has_id ? read_small(in) : 0;
+  if ((head & TaskRecord::kHasOrigin) != 0) task.origin = read_small(in);
+  if ((head & TaskRecord::kHasGeometry) != 0) {
+    for (uint32_t& number : task.geometry) number = read_small(in);
+  }
   return task;
 }
 

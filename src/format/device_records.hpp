@@ -40,9 +40,14 @@ struct LaunchRecord {
   bool begins_run = false;  // it is the first launch in its node's scope
 };
 
+// The grid, the block, the registers and the shared bytes, as in opscope_geometry.
+using Geometry = std::array<uint32_t, 8>;
+
 // A label follows it, and then, to the end, a label and a real for each hardware counter.
 struct TaskRecord {
-  static constexpr size_t kMostBytes = 1 + 8 + 7 * kMostNumberBytes;
+  static constexpr size_t kMostBytes = 1 + 8 + 7 * kMostNumberBytes + 9 * 5;
+  static constexpr uint8_t kHasGeometry = 0x80;
+  static constexpr uint8_t kHasOrigin = 0x40;
 
   DeviceOpening opening = 0;
   uint8_t task_class = 0;
@@ -54,6 +59,8 @@ struct TaskRecord {
   uint64_t bytes = 0;
   uint32_t id = 0;
   uint32_t generation = 0;
+  SiteId origin = 0;
+  Geometry geometry{};  // none if its first number is 0
 };
 
 // A marker that was queued for a point of a step. Its time comes later, in a MarkerRecord.
@@ -85,12 +92,18 @@ DeviceRecord read_device(ByteReader in);
 
 // This runs for every task, so it checks for no room. `out` must have kMostBytes.
 inline char* put_task(char* out, const TaskRecord& task) {
-  *out++ = static_cast<char>(task.task_class << 1 | (task.has_id ? 1 : 0));
+  *out++ = static_cast<char>(task.task_class << 1 | (task.has_id ? 1 : 0) |
+                             (task.geometry[0] != 0 ? TaskRecord::kHasGeometry : 0) |
+                             (task.origin != 0 ? TaskRecord::kHasOrigin : 0));
   std::memcpy(out, &task.start_ticks, 8);
   out = put_number(out + 8, zigzag(static_cast<int64_t>(task.end_ticks - task.start_ticks)));
   out = put_number(put_number(out, task.opening), zigzag(task.stream));
   out = put_number(put_number(out, task.launch), task.bytes);
-  return task.has_id ? put_number(put_number(out, task.id), task.generation) : out;
+  if (task.has_id) out = put_number(put_number(out, task.id), task.generation);
+  if (task.origin != 0) out = put_number(out, task.origin);
+  if (task.geometry[0] == 0) return out;
+  for (const uint32_t number : task.geometry) out = put_number(out, number);
+  return out;
 }
 
 // `out` must have room for five numbers.

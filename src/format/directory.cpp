@@ -10,24 +10,22 @@
 #include <filesystem>
 
 #include "base/error.hpp"
-#include "format/pool_file.hpp"
-#include "format/trace_file.hpp"
-#include "format/trace_writer.hpp"
+#include "base/file.hpp"
+#include "base/text.hpp"
+#include "format/heartbeat.hpp"
 
 namespace opscope::format {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kJobFile = "/opscope.job";
+// /dev/shm comes last, as it may be small and PyTorch's data workers need it.
+constexpr const char* kLocalPlaces[] = {"/tmp", "/var/tmp", "/dev/shm"};
 
-std::vector<std::string> list_files(const std::string& directory, std::string_view suffix) {
-  std::vector<std::string> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(directory, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().native().ends_with(suffix)) paths.push_back(entry->path());
-  }
-  return paths;
+std::string job_file(const std::string& directory) { return concat(directory, "/", kJobFile); }
+
+std::string pool_directory_in(std::string_view place) {
+  return concat(place, "/opscope-", std::to_string(geteuid()));
 }
 
 // On a network or user-space file system a shared mapping may be stale or stall. On a copy-on-write one, a
@@ -44,16 +42,36 @@ bool mappings_are_safe(const std::string& directory) {
              std::end(kUnsafe);
 }
 
-bool make_private_directory(const std::string& path) {
-  mkdir(path.c_str(), 0700);
+bool is_private_directory(const std::string& path) {
   struct stat status {};
   return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
          (status.st_mode & 077) == 0;
 }
 
+bool make_private_directory(const std::string& path) {
+  mkdir(path.c_str(), 0700);
+  return is_private_directory(path);
+}
+
+// In a directory that anyone may write to, such as /tmp, a stranger may have put something under the name
+// first.
+void refuse_if_planted(const std::string& directory) {
+  fs::path path = fs::path(directory).lexically_normal();
+  for (; path.has_relative_path(); path = path.parent_path()) {
+    struct stat entry {};
+    struct stat place {};
+    if (lstat(path.c_str(), &entry) != 0 || stat(path.parent_path().c_str(), &place) != 0) continue;
+    const bool is_strangers = entry.st_uid != geteuid() && entry.st_uid != place.st_uid;
+    if (S_ISLNK(entry.st_mode) && is_strangers && (place.st_mode & S_IWOTH) != 0) {
+      throw Error(path.string() +
+                  ": it is another user's link in a shared directory; give another directory");
+    }
+  }
+}
+
 // Gives the id of the job that has the directory, which is `job_id` if none had.
 std::string take_job_file(const std::string& directory, const std::string& job_id) {
-  const std::string path = directory + kJobFile;
+  const std::string path = job_file(directory);
   if (const File file = File::try_open(path, O_WRONLY | O_CREAT | O_EXCL)) {
     if (const int code = file.write_at(0, job_id + '\n')) {
       unlink(path.c_str());
@@ -73,61 +91,45 @@ std::string take_job_file(const std::string& directory, const std::string& job_i
 }
 
 void remove_trace(const std::string& directory) {
-  const std::vector<std::string> traces = list_trace_files(directory);
-  std::vector<std::string> pools;
-  for (const std::string& trace : traces) {
-    pools.push_back(fs::path(trace).replace_extension(kPoolSuffix));
-    const File pool = File::try_open(pools.back(), O_RDONLY | O_NONBLOCK);
-    if (pool && pool_is_locked(pool)) {
-      throw Error(directory + ": a running job is recording there; stop it, or give another directory");
-    }
+  const std::vector<ListedFile> files = list_recording_files(directory);
+  const auto is_running = [](const ListedFile& file) {
+    if (file.suffix == kPoolSuffix) return is_file_locked(File::try_open(file.path, O_RDONLY | O_NONBLOCK));
+    // Its pool may be on another machine.
+    const std::optional<Heartbeat> beat =
+        file.suffix == kHeartbeatSuffix ? read_heartbeat(file.stem) : std::nullopt;
+    if (!beat || access(concat(file.stem, kPoolSuffix).c_str(), F_OK) == 0) return false;
+    if (std::abs(clock_ns(CLOCK_REALTIME) - beat->clock.realtime_ns) > 60 * kHeartbeatNs) return false;
+    usleep(3 * kHeartbeatNs / 1000);
+    return read_heartbeat(file.stem).value_or(*beat).beats != beat->beats;
+  };
+  if (std::ranges::any_of(files, is_running)) {
+    throw Error(directory + ": a running job is recording there; stop it, or give another directory");
   }
-  for (const std::string& path : pools) unlink(path.c_str());
-  for (const std::string& path : traces) unlink(path.c_str());
-  unlink((directory + kJobFile).c_str());
-}
-
-void fold(const std::string& trace_path, const std::string& pool_path, const EndOf& end_of) {
-  const File pool = File::try_open(pool_path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-  // Another process may have folded it in before our lock.
-  if (!pool || !try_lock_pool(pool) || access(pool_path.c_str(), F_OK) != 0) return;
-  const std::optional<PoolCopy> copy = PoolCopy::take(pool);
-  const TraceFile trace(trace_path);
-  if (!copy || trace.recording_id() != copy->header().recording_id) return;
-  const std::optional<EndRecord> end = copy->header().stopped != 0 ? EndRecord{} : end_of(copy->header().pid);
-  if (!end) return;
-
-  // Whatever follows the last whole block is in the pool too.
-  const uint64_t bytes = std::max<uint64_t>(copy->header().file_bytes, sizeof(FileHeader));
-  if (trace.size() < bytes || truncate(trace_path.c_str(), static_cast<off_t>(bytes)) != 0) return;
-  const std::vector<TraceFile::Block> blocks = trace.find_blocks();
-  const BlockHeader last = blocks.empty() ? BlockHeader{} : blocks.back().header;
-  TraceWriter writer(trace_path, bytes, last.events_before + last.contents.events);
-  if (!copy->definitions().empty() &&
-      writer.append_definitions(last.contents.clock, copy->definitions()) != 0)
-    return;
-  const bool written = copy->encode(end, [&](BlockEncoder& encoder) {
-    BlockContents contents = encoder.contents();
-    contents.clock = last.contents.clock;
-    return writer.append(contents, encoder.pieces()) == 0;
-  });
-  if (written) unlink(pool_path.c_str());
+  for (const ListedFile& file : files) {
+    const auto is_its_trace = [&](const ListedFile& other) {
+      return other.stem == file.stem && other.suffix == kTraceSuffix;
+    };
+    if (std::ranges::any_of(files, is_its_trace)) unlink(file.path.c_str());
+  }
+  unlink(concat(directory, "/", kControlFile).c_str());
+  unlink(job_file(directory).c_str());
 }
 
 }  // namespace
 
-std::vector<std::string> list_trace_files(const std::string& directory) {
-  return list_files(directory, kTraceSuffix);
-}
+bool make_trace_directory(const std::string& path) { return mkdir(path.c_str(), 0700) == 0; }
 
 void claim_directory(const std::string& directory, const std::string& job_id, bool overwrite) {
+  refuse_if_planted(directory);
   std::error_code error;
-  fs::create_directories(directory, error);
+  const fs::path whole = (fs::absolute(directory) / "").parent_path();
+  fs::create_directories(whole.parent_path(), error);
+  if (!error && !make_trace_directory(directory)) fs::create_directories(directory, error);
   if (error) throw Error(directory + ": cannot make the directory: " + error.message() + "; give another");
   // Recordings come only after the job file, so it is looked for after them.
-  const bool unclaimed_trace = access((directory + kJobFile).c_str(), F_OK) != 0 &&
+  const bool unclaimed_trace = access(job_file(directory).c_str(), F_OK) != 0 &&
                                !list_trace_files(directory).empty() &&
-                               access((directory + kJobFile).c_str(), F_OK) != 0;
+                               access(job_file(directory).c_str(), F_OK) != 0;
   if (!unclaimed_trace && take_job_file(directory, job_id) == job_id) return;
   if (!overwrite) {
     throw Error(directory +
@@ -139,40 +141,29 @@ void claim_directory(const std::string& directory, const std::string& job_id, bo
 }
 
 void release_empty_directory(const std::string& directory) {
-  if (list_trace_files(directory).empty()) unlink((directory + kJobFile).c_str());
+  if (list_trace_files(directory).empty()) unlink(job_file(directory).c_str());
 }
 
 std::string choose_pool_directory(const std::string& trace_directory, const std::string& wanted) {
   if (wanted.empty() && mappings_are_safe(trace_directory)) return trace_directory;
-  const std::string name = "/opscope-" + std::to_string(geteuid());
   if (!wanted.empty()) {
-    if (make_private_directory(wanted + name)) return wanted + name;
+    if (make_private_directory(pool_directory_in(wanted))) return pool_directory_in(wanted);
     throw Error(wanted + ": cannot make a private directory for the pool there; change OPSCOPE_POOL_DIR");
   }
-  // /dev/shm comes last, as it may be small and PyTorch's data workers need it.
-  for (const std::string place : {"/tmp", "/var/tmp", "/dev/shm"}) {
-    if (mappings_are_safe(place) && make_private_directory(place + name)) return place + name;
+  for (const char* const place : kLocalPlaces) {
+    if (mappings_are_safe(place) && make_private_directory(pool_directory_in(place)))
+      return pool_directory_in(place);
   }
   throw Error(trace_directory +
               ": its file system cannot hold the pool; set OPSCOPE_POOL_DIR to a local directory");
 }
 
-size_t fold_dead_pools(const std::string& trace_directory, const std::string& pool_directory,
-                       const EndOf& end_of) {
-  size_t left = 0;
-  for (const std::string& pool_path : list_files(pool_directory, kPoolSuffix)) {
-    // A pool is locked before its trace file is made, and a directory of pools may serve other traces too.
-    const std::string trace_path =
-        trace_directory / fs::path(pool_path).filename().replace_extension(kTraceSuffix);
-    if (access(trace_path.c_str(), W_OK) != 0) continue;
-    try {
-      fold(trace_path, pool_path, end_of);
-      left += access(pool_path.c_str(), F_OK) == 0 ? 1 : 0;
-    } catch (const Error&) {
-      ++left;
-    }
+std::vector<std::string> shared_pool_directories() {
+  std::vector<std::string> directories;
+  for (const char* const place : kLocalPlaces) {
+    if (is_private_directory(pool_directory_in(place))) directories.push_back(pool_directory_in(place));
   }
-  return left;
+  return directories;
 }
 
 }  // namespace opscope::format

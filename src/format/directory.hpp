@@ -1,13 +1,11 @@
 #pragma once
 
-#include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "format/records.hpp"
+#include "format/file_names.hpp"
 
-// A trace directory: whose it is, where its pools lie, and what becomes of those of dead processes.
+// A trace directory: whose it is, and where its pools lie.
 namespace opscope::format {
 
 // Makes the directory if need be, and gives it to the job. Throws Error if it is another job's, unless
@@ -17,19 +15,14 @@ void claim_directory(const std::string& directory, const std::string& job_id, bo
 // Undoes a claim under which nothing was recorded.
 void release_empty_directory(const std::string& directory);
 
-std::vector<std::string> list_trace_files(const std::string& directory);
-
 // The trace directory itself, unless shared mappings are unsafe there or `wanted` names another place.
 // Then it is a directory on local storage that only this user can enter. Throws Error.
 std::string choose_pool_directory(const std::string& trace_directory, const std::string& wanted);
 
-// Says how a process ended, or gives nothing to leave its pool for later.
-using EndOf = std::function<std::optional<EndRecord>(int64_t pid)>;
+// Where this user's pools may lie when they are apart from their traces.
+std::vector<std::string> shared_pool_directories();
 
-// Moves what the pools of dead processes hold into their trace files, and removes those pools.
-// A pool that cannot be folded in stays, and readers still find it. Gives how many such are left, the living
-// included.
-size_t fold_dead_pools(const std::string& trace_directory, const std::string& pool_directory,
-                       const EndOf& end_of);
+// Only its owner can enter it. False if it cannot be made, or exists already.
+bool make_trace_directory(const std::string& path);
 
 }  // namespace opscope::format

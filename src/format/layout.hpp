@@ -11,6 +11,12 @@ namespace opscope::format {
 inline constexpr uint32_t kVersion = 1;
 inline constexpr std::string_view kTraceSuffix = ".opscope";
 inline constexpr std::string_view kPoolSuffix = ".pool";
+inline constexpr std::string_view kHeartbeatSuffix = ".live";
+inline constexpr std::string_view kRingSuffix = ".ring";
+inline constexpr std::string_view kKeptSuffix = ".kept";
+inline constexpr std::string_view kStepsSuffix = ".steps";
+inline constexpr std::string_view kJobFile = "opscope.job";
+inline constexpr std::string_view kControlFile = "opscope.ctl";
 inline constexpr std::string_view kFileMagic = "\x89OPSCOPE";
 inline constexpr std::string_view kBlockMagic =
     "\x89"
@@ -20,7 +26,7 @@ inline constexpr uint32_t kMostBlockBytes = 64 << 20;
 struct FileHeader {
   char magic[8];
   uint32_t version;
-  uint32_t part;  // of a recording that is split into several files; 0 for the first
+  uint32_t part;  // the number in the name of a ring file or a kept file; else 0
   uint64_t recording_id;
   uint64_t checksum;  // XXH3 of the bytes before it
 };
@@ -46,7 +52,7 @@ struct BlockHeader {
   char magic[4];
   uint32_t stored_bytes;  // of the zstd frame that follows
   uint32_t raw_bytes;
-  uint32_t reserved;
+  uint32_t serial;         // in flight mode, counts the events blocks from 1, so that a gap shows
   uint64_t events_before;  // in all earlier blocks, so that lost ones can be counted
   BlockContents contents;
   uint64_t payload_checksum;
@@ -73,6 +79,9 @@ enum class RecordType : uint8_t {
   graph = 14,
   graph_load = 15,
   graph_unload = 16,
+  thread_name = 17,
+  fault = 18,
+  step_rows = 19,
 };
 
 // An event's code is one of these, or kFirstBeginCode plus the site of a scope that begins.
@@ -98,11 +107,14 @@ enum class Extra : uint8_t {
   marker = 14,
   data = 15,
   wait = 16,
+  launch_cancel = 17,
+  backward_of = 18,
+  allocation = 19,
 };
 
 inline bool finishes_event(Extra type) {
   return type == Extra::end_inner || type == Extra::instant || type == Extra::counter ||
-         type == Extra::span_end || type == Extra::stage || type == Extra::task;
+         type == Extra::span_end || type == Extra::stage || type == Extra::task || type == Extra::allocation;
 }
 
 // How the parts of a site's shape, and a scope's other arguments, are tagged.
@@ -113,7 +125,8 @@ enum class ValueTag : uint8_t {
   tensor = 4,
   list_begin = 5,
   list_end = 6,
-  node = 7
+  node = 7,
+  origin = 8
 };
 
 enum class DropCause : uint8_t { pool_full, too_deep, other_thread, out_of_memory, backend };

@@ -7,13 +7,6 @@
 namespace opscope::format {
 namespace {
 
-struct flock whole_file() {
-  struct flock range {};
-  range.l_type = F_WRLCK;
-  range.l_whence = SEEK_SET;
-  return range;
-}
-
 // Reads bytes `from` to `to` of the struct that lies at `offset`.
 template <typename Struct>
 bool read_part(const File& file, uint64_t offset, Struct& into, size_t from, size_t to) {
@@ -35,16 +28,6 @@ std::unique_ptr<Chunk> copy_chunk(const File& file, uint64_t offset) {
 }
 
 }  // namespace
-
-bool try_lock_pool(const File& pool) {
-  struct flock range = whole_file();
-  return fcntl(pool.fd(), F_OFD_SETLK, &range) == 0;
-}
-
-bool pool_is_locked(const File& pool) {
-  struct flock range = whole_file();
-  return fcntl(pool.fd(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
-}
 
 std::optional<PoolCopy> PoolCopy::take(const File& pool) {
   PoolCopy copy;

@@ -12,10 +12,6 @@
 // A pool as another process sees it.
 namespace opscope::format {
 
-// A recording holds its pool's lock for as long as it lives.
-bool try_lock_pool(const File& pool);
-bool pool_is_locked(const File& pool);
-
 // A copy of what a pool holds. Take it before reading the trace file: whatever leaves the pool meanwhile is
 // in the file by then.
 class PoolCopy {

@@ -1,8 +1,32 @@
 #include "format/pool_layout.hpp"
 
 #include <algorithm>
+#include <span>
 
 namespace opscope::format {
+
+namespace {
+
+std::string read_text(std::span<const std::atomic<uint64_t>> words) {
+  std::string text;
+  for (const uint64_t word : words) text += bytes_of(word);
+  return text.substr(0, text.find('\0'));
+}
+
+// A process that died while it changed the slot leaves the version odd, and the fields still tell the most.
+GroupState read_group(const GroupSlot& slot) {
+  GroupState group;
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    const uint32_t version = slot.version;
+    const int32_t size = std::max(slot.size.load(), -INT32_MAX);
+    group = {read_text(slot.group), read_text(slot.name), std::abs(size), size < 0, slot.entered, slot.left,
+             slot.entered_ticks};
+    if (version % 2 == 0 && slot.version == version) break;
+  }
+  return group;
+}
+
+}  // namespace
 
 Span read_slot(const SpanSlot& slot) {
   const uint64_t id = slot.id;
@@ -22,6 +46,9 @@ StateRecord read_state(const PoolHeader& pool) {
   const size_t used = std::min<size_t>(pool.spans_used, kSpanSlots);
   for (size_t slot = 0; slot < used; ++slot) {
     if (const Span span = read_slot(pool.spans[slot]); span.id != 0) state.open_spans.push_back(span);
+  }
+  for (const GroupSlot& slot : pool.groups) {
+    if (slot.version > 1) state.groups.push_back(read_group(slot));
   }
   return state;
 }

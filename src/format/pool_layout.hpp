@@ -16,6 +16,7 @@ inline constexpr size_t kMostRestatedScopes = 128;
 inline constexpr size_t kSiteRingBytes = 128 << 10;
 inline constexpr size_t kSpanSlots = 4096;
 inline constexpr size_t kStackSlots = 128;
+inline constexpr size_t kGroupSlots = 24;
 inline constexpr size_t kMostExtraBytes = 12 << 10;
 
 // An event is one word: two bits of tag, 22 of site, and 40 of ticks since the thread's previous event.
@@ -87,6 +88,18 @@ struct StackSlot {
 };
 static_assert(sizeof(StackSlot) == 1024);
 
+// A GroupState. `version` is 0 while it is free, and odd while a thread changes anything but `left`.
+struct GroupSlot {
+  static constexpr size_t kGroupWords = 6;
+  static constexpr size_t kNameWords = 3;
+
+  std::atomic<uint32_t> version;
+  std::atomic<int32_t> size;  // negative for a collective on a device
+  std::atomic<int64_t> entered, left;
+  std::atomic<uint64_t> entered_ticks;
+  std::atomic<uint64_t> group[kGroupWords], name[kNameWords];  // text, padded with zeros
+};
+
 // A place in the endless row of site definitions. Unaligned, Clang would load it through libatomic.
 struct alignas(8) SitePosition {
   uint32_t offset;
@@ -107,6 +120,12 @@ struct alignas(4096) PoolHeader {
   std::atomic<SitePosition> sites_end;
   alignas(64) std::atomic<uint64_t> dropped[kDropCauses];
   std::atomic<uint64_t> shortened;
+  GroupSlot groups[kGroupSlots];
+  // In flight mode: the cap on the directory or UINT64_MAX, and what the next events block's header will
+  // count.
+  std::atomic<uint64_t> flight_bytes, ring_events;
+  std::atomic<uint32_t> ring_serial;
+  char trace_directory[1024];  // by which a pool that lies elsewhere is traced back; empty if too long
 
   alignas(4096) char site_ring[kSiteRingBytes];
   SpanSlot spans[kSpanSlots];

@@ -29,7 +29,8 @@ void append_record(std::string& payload, const ProcessRecord& process) {
     out.text(process.clock_name)
         .number(clock.ticks)
         .signed_number(clock.monotonic_ns)
-        .signed_number(clock.realtime_ns);
+        .signed_number(clock.realtime_ns)
+        .signed_number(process.world_size);
   });
 }
 
@@ -41,6 +42,7 @@ ProcessRecord read_process(ByteReader in) {
     *text = in.text();
   }
   process.first_clock = {in.number(), in.signed_number(), in.signed_number()};
+  process.world_size = static_cast<int32_t>(in.signed_number());
   return process;
 }
 
@@ -70,6 +72,11 @@ void append_record(std::string& payload, const StateRecord& state) {
     out.number(state.shortened).number(static_cast<uint64_t>(state.rank_source)).signed_number(state.rank);
     out.number(state.complete_ticks).number(state.open_spans.size());
     for (const Span& span : state.open_spans) write(out, span);
+    out.number(state.groups.size());
+    for (const GroupState& group : state.groups) {
+      out.text(group.group).text(group.name).signed_number(group.size).number(group.on_device ? 1 : 0);
+      out.signed_number(group.entered).signed_number(group.left).number(group.entered_ticks);
+    }
   });
 }
 
@@ -82,7 +89,49 @@ StateRecord read_state(ByteReader in) {
   state.rank = static_cast<int32_t>(in.signed_number());
   state.complete_ticks = in.number();
   read_list(in, [&] { state.open_spans.push_back(read_span(in)); });
+  read_list(in, [&] {
+    state.groups.push_back({std::string(in.text()), std::string(in.text()),
+                            static_cast<int32_t>(in.signed_number()), in.number() != 0, in.signed_number(),
+                            in.signed_number(), in.number()});
+  });
   return state;
+}
+
+// Each row is its difference from the row before, so that a steady loop compresses to little but its
+// durations.
+void append_step_rows(std::string& payload, std::span<const StepEnd> steps, uint64_t thinned_to) {
+  append_filled(payload, RecordType::step_rows, [&](auto& out) {
+    const auto change = [&](uint64_t value, uint64_t before) {
+      out.signed_number(static_cast<int64_t>(value - before));
+    };
+    out.number(thinned_to).number(steps.size());
+    StepEnd last;
+    for (const StepEnd& step : steps) {
+      out.number(step.span.flags).number(step.span.site).signed_number(step.span.tid);
+      change(step.span.id, last.span.id);
+      change(static_cast<uint64_t>(step.span.index), static_cast<uint64_t>(last.span.index));
+      change(step.span.begin_ticks, last.end_ticks);
+      out.number(step.end_ticks - step.span.begin_ticks);
+      last = step;
+    }
+  });
+}
+
+uint64_t read_step_rows(ByteReader in, std::vector<StepEnd>& steps) {
+  const auto changed = [&](uint64_t before) { return before + static_cast<uint64_t>(in.signed_number()); };
+  const uint64_t thinned_to = in.number();
+  StepEnd step;
+  read_list(in, [&] {
+    step.span.flags = read_small(in);
+    step.span.site = read_small(in);
+    step.span.tid = in.signed_number();
+    step.span.id = changed(step.span.id);
+    step.span.index = static_cast<int64_t>(changed(static_cast<uint64_t>(step.span.index)));
+    step.span.begin_ticks = changed(step.end_ticks);
+    step.end_ticks = step.span.begin_ticks + in.number();
+    steps.push_back(step);
+  });
+  return thinned_to;
 }
 
 void append_record(std::string& payload, const EndRecord& end) {

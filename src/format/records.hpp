@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct ProcessRecord {
   std::string pool_path;
   std::string clock_name;
   ClockPair first_clock;
+  int32_t world_size = 0;  // as its launcher says
 };
 
 struct OpenScope {
@@ -50,8 +52,14 @@ struct RunRecord {
 struct Span {
   static constexpr uint32_t kStep = 1;
   static constexpr uint32_t kWarmup = 2;
-  static constexpr uint32_t kMarked = 4;  // it began only because the step before it ended
-  static constexpr uint32_t kIdOnly = 8;  // an end that does not repeat what the begin said
+  static constexpr uint32_t kMarked = 4;     // it began only because the step before it ended
+  static constexpr uint32_t kIdOnly = 8;     // an end that does not repeat what the begin said
+  static constexpr uint32_t kDetailed = 16;  // in light mode, its operators were recorded
+  static constexpr uint32_t kImplied = 32;   // it counts only where there are no other steps
+  // These come only with an end.
+  static constexpr uint32_t kVoid = 64;      // it is no step after all
+  static constexpr uint32_t kExtends = 128;  // it is the rest of the step before it
+  static constexpr uint32_t kSlow = 256;
 
   uint64_t id = 0;
   uint32_t flags = 0;
@@ -61,7 +69,24 @@ struct Span {
   uint64_t begin_ticks = 0;
 };
 
+// A step that has ended. In flight mode it outlives its events.
+struct StepEnd {
+  Span span;
+  uint64_t end_ticks = 0;
+};
+
 enum class RankSource : uint8_t { none, launcher, program };
+
+// How far a process has come in a group's collectives.
+struct GroupState {
+  std::string group;
+  std::string name;  // of the last that it entered
+  int32_t size = 0;
+  bool on_device = false;
+  int64_t entered = -1;  // sequence numbers
+  int64_t left = -1;
+  uint64_t entered_ticks = 0;
+};
 
 // Totals since the recording began, so that the newest alone is enough.
 struct StateRecord {
@@ -71,10 +96,11 @@ struct StateRecord {
   int32_t rank = 0;
   uint64_t complete_ticks = 0;  // every event before this is in this block or an earlier one
   std::vector<Span> open_spans;
+  std::vector<GroupState> groups;
 };
 
 struct EndRecord {
-  enum class How : uint8_t { stopped, unknown, exited, signalled };
+  enum class How : uint8_t { stopped, unknown, exited, signalled, snapshot };
 
   How how = How::stopped;
   int32_t code = 0;  // the exit status or the signal
@@ -135,6 +161,11 @@ void append_record(std::string& payload, const EndRecord& end);
 // `sites` is their definitions, each as counted text, with ids that count up from `first`.
 void append_sites(std::string& payload, SiteId first, std::string_view sites);
 
+// `thinned_to` is 1, or says that only one step in so many has a row.
+void append_step_rows(std::string& payload, std::span<const StepEnd> steps, uint64_t thinned_to);
+
+// Adds to `steps`, and gives `thinned_to`.
+uint64_t read_step_rows(ByteReader in, std::vector<StepEnd>& steps);
 ProcessRecord read_process(ByteReader in);
 RunRecord read_run(ByteReader in);
 StateRecord read_state(ByteReader in);

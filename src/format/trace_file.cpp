@@ -62,6 +62,12 @@ std::vector<TraceFile::Block> TraceFile::find_blocks() const {
   return blocks;
 }
 
+bool TraceFile::read_block(const Block& block, std::string& bytes) const {
+  bytes.resize(block.end() - block.offset);
+  return file_.read_at(block.offset, bytes) == bytes.size() &&
+         checksum(std::string_view(bytes).substr(sizeof(BlockHeader))) == block.header.payload_checksum;
+}
+
 bool TraceFile::read_payload(const Block& block, std::string& payload) {
   stored_.resize(block.header.stored_bytes);
   if (file_.read_at(block.offset + sizeof(BlockHeader), stored_) != stored_.size()) return false;

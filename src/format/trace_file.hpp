@@ -35,6 +35,8 @@ class TraceFile {
 
   // False if the block is cut or damaged.
   bool read_payload(const Block& block, std::string& payload);
+  // The same for the block as it is stored, with its header.
+  bool read_block(const Block& block, std::string& bytes) const;
 
  private:
   std::optional<Block> block_at(uint64_t offset) const;

@@ -7,7 +7,6 @@
 
 #include <cerrno>
 
-#include "base/error.hpp"
 #include "base/file.hpp"
 #include "format/bytes.hpp"
 
@@ -17,24 +16,12 @@ uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), byt
 
 uint64_t header_checksum(std::string_view header) { return checksum(header.substr(0, header.size() - 8)); }
 
-TraceWriter::TraceWriter(std::string path, uint64_t bytes, uint64_t events)
-    : path_(std::move(path)), bytes_(bytes), events_(events), compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+BlockMaker::BlockMaker() : compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
   if (!compressor_) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, 1);
 }
 
-TraceWriter TraceWriter::create(const std::string& path, uint64_t recording_id) {
-  FileHeader header{.version = kVersion, .recording_id = recording_id};
-  kFileMagic.copy(header.magic, sizeof header.magic);
-  header.checksum = header_checksum(bytes_of(header));
-  if (const int code = File::open(path, O_WRONLY | O_CREAT | O_EXCL).write_at(0, bytes_of(header))) {
-    unlink(path.c_str());
-    throw Error(path + ": cannot write: " + describe_errno(code));
-  }
-  return {path, sizeof header, 0};
-}
-
-bool TraceWriter::compress(std::span<const std::string_view> pieces, size_t raw_bytes, size_t& stored_bytes) {
+bool BlockMaker::compress(std::span<const std::string_view> pieces, size_t raw_bytes, size_t& stored_bytes) {
   const size_t capacity = sizeof(BlockHeader) + ZSTD_compressBound(raw_bytes) + 32 * pieces.size();
   if (capacity > block_capacity_) {
     block_.reset(new char[capacity]);
@@ -59,34 +46,49 @@ bool TraceWriter::compress(std::span<const std::string_view> pieces, size_t raw_
   return true;
 }
 
-int TraceWriter::append(const BlockContents& contents, std::span<const std::string_view> pieces) {
+std::string_view BlockMaker::make(const BlockContents& contents, std::span<const std::string_view> pieces,
+                                  uint64_t events_before, uint32_t serial) {
   size_t raw_bytes = 0;
   for (const std::string_view piece : pieces) raw_bytes += piece.size();
   size_t stored_bytes = 0;
-  if (!compress(pieces, raw_bytes, stored_bytes)) return ENOMEM;
+  if (!compress(pieces, raw_bytes, stored_bytes)) throw std::bad_alloc();
   BlockHeader header{.stored_bytes = static_cast<uint32_t>(stored_bytes),
                      .raw_bytes = static_cast<uint32_t>(raw_bytes),
-                     .events_before = events_,
+                     .serial = serial,
+                     .events_before = events_before,
                      .contents = contents,
                      .payload_checksum = checksum({block_.get() + sizeof header, stored_bytes})};
   kBlockMagic.copy(header.magic, sizeof header.magic);
   header.checksum = header_checksum(bytes_of(header));
   bytes_of(header).copy(block_.get(), sizeof header);
-
-  const File file = File::try_open(path_, O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
-  if (!file) return errno;
-  if (const int code = file.write_at(bytes_, {block_.get(), sizeof header + stored_bytes})) {
-    // If this fails too, the next block overwrites the part that was written.
-    [[maybe_unused]] const int ignored = ftruncate(file.fd(), static_cast<off_t>(bytes_));
-    return code;
-  }
-  bytes_ += sizeof header + stored_bytes;
-  events_ += contents.events;
-  return 0;
+  return {block_.get(), sizeof header + stored_bytes};
 }
 
-int TraceWriter::append_definitions(const ClockPair& clock, std::string_view payload) {
-  return append({.type = BlockType::definitions, .clock = clock}, {&payload, 1});
+BlockFile BlockFile::planned(std::string path, uint64_t recording_id, uint32_t part) {
+  BlockFile file(std::move(path), 0);
+  file.header_ = {.version = kVersion, .part = part, .recording_id = recording_id};
+  kFileMagic.copy(file.header_.magic, sizeof file.header_.magic);
+  file.header_.checksum = header_checksum(bytes_of(file.header_));
+  return file;
+}
+
+int BlockFile::append(std::string_view block) {
+  const bool is_new = bytes_ == 0;
+  const File file =
+      File::try_open(path_, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | (is_new ? O_CREAT | O_EXCL : 0));
+  if (!file) return errno;
+  const uint64_t offset = is_new ? sizeof header_ : bytes_;
+  int code = is_new ? file.write_at(0, bytes_of(header_)) : 0;
+  if (code == 0) code = file.write_at(offset, block);
+  if (code == 0) {
+    bytes_ = offset + block.size();
+  } else if (is_new) {
+    unlink(path_.c_str());
+  } else {
+    // If this fails too, the next block overwrites the part that was written.
+    [[maybe_unused]] const int ignored = ftruncate(file.fd(), static_cast<off_t>(bytes_));
+  }
+  return code;
 }
 
 }  // namespace opscope::format

@@ -10,31 +10,46 @@ struct ZSTD_CCtx_s;
 
 namespace opscope::format {
 
-// Appends blocks to a trace file. It keeps no descriptor between calls: a host program may close descriptors
-// that it does not know, and the number would then come to mean one of the program's own files.
-class TraceWriter {
+// Compresses payloads into whole blocks.
+class BlockMaker {
  public:
-  // Throws Error.
-  static TraceWriter create(const std::string& path, uint64_t recording_id);
-  // Goes on after the first `bytes` of a file that exists.
-  TraceWriter(std::string path, uint64_t bytes, uint64_t events);
+  BlockMaker();
 
-  // The payload is `pieces`, joined. Gives 0 or an errno, and after a failure the file is as it was.
-  int append(const BlockContents& contents, std::span<const std::string_view> pieces);
-  int append_definitions(const ClockPair& clock, std::string_view payload);
+  // The payload is `pieces`, joined. The block is valid until the next call. Throws std::bad_alloc.
+  std::string_view make(const BlockContents& contents, std::span<const std::string_view> pieces,
+                        uint64_t events_before = 0, uint32_t serial = 0);
+  std::string_view make_definitions(const ClockPair& clock, std::string_view payload,
+                                    uint64_t events_before = 0) {
+    return make({.type = BlockType::definitions, .clock = clock}, {&payload, 1}, events_before);
+  }
+
+ private:
+  bool compress(std::span<const std::string_view> pieces, size_t raw_bytes, size_t& stored_bytes);
+
+  std::shared_ptr<ZSTD_CCtx_s> compressor_;
+  std::unique_ptr<char[]> block_;
+  size_t block_capacity_ = 0;
+};
+
+// Appends blocks to a file. It keeps no descriptor between calls: a host program may close descriptors
+// that it does not know, and the number would then come to mean one of the program's own files.
+class BlockFile {
+ public:
+  // The file is made with its first block.
+  static BlockFile planned(std::string path, uint64_t recording_id, uint32_t part = 0);
+  // Goes on after the first `bytes` of a file that exists.
+  BlockFile(std::string path, uint64_t bytes) : path_(std::move(path)), bytes_(bytes) {}
+
+  // Gives 0 or an errno, and after a failure the file is as it was.
+  int append(std::string_view block);
 
   const std::string& path() const { return path_; }
   uint64_t bytes() const { return bytes_; }
 
  private:
-  bool compress(std::span<const std::string_view> pieces, size_t raw_bytes, size_t& stored_bytes);
-
   std::string path_;
   uint64_t bytes_;
-  uint64_t events_;
-  std::shared_ptr<ZSTD_CCtx_s> compressor_;
-  std::unique_ptr<char[]> block_;
-  size_t block_capacity_ = 0;
+  FileHeader header_{};
 };
 
 // Of all of a header but its last field.

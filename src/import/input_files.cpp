@@ -80,7 +80,11 @@ std::string read_head(InputFile& file) {
     file.head = input.read_rest(kHeadBytes);
     return file.head.empty() ? input.damage() : "";
   } catch (const Error& error) {
-    return fmt::format("{}; check its permissions", error.what());
+    // Flight mode removes old files while they are being listed.
+    std::error_code ignored;
+    return !file.named && !fs::exists(file.path, ignored)
+               ? ""
+               : fmt::format("{}; check its permissions", error.what());
   }
 }
 

@@ -1,6 +1,7 @@
 #include "model/builder.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <tuple>
 
@@ -26,6 +27,7 @@ void remove_bad_rows(Tables& tables) {
                                       std::erase_if(tables.counters, untimed) +
                                       std::erase_if(tables.allocations, untimed));
   std::erase_if(tables.arguments, [](const Argument& row) { return row.scope == ScopeId::none; });
+  std::erase_if(tables.backward_layers, [](const BackwardLayer& row) { return row.scope == ScopeId::none; });
   std::erase_if(tables.node_scopes, [](const ScopeNode& row) { return row.scope == ScopeId::none; });
   std::erase_if(tables.task_counters,
                 [](const TaskCounter& row) { return row.task == TaskId::none || !std::isfinite(row.value); });
@@ -84,6 +86,12 @@ void TablesBuilder::add_step(StepRow row) {
   } else {
     quality().skip("bad-time");
   }
+}
+
+void TablesBuilder::set_geometry(TaskId task, const Geometry& geometry) {
+  const auto [entry, added] = geometries_.try_emplace(std::bit_cast<std::array<uint32_t, 8>>(geometry));
+  if (added) entry->second = tables_.geometries.add(geometry);
+  tables_.task_geometries.push_back({task, entry->second});
 }
 
 void TablesBuilder::offer_launch(LaunchKey key, ScopeId scope) {

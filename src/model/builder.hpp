@@ -41,6 +41,8 @@ class TablesBuilder {
   ScopeId add_scope(ScopeRow row);
   TaskId add_task(const TaskRow& row);
   void add_step(StepRow row);
+  // For the task that was added last.
+  void set_geometry(TaskId task, const Geometry& geometry);
 
   // Takes back a scope that turned out to be lost. Its children go to its parent.
   void discard_scope(ScopeId scope) { discarded_.push_back(scope); }
@@ -82,6 +84,7 @@ class TablesBuilder {
   int64_t time_base_ns_ = 0;
   std::unordered_map<int64_t, ProcessId> processes_;
   std::map<std::pair<int64_t, int64_t>, ThreadId> threads_;
+  std::map<std::array<uint32_t, 8>, GeometryId> geometries_;
   std::vector<Offer> offers_;
   std::vector<Request> requests_;
   std::vector<ScopeId> discarded_;

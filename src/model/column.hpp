@@ -13,6 +13,8 @@ enum class ThreadId : uint32_t { none = UINT32_MAX };
 enum class ScopeId : uint32_t { none = UINT32_MAX };
 enum class TaskId : uint32_t { none = UINT32_MAX };
 enum class NodeId : uint32_t { none = UINT32_MAX };
+enum class OriginId : uint32_t { none = UINT32_MAX };
+enum class GeometryId : uint32_t { none = UINT32_MAX };
 enum class StringId : uint32_t { empty = 0 };
 
 template <typename Id>

@@ -16,7 +16,9 @@ class Renumbering {
         threads_(into.threads.size()),
         scopes_(into.scopes.size()),
         tasks_(into.tasks.size()),
-        nodes_(into.nodes.size()) {
+        nodes_(into.nodes.size()),
+        origins_(into.origins.size()),
+        geometries_(into.geometries.size()) {
     if (std::max(scopes_ + from.scopes.size(), tasks_ + from.tasks.size()) >= index_of(ScopeId::none)) {
       throw Error("more than 4 billion events in one rank");
     }
@@ -40,9 +42,11 @@ class Renumbering {
   void renumber(ScopeId& id) const { shift(id, scopes_); }
   void renumber(TaskId& id) const { shift(id, tasks_); }
   void renumber(NodeId& id) const { shift(id, nodes_); }
+  void renumber(OriginId& id) const { shift(id, origins_); }
+  void renumber(GeometryId& id) const { shift(id, geometries_); }
 
   Column<StringId, StringId> strings_;
-  size_t processes_, threads_, scopes_, tasks_, nodes_;
+  size_t processes_, threads_, scopes_, tasks_, nodes_, origins_, geometries_;
 };
 
 template <typename Rows, typename Change>
@@ -76,6 +80,17 @@ void append(Tables& into, const Tables& from) {
               [&](Collective& row) { renumber(row.scope, row.task, row.name, row.group); });
   append_rows(into.backward_links, from.backward_links,
               [&](BackwardLink& row) { renumber(row.forward, row.backward); });
+  append_rows(into.backward_layers, from.backward_layers,
+              [&](BackwardLayer& row) { renumber(row.scope, row.layer); });
+  append_rows(into.groups, from.groups,
+              [&](GroupProgress& row) { renumber(row.process, row.group, row.name); });
+  append_rows(into.geometries, from.geometries, [](Geometry&) {});
+  append_rows(into.task_geometries, from.task_geometries,
+              [&](TaskGeometry& row) { renumber(row.task, row.geometry); });
+  append_rows(into.origins, from.origins, [&](Origin& row) { renumber(row.parent, row.name, row.shape); });
+  append_rows(into.task_origins, from.task_origins, [&](TaskOrigin& row) { renumber(row.task, row.origin); });
+  append_rows(into.pending_launches, from.pending_launches,
+              [&](PendingLaunch& row) { renumber(row.scope, row.thread); });
   append_rows(into.instants, from.instants, [&](Instant& row) { renumber(row.name, row.thread); });
   append_rows(into.counters, from.counters, [&](CounterSample& row) { renumber(row.name); });
   append_rows(into.allocations, from.allocations, [&](Allocation& row) { renumber(row.thread); });
@@ -89,6 +104,7 @@ void append(Tables& into, const Tables& from) {
   append_rows(into.data, from.data, [&](TaggedData& row) { renumber(row.tag); });
 
   if (from.quality.events > 0) into.end_ns = std::max(into.end_ns, from.end_ns);
+  into.world_size = std::max(into.world_size, from.world_size);
   into.quality.merge(from.quality);
 }
 
@@ -99,9 +115,11 @@ void share_kinds(std::vector<Tables>& sources) {
     if (source.kinds.registered().empty()) continue;
     std::vector<ScopeKind> shared;
     for (const std::string& name : source.kinds.registered()) shared.push_back(all.intern(name));
-    for (ScopeKind& kind : source.scopes.kind) {
+    const auto share = [&](ScopeKind& kind) {
       if (const size_t at = index_of(kind) - kFirstRegisteredKind; at < shared.size()) kind = shared[at];
-    }
+    };
+    std::ranges::for_each(source.scopes.kind, share);
+    for (Origin& origin : source.origins) share(origin.kind);
   }
   for (Tables& source : sources) source.kinds = all;
 }

@@ -24,6 +24,8 @@ void reorder(Tables& tables, const std::vector<ScopeId>& order) {
   for (ScopeId& id : tables.tasks.launch) follow(id);
   for (Argument& row : tables.arguments) follow(row.scope);
   for (ScopeNode& row : tables.node_scopes) follow(row.scope);
+  for (BackwardLayer& row : tables.backward_layers) follow(row.scope);
+  for (PendingLaunch& row : tables.pending_launches) follow(row.scope);
   for (Collective& row : tables.collectives) follow(row.scope);
   for (BackwardLink& row : tables.backward_links) {
     follow(row.forward);

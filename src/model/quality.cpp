@@ -25,6 +25,9 @@ void Quality::mark_incomplete(std::string why) {
 }
 
 void Quality::merge(const Quality& other) {
+  detail_every = std::max(detail_every, other.detail_every);
+  rotated += other.rotated;
+  steps_thinned_to = std::max(steps_thinned_to, other.steps_thinned_to);
   complete = complete && other.complete;
   events += other.events;
   clock_skew_ns = std::max(clock_skew_ns, other.clock_skew_ns);

@@ -26,6 +26,12 @@ struct Quality {
   int64_t clock_skew_ns = 0;
   // How far a recorded device's times may be off the host's, once offset and drift are corrected.
   int64_t clock_error_ns = 0;
+  // In light mode, operators were recorded in one step of this many. Otherwise 0.
+  int64_t detail_every = 0;
+  // Events that flight mode let go, as it was asked to. They are no loss.
+  uint64_t rotated = 0;
+  // Of the oldest steps, flight mode kept the row of one in this many.
+  int64_t steps_thinned_to = 1;
 
   void drop(std::string_view cause, uint64_t count = 1) { lose(LostBy::recorder, cause, count); }
   void skip(std::string_view cause, uint64_t count = 1) { lose(LostBy::reader, cause, count); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,6 +27,24 @@ struct Process {
   StringId name{};
   StringId host{};
   Role role = Role::main;
+
+  // Only opscope's own traces tell the rest.
+  enum class State : uint8_t {
+    unknown,
+    running,
+    frozen,     // it exists, and its heartbeat has stopped
+    silent,     // its heartbeat has stopped, and whether it exists cannot be seen from here
+    finished,   // it ended its recording in order
+    exited,     // without its exit handlers; `code` is the status
+    signalled,  // `code` is the signal
+    vanished,   // it is gone, and nobody saw how
+    copied      // it was running when this snapshot was taken
+  };
+  State state = State::unknown;
+  int32_t code = 0;
+  bool paused = false;
+  int64_t first_ns = 0;  // the times between which it is known to have lived
+  int64_t last_ns = 0;
 };
 
 struct Thread {
@@ -158,8 +177,11 @@ struct StepRow {
   std::optional<int64_t> forward_start_ns;
   std::optional<int64_t> backward_end_ns;
   std::optional<DeviceTimes>
-      device_times;  // where markers on a stream timed it too; these are its bounds then
-  StringId name{};   // of the event that a producer marks steps by, such as "ProfilerStep#7"
+      device_times;       // where markers on a stream timed it too; these are its bounds then
+  StringId name{};        // of the event that a producer marks steps by, such as "ProfilerStep#7"
+  bool detailed = false;  // light mode recorded its operators, which slowed it
+  bool slow = false;      // it set off a capture
+  bool bare = false;      // its events were rotated away, and only this row is left
 };
 
 // A scope's typed argument, other than a tensor.
@@ -189,6 +211,57 @@ struct Collective {
   StringId group{};
   int64_t sequence = kUnknown;
   int64_t bytes = kUnknown;
+  int32_t group_size = 0;  // 0 if unknown
+  bool is_queued = false;  // its scope only queued it on a device, so without a task it has no times
+};
+
+// How far a process has come in a group's collectives, recorded or not.
+struct GroupProgress {
+  ProcessId process{};
+  StringId group{};
+  StringId name{};  // of the last that it entered
+  int32_t group_size = 0;
+  bool is_queued = false;  // as Collective's
+  int64_t entered = kUnknown;
+  int64_t left = kUnknown;
+  int64_t entered_ns = 0;
+};
+
+// How a kernel was launched.
+struct Geometry {
+  std::array<uint32_t, 3> grid{}, block{};
+  uint32_t registers = 0;
+  uint32_t shared_bytes = 0;
+};
+
+struct TaskGeometry {
+  TaskId task{};
+  GeometryId geometry{};
+};
+
+// A scope that was open when work was captured for replay. A parent's row comes before its children's.
+struct Origin {
+  OriginId parent = OriginId::none;
+  StringId name{}, shape{};
+  ScopeKind kind = ScopeKind::user;
+};
+
+struct TaskOrigin {
+  TaskId task{};
+  OriginId origin{};
+};
+
+// A launch whose tasks had not been reported when the process ended, or have not been yet.
+struct PendingLaunch {
+  ScopeId scope = ScopeId::none;
+  ThreadId thread{};
+  int64_t time_ns = 0;
+};
+
+// Backward work for the layer whose `module` scopes have this name.
+struct BackwardLayer {
+  ScopeId scope{};
+  StringId layer{};
 };
 
 struct BackwardLink {
@@ -206,6 +279,7 @@ struct CounterSample {
   int64_t time_ns = 0;
   StringId name{};
   double value = 0;
+  bool excluded = false;
 };
 
 struct Allocation {
@@ -217,6 +291,7 @@ struct Allocation {
   uint64_t address = 0;
   int64_t bytes = 0;                   // negative for a release
   int64_t allocated_bytes = kUnknown;  // the allocator's total afterwards
+  bool excluded = false;
 };
 
 struct Device {
@@ -283,6 +358,7 @@ struct Worker {
 // The events of one file or recording, or, once joined, of one rank.
 struct Tables {
   std::optional<int32_t> rank;   // nothing where the source does not say
+  int32_t world_size = 0;        // how many ranks its job has; 0 where the source does not say
   std::string producer;          // what wrote the trace, such as "opscope" or "PyTorch (Kineto)"
   std::optional<Worker> worker;  // without one, a source that has no rank belongs to rank 0
   Quality quality;
@@ -299,6 +375,13 @@ struct Tables {
   std::vector<TaskCounter> task_counters;
   std::vector<Collective> collectives;
   std::vector<BackwardLink> backward_links;
+  std::vector<BackwardLayer> backward_layers;
+  std::vector<GroupProgress> groups;
+  Column<GeometryId, Geometry> geometries;
+  std::vector<TaskGeometry> task_geometries;  // by task
+  Column<OriginId, Origin> origins;
+  std::vector<TaskOrigin> task_origins;  // by task
+  std::vector<PendingLaunch> pending_launches;
   std::vector<Instant> instants;
   std::vector<CounterSample> counters;
   std::vector<Allocation> allocations;

@@ -3,7 +3,6 @@ target_include_directories(opscope_headers INTERFACE $<BUILD_INTERFACE:${PROJECT
 
 opscope_layer(recorder USES format headers LIBRARIES xxhash json EXCEPT api)
 
-find_path(OPSCOPE_NVTX_INCLUDE nvtx3/nvToolsExt.h PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
 if(OPSCOPE_NVTX_INCLUDE)
   target_include_directories(opscope_recorder SYSTEM PRIVATE ${OPSCOPE_NVTX_INCLUDE})
   target_compile_definitions(opscope_recorder PRIVATE OPSCOPE_HAS_NVTX)

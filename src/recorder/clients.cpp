@@ -8,6 +8,7 @@
 #include "recorder/failure.hpp"
 #include "recorder/nvtx.hpp"
 #include "recorder/options.hpp"
+#include "recorder/remote_control.hpp"
 #include "recorder/session.hpp"
 
 namespace opscope::recorder {
@@ -50,6 +51,8 @@ struct Clients {
   bool by_environment = false;
   bool cuda_profiler_is_on = false;
   std::vector<std::string> registered_kinds;
+  Choice forced_on, forced_off;
+  Gate gate = Gate::open;
 };
 
 Clients& clients() {
@@ -97,13 +100,21 @@ Choice choice_of(const opscope_selection* given, bool must_be_open) {
 Choice all_started() {
   Choice started;
   for (const auto& [id, client] : clients().live) client.add_started(started);
-  return started;
+  const auto& [on, off] = std::tie(clients().forced_on, clients().forced_off);
+  if (clients().live.empty()) return {};
+  return {(started.kinds | on.kinds) & ~off.kinds, (started.devices | on.devices) & ~off.devices};
 }
 
 void enable_started_kinds(StateLock& lock) {
+  if (!session_is_open(lock)) return;
   const Choice started = all_started();
-  enable(lock, ~kSubscribedBit,
-         started.kinds | (started.kinds != 0 || started.devices.any() ? kRecordingBit : 0));
+  const bool is_started = started.kinds != 0 || started.devices.any();
+  uint64_t kinds = started.kinds | (is_started ? kRecordingBit : 0);
+  if (clients().gate == Gate::light) {
+    kinds &= ~uint64_t{1 << OPSCOPE_KIND_OP | 1 << OPSCOPE_KIND_MODULE};
+    if (!session_settings(lock)->is_on("light_tasks")) kinds &= ~uint64_t{1 << OPSCOPE_KIND_RUNTIME};
+  }
+  set_recorded(lock, clients().gate == Gate::closed ? 0 : kinds, is_started);
 }
 
 // Calls `hear` with the notice of a start or a stop.
@@ -129,7 +140,7 @@ opscope_notice notice_of(uint32_t type, uint64_t client) {
 }
 
 void follow_with_cuda_profiler(Turn& turn) {
-  const bool on = opscope_is_recording() != 0 && session_settings(turn)->is_on("nvtx");
+  const bool on = keeps_events() && session_settings(turn)->is_on("nvtx");
   if (std::exchange(clients().cuda_profiler_is_on, on) != on)
     turn.call_out([on] { nvtx::switch_cuda_profiler(on); });
 }
@@ -158,15 +169,21 @@ void adopt_options(StateLock& lock, const Settings& given) {
   }
 }
 
-opscope_client add_client(Turn& turn, Settings settings, Opening opening) {
+opscope_client add_client(Turn& turn, Settings settings, bool by_environment) {
   if (!session_is_open(turn)) {
     if (settings.output().empty())
       refuse_argument("no directory for the trace; set `output` or OPSCOPE_OUTPUT");
     if (settings.job_id().empty()) settings.set("job_id", default_job_id());
     if (settings.is_on("nvtx") && !nvtx::is_built())
       warn("nvtx: this opscope was built without the CUDA toolkit's NVTX headers");
-    open_session(turn, settings, opening);
-    clients().by_environment = opening == Opening::lazily;
+    forget_requests(turn);
+    // A paused process must listen for `opscope ctl` before it has any event.
+    const bool is_paused = settings.is_on("paused");
+    open_session(turn, settings, by_environment && !is_paused ? Opening::lazily : Opening::now);
+    clients().by_environment = by_environment;
+    clients().forced_on = {};
+    clients().forced_off = is_paused ? Choice{kEveryKind, ~DeviceSet()} : Choice{};
+    set_gate(turn, StepPolicy::first_gate(settings));
   }
   const std::string output = session_settings(turn)->output();
   if (!clients().by_environment && !settings.output().empty() && settings.output() != output) {
@@ -185,7 +202,7 @@ void init_client(Turn& turn, const opscope_options* options, opscope_client& cli
     throw Failure(OPSCOPE_ERROR_ALREADY_INITIALIZED,
                   "opscope_init was called twice; call opscope_finalize first");
   }
-  client = add_client(turn, settings_from(options), Opening::now);
+  client = add_client(turn, settings_from(options), false);
   tell_all(turn, notice_of(OPSCOPE_NOTICE_INIT, client.id));
 }
 
@@ -238,8 +255,39 @@ void finalize_client(Turn& turn, opscope_client& client) {
 
 void start_environment_client(Turn& turn) {
   Settings settings = settings_from(nullptr);
-  if (!settings.output().empty())
-    start_client(turn, add_client(turn, std::move(settings), Opening::lazily), nullptr);
+  if (!settings.output().empty()) start_client(turn, add_client(turn, std::move(settings), true), nullptr);
+}
+
+void overrule_clients(Turn& turn, bool on, std::string_view kinds, std::string_view devices) {
+  Choice named{kEveryKind, ~DeviceSet()};
+  const bool names_some = !kinds.empty() || !devices.empty();
+  if (names_some) {
+    Settings lists;
+    lists.set("kinds", kinds.empty() ? "none" : kinds);
+    lists.set("devices", devices.empty() ? "none" : devices);
+    named = choice_of(lists);
+  }
+  const auto change = [&](Choice& choice, bool adds) {
+    choice = adds ? Choice{choice.kinds | named.kinds, choice.devices | named.devices}
+                  : Choice{choice.kinds & ~named.kinds, choice.devices & ~named.devices};
+  };
+  change(clients().forced_on, on && names_some);
+  change(clients().forced_off, !on);
+  if (on) enable_started_kinds(turn);
+  const DeviceSet wanted = all_started().devices;
+  const std::string fault = want_devices(turn, Audience::file, wanted, wanted);
+  enable_started_kinds(turn);
+  follow_with_cuda_profiler(turn);
+  if (!fault.empty()) warn(fault);
+}
+
+void set_gate(Turn& turn, Gate gate) {
+  if (!session_is_open(turn)) return;
+  clients().gate = gate;
+  enable_started_kinds(turn);
+  follow_with_cuda_profiler(turn);
+  rest_devices(
+      turn, gate == Gate::closed || (gate == Gate::light && !session_settings(turn)->is_on("light_tasks")));
 }
 
 void replay_clients(Turn& turn, const Listener& listener) {

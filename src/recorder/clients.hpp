@@ -4,6 +4,7 @@
 
 #include "base/settings.hpp"
 #include "recorder/listeners.hpp"
+#include "recorder/step_policy.hpp"
 
 // The recording's clients, and their starts of each kind and device. Whatever here can fail throws Failure.
 namespace opscope::recorder {
@@ -20,5 +21,11 @@ void start_environment_client(Turn& turn);
 void replay_clients(Turn& turn, const Listener& listener);
 
 opscope_kind register_kind(StateLock& lock, std::string_view name);
+
+// For `opscope ctl`: switches these on or off, whatever the clients have started. With neither list, a stop
+// switches off everything, and a start goes back to what the clients have started.
+void overrule_clients(Turn& turn, bool on, std::string_view kinds, std::string_view devices);
+
+void set_gate(Turn& turn, Gate gate);
 
 }  // namespace opscope::recorder

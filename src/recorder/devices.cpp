@@ -24,6 +24,7 @@ struct Device {
   format::DeviceRecord record;
   void* handle;
   std::optional<format::ClockReading> last_clock;
+  bool rests = false;
 };
 
 // Only the holder of the turn adds or removes entries.
@@ -33,6 +34,7 @@ struct Devices {
   std::array<DeviceSet, 2> wanted;
   uint32_t backends_added = 0;
   format::DeviceOpening openings = 0;
+  bool may_rest = false;
 };
 
 Devices& devices() {
@@ -87,10 +89,22 @@ std::string ask(Turn& turn, int32_t device, const char* verb, decltype(&opscope_
   });
 }
 
+void follow_rest(Turn& turn, int32_t device) {
+  const uint32_t flags = device_state(device).flags;
+  const bool rests = devices().may_rest && flags != 0 && (flags & DeviceState::kToSubscribers) == 0;
+  const Backend& backend = backend_behind(device);
+  const std::shared_ptr<const opscope_backend> functions = backend.functions.share();
+  if (std::exchange(device_numbered(device).rests, rests) == rests || backend.retired ||
+      functions->rest == nullptr)
+    return;
+  turn.call_out([&] { functions->rest(functions->user, device, rests ? 1 : 0); });
+}
+
 std::string stop_device(Turn& turn, int32_t device) {
   read_device_clock(turn, device);
   std::string fault = ask(turn, device, "stop", &opscope_backend::stop);
   set_flags(device, 0);
+  follow_rest(turn, device);
   return fault;
 }
 
@@ -104,6 +118,7 @@ void forget_device(StateLock& lock, int32_t device) {
 
 std::string start_device(Turn& turn, int32_t device) {
   set_flags(device, wanted_flags(turn, device));
+  follow_rest(turn, device);
   // Before the start too, so that no task reaches a subscriber ahead of the first reading.
   read_device_clock(turn, device);
   std::string fault = ask(turn, device, "start", &opscope_backend::start);
@@ -222,6 +237,7 @@ std::string want_devices(Turn& turn, Audience audience, const DeviceSet& wanted,
     // What has run so far belongs to the audience so far.
     flush_device(turn, device);
     if (runs(device)) set_flags(device, flags);
+    follow_rest(turn, device);
     read_device_clock(turn, device);
   }
   if (!failure.empty()) throw Failure(OPSCOPE_ERROR_BACKEND, failure);
@@ -234,6 +250,11 @@ void start_if_wanted(Turn& turn, int32_t device) {
     return;
   if (const std::string fault = start_device(turn, device); !fault.empty()) warn(fault);
   poll_devices_while_they_run(turn);
+}
+
+void rest_devices(Turn& turn, bool resting) {
+  devices().may_rest = resting;
+  for (const int32_t device : open_devices(turn)) follow_rest(turn, device);
 }
 
 void flush_device(Turn& turn, int32_t device) {

@@ -58,6 +58,9 @@ std::string want_devices(Turn& turn, Audience audience, const DeviceSet& wanted,
 // For a device that has just been opened.
 void start_if_wanted(Turn& turn, int32_t device);
 
+// Between the steps whose tasks are wanted. A device that has a subscriber never rests.
+void rest_devices(Turn& turn, bool resting);
+
 void flush_device(Turn& turn, int32_t device);
 // It takes the turn itself.
 void synchronize_devices();

@@ -2,7 +2,9 @@
 
 #include <opscope/opscope.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <string>
 
 #include "base/error.hpp"
@@ -37,6 +39,15 @@ const Struct& sized(const Struct* pointer, size_t least_bytes, const char* type)
   if (pointer == nullptr) refuse_argument(concat("the ", type, " is null"));
   if (pointer->struct_size < least_bytes) refuse_argument(concat("set struct_size to sizeof(", type, ")"));
   return *pointer;
+}
+
+// A copy in which the fields that the caller does not know are zero.
+template <typename Struct>
+Struct widened(const Struct& given) {
+  Struct whole{};
+  std::memcpy(&whole, &given, std::min(given.struct_size, sizeof whole));
+  whole.struct_size = sizeof whole;
+  return whole;
 }
 
 #define OPSCOPE_SIZED(pointer, type, last_field)                                                             \

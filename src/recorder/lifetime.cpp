@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <filesystem>
 #include <set>
 
 #include "recorder/clients.hpp"
@@ -11,6 +12,7 @@
 #include "recorder/graphs.hpp"
 #include "recorder/live_feed.hpp"
 #include "recorder/options.hpp"
+#include "recorder/remote_control.hpp"
 #include "recorder/reporters.hpp"
 #include "recorder/stream_steps.hpp"
 #include "recorder/subscriptions.hpp"
@@ -65,6 +67,8 @@ void after_fork_in_child() {
   forget_backends(lock);
   loaded_libraries().clear();
   forget_poller(lock);
+  forget_control_thread();
+  forget_captures(lock);
   silence_listeners(lock, Whose::backends);
   silence_reporters(lock);
 }
@@ -90,6 +94,7 @@ void retire(Retiring which, Then then) {
 
 void silence_callbacks() {
   if (!has_callbacks.exchange(false)) return;
+  silence_kind_watchers();
   attempt([] {
     retire(Retiring::all_but_permanent, [](StateLock& lock) {
       silence_listeners(lock, Whose::everyones);
@@ -100,6 +105,12 @@ void silence_callbacks() {
       }
     });
   });
+}
+
+std::string shipped_backend(const std::string& name) {
+  Dl_info own{};
+  if (name != "cuda" || dladdr(&has_backends, &own) == 0) return name;
+  return std::filesystem::path(own.dli_fname).parent_path() / "opscope/libopscope_cuda.so";
 }
 
 opscope_notice device_notice(uint32_t type, int32_t device) {
@@ -194,7 +205,7 @@ void detach_backend(uint32_t backend) {
 }
 
 void load_backend(const std::string& path) {
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  void* const library = dlopen(shipped_backend(path).c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   if (library == nullptr)
     throw Failure(OPSCOPE_ERROR_NOT_FOUND, concat("cannot load a back end: ", dlerror()));
   const auto start =

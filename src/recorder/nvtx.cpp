@@ -35,6 +35,8 @@ auto send_named(std::string_view name, Send send) {
   return send(domain(), &attributes);
 }
 
+constinit std::atomic<bool> has_begun = false;
+
 // Under the state lock.
 std::unordered_map<uint64_t, nvtxRangeId_t>& open_ranges() {
   static auto* const ranges = new std::unordered_map<uint64_t, nvtxRangeId_t>;
@@ -52,7 +54,10 @@ void pop() {
   nvtxDomainRangePop(domain());
 }
 
+bool has_begun_any() { return has_begun.load(std::memory_order_relaxed); }
+
 void begin(uint64_t span, std::string_view name) {
+  has_begun = true;
   const HostGuard guard;
   const nvtxRangeId_t range = send_named(name, nvtxDomainRangeStartEx);
   const StateLock lock;
@@ -74,6 +79,7 @@ bool is_built() { return false; }
 void push(std::string_view /*name*/) {}
 void pop() {}
 void begin(uint64_t /*span*/, std::string_view /*name*/) {}
+bool has_begun_any() { return false; }
 void end(uint64_t /*span*/) {}
 void mark(std::string_view /*name*/) {}
 

@@ -15,6 +15,7 @@ void pop();
 
 // On any thread. `span` is any number that tells the open ones apart.
 void begin(uint64_t span, std::string_view name);
+bool has_begun_any();
 void end(uint64_t span);
 
 void mark(std::string_view name);

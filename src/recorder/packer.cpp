@@ -1,4 +1,6 @@
 #include "recorder/packer.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 #include <algorithm>
 #include <iterator>
@@ -7,29 +9,53 @@ namespace opscope::recorder {
 
 using format::BlockEncoder;
 
-Packer::Packer(Pool& pool, const SiteTable& sites, TickClock clock, format::TraceWriter writer)
-    : pool_(pool), sites_(sites), clock_(clock), writer_(std::move(writer)), packed_(pool.most_chunks()) {
-  pool_.header().file_bytes = writer_.bytes();
+Packer::Packer(Pool& pool, const SiteTable& sites, TickClock clock, const ClockPair& start,
+               Allowance& allowance, bool flies, std::string_view first_definitions)
+    : pool_(pool),
+      sites_(sites),
+      clock_(clock),
+      start_(start),
+      allowance_(allowance),
+      file_(format::BlockFile::planned(concat(allowance.stem(), format::kTraceSuffix),
+                                       allowance.recording_id())),
+      packed_(pool.most_chunks()) {
+  if (flies) {
+    ring_.emplace(allowance_, maker_);
+    pool_.header().ring_serial = ring_->next_serial();
+    pool_.header().flight_bytes = allowance_.limits().max_bytes;
+  }
+  // With a second pair, the times of a process that is killed at once can be converted too.
+  constexpr int64_t kLeastCalibrationNs = 200'000;
+  while (clock_ns(CLOCK_MONOTONIC) - start.monotonic_ns < kLeastCalibrationNs) {
+  }
+  if (const int code = append_definitions(first_definitions))
+    throw Error(path() + ": cannot write: " + describe_errno(code));
 }
 
-std::vector<Packer::Piece> Packer::unsealed_pieces() const {
+void Packer::restate() { restates_ = true; }
+
+void Packer::keep(uint64_t from_ticks, uint64_t until_ticks) {
+  if (ring_) ring_->keep(from_ticks, until_ticks);
+}
+
+std::vector<Packer::Piece> Packer::unsealed_pieces(bool all) const {
   std::vector<Piece> pieces;
   for (Pool::ChunkId id = 0, count = pool_.chunk_count(); id < count; ++id) {
     const format::Chunk& chunk = pool_.chunk(id);
     if (chunk.identity == 0) continue;
     const uint32_t length = chunk.length;
-    if (!packed_[id].begun || length > packed_[id].length) pieces.push_back({id, length, false});
+    if (all || !packed_[id].begun || length > packed_[id].length) pieces.push_back({id, length, false});
   }
   return pieces;
 }
 
-std::vector<Packer::Snapshot> Packer::changed_snapshots() const {
+std::vector<Packer::Snapshot> Packer::changed_snapshots(bool all) const {
   std::vector<Snapshot> snapshots;
   for (uint32_t at = 0; at < format::kStackSlots; ++at) {
     const format::StackSlot& slot = pool_.header().stacks[at];
     const bool abandoned = slot.abandoned != 0;
     Snapshot snapshot{at, slot.version, abandoned, {}};
-    if ((abandoned || snapshot.version != stack_versions_[at]) && read_snapshot(slot, snapshot.run)) {
+    if ((all || abandoned || snapshot.version != stack_versions_[at]) && read_snapshot(slot, snapshot.run)) {
       snapshots.push_back(std::move(snapshot));
     }
   }
@@ -41,10 +67,16 @@ void Packer::define(std::string_view payload) {
   write_definitions();
 }
 
+int Packer::append_definitions(std::string_view payload) {
+  const int code =
+      allowance_.append(file_, maker_.make_definitions(clock_.pair(), payload, ring_ ? 0 : events_));
+  if (code == 0) pool_.header().file_bytes = file_.bytes();
+  return code;
+}
+
 int Packer::write_definitions() {
   for (; !definitions_.empty(); definitions_.pop_front()) {
-    if (const int code = writer_.append_definitions(clock_.pair(), definitions_.front())) return code;
-    pool_.header().file_bytes = writer_.bytes();
+    if (const int code = append_definitions(definitions_.front())) return code;
   }
   return 0;
 }
@@ -56,8 +88,7 @@ int Packer::write_sites() {
   if (from.offset == to.offset) return 0;
   std::string payload;
   format::append_sites(payload, from.next_site, sites_.definitions(from.offset, to.offset));
-  if (const int code = writer_.append_definitions(clock_.pair(), payload)) return code;
-  header.file_bytes = writer_.bytes();
+  if (const int code = append_definitions(payload)) return code;
   header.sites_stored = to;
   return 0;
 }
@@ -67,10 +98,22 @@ int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& stat
   encoder_.add_state(state);
   format::BlockContents contents = encoder_.contents();
   contents.clock = clock_.pair();
-  if (const int code = writer_.append(contents, encoder_.pieces())) return code;
-  pool_.header().file_bytes = writer_.bytes();
+  if (const int code = ring_ ? ring_->append(contents, encoder_, events_, state.complete_ticks)
+                             : file_.append(maker_.make(contents, encoder_.pieces(), events_))) {
+    return code;
+  }
+  events_ += contents.events;
+  pool_.header().file_bytes = file_.bytes();
+  if (ring_) {
+    pool_.header().ring_events = events_;
+    pool_.header().ring_serial = ring_->next_serial();
+  }
   ptrdiff_t recycled = 0;
   for (const Piece& piece : pieces) {
+    if (slow_scopes_) {
+      slow_scopes_->scan(pool_.chunk(piece.chunk), piece.length, packed_[piece.chunk].events,
+                         ns_per_tick(start_, contents.clock));
+    }
     packed_[piece.chunk] = piece.sealed ? Packed{} : Packed{piece.events, piece.length, true};
     if (!piece.sealed) continue;
     pool_.recycle(piece.chunk);
@@ -85,9 +128,18 @@ int Packer::pack(Reach reach) {
   // A thread seals one chunk before it takes the next. So if the open chunks are looked at first, every chunk
   // before them is among the sealed, and each thread's events reach the file in order.
   const uint64_t now = clock_.now();
+  // A job that hangs writes nothing, so its files do not turn, and what led up to the hang stays.
+  const bool has_news = pool_.backlog() > 0 || (reach != Reach::sealed && !unsealed_pieces(false).empty());
+  if (const ClockPair pair = ring_ && has_news ? clock_.pair() : ClockPair{};
+      pair.ticks != 0 && ring_->is_due(pair)) {
+    if (const int code = ring_->turn(pair)) return code;
+    restates_ = true;
+    reach = std::max(reach, Reach::everything);
+  }
   const bool sweeps = reach != Reach::sealed;
-  const std::vector<Piece> unsealed = sweeps ? unsealed_pieces() : std::vector<Piece>();
-  const std::vector<Snapshot> snapshots = sweeps ? changed_snapshots() : std::vector<Snapshot>();
+  const bool restates = sweeps && restates_ && has_news;
+  const std::vector<Piece> unsealed = sweeps ? unsealed_pieces(restates) : std::vector<Piece>();
+  const std::vector<Snapshot> snapshots = sweeps ? changed_snapshots(restates) : std::vector<Snapshot>();
   pool_.collect_sealed(sealed_);
   std::vector<Piece> pieces;
   std::vector<bool> is_sealed(pool_.most_chunks());
@@ -133,6 +185,9 @@ int Packer::pack(Reach reach) {
     stack_versions_[snapshot.slot] = snapshot.version;
     if (snapshot.abandoned) pool_.free_stack_slot(snapshot.slot);
   }
+  restates_ = restates_ && !restates;
+  // The last file has its steps too, so nothing is lost if this fails.
+  if (ring_ && reach == Reach::end) ring_->turn(clock_.pair());
   return 0;
 }
 

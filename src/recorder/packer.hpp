@@ -6,9 +6,10 @@
 
 #include "base/clock.hpp"
 #include "format/block_encoder.hpp"
-#include "format/trace_writer.hpp"
 #include "recorder/pool.hpp"
+#include "recorder/ring.hpp"
 #include "recorder/site_table.hpp"
+#include "recorder/slowness.hpp"
 
 namespace opscope::recorder {
 
@@ -22,13 +23,20 @@ class Packer {
     end,         // and the recording's end
   };
 
-  Packer(Pool& pool, const SiteTable& sites, TickClock clock, format::TraceWriter writer);
+  // `first_definitions` make the trace file. Throws Error.
+  Packer(Pool& pool, const SiteTable& sites, TickClock clock, const ClockPair& start, Allowance& allowance,
+         bool flies, std::string_view first_definitions);
 
   // Gives 0 or an errno. After a failure, the next call takes up the same work.
   int pack(Reach reach);
   // What cannot be written now goes first at the next pack().
   void define(std::string_view payload);
-  const std::string& path() const { return writer_.path(); }
+  const std::string& path() const { return file_.path(); }
+
+  // The next sweep states every thread's open scopes again, for readers of the trace's end alone.
+  void restate();
+  void keep(uint64_t from_ticks, uint64_t until_ticks);
+  void look_for(SlowScopes slow_scopes) { slow_scopes_.emplace(std::move(slow_scopes)); }
 
  private:
   // How much of a chunk is in the trace file.
@@ -50,16 +58,24 @@ class Packer {
     format::RunRecord run;
   };
 
-  std::vector<Piece> unsealed_pieces() const;
-  std::vector<Snapshot> changed_snapshots() const;
+  std::vector<Piece> unsealed_pieces(bool all) const;
+  std::vector<Snapshot> changed_snapshots(bool all) const;
   int write_definitions();
+  int append_definitions(std::string_view payload);
   int write_sites();
   int write_block(std::span<Piece> pieces, const format::StateRecord& state);
 
   Pool& pool_;
   const SiteTable& sites_;
   TickClock clock_;
-  format::TraceWriter writer_;
+  ClockPair start_;
+  Allowance& allowance_;
+  format::BlockMaker maker_;
+  format::BlockFile file_;
+  std::optional<Ring> ring_;
+  uint64_t events_ = 0;  // in the blocks so far
+  bool restates_ = false;
+  std::optional<SlowScopes> slow_scopes_;
   format::BlockEncoder encoder_;
   std::vector<Packed> packed_;
   std::vector<Pool::ChunkId> sealed_;  // collected, and not yet written

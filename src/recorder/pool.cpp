@@ -16,9 +16,10 @@ namespace opscope::recorder {
 using format::chunk_offset;
 using format::kChunkBytes;
 
-constexpr uint32_t kFirstChunks = 8;
+// So that a writer that has to grow the pool is held up only briefly.
+constexpr uint32_t kMostGrowth = 64;
 
-Pool::Pool(std::string path, uint64_t most_bytes, uint64_t recording_id)
+Pool::Pool(std::string path, uint64_t most_bytes, uint64_t recording_id, std::string_view trace_directory)
     : path_(std::move(path)),
       mapping_bytes_(chunk_offset(most_bytes / kChunkBytes)),
       free_chunks_(most_bytes / kChunkBytes),
@@ -26,10 +27,10 @@ Pool::Pool(std::string path, uint64_t most_bytes, uint64_t recording_id)
       free_stacks_(format::kStackSlots),
       next_sealed_(most_bytes / kChunkBytes) {
   lock_ = File::open(path_, O_RDWR | O_CREAT | O_EXCL);
-  offered_count_ = chunk_count_ = std::min(kFirstChunks, most_chunks());
+  allowed_count_ = offered_count_ = chunk_count_ = std::min(kFirstChunks, most_chunks());
   // Where the file system has no locks, nobody else can take this one either, and the pool is never folded
   // in.
-  format::try_lock_pool(lock_);
+  try_lock_file(lock_);
   // Every page is allocated before it is touched, so a full disk cannot raise SIGBUS.
   int code = lock_.allocate(0, chunk_offset(chunk_count_));
   if (code == 0) {
@@ -49,6 +50,8 @@ Pool::Pool(std::string path, uint64_t most_bytes, uint64_t recording_id)
   free_stacks_.add(0, format::kStackSlots);
   header().recording_id = recording_id;
   header().pid = getpid();
+  if (trace_directory.size() < sizeof header().trace_directory)
+    trace_directory.copy(header().trace_directory, trace_directory.size());
   header().magic = format::kPoolMagic;
 }
 
@@ -73,10 +76,10 @@ void Pool::detach() {
 }
 
 bool Pool::grow(uint32_t seen_count) {
-  if (seen_count == most_chunks() || !can_grow_ || stalled_ || detached_) return false;
+  if (seen_count >= allowed_count_ || !can_grow_ || stalled_ || detached_) return false;
   const std::lock_guard lock(growth_);
   if (chunk_count_ != seen_count) return true;
-  const uint32_t count = std::min(seen_count * 2, most_chunks());
+  const uint32_t count = std::min({seen_count * 2, seen_count + kMostGrowth, allowed_count_.load()});
   const File file = File::try_open(path_, O_RDWR | O_NOFOLLOW);
   if (!file || !is_ours(file) ||
       file.allocate(chunk_offset(seen_count), (count - seen_count) * kChunkBytes) != 0) {
@@ -91,12 +94,27 @@ bool Pool::grow(uint32_t seen_count) {
   return true;
 }
 
+void Pool::grow_ahead() {
+  while (2 * in_use_ > offered_count_ && grow(offered_count_)) {
+  }
+}
+
+void Pool::grow_fully() {
+  while (grow(offered_count_)) {
+  }
+  const std::lock_guard lock(growth_);
+  allowed_count_ = chunk_count_.load();
+}
+
 std::optional<Pool::ChunkId> Pool::take_chunk(bool may_wait) {
   for (;;) {
     const uint32_t rings = writers_bell_.rings();
     const uint32_t count = offered_count_;
     const bool will_free = backlog_ > 0 && !stalled_ && !detached_;
-    if (const std::optional<ChunkId> id = free_chunks_.take()) return id;
+    if (const std::optional<ChunkId> id = free_chunks_.take()) {
+      ++in_use_;
+      return id;
+    }
     if (grow(count)) continue;
     if (!may_wait || !will_free) return std::nullopt;
     ++waiters_;
@@ -139,6 +157,7 @@ void Pool::collect_sealed(std::vector<ChunkId>& into) {
 void Pool::recycle(ChunkId id) {
   chunk(id).identity = 0;
   free_chunks_.add(id);
+  --in_use_;
   --backlog_;
 }
 

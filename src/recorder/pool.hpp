@@ -19,8 +19,10 @@ class Pool {
  public:
   using ChunkId = uint32_t;
 
-  // Makes and locks the file, small at first. Throws Error.
-  Pool(std::string path, uint64_t most_bytes, uint64_t recording_id);
+  static constexpr uint32_t kFirstChunks = 8;
+
+  // Makes and locks the file, small at first. It grows only as far as allow() has said. Throws Error.
+  Pool(std::string path, uint64_t most_bytes, uint64_t recording_id, std::string_view trace_directory);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -56,6 +58,14 @@ class Pool {
   // sleep.
   void sleep(uint32_t backlog, int64_t timeout_ns);
   uint32_t backlog() const { return backlog_; }
+  void allow(uint32_t chunks) { allowed_count_ = chunks; }
+  uint32_t allowed_count() const { return allowed_count_; }
+  // Whether writers have come near what is allowed.
+  bool wants_more() const { return 2 * in_use_ >= allowed_count_ && allowed_count_ < most_chunks(); }
+  // Grows the file before a writer has to.
+  void grow_ahead();
+  // Where that fails, no more is allowed than it has.
+  void grow_fully();
   // While the trace cannot be written, no writer waits.
   void set_stalled(bool stalled) { stalled_ = stalled; }
 
@@ -82,7 +92,8 @@ class Pool {
   std::atomic<ChunkId> last_sealed_{kNone};
   std::atomic<uint32_t> backlog_{0};  // sealed and not yet recycled
   std::atomic<uint32_t> wake_at_backlog_{kNone};
-  std::atomic<uint32_t> chunk_count_{0}, offered_count_{0};
+  std::atomic<uint32_t> chunk_count_{0}, offered_count_{0}, allowed_count_{0};
+  std::atomic<uint32_t> in_use_{0};
   std::atomic<uint32_t> waiters_{0};
   std::atomic<bool> can_grow_{true}, stalled_{false}, detached_{false};
   std::mutex growth_;

@@ -3,10 +3,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/error.hpp"
 #include "base/process.hpp"
+#include "base/text.hpp"
 #include "format/directory.hpp"
+#include "format/fold.hpp"
+#include "recorder/kinds.hpp"
+#include "recorder/remote_control.hpp"
 
 namespace opscope::recorder {
 namespace {
@@ -15,7 +20,7 @@ constexpr int64_t kSweepNs = 250'000'000;
 constexpr int64_t kFoldNs = 2'000'000'000;
 // Under load the packer wakes itself, which spares writers the system call.
 constexpr int64_t kNapNs = 2'000'000;
-constexpr int64_t kLeastCalibrationNs = 200'000;
+constexpr int kMostBusyRounds = 25;
 
 std::string claim(const Settings& settings) {
   format::claim_directory(settings.output(), settings.job_id());
@@ -25,7 +30,37 @@ std::string claim(const Settings& settings) {
 std::string file_stem(const ClockPair& start) {
   std::string host = host_name();
   std::replace(host.begin(), host.end(), '/', '_');
-  return "/" + host + "-" + std::to_string(getpid()) + "-" + std::to_string(start.realtime_ns);
+  return host + "-" + std::to_string(getpid()) + "-" + std::to_string(start.realtime_ns);
+}
+
+bool flies(const Settings& settings) { return settings.max_bytes() > 0 || settings.keep_ns() > 0; }
+
+// It covers the pool as that is at first.
+Allowance first_allowance(const Settings& settings, std::string stem, uint64_t recording_id) {
+  format::FlightLimits limits;
+  if (settings.max_bytes() > 0) limits.max_bytes = settings.max_bytes();
+  if (settings.keep_ns() > 0) limits.keep_ns = settings.keep_ns();
+  Allowance allowance(std::move(stem), recording_id, limits);
+  int code = EBUSY;
+  for (int attempt = 0; attempt < 50 && code == EBUSY; ++attempt)
+    code = allowance.spend(format::chunk_offset(Pool::kFirstChunks));
+  if (code != 0) {
+    throw Error(concat(settings.output(), ": no room for another process: ", describe_errno(code),
+                       "; give a larger max_size"));
+  }
+  return allowance;
+}
+
+uint64_t pool_bytes(const Settings& settings) {
+  return settings.max_bytes() > 0 ? std::min(settings.pool_bytes(), settings.max_bytes() / 4)
+                                  : settings.pool_bytes();
+}
+
+// After pthread_exit it is a zombie.
+bool main_thread_lives() {
+  const std::string stat = read_small_file("/proc/self/stat", 512).value_or("");
+  const size_t state = stat.rfind(')') + 2;
+  return !stat.empty() && state < stat.size() && stat[state] != 'Z';
 }
 
 }  // namespace
@@ -41,36 +76,73 @@ Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_
       clock_{settings.may_use_counter() && kernel_trusts_cycle_counter()},
       start_(clock_.pair()),
       id_(random_id()),
-      pool_((pool_directory_ + file_stem(start_)).append(format::kPoolSuffix), settings.pool_bytes(), id_) {
-  const std::string path = this->path();
+      allowance_(first_allowance(settings, std::filesystem::path(directory_) / file_stem(start_), id_)),
+      pool_(concat(pool_directory_, "/", file_stem(start_), format::kPoolSuffix), pool_bytes(settings), id_,
+            directory_),
+      steps_(settings) {
+  steps_.pauses_at_mark = pauses() - (settings.is_on("paused") ? 1 : 0);
+  if (const std::optional<int32_t> rank = launcher_rank()) set_rank(format::RankSource::launcher, *rank);
   try {
-    format::TraceWriter writer = format::TraceWriter::create(path, id_);
-    std::string payload;
-    append_record(payload,
-                  format::ProcessRecord{process_lineage(), host_name(), command_line(), settings.job_id(),
-                                        pool_.path(), clock_.uses_counter ? "counter" : "monotonic", start_});
-    for (const std::string_view key : Settings::keys()) {
-      append_filled(payload, format::RecordType::option,
-                    [&](auto& out) { out.text(key).text(settings.get(key)); });
-    }
-    format::append_sites(payload, 1, sites_.definitions(0, sites_.attach(&pool_).offset));
-    // With a second pair, the times of a process that is killed at once can be converted too.
-    ClockPair second = clock_.pair();
-    while (second.monotonic_ns - start_.monotonic_ns < kLeastCalibrationNs) second = clock_.pair();
-    if (const int code = writer.append_definitions(second, payload)) {
-      throw Error(path + ": cannot write: " + describe_errno(code));
-    }
-    packer_ = std::make_unique<Packer>(pool_, sites_, clock_, std::move(writer));
+    write_first_definitions(settings);
   } catch (...) {
     sites_.attach(nullptr);
-    unlink(path.c_str());
+    format::remove_heartbeat(allowance_.stem());
     unlink(pool_.path().c_str());
     throw;
   }
-  if (const std::optional<int32_t> rank = launcher_rank()) set_rank(format::RankSource::launcher, *rank);
+  if (const std::string_view glob = settings.get("slow_scope"); !glob.empty()) {
+    packer_->look_for(
+        {std::string(glob), *settings.slow(), sites_, [this](uint64_t begin_ticks, uint64_t end_ticks) {
+           // Its neighbours are what came as long before it and after it as it lasted.
+           const uint64_t ticks = std::min(end_ticks - begin_ticks, begin_ticks);
+           steps_.policy.trigger();
+           keep({begin_ticks - ticks, end_ticks + ticks});
+         }});
+  }
+  const uint64_t first_bytes = allowance_.limits().has_cap() ? 2 * allowance_.portion_bytes() : UINT64_MAX;
+  const auto chunks = static_cast<uint32_t>(
+      std::clamp<uint64_t>(first_bytes / format::kChunkBytes, pool_.chunk_count(), pool_.most_chunks()));
+  if (!allowance_.limits().has_cap()) {
+    pool_.allow(chunks);
+  } else {
+    widen_pool(chunks);
+  }
+  allowance_.beat(clock_.pair(), 0, 0, false);
 }
 
-std::string Recording::path() const { return (directory_ + file_stem(start_)).append(format::kTraceSuffix); }
+void Recording::write_first_definitions(const Settings& settings) {
+  std::string payload;
+  append_record(payload,
+                format::ProcessRecord{process_lineage(), host_name(), command_line(), settings.job_id(),
+                                      pool_.path(), clock_.uses_counter ? "counter" : "monotonic", start_,
+                                      launcher_world_size().value_or(0)});
+  for (const std::string_view key : Settings::keys()) {
+    append_filled(payload, format::RecordType::option,
+                  [&](auto& out) { out.text(key).text(settings.get(key)); });
+  }
+  format::append_sites(payload, 1, sites_.definitions(0, sites_.attach(&pool_).offset));
+  packer_ = std::make_unique<Packer>(pool_, sites_, clock_, start_, allowance_, flies(settings), payload);
+}
+
+// Under a cap, the file grows at once, so that other processes count it.
+void Recording::widen_pool(uint32_t chunks) {
+  if (allowance_.spend(uint64_t{chunks - pool_.allowed_count()} * format::kChunkBytes) != 0) return;
+  pool_.allow(chunks);
+  pool_.grow_fully();
+}
+
+void Recording::keep(StepPolicy::Stretch stretch) {
+  {
+    const std::lock_guard lock(keep_mutex_);
+    if (to_keep_)
+      stretch = {std::min(stretch.from_ticks, to_keep_->from_ticks),
+                 std::max(stretch.until_ticks, to_keep_->until_ticks)};
+    to_keep_ = stretch;
+  }
+  pool_.wake_packer();
+}
+
+std::string Recording::path() const { return concat(allowance_.stem(), format::kTraceSuffix); }
 
 // Where the disk is full, the packer tries again, and warns.
 void Recording::define(std::string_view payload) {
@@ -95,6 +167,15 @@ void Recording::with_writer(uint32_t id, const std::function<void(ThreadWriter&)
 void Recording::add_writer(uint32_t id, ThreadWriter& writer) {
   const std::lock_guard lock(thread_mutex_);
   writers_[id] = &writer;
+  start_packing_locked();
+}
+
+void Recording::start_packing() {
+  const std::lock_guard lock(thread_mutex_);
+  start_packing_locked();
+}
+
+void Recording::start_packing_locked() {
   if (thread_runs_ || stopping_) return;
   if (thread_.joinable()) thread_.join();
   try {
@@ -111,12 +192,23 @@ int Recording::pack(Packer::Reach reach) {
   int code = ENOMEM;
   try {
     const std::lock_guard lock(packer_mutex_);
+    if (allowance_.limits().has_cap() && pool_.wants_more() && reach != Packer::Reach::end) {
+      widen_pool(std::min(2 * pool_.allowed_count(), pool_.most_chunks()));
+    }
+    pool_.grow_ahead();
+    std::unique_lock keeping(keep_mutex_);
+    const std::optional<StepPolicy::Stretch> stretch = std::exchange(to_keep_, std::nullopt);
+    keeping.unlock();
+    if (stretch) packer_->keep(stretch->from_ticks, stretch->until_ticks);
     code = packer_->pack(reach);
+    // Another process has the directory's lock, and the next round will do.
+    if (code == EBUSY && reach != Packer::Reach::end && ++busy_rounds_ < kMostBusyRounds) return 0;
+    busy_rounds_ = 0;
     if (code != 0 && !std::exchange(warned_, true)) {
       warn(packer_->path() + ": cannot write: " + describe_errno(code) +
            "; the program goes on, and events that do not fit in the pool are dropped and counted");
     }
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception&) {
     code = ENOMEM;
   }
   pool_.set_stalled(code != 0);
@@ -134,15 +226,36 @@ void Recording::fold_dead_pools() const {
   }
 }
 
+// After each sweep. `obeyed_bytes` is from before it, so `opscope ctl` knows that the sweep followed its
+// request.
+void Recording::tend(int64_t now_ns, uint64_t obeyed_bytes) try {
+  look_for_requests(directory_, static_cast<int32_t>(pool_.header().rank));
+  if (now_ns >= next_beat_ns_ || obeyed_bytes != beaten_control_bytes_) {
+    const std::lock_guard lock(packer_mutex_);
+    allowance_.beat(clock_.pair(), pool_.header().complete_ticks, obeyed_bytes, opscope_is_recording() == 0);
+    beaten_control_bytes_ = obeyed_bytes;
+    next_beat_ns_ = now_ns + format::kHeartbeatNs - kSweepNs / 2;
+  }
+  if (now_ns < next_fold_ns_) return;
+  next_fold_ns_ = now_ns + kFoldNs;
+  fold_dead_pools();
+  if (pool_directory_ != directory_ && !std::exchange(has_cleared_orphans_, true))
+    format::clear_orphan_pools(pool_directory_);
+  const std::lock_guard lock(packer_mutex_);
+  packer_->restate();
+} catch (const std::exception&) {
+  // The next sweep tries again.
+}
+
 void Recording::pack_until_idle() {
-  const uint32_t batch = std::clamp(pool_.most_chunks() / 4, 1U, 16U);
-  const uint32_t urgent = std::max(pool_.most_chunks() / 4, 1U);
   // An early first sweep gives a short-lived process a better pair of clocks.
   int64_t sweep_ns = clock_ns(CLOCK_MONOTONIC) + kSweepNs / 16;
-  int64_t fold_ns = sweep_ns + kFoldNs;
+  next_fold_ns_ = sweep_ns + kFoldNs;
   bool busy = false;
   bool failed = false;
   for (;;) {
+    const uint32_t urgent = std::max(pool_.allowed_count() / 4, 1U);
+    const uint32_t batch = std::min(urgent, 16U);
     const int64_t until_sweep_ns = std::max<int64_t>(sweep_ns - clock_ns(CLOCK_MONOTONIC), 0);
     pool_.sleep(failed ? UINT32_MAX
                 : busy ? urgent
@@ -153,16 +266,14 @@ void Recording::pack_until_idle() {
     const bool sweeps = now_ns >= sweep_ns;
     const bool napped = std::exchange(busy, pool_.backlog() >= batch);
     if (napped && !busy && !sweeps && !waits_when_full_) continue;
+    const uint64_t obeyed_bytes = obeyed_control_bytes();
     failed = pack(sweeps ? Packer::Reach::everything : Packer::Reach::sealed) != 0;
     busy = busy && !failed;
     if (!sweeps) continue;
     sweep_ns = now_ns + kSweepNs;
-    if (now_ns >= fold_ns) {
-      fold_dead_pools();
-      fold_ns = now_ns + kFoldNs;
-    }
+    tend(now_ns, obeyed_bytes);
     const std::lock_guard lock(thread_mutex_);
-    if (writers_.empty() && (failed || pool_.backlog() == 0)) {
+    if (writers_.empty() && (failed || pool_.backlog() == 0) && !main_thread_lives()) {
       thread_runs_ = false;
       return;
     }
@@ -181,6 +292,7 @@ std::string Recording::stop() {
   sites_.attach(nullptr);
   const int code = pack(Packer::Reach::end);
   if (code == 0) {
+    format::remove_heartbeat(allowance_.stem());
     unlink(pool_.path().c_str());
   } else {
     pool_.header().stopped = 1;

@@ -9,6 +9,7 @@
 
 #include "base/settings.hpp"
 #include "recorder/packer.hpp"
+#include "recorder/step_policy.hpp"
 
 namespace opscope::recorder {
 
@@ -18,11 +19,17 @@ class ThreadWriter;
 // Each thread that has written to it keeps it alive, however late that thread notices the stop.
 class Recording {
  public:
-  // The steps that opscope_step_mark makes.
-  struct Marks {
+  struct Steps {
+    explicit Steps(const Settings& settings) : policy(settings), gate(policy.between()) {}
+
     std::mutex mutex;
-    int64_t index = 0;
-    uint64_t open_span = 0;
+    StepPolicy policy;
+    std::atomic<Gate> gate;
+    // Of those that opscope_step_mark makes:
+    int64_t next_mark = 0;  // the index of the open one
+    uint64_t marked_span = 0;
+    uint64_t pauses_at_mark = 0;
+    bool last_mark_was_kept = false;
   };
 
   // Ids below these belong to earlier recordings.
@@ -40,11 +47,16 @@ class Recording {
   bool waits_when_full() const { return waits_when_full_; }
   bool mirrors_to_nvtx() const { return mirrors_to_nvtx_; }
   const FirstIds& first_ids() const { return first_ids_; }
-  Marks& marks() { return marks_; }
+  Steps& steps() { return steps_; }
+  double ns_per_tick() const { return opscope::ns_per_tick(start_, clock_.pair()); }
+  // In flight mode, keeps this stretch from being rotated away.
+  void keep(StepPolicy::Stretch stretch);
+  std::mutex& groups_mutex() { return groups_mutex_; }
   void set_rank(format::RankSource source, int32_t rank);
 
-  // The packing thread runs only while there are writers. If it outlived the program's last thread, the
-  // process would never end.
+  // The packing thread runs only while there are writers or the main thread lives. If it outlived the
+  // program's last thread, the process would never end.
+  void start_packing();
   void add_writer(uint32_t id, ThreadWriter& writer);
   void remove_writer(uint32_t id);
   // Calls `use`, from another thread, if that writer is still there.
@@ -65,6 +77,10 @@ class Recording {
   void pack_until_idle();
   int pack(Packer::Reach reach);
   void fold_dead_pools() const;
+  void start_packing_locked();
+  void widen_pool(uint32_t chunks);
+  void tend(int64_t now_ns, uint64_t obeyed_bytes);
+  void write_first_definitions(const Settings& settings);
 
   pid_t pid_ = getpid();
   std::string directory_;
@@ -77,10 +93,17 @@ class Recording {
   TickClock clock_;
   ClockPair start_;
   uint64_t id_;
+  Allowance allowance_;
   Pool pool_;
   std::mutex packer_mutex_;
   std::unique_ptr<Packer> packer_;
-  Marks marks_;
+  Steps steps_;
+  std::mutex keep_mutex_, groups_mutex_;
+  std::optional<StepPolicy::Stretch> to_keep_;
+  int64_t next_beat_ns_ = 0, next_fold_ns_ = 0;
+  uint64_t beaten_control_bytes_ = 0;
+  bool has_cleared_orphans_ = false;
+  int busy_rounds_ = 0;
   bool warned_ = false;
 
   std::mutex thread_mutex_;

@@ -44,8 +44,11 @@ void check_counters(const opscope_task& task) {
 bool store_task_quickly(const format::TaskRecord& record, const opscope_task& task) {
   ThreadWriter* const writer = this_thread_writer;
   if (!is_current(writer) || task.counter_count > 0) return false;
-  const format::SiteId site =
-      task.name_length == 0 ? 0 : writer->known_site(OPSCOPE_KIND_USER, text_of(task.name, task.name_length));
+  format::SiteId site =
+      task.name_site != nullptr ? __atomic_load_n(&task.name_site->state, __ATOMIC_ACQUIRE) : 0;
+  if (site == 0 && task.name_site == nullptr && task.name_length != 0) {
+    site = writer->known_site(OPSCOPE_KIND_USER, text_of(task.name, task.name_length));
+  }
   if (site == 0 && task.name_length != 0) return false;
   return writer->try_emit(Extra::task, format::TaskRecord::kMostBytes + format::kMostPlainLabelBytes,
                           [&](char* out) { return format::put_plain_label(put_task(out, record), site); });
@@ -56,9 +59,13 @@ __attribute__((noinline)) void store_task(ThreadWriter& writer, const format::Ta
   ThreadWriter::ExtraBuffer& buffer = writer.extra();
   buffer.set_end(put_task(buffer.end(), record));
   format::ByteWriter out(buffer);
-  write(out, task.name_length == 0
-                 ? format::Label()
-                 : writer.label(site_table(), OPSCOPE_KIND_USER, text_of(task.name, task.name_length)));
+  const format::Label label = task.name_length == 0 ? format::Label()
+                                                    : writer.label(site_table(), OPSCOPE_KIND_USER,
+                                                                   text_of(task.name, task.name_length));
+  // The state of a site of the kind `user` is its bare number.
+  if (task.name_site != nullptr && label.is_site_alone())
+    __atomic_store_n(&task.name_site->state, label.site, __ATOMIC_RELEASE);
+  write(out, label);
   for (const opscope_task_counter& counter : std::span(task.counters, task.counter_count)) {
     write(out, writer.label(site_table(), OPSCOPE_KIND_USER, counter.name));
     out.real(counter.value);
@@ -88,12 +95,13 @@ void report_launch(uint32_t backend, uint64_t launch) {
     record.node = node_named_by(caller.node);
     record.begins_run = !std::exchange(caller.node_has_launched, true);
   }
-  if (opscope_is_recording() != 0) {
+  caller.has_launch = false;
+  if (keeps_events()) {
     // The task is still kept and counted if this is not, so it is no loss of an event.
     with_writer([&](ThreadWriter& writer) {
       ThreadWriter::ExtraBuffer& buffer = writer.extra();
       buffer.set_end(put_launch(buffer.end(), record));
-      writer.emit(Extra::launch, writer.now());
+      caller.has_launch = writer.emit(Extra::launch, writer.now());
     });
   }
   if ((OPSCOPE_DETAIL_KINDS() & kSubscribedBit) != 0) {
@@ -115,7 +123,9 @@ void report_task(const opscope_task& task) {
                                   task.launch,
                                   task.bytes,
                                   task.id,
-                                  task.generation};
+                                  task.generation,
+                                  task.origin,
+                                  std::bit_cast<format::Geometry>(task.geometry)};
   if ((state.flags & DeviceState::kTasksToFile) != 0 && !store_task_quickly(record, task)) {
     with_writer([&](ThreadWriter& writer) { store_task(writer, record, task); });
   }

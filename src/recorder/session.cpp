@@ -6,8 +6,6 @@
 #include "recorder/failure.hpp"
 #include "recorder/spans.hpp"
 
-uint64_t opscope_enabled_kinds = 0;
-
 namespace opscope::recorder {
 
 std::atomic<uint64_t> current_generation{1};
@@ -17,7 +15,7 @@ namespace {
 struct Session {
   SiteTable* sites = nullptr;
   std::optional<Settings> settings;
-  bool open = false;
+  std::atomic<bool> open = false;
   std::shared_ptr<Recording> recording;  // none while it is open lazily
   std::string file;
   // A parent's, whose thread and locks are not ours to end.
@@ -47,15 +45,20 @@ void store(DefinitionKey key, std::string_view payload) {
   }
 }
 
+void make_site_table() {
+  if (session().sites == nullptr) known_sites = session().sites = new SiteTable;
+}
+
 void make_files() {
   Session& state = session();
-  if (state.sites == nullptr) known_sites = state.sites = new SiteTable;
+  make_site_table();
   state.recording = std::make_shared<Recording>(*state.settings, *state.sites,
                                                 Recording::FirstIds{state.next_writer, next_span_id()});
   state.file = state.recording->path();
   if (state.rank) state.recording->set_rank(format::RankSource::program, *state.rank);
   state.stored_once.clear();
   for (const auto& [key, payload] : state.standing) store(key, payload);
+  state.recording->start_packing();
 }
 
 }  // namespace
@@ -74,7 +77,7 @@ void open_session(StateLock& /*lock*/, Settings settings, Opening opening) {
 
 std::string close_session(StateLock& lock) {
   session().open = false;
-  enable(lock, ~kSubscribedBit, 0);
+  set_recorded(lock, 0, false);
   ++current_generation;
   const std::shared_ptr<Recording> recording = std::move(session().recording);
   return recording ? recording->stop() : "";
@@ -94,12 +97,6 @@ void change_option(StateLock& /*lock*/, std::string_view key, std::string_view v
 }
 
 const std::string& session_file(StateLock& /*lock*/) { return session().file; }
-
-void enable(StateLock& /*lock*/, uint64_t mask, uint64_t bits) {
-  if (!session().open) bits &= kSubscribedBit;
-  __atomic_store_n(&opscope_enabled_kinds, (OPSCOPE_DETAIL_KINDS() & ~mask) | (bits & mask),
-                   __ATOMIC_SEQ_CST);
-}
 
 void stand(StateLock& /*lock*/, DefinitionKey key, std::string payload) {
   store(key, session().standing[key] = std::move(payload));
@@ -146,11 +143,20 @@ bool join_recording(ThreadWriter& writer, bool may_open) {
       return false;
     }
   }
+  // Tokens with no writer are those of scopes that are not recorded.
+  if (state.next_writer % (1 << 24) == 0) ++state.next_writer;
   writer.join(state.recording, current_generation, state.next_writer++);
   return true;
 }
 
 SiteTable& site_table() { return *known_sites; }
+
+void prepare_site_table() {
+  const StateLock lock;
+  make_site_table();
+}
+
+bool is_in_session() { return session().open; }
 
 void set_rank(int32_t rank) {
   const StateLock lock;

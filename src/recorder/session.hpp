@@ -5,6 +5,7 @@
 #include <atomic>
 #include <string>
 
+#include "recorder/kinds.hpp"
 #include "recorder/locks.hpp"
 #include "recorder/thread_writer.hpp"
 
@@ -13,9 +14,6 @@ namespace opscope::recorder {
 
 // Changes whenever the recording does. A writer of another generation must join again.
 extern std::atomic<uint64_t> current_generation;
-
-inline constexpr uint64_t kSubscribedBit = uint64_t{1} << 62;
-inline constexpr uint64_t kRecordingBit = uint64_t{1} << 63;
 
 // The functions that take a StateLock need it held.
 
@@ -31,9 +29,6 @@ const Settings* session_settings(StateLock& lock);
 // For an option that takes effect whenever it is read.
 void change_option(StateLock& lock, std::string_view key, std::string_view value);
 const std::string& session_file(StateLock& lock);
-
-// Sets the bits of opscope_enabled_kinds that `mask` has.
-void enable(StateLock& lock, uint64_t mask, uint64_t bits);
 
 // A standing definition goes into the recording now, and into each later one until it is withdrawn. Those of
 // a later type may refer to those of an earlier.
@@ -61,8 +56,11 @@ bool session_can_close();
 // Joins the writer to the recording. If `may_open`, this may be the event that makes the files.
 bool join_recording(ThreadWriter& writer, bool may_open);
 
-// Valid once a writer has joined.
+// Valid once a writer has joined, or after prepare_site_table.
 SiteTable& site_table();
+void prepare_site_table();
+// Whether a session is open, without the lock.
+bool is_in_session();
 
 void set_rank(int32_t rank);
 void count_out_of_memory();

@@ -29,6 +29,7 @@ class SiteTable {
 
   // New sites go to this pool's ring too. Gives the position of the first of them.
   format::SitePosition attach(Pool* pool);
+  format::SitePosition end() const { return end_; }
   // Definitions never change once they are there.
   std::string_view definitions(uint32_t from, uint32_t to) const { return {text_ + from, to - from}; }
 

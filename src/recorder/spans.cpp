@@ -9,14 +9,16 @@ using format::Span;
 constexpr uint32_t kNoSlot = 0xFFFF;
 std::atomic<uint64_t> spans_begun{1};
 
-void emit_end(ThreadWriter& writer, const Span& span, uint64_t ticks) {
+}  // namespace
+
+void emit_span_end(ThreadWriter& writer, const Span& span, uint64_t ticks) {
   format::ByteWriter out(writer.extra());
   write(out, span);
   if (!writer.emit(format::Extra::span_end, ticks))
     writer.recording().pool().count_drop(format::DropCause::pool_full);
 }
 
-}  // namespace
+uint64_t new_span_id() { return spans_begun++ << 16; }
 
 uint64_t next_span_id() { return spans_begun << 16; }
 
@@ -42,35 +44,16 @@ uint64_t begin_span(ThreadWriter& writer, const format::Label& label, uint32_t f
   return 0;
 }
 
-void end_span(ThreadWriter& writer, uint64_t id, uint64_t ticks) {
+std::optional<Span> take_span(ThreadWriter& writer, uint64_t id) {
   Recording& recording = writer.recording();
   const uint32_t slot = id & 0xFFFF;
-  if (id < recording.first_ids().span) return;
-  if (slot >= format::kSpanSlots) return emit_end(writer, {.id = id, .flags = Span::kIdOnly}, ticks);
+  if (id < recording.first_ids().span) return std::nullopt;
+  if (slot >= format::kSpanSlots) return Span{.id = id, .flags = Span::kIdOnly};
   format::SpanSlot& open = recording.pool().header().spans[slot];
-  Span span = read_slot(open);
-  if (span.id != id || !open.id.compare_exchange_strong(id, 0)) return;
+  const Span span = read_slot(open);
+  if (span.id != id || !open.id.compare_exchange_strong(id, 0)) return std::nullopt;
   recording.pool().free_span_slot(slot);
-  // The thread that ends a marked step is the one that ran it.
-  if ((span.flags & Span::kMarked) != 0) span.tid = writer.tid();
-  emit_end(writer, span, ticks);
-}
-
-void mark_step(ThreadWriter& writer) {
-  Recording& recording = writer.recording();
-  Recording::Marks& marks = recording.marks();
-  const HostGuard guard;
-  const std::lock_guard lock(marks.mutex);
-  const uint64_t ticks = writer.now();
-  constexpr uint32_t kFlags = Span::kStep | Span::kMarked;
-  if (marks.index == 0) {
-    emit_end(writer,
-             {spans_begun++ << 16, kFlags | Span::kWarmup, 0, writer.tid(), 0, recording.start_ticks()},
-             ticks);
-  } else {
-    end_span(writer, marks.open_span, ticks);
-  }
-  marks.open_span = begin_span(writer, {}, kFlags, ++marks.index, ticks);
+  return span;
 }
 
 }  // namespace opscope::recorder

@@ -12,8 +12,10 @@ uint64_t next_span_id();
 // `flags` are Span's. Gives the span's id, or 0 if it was dropped.
 uint64_t begin_span(ThreadWriter& writer, const format::Label& label, uint32_t flags, int64_t index,
                     uint64_t ticks);
-void end_span(ThreadWriter& writer, uint64_t id, uint64_t ticks);
-
-void mark_step(ThreadWriter& writer);
+// Closes the span, and gives what its end is to say. Nothing if it is not open in this recording.
+std::optional<format::Span> take_span(ThreadWriter& writer, uint64_t id);
+void emit_span_end(ThreadWriter& writer, const format::Span& span, uint64_t ticks);
+// For a span that has no begin.
+uint64_t new_span_id();
 
 }  // namespace opscope::recorder

@@ -47,7 +47,7 @@ void tell_feed_what_stands(StateLock& lock) {
 
 void leave_feed(Turn& turn, const Subscriber& subscriber) {
   live_feed().remove(subscriber);
-  enable(turn, kSubscribedBit, subscriptions().live.empty() ? 0 : kSubscribedBit);
+  set_subscribed(turn, !subscriptions().live.empty());
 }
 
 }  // namespace
@@ -60,7 +60,7 @@ uint64_t subscribe(Turn& turn, uint32_t graph, const opscope_subscriber& receive
     live_feed().add(subscriber);
     if (subscriptions().live.empty()) tell_feed_what_stands(turn);
     subscriptions().live.emplace(id, subscriber);
-    enable(turn, kSubscribedBit, kSubscribedBit);
+    set_subscribed(turn, true);
     want_devices(turn, Audience::subscribers, subscribed_devices(), only(device));
   } catch (...) {
     subscriptions().live.erase(id);
@@ -125,7 +125,7 @@ void forget_subscriptions(StateLock& lock) {
   for (const auto& [id, subscriber] : subscriptions().live) subscriber->close_descriptor();
   subscriptions().live.clear();
   replace_live_feed();
-  enable(lock, kSubscribedBit, 0);
+  set_subscribed(lock, false);
 }
 
 }  // namespace opscope::recorder

@@ -39,6 +39,21 @@ auto with_writer(Record record, MayOpen may_open = MayOpen::yes) noexcept -> dec
   return decltype(record(own_writer()))();
 }
 
+// For a scope whose kind is wanted, but not recorded: calls `track` with this thread's writer, which may have
+// no recording.
+template <typename Track>
+auto while_capturing(opscope_kind kind, Track track) noexcept -> decltype(track(own_writer())) {
+  if (opscope_is_recording_kind(kind) == 0) return {};
+  const HostGuard guard;
+  try {
+    prepare_site_table();
+    if (!is_current(this_thread_writer)) own_writer().leave();
+    return track(own_writer());
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
 // Records one extra, which `fill` writes, or counts it as dropped.
 template <typename Fill>
 void record_extra(format::Extra type, Fill fill) noexcept {

@@ -222,6 +222,30 @@ ThreadWriter::Token ThreadWriter::begin(const format::Label& label, std::string_
   return top_->token;
 }
 
+ThreadWriter::Token ThreadWriter::begin_unrecorded(format::SiteId site) {
+  if (site == 0 || unrecorded_.size() >= kMostDepth) return 0;
+  unrecorded_.push_back({unrecorded_count_++ % (word::kTickLimit - 1) + 1, site, depth()});
+  return unrecorded_.back().token;
+}
+
+void ThreadWriter::end_unrecorded(Token token) {
+  std::erase_if(unrecorded_, [&](const Unrecorded& scope) { return scope.token == token; });
+}
+
+std::vector<format::SiteId> ThreadWriter::open_sites(Token but) const {
+  std::vector<format::SiteId> sites;
+  auto unrecorded = unrecorded_.begin();
+  for (size_t level = 0; level <= depth(); ++level) {
+    if (level > 0 && frames_[level].token != but && frames_[level].site != 0)
+      sites.push_back(frames_[level].site);
+    for (; unrecorded != unrecorded_.end() && (unrecorded->depth <= level || level == depth());
+         ++unrecorded) {
+      if (unrecorded->token != but) sites.push_back(unrecorded->site);
+    }
+  }
+  return sites;
+}
+
 // It counts as dropped until its thread, at its next scope, has written the end.
 void ThreadWriter::hand_to_owner(Token token, uint64_t ticks) {
   const auto writer = static_cast<uint32_t>(token >> 40);

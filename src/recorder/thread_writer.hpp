@@ -35,6 +35,7 @@ class alignas(64) ThreadWriter {
     bool in_free_callback = false;  // one that runs outside the turn, and that a command may wait for
     bool is_subscriber = false;
     uint64_t push_depth = 0;
+    bool has_launch = false;                         // that opscope_cancel_launch may take back
     std::vector<std::pair<uint64_t, Token>> pushed;  // the depth and scope of each push that was recorded
   };
 
@@ -114,6 +115,17 @@ class alignas(64) ThreadWriter {
   format::Label label(SiteTable& sites, opscope_kind kind, std::string_view name,
                       std::span<const opscope_arg> args = {});
 
+  // While work is captured, a scope that is not recorded is still kept track of. Its token has no writer.
+  format::SiteId site_alone(SiteTable& sites, opscope_kind kind, std::string_view name,
+                            std::span<const opscope_arg> args) {
+    return labels_.build(sites, kind, name, args).site;
+  }
+  Token begin_unrecorded(format::SiteId site);
+  static bool is_unrecorded(Token token) { return token >> 40 == 0; }
+  void end_unrecorded(Token token);
+  // Of both sorts, outermost first.
+  std::vector<format::SiteId> open_sites(Token but) const;
+
   // `generation` tells recordings apart. Scopes that are open in the last one are forgotten.
   void join(std::shared_ptr<Recording> recording, uint64_t generation, uint32_t id);
   void leave();
@@ -129,6 +141,12 @@ class alignas(64) ThreadWriter {
     Token token;
     uint64_t begin_ticks;
     format::SiteId site;
+  };
+
+  struct Unrecorded {
+    Token token;
+    format::SiteId site;
+    size_t depth;  // of the recorded scopes around it
   };
 
   void put(uint64_t word) {
@@ -178,6 +196,8 @@ class alignas(64) ThreadWriter {
   std::string name_;
   bool named_by_program_ = false;
   Caller caller_;
+  std::vector<Unrecorded> unrecorded_;
+  Token unrecorded_count_ = 0;
   // Ends of this thread's scopes that came on other threads. The recording's lock guards them.
   std::vector<std::pair<Token, uint64_t>> handed_ends_;
   std::atomic<bool> has_handed_ends_ = false;

@@ -19,15 +19,16 @@ JsonAnswer::JsonAnswer(const Quality& quality) : text_("{"), closers_{'}'} {
   put("skipped", quality.skipped());
   put("clock_skew_ns", quality.clock_skew_ns);
   put("clock_error_ns", quality.clock_error_ns);
+  put("detail_every", quality.detail_every > 0 ? Cell(quality.detail_every) : Cell());
+  put("rotated", quality.rotated);
+  put("steps_thinned_to", quality.steps_thinned_to);
   Table losses{{{"by"}, {"cause"}, {"count"}}, {}};
   for (const Quality::Loss& loss : quality.losses) {
     losses.rows.push_back(
         {loss.by == Quality::LostBy::recorder ? "recorder" : "reader", loss.cause, loss.count});
   }
   put("losses", losses);
-  begin_array("notes");
-  for (const std::string& note : quality.notes) put({}, note);
-  end();
+  put_list("notes", quality.notes);
   end();
 }
 

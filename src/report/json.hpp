@@ -17,6 +17,12 @@ class JsonAnswer {
   void put(std::string_view key, const Cell& value);
   // An array with an object for each row.
   void put(std::string_view key, const Table& table);
+  template <typename Values>
+  void put_list(std::string_view key, const Values& values) {
+    begin_array(key);
+    for (const auto& value : values) put({}, value);
+    end();
+  }
   // One row's fields, into the object that is open.
   void put_fields(const Table& table, size_t row);
 

@@ -10,9 +10,11 @@ namespace opscope {
 Table ops_table(const OpsResult& ops, GroupBy by, std::string_view sort_key) {
   int64_t all_self_ns = 0;
   uint64_t unfinished = 0;
+  bool has_flops = false;
   for (const auto& [key, totals] : ops.rows) {
     accumulate(all_self_ns, totals.self_ns);
     unfinished += totals.unfinished;
+    has_flops = has_flops || totals.flops > 0;
   }
   Table table{{{"name", "name", Style::name},
                {"kind", "kind"},
@@ -26,6 +28,7 @@ Table ops_table(const OpsResult& ops, GroupBy by, std::string_view sort_key) {
                {"self_device_ns", ops.device_ns > 0 ? "self device" : "", Style::duration, "", true}},
               {}};
   add_percentile_fields(table, true);
+  add_flops_fields(table, has_flops);
   for (const auto& [key, totals] : ops.rows) {
     const auto& [name, kind, shape] = key;
     std::vector<Cell>& row = table.rows.emplace_back();
@@ -40,6 +43,7 @@ Table ops_table(const OpsResult& ops, GroupBy by, std::string_view sort_key) {
            totals.device_ns,
            totals.self_device_ns};
     add_percentile_cells(row, totals.durations.percentiles(), totals.durations.count() > 0);
+    add_flops_cells(row, totals.flops, totals.total_ns, totals.device_ns);
   }
   sort_descending(table, sort_key);
   return table;
@@ -53,6 +57,7 @@ std::string report_ops(const OpsResult& ops, GroupBy by, std::string_view sort_k
     JsonAnswer json(quality);
     json.put("device_ns", ops.device_ns);
     json.put("unlaunched_device_ns", ops.unlaunched_device_ns);
+    json.put("replayed_device_ns", ops.replayed_device_ns);
     json.put("rows", table);
     return std::move(json).finish();
   }
@@ -61,6 +66,11 @@ std::string report_ops(const OpsResult& ops, GroupBy by, std::string_view sort_k
     text += fmt::format("\nOf {} of device tasks, {} ({}) has no known launch.\n",
                         format_duration(ops.device_ns), format_duration(ops.unlaunched_device_ns),
                         format_share(share_of(ops.unlaunched_device_ns, ops.device_ns)));
+  }
+  if (ops.replayed_device_ns > 0) {
+    text += fmt::format(
+        "{} was replayed from graphs, and is shown under the scopes that were open at their capture.\n",
+        format_duration(ops.replayed_device_ns));
   }
   return text;
 }

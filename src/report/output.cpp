@@ -34,6 +34,13 @@ std::string quality_text(const Quality& quality, const Terminal& terminal) {
   if (quality.notes.size() > kMostNotes) {
     warn(fmt::format("{} more; --format json lists them all", quality.notes.size() - kMostNotes));
   }
+  if (quality.rotated > 0) {
+    text += terminal.paint(Ink::dim, "note: ") +
+            fmt::format("flight mode let {} go; {}\n", format_counted(quality.rotated, "older event"),
+                        quality.steps_thinned_to > 1
+                            ? fmt::format("one in {} of their steps has a row", quality.steps_thinned_to)
+                            : "their steps still have rows");
+  }
   if (quality.clock_error_ns > kNotableClockErrorNs) {
     warn(
         fmt::format("a device's times may be off the host's by {}", format_duration(quality.clock_error_ns)));
@@ -69,6 +76,26 @@ void add_percentile_cells(std::vector<Cell>& row, const Percentiles& percentiles
        {percentiles.min_ns, percentiles.p50_ns, percentiles.p90_ns, percentiles.p99_ns, percentiles.max_ns}) {
     row.push_back(known ? Cell(value_ns) : Cell());
   }
+}
+
+void add_flops_fields(Table& table, bool titled) {
+  table.fields.insert(table.fields.end(),
+                      {{"flops"}, {"flops_per_second", titled ? "FLOP/s" : "", Style::flops, "", true}});
+}
+
+void add_flops_cells(std::vector<Cell>& row, double flops, int64_t host_ns, int64_t device_ns) {
+  const int64_t time_ns = device_ns > 0 ? device_ns : host_ns;
+  row.push_back(flops > 0 ? Cell(flops) : Cell());
+  row.push_back(flops > 0 && time_ns > 0 ? Cell(flops * 1e9 / static_cast<double>(time_ns)) : Cell());
+}
+
+std::string sampled_text(const Quality& quality, const Terminal& terminal) {
+  if (quality.detail_every <= 1) return "";
+  return terminal.paint(
+             Ink::dim,
+             fmt::format("Sampled: operators, layers and device calls were recorded in one step of {}.",
+                         quality.detail_every)) +
+         '\n';
 }
 
 size_t field_index(const Table& table, std::string_view key) {

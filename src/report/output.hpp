@@ -27,6 +27,13 @@ std::string top_rows_text(const Table& table, const Output& output);
 void add_percentile_fields(Table& table, bool titled);
 void add_percentile_cells(std::vector<Cell>& row, const Percentiles& percentiles, bool known = true);
 
+// `flops` and `flops_per_second`. The rate is over the device's time, if there is any, and else the host's.
+void add_flops_fields(Table& table, bool titled);
+void add_flops_cells(std::vector<Cell>& row, double flops, int64_t host_ns, int64_t device_ns);
+
+// For a table of operators or tasks: a line that says that light mode sampled them, or nothing.
+std::string sampled_text(const Quality& quality, const Terminal& terminal);
+
 size_t field_index(const Table& table, std::string_view key);
 
 // Puts the rows with the largest integer under `key` first.

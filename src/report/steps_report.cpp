@@ -32,8 +32,9 @@ bool spans_ranks(const StepsResult& steps) {
   return !steps.rows.empty() && steps.rows.front().rank != steps.rows.back().rank;
 }
 
-std::string label_text(const StepStatistics& label, const StepsResult& steps, const Terminal& terminal) {
-  std::string text = terminal.paint(Ink::bold, "Steps");
+std::string label_text(const StepStatistics& label, const StepsResult& steps, const Terminal& terminal,
+                       std::string_view title = "Steps") {
+  std::string text = terminal.paint(Ink::bold, title);
   if (!label.label.empty()) text += "  " + shorten(printable(label.label), terminal.width / 2);
   text +=
       "  " + format_count(static_cast<int64_t>(label.steps)) + (spans_ranks(steps) ? " over all ranks" : "");
@@ -49,14 +50,20 @@ std::string label_text(const StepStatistics& label, const StepsResult& steps, co
                                    format_duration(label.total_ns / count),
                                    format_duration(label.percentiles.p90_ns),
                                    format_duration(label.percentiles.max_ns), rank, label.slowest_index);
+  const auto with_parts = static_cast<int64_t>(label.steps - label.bare_steps);
+  if (label.bare_steps > 0 && with_parts > 0) {
+    text += terminal.paint(Ink::dim, fmt::format("  the parts are of the {} whose events are still there",
+                                                 format_counted(label.steps - label.bare_steps, "step"))) +
+            '\n';
+  }
   const size_t width = terminal.width >= 100 ? 32 : terminal.width >= 80 ? 15 : 6;
   for (size_t part = 0; part < kPartCount; ++part) {
     if (label.parts_ns[part] == 0) continue;
-    const double share = share_of(label.parts_ns[part], label.total_ns);
+    const double share = share_of(label.parts_ns[part], label.total_ns - label.bare_ns);
     const std::string drawn = bar(share, width);
     const PartLook& look = kParts[part];
     text += fmt::format("  {:<13} {:>8} {:>6}  {}", kPartNames[part],
-                        format_duration(label.parts_ns[part] / count), format_share(share),
+                        format_duration(label.parts_ns[part] / with_parts), format_share(share),
                         terminal.paint(look.ink, drawn));
     if (terminal.width >= 80) {
       text.append(width + 2 - display_width(drawn), ' ');
@@ -92,19 +99,24 @@ Table steps_table(const StepsResult& steps) {
                           titled("collectives", [](auto& row) { return !row.collectives.empty(); }),
                           Style::duration, "", true});
   table.fields.push_back({"warmup", titled("warm-up", [](auto& row) { return row.warmup; })});
+  table.fields.push_back({"detailed", titled("detailed", [](auto& row) { return row.detailed; })});
+  table.fields.push_back({"slow", titled("slow", [](auto& row) { return row.slow; })});
+  table.fields.push_back({"rotated"});
   for (const StepSplit& step : steps.rows) {
     std::vector<Cell>& row = table.rows.emplace_back();
     row = {step.rank, step.index, step.label, step.start_ns, step.duration_ns};
-    row.insert(row.end(), step.parts_ns.begin(), step.parts_ns.end());
+    if (!step.bare) row.insert(row.end(), step.parts_ns.begin(), step.parts_ns.end());
     if (step.phases) {
       row.insert(row.end(),
                  {step.phases->interval_ns, step.phases->forward_backward_ns, step.phases->tail_ns});
     }
-    row.resize(table.fields.size() - 3);
+    row.resize(table.fields.size() - 6);
     int64_t collectives_ns = 0;
     for (const StepCollective& collective : step.collectives)
       accumulate(collectives_ns, collective.duration_ns);
-    row.insert(row.end(), {step.collectives.size(), collectives_ns, step.warmup});
+    row.insert(row.end(),
+               {step.bare ? Cell() : Cell(step.collectives.size()), step.bare ? Cell() : Cell(collectives_ns),
+                step.warmup, step.detailed, step.slow, step.bare});
   }
   return table;
 }
@@ -135,12 +147,12 @@ Table pieces_table(const std::vector<StepStatistics>& labels) {
 }  // namespace
 
 Table step_statistics_table(const std::vector<StepStatistics>& labels) {
-  Table table{{{"label"}, {"count"}, {"warmup_count"}, {"total_ns"}}, {}};
+  Table table{{{"label"}, {"count"}, {"warmup_count"}, {"rotated_count"}, {"total_ns"}, {"rotated_ns"}}, {}};
   for (const std::string_view name : kPartNames) table.fields.push_back({std::string(name) + "_ns"});
   add_percentile_fields(table, false);
   for (const StepStatistics& label : labels) {
     std::vector<Cell>& row = table.rows.emplace_back();
-    row = {label.label, label.steps, label.warmup_steps, label.total_ns};
+    row = {label.label, label.steps, label.warmup_steps, label.bare_steps, label.total_ns, label.bare_ns};
     row.insert(row.end(), label.parts_ns.begin(), label.parts_ns.end());
     add_percentile_cells(row, label.percentiles);
   }
@@ -159,6 +171,10 @@ std::string step_overview_text(const StepsResult& steps, const Terminal& termina
   }
   if (labels.size() > kMostLabels) {
     text += fmt::format("  … {} with less time\n", format_counted(labels.size() - kMostLabels, "more label"));
+  }
+  if (const std::vector<StepStatistics> detailed = step_statistics(steps.rows, WhichSteps::detailed);
+      !detailed.empty()) {
+    text += '\n' + label_text(detailed.front(), steps, terminal, "Detailed steps");
   }
   if (!steps.unfinished.empty()) {
     const auto& [rank, index, open_ns] = steps.unfinished.front();
@@ -186,6 +202,8 @@ std::string report_steps(const StepsResult& steps, const Quality& quality, const
     unfinished.rows.push_back({rank, index, open_ns});
   JsonAnswer json(quality);
   json.put("step_statistics", step_statistics_table(labels));
+  json.put("detailed_step_statistics",
+           step_statistics_table(step_statistics(steps.rows, WhichSteps::detailed)));
   json.put("within_step", pieces);
   json.put("unfinished", unfinished);
   json.put("rows", table);

@@ -45,7 +45,7 @@ std::string ranks_text(const Summary& summary, const Terminal& terminal) {
     row = {rank.rank, rank.steps, label.percentiles.p50_ns};
     for (size_t part = 0; part < kPartCount; ++part) {
       if (label.parts_ns[part] > 0) table.fields[row.size()].title = kPartNames[part];
-      row.emplace_back(share_of(label.parts_ns[part], label.total_ns));
+      row.emplace_back(share_of(label.parts_ns[part], label.total_ns - label.bare_ns));
     }
   }
   if (table.rows.size() < 2) return "";
@@ -154,7 +154,7 @@ std::string summary_text(const Summary& summary, std::string_view title, const Q
                                               : "by host time outside their children") +
             to_text(ops, terminal, rows);
   }
-  return text + unfinished_text(summary.ops, terminal);
+  return text + sampled_text(quality, terminal) + unfinished_text(summary.ops, terminal);
 }
 
 }  // namespace opscope

@@ -18,6 +18,7 @@ std::string for_people(const Cell& cell, Style style) {
   if (const auto* text = std::get_if<std::string>(&cell)) return printable(*text);
   if (const auto* flag = std::get_if<bool>(&cell)) return *flag ? "yes" : "";
   if (const auto* real = std::get_if<double>(&cell)) {
+    if (style == Style::flops) return format_flops(*real);
     if (style == Style::bandwidth) return format_bytes(*real) + "/s";
     return style == Style::share ? format_share(*real) : fmt::format("{:.6g}", *real);
   }

@@ -26,7 +26,7 @@ struct Cell : std::variant<std::monostate, bool, int64_t, double, std::string> {
 };
 
 // How a value is shown to people. Programs get it as it is.
-enum class Style : uint8_t { word, name, number, count, duration, bytes, bandwidth, share };
+enum class Style : uint8_t { word, name, number, count, duration, bytes, bandwidth, flops, share };
 
 struct Field {
   std::string key;    // in JSON and CSV; none leaves the field out of them

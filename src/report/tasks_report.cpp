@@ -1,5 +1,7 @@
 #include "report/tasks_report.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -26,6 +28,17 @@ Table counters_table(const Table& tasks, size_t rows) {
   return table;
 }
 
+void add_geometry_cells(std::vector<Cell>& row, const TaskTotals& totals) {
+  const Geometry geometry = totals.geometry.value_or(Geometry{});
+  const auto sizes = [](const std::array<uint32_t, 3>& each) {
+    return each[0] != 0 ? Cell(fmt::format("{}", fmt::join(each, "x"))) : Cell();
+  };
+  row.insert(row.end(), {sizes(geometry.grid), sizes(geometry.block),
+                         geometry.registers != 0 ? Cell(int64_t{geometry.registers}) : Cell(),
+                         totals.geometry && !totals.shared_bytes_differ ? Cell(int64_t{geometry.shared_bytes})
+                                                                        : Cell()});
+}
+
 }  // namespace
 
 Table tasks_table(const TasksResult& tasks, GroupBy by) {
@@ -46,6 +59,11 @@ Table tasks_table(const TasksResult& tasks, GroupBy by) {
                {"bytes", has_bytes ? "moved" : "", Style::bytes, "", true},
                {"bytes_per_second", has_bytes ? "bandwidth" : "", Style::bandwidth, "", true}},
               {}};
+  const auto titled = [&](const char* title) { return by == GroupBy::geometry ? title : ""; };
+  table.fields.insert(table.fields.end(), {{"grid", titled("grid")},
+                                           {"block", titled("block")},
+                                           {"registers", titled("registers"), Style::number},
+                                           {"shared_bytes", titled("shared"), Style::bytes}});
   add_percentile_fields(table, true);
   for (const std::string& name : counters) table.fields.push_back({.key = name, .group = kCounters});
   for (const auto& [key, totals] : tasks.rows) {
@@ -59,6 +77,7 @@ Table tasks_table(const TasksResult& tasks, GroupBy by) {
            share_of(totals.total_ns, all_ns),
            totals.bytes,
            totals.bytes_per_second()};
+    add_geometry_cells(row, totals);
     add_percentile_cells(row, totals.durations.percentiles());
     for (const std::string& counter : counters) {
       const auto found = totals.counters.find(counter);

@@ -98,6 +98,18 @@ std::string shorten(std::string_view text, size_t width) {
   return head.append("…").append(text);
 }
 
+std::string wrap(std::string_view text, size_t width, size_t indent) {
+  std::string lines;
+  size_t column = indent;
+  for (const std::string_view word : split(text, ' ')) {
+    const bool fits = column + 1 + display_width(word) <= width;
+    if (!lines.empty()) lines += fits ? " " : '\n' + std::string(indent, ' ');
+    column = (fits ? column + 1 : indent) + display_width(word);
+    lines += word;
+  }
+  return lines;
+}
+
 std::string bar(double share, size_t width) {
   static constexpr std::string_view kEighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
   const auto eighths =

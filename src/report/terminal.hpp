@@ -23,6 +23,8 @@ std::string printable(std::string_view text);
 size_t display_width(std::string_view text);
 // At most `width` columns, with an ellipsis where text was cut.
 std::string shorten(std::string_view text, size_t width);
+// Breaks lines between words. `indent` goes before each line but the first.
+std::string wrap(std::string_view text, size_t width, size_t indent = 0);
 // `share` of `width` columns, to an eighth of a column.
 std::string bar(double share, size_t width);
 

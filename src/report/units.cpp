@@ -8,6 +8,7 @@ namespace opscope {
 namespace {
 
 std::string scaled(double value, std::span<const std::string_view> units) {
+  if (value < 0) return "-" + scaled(-value, units);
   size_t unit = 0;
   for (; value >= 999.5 && unit + 1 < units.size(); ++unit) value /= 1000;
   const int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
@@ -34,6 +35,11 @@ std::string format_duration(int64_t duration_ns) {
 std::string format_bytes(double bytes) {
   static constexpr std::string_view kUnits[] = {"B", "kB", "MB", "GB", "TB", "PB"};
   return scaled(bytes, kUnits);
+}
+
+std::string format_flops(double flops_per_second) {
+  static constexpr std::string_view kUnits[] = {"", "k", "M", "G", "T", "P"};
+  return scaled(flops_per_second, kUnits);
 }
 
 std::string format_share(double share) {

@@ -1,15 +1,45 @@
 """Fixtures for tests that run the built command as a user would."""
 
+import contextlib
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OPSCOPE_BUILD_DIR", ROOT / "build/release"))
+
+
+def family_of(pid):
+    """The process and all that descend from it, parents first."""
+    family = [pid]
+    for member in family:
+        for children in Path(f"/proc/{member}").glob("task/*/children"):
+            with contextlib.suppress(OSError):
+                family += map(int, children.read_text().split())
+    return family
+
+
+def eventually(look, seconds=120):
+    """The first answer of `look` that is true."""
+    deadline = time.monotonic() + seconds
+    while not (found := look()):
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.1)
+    return found
+
+
+def headers_named(variable):
+    folder = re.search(rf"{variable}:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
+    if folder.endswith("NOTFOUND"):
+        pytest.skip("opscope was built without NVIDIA's headers")
+    return folder
 
 
 class Command:
@@ -36,18 +66,58 @@ class Command:
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--format", "json", **options).stdout)
 
-    def run_python(self, script, **options):
+    def run_python(self, script, *flags, **options):
         """Records the script into the directory `trace`."""
-        return self("run", "-o", "trace", "--", sys.executable, "-c", script, **options)
+        return self("run", "-o", "trace", *flags, "--", sys.executable, "-c", script, **options)
+
+    def rows(self, verb, *flags, trace="trace"):
+        """An answer's rows by name."""
+        return {row["name"]: row for row in self.json(verb, trace, *flags)["rows"]}
+
+    @contextlib.contextmanager
+    def job(self, *arguments, env=None):
+        """`opscope run -o trace` in the background. Whatever is left of it is killed afterwards."""
+        command = [self.path, "run", "-q", "-o", "trace", *map(str, arguments)]
+        environment = {**os.environ, **(env or {})}
+        with subprocess.Popen(
+            command, cwd=self.directory, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+        ) as process:
+            try:
+                yield process
+            finally:
+                for pid in reversed(family_of(process.pid)):
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_environment(tmp_path_factory):
+def _own_environment():
     """Tests neither use the user's cache of adapters nor take a rank or a job from around them."""
     for name in list(os.environ):
         if name.startswith(("OPSCOPE_", "SLURM_")) or name.endswith("RANK"):
             del os.environ[name]
-    os.environ["OPSCOPE_CACHE_DIR"] = str(tmp_path_factory.mktemp("adapters"))
+    os.environ["OPSCOPE_CACHE_DIR"] = str(BUILD / "tests/adapters")
+
+
+@pytest.fixture
+def stand_in():
+    """The environment in which a program finds the stand-ins for CUDA's driver and CUPTI."""
+    headers_named("OPSCOPE_CUPTI_INCLUDE")
+    return {"LD_LIBRARY_PATH": str(BUILD / "tests/stand-in")}
+
+
+@pytest.fixture
+def run_with_package(tmp_path):
+    """Runs a script that can import the built package, and gives what it printed."""
+
+    def run(script, env=None):
+        environment = {**os.environ, "PYTHONPATH": str(BUILD / "python"), **(env or {})}
+        (tmp_path / "script.py").write_text(script)
+        done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
 
 
 @pytest.fixture
@@ -67,12 +137,13 @@ def shared_traces():
 def compile_program(tmp_path):
     """Builds a C++ program's main() against the built library, and gives its path."""
 
-    def build(body, name="program", flags=()):
+    def build(body, name="program", flags=(), more_headers=()):
         source = tmp_path / f"{name}.cpp"
         headers = (
             "opscope/runtime.hpp",
             "opscope/backend.h",
             "opscope/tables.h",
+            *more_headers,
             "thread",
             "clocale",
             "csignal",

@@ -1,10 +1,8 @@
-"""The option `nvtx`, through NVTX's real headers, against stand-ins for Nsight and the CUDA driver."""
+"""NVTX in and out, through its real headers and PyPI's binding. Nsight and the CUDA driver are stand-ins."""
 
-import re
 import subprocess
 
-import pytest
-from conftest import BUILD
+from conftest import headers_named
 
 # NVTX loads it as it would Nsight. The program loads it as the driver.
 TOOL = """
@@ -41,9 +39,7 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t exports) {
 
 
 def test_ranges_are_mirrored_in_pairs_and_the_profiler_follows(opscope, compile_program, tmp_path):
-    headers = re.search(r"OPSCOPE_NVTX_INCLUDE:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
-    if headers.endswith("NOTFOUND"):
-        pytest.skip("opscope was built without the CUDA toolkit's NVTX headers")
+    headers = headers_named("OPSCOPE_NVTX_INCLUDE")
     tool = tmp_path / "libcuda.so.1"
     build = ["c++", "-shared", "-fPIC", f"-I{headers}", "-Wl,-soname,libcuda.so.1", "-xc++", "-", "-o", tool]
     subprocess.run(build, input=TOOL, text=True, check=True)
@@ -71,3 +67,77 @@ def test_ranges_are_mirrored_in_pairs_and_the_profiler_follows(opscope, compile_
         "mark now, pop, end 13, push across the stop, cuProfilerStop, pop"
     )
     assert {row["name"]: row["count"] for row in opscope.json("ops", "trace")["rows"]}["fixed"] == 4
+
+
+NVTX_PROGRAM = """
+    nvtxNameOsThreadA(gettid(), "main loop");
+    const auto domain = nvtxDomainCreateW(L"solver");
+    nvtxDomainNameCategoryA(domain, 3, "io");
+    nvtxEventAttributes_t event{NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE, 3};
+    event.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+    event.message.registered = nvtxDomainRegisterStringA(domain, "registered");
+    event.payloadType = NVTX_PAYLOAD_TYPE_INT64;
+    event.payload.llValue = 42;
+    const int depths[] = {nvtxRangePushA("outer"), nvtxDomainRangePushEx(domain, &event), nvtxRangePushW(L"wide \\u00e9\\U0001F600"),
+                          nvtxRangePop(), nvtxRangePop(), nvtxDomainRangePop(domain), nvtxRangePop()};
+    for (int depth : depths) printf("%d ", depth);
+    nvtxMarkA("mark");
+    const auto range = nvtxRangeStartA("across threads");
+    std::atomic<int> tid = 0;
+    std::thread worker([&] {
+      { nvtx3::scoped_range scope{"in C++"}; }
+      for (tid = gettid(); tid != 0;) usleep(100);
+      nvtxRangeEnd(range);
+      nvtxRangePushA("never popped");
+    });
+    while (tid == 0) usleep(100);
+    nvtxNameOsThreadW(tid, L"named from outside");
+    tid = 0;
+    worker.join();
+    nvtxRangePushA(nullptr);
+    nvtxRangePop();
+    nvtxRangeEnd(123456789);
+    { OPSCOPE_SCOPE("opscope's own"); }"""
+
+
+def test_a_programs_ranges_become_scopes_and_nothing_is_recorded_twice(opscope, compile_program):
+    flags = [f"-I{headers_named('OPSCOPE_NVTX_INCLUDE')}"]
+    program = compile_program(NVTX_PROGRAM, flags=flags, more_headers=["nvtx3/nvtx3.hpp", "atomic"])
+    names = ["outer", "solver:registered", "wide é😀", "across threads", "in C++", "(unnamed)", "opscope's own"]
+    for mirrors in ("off", "on"):
+        done = opscope("run", "--overwrite", "--nvtx", mirrors, "-o", "trace", "--", program)
+        assert done.stdout == "0 0 1 1 0 0 -1 "
+        rows = opscope.rows("ops")
+        assert {name: row["count"] for name, row in rows.items()} == {**dict.fromkeys(names, 1), "never popped": 0}
+        assert opscope.json("ops", "trace")["quality"]["events"] == len(names) + 2
+    threads = {row["thread_name"]: row["open"] for row in opscope.json("status", "trace")["rows"]}
+    assert threads == {"main loop": [], "named from outside": ["never popped"]}
+    opscope("run", "--overwrite", "--nvtx-in", "off", "-o", "trace", "--", program)
+    assert list(opscope.rows("ops")) == ["opscope's own"]
+
+
+def test_pythons_binding(opscope):
+    headers_named("OPSCOPE_NVTX_INCLUDE")
+    opscope.run_python("""
+import nvtx, threading, time
+@nvtx.annotate("decorated", domain="app", category="work", payload=1.5)
+def work():
+    with nvtx.annotate("inner"):
+        time.sleep(0.01)
+for _ in range(3): work()
+started = nvtx.start_range("request")
+thread = threading.Thread(target=nvtx.end_range, args=(started,))
+thread.start(), thread.join()
+nvtx.push_range("pushed"), nvtx.mark("now"), nvtx.pop_range()
+""")
+    rows = opscope.rows("ops")
+    assert {name: row["count"] for name, row in rows.items()} == {"app:decorated": 3, "inner": 3, "request": 1, "pushed": 1}
+    assert rows["app:decorated"]["self_ns"] == rows["app:decorated"]["total_ns"] - rows["inner"]["total_ns"]
+
+
+def test_another_tools_injection_is_left_alone(opscope):
+    headers_named("OPSCOPE_NVTX_INCLUDE")
+    env = {"NVTX_INJECTION64_PATH": "/opt/nsight/injection.so"}
+    done = opscope("run", "--", "printenv", "NVTX_INJECTION64_PATH", env=env)
+    assert done.stdout == "/opt/nsight/injection.so\n"
+    assert "NVTX ranges are not being recorded: NVTX_INJECTION64_PATH names another tool" in done.stderr

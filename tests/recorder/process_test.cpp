@@ -6,6 +6,7 @@
 #include <atomic>
 #include <thread>
 
+#include "format/fold.hpp"
 #include "recorder/recorder_test.hpp"
 
 namespace opscope::test {

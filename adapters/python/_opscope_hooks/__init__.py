@@ -7,7 +7,7 @@ from _thread import get_ident
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
@@ -30,21 +30,19 @@ def _attach(torch: ModuleType) -> None:
         say(f"PyTorch is not being recorded: {error}")
 
 
-class _TorchFinder:
-    """Finds torch as the other finders would, and attaches once it has loaded.
+class _Watcher:
+    """Finds a module as the other finders would, and acts once it has loaded."""
 
-    Nothing of opscope's is loaded before then, so PyTorch chooses the C++ runtime, not opscope.
-    """
-
-    def __init__(self) -> None:
-        self._attached = False
+    def __init__(self, name: str, act: Callable[[ModuleType], None]) -> None:
+        self._name = name
+        self._act: Callable[[ModuleType], None] | None = act
         # Another finder may ask all the others in its turn.
         self._searching: set[int] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != "torch" or self._attached or get_ident() in self._searching:
+        if name != self._name or self._act is None or get_ident() in self._searching:
             return None
         self._searching.add(get_ident())
         try:
@@ -62,20 +60,31 @@ class _TorchFinder:
         if execute is None:
             return
 
-        def execute_and_attach(module: ModuleType) -> None:
+        def execute_and_act(module: ModuleType) -> None:
             execute(module)
-            if module.__name__ == "torch" and hasattr(module, "_C") and not self._attached:
-                self._attached = True
-                _attach(module)
+            if module.__name__ == self._name and self._act is not None:
+                act, self._act = self._act, None
+                act(module)
 
         try:
-            vars(spec.loader)["exec_module"] = execute_and_attach
+            vars(spec.loader)["exec_module"] = execute_and_act
         except TypeError:
-            say(f"PyTorch is not being recorded: its loader, {spec.loader!r}, cannot be watched")
+            say(f"{self._name} is not being recorded: its loader, {spec.loader!r}, cannot be watched")
+
+
+def when_imported(name: str, act: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        act(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _Watcher(name, act))
+
+
+_is_waiting = False
 
 
 def attach_when_torch_is_imported() -> None:
-    if "torch" in sys.modules:
-        _attach(sys.modules["torch"])
-    else:
-        sys.meta_path.insert(0, _TorchFinder())
+    """Nothing of opscope's is loaded before then, so PyTorch chooses the C++ runtime, not opscope."""
+    global _is_waiting  # noqa: PLW0603
+    if "torch" in sys.modules or not _is_waiting:
+        _is_waiting = True
+        when_imported("torch", lambda torch: _attach(torch) if hasattr(torch, "_C") else None)

@@ -1,4 +1,4 @@
-"""Builds the operator adapter against the PyTorch in this process, once, and loads it from a cache."""
+"""Builds each part of the adapter against the PyTorch in this process, once, and loads it from a cache."""
 
 from __future__ import annotations
 
@@ -22,7 +22,9 @@ from . import say
 PARTS = Path(os.path.abspath(__file__)).parents[2]
 RECORDER = PARTS.parent / "libopscope.so.0"
 _INCLUDE = PARTS.parents[1] / "include"
-_SOURCE = PARTS / "torch/operators.cpp"
+OPERATORS, COLLECTIVES, HOST_MEMORY, CUDA_MEMORY = (
+    PARTS / f"torch/{name}.cpp" for name in ("operators", "collectives", "host_memory", "cuda_memory")
+)
 
 
 class AdapterError(Exception):
@@ -38,7 +40,7 @@ def _file_name(torch: ModuleType, source: Path) -> str:
     library = _libtorch(torch)
     facts = (torch.__version__, torch.version.git_version, library.exists() and library.stat().st_size)
     digest = hashlib.sha256(repr((facts, os.uname().machine)).encode())
-    for path in (source, *sorted(_SOURCE.parent.glob("*.hpp")), *sorted(_INCLUDE.glob("opscope/c/*.h"))):
+    for path in (source, *sorted(OPERATORS.parent.glob("*.hpp")), *sorted(_INCLUDE.glob("opscope/c/*.h"))):
         digest.update(path.read_bytes())
     return f"torch-{torch.__version__}-{source.stem}-{digest.hexdigest()[:16]}.so"
 
@@ -75,7 +77,7 @@ def _only_builder(target: Path) -> Iterator[None]:
         yield
 
 
-def _compiler() -> list[str]:
+def find_compiler() -> list[str]:
     chosen = os.environ.get("CXX")
     for words in [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]:
         if words and shutil.which(words[0]):
@@ -92,14 +94,28 @@ def compile_flags(torch: ModuleType) -> list[str]:
     includes = (_INCLUDE, Path(torch.__path__[0]) / "include", _libtorch(torch).parents[1] / "include")
     return [
         "-DNDEBUG",
+        "-DUSE_DISTRIBUTED",
         f"-D_GLIBCXX_USE_CXX11_ABI={int(getattr(torch._C, '_GLIBCXX_USE_CXX11_ABI', True))}",
         *(f"-I{path}" for path in includes),
     ]
 
 
+def _cuda_flags(torch: ModuleType) -> list[str]:
+    """PyPI's PyTorch has only some of the toolkit's headers beside it, and Triton has the rest."""
+    packages = Path(torch.__path__[0]).parent
+    toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
+    folders = [*sorted(packages.glob("nvidia/*/include")), toolkit / "include"]
+    return [*(f"-I{folder}" for folder in (*folders, packages / "triton/backends/nvidia/include")), "-lc10_cuda"]
+
+
+def is_built(torch: ModuleType, source: Path = OPERATORS) -> bool:
+    return (_cache_directory() / _file_name(torch, source)).exists()
+
+
 def _build(torch: ModuleType, source: Path, target: Path) -> None:
-    compiler = _compiler()
-    say(f"building the adapter for PyTorch {torch.__version__}; this happens once ...")
+    compiler = find_compiler()
+    part = "" if source == OPERATORS else f" ({source.stem.replace('_', ' ')})"
+    say(f"building the adapter for PyTorch {torch.__version__}{part}; this happens once ...")
     started = time.monotonic()
     log = target.with_suffix(".log")
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch, open(log, "w") as output:
@@ -115,6 +131,7 @@ def _build(torch: ModuleType, source: Path, target: Path) -> None:
         ]
         command += [str(source), "-o", str(built), str(RECORDER)]
         command += [f"-L{_libtorch(torch).parent}", "-ltorch_cpu", "-lc10"]
+        command += _cuda_flags(torch) if source == CUDA_MEMORY else []
         for standard in ("-std=c++20", "-std=c++17"):
             print(*map(shlex.quote, [*command, standard]), file=output, flush=True)
             done = subprocess.run(
@@ -138,7 +155,7 @@ def _try_to_load(path: Path) -> ctypes.CDLL | None:
         return None
 
 
-def load(torch: ModuleType, source: Path = _SOURCE) -> ctypes.CDLL:
+def load(torch: ModuleType, source: Path = OPERATORS) -> ctypes.CDLL:
     """libopscope and libtorch must be loaded already. A cached file that does not load is built again."""
     try:
         name = _file_name(torch, source)

@@ -6,22 +6,16 @@ import ctypes
 import functools
 import gc
 import os
+from pathlib import Path
 from threading import get_ident
 from types import ModuleType
 from typing import Any
 
-from . import adapter, say
+from . import adapter, compiler, layers, recorder, say
+from .steps import Steps
 
 # Set once the user has been told, so that child processes neither tell again nor try to build again.
 _NO_ADAPTER = "OPSCOPE_TORCH_ADAPTER"
-
-
-def load_recorder() -> ctypes.CDLL:
-    """A copy that is in the process already wins."""
-    try:
-        return ctypes.PyDLL(adapter.RECORDER.name, os.RTLD_NOLOAD)
-    except OSError:
-        return ctypes.PyDLL(str(adapter.RECORDER))
 
 
 def _record_collections(hooks: ctypes.CDLL) -> None:
@@ -59,44 +53,110 @@ def _record_ranges(torch: ModuleType, hooks: ctypes.CDLL) -> None:
     range_type.__enter__, range_type.__exit__ = enter_and_begin, end_and_leave
 
 
-def _follow_rank(torch: ModuleType, recorder: ctypes.CDLL) -> None:
-    """Every way to set up the default process group ends in this one function of PyTorch's."""
-    c10d: Any = getattr(getattr(torch, "distributed", None), "distributed_c10d", None)
-    update = getattr(c10d, "_update_default_pg", None)
-    if update is None:
-        return
-
-    @functools.wraps(update)
-    def update_and_tell(group: Any) -> None:
-        update(group)
-        if hasattr(group, "rank"):
-            recorder.opscope_set_rank(ctypes.c_int32(group.rank()))
-
-    c10d._update_default_pg = update_and_tell
-
-
-def _record_operators(torch: ModuleType) -> bool:
+def _call_part(torch: ModuleType, source: Path, function: str, *arguments: int) -> ctypes.CDLL:
     if os.environ.get(_NO_ADAPTER) == "off":
-        return False
-    try:
-        if adapter.load(torch).opscope_torch_attach() != 0:
-            raise adapter.AdapterError("PyTorch refused the callback")
-    except adapter.AdapterError as error:
-        say(f"PyTorch's operators are not being recorded, but steps, data waits and ranges are: {error}")
-        os.environ[_NO_ADAPTER] = "off"
-        return False
-    return True
+        raise adapter.AdapterError("")
+    library = adapter.load(torch, source)
+    if getattr(library, function)(*arguments) != 0:
+        raise adapter.AdapterError("PyTorch refused it")
+    # Calls from here on are too short to be worth letting go of the interpreter's lock.
+    return ctypes.PyDLL(library._name)
+
+
+class Connection:
+    """Made once in a process. It outlasts recordings, and costs next to nothing between them."""
+
+    def __init__(self, torch: ModuleType) -> None:
+        self._torch = torch
+        self._memory_parts: set[Path] = set()
+        self._operators = self._attach_operators()
+        library = self._operators or recorder.hooks()
+        if self._operators is None:
+            _record_ranges(torch, library)
+        _record_collections(recorder.hooks())
+        self._follow_groups()
+        self.steps = Steps(torch, library)
+        layers.record_layers(torch, library, self.steps)
+        compiler.record_compiling()
+
+    def _attach_operators(self) -> ctypes.CDLL | None:
+        try:
+            return _call_part(self._torch, adapter.OPERATORS, "opscope_torch_attach", 0)
+        except adapter.AdapterError as error:
+            if str(error):
+                say(f"PyTorch's operators are not being recorded, but steps, layers, data waits and ranges are: {error}")
+            os.environ[_NO_ADAPTER] = "off"
+            return None
+
+    def _try_part(self, what: str, source: Path, function: str, *arguments: int) -> None:
+        try:
+            _call_part(self._torch, source, function, *arguments)
+        except adapter.AdapterError as error:
+            if str(error):
+                say(f"{what} are not being recorded: {error}")
+
+    def _follow_groups(self) -> None:
+        """Every way to set up the default process group ends in this one function of PyTorch's."""
+        c10d: Any = getattr(getattr(self._torch, "distributed", None), "distributed_c10d", None)
+        update = getattr(c10d, "_update_default_pg", None)
+        if update is None:
+            return
+
+        def follow(group: Any) -> None:
+            if hasattr(group, "rank"):
+                recorder.library().opscope_set_rank(group.rank())
+                self._try_part("collectives' groups and numbers", adapter.COLLECTIVES, "opscope_torch_follow_collectives")
+
+        @functools.wraps(update)
+        def update_and_follow(group: Any) -> None:
+            update(group)
+            follow(group)
+
+        c10d._update_default_pg = update_and_follow
+        follow(c10d.GroupMember.WORLD)
+
+    def _record_memory(self, on: bool) -> None:
+        def switch(source: Path, function: str) -> None:
+            if on or source in self._memory_parts:
+                self._memory_parts.add(source)
+                self._try_part(f"allocations ({source.stem.replace('_', ' ')})", source, function, on)
+
+        if on and self._operators is None:
+            say("allocations are not being recorded: they need the adapter")
+        switch(adapter.HOST_MEMORY, "opscope_torch_record_host_memory")
+        if self._torch.version.cuda and (on or adapter.CUDA_MEMORY in self._memory_parts):
+            self._torch.cuda._lazy_call(lambda: switch(adapter.CUDA_MEMORY, "opscope_torch_record_cuda_memory"))
+
+    def prepare(self, *, memory: bool) -> None:
+        """Before a recording opens, so that building the adapter is no part of its first step."""
+        self._record_memory(memory)
+        self.steps.restart()
+        if self._operators is not None:
+            self._operators.opscope_torch_attach(1)
+
+    def rest(self) -> None:
+        """After the last recording has closed."""
+        self._record_memory(False)
+        if self._operators is not None:
+            self._operators.opscope_torch_attach(0)
+
+
+connection: Connection | None = None
+
+
+def connect(torch: ModuleType) -> Connection:
+    global connection  # noqa: PLW0603
+    recorder.library()
+    connection = connection or Connection(torch)
+    return connection
 
 
 def attach(torch: ModuleType) -> None:
-    recorder = load_recorder()
-    if not ctypes.c_uint64.in_dll(recorder, "opscope_enabled_kinds").value:
+    """For a PyTorch that is imported while a recording is open, or is to open at the first event."""
+    is_wanted = recorder.enabled_kinds().value or (recorder.option("paused") == "on" and recorder.option("output"))
+    if connection is not None or not is_wanted:
         return
-    hooks = ctypes.PyDLL(str(adapter.PARTS / "libopscope_python.so"))
-    if not _record_operators(torch):
-        _record_ranges(torch, hooks)
-    _follow_rank(torch, recorder)
-    _record_collections(hooks)
+    connect(torch).prepare(memory=recorder.option("memory") == "on")
     # The first event opens the recording, and so begins the first step.
     name = b"PyTorch is imported"
-    recorder.opscope_instant(name, ctypes.c_size_t(len(name)))
+    recorder.library().opscope_instant(name, len(name))

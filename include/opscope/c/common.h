@@ -79,8 +79,8 @@ OPSCOPE_DETAIL_API opscope_status opscope_register_kind(const char* name, opscop
 #ifdef OPSCOPE_DISABLE
 #define OPSCOPE_DETAIL_KINDS() UINT64_C(0)
 #else
-/* A bit for each kind that is being recorded, bit 62 while a graph has a subscriber, and bit 63 while a
- * client is started. Only the library writes it. */
+/* A bit for each kind that is being recorded or captured, bit 62 while a graph has a subscriber, and bit 63
+ * while a client is started. Only the library writes it. */
 extern OPSCOPE_DETAIL_API uint64_t opscope_enabled_kinds;
 #define OPSCOPE_DETAIL_KINDS() __atomic_load_n(&opscope_enabled_kinds, __ATOMIC_RELAXED)
 #endif

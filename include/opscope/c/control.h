@@ -85,6 +85,12 @@ OPSCOPE_DETAIL_API opscope_status opscope_get_option(const char* key, char* buff
 /* This process's rank. It overrides what RANK and the like say, and may come at any time. */
 OPSCOPE_DETAIL_API void opscope_set_rank(int32_t rank) OPSCOPE_DETAIL_OR(return )
 
+/* For a source of events that costs something even when they are not recorded. `changed` runs, for the life
+ * of the process, soon after opscope_is_recording_kind begins to give other answers: on any thread, perhaps
+ * on several at once, and perhaps needlessly. It must give no command. There is room for 16. */
+OPSCOPE_DETAIL_API opscope_status opscope_watch_kinds(void (*changed)(void))
+    OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
+
 /* ---- Listeners ---- */
 
 enum {

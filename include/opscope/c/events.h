@@ -11,6 +11,10 @@ OPSCOPE_DETAIL_BEGIN
 /* The calling thread's name, cut to 63 bytes. It holds for later recordings too. */
 OPSCOPE_DETAIL_API void opscope_set_thread_name(const char* name, size_t length) OPSCOPE_DETAIL_OR(return )
 
+/* The same for another thread of this process, by its gettid(). The newest 4,096 are kept. */
+OPSCOPE_DETAIL_API void opscope_name_thread(int64_t tid, const char* name, size_t length)
+    OPSCOPE_DETAIL_OR(return )
+
 /* ---- Arguments ---- */
 
 typedef struct opscope_tensor {
@@ -97,13 +101,21 @@ OPSCOPE_DETAIL_API opscope_async opscope_async_begin(opscope_kind kind, const ch
 
 OPSCOPE_DETAIL_API void opscope_async_end(opscope_async scope) OPSCOPE_DETAIL_OR(return )
 
+/* Says that the calling thread's innermost scope is backward work for the layer whose `module` scopes have
+ * this name. `site` is as for opscope_begin_site, and may be null. */
+OPSCOPE_DETAIL_API void opscope_backward_of(opscope_site* site, const char* name, size_t length)
+    OPSCOPE_DETAIL_OR(return )
+
 /* ---- Steps, instants and counters ---- */
 
 typedef struct opscope_step {
   uint64_t id;
 } opscope_step;
 
-enum { OPSCOPE_STEP_WARMUP = 1 }; /* kept out of medians */
+enum {
+  OPSCOPE_STEP_WARMUP = 1, /* kept out of medians */
+  OPSCOPE_STEP_IMPLIED = 2 /* a guess, which counts only in a recording that has no other steps */
+};
 
 /* One iteration. Steps are compared only within a label, which may be empty. */
 OPSCOPE_DETAIL_API opscope_step opscope_step_begin(int64_t index, const char* label, size_t length,
@@ -125,8 +137,12 @@ OPSCOPE_DETAIL_API void opscope_step_reach(opscope_step step, opscope_step_point
 OPSCOPE_DETAIL_API void opscope_step_end(opscope_step step) OPSCOPE_DETAIL_OR(return )
 
 /* For a loop of which only one point is known: ends a step here and begins the next. They count from 0.
- * The first begins with the recording and is a warm-up step. What follows the last mark is no step. */
+ * The first begins with the recording and is a warm-up step. What follows the last mark is no step, and
+ * marks count only in a recording that has no steps from opscope_step_begin, other than implied ones. */
 OPSCOPE_DETAIL_API void opscope_step_mark(void) OPSCOPE_DETAIL_OR(return )
+
+/* The last mark came too early: its step goes on to here. */
+OPSCOPE_DETAIL_API void opscope_step_extend(void) OPSCOPE_DETAIL_OR(return )
 
 /* A step that the device times: it queues a marker behind the work that is on `stream`, which is whatever
  * the device's back end knows a stream by. Each stream has at most one open step, and ends it with the
@@ -141,6 +157,15 @@ OPSCOPE_DETAIL_API void opscope_instant(const char* name, size_t length) OPSCOPE
 
 OPSCOPE_DETAIL_API void opscope_counter(const char* name, size_t length, double value)
     OPSCOPE_DETAIL_OR(return )
+
+/* Does what a slow step does: in flight mode, keeps this moment and the steps around it from being rotated
+ * away, and in light mode, records the next steps in detail. `reason` becomes an instant. */
+OPSCOPE_DETAIL_API void opscope_keep(const char* reason, size_t length) OPSCOPE_DETAIL_OR(return )
+
+/* For `opscope memory`. `device` is -1 for the host, and `bytes` is negative for a release. `allocated_bytes`
+ * is the allocator's total on that device afterwards, or -1 if it is not known. */
+OPSCOPE_DETAIL_API void opscope_allocation(int32_t device, uint64_t address, int64_t bytes,
+                                           int64_t allocated_bytes) OPSCOPE_DETAIL_OR(return )
 
 OPSCOPE_DETAIL_END
 

@@ -165,6 +165,10 @@ inline void counter(std::string_view name, double value) noexcept {
   if (is_recording()) opscope_counter(name.data(), name.size(), value);
 }
 
+inline void keep(std::string_view reason) noexcept {
+  if (is_recording()) opscope_keep(reason.data(), reason.size());
+}
+
 inline void set_thread_name(std::string_view name) noexcept {
   opscope_set_thread_name(name.data(), name.size());
 }

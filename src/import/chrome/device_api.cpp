@@ -29,6 +29,24 @@ void add_device_names(JsonValue properties, TablesBuilder& builder) {
   });
 }
 
+void add_geometry(const Event& event, TaskId task, TablesBuilder& builder) {
+  const auto small = [](JsonValue value) {
+    return static_cast<uint32_t>(std::clamp<int64_t>(value.integer().value_or(0), 0, UINT32_MAX));
+  };
+  const auto sizes = [&](JsonValue list) {
+    std::array<uint32_t, 3> read{};
+    size_t count = 0;
+    list.for_each_element([&](JsonValue size) {
+      if (count < read.size()) read[count++] = small(size);
+    });
+    return read;
+  };
+  const std::array<uint32_t, 3> grid = sizes(event.arg("grid"));
+  if (grid[0] == 0) return;
+  builder.set_geometry(task, {grid, sizes(event.arg("block")), small(event.arg("registers per thread")),
+                              small(event.arg("shared memory"))});
+}
+
 std::optional<int64_t> number_after(std::string_view text, std::string_view marker) {
   const size_t at = text.find(marker);
   if (at == std::string_view::npos) return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "import/chrome/event.hpp"
 #include "import/chrome/json_value.hpp"
 #include "model/builder.hpp"
 
@@ -19,5 +20,8 @@ void add_device_names(JsonValue properties, TablesBuilder& builder);
 
 // The number that follows `marker` in `text`, as 14 in "Stream #14(Compute)".
 std::optional<int64_t> number_after(std::string_view text, std::string_view marker);
+
+// A kernel's grid, block, registers and shared memory, if the event has them.
+void add_geometry(const Event& event, TaskId task, TablesBuilder& builder);
 
 }  // namespace opscope::chrome

@@ -177,6 +177,7 @@ class KinetoTimeline final : public Timeline {
 
     if (const uint64_t id = id_of(event.arg("External id")))
       externals_.push_back({static_cast<uint32_t>(id), scope});
+    if (event.name.starts_with("aten::convolution")) add_convolution_arguments(event, scope, builder());
     const int64_t sequence = event.arg("Sequence number").integer().value_or(-1);
     // The engine's range around a backward node repeats the node's number.
     if (sequence >= 0 && row.kind == ScopeKind::op && !event.name.starts_with("autograd::engine::")) {
@@ -240,6 +241,7 @@ class KinetoTimeline final : public Timeline {
     operator_of_task_.push_back(external != id ? static_cast<uint32_t>(external) : 0);
     // A copy to pageable memory returns only when it is done, whatever its call is named.
     if (is_copy && contains(event.name, "-> Pageable")) blocking_copies_.insert(id);
+    if (category == Category::kernel) add_geometry(event, task, builder());
     if (row.task_class == TaskClass::communication) {
       builder().tables().collectives.push_back(describe_collective(event, builder()));
       builder().tables().collectives.back().task = task;

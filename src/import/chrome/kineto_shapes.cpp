@@ -53,4 +53,20 @@ int64_t first_input_bytes(JsonValue dimensions, JsonValue types) {
   return tensor_bytes(input_types.front().bare(), read_dimensions(inputs.front()));
 }
 
+void add_convolution_arguments(const Event& event, ScopeId scope, TablesBuilder& builder) {
+  static constexpr std::string_view kKeys[] = {"stride", "padding", "dilation",   "transposed",
+                                               "",       "",        "output_mask"};
+  const bool is_backward = event.name == "aten::convolution_backward";
+  if (!is_backward && event.name != "aten::convolution") return;
+  // They follow the tensors, and in the backward operator the bias's sizes.
+  size_t at = is_backward ? -4 : -3;
+  event.arg("Concrete Inputs").for_each_element([&](JsonValue value) {
+    const std::string_view key = at < std::size(kKeys) ? kKeys[at] : "";
+    ++at;
+    if (key.empty()) return;
+    builder.tables().arguments.push_back(
+        {scope, builder.intern(key), Argument::Type::text, builder.intern(value.text())});
+  });
+}
+
 }  // namespace opscope::chrome

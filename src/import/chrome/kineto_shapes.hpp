@@ -3,6 +3,7 @@
 #include <string>
 
 #include "import/chrome/event.hpp"
+#include "model/builder.hpp"
 #include "model/strings.hpp"
 
 namespace opscope::chrome {
@@ -20,5 +21,8 @@ class KinetoShapes {
 
 // The size of an operator's first input, or kUnknown.
 int64_t first_input_bytes(JsonValue dimensions, JsonValue types);
+
+// The inputs of a convolution that are no tensors, as the arguments that opscope's own adapter records.
+void add_convolution_arguments(const Event& event, ScopeId scope, TablesBuilder& builder);
 
 }  // namespace opscope::chrome

@@ -102,6 +102,8 @@ void Timeline::on_metadata(std::string_view key, JsonValue value) {
   if (key == "distributedInfo") {
     const int64_t rank = value["rank"].integer().value_or(-1);
     if (rank >= 0 && rank <= INT32_MAX) builder_.tables().rank = static_cast<int32_t>(rank);
+    builder_.tables().world_size =
+        static_cast<int32_t>(std::clamp<int64_t>(value["world_size"].integer().value_or(0), 0, INT32_MAX));
   }
 }
 

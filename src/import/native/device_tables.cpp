@@ -1,7 +1,9 @@
 #include "import/native/device_tables.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <tuple>
+#include <unordered_set>
 
 namespace opscope {
 namespace {
@@ -38,7 +40,10 @@ void DeviceTables::add(format::Extra type, format::ByteReader in, const Origin& 
   if (type == format::Extra::task) {
     add_task(in);
   } else if (type == format::Extra::launch) {
-    launches_.push_back({format::read_launch(in), origin.scope, origin.time_ns});
+    last_launches_[origin.writer] = launches_.size();
+    launches_.push_back({format::read_launch(in), origin.scope, origin.thread, origin.time_ns});
+  } else if (type == format::Extra::launch_cancel) {
+    if (const auto last = last_launches_.extract(origin.writer)) launches_[last.mapped()].is_cancelled = true;
   } else if (type == format::Extra::device_clock) {
     const format::ClockReading reading = format::read_clock_reading(in);
     openings_[reading.opening].readings.push_back(reading);
@@ -89,6 +94,26 @@ DeviceTables::Launch* DeviceTables::launch_of(uint32_t backend, uint64_t id, int
   return first->time_ns - kMostSkewNs <= start_ns ? &*first : nullptr;
 }
 
+OriginId DeviceTables::origin_row(format::SiteId site, int64_t monotonic_ns) {
+  // An origin is defined after the one around it, so damage cannot make a loop.
+  std::vector<format::SiteId> unknown;
+  for (; site != 0 && !origins_.contains(site); site = sites_[site].outer < site ? sites_[site].outer : 0)
+    unknown.push_back(site);
+  OriginId row = site != 0 ? origins_[site] : OriginId::none;
+  Tables& tables = builder_.tables();
+  for (; !unknown.empty(); unknown.pop_back()) {
+    const SiteNames::Site& scope = sites_[sites_[unknown.back()].inner];
+    opscope::Origin origin{row, scope.name, scope.shape, scope.kind};
+    if (scope.node) {
+      const NodeId node = graphs_.row_of(*scope.node, monotonic_ns);
+      origin.name = tables.nodes[node].name;
+      origin.shape = tables.nodes[node].shape;
+    }
+    row = origins_[unknown.back()] = tables.origins.add(origin);
+  }
+  return row;
+}
+
 void DeviceTables::finish_task(const Task& task, Opening& opening) {
   Tables& tables = builder_.tables();
   const format::TaskRecord& record = task.record;
@@ -129,6 +154,9 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
        .launch = launch != nullptr ? launch->scope : ScopeId::none});
   if (of_node.task == TaskId::none) return;
   if (has_node) tables.node_tasks.push_back(of_node);
+  if (record.geometry[0] != 0) builder_.set_geometry(of_node.task, std::bit_cast<Geometry>(record.geometry));
+  if (record.origin != 0)
+    tables.task_origins.push_back({of_node.task, origin_row(record.origin, task.start_ns)});
   for (const auto& [name, value] : std::span(counters_).subspan(task.first_counter, task.counter_count)) {
     tables.task_counters.push_back({of_node.task, name, value});
   }
@@ -146,10 +174,14 @@ void DeviceTables::finish_tasks() {
   const size_t reported = tasks_.size();
   std::erase_if(tasks_, [&](const Task& task) { return !openings_.contains(task.record.opening); });
   builder_.quality().skip("device-lost", reported - tasks_.size());
-  builder_.quality().skip("untimed-task", std::erase_if(tasks_, [](const Task& task) {
-                            return task.record.end_ticks == 0 ||
-                                   task.record.end_ticks < task.record.start_ticks;
-                          }));
+  builder_.quality().skip(
+      "untimed-task", std::erase_if(tasks_, [&](const Task& task) {
+        if (task.record.end_ticks != 0 && task.record.end_ticks >= task.record.start_ticks) return false;
+        if (Launch* launch =
+                launch_of(openings_[task.record.opening].record.backend, task.record.launch, kTimeLimitNs))
+          launch->has_task = true;
+        return true;
+      }));
   for (Task& task : tasks_) task.start_ns = (*openings_[task.record.opening].clock)(task.record.start_ticks);
   std::ranges::stable_sort(tasks_, {}, &Task::start_ns);
   for (const Task& task : tasks_) {
@@ -220,8 +252,24 @@ void DeviceTables::finish_steps() {
   }
 }
 
-size_t DeviceTables::launches_without_tasks() const {
-  return std::ranges::count(launches_, false, &Launch::has_task);
+void DeviceTables::add_pending_launches(int64_t since_ns, bool has_drops) {
+  // One call may launch under several ids, and any of them may be the one that its tasks carry.
+  std::unordered_set<ScopeId> answered;
+  const ScopeTable& scopes = builder_.tables().scopes;
+  const auto is_call = [&](ScopeId scope) {
+    return scope != ScopeId::none && scopes.kind[scope] == ScopeKind::runtime;
+  };
+  for (const Launch& launch : launches_) {
+    if (launch.has_task && has_drops) since_ns = std::max(since_ns, launch.time_ns);
+    if ((launch.has_task || launch.is_cancelled) && is_call(launch.scope)) answered.insert(launch.scope);
+  }
+  std::vector<PendingLaunch>& pending = builder_.tables().pending_launches;
+  for (const Launch& launch : launches_) {
+    if (launch.has_task || launch.is_cancelled || launch.time_ns < since_ns) continue;
+    if (!is_call(launch.scope) || answered.insert(launch.scope).second)
+      pending.push_back({launch.scope, launch.thread, launch.time_ns});
+  }
+  std::ranges::sort(pending, {}, &PendingLaunch::time_ns);
 }
 
 void DeviceTables::finish() {

@@ -29,7 +29,9 @@ class DeviceTables {
   void add(format::Extra type, format::ByteReader in, const Origin& origin);
   // After the host's steps have been added.
   void finish();
-  size_t launches_without_tasks() const;
+  // For a process that did not stop its devices. Earlier launches than `since_ns` may have their tasks in
+  // blocks that are gone, and after a drop, so may any launch that a later one has overtaken.
+  void add_pending_launches(int64_t since_ns, bool has_drops);
 
  private:
   struct Opening {
@@ -42,8 +44,10 @@ class DeviceTables {
   struct Launch {
     format::LaunchRecord record;
     ScopeId scope;
+    ThreadId thread;
     int64_t time_ns;
     bool has_task = false;
+    bool is_cancelled = false;
   };
 
   struct Task {
@@ -71,6 +75,7 @@ class DeviceTables {
   Launch* launch_of(uint32_t backend, uint64_t id, int64_t start_ns);
   std::optional<StepRow> step_row(Opening& opening, const StreamStep& step);
   void finish_steps();
+  OriginId origin_row(format::SiteId site, int64_t monotonic_ns);
 
   TablesBuilder& builder_;
   SiteNames& sites_;
@@ -78,6 +83,8 @@ class DeviceTables {
   const TickConverter& clock_;
   std::map<format::DeviceOpening, Opening> openings_;
   std::vector<Launch> launches_;
+  std::unordered_map<uint32_t, size_t> last_launches_;  // by writer
+  std::unordered_map<format::SiteId, OriginId> origins_;
   std::vector<Task> tasks_;
   uint64_t guesses_ = 0;
   std::vector<std::pair<StringId, double>> counters_;

@@ -10,14 +10,19 @@ using format::ByteReader;
 using format::Extra;
 using format::RecordType;
 using format::RunRecord;
-using format::Span;
 
 // Above the recorder's own limit.
 constexpr uint32_t kMostDepth = 1 << 16;
 
 EventDecoder::EventDecoder(TablesBuilder& builder, SiteNames& sites, GraphTables& graphs,
                            DeviceTables& devices, TickConverter& clock, int64_t pid)
-    : builder_(builder), sites_(sites), graphs_(graphs), devices_(devices), clock_(clock), pid_(pid) {}
+    : builder_(builder),
+      sites_(sites),
+      graphs_(graphs),
+      devices_(devices),
+      clock_(clock),
+      pid_(pid),
+      spans_(builder, sites, clock, pid) {}
 
 void EventDecoder::decode(std::string_view payload, bool racy) {
   Columns columns;
@@ -34,6 +39,11 @@ void EventDecoder::decode(std::string_view payload, bool racy) {
   for (const ByteReader& run : runs) decode_run(format::read_run(run), columns, racy);
 }
 
+void EventDecoder::pass_gap() {
+  has_gaps_ = true;
+  for (auto& [id, writer] : writers_) writer.is_before_gap = true;
+}
+
 uint32_t EventDecoder::take_up(Writer& writer, const RunRecord& run, bool racy) {
   const bool same_chunk = run.sequence == writer.sequence;
   const bool restarts =
@@ -42,6 +52,7 @@ uint32_t EventDecoder::take_up(Writer& writer, const RunRecord& run, bool racy) 
                                   : run.sequence == writer.sequence + 1 && writer.sealed && run.first == 0;
   if (run.sequence < writer.sequence || (racy && !follows && !restarts)) return run.count;
 
+  writer.is_before_gap = false;
   writer.thread = builder_.thread(pid_, run.tid);
   if (!run.thread_name.empty())
     builder_.tables().threads[writer.thread].name = builder_.intern(run.thread_name);
@@ -154,26 +165,17 @@ void EventDecoder::apply_extra(Writer& writer, Extra type, ByteReader in, uint64
     tables.instants.push_back({clock_(ticks), sites_.resolve(format::read_label(in)).name, writer.thread});
   } else if (type == Extra::counter) {
     tables.counters.push_back({clock_(ticks), sites_.resolve(format::read_label(in)).name, in.real()});
-  } else if (type == Extra::span_begin || type == Extra::span_end) {
-    // They may come in either order, as they may be on different threads.
-    const Span span = format::read_span(in);
-    SpanEvents& events = spans_[span.id];
-    if (type == Extra::span_end) {
-      events.end_ticks = ticks;
-    } else {
-      const format::Label label = format::read_label(in);
-      events.site = sites_.resolve(label);
-      events.arguments = label.arguments;
-    }
-    if ((span.flags & Span::kIdOnly) == 0 && (type == Extra::span_end || !events.has_begin)) {
-      events.span = span;
-      events.has_begin = true;
-    }
-  } else if (type == Extra::step_point) {
-    SpanEvents& events = spans_[in.number()];
-    const uint64_t point = in.number();
-    if (point == 1 || point == 2)
-      (point == 1 ? events.forward_start_ns : events.backward_end_ns) = clock_(ticks);
+  } else if (type == Extra::span_begin || type == Extra::span_end || type == Extra::step_point) {
+    spans_.add(type, in, ticks);
+  } else if (type == Extra::backward_of) {
+    if (!writer.open.empty())
+      tables.backward_layers.push_back({writer.open.back().row, sites_.resolve(format::read_label(in)).name});
+  } else if (type == Extra::allocation) {
+    Allocation row{clock_(ticks), writer.thread, static_cast<int32_t>(in.signed_number())};
+    row.bytes = in.signed_number();
+    row.address = in.number();
+    row.allocated_bytes = std::max(in.signed_number(), kUnknown);
+    tables.allocations.push_back(row);
   } else if (type == Extra::stage) {
     add_stage_row(builder_, sites_, clock_, in, writer.thread, clock_(ticks));
   } else {
@@ -182,56 +184,16 @@ void EventDecoder::apply_extra(Writer& writer, Extra type, ByteReader in, uint64
   }
 }
 
-void EventDecoder::add_span(SpanEvents& events) {
-  const Span& span = events.span;
-  const SiteNames::Site site = events.site.value_or(sites_[span.site]);
-  const int64_t start_ns = clock_(span.begin_ticks);
-  const int64_t end_ns = std::max(start_ns, clock_(events.end_ticks.value_or(span.begin_ticks)));
-  const ThreadId thread = builder_.thread(pid_, span.tid);
-  if ((span.flags & Span::kStep) != 0) {
-    builder_.add_step({.start_ns = start_ns,
-                       .end_ns = end_ns,
-                       .index = span.index,
-                       .thread = thread,
-                       .label = site.known ? site.name : StringId::empty,
-                       .warmup = (span.flags & Span::kWarmup) != 0,
-                       .unfinished = !events.end_ticks,
-                       .forward_start_ns = events.forward_start_ns,
-                       .backward_end_ns = events.backward_end_ns});
-  } else {
-    const ScopeId row = builder_.add_scope({start_ns,
-                                            end_ns,
-                                            site.name,
-                                            site.kind,
-                                            thread,
-                                            site.shape,
-                                            ScopeId::none,
-                                            {.asynchronous = true, .unfinished = !events.end_ticks}});
-    sites_.add_arguments(row, events.arguments);
-  }
-}
-
 void EventDecoder::finish() {
-  // Where ends may have been lost, only the recorder's last word tells which spans are still open.
-  const bool ends_lost =
-      state_.dropped[index_of(format::DropCause::pool_full)] > 0 || builder_.quality().skipped() > 0;
-  if (ends_lost) std::erase_if(spans_, [](const auto& entry) { return !entry.second.end_ticks; });
-  for (const Span& span : state_.open_spans) {
-    SpanEvents& events = spans_[span.id];
-    if (!std::exchange(events.has_begin, true)) events.span = span;
+  for (auto& [id, writer] : writers_) {
+    if (writer.is_before_gap) restate(writer, {});
   }
-  const bool ended_by_choice =
-      end_ && (end_->how == format::EndRecord::How::stopped || end_->how == format::EndRecord::How::exited);
-  for (auto& [id, events] : spans_) {
-    if (!events.has_begin) {
-      builder_.quality().skip("begin-lost", events.end_ticks ? 1 : 0);
-      continue;
-    }
-    // What follows the last mark is a step only if the process was cut off in it.
-    const bool follows_last_mark = !events.end_ticks && (events.span.flags & Span::kMarked) != 0;
-    const bool lasted = std::max(last_ticks_, state_.complete_ticks) > events.span.begin_ticks;
-    if (!follows_last_mark || (!ended_by_choice && lasted)) add_span(events);
-  }
+  using How = format::EndRecord::How;
+  spans_.finish({.open_spans = state_.open_spans,
+                 .ends_lost = has_gaps_ || state_.dropped[index_of(format::DropCause::pool_full)] > 0 ||
+                              builder_.quality().skipped() > 0,
+                 .by_choice = end_ && (end_->how == How::stopped || end_->how == How::exited),
+                 .last_ticks = std::max(last_ticks_, state_.complete_ticks)});
 }
 
 }  // namespace opscope

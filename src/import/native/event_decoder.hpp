@@ -1,12 +1,12 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <unordered_map>
 
 #include "format/records.hpp"
 #include "import/native/device_tables.hpp"
 #include "import/native/site_names.hpp"
+#include "import/native/span_tables.hpp"
 #include "import/native/tick_converter.hpp"
 
 namespace opscope {
@@ -21,6 +21,9 @@ class EventDecoder {
   // `racy` is for a copy of a live pool, where a hole in a thread's events means only that the rest came too
   // late.
   void decode(std::string_view payload, bool racy = false);
+  // Blocks are left out here. A thread that does not appear again has ended in them.
+  void pass_gap();
+  SpanTables& spans() { return spans_; }
   // Adds the asynchronous scopes and the steps.
   void finish();
 
@@ -41,19 +44,11 @@ class EventDecoder {
     int64_t sequence = -1;
     uint32_t position = 0;
     bool sealed = true;
+    bool is_before_gap = false;
   };
 
   struct Columns {
     format::ByteReader codes, tick_heads, tick_tails, extras;
-  };
-
-  struct SpanEvents {
-    format::Span span;
-    bool has_begin = false;
-    std::optional<SiteNames::Site> site;
-    std::string arguments;
-    std::optional<uint64_t> end_ticks;
-    std::optional<int64_t> forward_start_ns, backward_end_ns;
   };
 
   void decode_run(const format::RunRecord& run, Columns& columns, bool racy);
@@ -64,7 +59,6 @@ class EventDecoder {
   void take_site(ScopeId row, const SiteNames::Site& site);
   void close_scope(Writer& writer, uint64_t level, uint64_t ticks);
   void apply_extra(Writer& writer, format::Extra type, format::ByteReader in, uint64_t ticks);
-  void add_span(SpanEvents& events);
 
   TablesBuilder& builder_;
   SiteNames& sites_;
@@ -73,7 +67,8 @@ class EventDecoder {
   TickConverter& clock_;
   int64_t pid_;
   std::unordered_map<uint32_t, Writer> writers_;
-  std::map<uint64_t, SpanEvents> spans_;
+  SpanTables spans_;
+  bool has_gaps_ = false;
   uint64_t last_ticks_ = 0;
   format::StateRecord state_;
   std::optional<format::EndRecord> end_;

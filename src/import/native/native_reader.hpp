@@ -7,4 +7,9 @@ namespace opscope {
 // opscope's own trace files, with the pools beside them.
 std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files);
 
+// Only the last few seconds of each of these trace files. `judge` may correct what a file alone says of its
+// process.
+using JudgeProcess = std::function<void(const std::string& path, Process& process)>;
+std::vector<Tables> read_native_tails(const std::vector<std::string>& paths, const JudgeProcess& judge);
+
 }  // namespace opscope

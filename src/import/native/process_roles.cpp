@@ -1,8 +1,12 @@
 #include "import/native/process_roles.hpp"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
+
+#include "model/rank_list.hpp"
 
 namespace opscope {
 namespace {
@@ -57,6 +61,61 @@ bool has_open_scopes(const Tables& tables) {
                      [](ScopeFlags flags) { return flags.unfinished; });
 }
 
+// With no optimizer and no layer that has parameters, the recorder knew of no steps.
+void make_steps_of_modules(Tables& tables) {
+  const ScopeTable& scopes = tables.scopes;
+  Column<ScopeId, uint8_t> in_module(scopes.size());
+  for (const ScopeId id : scopes.ids()) {
+    in_module[id] = scopes.parent[id] != ScopeId::none ? in_module[scopes.parent[id]] : 0;
+    if (scopes.kind[id] != ScopeKind::module || std::exchange(in_module[id], 1) != 0) continue;
+    tables.steps.push_back({.start_ns = scopes.start_ns[id],
+                            .end_ns = scopes.end_ns[id],
+                            .thread = scopes.thread[id],
+                            .label = scopes.name[id],
+                            .unfinished = scopes.flags[id].unfinished});
+  }
+  std::ranges::stable_sort(tables.steps, {}, &StepRow::start_ns);
+  for (size_t at = 0; at < tables.steps.size(); ++at) tables.steps[at].index = static_cast<int64_t>(at);
+  if (!tables.steps.empty()) tables.steps.front().warmup = true;
+}
+
+std::string who(const Member& member) {
+  const Tables& tables = member.tables();
+  return fmt::format("process {} on {}", tables.processes.front().pid,
+                     tables.strings[tables.processes.front().host]);
+}
+
+void note_odd_ranks(const std::vector<Member>& members) {
+  std::map<int32_t, std::vector<const Member*>> by_rank;
+  int32_t world_size = 0;
+  for (const Member& member : members) {
+    const Tables& tables = member.tables();
+    if (tables.processes.front().role != Process::Role::main) continue;
+    world_size = std::max(world_size, tables.world_size);
+    std::vector<const Member*>& others = by_rank[tables.rank.value_or(0)];
+    if (!member.has_steps && tables.groups.empty()) continue;
+    // A restart follows the attempt before it, and is no duplicate.
+    const Process& own = tables.processes.front();
+    const auto twin = std::ranges::find_if(others, [&](const Member* other) {
+      const Process& process = other->tables().processes.front();
+      return process.first_ns < own.last_ns && own.first_ns < process.last_ns;
+    });
+    if (twin != others.end()) {
+      member.tables().quality.note(
+          fmt::format("{} and {} are both rank {}, and were joined; give each its own RANK", who(**twin),
+                      who(member), tables.rank.value_or(0)));
+    }
+    others.push_back(&member);
+  }
+  std::vector<int32_t> present;
+  present.reserve(by_rank.size());
+  for (const auto& entry : by_rank) present.push_back(entry.first);
+  if (const std::vector<int32_t> missing = missing_ranks(present, world_size); !missing.empty()) {
+    members.front().tables().quality.note(fmt::format("the job has {} ranks, and there is no recording of {}",
+                                                      world_size, ranks_text(missing)));
+  }
+}
+
 }  // namespace
 
 void assign_roles(std::span<ReadRecording> recordings) {
@@ -91,8 +150,17 @@ void assign_roles(std::span<ReadRecording> recordings) {
     // Data workers end by _exit as a matter of course.
     const std::string& unclean_end = member->recording->unclean_end;
     if (!unclean_end.empty() && (!helps || has_open_scopes(member->tables()))) {
-      member->tables().quality.mark_incomplete(unclean_end + "; every event that it finished is here");
+      const bool is_a_rank =
+          member->recording->rank_source != RankSource::none && !helps && !member->is_launcher;
+      member->tables().quality.mark_incomplete(
+          (is_a_rank ? fmt::format("rank {}: ", *member->tables().rank) : "") + unclean_end +
+          "; every event that it finished is here");
     }
+  }
+  note_odd_ranks(members);
+  if (std::ranges::any_of(members, &Member::has_steps)) return;
+  for (const Member& member : members) {
+    if (member.tables().processes.front().role == Process::Role::main) make_steps_of_modules(member.tables());
   }
 }
 

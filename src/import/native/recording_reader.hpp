@@ -18,7 +18,11 @@ struct ReadRecording {
 };
 
 // A process that reads its own recording needs no telling that it is still running.
-enum class ReadBy : bool { another, itself };
+enum class ReadBy : uint8_t {
+  another,
+  itself,
+  status  // it wants only the last few seconds
+};
 
 // Reads the trace file, and the pool if the process is alive or left one. Throws Error if no block is whole.
 ReadRecording read_recording(const std::filesystem::path& path, Progress& progress,

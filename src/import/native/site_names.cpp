@@ -41,6 +41,9 @@ SiteNames::Site SiteNames::parse(std::string_view definition) {
       shape_.end_list(in.number());
     } else if (tag == ValueTag::node) {
       site.node = {format::read_small(in), format::read_small(in)};
+    } else if (tag == ValueTag::origin) {
+      site.outer = format::read_small(in);
+      site.inner = format::read_small(in);
     } else if (tag == ValueTag::tensor) {
       const std::string_view element_type = in.text();
       dimensions_.clear();

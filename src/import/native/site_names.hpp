@@ -18,6 +18,8 @@ class SiteNames {
     ScopeKind kind = ScopeKind::user;
     bool known = false;
     std::optional<format::NodeName> node;  // whose name and shape it has
+    // Of an origin: the origin around it, and its own scope.
+    format::SiteId outer = 0, inner = 0;
   };
 
   explicit SiteNames(TablesBuilder& builder);

@@ -9,8 +9,9 @@
 using namespace opscope::recorder;
 
 opscope_status opscope_add_backend(const opscope_backend* backend, opscope_backend_id* id) {
-  return attempt(
-      [&] { attach_backend(OPSCOPE_SIZED(backend, opscope_backend, queue_marker), required(id, "id")); });
+  return attempt([&] {
+    attach_backend(widened(OPSCOPE_SIZED(backend, opscope_backend, queue_marker)), required(id, "id"));
+  });
 }
 
 opscope_status opscope_remove_backend(opscope_backend_id id) {
@@ -52,15 +53,26 @@ void opscope_report_launch(opscope_backend_id backend, uint64_t launch) {
 
 opscope_status opscope_report_task(const opscope_task* task) {
   try {
-    report_task(OPSCOPE_SIZED(task, opscope_task, counter_count));
+    const opscope_task& given = OPSCOPE_SIZED(task, opscope_task, counter_count);
+    given.struct_size >= sizeof given ? report_task(given) : report_task(widened(given));
     return OPSCOPE_OK;
   } catch (...) {
     return status_of_exception();
   }
 }
 
+void opscope_cancel_launch() {
+  if (this_thread_writer == nullptr || !std::exchange(this_thread_writer->caller().has_launch, false)) return;
+  with_writer(
+      [](ThreadWriter& writer) {
+        writer.extra();
+        writer.emit(opscope::format::Extra::launch_cancel, writer.last_ticks());
+      },
+      MayOpen::no);
+}
+
 void opscope_report_wait() {
-  if (opscope_is_recording_kind(OPSCOPE_KIND_RUNTIME) == 0) return;
+  if (!is_recorded(OPSCOPE_KIND_RUNTIME)) return;
   with_writer([](ThreadWriter& writer) {
     writer.extra();
     writer.emit(opscope::format::Extra::wait, writer.last_ticks());
@@ -84,6 +96,18 @@ opscope_status opscope_report_data(int32_t device, const char* tag, const void* 
     const auto* bytes = static_cast<const char*>(data);
     if (size > 0) required(bytes, "data");
     report_data(device, tag, text_of(bytes, size));
+  });
+}
+
+void opscope_report_fault(const char* message) {
+  attempt([&] {
+    const std::string_view text = text_or_empty(message).substr(0, 1024);
+    warn(text);
+    std::string payload;
+    append_filled(payload, opscope::format::RecordType::fault, [&](auto& out) { out.text(text); });
+    StateLock lock;
+    static uint64_t faults = 0;
+    stand(lock, {opscope::format::RecordType::fault, faults++ % 16}, std::move(payload));
   });
 }
 

@@ -21,11 +21,13 @@ __attribute__((destructor)) void unload_library() {
 
 template <typename Work>
 opscope_status command(Work work) noexcept {
-  return attempt([&] {
+  const opscope_status status = attempt([&] {
     refuse_in_free_callback();
     Turn turn;
     work(turn);
   });
+  attempt(tell_kind_watchers);
+  return status;
 }
 
 }  // namespace
@@ -106,7 +108,19 @@ opscope_status opscope_get_option(const char* key, char* buffer, size_t size, si
 }
 
 void opscope_set_rank(int32_t rank) {
-  if (rank >= 0) attempt([&] { set_rank(rank); });
+  if (rank < 0) return;
+  attempt([&] { set_rank(rank); });
+  // A rank must show in the trace, and hear `opscope ctl`, even if it has had no event.
+  if (is_in_session()) with_writer([](ThreadWriter&) {});
+}
+
+opscope_status opscope_watch_kinds(void (*changed)()) {
+  return attempt([&] {
+    if (changed == nullptr) refuse_argument("`changed` is null");
+    StateLock lock;
+    add_kind_watcher(lock, changed);
+    guard_callbacks_at_exit(lock);
+  });
 }
 
 opscope_status opscope_add_listener(opscope_listener listener, void* user) {

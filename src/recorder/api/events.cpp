@@ -1,8 +1,7 @@
-// opscope/c/events.h. No exception passes it, and the hot paths end here.
+// opscope/c/events.h, but for steps. No exception passes it, and the hot paths end here.
 
 #include "recorder/nvtx.hpp"
 #include "recorder/spans.hpp"
-#include "recorder/stream_steps.hpp"
 #include "recorder/this_thread.hpp"
 
 using namespace opscope;
@@ -17,43 +16,50 @@ std::span<const opscope_arg> arguments(const opscope_arg* args, size_t count) {
 // A site's state is its number, with the kind that it was made for in the top byte.
 constexpr uint32_t kSiteMask = (1 << 24) - 1;
 
+// 0 if the site has not been filled for this kind.
+format::SiteId number_of(const opscope_site* site, opscope_kind kind) {
+  const uint32_t state = site != nullptr ? __atomic_load_n(&site->state, __ATOMIC_ACQUIRE) : 0;
+  return state >> 24 == kind ? state & kSiteMask : 0;
+}
+
+void fill(opscope_site* site, opscope_kind kind, format::SiteId number) {
+  if (site != nullptr && number != 0) __atomic_store_n(&site->state, kind << 24 | number, __ATOMIC_RELEASE);
+}
+
+__attribute__((noinline)) opscope_scope begin_unrecorded(const opscope_site* site, opscope_kind kind,
+                                                         std::string_view name,
+                                                         std::span<const opscope_arg> args = {}) {
+  return {while_capturing(kind, [&](ThreadWriter& writer) {
+    const format::SiteId known = number_of(site, kind);
+    return writer.begin_unrecorded(known != 0 ? known : writer.site_alone(site_table(), kind, name, args));
+  })};
+}
+
 __attribute__((noinline)) opscope_scope begin_slowly(opscope_site* site, opscope_kind kind, const char* name,
                                                      size_t length) {
-  if (opscope_is_recording_kind(kind) == 0) return {0};
+  if (!is_recorded(kind)) return begin_unrecorded(site, kind, text_of(name, length));
   return {with_writer([&](ThreadWriter& writer) {
-    const uint32_t state = site != nullptr ? __atomic_load_n(&site->state, __ATOMIC_ACQUIRE) : 0;
-    if (state != 0 && state >> 24 == kind) return writer.begin({state & kSiteMask}, text_of(name, length));
+    if (const format::SiteId known = number_of(site, kind))
+      return writer.begin({known}, text_of(name, length));
     const format::Label label = writer.label(site_table(), kind, text_of(name, length));
-    if (site != nullptr && label.site != 0)
-      __atomic_store_n(&site->state, kind << 24 | label.site, __ATOMIC_RELEASE);
+    fill(site, kind, label.site);
     return writer.begin_quickly(label, text_of(name, length));
   })};
 }
 
 __attribute__((noinline)) void end_slowly(uint64_t token) {
+  if (ThreadWriter::is_unrecorded(token)) {
+    if (this_thread_writer != nullptr) this_thread_writer->end_unrecorded(token);
+    return;
+  }
   // Its recording has ended, and with it the scopes that NVTX still has open.
   if (this_thread_writer != nullptr && !is_current(this_thread_writer))
     attempt([] { this_thread_writer->leave(); });
   with_writer([&](ThreadWriter& writer) { writer.end(token); }, MayOpen::no);
 }
 
-std::atomic<bool> has_mirrored = false;
-
-uint64_t mirror_span(ThreadWriter& writer, uint64_t id, std::string_view name) {
-  if (id == 0 || !writer.recording().mirrors_to_nvtx()) return id;
-  has_mirrored = true;
-  nvtx::begin(id, name);
-  return id;
-}
-
-void end_span(uint64_t id) {
-  if (id == 0) return;
-  if (has_mirrored.load(std::memory_order_relaxed)) attempt([&] { nvtx::end(id); });
-  with_writer([&](ThreadWriter& writer) { recorder::end_span(writer, id, writer.now()); }, MayOpen::no);
-}
-
 void emit_point(format::Extra type, std::string_view name, std::optional<double> value) {
-  if (opscope_is_recording() == 0) return;
+  if (!keeps_events()) return;
   record_extra(type, [&](ThreadWriter& writer, auto& out) {
     write(out, writer.label(site_table(), OPSCOPE_KIND_USER, name));
     if (value) out.real(*value);
@@ -65,7 +71,7 @@ void emit_point(format::Extra type, std::string_view name, std::optional<double>
 
 opscope_scope opscope_begin_site(opscope_site* site, opscope_kind kind, const char* name, size_t length) {
   ThreadWriter* const writer = this_thread_writer;
-  if (site != nullptr && is_current(writer) && opscope_is_recording_kind(kind) != 0) [[likely]] {
+  if (site != nullptr && is_current(writer) && is_recorded(kind)) [[likely]] {
     const uint32_t number = __atomic_load_n(&site->state, __ATOMIC_ACQUIRE) ^ kind << 24;
     ThreadWriter::Token token = 0;
     if (number - 1 < kSiteMask && writer->try_begin(number, token)) [[likely]]
@@ -76,19 +82,20 @@ opscope_scope opscope_begin_site(opscope_site* site, opscope_kind kind, const ch
 
 int opscope_describe_site(opscope_site* site, opscope_kind kind, const char* name, size_t length,
                           const opscope_arg* args, size_t arg_count) {
-  if (site == nullptr || opscope_is_recording_kind(kind) == 0) return 0;
+  if (site == nullptr || !is_recorded(kind)) return 0;
   return with_writer([&](ThreadWriter& writer) {
     const format::Label label =
         writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count));
     if (!label.is_site_alone()) return 0;
-    __atomic_store_n(&site->state, kind << 24 | label.site, __ATOMIC_RELEASE);
+    fill(site, kind, label.site);
     return 1;
   });
 }
 
 opscope_scope opscope_begin(opscope_kind kind, const char* name, size_t length, const opscope_arg* args,
                             size_t arg_count) {
-  if (opscope_is_recording_kind(kind) == 0) return {0};
+  if (!is_recorded(kind))
+    return begin_unrecorded(nullptr, kind, text_of(name, length), arguments(args, arg_count));
   if (ThreadWriter* const writer = this_thread_writer; arg_count == 0 && is_current(writer)) {
     const format::SiteId site = writer->known_site(kind, text_of(name, length));
     if (ThreadWriter::Token token = 0; site != 0 && writer->try_begin(site, token)) return {token};
@@ -140,45 +147,43 @@ opscope_status opscope_pop() {
 
 opscope_async opscope_async_begin(opscope_kind kind, const char* name, size_t length, const opscope_arg* args,
                                   size_t arg_count) {
-  if (opscope_is_recording_kind(kind) == 0) return {0};
+  if (!is_recorded(kind)) return {0};
   return {with_writer([&](ThreadWriter& writer) {
     const format::Label label =
         writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count));
-    return mirror_span(writer, begin_span(writer, label, 0, 0, writer.now()), text_of(name, length));
+    const uint64_t id = begin_span(writer, label, 0, 0, writer.now());
+    if (id != 0 && writer.recording().mirrors_to_nvtx()) nvtx::begin(id, text_of(name, length));
+    return id;
   })};
 }
 
-void opscope_async_end(opscope_async scope) { end_span(scope.id); }
-
-opscope_step opscope_step_begin(int64_t index, const char* label, size_t length, uint32_t flags) {
-  if (opscope_is_recording() == 0) return {0};
-  return {with_writer([&](ThreadWriter& writer) {
-    const format::Label built = writer.label(site_table(), OPSCOPE_KIND_USER, text_of(label, length));
-    const uint32_t warmup = (flags & OPSCOPE_STEP_WARMUP) != 0 ? format::Span::kWarmup : 0;
-    const uint64_t id = begin_span(writer, built, format::Span::kStep | warmup, index, writer.now());
-    return writer.recording().mirrors_to_nvtx() ? mirror_span(writer, id, "step " + std::to_string(index))
-                                                : id;
-  })};
+void opscope_async_end(opscope_async scope) {
+  if (scope.id == 0) return;
+  if (nvtx::has_begun_any()) attempt([&] { nvtx::end(scope.id); });
+  with_writer(
+      [&](ThreadWriter& writer) {
+        const uint64_t ticks = writer.now();
+        if (const std::optional<format::Span> span = take_span(writer, scope.id))
+          emit_span_end(writer, *span, ticks);
+      },
+      MayOpen::no);
 }
 
-void opscope_step_end(opscope_step step) { end_span(step.id); }
-
-void opscope_step_reach(opscope_step step, opscope_step_point point) {
-  if (step.id == 0 || opscope_is_recording() == 0) return;
-  record_extra(format::Extra::step_point,
-               [&](ThreadWriter&, auto& out) { out.number(step.id).number(point); });
-}
-
-void opscope_step_mark() {
-  if (opscope_is_recording() == 0) return;
-  with_writer([](ThreadWriter& writer) {
-    mark_step(writer);
-    if (writer.recording().mirrors_to_nvtx()) nvtx::mark("end of a step");
+void opscope_backward_of(opscope_site* site, const char* name, size_t length) {
+  if (!is_recorded(OPSCOPE_KIND_MODULE)) return;
+  with_writer([&](ThreadWriter& writer) {
+    format::Label label{number_of(site, OPSCOPE_KIND_MODULE)};
+    if (label.site == 0) label = writer.label(site_table(), OPSCOPE_KIND_MODULE, text_of(name, length));
+    fill(site, OPSCOPE_KIND_MODULE, label.site);
+    // If this is dropped, the scope is still kept or counted.
+    const auto put_label = [&](char* out) { return format::put_plain_label(out, label.site); };
+    if (label.is_site_alone() &&
+        writer.try_emit(format::Extra::backward_of, format::kMostPlainLabelBytes, put_label))
+      return;
+    format::ByteWriter out(writer.extra());
+    write(out, label);
+    writer.emit(format::Extra::backward_of, writer.last_ticks());
   });
-}
-
-opscope_status opscope_stream_step(int32_t device, void* stream, int64_t index, opscope_step_point point) {
-  return attempt([&] { queue_step_point(device, stream, index, point); });
 }
 
 void opscope_instant(const char* name, size_t length) {
@@ -193,5 +198,23 @@ void opscope_set_thread_name(const char* name, size_t length) {
   attempt([&] {
     if (!is_current(this_thread_writer)) own_writer().leave();
     own_writer().set_name(text_of(name, length));
+  });
+}
+
+void opscope_name_thread(int64_t tid, const char* name, size_t length) {
+  attempt([&] {
+    std::string payload;
+    append_filled(payload, format::RecordType::thread_name,
+                  [&](auto& out) { out.signed_number(tid).text(text_of(name, length).substr(0, 63)); });
+    StateLock lock;
+    static uint64_t named = 0;
+    stand(lock, {format::RecordType::thread_name, named++ % 4096}, std::move(payload));
+  });
+}
+
+void opscope_allocation(int32_t device, uint64_t address, int64_t bytes, int64_t allocated_bytes) {
+  if (!keeps_events()) return;
+  record_extra(format::Extra::allocation, [&](ThreadWriter&, auto& out) {
+    out.signed_number(device).signed_number(bytes).number(address).signed_number(allocated_bytes);
   });
 }

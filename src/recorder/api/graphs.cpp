@@ -46,10 +46,14 @@ opscope_node_scope opscope_node_begin(uint32_t graph, uint32_t node) {
     count_out_of_memory();
     return scope;
   }
-  if (opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0) {
+  if (is_recorded(OPSCOPE_KIND_OP)) {
     scope.scope = {with_writer([&](ThreadWriter& writer) {
       const std::string name = writer.recording().mirrors_to_nvtx() ? name_of_node({graph, node}) : "";
       return writer.begin_quickly(writer.node_label(site_table(), {graph, node}), name);
+    })};
+  } else {
+    scope.scope = {while_capturing(OPSCOPE_KIND_OP, [&](ThreadWriter& writer) {
+      return writer.begin_unrecorded(writer.node_label(site_table(), {graph, node}).site);
     })};
   }
   if ((enabled & kSubscribedBit) != 0) scope.start_ns = clock_ns(CLOCK_MONOTONIC);

@@ -10,7 +10,7 @@ namespace {
 using StageType = format::StageRecord::Type;
 
 void record_stage(const format::StageRecord& stage, std::string_view name, std::string_view flag = {}) {
-  if (opscope_is_recording_kind(OPSCOPE_KIND_STAGE) == 0) return;
+  if (!is_recorded(OPSCOPE_KIND_STAGE)) return;
   record_extra(format::Extra::stage, [&](ThreadWriter& writer, auto& out) {
     write(out, stage);
     write(out, writer.label(site_table(), OPSCOPE_KIND_STAGE, name));

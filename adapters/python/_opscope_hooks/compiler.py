@@ -1,0 +1,61 @@
+"""Keeps out of torch.compile's way, and records the time that it takes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+from . import recorder, when_imported
+
+_TRIGGERS = {
+    "LAZY_BACKWARD": "compile backward",
+    "TRITON_AUTOTUNING": "autotune",
+    "CUDAGRAPH_RECORDING": "record CUDA graph",
+}
+
+
+def hide_from_dynamo(torch: ModuleType, function: Callable[..., Any], *, with_callees: bool) -> None:
+    """Where Dynamo looks for frames to compile, it passes over this one, as it does over PyTorch's own."""
+    frames: Any = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
+    if hasattr(frames, "set_code_exec_strategy"):
+        action = frames._FrameAction
+        strategy = frames._FrameExecStrategy(action.SKIP, action.SKIP if with_callees else action.DEFAULT)
+        frames.set_code_exec_strategy(function.__code__, strategy)
+    elif hasattr(frames, "skip_code"):
+        frames.skip_code(function.__code__)
+
+
+def _scope_name(trigger: Any, compile_id: object) -> bytes:
+    """An id is the frame's number, a slash, and how often that frame has been compiled before."""
+    frame, _, count = str(compile_id).rpartition("/")
+    what = _TRIGGERS.get(getattr(trigger, "name", ""), "compile" if count in ("0", "None", "") else "recompile")
+    return f"torch.compile: {what}{f' frame {frame}' if frame else ''}".encode()
+
+
+def _record_compiling(callbacks: ModuleType) -> None:
+    """Registered callbacks would not do: torch._dynamo.reset() forgets them."""
+    handler: Any = getattr(callbacks, "CompilationCallbackHandler", None)
+    install = getattr(handler, "install_callbacks", None)
+    if install is None:
+        return
+
+    @functools.wraps(install)
+    @contextlib.contextmanager
+    def install_in_a_scope(self: Any, *arguments: Any, **keywords: Any) -> Iterator[None]:
+        trigger, compile_id = (*arguments, *keywords.values(), None, None)[:2]
+        name = _scope_name(trigger, compile_id)
+        scope = recorder.library().opscope_begin(recorder.COMPILE_KIND, name, len(name), None, 0)
+        try:
+            with install(self, *arguments, **keywords):
+                yield
+        finally:
+            recorder.library().opscope_end(scope)
+
+    handler.install_callbacks = install_in_a_scope
+
+
+def record_compiling() -> None:
+    when_imported("torch._dynamo.callback", _record_compiling)

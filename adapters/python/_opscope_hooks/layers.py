@@ -1,0 +1,67 @@
+"""Records each call of an nn.Module.
+
+It wraps Module._call_impl, once and for good. Global hooks would break torch.compile's graphs, a hook on each module would
+turn off the fused Transformer path, and taking the wrapper off again would recompile.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import threading
+from types import ModuleType
+from typing import Any
+
+from . import recorder
+from .compiler import hide_from_dynamo
+from .layer_names import Layer, LayerNames
+from .steps import Steps
+
+
+class _Thread(threading.local):
+    layer: Layer | None = None  # the innermost that is being called
+
+
+def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None:
+    enter, leave = library.opscope_torch_enter_layer, library.opscope_torch_leave_layer
+    enter.argtypes, enter.restype = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t), ctypes.c_uint64
+    leave.argtypes, leave.restype = (ctypes.c_uint64,), None
+    kinds, module_bit = recorder.enabled_kinds(), recorder.MODULE_BIT
+    end_step = recorder.library().opscope_step_end
+    names, thread = LayerNames(), _Thread()
+    layers = names.layers
+    original = torch.nn.Module._call_impl
+    is_traced = getattr(torch.compiler, "is_dynamo_compiling", lambda: False)
+
+    def first_call(module: Any, caller: Layer | None) -> Layer:
+        try:
+            return names.name(module, caller)
+        except Exception:
+            return Layer(type(module).__name__, None, None)
+
+    @functools.wraps(original)
+    def _call_impl(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if is_traced():
+            return original(self, *arguments, **keywords)
+        caller = thread.layer
+        if not (kinds.value if caller is None else kinds.value & module_bit):
+            return original(self, *arguments, **keywords)
+        layer = layers.get(id(self)) or first_call(self, caller)
+        step = steps.begin_implied(self, layer) if caller is None else 0
+        scope = None
+        try:
+            thread.layer = layer
+            if kinds.value & module_bit:
+                scope = enter(*(layer.outermost if caller is None else layer.nested))
+            return original(self, *arguments, **keywords)
+        finally:
+            thread.layer = caller
+            if scope is not None:
+                leave(scope)
+            if step:
+                end_step(step)
+
+    hide_from_dynamo(torch, _call_impl, with_callees=False)
+    for helper in (first_call, Steps.begin_implied, LayerNames._forget):
+        hide_from_dynamo(torch, helper, with_callees=True)
+    torch.nn.Module._call_impl = _call_impl

@@ -1,0 +1,152 @@
+// Records torch.distributed's collectives with their groups and numbers. It stands between the dispatcher and
+// every back end, so it sees DDP's and FSDP's calls too, and needs no callback on operators.
+
+#include <opscope/opscope.h>
+#include <torch/library.h>
+
+#include <map>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
+#include "fork_safe_mutex.hpp"
+
+namespace opscope::pytorch {
+namespace {
+
+struct Operator {
+  const char* schema_name;
+  const char* name;
+  size_t input;  // the argument that holds what this rank gives
+};
+
+// Sends and receives involve two ranks only, and are not counted.
+constexpr Operator kOperators[] = {{"allreduce_", "all_reduce", 0},
+                                   {"allreduce_coalesced_", "all_reduce", 0},
+                                   {"allgather_", "all_gather", 1},
+                                   {"_allgather_base_", "all_gather", 1},
+                                   {"allgather_coalesced_", "all_gather", 1},
+                                   {"allgather_into_tensor_coalesced_", "all_gather", 1},
+                                   {"reduce_scatter_", "reduce_scatter", 1},
+                                   {"_reduce_scatter_base_", "reduce_scatter", 1},
+                                   {"reduce_scatter_tensor_coalesced_", "reduce_scatter", 1},
+                                   {"alltoall_", "all_to_all", 1},
+                                   {"alltoall_base_", "all_to_all", 1},
+                                   {"broadcast_", "broadcast", 0},
+                                   {"reduce_", "reduce", 0},
+                                   {"gather_", "gather", 1},
+                                   {"scatter_", "scatter", 1},
+                                   {"barrier", "barrier", 0},
+                                   {"monitored_barrier_", "barrier", 0}};
+
+// The back ends' own counters take in sends and receives, and so differ between ranks. Never destroyed.
+std::map<std::string, int64_t>& counts() {
+  static auto* const by_group = new std::map<std::string, int64_t>;
+  return *by_group;
+}
+
+struct Given {
+  int64_t bytes = 0;
+  bool is_on_host = true;
+};
+
+void add_tensors(const c10::IValue& value, Given& given) {
+  if (value.isList()) {
+    for (const c10::IValue& item : value.toListRef()) add_tensors(item, given);
+  } else if (value.isTensor() && value.toTensor().defined()) {
+    given.bytes += value.toTensor().numel() * value.toTensor().element_size();
+    given.is_on_host = given.is_on_host && value.toTensor().is_cpu();
+  }
+}
+
+// Gives whether it is on a device.
+bool begin_collective(const Operator& called, c10::ArrayRef<c10::IValue> arguments,
+                      opscope_collective& collective) {
+  const auto* const held = std::find_if(arguments.begin(), arguments.end(),
+                                        [](const c10::IValue& value) { return value.isObject(); });
+  if (held == arguments.end()) return false;
+  const auto group = held->toCustomClass<c10d::ProcessGroup>();
+  Given given;
+  add_tensors(arguments[called.input], given);
+  // Only a scatter's root has inputs.
+  Given first;
+  add_tensors(arguments[0], first);
+  const std::string& name = group->getGroupName();
+  opscope_collective_info info{sizeof info, called.name, name.c_str(), group->getSize()};
+  info.flags = !(given.is_on_host && first.is_on_host) && group->getBackendName() != "gloo"
+                   ? OPSCOPE_COLLECTIVE_ON_DEVICE
+                   : 0;
+  info.bytes = std::string_view(called.name) == "barrier" ? 0 : given.bytes;
+  {
+    const std::lock_guard<std::mutex> lock(fork_safe_mutex<Operator>());
+    info.sequence = counts()[name]++;
+  }
+  collective = opscope_collective_begin(&info);
+  return info.flags != 0;
+}
+
+// One that fails, as when a peer dies, is left unfinished: that is where this rank was.
+void end_when_complete(const c10::IValue& result, opscope_collective collective) {
+  const auto work = result.isObject() ? result.toCustomClass<c10d::Work>() : nullptr;
+  if (!work) return opscope_collective_end(collective);
+  work->getFuture()->addCallback([collective](c10::ivalue::Future& future) {
+    if (!future.hasError()) opscope_collective_end(collective);
+  });
+}
+
+template <size_t kIndex>
+void record_collective(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                       torch::jit::Stack* stack) {
+  const c10::DispatchKeySet rest =
+      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect);
+  opscope_collective collective{};
+  bool is_on_device = false;
+  try {
+    // The compiler traces with tensors that have no data, and nothing is sent then.
+    if (!keys.has_backend(c10::BackendComponent::MetaBit)) {
+      is_on_device = begin_collective(
+          kOperators[kIndex], torch::jit::last(*stack, handle.schema().arguments().size()), collective);
+    }
+  } catch (const std::exception&) {
+    // The collective goes on unrecorded.
+  }
+  try {
+    handle.redispatchBoxed(rest, stack);
+  } catch (...) {
+    opscope_collective_end(collective);
+    throw;
+  }
+  if (is_on_device || handle.schema().returns().empty()) return opscope_collective_end(collective);
+  if (collective.place == 0 && collective.async.id == 0) return;
+  try {
+    end_when_complete(stack->back(), collective);
+  } catch (const std::exception&) {
+    opscope_collective_end(collective);
+  }
+}
+
+template <size_t... kIndices>
+void intercept(torch::Library& library, std::index_sequence<kIndices...> /*all*/) {
+  const auto add = [&](const Operator& known, torch::CppFunction&& kernel) {
+    if (c10::Dispatcher::singleton().findSchema({std::string("c10d::") + known.schema_name, ""}))
+      library.impl(known.schema_name, std::move(kernel));
+  };
+  (add(kOperators[kIndices], torch::CppFunction::makeFromBoxedFunction<&record_collective<kIndices>>()), ...);
+}
+
+}  // namespace
+}  // namespace opscope::pytorch
+
+// Call it whenever the default group has been made, as groups' names then begin again. Gives 0 on success.
+extern "C" __attribute__((visibility("default"))) int opscope_torch_follow_collectives() try {
+  using namespace opscope::pytorch;
+  static torch::Library* library = nullptr;
+  if (library == nullptr) {
+    library =
+        new torch::Library(torch::Library::IMPL, "c10d", c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
+    intercept(*library, std::make_index_sequence<std::size(kOperators)>());
+  }
+  const std::lock_guard<std::mutex> lock(fork_safe_mutex<Operator>());
+  counts().clear();
+  return 0;
+} catch (const std::exception&) {
+  return 1;
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "activity.hpp"
+#include "calls.hpp"
+
+namespace opscope::cuda {
+
+// CUPTI's callbacks, on the program's own threads. A call becomes a scope as it happens, so a kill or a hang
+// leaves its launch in the trace, and its tasks need no record but their own to find the scopes around it.
+class CallHooks {
+ public:
+  CallHooks(const Cupti& cupti, Gpus& gpus, GraphNodes& nodes, Activity& activity)
+      : cupti_(cupti), gpus_(gpus), nodes_(nodes), activity_(activity) {}
+
+  // Until follow() is first called, all calls are followed, and the first opens the devices.
+  void attach(CUpti_SubscriberHandle subscriber);
+  void follow(bool wanted, opscope_backend_id backend, bool has_idle_gpus);
+
+  void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data);
+
+ private:
+  struct Call {
+    std::string name;
+    CallRole role;
+    opscope_site site{};
+  };
+
+  void enter(Call& call, CUpti_CallbackDomain domain, const CUpti_CallbackData& data);
+  void leave(bool has_failed);
+  void launch(const Call& call, const CUpti_CallbackData& data);
+  bool is_on_recorded_gpu(CUcontext context) const;
+  void switch_callbacks();
+  uint64_t id_of(CUgraphNode node) const;
+
+  const Cupti& cupti_;
+  Gpus& gpus_;
+  GraphNodes& nodes_;
+  Activity& activity_;
+  CUpti_SubscriberHandle subscriber_ = nullptr;
+  std::vector<Call> driver_calls_, runtime_calls_;  // by id
+  std::atomic<opscope_backend_id> backend_{};
+  std::atomic<bool> is_wanted_ = false, has_idle_gpus_ = false, is_settled_ = false;
+  // Callbacks stay on while a call is open, or its end would never come.
+  std::atomic<int> open_calls_ = 0;
+  std::mutex switch_mutex_;
+  bool callbacks_are_on_ = false;
+};
+
+}  // namespace opscope::cuda

@@ -1,0 +1,47 @@
+// For `opscope doctor`, which calls it in a process of its own.
+
+#include "libraries.hpp"
+
+namespace {
+
+using opscope::cuda::Obstacle;
+using Tell = void (*)(const char* check, const char* finding, const char* cure);
+
+std::optional<Obstacle> probe_driver(std::string& finding) {
+  opscope::cuda::Driver driver;
+  if (std::optional<Obstacle> obstacle = load_driver(driver)) return obstacle;
+  if (const CUresult result = driver.cuInit(0); result != CUDA_SUCCESS) {
+    return Obstacle{"the NVIDIA driver does not start: " + driver.describe(result),
+                    "check nvidia-smi and CUDA_VISIBLE_DEVICES"};
+  }
+  int version = 0;
+  int count = 0;
+  CUdevice first = 0;
+  char name[256] = {};
+  driver.cuDriverGetVersion(&version);
+  driver.cuDeviceGetCount(&count);
+  if (driver.cuDeviceGet(&first, 0) == CUDA_SUCCESS) driver.cuDeviceGetName(name, sizeof name - 1, first);
+  finding = "CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10) + ", " +
+            std::to_string(count) + " × " + name;
+  if (version >= 12000) return std::nullopt;
+  return Obstacle{"the driver is too old: " + finding, "install one for CUDA 12 or later"};
+}
+
+}  // namespace
+
+// `cure` is empty where all is well.
+extern "C" __attribute__((visibility("default"))) void opscope_cuda_probe(Tell tell) {
+  std::string finding;
+  const std::optional<Obstacle> no_driver = probe_driver(finding);
+  tell("driver", no_driver ? no_driver->cause.c_str() : finding.c_str(),
+       no_driver ? no_driver->cure.c_str() : "");
+
+  opscope::cuda::Cupti cupti;
+  CUpti_SubscriberHandle subscriber = nullptr;
+  std::optional<Obstacle> obstacle = subscribe(
+      cupti, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, subscriber);
+  finding = cupti.path + ", version " + std::to_string(cupti.version);
+  if (obstacle && no_driver && cupti.version != 0)
+    obstacle = {finding + ", has no driver to work with", "mend the driver first"};
+  tell("cupti", obstacle ? obstacle->cause.c_str() : finding.c_str(), obstacle ? obstacle->cure.c_str() : "");
+}

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "gpus.hpp"
+#include "graph_nodes.hpp"
+#include "task_names.hpp"
+
+namespace opscope::cuda {
+
+// A correlation id as a launch's. Those ids wrap around through 0, which for opscope is none.
+inline uint64_t launch_id(uint32_t correlation) { return uint64_t{correlation} + 1; }
+
+// Reports the records of CUPTI's buffers as tasks.
+class RecordReader {
+ public:
+  // A time outside it is not on our clock, as after another profiler has given CUPTI its own.
+  struct Window {
+    uint64_t from_ticks, to_ticks;
+    bool is_last;  // the recording is ending, and a task with no times has not finished
+  };
+
+  RecordReader(const Cupti& cupti, Gpus& gpus, GraphNodes& nodes)
+      : cupti_(cupti), gpus_(gpus), nodes_(nodes) {}
+
+  // From any thread.
+  void read(uint8_t* buffer, size_t bytes, const Window& window);
+
+ private:
+  void read_record(const CUpti_Activity& record, const Window& window);
+  template <typename Record>
+  void report(const Record& record, TaskName& name, opscope_task task, const Window& window);
+
+  const Cupti& cupti_;
+  Gpus& gpus_;
+  GraphNodes& nodes_;
+  std::mutex mutex_;
+  TaskNames names_;
+  std::vector<const CUpti_Activity*> in_order_;
+};
+
+}  // namespace opscope::cuda

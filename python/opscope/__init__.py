@@ -1,0 +1,36 @@
+"""A flight recorder and performance analyser for machine-learning programs.
+
+    with opscope.record("my-trace") as recording:
+        train()
+    print(recording.open().summary())
+"""
+
+from . import _runtime  # noqa: F401  (before any of the libraries loads)
+from ._reading import Answer, Table, Trace, open
+from ._recorder import (
+    Error,
+    counter,
+    instant,
+    is_recording,
+    keep,
+    launch_cost,
+    launch_time,
+    now_ns,
+    scope,
+    set_rank,
+    set_thread_name,
+    stage_cost,
+    stage_point,
+    stage_reset,
+    synchronize,
+)
+from ._recorder import version as _version
+from ._recording import Recording, record
+from ._steps import step
+
+__version__ = _version()
+
+__all__ = [
+    "Answer", "Error", "Recording", "Table", "Trace", "counter", "instant", "is_recording", "keep", "launch_cost", "launch_time",
+    "now_ns", "open", "record", "scope", "set_rank", "set_thread_name", "stage_cost", "stage_point", "stage_reset", "step", "synchronize",
+]

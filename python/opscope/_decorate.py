@@ -1,0 +1,85 @@
+"""opscope.scope as a decorator."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any
+
+from ._recorder import scope
+
+
+def _around_generator(function: Callable[..., Any], fresh: Callable[[], scope]) -> Callable[..., Any]:
+    """Each turn is a scope, as what the consumer does between turns is not the generator's time."""
+
+    def wrapper(*arguments: Any, **keywords: Any) -> Generator[Any, Any, Any]:
+        inner = function(*arguments, **keywords)
+
+        def turn(resume: Callable[[Any], Any], given: Any) -> Any:
+            with fresh():
+                return resume(given)
+
+        resume, given = inner.send, None
+        while True:
+            try:
+                item = turn(resume, given)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, given = inner.send, (yield item)
+            except GeneratorExit:
+                inner.close()
+                raise
+            except BaseException as error:
+                resume, given = inner.throw, error
+
+    return wrapper
+
+
+def _around_async_generator(function: Callable[..., Any], fresh: Callable[[], scope]) -> Callable[..., Any]:
+    async def wrapper(*arguments: Any, **keywords: Any) -> AsyncGenerator[Any, Any]:
+        inner = function(*arguments, **keywords)
+        resume, given = inner.asend, None
+        while True:
+            try:
+                with fresh():
+                    item = await resume(given)
+            except StopAsyncIteration:
+                return
+            try:
+                resume, given = inner.asend, (yield item)
+            except GeneratorExit:
+                await inner.aclose()
+                raise
+            except BaseException as error:
+                resume, given = inner.athrow, error
+
+    return wrapper
+
+
+def decorate(function: Any, model: scope) -> Any:
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(decorate(function.__func__, model))
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"opscope.scope decorates functions, not {type(function).__name__} objects")
+    fresh = model.__copy__
+
+    def plain(*arguments: Any, **keywords: Any) -> Any:
+        with fresh():
+            return function(*arguments, **keywords)
+
+    async def coroutine(*arguments: Any, **keywords: Any) -> Any:
+        with fresh():
+            return await function(*arguments, **keywords)
+
+    wrapper: Callable[..., Any] = coroutine if inspect.iscoroutinefunction(function) else plain
+    if inspect.isgeneratorfunction(function):
+        wrapper = _around_generator(function, fresh)
+    elif inspect.isasyncgenfunction(function):
+        wrapper = _around_async_generator(function, fresh)
+    return functools.wraps(function)(wrapper)
+
+
+def decorate_by_own_name(function: Any, kind: str) -> Any:
+    return decorate(function, scope(getattr(function, "__qualname__", type(function).__name__), kind))

@@ -1,0 +1,171 @@
+"""Reading traces: the command's answers, and the tables for other tools."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from ._recorder import Error
+
+if TYPE_CHECKING:
+    from ._reader import OpenTrace
+
+StrPath = str | os.PathLike[str]
+TableName = Literal["scopes", "tasks", "steps", "counters"]
+OpsBy = Literal["name", "shape", "module", "kind", "node"]
+OpsSort = Literal["self", "total", "device", "self-device", "count"]
+TasksBy = Literal["name", "shape", "geometry"]
+StageTable = Literal["all", "points", "costs", "launches"]
+
+
+def native() -> ModuleType:
+    """The readers are large, and a program that only records never loads them."""
+    return importlib.import_module("._reader", __package__)
+
+
+def _chosen(name: str, word: str, choices: Any) -> str:
+    if word not in get_args(choices):
+        raise Error(f"{name}: {word!r} is not one of {', '.join(get_args(choices))}")
+    return word
+
+
+class Answer(dict[str, Any]):
+    """A verb's JSON, as a dict. It prints as the verb's table."""
+
+    def __init__(self, trace: OpenTrace, verb: str, *words: str) -> None:
+        super().__init__(json.loads(trace.answer(verb, words, True, 0)))
+        self._question = trace, verb, words
+
+    def text(self, top: int | None = None) -> str:
+        """The table with its first `top` rows; 0 gives all."""
+        trace, verb, words = self._question
+        if top is None:
+            top = 10 if verb in ("summary", "memory") else 25
+        return trace.answer(verb, words, False, top).rstrip("\n")
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(self.text())
+
+
+class Table:
+    """Rows for any library that takes Arrow's C stream interface, as often as it asks."""
+
+    def __init__(self, trace: OpenTrace, name: TableName) -> None:
+        self._trace = trace
+        self.name = _chosen("table", name, TableName)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._trace.stream(self.name)
+
+    def __repr__(self) -> str:
+        return f"<opscope.Table {self.name}>"
+
+    def to_parquet(self, path: StrPath) -> None:
+        """Writes the file whole or not at all, a batch at a time. It needs pyarrow."""
+        try:
+            pyarrow, parquet = map(importlib.import_module, ("pyarrow", "pyarrow.parquet"))
+        except ImportError as error:
+            raise Error("Parquet needs pyarrow; install it with `pip install pyarrow`") from error
+        batches = pyarrow.RecordBatchReader.from_stream(self)
+        scratch = Path(f"{os.fspath(path)}.{secrets.token_hex(4)}.part")
+        try:
+            with parquet.ParquetWriter(scratch, batches.schema, compression="zstd") as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
+            scratch.replace(path)
+        except OSError as error:
+            raise Error(f"{os.fspath(path)}: cannot write: {os.strerror(error.errno or 0)}") from error
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+class Trace:
+    """A trace in memory. Each verb of the command is a method."""
+
+    def __init__(self, trace: OpenTrace, title: str) -> None:
+        self._trace, self._title = trace, title
+
+    def __repr__(self) -> str:
+        return f"<opscope.Trace {self._title}>"
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(self.summary().text())
+
+    def summary(self) -> Answer:
+        return Answer(self._trace, "summary")
+
+    def ops(self, by: OpsBy = "name", sort: OpsSort | None = None) -> Answer:
+        key = "" if sort is None else _chosen("sort", sort, OpsSort).replace("-", "_")
+        return Answer(self._trace, "ops", _chosen("by", by, OpsBy), key if key in ("", "count") else f"{key}_ns")
+
+    def tasks(self, by: TasksBy = "name") -> Answer:
+        return Answer(self._trace, "tasks", _chosen("by", by, TasksBy))
+
+    def steps(self) -> Answer:
+        return Answer(self._trace, "steps")
+
+    def ranks(self) -> Answer:
+        return Answer(self._trace, "ranks")
+
+    def memory(self) -> Answer:
+        return Answer(self._trace, "memory")
+
+    def stages(self, table: StageTable = "all", *, each: bool = False, ignore_resets: bool = False) -> Answer:
+        flags = ("each" if each else "", "ignore" if ignore_resets else "")
+        return Answer(self._trace, "stages", _chosen("table", table, StageTable), *flags)
+
+    def status(self) -> Answer:
+        """Of the job as it is now, and of all its ranks."""
+        return Answer(self._trace.look_again(), "status")
+
+    def table(self, name: TableName) -> Table:
+        return Table(self._trace, name)
+
+    def to_parquet(self, directory: StrPath) -> None:
+        """Writes scopes.parquet, tasks.parquet, steps.parquet and counters.parquet."""
+        try:
+            Path(directory).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Error(f"{os.fspath(directory)}: cannot make the directory: {error.strerror}") from error
+        for name in get_args(TableName):
+            self.table(name).to_parquet(Path(directory) / f"{name}.parquet")
+
+    def export_data(self, directory: StrPath) -> None:
+        """As `opscope export --to data`."""
+        self._trace.export_data(os.fsencode(directory))
+
+
+def _range_text(given: int | str | range | slice | tuple[Any, Any] | None) -> str:
+    if isinstance(given, (range, slice)):
+        if given.step not in (None, 1):
+            raise Error("a range of steps cannot leave any out")
+        given = given.start, given.stop
+    if isinstance(given, tuple):
+        return ":".join("" if end is None else f"{end:.9f}" if isinstance(end, float) else str(end) for end in given)
+    return "" if given is None else str(given)
+
+
+def open(
+    *paths: StrPath,
+    rank: int | Iterable[int] | None = None,
+    steps: int | str | range | slice | tuple[int | None, int | None] | None = None,
+    time: str | tuple[float | None, float | None] | None = None,
+    step_scope: str | None = None,
+) -> Trace:
+    """Reads a trace of opscope's or of another profiler's. The keywords are the command's flags; `time` is in seconds."""
+    ranks = ",".join(map(str, rank)) if isinstance(rank, Iterable) and not isinstance(rank, str) else _range_text(rank)
+    encoded = [os.fsencode(path) for path in paths]
+    trace = native().open_trace(encoded, ranks, _range_text(steps), _range_text(time), step_scope or "")
+    return Trace(trace, ", ".join(map(os.fspath, paths)))

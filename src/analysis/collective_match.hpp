@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/coverage.hpp"
+#include "model/tables.hpp"
+
+// Which of the ranks' collectives are one and the same, and what that says of their clocks.
+namespace opscope {
+
+// What one rank brings. It is small beside the rank's tables, and needs nothing of them.
+struct RankCollectives {
+  struct Part {
+    uint32_t name, group;  // in `texts`
+    int64_t sequence, bytes;
+    Interval time;
+    bool is_on_device;
+    bool is_selected;
+  };
+
+  int32_t rank = 0;
+  std::string host;  // empty if unknown
+  std::vector<std::string> texts;
+  std::vector<Part> parts;  // those that finished, in the order in which they were entered
+};
+
+RankCollectives collectives_of(const Tables& tables);
+
+struct MatchedCollectives {
+  enum class By : uint8_t { nothing, sequence, order };
+
+  struct Member {
+    uint32_t rank;  // a position among the ranks that were given
+    const RankCollectives::Part* part;
+    Interval time;  // on the first rank's clock
+  };
+
+  By by = By::nothing;
+  bool order_was_refused = false;
+  std::vector<std::vector<Member>> collectives;  // each has two members or more
+  uint64_t unmatched = 0;                        // parts
+  std::vector<int64_t> offsets_ns;               // for each rank, how far its clock is ahead, on the whole
+  // How far aligned clocks may still be apart; 0 where all ranks share one.
+  int64_t clock_error_ns = 0;
+  // How far the ends of a typical collective are apart.
+  int64_t end_spread_ns = 0;
+};
+
+// The result points into `ranks`.
+MatchedCollectives match_collectives(std::span<const RankCollectives> ranks);
+
+}  // namespace opscope

@@ -1,0 +1,241 @@
+#include "analysis/memory.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "analysis/durations.hpp"
+#include "analysis/layer_map.hpp"
+
+namespace opscope {
+namespace {
+
+using PlaceId = uint32_t;
+
+// Numbers the places at which memory is allocated.
+class Places {
+ public:
+  explicit Places(const Tables& tables)
+      : tables_(tables), layers_(tables), by_thread_(tables.threads.size()) {
+    for (const ScopeId id : tables.scopes.ids()) {
+      if (!tables.scopes.flags[id].asynchronous) by_thread_[tables.scopes.thread[id]].push_back(id);
+    }
+  }
+
+  // The operator is the outermost, such as aten::linear, as the innermost is nearly always aten::empty.
+  PlaceId of(const Allocation& allocation) {
+    const ScopeTable& scopes = tables_.scopes;
+    const ScopeId innermost = scope_at(allocation.thread, allocation.time_ns);
+    ScopeId named = innermost;
+    while (named != ScopeId::none && scopes.kind[named] == ScopeKind::runtime) named = scopes.parent[named];
+    const auto is_op = [&](ScopeId id) { return id != ScopeId::none && scopes.kind[id] == ScopeKind::op; };
+    while (is_op(named) && is_op(scopes.parent[named])) named = scopes.parent[named];
+    const bool has_name = named != ScopeId::none && scopes.kind[named] != ScopeKind::module;
+    const Key key{layers_.of(innermost), has_name ? scopes.name[named] : StringId::empty,
+                  layers_.pass(innermost) == Pass::backward};
+    const auto [known, added] = ids_.try_emplace(key, static_cast<PlaceId>(keys_.size()));
+    if (added) keys_.push_back(key);
+    return known->second;
+  }
+
+  MemoryUse::Place operator[](PlaceId id) const {
+    const auto& [layer, op, is_backward] = keys_[id];
+    return {layers_.names()[layer].path, std::string(without_engine_prefix(tables_.strings[op])),
+            is_backward};
+  }
+
+ private:
+  using Key = std::tuple<LayerMap::Layer, StringId, bool>;
+
+  ScopeId scope_at(ThreadId thread, int64_t time_ns) const {
+    if (thread == ThreadId::none) return ScopeId::none;
+    const ScopeTable& scopes = tables_.scopes;
+    const auto after = std::ranges::upper_bound(by_thread_[thread], time_ns, {},
+                                                [&](ScopeId id) { return scopes.start_ns[id]; });
+    ScopeId scope = after != by_thread_[thread].begin() ? after[-1] : ScopeId::none;
+    while (scope != ScopeId::none && scopes.end_ns[scope] < time_ns) scope = scopes.parent[scope];
+    return scope;
+  }
+
+  const Tables& tables_;
+  LayerMap layers_;
+  Column<ThreadId, std::vector<ScopeId>> by_thread_;
+  std::map<Key, PlaceId> ids_;
+  std::vector<Key> keys_;
+};
+
+// What is allocated, as the events are played.
+class Heap {
+ public:
+  struct Held {
+    int64_t bytes = 0, blocks = 0;
+  };
+
+  void play(const Allocation& event, PlaceId place) {
+    // A second allocation at one address means that the release was not seen.
+    if (const auto block = blocks_.extract(event.address))
+      change(block.mapped().place, -block.mapped().bytes, -1);
+    if (event.bytes > 0) {
+      blocks_.emplace(event.address, Block{event.bytes, place});
+      change(place, event.bytes, 1);
+    }
+    total_bytes_ = std::max(event.allocated_bytes, known_bytes_);
+  }
+
+  int64_t total_bytes() const { return total_bytes_; }
+  int64_t known_bytes() const { return known_bytes_; }
+  const std::vector<Held>& by_place() const { return by_place_; }
+
+ private:
+  struct Block {
+    int64_t bytes;
+    PlaceId place;
+  };
+
+  void change(PlaceId place, int64_t bytes, int64_t blocks) {
+    if (place >= by_place_.size()) by_place_.resize(place + 1);
+    accumulate(by_place_[place].bytes, bytes);
+    by_place_[place].blocks += blocks;
+    accumulate(known_bytes_, bytes);
+  }
+
+  std::unordered_map<uint64_t, Block> blocks_;
+  std::vector<Held> by_place_;
+  int64_t known_bytes_ = 0, total_bytes_ = 0;
+};
+
+// Follows each place's bytes from the end of one step to the end of the next.
+class Growth {
+ public:
+  void end_step(const Heap& heap) {
+    trends_.resize(heap.by_place().size());
+    for (size_t place = 0; place < trends_.size(); ++place) {
+      Trend& trend = trends_[place];
+      const int64_t bytes = heap.by_place()[place].bytes;
+      if (steps_ == 0) trend.first_bytes = trend.last_bytes = bytes;
+      trend.rises += bytes > trend.last_bytes ? 1 : 0;
+      trend.falls += bytes < trend.last_bytes ? 1 : 0;
+      trend.last_bytes = bytes;
+    }
+    if (steps_++ == 0) total_.first_bytes = heap.total_bytes();
+    total_.last_bytes = heap.total_bytes();
+  }
+
+  void conclude(const Places& places, MemoryUse& use) const {
+    const int64_t changes = steps_ - 1;
+    if (changes >= 1) use.growth_bytes_per_step = (total_.last_bytes - total_.first_bytes) / changes;
+    for (PlaceId place = 0; place < trends_.size(); ++place) {
+      const Trend& trend = trends_[place];
+      // A cache that fills once, and a batch whose size varies, are no leak.
+      const bool gains = trend.rises >= 2 && 3 * trend.rises >= changes && 4 * trend.falls < trend.rises &&
+                         trend.last_bytes > trend.first_bytes;
+      if (gains)
+        use.growers.push_back(
+            {places[place], (trend.last_bytes - trend.first_bytes) / changes, trend.last_bytes});
+    }
+    std::ranges::stable_sort(use.growers, std::greater(), &MemoryUse::Grower::bytes_per_step);
+  }
+
+ private:
+  struct Trend {
+    int64_t first_bytes = 0, last_bytes = 0, rises = 0, falls = 0;
+  };
+
+  std::vector<Trend> trends_;
+  Trend total_;
+  int64_t steps_ = 0;
+};
+
+struct Event {
+  const Allocation* allocation;
+  PlaceId place;
+};
+
+void find_holders(std::span<const Event> up_to_peak, const Places& places, MemoryUse& use) {
+  Heap heap;
+  for (const auto& [allocation, place] : up_to_peak) heap.play(*allocation, place);
+  use.earlier_bytes = heap.total_bytes() - heap.known_bytes();
+  for (PlaceId place = 0; place < heap.by_place().size(); ++place) {
+    if (const auto& [bytes, blocks] = heap.by_place()[place]; bytes > 0)
+      use.holders.push_back({places[place], bytes, blocks});
+  }
+  std::ranges::stable_sort(use.holders, std::greater(), &MemoryUse::Holder::bytes);
+}
+
+// `events` and `steps` are one process's, in the order of time.
+MemoryUse follow_heap(std::span<const Event> events, const std::vector<const StepRow*>& steps,
+                      const Places& places) {
+  MemoryUse use;
+  Heap heap;
+  Growth growth;
+  size_t played = 0;
+  size_t up_to_peak = 0;
+  const auto play_until = [&](int64_t time_ns, const StepRow* step) {
+    int64_t most_bytes = heap.total_bytes();
+    for (; played < events.size() && events[played].allocation->time_ns <= time_ns; ++played) {
+      const auto& [allocation, place] = events[played];
+      heap.play(*allocation, place);
+      most_bytes = std::max(most_bytes, heap.total_bytes());
+      if (allocation->excluded) continue;
+      use.end_bytes = heap.total_bytes();
+      use.allocations += allocation->bytes > 0 ? 1 : 0;
+      if (allocation->bytes <= 0 || heap.total_bytes() <= use.peak_bytes) continue;
+      use.peak_bytes = heap.total_bytes();
+      use.peak_step = step != nullptr ? std::optional(step->index) : std::nullopt;
+      up_to_peak = played + 1;
+    }
+    return most_bytes;
+  };
+  std::optional<int64_t> last_bytes;
+  for (const StepRow* step : steps) {
+    play_until(step->start_ns - 1, nullptr);
+    const int64_t most_bytes = play_until(step->end_ns, step);
+    if (step->unfinished || played == 0) continue;
+    const std::optional<int64_t> before_bytes = std::exchange(last_bytes, heap.total_bytes());
+    if (step->excluded) continue;
+    use.steps.push_back({step->index, most_bytes, heap.total_bytes(),
+                         before_bytes ? std::optional(*last_bytes - *before_bytes) : std::nullopt});
+    if (!step->warmup) growth.end_step(heap);
+  }
+  play_until(INT64_MAX, nullptr);
+  if (up_to_peak == 0) return use;
+  use.peak_ns = events[up_to_peak - 1].allocation->time_ns;
+  use.peak_place = places[events[up_to_peak - 1].place];
+  find_holders(events.first(up_to_peak), places, use);
+  growth.conclude(places, use);
+  return use;
+}
+
+}  // namespace
+
+std::vector<MemoryUse> analyse_memory(const Tables& tables) {
+  if (tables.allocations.empty()) return {};
+  const auto process_of = [&](ThreadId thread) {
+    return thread != ThreadId::none ? tables.threads[thread].process : ProcessId::none;
+  };
+  Places places(tables);
+  std::map<std::pair<int32_t, ProcessId>, std::vector<Event>> heaps;
+  for (const Allocation& allocation : tables.allocations) {
+    const ProcessId process = process_of(allocation.thread);
+    if (process != ProcessId::none && tables.processes[process].role != Process::Role::main) continue;
+    heaps[{allocation.device, process}].push_back(
+        {&allocation, allocation.bytes > 0 ? places.of(allocation) : 0});
+  }
+  std::vector<MemoryUse> uses;
+  for (auto& [key, events] : heaps) {
+    std::ranges::stable_sort(events, {}, [](const Event& event) { return event.allocation->time_ns; });
+    std::vector<const StepRow*> steps;
+    for (const StepRow& step : tables.steps) {
+      if (!step.bare && (step.thread == ThreadId::none || key.second == ProcessId::none ||
+                         process_of(step.thread) == key.second))
+        steps.push_back(&step);
+    }
+    MemoryUse use = follow_heap(events, steps, places);
+    use.rank = tables.rank.value_or(0);
+    use.device = key.first;
+    if (use.peak_bytes >= 0) uses.push_back(std::move(use));
+  }
+  return uses;
+}
+
+}  // namespace opscope

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/tables.hpp"
+
+namespace opscope {
+
+// Every age is as of the last moment at which the process is known to have lived.
+struct ProcessStatus {
+  struct Open {
+    std::string name;
+    int64_t age_ns = 0;
+  };
+
+  struct Thread {
+    int64_t tid = 0;
+    std::string name;
+    std::vector<Open> open;  // outermost first, and then the asynchronous scopes that it began
+  };
+
+  struct Group {
+    std::string group, name;
+    int32_t size = 0;
+    bool is_queued = false;
+    int64_t entered = kUnknown, left = kUnknown;
+    int64_t age_ns = 0;  // since it last entered
+  };
+
+  struct Launch {
+    std::string name, within;
+    int64_t age_ns = 0;
+  };
+
+  int32_t rank = 0;
+  Process process;
+  std::string host, command;
+  std::vector<Thread> threads;  // the main thread, and any that has something open
+  std::optional<int64_t> last_step, open_step;
+  int64_t last_step_age_ns = 0, open_step_age_ns = 0;
+  std::optional<double> steps_per_second;  // of its last few
+  std::vector<Group> groups;               // the one that it entered last comes first
+  std::vector<Launch> launches;            // whose tasks have not finished, oldest first
+};
+
+// A collective that some ranks are waiting in.
+struct Verdict {
+  std::string group, name;
+  int64_t sequence = 0;
+  int64_t waited_ns = 0;
+  std::vector<int32_t> waiting;
+  std::vector<int32_t> absent;     // they never entered it
+  std::vector<int32_t> unseen;     // they have no recording that tells
+  std::vector<size_t> elsewhere;   // those of them that have a recording, as positions among the processes
+  std::vector<std::string> names;  // if the ranks entered it under different names
+};
+
+struct StatusResult {
+  std::vector<ProcessStatus> processes;
+  std::vector<Verdict> verdicts;  // one whose absent ranks wait for nobody comes first
+};
+
+StatusResult analyse_status(const Trace& trace);
+
+}  // namespace opscope

@@ -1,0 +1,104 @@
+#include <fmt/chrono.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.hpp"
+#include "cli/reading.hpp"
+#include "import/live_trace.hpp"
+#include "report/selection_text.hpp"
+#include "report/status_report.hpp"
+
+namespace opscope {
+namespace {
+
+struct StatusArguments : Reading {
+  bool watch = false;
+};
+
+// A verdict takes all ranks, so --rank chooses only which are listed.
+void keep_listed_ranks(StatusResult& status, const std::vector<int32_t>& ranks) {
+  if (ranks.empty()) return;
+  std::vector<ProcessStatus> kept;
+  std::vector<size_t> places(status.processes.size(), SIZE_MAX);
+  for (size_t at = 0; at < status.processes.size(); ++at) {
+    const auto is_named = [&](const Verdict& verdict) {
+      return std::ranges::count(verdict.elsewhere, at) > 0;
+    };
+    if (std::ranges::count(ranks, status.processes[at].rank) == 0 &&
+        std::ranges::none_of(status.verdicts, is_named))
+      continue;
+    places[at] = kept.size();
+    kept.push_back(status.processes[at]);
+  }
+  for (const int32_t rank : ranks) {
+    if (std::ranges::count(kept, rank, &ProcessStatus::rank) == 0)
+      throw Error(fmt::format("--rank: the trace has no rank {}", rank));
+  }
+  for (Verdict& verdict : status.verdicts) {
+    for (size_t& at : verdict.elsewhere) at = places[at];
+  }
+  status.processes = std::move(kept);
+}
+
+// It is drawn over the last one, and cut to the screen, so that nothing flickers or scrolls.
+std::string as_screen(const std::string& title, const std::string& text) {
+  winsize size{};
+  const size_t height =
+      ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > 2 ? size.ws_row - 1 : 1000;
+  std::string screen = "\x1b[H";
+  size_t lines = 0;
+  for (const char c :
+       fmt::format("{}  {:%H:%M:%S}\n\n{}", printable(title), fmt::localtime(std::time(nullptr)), text)) {
+    if (lines < height) screen += c == '\n' ? "\x1b[K\n" : std::string(1, c);
+    lines += c == '\n' ? 1 : 0;
+  }
+  return screen + "\x1b[J";
+}
+
+int show_status(const StatusArguments& arguments) {
+  const std::vector<int32_t> ranks = parse_selection({arguments.ranks}).ranks;
+  LiveTrace live({arguments.paths.begin(), arguments.paths.end()});
+  const bool redraws = arguments.watch && arguments.format == "table" && isatty(STDOUT_FILENO) != 0;
+  for (;; sleep(1)) {
+    const Trace trace = live.read();
+    StatusResult status = analyse_status(trace);
+    const bool goes_on =
+        arguments.watch && std::ranges::any_of(status.processes, [](const ProcessStatus& at) {
+          return at.process.state == Process::State::running || at.process.state == Process::State::frozen;
+        });
+    keep_listed_ranks(status, ranks);
+    const std::string text = report_status(status, trace.quality, arguments.output(STDOUT_FILENO));
+    // How each process ended is the answer here, and no warning.
+    Quality losses{.losses = goes_on ? std::vector<Quality::Loss>() : trace.quality.losses};
+    arguments.print(STDOUT_FILENO,
+                    redraws                                  ? as_screen(arguments.title(), text)
+                    : goes_on && arguments.format == "table" ? text + '\n'
+                                                             : text,
+                    losses);
+    if (!goes_on) return 0;
+  }
+}
+
+Action declare_status(Flags& flags) {
+  const auto arguments = std::make_shared<StatusArguments>();
+  flags.paths("TRACE", arguments->paths, "The trace directory of a running, hung or dead job");
+  flags.flag("-w,--watch", arguments->watch, "Refresh it every second, until the job has ended");
+  flags.text("--rank", "R[,R...]", arguments->ranks, "List only these ranks, and any that a verdict names");
+  flags.choice("--format", {"table", "json", "csv"}, arguments->format, "JSON and CSV hold every row");
+  flags.count("--top", arguments->top, "Processes in a table; 0 shows all");
+  return [arguments] { return show_status(*arguments); };
+}
+
+}  // namespace
+
+Verb status_verb() {
+  return {"status", "Show what each rank is in now, or was in when it died",
+          "  opscope status my-trace\n"
+          "  opscope status my-trace --watch",
+          declare_status};
+}
+
+}  // namespace opscope

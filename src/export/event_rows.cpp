@@ -1,0 +1,217 @@
+#include "export/event_rows.hpp"
+
+#include <fmt/format.h>
+
+#include "analysis/layer_map.hpp"
+#include "analysis/origins.hpp"
+#include "analysis/self_time.hpp"
+#include "analysis/step_bounds.hpp"
+#include "analysis/steps.hpp"
+#include "base/error.hpp"
+#include "model/task_class.hpp"
+
+namespace opscope {
+namespace {
+
+using Field = EventRows::Field;
+using Value = EventRows::Value;
+using Row = std::vector<Value>;
+using enum EventRows::Type;
+
+Value text_or_null(std::string_view words) { return words.empty() ? Value() : words; }
+
+// What the rows of scopes and of tasks share. A scope's id is the same in both, and no two ranks have the
+// same.
+class RankContext {
+ public:
+  RankContext(const Tables& of_rank, int64_t first_scope)
+      : tables(of_rank), layers(of_rank), first_scope_(first_scope), steps_(of_rank) {}
+
+  Value id(ScopeId scope) const {
+    return scope == ScopeId::none ? Value() : first_scope_ + static_cast<int64_t>(scope);
+  }
+  Value layer(LayerMap::Layer layer) const { return text_or_null(layers.names()[layer].path); }
+  static Value pass(Pass pass) {
+    return pass >= Pass::forward ? Value(std::string_view(pass == Pass::forward ? "forward" : "backward"))
+                                 : Value();
+  }
+
+  Value step(ThreadId thread, int64_t time_ns) const {
+    const std::optional<size_t> row = steps_.find(thread, time_ns);
+    return row ? tables.steps[*row].index : Value();
+  }
+
+  const Tables& tables;
+  const LayerMap layers;
+
+ private:
+  int64_t first_scope_;
+  StepFinder steps_;
+};
+
+class ScopeRows : RankContext {
+ public:
+  static constexpr Field kFields[] = {
+      {"id", integer},          {"parent", integer},   {"pid", integer},
+      {"thread", integer},      {"step", integer},     {"name", text},
+      {"kind", text},           {"shape", text},       {"layer", text},
+      {"pass", text},           {"start_ns", integer}, {"end_ns", integer},
+      {"duration_ns", integer}, {"self_ns", integer},  {"asynchronous", boolean},
+      {"unfinished", boolean}};
+
+  using RankContext::RankContext;
+  size_t size() const { return tables.scopes.size(); }
+
+  bool fill(size_t at, Row& row) const {
+    const auto scope = static_cast<ScopeId>(at);
+    const ScopeRow own = tables.scopes.row(scope);
+    const Thread& thread = tables.threads[own.thread];
+    row.insert(row.end(), {id(scope), id(own.parent), tables.processes[thread.process].pid, thread.tid,
+                           step(own.thread, own.start_ns), tables.strings[own.name], tables.kinds[own.kind],
+                           text_or_null(tables.strings[own.shape]), layer(layers.of(scope)),
+                           pass(layers.pass(scope)), own.start_ns, own.end_ns, own.end_ns - own.start_ns,
+                           self_ns_[scope], own.flags.asynchronous, own.flags.unfinished});
+    return !own.flags.excluded;
+  }
+
+ private:
+  Column<ScopeId, int64_t> self_ns_ =
+      self_times(tables.scopes, [](Interval range) { return range.end_ns - range.start_ns; });
+};
+
+class TaskRows : RankContext {
+ public:
+  static constexpr Field kFields[] = {{"device", integer},   {"stream", integer}, {"step", integer},
+                                      {"name", text},        {"class", text},     {"launch", integer},
+                                      {"op", text},          {"layer", text},     {"pass", text},
+                                      {"start_ns", integer}, {"end_ns", integer}, {"duration_ns", integer},
+                                      {"bytes", integer}};
+
+  using RankContext::RankContext;
+  size_t size() const { return tables.tasks.size(); }
+
+  bool fill(size_t at, Row& row) const {
+    const auto task = static_cast<TaskId>(at);
+    const TaskRow own = tables.tasks.row(task);
+    const ScopeTable& scopes = tables.scopes;
+    const OriginId origin = origins_.empty() ? OriginId::none : origins_[task];
+    const bool by_origin = origin != OriginId::none && layers.pass(origin) != Pass::none;
+    ScopeId op = own.launch;
+    while (op != ScopeId::none && scopes.kind[op] == ScopeKind::runtime) op = scopes.parent[op];
+    const StringId op_name = origin != OriginId::none ? tables.origins[origin].name
+                             : op != ScopeId::none    ? scopes.name[op]
+                                                      : StringId::empty;
+    row.insert(
+        row.end(),
+        {int64_t{own.device}, own.stream,
+         own.launch != ScopeId::none ? step(scopes.thread[own.launch], scopes.start_ns[own.launch])
+                                     : step(ThreadId::none, own.start_ns),
+         tables.strings[own.name], class_name(own.task_class), id(own.launch),
+         text_or_null(tables.strings[op_name]), layer(by_origin ? layers.of(origin) : layers.of(own.launch)),
+         pass(by_origin ? layers.pass(origin) : layers.pass(own.launch)), own.start_ns, own.end_ns,
+         own.end_ns - own.start_ns, own.bytes >= 0 ? own.bytes : Value()});
+    return tables.tasks.excluded[task] == 0;
+  }
+
+ private:
+  Column<TaskId, OriginId> origins_ = origins_by_task(tables);
+};
+
+class StepRows {
+ public:
+  static constexpr Field kFields[] = {{"step", integer},
+                                      {"label", text},
+                                      {"warmup", boolean},
+                                      {"detailed", boolean},
+                                      {"start_ns", integer},
+                                      {"duration_ns", integer},
+                                      {"compute_ns", integer},
+                                      {"communication_ns", integer},
+                                      {"memory_ns", integer},
+                                      {"runtime_ns", integer},
+                                      {"data_ns", integer},
+                                      {"host_ns", integer},
+                                      {"other_ns", integer},
+                                      {"interval_ns", integer},
+                                      {"forward_backward_ns", integer},
+                                      {"tail_ns", integer}};
+
+  StepRows(const Tables& tables, int64_t /*first_scope*/) : steps_(analyse_steps(tables).rows) {}
+  size_t size() const { return steps_.size(); }
+
+  bool fill(size_t at, Row& row) const {
+    const StepSplit& step = steps_[at];
+    row.insert(row.end(), {step.index, std::string_view(step.label), step.warmup, step.detailed,
+                           step.start_ns, step.duration_ns});
+    if (!step.bare) row.insert(row.end(), step.parts_ns.begin(), step.parts_ns.end());
+    if (step.phases)
+      row.insert(row.end(),
+                 {step.phases->interval_ns, step.phases->forward_backward_ns, step.phases->tail_ns});
+    return true;
+  }
+
+ private:
+  std::vector<StepSplit> steps_;
+};
+
+class CounterRows {
+ public:
+  static constexpr Field kFields[] = {{"name", text}, {"time_ns", integer}, {"value", real}};
+
+  CounterRows(const Tables& tables, int64_t /*first_scope*/) : tables_(tables) {}
+  size_t size() const { return tables_.counters.size(); }
+
+  bool fill(size_t at, Row& row) const {
+    const CounterSample& sample = tables_.counters[at];
+    row.insert(row.end(), {tables_.strings[sample.name], sample.time_ns, sample.value});
+    return !sample.excluded;
+  }
+
+ private:
+  const Tables& tables_;
+};
+
+// One rank after another, each with `rank` before its own fields.
+template <typename RankRows>
+class AllRanks final : public EventRows {
+ public:
+  explicit AllRanks(const Trace& trace) : trace_(trace) {
+    fields_.insert(fields_.end(), std::begin(RankRows::kFields), std::end(RankRows::kFields));
+  }
+
+  std::span<const Field> fields() const override { return fields_; }
+
+  bool next(Row& row) override {
+    for (; rank_ < trace_.ranks.size(); ++rank_, at_ = 0, rows_.reset()) {
+      const Tables& tables = trace_.ranks[rank_];
+      if (!rows_) rows_ = std::make_unique<RankRows>(tables, first_scope_);
+      while (at_ < rows_->size()) {
+        row.assign(1, int64_t{*tables.rank});
+        if (!rows_->fill(at_++, row)) continue;
+        row.resize(fields_.size());
+        return true;
+      }
+      first_scope_ += static_cast<int64_t>(tables.scopes.size());
+    }
+    return false;
+  }
+
+ private:
+  const Trace& trace_;
+  std::vector<Field> fields_{{"rank", integer}};
+  size_t rank_ = 0, at_ = 0;
+  int64_t first_scope_ = 0;
+  std::unique_ptr<RankRows> rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<EventRows> event_rows(const Trace& trace, std::string_view table) {
+  if (table == "scopes") return std::make_unique<AllRanks<ScopeRows>>(trace);
+  if (table == "tasks") return std::make_unique<AllRanks<TaskRows>>(trace);
+  if (table == "steps") return std::make_unique<AllRanks<StepRows>>(trace);
+  if (table == "counters") return std::make_unique<AllRanks<CounterRows>>(trace);
+  throw Error(fmt::format("there is no table '{}'; give one of {}", table, fmt::join(kEventTables, ", ")));
+}
+
+}  // namespace opscope

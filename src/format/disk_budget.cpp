@@ -1,0 +1,137 @@
+#include "format/disk_budget.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <span>
+#include <tuple>
+
+#include "base/text.hpp"
+#include "format/file_names.hpp"
+#include "format/heartbeat.hpp"
+
+namespace opscope::format {
+namespace {
+
+// The directory itself, the job file and the control file.
+constexpr uint64_t kSpareBytes = 128 << 10;
+
+// In the order in which they go.
+enum class Worth : uint8_t {
+  ordinary,
+  kept,        // around a slow step
+  last_words,  // the newest detail of a rank that has ended
+  history      // all that is left of such a rank
+};
+
+struct Removable {
+  Worth worth;
+  int64_t changed_ns;
+  uint64_t bytes;
+  std::vector<std::string> paths;
+};
+
+struct Survey {
+  uint64_t bytes = kSpareBytes;
+  uint64_t kept_bytes = 0;
+  int64_t newest_ns = 0;  // by the file system's clock, which may not be this machine's
+  std::vector<Removable> removable;
+};
+
+bool has(std::span<const ListedFile> files, std::string_view suffix) {
+  return std::ranges::find(files, suffix, &ListedFile::suffix) != files.end();
+}
+
+// `files` are one recording's.
+void survey_recording(std::span<const ListedFile> files, Survey& survey) {
+  const bool is_live = has(files, kHeartbeatSuffix) || has(files, kPoolSuffix);
+  const bool is_rank = has(files, kStepsSuffix);
+  Removable rest{is_rank || has(files, kKeptSuffix) ? Worth::history : Worth::ordinary, 0, 0, {}};
+  for (const ListedFile& file : files) {
+    struct stat status {};
+    if (lstat(file.path.c_str(), &status) != 0) continue;
+    const uint64_t bytes = bytes_on_disk(static_cast<uint64_t>(status.st_size));
+    const int64_t changed_ns = int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec;
+    survey.bytes += bytes;
+    survey.kept_bytes += file.suffix == kKeptSuffix ? bytes : 0;
+    survey.newest_ns = std::max(survey.newest_ns, changed_ns);
+    rest.changed_ns = std::max(rest.changed_ns, changed_ns + 1);
+    const bool is_last = &file == &files.back() || (&file)[1].suffix != file.suffix;
+    if (file.part == 0 || (is_last && !is_live && !is_rank && file.suffix == kRingSuffix)) {
+      rest.bytes += bytes;
+      rest.paths.push_back(file.path);
+    } else if (!is_last || !is_live) {
+      const Worth worth = file.suffix == kKeptSuffix ? Worth::kept
+                          : is_last                  ? Worth::last_words
+                                                     : Worth::ordinary;
+      survey.removable.push_back({worth, changed_ns, bytes, {file.path}});
+    }
+  }
+  // Only what flight mode wrote is flight mode's to remove.
+  if (!is_live && (is_rank || has(files, kRingSuffix))) survey.removable.push_back(std::move(rest));
+}
+
+}  // namespace
+
+DiskBudget::DiskBudget(const std::string& directory, std::string own_stem, FlightLimits limits)
+    : directory_(directory),
+      own_stem_(std::move(own_stem)),
+      limits_(limits),
+      lock_(File::try_open(concat(directory, "/", kJobFile), O_RDWR | O_NOFOLLOW | O_NONBLOCK)) {
+  // A file system with no locks gives another error, and the processes then go by their allowances alone.
+  for (int attempt = 0; lock_ && !try_lock_file(lock_) && (errno == EAGAIN || errno == EACCES); ++attempt) {
+    is_locked_ = attempt < 100;
+    if (!is_locked_) return;
+    usleep(200);
+  }
+}
+
+// A child that was forked meanwhile shares the open file, so closing it would not unlock it.
+DiskBudget::~DiskBudget() {
+  if (lock_ && is_locked_) unlock_file(lock_);
+}
+
+bool DiskBudget::make_room(uint64_t bytes) {
+  if (!is_locked_) return false;
+  const std::vector<ListedFile> files = list_recording_files(directory_);
+  Survey survey;
+  live_recordings_ = recordings_with_steps_ = 0;
+  for (auto first = files.begin(); first != files.end();) {
+    const auto last =
+        std::find_if(first, files.end(), [&](const ListedFile& file) { return file.stem != first->stem; });
+    const std::span<const ListedFile> own(first, last);
+    survey_recording(own, survey);
+    if (first->stem != own_stem_) {
+      const std::optional<Heartbeat> beat =
+          has(own, kHeartbeatSuffix) ? read_heartbeat(first->stem) : std::nullopt;
+      survey.bytes += beat ? std::min(beat->allowance_bytes, limits_.max_bytes / 2) : 0;
+      live_recordings_ += beat ? 1 : 0;
+      recordings_with_steps_ += has(own, kStepsSuffix) ? 1 : 0;
+    }
+    first = last;
+  }
+
+  const auto remove = [&](Removable& entry) {
+    for (const std::string& path : std::exchange(entry.paths, {})) unlink(path.c_str());
+    survey.kept_bytes -= entry.worth == Worth::kept ? entry.bytes : 0;
+    survey.bytes -= std::exchange(entry.bytes, 0);
+  };
+  std::ranges::stable_sort(survey.removable, {},
+                           [](const Removable& entry) { return std::tie(entry.worth, entry.changed_ns); });
+  uint64_t removable_bytes = 0;
+  for (Removable& entry : survey.removable) {
+    const bool is_stale =
+        entry.worth == Worth::ordinary && survey.newest_ns - entry.changed_ns > limits_.keep_ns;
+    if (is_stale || (entry.worth == Worth::kept && survey.kept_bytes > limits_.kept_bytes())) remove(entry);
+    removable_bytes += entry.bytes;
+  }
+  if (survey.bytes - removable_bytes + bytes > limits_.max_bytes) return false;
+  for (Removable& entry : survey.removable) {
+    if (survey.bytes + bytes > limits_.max_bytes) remove(entry);
+  }
+  return true;
+}
+
+}  // namespace opscope::format

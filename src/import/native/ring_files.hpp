@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "format/records.hpp"
+#include "format/trace_file.hpp"
+
+namespace opscope {
+
+// What a recording in flight mode has beside its trace file. The recorder may be removing files meanwhile.
+class RingFiles {
+ public:
+  struct Block : format::TraceFile::Block {
+    size_t file = 0;
+  };
+
+  RingFiles(const std::string& stem, std::optional<uint64_t> recording_id);
+
+  // The events blocks of the ring files and the kept files, in order, each once.
+  const std::vector<Block>& blocks() const { return blocks_; }
+  // False if the block is damaged, or its file has gone.
+  bool read_payload(const Block& block, std::string& payload);
+  bool has_gone(const Block& block) const;
+
+  const std::vector<format::StepEnd>& steps() const { return steps_; }
+  uint64_t steps_thinned_to() const { return steps_thinned_to_; }
+  const std::vector<ClockPair>& clock_pairs() const { return clock_pairs_; }
+  bool is_damaged() const { return is_damaged_; }
+
+ private:
+  struct Part {
+    std::string path;
+    std::optional<format::TraceFile> file;
+  };
+
+  void add_part(const std::string& path, bool may_be_cut, bool stays_open);
+  void read_steps(const std::string& path);
+
+  std::optional<uint64_t> recording_id_;
+  std::vector<Part> parts_;
+  std::optional<size_t> reopened_;
+  std::vector<Block> blocks_;
+  std::vector<format::StepEnd> steps_;
+  uint64_t steps_thinned_to_ = 1;
+  std::vector<ClockPair> clock_pairs_;
+  bool is_damaged_ = false;
+};
+
+}  // namespace opscope

@@ -1,0 +1,31 @@
+#include "model/rank_list.hpp"
+
+#include <algorithm>
+
+namespace opscope {
+
+std::vector<int32_t> missing_ranks(std::span<const int32_t> present, int32_t world_size) {
+  constexpr int32_t kMostRanks = 1 << 20;
+  std::vector<int32_t> missing;
+  for (int32_t rank = 0; rank < std::min(world_size, kMostRanks); ++rank) {
+    if (!std::ranges::binary_search(present, rank)) missing.push_back(rank);
+  }
+  return missing;
+}
+
+std::string ranks_text(std::span<const int32_t> ranks) {
+  constexpr size_t kMostRuns = 8;
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (size_t first = 0, runs = 0; first < ranks.size(); ++runs) {
+    if (runs == kMostRuns) return text + " and " + std::to_string(ranks.size() - first) + " more";
+    size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] - 1 == ranks[last]) ++last;
+    if (last == first + 1) last = first;
+    text += (first > 0 ? ", " : "") + std::to_string(ranks[first]) +
+            (last > first ? "-" + std::to_string(ranks[last]) : "");
+    first = last + 1;
+  }
+  return text;
+}
+
+}  // namespace opscope

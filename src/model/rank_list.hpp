@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace opscope {
+
+// Those below `world_size` that are not among `present`, which is in ascending order.
+std::vector<int32_t> missing_ranks(std::span<const int32_t> present, int32_t world_size);
+
+// "rank 2", or "ranks 0, 2-5". They are in ascending order, and a long list is cut short.
+std::string ranks_text(std::span<const int32_t> ranks);
+
+}  // namespace opscope

@@ -1,0 +1,50 @@
+#include "recorder/allowance.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace opscope::recorder {
+
+using format::bytes_on_disk;
+
+Allowance::Allowance(std::string stem, uint64_t recording_id, format::FlightLimits limits)
+    : stem_(std::move(stem)), limits_(limits), beat_{recording_id}, steps_bytes_(limits.steps_bytes()) {}
+
+int Allowance::renew(uint64_t bytes) {
+  constexpr uint64_t kHeartbeatBytes = 4096;
+  format::DiskBudget budget(std::filesystem::path(stem_).parent_path(), stem_, limits_);
+  if (!budget.is_locked()) return EBUSY;
+  if (!budget.make_room(bytes + kHeartbeatBytes)) return EDQUOT;
+  steps_bytes_ = limits_.steps_bytes() / (budget.recordings_with_steps() + 1);
+  if (!limits_.has_cap()) return 0;
+  portion_bytes_ =
+      std::clamp<uint64_t>(limits_.max_bytes / 16 / (budget.live_recordings() + 2), 32 << 10, 8 << 20);
+  if (budget.make_room(bytes + portion_bytes_ + kHeartbeatBytes)) bytes += portion_bytes_;
+  beat_.allowance_bytes = bytes;
+  const int code = write_heartbeat(stem_, beat_);
+  left_bytes_ = code == 0 ? bytes : 0;
+  return code;
+}
+
+int Allowance::spend(uint64_t bytes) {
+  if (!limits_.has_cap()) return 0;
+  if (const int code = covers(bytes) ? 0 : renew(bytes)) return code;
+  left_bytes_ -= bytes;
+  return 0;
+}
+
+int Allowance::append(format::BlockFile& file, std::string_view block) {
+  const uint64_t end = std::max<uint64_t>(file.bytes(), sizeof(format::FileHeader)) + block.size();
+  const int code = spend(bytes_on_disk(end) - bytes_on_disk(file.bytes()));
+  return code != 0 ? code : file.append(block);
+}
+
+// The allowance that it shows stays as it was granted. Another process may have counted our files before they
+// grew.
+void Allowance::beat(const ClockPair& clock, uint64_t complete_ticks, uint64_t control_bytes, bool paused) {
+  beat_ = {beat_.recording_id,    beat_.beats + 1, clock,           complete_ticks,
+           beat_.allowance_bytes, control_bytes,   paused ? 1U : 0U};
+  write_heartbeat(stem_, beat_);
+}
+
+}  // namespace opscope::recorder

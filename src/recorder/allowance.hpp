@@ -1,0 +1,41 @@
+#pragma once
+
+#include "format/disk_budget.hpp"
+#include "format/heartbeat.hpp"
+#include "format/trace_writer.hpp"
+
+namespace opscope::recorder {
+
+// What a recording may add to its directory, and the heartbeat that shows it. Without a cap that is anything.
+class Allowance {
+ public:
+  Allowance(std::string stem, uint64_t recording_id, format::FlightLimits limits);
+
+  const std::string& stem() const { return stem_; }
+  uint64_t recording_id() const { return beat_.recording_id; }
+  const format::FlightLimits& limits() const { return limits_; }
+
+  // Each gives 0 or an errno.
+  int spend(uint64_t bytes);
+  // Removes what the limits no longer allow, and starts a new allowance of at least `bytes`.
+  int renew(uint64_t bytes = 0);
+  int append(format::BlockFile& file, std::string_view block);
+
+  // Whether so much can be spent without looking at the directory.
+  bool covers(uint64_t bytes) const { return !limits_.has_cap() || bytes <= left_bytes_; }
+  // The size of a ring file.
+  uint64_t portion_bytes() const { return portion_bytes_; }
+  uint64_t steps_bytes() const { return steps_bytes_; }
+
+  void beat(const ClockPair& clock, uint64_t complete_ticks, uint64_t control_bytes, bool paused);
+
+ private:
+  std::string stem_;
+  format::FlightLimits limits_;
+  format::Heartbeat beat_;
+  uint64_t left_bytes_ = 0;
+  uint64_t portion_bytes_ = 8 << 20;
+  uint64_t steps_bytes_;
+};
+
+}  // namespace opscope::recorder

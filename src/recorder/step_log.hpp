@@ -1,0 +1,32 @@
+#pragma once
+
+#include "format/records.hpp"
+#include "recorder/allowance.hpp"
+
+namespace opscope::recorder {
+
+// Flight mode's row for every step. When the file outgrows its share, every other row goes, but for slow
+// steps.
+class StepLog {
+ public:
+  StepLog(Allowance& allowance, format::BlockMaker& maker);
+
+  void add(std::span<const format::StepEnd> steps) {
+    waiting_.insert(waiting_.end(), steps.begin(), steps.end());
+  }
+  // Gives 0 or an errno. After a failure the rows still wait.
+  int write(const ClockPair& clock);
+
+ private:
+  int thin();
+
+  Allowance& allowance_;
+  format::BlockMaker& maker_;
+  format::BlockFile file_;
+  std::vector<format::StepEnd> waiting_;
+  uint64_t thinned_to_ = 1;
+  uint64_t seen_ = 0;
+  uint64_t blocks_since_thinning_ = 0;
+};
+
+}  // namespace opscope::recorder

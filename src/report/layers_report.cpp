@@ -1,0 +1,138 @@
+#include "report/layers_report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "report/json.hpp"
+#include "report/units.hpp"
+
+namespace opscope {
+namespace {
+
+int64_t both(const std::array<int64_t, 2>& sides_ns) {
+  int64_t sum_ns = sides_ns[0];
+  accumulate(sum_ns, sides_ns[1]);
+  return sum_ns;
+}
+
+int64_t value_of(const LayerNode& node, std::string_view key) {
+  return key == "count"            ? static_cast<int64_t>(node.all.calls)
+         : key == "self_ns"        ? node.self_ns
+         : key == "self_device_ns" ? node.self_device_ns
+                                   : both(key == "device_ns" ? node.all.device_ns : node.all.host_ns);
+}
+
+std::vector<const LayerNode*> in_tree_order(const std::vector<LayerNode>& nodes, std::string_view sort_key) {
+  std::vector<const LayerNode*> order;
+  for (std::vector<size_t> waiting{0}; !waiting.empty();) {
+    const LayerNode& node = nodes[waiting.back()];
+    waiting.pop_back();
+    if (&node != nodes.data()) order.push_back(&node);
+    std::vector<size_t> children = node.children;
+    if (!sort_key.empty())
+      std::ranges::stable_sort(children, std::greater(),
+                               [&](size_t child) { return value_of(nodes[child], sort_key); });
+    waiting.insert(waiting.end(), children.rbegin(), children.rend());
+  }
+  return order;
+}
+
+// No layer has more time than the one above it, so the largest make a tree too.
+void keep_largest(std::vector<const LayerNode*>& order, size_t count, std::string_view key) {
+  if (count == 0 || order.size() <= count) return;
+  std::vector<const LayerNode*> largest = order;
+  std::ranges::stable_sort(largest, std::greater(),
+                           [&](const LayerNode* node) { return value_of(*node, key); });
+  largest.resize(count);
+  std::ranges::sort(largest);
+  std::erase_if(order, [&](const LayerNode* node) { return !std::ranges::binary_search(largest, node); });
+}
+
+Table layers_table(const std::vector<const LayerNode*>& order, const LayerTotals& whole) {
+  const bool has_device = both(whole.device_ns) > 0;
+  const bool has_backward = whole.host_ns[1] > 0 || whole.device_ns[1] > 0;
+  const auto titled = [](bool shows, const char* title) { return shows ? title : ""; };
+  Table table{{{"", "layer", Style::name},
+               {"name"},
+               {"kind"},
+               {"type", "type", Style::name, "", true},
+               {"depth"},
+               {"count", "calls", Style::count},
+               {"forward_ns", "forward", Style::duration},
+               {"backward_ns", titled(has_backward, "backward"), Style::duration},
+               {"total_ns"},
+               {"self_ns", "self", Style::duration, "", true},
+               {"forward_device_ns", titled(has_device, "device fwd"), Style::duration},
+               {"backward_device_ns", titled(has_device && has_backward, "device bwd"), Style::duration},
+               {"device_ns"},
+               {"self_device_ns"},
+               {"", "share", Style::share}},
+              {}};
+  add_flops_fields(table, whole.flops > 0);
+  for (const LayerNode* node : order) {
+    const LayerTotals& all = node->all;
+    const std::string shown = std::string(2 * node->depth, ' ') +
+                              node->path.substr(node->depth > 0 ? node->path.rfind('.') + 1 : 0);
+    std::vector<Cell>& row = table.rows.emplace_back();
+    row = {shown,
+           node->path,
+           "module",
+           all.type,
+           node->depth,
+           all.calls,
+           all.host_ns[0],
+           all.host_ns[1],
+           both(all.host_ns),
+           node->self_ns,
+           all.device_ns[0],
+           all.device_ns[1],
+           both(all.device_ns),
+           node->self_device_ns,
+           has_device ? share_of(both(all.device_ns), both(whole.device_ns))
+                      : share_of(both(all.host_ns), both(whole.host_ns))};
+    add_flops_cells(row, all.flops, both(all.host_ns), both(all.device_ns));
+  }
+  return table;
+}
+
+}  // namespace
+
+std::string report_layers(const LayersResult& layers, std::string_view sort_key, const Quality& quality,
+                          const Output& output) {
+  const std::vector<LayerNode> nodes = layer_tree(layers);
+  std::vector<const LayerNode*> order = in_tree_order(nodes, sort_key);
+  LayerTotals whole = nodes[0].all;
+  whole.merge(layers.no_layer);
+  if (output.format == Format::csv) return to_csv(layers_table(order, whole));
+  if (output.format == Format::json) {
+    JsonAnswer json(quality);
+    json.put("operator_ns", layers.operator_ns);
+    json.put("layer_operator_ns", layers.layer_operator_ns);
+    json.begin_object("no_layer");
+    json.put("forward_ns", layers.no_layer.host_ns[0]);
+    json.put("backward_ns", layers.no_layer.host_ns[1]);
+    json.put("device_ns", both(layers.no_layer.device_ns));
+    json.end();
+    json.put("rows", layers_table(order, whole));
+    return std::move(json).finish();
+  }
+  if (order.empty())
+    return "No layers here. opscope records each call of an nn.Module; torch.profiler does with "
+           "with_stack=True.\n";
+  const size_t count = order.size();
+  keep_largest(order, output.top, both(whole.device_ns) > 0 ? "device_ns" : "total_ns");
+  std::string text = to_text(layers_table(order, whole), output.terminal);
+  if (order.size() < count) {
+    text +=
+        output.terminal.paint(Ink::dim, fmt::format("  … {}; --top 0 shows all",
+                                                    format_counted(count - order.size(), "smaller layer"))) +
+        '\n';
+  }
+  if (layers.operator_ns == 0) return text;
+  return text + fmt::format("\nOf {} of operators inside forward and backward passes, {} has a layer.\n",
+                            format_duration(layers.operator_ns),
+                            format_share(share_of(layers.layer_operator_ns, layers.operator_ns)));
+}
+
+}  // namespace opscope

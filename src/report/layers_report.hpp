@@ -1,0 +1,12 @@
+#pragma once
+
+#include "analysis/layers.hpp"
+#include "report/output.hpp"
+
+namespace opscope {
+
+// A tree, each layer before those below it. With no `sort_key`, those come in the order of their first calls.
+std::string report_layers(const LayersResult& layers, std::string_view sort_key, const Quality& quality,
+                          const Output& output);
+
+}  // namespace opscope

@@ -1,0 +1,51 @@
+#include "report/selection_text.hpp"
+
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace opscope {
+namespace {
+
+// "A:B", where either may be left out.
+template <typename Parse>
+std::optional<Selection::Range> parse_range(std::string_view text, Parse parse) {
+  const std::vector<std::string_view> ends = split(text, ':');
+  if (ends.size() != 2) return std::nullopt;
+  const std::optional<int64_t> first = ends[0].empty() ? INT64_MIN : parse(ends[0]);
+  const std::optional<int64_t> last = ends[1].empty() ? INT64_MAX : parse(ends[1]);
+  if (!first || !last || *first >= *last) return std::nullopt;
+  return Selection::Range{*first, *last};
+}
+
+}  // namespace
+
+Selection parse_selection(const SelectionText& given) {
+  Selection selection{.step_scope = given.step_scope};
+  if (!given.ranks.empty()) {
+    for (const std::string_view word : split(given.ranks, ',')) {
+      const std::optional<int32_t> rank = parse_integer<int32_t>(trim(word));
+      if (!rank) throw Error(fmt::format("--rank '{}': give a number or a list, such as 0,3", given.ranks));
+      selection.ranks.push_back(*rank);
+    }
+  }
+  if (!given.steps.empty()) {
+    const std::optional<int32_t> one = parse_integer<int32_t>(given.steps);
+    selection.steps =
+        one ? Selection::Range{*one, int64_t{*one} + 1} : parse_range(given.steps, parse_integer<int64_t>);
+    if (!selection.steps) {
+      throw Error(fmt::format("--steps '{}': give A:B with A below B, such as 10:20 or 10:", given.steps));
+    }
+  }
+  if (!given.time.empty()) {
+    selection.time_ns = parse_range(given.time, parse_duration_ns);
+    if (!selection.time_ns) {
+      throw Error(
+          fmt::format("--time '{}': give A:B with A before B, such as 1.5s:2s or :300ms", given.time));
+    }
+  }
+  return selection;
+}
+
+}  // namespace opscope

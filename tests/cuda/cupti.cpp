@@ -1,0 +1,352 @@
+// The stand-in's CUPTI.
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+#include <list>
+#include <map>
+#include <mutex>
+#include <random>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "inside.hpp"
+#include "stand_in.h"
+
+namespace stand_in {
+namespace {
+
+constexpr size_t kRecordBytes = sizeof(CUpti_ActivityKernel9) + 56;
+
+struct Buffer {
+  uint8_t* bytes;
+  size_t room;
+  std::vector<Work> works{};
+  int64_t finished_ns = 0;
+};
+
+struct State {
+  pid_t pid = getpid();
+  std::atomic<CUpti_CallbackFunc> subscriber = nullptr;
+  std::atomic<bool> enabled[CUPTI_CB_DOMAIN_SIZE][2048] = {};
+  std::atomic<bool> kinds[CUPTI_ACTIVITY_KIND_COUNT] = {};
+  std::atomic<CUpti_BuffersCallbackRequestFunc> request = nullptr;
+  std::atomic<CUpti_BuffersCallbackCompleteFunc> complete = nullptr;
+  std::atomic<CUpti_TimestampCallbackFunc> clock = nullptr;
+  std::atomic<size_t> dropped = 0;
+  std::atomic<uint64_t> work = 0;
+  std::atomic<int> kernel_sessions = 0;
+  bool is_refused = false;
+  bool is_orderly = has_quirk("orderly");
+  std::mutex mutex, delivering;
+  std::list<Buffer> buffers;  // the last is being filled
+  std::mt19937 random{7};
+  int64_t receiver_ns = 0;
+};
+
+State& state() {
+  static auto* const only = new State;
+  if (only->is_refused) forbid("a call to CUPTI after it refused the subscription");
+  return *only;
+}
+
+uint32_t version() {
+  const char* const quirks = std::getenv("STAND_IN");
+  const char* const given = quirks != nullptr ? std::strstr(quirks, "version=") : nullptr;
+  return given != nullptr ? static_cast<uint32_t>(std::atoi(given + 8)) : 130201;
+}
+
+uint64_t clock_offset() {
+  static const uint64_t since_epoch = 1'790'000'000'000'000'000;
+  const CUpti_TimestampCallbackFunc clock = state().clock;
+  if (clock == nullptr) return since_epoch;
+  const auto offset = static_cast<int64_t>(clock()) - now_ns();
+  return std::abs(offset) < 1'000'000'000 ? 0 : static_cast<uint64_t>(offset);
+}
+
+template <typename Record>
+Record& begin_record(uint8_t* at, const Work& work, uint64_t offset, bool has_finished) {
+  Record& record = *new (at) Record{};
+  record.kind = work.kind;
+  record.deviceId = gpu_of(work.stream);
+  record.streamId = work.stream;
+  record.correlationId = work.correlation;
+  record.graphId = work.graph;
+  record.graphNodeId = work.node;
+  if (has_finished && work.duration_ns != STAND_IN_UNTIMED) {
+    record.start = static_cast<uint64_t>(work.start_ns) + offset;
+    record.end = work.duration_ns == STAND_IN_BACKWARDS ? record.start - 5
+                                                        : static_cast<uint64_t>(work.end_ns) + offset;
+  }
+  return record;
+}
+
+void write_record(uint8_t* at, const Work& work, uint64_t offset, bool has_finished) {
+  std::memset(at, 0xA5, kRecordBytes);
+  if (work.kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+    auto& copy = begin_record<CUpti_ActivityMemcpy5>(at, work, offset, has_finished);
+    copy.bytes = work.bytes;
+    copy.copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD;
+    copy.srcKind = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+    copy.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+    copy.runtimeCorrelationId = work.runtime_correlation;
+  } else if (work.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+    auto& fill = begin_record<CUpti_ActivityMemset4>(at, work, offset, has_finished);
+    fill.bytes = work.bytes;
+    fill.memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  } else {
+    auto& kernel = begin_record<CUpti_ActivityKernel9>(at, work, offset, has_finished);
+    kernel.name = work.name;
+    kernel.gridX = 132, kernel.gridY = 2, kernel.gridZ = 1;
+    kernel.blockX = 256, kernel.blockY = 1, kernel.blockZ = 1;
+    kernel.registersPerThread = 40;
+    kernel.staticSharedMemory = 1024, kernel.dynamicSharedMemory = 2048;
+  }
+}
+
+enum class Which : uint8_t { full, finished, all };
+
+void deliver(Which which) {
+  State& self = state();
+  const std::lock_guard one_at_a_time(self.delivering);
+  const int64_t moment_ns = now_ns();
+  std::list<Buffer> ready;
+  {
+    const std::lock_guard lock(self.mutex);
+    for (auto at = self.buffers.begin(); at != self.buffers.end();) {
+      const auto buffer = at++;
+      const bool is_full = buffer->works.size() == buffer->room;
+      if (which == Which::all || (buffer->finished_ns <= moment_ns && (is_full || which == Which::finished)))
+        ready.splice(ready.end(), self.buffers, buffer);
+    }
+  }
+  const uint64_t offset = clock_offset();
+  for (Buffer& buffer : ready) {
+    if (!self.is_orderly) std::shuffle(buffer.works.begin(), buffer.works.end(), self.random);
+    uint8_t* at = buffer.bytes;
+    for (const Work& work : buffer.works)
+      write_record(std::exchange(at, at + kRecordBytes), work, offset, work.end_ns <= moment_ns);
+    const int64_t before_ns = now_ns();
+    self.complete.load()(nullptr, 0, buffer.bytes, buffer.room * kRecordBytes,
+                         buffer.works.size() * kRecordBytes);
+    self.receiver_ns += now_ns() - before_ns;
+  }
+}
+
+}  // namespace
+
+bool has_quirk(const std::string& word) {
+  const char* const quirks = std::getenv("STAND_IN");
+  return quirks != nullptr && std::strstr(quirks, word.c_str()) != nullptr;
+}
+
+void forbid(const char* what) {
+  std::fprintf(stderr, "stand-in: %s\n", what);
+  std::abort();
+}
+
+void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  static const bool is_taken = has_quirk("taken");
+  if (is_taken || state().subscriber == nullptr || !state().enabled[domain][id]) return;
+  ++state().work;
+  state().subscriber.load()(nullptr, domain, id, data);
+}
+
+void trace(Work work) {
+  static const bool is_taken = has_quirk("taken");
+  static const bool has_stale_ids = version() < 130101;
+  if (is_taken || !state().kinds[work.kind]) return;
+  State& self = state();
+  ++self.work;
+  std::unique_lock lock(self.mutex);
+  if (work.graph != 0 && has_stale_ids) {
+    static std::map<uint32_t, uint32_t> last_of_first_session;
+    if (self.kernel_sessions == 1) last_of_first_session[work.graph] = work.correlation;
+    work.correlation = last_of_first_session[work.graph];
+  }
+  if (self.buffers.empty() || self.buffers.back().works.size() == self.buffers.back().room) {
+    uint8_t* bytes = nullptr;
+    size_t size = 0;
+    size_t most_records = 0;
+    self.request.load()(&bytes, &size, &most_records);
+    if (bytes == nullptr) {
+      ++self.dropped;
+      return;
+    }
+    if (reinterpret_cast<uintptr_t>(bytes) % 8 != 0) forbid("a buffer that is not aligned");
+    self.buffers.push_back({bytes, size / kRecordBytes});
+  }
+  Buffer& buffer = self.buffers.back();
+  buffer.works.push_back(work);
+  buffer.finished_ns = std::max(buffer.finished_ns, work.end_ns);
+  const bool delivers = self.is_orderly && buffer.works.size() == buffer.room;
+  lock.unlock();
+  if (delivers) deliver(Which::full);
+}
+
+}  // namespace stand_in
+
+using stand_in::forbid;
+using stand_in::has_quirk;
+using stand_in::state;
+
+CUptiResult cuptiGetVersion(uint32_t* version) { return *version = stand_in::version(), CUPTI_SUCCESS; }
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char** str) {
+  state();
+  return *str = result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES ? "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"
+                                                              : "CUPTI_ERROR_UNKNOWN",
+         CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback,
+                           void* /*userdata*/) {
+  stand_in::State& self = state();
+  self.is_refused = has_quirk("taken") || self.subscriber != nullptr;
+  if (self.is_refused) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  self.subscriber = callback;
+  *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&self);
+  if (self.is_orderly) return CUPTI_SUCCESS;
+  std::thread([] {
+    for (;; usleep(3000)) stand_in::deliver(stand_in::Which::full);
+  }).detach();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*subscriber*/) {
+  return state().subscriber = nullptr, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle /*subscriber*/,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId cbid) {
+  static const bool is_late = has_quirk("late");
+  if (enable != 0 || !is_late) state().enabled[domain][cbid] = enable != 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, const char** name) {
+#define STAND_IN_DRIVER(call) \
+  { {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_##call}, #call }
+#define STAND_IN_RUNTIME(call) \
+  { {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_##call}, #call }
+  static const std::map<std::pair<CUpti_CallbackDomain, uint32_t>, const char*> names = {
+      STAND_IN_DRIVER(cuLaunchKernel),
+      STAND_IN_DRIVER(cuMemcpyHtoDAsync_v2),
+      STAND_IN_DRIVER(cuMemsetD8Async),
+      STAND_IN_DRIVER(cuCtxSynchronize),
+      STAND_IN_DRIVER(cuStreamBeginCapture_v2),
+      STAND_IN_DRIVER(cuStreamEndCapture),
+      STAND_IN_DRIVER(cuGraphLaunch),
+      STAND_IN_DRIVER(cuMemAlloc_v2),
+      STAND_IN_RUNTIME(cudaGetDevice_v3020),
+      STAND_IN_RUNTIME(cudaLaunchKernel_v7000),
+      STAND_IN_RUNTIME(cudaMemcpyAsync_v3020),
+      STAND_IN_RUNTIME(cudaMemsetAsync_v3020),
+      STAND_IN_RUNTIME(cudaDeviceSynchronize_v3020),
+      STAND_IN_RUNTIME(cudaStreamBeginCapture_v10000),
+      STAND_IN_RUNTIME(cudaStreamEndCapture_v10000),
+      STAND_IN_RUNTIME(cudaGraphInstantiateWithFlags_v11040),
+      STAND_IN_RUNTIME(cudaGraphLaunch_v10000),
+      {{CUPTI_CB_DOMAIN_DRIVER_API, stand_in::kStrangeLaunch}, "cuSubmitTiles_v9"}};
+  const auto found = names.find({domain, cbid});
+  return found != names.end() ? (*name = found->second, CUPTI_SUCCESS) : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+// Handles are their ids.
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t* deviceId) {
+  return *deviceId = reinterpret_cast<uintptr_t>(context) - 1, CUPTI_SUCCESS;
+}
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* nodeId) {
+  return *nodeId = reinterpret_cast<uintptr_t>(node), CUPTI_SUCCESS;
+}
+extern "C" CUptiResult cuptiGetGraphExecId(CUgraphExec graphExec, uint32_t* pId) {
+  return *pId = reinterpret_cast<uintptr_t>(graphExec), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
+  return *timestamp = stand_in::now_ns() + stand_in::clock_offset(), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
+  if (has_quirk("own-clock")) return CUPTI_ERROR_NOT_SUPPORTED;
+  if (state().kernel_sessions > 0 || state().clock.exchange(funcTimestamp) != nullptr)
+    forbid("a clock that is registered late, or twice");
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
+                                           CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
+  state().request = funcBufferRequested;
+  state().complete = funcBufferCompleted;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  if (kind == CUPTI_ACTIVITY_KIND_KERNEL || state().subscriber == nullptr)
+    forbid("serialised kernels, or tracing with no subscription");
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && has_quirk("no-kernels"))
+    return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
+  if (!state().kinds[kind].exchange(true) && kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+    ++state().kernel_sessions;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  return state().kinds[kind] = false, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flag) {
+  if (getpid() != state().pid) forbid("a flush in a forked child");
+  if (state().complete == nullptr) return CUPTI_ERROR_INVALID_OPERATION;
+  stand_in::deliver(flag == 0 ? stand_in::Which::finished : stand_in::Which::all);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t validBufferSizeBytes,
+                                       CUpti_Activity** record) {
+  uint8_t* const next =
+      *record == nullptr ? buffer : reinterpret_cast<uint8_t*>(*record) + stand_in::kRecordBytes;
+  if (next >= buffer + validBufferSizeBytes) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+  return *record = reinterpret_cast<CUpti_Activity*>(next), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, uint32_t /*streamId*/, size_t* dropped) {
+  return *dropped = state().dropped.exchange(0), CUPTI_SUCCESS;
+}
+
+void stand_in_start_rival() {
+  state().clock = []() -> uint64_t {
+    return static_cast<uint64_t>(stand_in::now_ns()) + 100'000'000'000'000;
+  };
+  state().request = [](uint8_t** buffer, size_t* size, size_t* most_records) {
+    *buffer = new uint8_t[*size = 1 << 20];
+    *most_records = 0;
+  };
+  state().complete = [](CUcontext, uint32_t, uint8_t*, size_t, size_t) {};
+}
+
+int64_t stand_in_flood(uint64_t records) {
+  static const char* const kNames[] = {
+      "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_",
+      "sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_tilesize128x128x64_warpgroupsize1x1x1_execute_segment_k_off_"
+      "kernel",
+      "_ZN2at6native13reduce_kernelILi512ELi1ENS0_8ReduceOpIfNS0_7MeanOpsIffffEEjfLi4ELi4EEEEEvT1_"};
+  const int64_t base_ns = stand_in::now_ns() - 500'000'000;
+  for (uint32_t at = 0; at < records; ++at) {
+    const int64_t start_ns = base_ns + int64_t{at} * 403 % 400'000'000;
+    stand_in::trace({.name = kNames[at % 3],
+                     .start_ns = start_ns,
+                     .end_ns = start_ns + 2000 + at % 977,
+                     .stream = 7,
+                     .correlation = at});
+  }
+  stand_in::deliver(stand_in::Which::finished);
+  const std::lock_guard lock(state().delivering);
+  return std::exchange(state().receiver_ns, 0);
+}
+
+uint64_t stand_in_take_tracing_work() { return state().work.exchange(0); }
