@@ -171,6 +171,14 @@ FlopCounts count_flops(const Tables& tables) {
     const auto id = static_cast<ScopeId>(row);
     if (scopes.parent[id] != ScopeId::none) counts.under[scopes.parent[id]] += counts.under[id];
   }
+  // aten::convolution only chooses a library's operator, which does the work.
+  for (const ScopeId id : scopes.ids()) {
+    const ScopeId parent = scopes.parent[id];
+    if (parent == ScopeId::none || !is_covered[parent] || scopes.kind[id] != ScopeKind::op) continue;
+    if (tables.strings[scopes.name[id]].find("conv") != std::string_view::npos &&
+        scopes.duration_ns(id) > scopes.duration_ns(parent) / 2)
+      counts.under[id] = counts.under[parent];
+  }
   return counts;
 }
 

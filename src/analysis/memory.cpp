@@ -30,8 +30,10 @@ class Places {
     while (named != ScopeId::none && scopes.kind[named] == ScopeKind::runtime) named = scopes.parent[named];
     const auto is_op = [&](ScopeId id) { return id != ScopeId::none && scopes.kind[id] == ScopeKind::op; };
     while (is_op(named) && is_op(scopes.parent[named])) named = scopes.parent[named];
-    const bool has_name = named != ScopeId::none && scopes.kind[named] != ScopeKind::module;
-    const Key key{layers_.of(innermost), has_name ? scopes.name[named] : StringId::empty,
+    const ScopeId around = is_op(named) ? scopes.parent[named] : named;
+    const bool names_scope = around != ScopeId::none && layers_.of(innermost) == LayerMap::kNone;
+    const Key key{layers_.of(innermost), names_scope ? scopes.name[around] : StringId::empty,
+                  is_op(named) ? scopes.name[named] : StringId::empty,
                   layers_.pass(innermost) == Pass::backward};
     const auto [known, added] = ids_.try_emplace(key, static_cast<PlaceId>(keys_.size()));
     if (added) keys_.push_back(key);
@@ -39,13 +41,13 @@ class Places {
   }
 
   MemoryUse::Place operator[](PlaceId id) const {
-    const auto& [layer, op, is_backward] = keys_[id];
-    return {layers_.names()[layer].path, std::string(without_engine_prefix(tables_.strings[op])),
-            is_backward};
+    const auto& [layer, scope, op, is_backward] = keys_[id];
+    return {layers_.names()[layer].path, std::string(tables_.strings[scope]),
+            std::string(without_engine_prefix(tables_.strings[op])), is_backward};
   }
 
  private:
-  using Key = std::tuple<LayerMap::Layer, StringId, bool>;
+  using Key = std::tuple<LayerMap::Layer, StringId, StringId, bool>;
 
   ScopeId scope_at(ThreadId thread, int64_t time_ns) const {
     if (thread == ThreadId::none) return ScopeId::none;

@@ -10,9 +10,10 @@ namespace opscope {
 
 // One allocator of one rank: the host's, or a device's.
 struct MemoryUse {
-  // Where memory was allocated. Either may be empty.
+  // Where memory was allocated. Any may be empty. `scope` is the one around the operator, where that has no
+  // layer.
   struct Place {
-    std::string layer, op;
+    std::string layer, scope, op;
     bool is_backward = false;
   };
 

@@ -94,7 +94,7 @@ Checkup check_clock() {
 }
 
 Checkup check_file_system(const std::string& directory) {
-  fs::path place = fs::absolute(directory);
+  fs::path place = (fs::absolute(directory).lexically_normal() / "").parent_path();
   for (std::error_code ignored; !fs::exists(place, ignored) && place.has_relative_path();)
     place = place.parent_path();
   struct statvfs system {};
@@ -111,7 +111,7 @@ Checkup check_file_system(const std::string& directory) {
     const std::string pools =
         format::choose_pool_directory(place, std::string(environment("OPSCOPE_POOL_DIR")));
     return {"files", true,
-            fmt::format("{} has {} free{}", place.lexically_normal().string(), format_bytes(free_bytes),
+            fmt::format("{} has {} free{}", place.string(), format_bytes(free_bytes),
                         pools == place
                             ? ""
                             : "; pools go to " + pools +

@@ -38,15 +38,26 @@ std::vector<const LayerNode*> in_tree_order(const std::vector<LayerNode>& nodes,
   return order;
 }
 
-// No layer has more time than the one above it, so the largest make a tree too.
-void keep_largest(std::vector<const LayerNode*>& order, size_t count, std::string_view key) {
+// Opens the largest layer that is shown, again and again, so that a layer's children show together or not at
+// all. Only the first that does not fit may be opened in part.
+void keep_largest(const std::vector<LayerNode>& nodes, std::vector<const LayerNode*>& order, size_t count,
+                  std::string_view key) {
   if (count == 0 || order.size() <= count) return;
-  std::vector<const LayerNode*> largest = order;
-  std::ranges::stable_sort(largest, std::greater(),
-                           [&](const LayerNode* node) { return value_of(*node, key); });
-  largest.resize(count);
-  std::ranges::sort(largest);
-  std::erase_if(order, [&](const LayerNode* node) { return !std::ranges::binary_search(largest, node); });
+  const auto size_of = [&](size_t node) { return value_of(nodes[node], key); };
+  std::vector<uint8_t> is_shown(nodes.size());
+  for (std::vector<size_t> closed{0}; !closed.empty() && count > 0;) {
+    const auto largest = std::ranges::max_element(closed, {}, size_of);
+    std::vector<size_t> children = nodes[*largest].children;
+    closed.erase(largest);
+    if (children.size() > count && count < 8 && is_shown[0]) continue;
+    std::ranges::stable_sort(children, std::greater(), size_of);
+    children.resize(std::min(children.size(), count));
+    count -= children.size();
+    for (const size_t child : children) is_shown[child] = is_shown[0] = 1;
+    closed.insert(closed.end(), children.begin(), children.end());
+  }
+  std::erase_if(order,
+                [&](const LayerNode* node) { return !is_shown[static_cast<size_t>(node - nodes.data())]; });
 }
 
 Table layers_table(const std::vector<const LayerNode*>& order, const LayerTotals& whole) {
@@ -121,13 +132,12 @@ std::string report_layers(const LayersResult& layers, std::string_view sort_key,
     return "No layers here. opscope records each call of an nn.Module; torch.profiler does with "
            "with_stack=True.\n";
   const size_t count = order.size();
-  keep_largest(order, output.top, both(whole.device_ns) > 0 ? "device_ns" : "total_ns");
+  keep_largest(nodes, order, output.top, both(whole.device_ns) > 0 ? "device_ns" : "total_ns");
   std::string text = to_text(layers_table(order, whole), output.terminal);
   if (order.size() < count) {
-    text +=
-        output.terminal.paint(Ink::dim, fmt::format("  … {}; --top 0 shows all",
-                                                    format_counted(count - order.size(), "smaller layer"))) +
-        '\n';
+    text += output.terminal.paint(Ink::dim, fmt::format("  … {}; --top 0 shows all",
+                                                        format_counted(count - order.size(), "more layer"))) +
+            '\n';
   }
   if (layers.operator_ns == 0) return text;
   return text + fmt::format("\nOf {} of operators inside forward and backward passes, {} has a layer.\n",

@@ -13,7 +13,9 @@ namespace {
 Cell text_or_null(const std::string& text) { return text.empty() ? Cell() : Cell(text); }
 
 Table places_table(std::initializer_list<Field> figures) {
-  Table table{{{"layer", "layer", Style::name},
+  Table table{{{"", "layer or scope", Style::name},
+               {"layer"},
+               {"scope"},
                {"op", "operator", Style::name},
                {"backward", "backward", Style::word, "", true}},
               {}};
@@ -23,7 +25,8 @@ Table places_table(std::initializer_list<Field> figures) {
 
 void add_place(Table& table, const MemoryUse::Place& place, std::initializer_list<Cell> figures) {
   std::vector<Cell>& row = table.rows.emplace_back();
-  row = {text_or_null(place.layer), text_or_null(place.op), place.is_backward};
+  row = {text_or_null(place.layer + place.scope), text_or_null(place.layer), text_or_null(place.scope),
+         text_or_null(place.op), place.is_backward};
   row.insert(row.end(), figures);
 }
 
@@ -72,7 +75,7 @@ std::string bytes_text(int64_t bytes) { return format_bytes(static_cast<double>(
 
 std::string use_text(const MemoryUse& use, bool shows_ranks, int64_t start_ns, const Output& output) {
   const Terminal& terminal = output.terminal;
-  const auto& [layer, op, is_backward] = use.peak_place;
+  const auto& [layer, scope, op, is_backward] = use.peak_place;
   const std::string title =
       (use.device == Allocation::kHost ? "Host" : fmt::format("Device {}", use.device)) +
       (shows_ranks ? fmt::format(" of rank {}", use.rank) : "");
@@ -82,7 +85,8 @@ std::string use_text(const MemoryUse& use, bool shows_ranks, int64_t start_ns, c
                                  use.peak_step ? fmt::format(", in step {}", *use.peak_step) : "");
   const std::string where =
       (op.empty() ? "" : " under " + op) +
-      (layer.empty() ? "" : (is_backward ? " in the backward pass of " : " in ") + layer);
+      (layer.empty() ? "" : (is_backward ? " in the backward pass of " : " in ") + layer) +
+      (scope.empty() ? "" : " in " + scope);
   if (!where.empty()) text += "  reached" + shorten(printable(where), terminal.width - 9) + '\n';
   text += '\n' + terminal.paint(Ink::bold, "Held at the peak") +
           terminal.paint(Ink::dim, "  by where it was allocated") + '\n' +

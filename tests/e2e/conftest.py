@@ -16,6 +16,15 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OPSCOPE_BUILD_DIR", ROOT / "build/release"))
 
 
+DDP_JOB = ROOT / "tests/e2e/ddp_job.py"
+# The ranks find each other through a file, and talk over the loopback interface.
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
+
+
+def torchrun(ranks):
+    return [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", str(ranks)]
+
+
 def family_of(pid):
     """The process and all that descend from it, parents first."""
     family = [pid]

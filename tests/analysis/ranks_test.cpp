@@ -1,0 +1,114 @@
+#include "analysis/ranks.hpp"
+
+#include <functional>
+
+#include "made_trace.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr int64_t kMs = 1'000'000;
+
+// Each rank reads input, computes, and then all-reduces for 2 ms once all have arrived.
+struct Job {
+  int ranks = 4;
+  int steps = 20;
+  bool is_numbered = true;
+  std::function<int64_t(int rank, int step)> input_ns = [](int, int) { return kMs; };
+  std::function<int64_t(int rank, int64_t time_ns)> clock_ns = [](int, int64_t time_ns) { return time_ns; };
+  std::function<std::string(int rank)> host = [](int) { return "host"; };
+  int first_step_of_rank_1 = 0;
+
+  RanksResult analyse() const {
+    std::vector<RankFacts> facts;
+    facts.reserve(static_cast<size_t>(ranks));
+    for (int rank = 0; rank < ranks; ++rank) facts.push_back(rank_facts(tables_of(rank)));
+    return analyse_ranks(std::move(facts));
+  }
+
+  Tables tables_of(int rank) const {
+    test::MadeTrace made;
+    TablesBuilder& builder = made.builder();
+    builder.tables().rank = rank;
+    builder.tables().processes.front().host = builder.intern(host(rank));
+    const auto at = [&](int64_t time_ns) { return clock_ns(rank, time_ns); };
+    int64_t start_ns = 1000 * kMs;
+    for (int step = 0; step < steps; ++step) {
+      int64_t longest_ns = 0;
+      for (int other = 0; other < ranks; ++other) longest_ns = std::max(longest_ns, input_ns(other, step));
+      const int64_t ready_ns = start_ns + input_ns(rank, step);
+      const int64_t end_ns = start_ns + longest_ns + 12 * kMs;
+      if (rank != 1 || step >= first_step_of_rank_1) {
+        made.step(at(start_ns), at(end_ns));
+        made.scope(ScopeKind::data, "loader", at(start_ns), at(ready_ns));
+        made.op("mm", at(ready_ns), at(ready_ns + 10 * kMs));
+        const ScopeId scope =
+            made.scope(ScopeKind::communication, "all_reduce", at(ready_ns + 10 * kMs), at(end_ns));
+        builder.tables().collectives.push_back({.scope = scope,
+                                                .name = builder.intern("all_reduce"),
+                                                .sequence = is_numbered ? step : kUnknown});
+      }
+      start_ns = end_ns;
+    }
+    return made.tables();
+  }
+};
+
+int64_t late_input_ns(int rank, int /*step*/) { return rank == 3 ? 6 * kMs : kMs; }
+
+TEST(Ranks, SplitsWaitingFromTheTimeAfterAllArrived) {
+  const RanksResult result = Job{.input_ns = late_input_ns}.analyse();
+  for (const RanksResult::Row& row : result.rows) {
+    EXPECT_EQ(row.wait_ns, row.rank == 3 ? 0 : 20 * 5 * kMs);
+    EXPECT_EQ(row.transfer_ns, 20 * 2 * kMs);
+    EXPECT_EQ(row.last_arrivals, row.rank == 3 ? 20U : 0U);
+  }
+  ASSERT_TRUE(result.straggler);
+  EXPECT_EQ(std::tuple(result.straggler->rank, result.straggler->part, result.straggler->excess_ns,
+                       result.straggler->scope),
+            std::tuple(3, Part::data, 5 * kMs, "loader"));
+}
+
+TEST(Ranks, NamesNoneThatAreEvenTakeTurnsAreBarelyLateOrAreSeenOnce) {
+  EXPECT_FALSE(Job{}.analyse().straggler);
+  EXPECT_FALSE(Job{.input_ns = [](int rank, int step) { return rank == step % 4 ? 9 * kMs : kMs; }}
+                   .analyse()
+                   .straggler);
+  EXPECT_FALSE(Job{.input_ns = [](int rank, int) { return kMs + rank * kMs / 10; }}.analyse().straggler);
+  EXPECT_EQ((Job{.steps = 1, .input_ns = late_input_ns}.analyse().why_none),
+            RanksResult::NoStraggler::too_few_steps);
+}
+
+TEST(Ranks, NamesTheWorseOfTwoSlowRanks) {
+  const Job job{.ranks = 8, .input_ns = [](int rank, int) {
+                  return rank == 2 ? 8 * kMs : rank == 5 ? 9 * kMs : kMs;
+                }};
+  EXPECT_EQ(job.analyse().straggler.value().rank, 5);
+}
+
+TEST(Ranks, AlignsClocksThatAreOffAndDrift) {
+  Job job{.steps = 3000, .input_ns = late_input_ns};
+  job.host = [](int rank) { return rank < 2 ? "a" : "b"; };
+  // 3 s behind, and gaining 20 parts in a million: 1 ms over the run.
+  job.clock_ns = [](int rank, int64_t time_ns) {
+    return rank < 2 ? time_ns : time_ns - 3000 * kMs + time_ns / 50'000;
+  };
+  const RanksResult result = job.analyse();
+  EXPECT_EQ(result.straggler.value().rank, 3);
+  EXPECT_NEAR(result.rows[3].clock_offset_ns, -3000 * kMs, kMs);
+  EXPECT_EQ(result.rows[1].clock_offset_ns, 0);
+  EXPECT_GT(result.clock_error_ns, 10'000);
+  EXPECT_LT(result.clock_error_ns, 100'000);
+  EXPECT_NEAR(result.rows[0].wait_ns / 3000, 5 * kMs, result.clock_error_ns);
+}
+
+TEST(Ranks, MatchesByOrderOnlyWhereTheEndsAgree) {
+  EXPECT_EQ((Job{.is_numbered = false, .input_ns = late_input_ns}.analyse().straggler.value().rank), 3);
+  const RanksResult shifted = Job{.is_numbered = false, .first_step_of_rank_1 = 2}.analyse();
+  EXPECT_EQ(std::pair(shifted.matched, shifted.why_none),
+            std::pair(uint64_t{0}, RanksResult::NoStraggler::order_refused));
+  EXPECT_EQ((Job{.first_step_of_rank_1 = 2}.analyse().rows[1].collectives), 18U);
+}
+
+}  // namespace
+}  // namespace opscope
