@@ -29,9 +29,9 @@ double middle_of(std::vector<double> values) {
 
 template <typename Work>
 double ns_a_call(int count, Work work) {
-  const int64_t start_ns = opscope::now_ns();
+  const int64_t start_ns = opscope_now_ns();
   for (int turn = 0; turn < count; ++turn) work();
-  return static_cast<double>(opscope::now_ns() - start_ns) / count;
+  return static_cast<double>(opscope_now_ns() - start_ns) / count;
 }
 
 double launch_ns() {

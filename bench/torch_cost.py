@@ -1,7 +1,7 @@
 """What recording a PyTorch model costs with opscope and with torch.profiler, both with shapes.
 
 All of it happens in one process, in which the ways of running take turns, so that a busy machine slows them
-alike. Run it with a Python that has PyTorch.
+alike. Run it with a Python that has PyTorch and the opscope package.
 """
 
 from __future__ import annotations
@@ -19,10 +19,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import opscope
 import torch
 
 LONG_RUN_STEPS = 40  # about 160,000 operators
@@ -47,30 +48,32 @@ def training_step() -> Callable[[], None]:
 
 
 class Opscope:
-    """The adapter that `opscope run` loads, switched on and off by hand."""
+    """Outside its recordings, nn.Module is called as if opscope had never been there."""
 
     def __init__(self, command: Path, scratch: Path) -> None:
-        sys.path.insert(0, str(command.resolve().parents[1] / "lib/opscope/python"))
-        self._recorder = importlib.import_module("_opscope_hooks.recording").load_recorder()
-        load = importlib.import_module("_opscope_hooks.adapter").load
-        self._adapter = load(torch)
-        self._bare = load(torch, Path(__file__).parent / "torch/bare_callback.cpp")
         self._command = command
         self._scratch = scratch
         self.traces: list[Path] = []
+        self._plain_call = torch.nn.Module._call_impl
+        with opscope.record(scratch / "first"):
+            self._wrapped_call = torch.nn.Module._call_impl
+        self._call_layers_by(self._plain_call)
+        load = importlib.import_module("_opscope_hooks.adapter").load
+        self._bare = load(torch, Path(__file__).parent / "torch/bare_callback.cpp")
+
+    @staticmethod
+    def _call_layers_by(function: Any) -> None:
+        torch.nn.Module._call_impl = function  # type: ignore[method-assign]
 
     @contextlib.contextmanager
-    def record(self) -> Iterator[None]:
-        self.traces.append(self._scratch / str(len(self.traces)))
-        os.environ["OPSCOPE_OUTPUT"] = str(self.traces[-1])
-        client = ctypes.c_uint64()
-        self._recorder.opscope_init(None, ctypes.byref(client))
-        if self._recorder.opscope_start(client, None) != 0 or self._adapter.opscope_torch_attach() != 0:
-            sys.exit("opscope did not start")
-        del os.environ["OPSCOPE_OUTPUT"]
-        yield
-        self._adapter.opscope_torch_detach()
-        self._recorder.opscope_finalize(ctypes.byref(client))
+    def record(self, **options: Any) -> Iterator[None]:
+        trace = Path(tempfile.mkdtemp(dir=self._scratch))
+        self._call_layers_by(self._wrapped_call)
+        with opscope.record(trace, **options):
+            yield
+        self._call_layers_by(self._plain_call)
+        if not options:
+            self.traces.append(trace)
 
     @contextlib.contextmanager
     def bare_callback(self) -> Iterator[None]:
@@ -104,12 +107,13 @@ def start_afresh() -> None:
     ctypes.CDLL(None).malloc_trim(0)
 
 
-def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, steps: int, rounds: int) -> None:
+def cost_of_an_operator(step: Callable[[], None], ours: Opscope, steps: int, rounds: int) -> None:
     """Leaves out each recording's start, first step and stop. All three cost torch.profiler more."""
     ways: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
         "nothing": contextlib.nullcontext,
-        "a bare callback": opscope.bare_callback,
-        "opscope": opscope.record,
+        "a bare callback": ours.bare_callback,
+        "no layers": lambda: ours.record(kinds="-module"),
+        "opscope": ours.record,
         "torch.profiler": torch_profiler,
     }
     turns: dict[str, list[float]] = {name: [] for name in ways}
@@ -119,7 +123,7 @@ def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, steps: int, 
             with ways[name]():
                 step()
                 turns[name].append(statistics.median(seconds_for(step) for _ in range(steps)))
-    operators = statistics.median(map(opscope.operators, opscope.traces[-rounds:])) / (steps + 1)
+    operators = statistics.median(map(ours.operators, ours.traces[-rounds:])) / (steps + 1)
     plain = turns.pop("nothing")
     added = {name: statistics.median(a - b for a, b in zip(times, plain)) for name, times in turns.items()}
     print(f"Time added to an operator: the median of {rounds} recordings of {steps} steps", end=", ")
@@ -128,7 +132,34 @@ def cost_of_an_operator(step: Callable[[], None], opscope: Opscope, steps: int, 
         print(f"  {name:16} {seconds / operators * 1e9:6.0f} ns  {seconds / added['torch.profiler']:5.2f} x")
 
 
-def cost_of_an_answer(step: Callable[[], None], opscope: Opscope, steps: int, scratch: Path) -> None:
+def cost_of_light_mode(step: Callable[[], None], ours: Opscope, rounds: int) -> None:
+    """Whole runs differ by more than this cost, so light and detailed steps are each timed in short turns."""
+    ways: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
+        "nothing": contextlib.nullcontext,
+        "light": lambda: ours.record(detail_every=100),
+        "detailed": lambda: ours.record(detail_every=4),
+    }
+    turns: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(rounds):
+        for name in random.sample(list(ways), len(ways)):
+            with ways[name]():
+                # Light mode switches at the end of a step, so the third switches on and the fourth off.
+                turns[name].append(sum([seconds_for(step) for _ in range(4)][2:]))
+    light, detailed = (
+        [a / b - 1 for a, b in zip(turns[name], turns["nothing"])] for name in ("light", "detailed")
+    )
+
+    def added(indices: Sequence[int]) -> float:
+        return 0.98 * statistics.median(light[at] for at in indices) + 0.02 * statistics.median(
+            detailed[at] for at in indices
+        )
+
+    draws = sorted(added(random.choices(range(rounds), k=rounds)) for _ in range(1000))
+    print(f"Light mode, one step in 100, over {rounds} turns: {added(range(rounds)):+.2%}", end=" ")
+    print(f"(95% interval {draws[25]:+.2%} to {draws[-25]:+.2%})")
+
+
+def cost_of_an_answer(step: Callable[[], None], ours: Opscope, steps: int, scratch: Path) -> None:
     def run_and_stop(recording: contextlib.AbstractContextManager[object]) -> float:
         with recording:
             for _ in range(steps):
@@ -136,15 +167,15 @@ def cost_of_an_answer(step: Callable[[], None], opscope: Opscope, steps: int, sc
             stopping = time.perf_counter()
         return time.perf_counter() - stopping
 
-    our_stop = run_and_stop(opscope.record())
-    trace = opscope.traces[-1]
-    our_table = seconds_for(lambda: opscope.ops(trace))
+    our_stop = run_and_stop(ours.record())
+    trace = ours.traces[-1]
+    our_table = seconds_for(lambda: ours.ops(trace))
     profiler = torch_profiler()
     their_stop = run_and_stop(profiler)
     their_table = seconds_for(lambda: profiler.key_averages().table(sort_by="self_cpu_time_total"))
     profiler.export_chrome_trace(str(scratch / "trace.json"))
 
-    operators = opscope.operators(trace)
+    operators = ours.operators(trace)
     our_size = sum(file.stat().st_size for file in trace.iterdir()) / operators
     their_size = (scratch / "trace.json").stat().st_size / operators
     print(f"{operators} operators        stop      table   bytes an operator")
@@ -164,10 +195,11 @@ def main() -> None:
     for _ in range(20):
         step()
     with tempfile.TemporaryDirectory() as scratch:
-        opscope = Opscope(options.opscope, Path(scratch))
-        cost_of_an_operator(step, opscope, LONG_RUN_STEPS, options.rounds)
-        cost_of_an_operator(step, opscope, SHORT_RUN_STEPS, 2 * options.rounds)
-        cost_of_an_answer(step, opscope, LONG_RUN_STEPS, Path(scratch))
+        ours = Opscope(options.opscope, Path(scratch))
+        cost_of_an_operator(step, ours, LONG_RUN_STEPS, options.rounds)
+        cost_of_an_operator(step, ours, SHORT_RUN_STEPS, 2 * options.rounds)
+        cost_of_light_mode(step, ours, 15 * options.rounds)
+        cost_of_an_answer(step, ours, LONG_RUN_STEPS, Path(scratch))
 
 
 if __name__ == "__main__":

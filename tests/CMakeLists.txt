@@ -22,3 +22,6 @@ set_tests_properties(recorder PROPERTIES TIMEOUT 600 ENVIRONMENT
   "TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:handle_segv=0;ASAN_OPTIONS=handle_segv=0")
 add_subdirectory(cuda)
 add_subdirectory(fuzz)
+
+add_executable(fault_writer faults/writer.cpp)
+target_link_libraries(fault_writer PRIVATE opscope)

@@ -1,8 +1,8 @@
 """A flight recorder and performance analyser for machine-learning programs.
 
-    with opscope.record("my-trace") as recording:
-        train()
-    print(recording.open().summary())
+with opscope.record("my-trace") as recording:
+    train()
+print(recording.open().summary())
 """
 
 from . import _runtime  # noqa: F401  (before any of the libraries loads)
@@ -31,6 +31,26 @@ from ._steps import step
 __version__ = _version()
 
 __all__ = [
-    "Answer", "Error", "Recording", "Table", "Trace", "counter", "instant", "is_recording", "keep", "launch_cost", "launch_time",
-    "now_ns", "open", "record", "scope", "set_rank", "set_thread_name", "stage_cost", "stage_point", "stage_reset", "step", "synchronize",
+    "Answer",
+    "Error",
+    "Recording",
+    "Table",
+    "Trace",
+    "counter",
+    "instant",
+    "is_recording",
+    "keep",
+    "launch_cost",
+    "launch_time",
+    "now_ns",
+    "open",
+    "record",
+    "scope",
+    "set_rank",
+    "set_thread_name",
+    "stage_cost",
+    "stage_point",
+    "stage_reset",
+    "step",
+    "synchronize",
 ]

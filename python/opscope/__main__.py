@@ -12,7 +12,9 @@ def main() -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     arguments = sys.argv[1:]
-    if arguments[:1] in (["doctor"], ["prepare"]) and not any(word.startswith("--python") for word in arguments):
+    if arguments[:1] in (["doctor"], ["prepare"]) and not any(
+        word.startswith("--python") for word in arguments
+    ):
         arguments += ["--python", sys.executable]
     os.execv(os.path.join(TREE, "bin", "opscope"), ["opscope", *arguments])
 

@@ -108,7 +108,9 @@ class Trace:
 
     def ops(self, by: OpsBy = "name", sort: OpsSort | None = None) -> Answer:
         key = "" if sort is None else _chosen("sort", sort, OpsSort).replace("-", "_")
-        return Answer(self._trace, "ops", _chosen("by", by, OpsBy), key if key in ("", "count") else f"{key}_ns")
+        return Answer(
+            self._trace, "ops", _chosen("by", by, OpsBy), key if key in ("", "count") else f"{key}_ns"
+        )
 
     def tasks(self, by: TasksBy = "name") -> Answer:
         return Answer(self._trace, "tasks", _chosen("by", by, TasksBy))
@@ -153,7 +155,9 @@ def _range_text(given: int | str | range | slice | tuple[Any, Any] | None) -> st
             raise Error("a range of steps cannot leave any out")
         given = given.start, given.stop
     if isinstance(given, tuple):
-        return ":".join("" if end is None else f"{end:.9f}" if isinstance(end, float) else str(end) for end in given)
+        return ":".join(
+            "" if end is None else f"{end:.9f}" if isinstance(end, float) else str(end) for end in given
+        )
     return "" if given is None else str(given)
 
 
@@ -165,7 +169,11 @@ def open(
     step_scope: str | None = None,
 ) -> Trace:
     """Reads a trace of opscope's or of another profiler's. The keywords are the command's flags; `time` is in seconds."""
-    ranks = ",".join(map(str, rank)) if isinstance(rank, Iterable) and not isinstance(rank, str) else _range_text(rank)
+    ranks = (
+        ",".join(map(str, rank))
+        if isinstance(rank, Iterable) and not isinstance(rank, str)
+        else _range_text(rank)
+    )
     encoded = [os.fsencode(path) for path in paths]
     trace = native().open_trace(encoded, ranks, _range_text(steps), _range_text(time), step_scope or "")
-    return Trace(trace, ", ".join(map(os.fspath, paths)))
+    return Trace(trace, ", ".join(map(os.fsdecode, encoded)))

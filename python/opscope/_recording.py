@@ -44,7 +44,9 @@ class Recording:
 
     _open = 0
 
-    def __init__(self, directory: str | os.PathLike[str], overwrite: bool, options: dict[str, object]) -> None:
+    def __init__(
+        self, directory: str | os.PathLike[str], overwrite: bool, options: dict[str, object]
+    ) -> None:
         self.path = Path(os.path.abspath(directory))
         """The trace's directory. Under `opscope run` it becomes that command's."""
         self._overwrite, self._options = overwrite, options
@@ -123,4 +125,6 @@ def record(
     Any other option of `opscope run` may follow, as `kinds="user,data"` or `max_size="200MB"`.
     """
     given = {"skip_steps": skip_steps, "record_steps": record_steps, "memory": memory}
-    return Recording(directory, overwrite, {**{key: value for key, value in given.items() if value}, **options})
+    return Recording(
+        directory, overwrite, {**{key: value for key, value in given.items() if value}, **options}
+    )

@@ -23,7 +23,9 @@ def hooks() -> ModuleType:
     """What connects PyTorch to the recorder. Under `opscope run` it is loaded already."""
     name = "_opscope_hooks"
     if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, os.path.join(TREE, "lib/opscope/python", name, "__init__.py"))
+        spec = importlib.util.spec_from_file_location(
+            name, os.path.join(TREE, "lib/opscope/python", name, "__init__.py")
+        )
         assert spec is not None and spec.loader is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])

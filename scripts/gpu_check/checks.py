@@ -34,22 +34,36 @@ class Bench:
 
     def call(self, *command: object, status: int = 0, env: dict[str, str] | None = None) -> str:
         words = [str(word) for word in command]
-        done = subprocess.run(words, cwd=self.directory, env=env, capture_output=True, text=True, timeout=150, check=False)
+        done = subprocess.run(
+            words, cwd=self.directory, env=env, capture_output=True, text=True, timeout=150, check=False
+        )
         with (self.directory / "log").open("a") as log:
             print("$", *words, f"\n{done.stderr}", file=log)
         require(done.returncode == status, f"status {done.returncode}: {done.stderr[-1500:]}")
         return done.stdout
 
     def record_command(self, *arguments: object) -> list[str]:
-        return [str(self.tree / "bin/opscope"), "run", "-o", "trace", "--", *self.workload, *map(str, arguments)]
+        return [
+            str(self.tree / "bin/opscope"),
+            "run",
+            "-o",
+            "trace",
+            "--",
+            *self.workload,
+            *map(str, arguments),
+        ]
 
     def record(self, *arguments: object) -> Any:
         return json.loads(self.call(*self.record_command(*arguments)).splitlines()[-1])
 
     def run_alone(self, *arguments: object) -> Any:
         """Not under `opscope run`. The workload may load opscope itself."""
-        path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(self.tree / "lib/opscope/python")]))
-        return json.loads(self.call(*self.workload, *arguments, env={**os.environ, "PYTHONPATH": path}).splitlines()[-1])
+        path = os.pathsep.join(
+            filter(None, [os.environ.get("PYTHONPATH"), str(self.tree / "lib/opscope/python")])
+        )
+        return json.loads(
+            self.call(*self.workload, *arguments, env={**os.environ, "PYTHONPATH": path}).splitlines()[-1]
+        )
 
     def ask(self, verb: str, *flags: str, trace: str = "trace") -> Any:
         return json.loads(self.call(self.tree / "bin/opscope", verb, trace, *flags, "--format", "json"))
@@ -72,7 +86,10 @@ def counts(bench: Bench) -> str:
     kernel = bench.kernel("neg")
     require(kernel["count"] == 20_000, f"{kernel['count']} of 20000 kernels")
     require(kernel["grid"] and kernel["block"] and kernel["registers"], f"no geometry: {kernel}")
-    require(bench.rows("ops")["aten::neg_"]["device_ns"] == kernel["total_ns"], "aten::neg_ lacks some of its kernels")
+    require(
+        bench.rows("ops")["aten::neg_"]["device_ns"] == kernel["total_ns"],
+        "aten::neg_ lacks some of its kernels",
+    )
     bench.require_whole()
     return f"20000 of 20000 kernels, all under aten::neg_; clocks disagree by {bench.ask('ops')['quality']['clock_skew_ns']} ns"
 
@@ -91,10 +108,16 @@ def durations(bench: Bench) -> str:
 def eager(bench: Bench) -> str:
     bench.record("train")
     answer, ops, layers = bench.ask("ops"), bench.rows("ops"), bench.rows("ops", "--by", "module")
-    require(answer["device_ns"] > 0 and answer["unlaunched_device_ns"] == 0, f"{answer['unlaunched_device_ns']} ns has no launch")
+    require(
+        answer["device_ns"] > 0 and answer["unlaunched_device_ns"] == 0,
+        f"{answer['unlaunched_device_ns']} ns has no launch",
+    )
     share = sum(row["self_device_ns"] for row in answer["rows"] if row["kind"] == "op") / answer["device_ns"]
     require(share > 0.99, f"operators have {share:.1%} of the device's time")
-    require(ops["aten::addmm"]["device_ns"] > 0 and ops["AddmmBackward0"]["device_ns"] > 0, "a linear layer has no kernel")
+    require(
+        ops["aten::addmm"]["device_ns"] > 0 and ops["AddmmBackward0"]["device_ns"] > 0,
+        "a linear layer has no kernel",
+    )
     require(layers["Sequential.0"]["backward_device_ns"] > 0, "the first layer has no backward kernel")
     require(len(bench.ask("steps")["rows"]) == 10, "there are not 10 steps")
     bench.require_whole()
@@ -107,10 +130,15 @@ def graph(bench: Bench) -> str:
         kernel, total_ns = bench.kernel("neg", trace), bench.ask("ops", trace=trace)["device_ns"]
         require(kernel["count"] == 25, f"{trace} recording: {kernel['count']} of 25 replays")
         ops = {**bench.rows("ops", trace=trace), **bench.rows("ops", "--by", "module", trace=trace)}
-        device_ns = {name: ops.get(name, {}).get("device_ns", 0) for name in ("captured", "replay", "aten::neg_", "Sequential.0")}
+        device_ns = {
+            name: ops.get(name, {}).get("device_ns", 0)
+            for name in ("captured", "replay", "aten::neg_", "Sequential.0")
+        }
         # PyTorch sets the generator's state with kernels of its own before a replay.
         is_right = device_ns["replay"] == total_ns and device_ns["captured"] >= 0.7 * total_ns
-        is_right = is_right and device_ns["aten::neg_"] == kernel["total_ns"] and device_ns["Sequential.0"] > 0
+        is_right = (
+            is_right and device_ns["aten::neg_"] == kernel["total_ns"] and device_ns["Sequential.0"] > 0
+        )
         require(is_right, f"{trace} recording: of {total_ns} ns, {device_ns}")
         bench.require_whole(trace)
     return "25 replays went to the scopes of the capture and to their launches, in both recordings"
@@ -119,7 +147,10 @@ def graph(bench: Bench) -> str:
 def workers(bench: Bench) -> str:
     bench.record("train_with_workers")
     [rank] = bench.ask("summary")["ranks"]
-    require(rank["steps"] == 24 and len(rank["devices"]) == 1, f"{rank['steps']} of 24 steps, on {len(rank['devices'])} devices")
+    require(
+        rank["steps"] == 24 and len(rank["devices"]) == 1,
+        f"{rank['steps']} of 24 steps, on {len(rank['devices'])} devices",
+    )
     require(not list(bench.directory.glob("trace/*.pool")), "pools were left")
     bench.require_whole()
     return "24 steps with forked workers, and a complete trace"
@@ -136,7 +167,12 @@ def hang(bench: Bench) -> str:
     def stuck_in() -> list[str]:
         return [launch["within"] for launch in bench.ask("status")["processes"][0]["unfinished_launches"]]
 
-    with subprocess.Popen(bench.record_command("hang", 100), cwd=bench.directory, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
+    with subprocess.Popen(
+        bench.record_command("hang", 100),
+        cwd=bench.directory,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    ) as job:
         assert job.stdout is not None
         pid = int(job.stdout.readline())
         try:
@@ -144,7 +180,10 @@ def hang(bench: Bench) -> str:
             while_it_hangs = stuck_in()
         finally:
             os.kill(pid, signal.SIGKILL)
-    require(while_it_hangs == stuck_in() == ["hanging"], f"unfinished: {while_it_hangs}, and after the kill {stuck_in()}")
+    require(
+        while_it_hangs == stuck_in() == ["hanging"],
+        f"unfinished: {while_it_hangs}, and after the kill {stuck_in()}",
+    )
     require(bench.kernel("neg")["count"] == 100, "the kernels before it are missing")
     return "status names its launch, while it hangs and after SIGKILL"
 
@@ -167,11 +206,20 @@ def cost(bench: Bench) -> str:
             figures.append(bench.run_alone("cost", name))
         require(bench.kernel("neg", "cost")["count"] >= 6000, "the timed kernels were not recorded")
         bench.require_whole("cost")
-    added = {name: [statistics.median(run[at] - run[0] for run in figures) for at in (1, 2)] for name, figures in runs.items()}
+    added = {
+        name: [statistics.median(run[at] - run[0] for run in figures) for at in (1, 2)]
+        for name, figures in runs.items()
+    }
     plain = statistics.median(run[0] for figures in runs.values() for run in figures)
     ratio = added["opscope"][0] / max(added["torch.profiler"][0], 1e-9)
-    seen = "; ".join(f"{name} adds {on:.2f} µs, and {after:.2f} after its stop" for name, (on, after) in added.items())
-    goal = "the goal of 0.5 is " + ("met" if ratio <= 0.5 else "MISSED") if bench.facts["real"] else "no GPU's figure"
+    seen = "; ".join(
+        f"{name} adds {on:.2f} µs, and {after:.2f} after its stop" for name, (on, after) in added.items()
+    )
+    goal = (
+        "the goal of 0.5 is " + ("met" if ratio <= 0.5 else "MISSED")
+        if bench.facts["real"]
+        else "no GPU's figure"
+    )
     return f"a launch takes {plain:.2f} µs; {seen}; ratio {ratio:.2f}: {goal}"
 
 

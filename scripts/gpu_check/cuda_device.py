@@ -32,11 +32,11 @@ def timed_spin(milliseconds: float) -> float:
     """The time between CUDA events around the kernel. A kernel before them hides the time of the launches."""
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
     _ballast().mm(_ballast())
-    start.record()  # type: ignore[no-untyped-call]
+    start.record()
     spin(milliseconds)
-    end.record()  # type: ignore[no-untyped-call]
+    end.record()
     synchronize()
-    return float(start.elapsed_time(end))  # type: ignore[no-untyped-call]
+    return float(start.elapsed_time(end))
 
 
 @functools.cache

@@ -19,7 +19,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="gpu-check", description=__doc__)
     parser.add_argument("tree", type=Path, help="an installed or built opscope")
     parser.add_argument("--only", help=f"some of {','.join(check.__name__ for check in checks.ALL)}")
-    parser.add_argument("--out", type=Path, help="where the traces and logs stay (default: a new temporary directory)")
+    parser.add_argument(
+        "--out", type=Path, help="where the traces and logs stay (default: a new temporary directory)"
+    )
     parser.add_argument("--device", default="cuda", help=argparse.SUPPRESS)
     options = parser.parse_args()
     unknown = set((options.only or "").split(",")) - {"", *(check.__name__ for check in checks.ALL)}

@@ -61,7 +61,12 @@ def _recording(directory: str) -> Iterator[None]:
 
 
 def facts() -> object:
-    return {"device": device.describe(), "neg": device.NEG_KERNEL, "spin": device.SPIN_KERNEL, "real": device.IS_REAL}
+    return {
+        "device": device.describe(),
+        "neg": device.NEG_KERNEL,
+        "spin": device.SPIN_KERNEL,
+        "real": device.IS_REAL,
+    }
 
 
 def negate(count: str) -> object:

@@ -65,8 +65,7 @@ LayersResult analyse_layers(const Tables& tables) {
   const auto counts = [&](ScopeId id) {
     return inside[id] != 0 && !scopes.flags[id].excluded && !scopes.flags[id].asynchronous;
   };
-  const Column<ScopeId, int64_t> self_ns =
-      self_times(scopes, [](Interval range) { return range.end_ns - range.start_ns; });
+  const Column<ScopeId, int64_t> self_ns = self_times(tables);
   std::vector<LayerTotals> totals(map.names().size());
   for (const ScopeId id : scopes.ids()) {
     if (!counts(id) || scopes.flags[id].unfinished) continue;

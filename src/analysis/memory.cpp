@@ -191,13 +191,15 @@ MemoryUse follow_heap(std::span<const Event> events, const std::vector<const Ste
   std::optional<int64_t> last_bytes;
   for (const StepRow* step : steps) {
     play_until(step->start_ns - 1, nullptr);
+    const auto allocations_before = use.allocations;
     const int64_t most_bytes = play_until(step->end_ns, step);
     if (step->unfinished || played == 0) continue;
     const std::optional<int64_t> before_bytes = std::exchange(last_bytes, heap.total_bytes());
     if (step->excluded) continue;
     use.steps.push_back({step->index, most_bytes, heap.total_bytes(),
                          before_bytes ? std::optional(*last_bytes - *before_bytes) : std::nullopt});
-    if (!step->warmup) growth.end_step(heap);
+    // A profiler's last step may be a stub, begun just before it stopped.
+    if (!step->warmup && use.allocations > allocations_before) growth.end_step(heap);
   }
   play_until(INT64_MAX, nullptr);
   if (up_to_peak == 0) return use;

@@ -40,8 +40,7 @@ NodesResult analyse_nodes(const Tables& tables) {
   }
 
   const ScopeTable& scopes = tables.scopes;
-  const Column<ScopeId, int64_t> self_ns =
-      self_times(scopes, [](Interval range) { return range.end_ns - range.start_ns; });
+  const Column<ScopeId, int64_t> self_ns = self_times(tables);
   for (const auto& [scope, node] : tables.node_scopes) {
     if (scopes.flags[scope].excluded || scopes.flags[scope].unfinished) continue;
     accumulate(totals[node].total_ns, scopes.duration_ns(scope));

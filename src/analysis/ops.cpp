@@ -197,8 +197,7 @@ OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns, Flops 
   OpsResult result{.kinds = tables.kinds};
   OpCounter counter(tables, by, since_ns, attribute_tasks(tables, result),
                     flops == Flops::estimated ? count_flops(tables).under : Column<ScopeId, double>());
-  const Column<ScopeId, int64_t> self_ns =
-      self_times(tables.scopes, [](Interval range) { return range.end_ns - range.start_ns; });
+  const Column<ScopeId, int64_t> self_ns = self_times(tables);
   for (const ScopeId id : scopes_by_thread(tables)) counter.count(id, self_ns[id]);
   counter.count_replays(result);
   counter.finish(result);

@@ -75,8 +75,7 @@ class ScopeRows : RankContext {
   }
 
  private:
-  Column<ScopeId, int64_t> self_ns_ =
-      self_times(tables.scopes, [](Interval range) { return range.end_ns - range.start_ns; });
+  Column<ScopeId, int64_t> self_ns_ = self_times(tables);
 };
 
 class TaskRows : RankContext {

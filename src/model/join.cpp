@@ -91,6 +91,7 @@ void append(Tables& into, const Tables& from) {
   append_rows(into.task_origins, from.task_origins, [&](TaskOrigin& row) { renumber(row.task, row.origin); });
   append_rows(into.pending_launches, from.pending_launches,
               [&](PendingLaunch& row) { renumber(row.scope, row.thread); });
+  append_rows(into.rotated_times, from.rotated_times, [&](RotatedTime& row) { renumber(row.process); });
   append_rows(into.instants, from.instants, [&](Instant& row) { renumber(row.name, row.thread); });
   append_rows(into.counters, from.counters, [&](CounterSample& row) { renumber(row.name); });
   append_rows(into.allocations, from.allocations, [&](Allocation& row) { renumber(row.thread); });

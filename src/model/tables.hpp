@@ -355,6 +355,12 @@ struct Worker {
   std::string file;  // for messages
 };
 
+// A time of which flight mode has let a process's events go.
+struct RotatedTime {
+  ProcessId process;
+  int64_t start_ns, end_ns;
+};
+
 // The events of one file or recording, or, once joined, of one rank.
 struct Tables {
   std::optional<int32_t> rank;   // nothing where the source does not say
@@ -382,6 +388,7 @@ struct Tables {
   Column<OriginId, Origin> origins;
   std::vector<TaskOrigin> task_origins;  // by task
   std::vector<PendingLaunch> pending_launches;
+  std::vector<RotatedTime> rotated_times;
   std::vector<Instant> instants;
   std::vector<CounterSample> counters;
   std::vector<Allocation> allocations;

@@ -22,7 +22,16 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
 
 
 def torchrun(ranks):
-    return [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", str(ranks)]
+    return [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        str(ranks),
+    ]
 
 
 def family_of(pid):
@@ -89,7 +98,13 @@ class Command:
         command = [self.path, "run", "-q", "-o", "trace", *map(str, arguments)]
         environment = {**os.environ, **(env or {})}
         with subprocess.Popen(
-            command, cwd=self.directory, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+            command,
+            cwd=self.directory,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
         ) as process:
             try:
                 yield process
@@ -116,13 +131,27 @@ def stand_in():
 
 
 @pytest.fixture
+def python_env(stand_in):
+    """The same for a Python program, which can import `stand_in` and `opscope`."""
+    return {**stand_in, "PYTHONPATH": f"{ROOT}/tests/cuda:{BUILD}/python"}
+
+
+@pytest.fixture
 def run_with_package(tmp_path):
     """Runs a script that can import the built package, and gives what it printed."""
 
     def run(script, env=None):
         environment = {**os.environ, "PYTHONPATH": str(BUILD / "python"), **(env or {})}
         (tmp_path / "script.py").write_text(script)
-        done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300, check=False)
+        done = subprocess.run(
+            [sys.executable, "script.py"],
+            cwd=tmp_path,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 

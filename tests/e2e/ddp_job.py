@@ -22,7 +22,9 @@ class Samples(torch.utils.data.Dataset):
 
 def train(rank, ranks):
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", init_method=f"file://{os.path.abspath('rendezvous')}", rank=rank, world_size=ranks)
+    dist.init_process_group(
+        "gloo", init_method=f"file://{os.path.abspath('rendezvous')}", rank=rank, world_size=ranks
+    )
     layers = torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
     optimizer = torch.optim.SGD(model.parameters())
@@ -41,4 +43,9 @@ if __name__ == "__main__":
     if "spawn" in OPTIONS:
         torch.multiprocessing.spawn(train, (OPTIONS["spawn"],), OPTIONS["spawn"])
     else:
-        train(*(int(os.environ.get(name) or os.environ[f"OMPI_COMM_WORLD_{other}"]) for name, other in (("RANK", "RANK"), ("WORLD_SIZE", "SIZE"))))
+        train(
+            *(
+                int(os.environ.get(name) or os.environ[f"OMPI_COMM_WORLD_{other}"])
+                for name, other in (("RANK", "RANK"), ("WORLD_SIZE", "SIZE"))
+            )
+        )

@@ -16,20 +16,22 @@ DEMANGLED = "void at::native::reduce_kernel<512>(int)"
 @pytest.fixture
 def cuda_program(compile_program, stand_in):
     def build(body):
-        flags = [f"-I{ROOT}/tests/cuda", f"-L{stand_in['LD_LIBRARY_PATH']}", "-Wl,--no-as-needed", "-l:libcuda.so.1"]
+        flags = [
+            f"-I{ROOT}/tests/cuda",
+            f"-L{stand_in['LD_LIBRARY_PATH']}",
+            "-Wl,--no-as-needed",
+            "-l:libcuda.so.1",
+        ]
         return compile_program(body, flags=flags, more_headers=["stand_in.h"])
 
     return build
 
 
-@pytest.fixture
-def python_env(stand_in):
-    return {**stand_in, "PYTHONPATH": str(ROOT / "tests/cuda")}
-
-
 def run_alone(program, stand_in, quirks=""):
     env = {**stand_in, "STAND_IN": quirks, "JOB_ID": "job"}
-    return subprocess.run([program], cwd=program.parent, env=env, capture_output=True, text=True, check=True, timeout=120)
+    return subprocess.run(
+        [program], cwd=program.parent, env=env, capture_output=True, text=True, check=True, timeout=120
+    )
 
 
 def losses(opscope, trace="trace"):
@@ -58,19 +60,40 @@ def test_each_task_is_linked_to_its_launch(opscope, cuda_program, stand_in, quir
         "i": (3, "compute", None),
         "ncclDevKernel_AllReduce": (3, "communication", None),
     }
-    assert [tasks[DEMANGLED][key] for key in ("grid", "block", "registers", "shared_bytes")] == ["132x2x1", "256x1x1", 40, 3072]
+    assert [tasks[DEMANGLED][key] for key in ("grid", "block", "registers", "shared_bytes")] == [
+        "132x2x1",
+        "256x1x1",
+        40,
+        3072,
+    ]
     answer = opscope.json("ops", "trace")
     ops = {row["name"]: row for row in answer["rows"]}
     device_ns = [ops[name]["device_ns"] for name in ("reduce", "upload", "other GPU", "refused")]
-    assert device_ns == pytest.approx([6_000_000, 156_000, 90_000, 0], rel=1e-3 if quirks == "own-clock" else 0)
+    assert device_ns == pytest.approx(
+        [6_000_000, 156_000, 90_000, 0], rel=1e-3 if quirks == "own-clock" else 0
+    )
     assert answer["unlaunched_device_ns"] == 0
     # The program's first call starts CUDA, so only the driver's call inside it is seen.
     calls = {name: row["count"] for name, row in ops.items() if row["kind"] == "runtime"}
-    assert calls == {"cuLaunchKernel": 1, "cudaLaunchKernel": 6005, "cudaMemcpyAsync": 3, "cudaMemsetAsync": 3, "cuSubmitTiles": 3, "cudaDeviceSynchronize": 3}
+    assert calls == {
+        "cuLaunchKernel": 1,
+        "cudaLaunchKernel": 6005,
+        "cudaMemcpyAsync": 3,
+        "cudaMemsetAsync": 3,
+        "cuSubmitTiles": 3,
+        "cudaDeviceSynchronize": 3,
+    }
     quality = answer["quality"]
-    assert quality["complete"] and quality["losses"] == [] and quality["clock_skew_ns"] <= quality["clock_error_ns"] + 1000
+    assert (
+        quality["complete"]
+        and quality["losses"] == []
+        and quality["clock_skew_ns"] <= quality["clock_error_ns"] + 1000
+    )
     devices = opscope.json("summary", "trace")["ranks"][0]["devices"]
-    assert [(device["device"], device["name"], device["tasks"]) for device in devices] == [(0, "Stand-in GPU", 6009), (1, "Stand-in GPU", 3)]
+    assert [(device["device"], device["name"], device["tasks"]) for device in devices] == [
+        (0, "Stand-in GPU", 6009),
+        (1, "Stand-in GPU", 3),
+    ]
 
 
 def test_a_list_of_devices_and_switching_cuda_off(opscope, cuda_program, stand_in):
@@ -79,7 +102,11 @@ def test_a_list_of_devices_and_switching_cuda_off(opscope, cuda_program, stand_i
         for (int i = 0; i < 5; ++i) stand_in_launch("first", 1000, 7), stand_in_launch("second", 1000, 107);
         stand_in_synchronize();
         printf("%d", stand_in_take_tracing_work() > 0);""")
-    for flags, tasks in ((["--devices", "1"], ["second"]), (["--cuda", "off"], []), (["--preset", "host"], [])):
+    for flags, tasks in (
+        (["--devices", "1"], ["second"]),
+        (["--cuda", "off"], []),
+        (["--preset", "host"], []),
+    ):
         done = opscope("run", "--overwrite", "-o", "trace", *flags, "--", program, env=stand_in)
         assert (list(opscope.rows("tasks")), done.stdout, losses(opscope)) == (tasks, str(len(tasks)), {})
 
@@ -122,10 +149,15 @@ GRAPH = """
 
 
 @pytest.mark.parametrize("quirks", ["", "version=130001"])
-def test_replayed_kernels_go_to_scopes_that_were_open_while_nothing_was_recording(opscope, cuda_program, stand_in, quirks):
+def test_replayed_kernels_go_to_scopes_that_were_open_while_nothing_was_recording(
+    opscope, cuda_program, stand_in, quirks
+):
     assert run_alone(cuda_program(GRAPH), stand_in, quirks).stdout == "0"
     for trace in ("first", "second", "third"):
-        figures = {name: (row["count"], row["device_ns"], row["self_device_ns"]) for name, row in opscope.rows("ops", trace=trace).items()}
+        figures = {
+            name: (row["count"], row["device_ns"], row["self_device_ns"])
+            for name, row in opscope.rows("ops", trace=trace).items()
+        }
         assert figures == {
             "matmul": (0, 90_000, 90_000),
             "block": (0, 90_000, 0),
@@ -151,7 +183,11 @@ def test_a_scope_around_both_capture_and_replay_has_the_time_once(opscope, cuda_
         raise(SIGKILL);""")
     opscope("run", "-o", "trace", "--", program, env=stand_in, status=-signal.SIGKILL)
     ops = opscope.rows("ops")
-    assert [ops[name]["device_ns"] for name in ("everything", "captured", "cudaLaunchKernel")] == [10_000, 10_000, 0]
+    assert [ops[name]["device_ns"] for name in ("everything", "captured", "cudaLaunchKernel")] == [
+        10_000,
+        10_000,
+        0,
+    ]
     assert opscope.json("status", "trace")["processes"][0]["unfinished_launch_count"] == 0
 
 
@@ -170,7 +206,11 @@ def test_stream_steps_and_synchronize_on_request(opscope, cuda_program, stand_in
     run_alone(program, stand_in)
     assert [row["compute_ns"] for row in opscope.json("steps", "trace")["rows"]] == [100_000_000] * 4
     assert [row["duration_ns"] for row in opscope.json("steps", "trace")["rows"][1:]] == [100_001_000] * 3
-    assert (list(opscope.rows("tasks")), list(opscope.rows("ops")), losses(opscope)) == (["kernel"], ["cudaLaunchKernel"], {})
+    assert (list(opscope.rows("tasks")), list(opscope.rows("ops")), losses(opscope)) == (
+        ["kernel"],
+        ["cudaLaunchKernel"],
+        {},
+    )
 
 
 def test_light_mode_keeps_the_tasks_of_a_detailed_step_that_run_after_it(opscope, cuda_program, stand_in):
@@ -190,7 +230,10 @@ def test_light_mode_keeps_the_tasks_of_a_detailed_step_that_run_after_it(opscope
     ("env", "cause"),
     [
         ({"STAND_IN": "taken"}, "another profiler holds CUPTI"),
-        ({"STAND_IN": "version=140000"}, "has version 140000, and this opscope knows those of CUDA 12 and 13"),
+        (
+            {"STAND_IN": "version=140000"},
+            "has version 140000, and this opscope knows those of CUDA 12 and 13",
+        ),
         ({"STAND_IN": "version=17"}, "has version 17"),
         ({"OPSCOPE_CUPTI": "/nowhere/libcupti.so"}, "CUPTI cannot be loaded from /nowhere/libcupti.so"),
         ({"OPSCOPE_CUPTI": str(BUILD / "lib/libopscope.so")}, "libopscope.so has no cupti"),
@@ -198,7 +241,9 @@ def test_light_mode_keeps_the_tasks_of_a_detailed_step_that_run_after_it(opscope
     ],
 )
 def test_an_obstacle_is_one_line_and_the_host_is_still_recorded(opscope, cuda_program, stand_in, env, cause):
-    program = cuda_program('OPSCOPE_SCOPE("host"); for (int i = 0; i < 3; ++i) stand_in_launch("kernel", 1000, 1);')
+    program = cuda_program(
+        'OPSCOPE_SCOPE("host"); for (int i = 0; i < 3; ++i) stand_in_launch("kernel", 1000, 1);'
+    )
     [line] = opscope("run", "-q", "-o", "trace", "--", program, env={**stand_in, **env}).stderr.splitlines()
     assert cause in line
     assert (list(opscope.rows("ops")), opscope.rows("tasks")) == (["host"], {})
@@ -208,13 +253,19 @@ def test_no_driver_on_request(opscope, compile_program):
     headers_named("OPSCOPE_CUPTI_INCLUDE")
     if opscope.json("doctor", "--python", "false")["rows"][4]["ok"]:
         pytest.skip("this machine has an NVIDIA driver")
-    [line] = opscope("run", "-q", "--backends", "cuda", "-o", "trace", "--", compile_program('OPSCOPE_SCOPE("host");')).stderr.splitlines()
+    [line] = opscope(
+        "run", "-q", "--backends", "cuda", "-o", "trace", "--", compile_program('OPSCOPE_SCOPE("host");')
+    ).stderr.splitlines()
     assert "CUDA tasks are not being recorded" in line and "NVIDIA driver" in line
     answer = opscope.json("ops", "trace")
-    assert [row["name"] for row in answer["rows"]] == ["host"] and answer["quality"]["notes"] == [line.removeprefix("opscope: ")]
+    assert [row["name"] for row in answer["rows"]] == ["host"] and answer["quality"]["notes"] == [
+        line.removeprefix("opscope: ")
+    ]
 
 
-def test_a_rival_that_takes_the_buffers_is_named_and_its_clock_is_not_believed(opscope, cuda_program, stand_in):
+def test_a_rival_that_takes_the_buffers_is_named_and_its_clock_is_not_believed(
+    opscope, cuda_program, stand_in
+):
     program = cuda_program("""
         for (const char* directory : {"stolen", "skewed"}) {
           opscope_load_backend("cuda");
@@ -225,7 +276,10 @@ def test_a_rival_that_takes_the_buffers_is_named_and_its_clock_is_not_believed(o
         }""")
     [line] = run_alone(program, stand_in).stderr.splitlines()
     assert "another profiler, such as torch.profiler, took CUPTI's records" in line
-    assert (losses(opscope, "stolen"), losses(opscope, "skewed")) == ({"lost-by-backend": 100}, {"untimed-task": 100})
+    assert (losses(opscope, "stolen"), losses(opscope, "skewed")) == (
+        {"lost-by-backend": 100},
+        {"untimed-task": 100},
+    )
 
 
 def test_a_hung_kernel_shows_while_it_hangs_and_after_the_kill(opscope, cuda_program, stand_in):
@@ -249,7 +303,10 @@ def test_a_hung_kernel_shows_while_it_hangs_and_after_the_kill(opscope, cuda_pro
     assert opscope.json("status", "trace")["rows"][0]["open"] == ["cudaDeviceSynchronize"]
     answer = opscope.json("tasks", "trace")
     assert [(row["name"], row["count"]) for row in answer["rows"]] == [("finished", 50)]
-    assert any("1 launches were reported; its device data is complete for its first 0." in note for note in answer["quality"]["notes"])
+    assert any(
+        "1 launches were reported; its device data is complete for its first 0." in note
+        for note in answer["quality"]["notes"]
+    )
 
 
 def test_nccl_collectives_take_their_times_from_their_kernels(opscope, cuda_program, stand_in):
@@ -273,14 +330,19 @@ def test_nccl_collectives_take_their_times_from_their_kernels(opscope, cuda_prog
     opscope("run", "-o", "trace", "--", "sh", "-c", both, env=stand_in)
     answer = opscope.json("ranks", "trace")
     assert (answer["matched_by"], answer["matched"], answer["straggler"]) == ("sequence", 9, 1)
-    assert (answer["cause"]["part"], answer["cause"]["scope"], answer["cause"]["excess_ns"]) == ("compute", "slow gemm", 40_000_000)
+    assert (answer["cause"]["part"], answer["cause"]["scope"], answer["cause"]["excess_ns"]) == (
+        "compute",
+        "slow gemm",
+        40_000_000,
+    )
     assert [row["communication_ns"] for row in answer["rows"]] == [9 * 60_000_000, 9 * 20_000_000]
     assert [row["wait_ns"] for row in answer["rows"]] == [pytest.approx(9 * 40_000_000, rel=0.3), 0]
     assert answer["collectives"][0]["bytes"] == 2 * 9 * 4096
 
 
 def test_pytorch_operators_that_were_captured_during_a_pause(opscope, python_env):
-    opscope.run_python("""
+    opscope.run_python(
+        """
 import stand_in, torch
 from torch.utils._python_dispatch import TorchDispatchMode
 class Launching(TorchDispatchMode):
@@ -296,7 +358,11 @@ for _ in range(6):
     stand_in.launch_graph(graph, 1)
     optimizer.step()
 stand_in.synchronize()
-""", "--skip-steps", 2, env=python_env)
+""",
+        "--skip-steps",
+        2,
+        env=python_env,
+    )
     assert [opscope.rows("ops")["aten::addmm"][key] for key in ("count", "device_ns")] == [0, 4 * 7000]
     assert opscope.rows("ops", "--by", "module")["Sequential.0"]["forward_device_ns"] == 4 * 7000
 
@@ -321,7 +387,12 @@ def test_the_real_cupti_loads_and_names_calls_that_are_told_apart_rightly(tmp_pa
           }
         }"""
     program = tmp_path / "roles"
-    subprocess.run(["c++", "-std=c++20", f"-I{ROOT}/backends/cuda", "-xc++", "-", "-o", program], input=source, text=True, check=True)
+    subprocess.run(
+        ["c++", "-std=c++20", f"-I{ROOT}/backends/cuda", "-xc++", "-", "-o", program],
+        input=source,
+        text=True,
+        check=True,
+    )
     roles = dict(line.split() for line in subprocess.check_output([program, cupti], text=True).splitlines())
     expected = {
         "000": "cudaGetDevice cudaSetDevice cudaGetLastError cuCtxGetCurrent cudaEventQuery cudaStreamIsCapturing cuInit",
@@ -330,9 +401,14 @@ def test_the_real_cupti_loads_and_names_calls_that_are_told_apart_rightly(tmp_pa
         "110": "cudaLaunchKernel cudaLaunchKernelExC cuLaunchKernelEx cudaGraphLaunch cudaMemcpyAsync cudaMemsetAsync cuMemcpyDtoD",
         "111": "cudaMemcpy cuMemcpyDtoH",
     }
-    assert {role: " ".join(name for name in names.split() if roles[name] == role) for role, names in expected.items()} == expected
+    assert {
+        role: " ".join(name for name in names.split() if roles[name] == role)
+        for role, names in expected.items()
+    } == expected
     launching = {name for name, role in roles.items() if role[1] == "1"}
-    assert {name for name in launching if not any(word in name for word in ("Launch", "Memcpy", "Memset"))} == set()
+    assert {
+        name for name in launching if not any(word in name for word in ("Launch", "Memcpy", "Memset"))
+    } == set()
 
 
 def test_gpu_check_passes_when_rehearsed_on_the_stand_in(stand_in, tmp_path):
@@ -343,5 +419,12 @@ def test_gpu_check_passes_when_rehearsed_on_the_stand_in(stand_in, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "9 passed, 0 failed" in done.stdout
     # With a CUPTI that gives nothing, they fail.
-    done = subprocess.run([*command, "--only", "counts,graph"], env={**env, "STAND_IN": "taken"}, capture_output=True, text=True, check=False, timeout=900)
+    done = subprocess.run(
+        [*command, "--only", "counts,graph"],
+        env={**env, "STAND_IN": "taken"},
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=900,
+    )
     assert done.returncode == 1 and "0 passed, 2 failed" in done.stdout

@@ -20,9 +20,23 @@ def test_a_machine_that_has_everything(opscope, stand_in):
 
 def test_each_thing_that_is_wrong_has_a_cause_and_a_cure(opscope, stand_in, tmp_path):
     (tmp_path / "file").touch()
-    env = {**stand_in, "STAND_IN": "taken", "CXX": "no-such-compiler", "OCL_ICD_VENDORS": str(tmp_path), "OPSCOPE_CACHE_DIR": str(tmp_path), "NVTX_INJECTION64_PATH": "/nsight.so"}
+    env = {
+        **stand_in,
+        "STAND_IN": "taken",
+        "CXX": "no-such-compiler",
+        "OCL_ICD_VENDORS": str(tmp_path),
+        "OPSCOPE_CACHE_DIR": str(tmp_path),
+        "NVTX_INJECTION64_PATH": "/nsight.so",
+    }
     rows = examine(opscope, "--python", sys.executable, "-o", "file/trace", env=env)
-    causes = {"files": "no directory", "pytorch": "no operators", "compiler": "no-such-compiler", "cupti": "another profiler", "nvtx": "/nsight.so", "opencl": "no platform"}
+    causes = {
+        "files": "no directory",
+        "pytorch": "no operators",
+        "compiler": "no-such-compiler",
+        "cupti": "another profiler",
+        "nvtx": "/nsight.so",
+        "opencl": "no platform",
+    }
     assert {name for name, row in rows.items() if not row["ok"]} == set(causes)
     assert all(cause in rows[name]["finding"] and rows[name]["cure"] for name, cause in causes.items())
     assert "To mend it: install g++" in opscope("doctor", "--python", sys.executable, env=env).stdout

@@ -45,11 +45,15 @@ def steps_of(opscope, *flags):
 
 
 def counts_by_step(opscope, name):
-    return [opscope.rows("ops", "--steps", row["step"]).get(name, {}).get("count", 0) for row in steps_of(opscope)]
+    return [
+        opscope.rows("ops", "--steps", row["step"]).get(name, {}).get("count", 0) for row in steps_of(opscope)
+    ]
 
 
 def test_the_tree_and_each_backward_operator_under_its_layer(opscope):
-    opscope.run_python(MODEL + """
+    opscope.run_python(
+        MODEL
+        + """
 net = Net()
 optimizer = torch.optim.SGD(net.parameters())
 for _ in range(3):
@@ -57,12 +61,17 @@ for _ in range(3):
     nn.MSELoss()(net(x), x[:, :1]).backward()
     time.sleep(0.01)
     optimizer.step()
-""")
+"""
+    )
     layers = layers_of(opscope)
     assert [(name, row["type"], row["depth"], row["count"]) for name, row in layers.items()] == [
         ("Net", "", 0, 3),
         ("Net.blocks", "", 1, 0),
-        *(row for at in range(3) for row in [(f"Net.blocks.{at}", "Block", 2, 3), (f"Net.blocks.{at}.linear", "Linear", 3, 3)]),
+        *(
+            row
+            for at in range(3)
+            for row in [(f"Net.blocks.{at}", "Block", 2, 3), (f"Net.blocks.{at}.linear", "Linear", 3, 3)]
+        ),
         ("Net.ReLU", "ReLU", 1, 9),
         ("Net.head", "Linear", 1, 3),
         ("MSELoss", "", 0, 3),
@@ -70,31 +79,42 @@ for _ in range(3):
     slow = [name for name, row in layers.items() if row["backward_ns"] >= 150_000_000]
     assert slow == ["Net", "Net.blocks", "Net.blocks.1"]
     assert all(row["backward_ns"] > 0 and row["forward_ns"] > 0 for row in layers.values())
-    assert layers["Net"]["total_ns"] == sum(row["self_ns"] for name, row in layers.items() if name.startswith("Net"))
+    assert layers["Net"]["total_ns"] == sum(
+        row["self_ns"] for name, row in layers.items() if name.startswith("Net")
+    )
     # The forward product, and those for the two gradients; the first layer's input needs none.
     assert [layers[f"Net.blocks.{at}.linear"]["flops"] for at in (0, 1)] == [3 * 2 * 512, 3 * 3 * 512]
     answer = opscope.json("ops", "trace", "--by", "module")
-    assert answer["no_layer"]["backward_ns"] == 0 and answer["layer_operator_ns"] > 0.99 * answer["operator_ns"]
+    assert (
+        answer["no_layer"]["backward_ns"] == 0 and answer["layer_operator_ns"] > 0.99 * answer["operator_ns"]
+    )
     for step in steps_of(opscope):
         assert step["interval_ns"] >= 20e6 and step["forward_backward_ns"] >= 50e6 and step["tail_ns"] >= 10e6
 
 
 def test_a_checkpoint_two_models_of_one_class_and_a_part_that_ran_alone_first(opscope):
-    opscope.run_python(MODEL + """
+    opscope.run_python(
+        MODEL
+        + """
 from torch.utils.checkpoint import checkpoint
 first, second = Net(), Net()
 with torch.no_grad():
     first.head(x)
     first(x), second(x)
 checkpoint(second.blocks[0], x.requires_grad_(), use_reentrant=True).sum().backward()
-""")
+"""
+    )
     layers = layers_of(opscope)
-    assert [layers[name]["count"] for name in ("Linear", "Net.head", "Net#2.head", "Net#2.blocks.0.linear")] == [1, 1, 1, 2]
+    assert [
+        layers[name]["count"] for name in ("Linear", "Net.head", "Net#2.head", "Net#2.blocks.0.linear")
+    ] == [1, 1, 1, 2]
     assert layers["Net#2.blocks.0.linear"]["backward_ns"] > 0 and layers["Net"]["backward_ns"] == 0
 
 
 def test_gradient_accumulation_and_evaluation(opscope):
-    opscope.run_python(MODEL + """
+    opscope.run_python(
+        MODEL
+        + """
 net = Block()
 optimizer = torch.optim.SGD(net.parameters())
 with torch.no_grad(): net(x)
@@ -102,39 +122,54 @@ for _ in range(3):
     for _ in range(4): net(x).sum().backward()
     optimizer.step()
 with torch.no_grad(): net(x)
-""")
+"""
+    )
     assert counts_by_step(opscope, "Block") == [5, 4, 4]
 
 
 @pytest.mark.parametrize("critic_steps", [1, 3])
 def test_several_optimizers_make_one_step(opscope, critic_steps):
-    opscope.run_python(MODEL + f"""
+    opscope.run_python(
+        MODEL
+        + f"""
 critic, generator = (torch.optim.Adam(Block().parameters()) for _ in range(2))
 for _ in range(4):
     for _ in range({critic_steps}): critic.step()
     torch.eye(2)
     generator.step()
-""")
-    assert counts_by_step(opscope, "Optimizer.step#Adam.step") == [1] * (critic_steps - 1) + [2] + [critic_steps + 1] * 3
+"""
+    )
+    assert (
+        counts_by_step(opscope, "Optimizer.step#Adam.step")
+        == [1] * (critic_steps - 1) + [2] + [critic_steps + 1] * 3
+    )
 
 
 def test_a_new_optimizer_for_each_fold(opscope):
-    opscope.run_python(MODEL + """
+    opscope.run_python(
+        MODEL
+        + """
 for fold in range(2):
     optimizer = torch.optim.SGD(Block().parameters())
     for _ in range(3): optimizer.step()
-""")
+"""
+    )
     assert counts_by_step(opscope, "Optimizer.step#SGD.step") == [1] * 6
 
 
 def test_with_no_optimizer_each_outermost_call_is_a_step(opscope):
-    opscope.run_python(MODEL + """
+    opscope.run_python(
+        MODEL
+        + """
 net = Net()
 for _ in range(2):
     with torch.profiler.record_function("request"):
         for _ in range(2): nn.Softmax(0)(net(x))
-""")
-    assert [(step["step"], step["label"], step["warmup"]) for step in steps_of(opscope)] == [(at, "Net", at == 0) for at in range(4)]
+"""
+    )
+    assert [(step["step"], step["label"], step["warmup"]) for step in steps_of(opscope)] == [
+        (at, "Net", at == 0) for at in range(4)
+    ]
     assert [step["label"] for step in steps_of(opscope, "--step-scope", "request")] == ["request"] * 2
     assert len(steps_of(opscope, "--step-scope", "Net")) == 4
 
@@ -145,16 +180,21 @@ def test_layers_with_no_parameters_are_steps_where_there_are_no_others(opscope):
 
 
 def test_a_window_of_steps(opscope):
-    script = MODEL + """
+    script = (
+        MODEL
+        + """
 net = Block()
 optimizer = torch.optim.SGD(net.parameters())
 for _ in range(9):
     net(x).sum().backward()
     optimizer.step()
 """
+    )
     opscope.run_python(script, "--skip-steps", 3, "--record-steps", 2)
     assert [(step["step"], step["warmup"]) for step in steps_of(opscope)] == [(3, False), (4, False)]
-    assert [opscope.rows("ops")[name]["count"] for name in ("Block", "aten::addmm", "Optimizer.step#SGD.step")] == [2, 2, 2]
+    assert [
+        opscope.rows("ops")[name]["count"] for name in ("Block", "aten::addmm", "Optimizer.step#SGD.step")
+    ] == [2, 2, 2]
     assert opscope.json("ops", "trace")["quality"]["complete"]
 
 
@@ -175,13 +215,16 @@ def attend():
 
 
 def test_flops_equal_pytorchs_own_count_here_and_in_its_profilers_trace(opscope, tmp_path):
-    theirs = WORK + """
+    theirs = (
+        WORK
+        + """
 from torch.utils.flop_counter import FlopCounterMode
 with FlopCounterMode(display=False) as counter: work()
 print(counter.get_total_flops())
 with torch.profiler.profile(record_shapes=True) as profile: work(), attend()
 profile.export_chrome_trace("theirs.json")
 """
+    )
     counted = int(subprocess.check_output([sys.executable, "-c", theirs], cwd=tmp_path))
     opscope.run_python(WORK + "work(), attend()")
     for trace in ("trace", "theirs.json"):
@@ -190,8 +233,13 @@ profile.export_chrome_trace("theirs.json")
         assert sum(rows[f"aten::{name}"]["flops"] for name in names) == counted
         attention = rows["aten::scaled_dot_product_attention"]
         assert attention["flops"] == 2 * 2 * (2 * 3 * 8 * 10 * 16)
-        assert attention["flops_per_second"] == pytest.approx(attention["flops"] / attention["total_ns"] * 1e9)
-        assert rows["aten::_scaled_dot_product_flash_attention_for_cpu_backward"]["flops"] == 2.5 * attention["flops"]
+        assert attention["flops_per_second"] == pytest.approx(
+            attention["flops"] / attention["total_ns"] * 1e9
+        )
+        assert (
+            rows["aten::_scaled_dot_product_flash_attention_for_cpu_backward"]["flops"]
+            == 2.5 * attention["flops"]
+        )
         assert rows["aten::randn"]["flops"] is None
 
 
@@ -273,12 +321,22 @@ with torch.profiler.profile(profile_memory=True, with_stack=True, schedule=lambd
 PROFILE.export_chrome_trace("theirs.json")
 """
     subprocess.run([sys.executable, "-c", LEAKY + profiled], cwd=tmp_path, check=True, capture_output=True)
-    for trace, keeper, spike in (("trace", "Sequential.1", "Sequential.2"), ("theirs.json", "Sequential_0.Keeper_0", "Sequential_0.Spike_0")):
+    for trace, keeper, spike in (
+        ("trace", "Sequential.1", "Sequential.2"),
+        ("theirs.json", "Sequential_0.Keeper_0", "Sequential_0.Spike_0"),
+    ):
         [use] = opscope.json("memory", trace)["rows"]
-        assert (use["device"], use["peak_layer"], use["peak_op"], use["peak_step"]) == (None, spike, "aten::zeros", 7)
+        assert (use["device"], use["peak_layer"], use["peak_op"], use["peak_step"]) == (
+            None,
+            spike,
+            "aten::zeros",
+            7,
+        )
         assert (use["holders"][0]["layer"], use["holders"][0]["bytes"]) == (spike, 16 << 20)
         assert sum(holder["bytes"] for holder in use["holders"]) + use["earlier_bytes"] == use["peak_bytes"]
-        assert [(row["layer"], row["op"], row["bytes_per_step"]) for row in use["growing"]] == [(keeper, "aten::clone", 32 * 256 * 4)]
+        assert [(row["layer"], row["op"], row["bytes_per_step"]) for row in use["growing"]] == [
+            (keeper, "aten::clone", 32 * 256 * 4)
+        ]
         assert [step["growth_bytes"] for step in use["steps"][2:8]] == [32 * 256 * 4] * 6
     assert opscope.json("memory", "trace", "--steps", "2:4")["rows"][0]["peak_step"] == 3
     assert "Sequential.1" in opscope("memory", "trace").stdout.partition("Growth")[2]

@@ -103,12 +103,23 @@ NVTX_PROGRAM = """
 def test_a_programs_ranges_become_scopes_and_nothing_is_recorded_twice(opscope, compile_program):
     flags = [f"-I{headers_named('OPSCOPE_NVTX_INCLUDE')}"]
     program = compile_program(NVTX_PROGRAM, flags=flags, more_headers=["nvtx3/nvtx3.hpp", "atomic"])
-    names = ["outer", "solver:registered", "wide é😀", "across threads", "in C++", "(unnamed)", "opscope's own"]
+    names = [
+        "outer",
+        "solver:registered",
+        "wide é😀",
+        "across threads",
+        "in C++",
+        "(unnamed)",
+        "opscope's own",
+    ]
     for mirrors in ("off", "on"):
         done = opscope("run", "--overwrite", "--nvtx", mirrors, "-o", "trace", "--", program)
         assert done.stdout == "0 0 1 1 0 0 -1 "
         rows = opscope.rows("ops")
-        assert {name: row["count"] for name, row in rows.items()} == {**dict.fromkeys(names, 1), "never popped": 0}
+        assert {name: row["count"] for name, row in rows.items()} == {
+            **dict.fromkeys(names, 1),
+            "never popped": 0,
+        }
         assert opscope.json("ops", "trace")["quality"]["events"] == len(names) + 2
     threads = {row["thread_name"]: row["open"] for row in opscope.json("status", "trace")["rows"]}
     assert threads == {"main loop": [], "named from outside": ["never popped"]}
@@ -131,7 +142,12 @@ thread.start(), thread.join()
 nvtx.push_range("pushed"), nvtx.mark("now"), nvtx.pop_range()
 """)
     rows = opscope.rows("ops")
-    assert {name: row["count"] for name, row in rows.items()} == {"app:decorated": 3, "inner": 3, "request": 1, "pushed": 1}
+    assert {name: row["count"] for name, row in rows.items()} == {
+        "app:decorated": 3,
+        "inner": 3,
+        "request": 1,
+        "pushed": 1,
+    }
     assert rows["app:decorated"]["self_ns"] == rows["app:decorated"]["total_ns"] - rows["inner"]["total_ns"]
 
 

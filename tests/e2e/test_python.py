@@ -17,7 +17,9 @@ def tree(trace="trace"):
 
 
 def test_scopes_decorators_and_exceptions(run_with_package):
-    run_with_package(PRELUDE + """
+    run_with_package(
+        PRELUDE
+        + """
 @opscope.scope("named")
 def recursive(depth):
     "Its documentation."
@@ -45,11 +47,14 @@ assert {row["kind"] for row in scopes()} == {"user", "data", "custom"} and not a
 for wrong in (lambda: opscope.scope(3), lambda: opscope.scope(), lambda: opscope.scope("a")(3), lambda: opscope.counter("a", "b"), lambda: opscope.step("a")):
     pytest.raises(TypeError, wrong)
 pytest.raises(ValueError, opscope.scope, "a", kind="No Kind")
-""")
+"""
+    )
 
 
 def test_one_scope_under_threads_and_asyncio(run_with_package):
-    run_with_package(PRELUDE + """
+    run_with_package(
+        PRELUDE
+        + """
 shared = opscope.scope("shared")
 def sleep(seconds):
     with shared: time.sleep(seconds)
@@ -80,11 +85,14 @@ for trace in ("threads", "tasks"):
     assert first["duration_ns"] >= 0.3e9 and second["duration_ns"] >= 0.6e9 and first["self_ns"] == first["duration_ns"]
 assert {pair for pair in tree("tasks") if pair[1]} == {("child", "plain")}
 assert [row["name"] for row in scopes("tasks")].count("stream") == 4
-""")
+"""
+    )
 
 
 def test_steps_counters_stages_and_a_window(run_with_package):
-    run_with_package(PRELUDE + """
+    run_with_package(
+        PRELUDE
+        + """
 with opscope.record("trace", skip_steps=2, record_steps=3) as recording:
     for at in range(9):
         with opscope.step() as step, opscope.scope("work"):
@@ -98,11 +106,14 @@ assert (trace.ops()["rows"][0]["count"], trace.stages()["costs_total_ns"]) == (3
 with opscope.record("bare"):
     for _ in range(3): opscope.step()
 assert [(row["step"], row["warmup"]) for row in opscope.open("bare").steps()["rows"]] == [(0, True), (1, False), (2, False)]
-""")
+"""
+    )
 
 
 def test_pytorch_in_a_notebook_again_and_again(run_with_package):
-    run_with_package(PRELUDE + """
+    run_with_package(
+        PRELUDE
+        + """
 import torch
 model = torch.nn.Sequential(torch.nn.Linear(4, 4))
 optimizer = torch.optim.SGD(model.parameters())
@@ -133,12 +144,15 @@ with opscope.record("bare") as recording: train(3, lambda: (torch.eye(1), opscop
 assert [row["step"] for row in scopes("bare") if row["name"] == "aten::eye" and not row["parent"]] == [0, 1, 2]
 with torch.profiler.profile() as profile, opscope.record("beside") as recording: train()
 assert figures(recording)[:2] == (3, 3) and any(event.name == "aten::addmm" or event.name == "aten::linear" for event in profile.events())
-""")
+"""
+    )
 
 
 def test_answers_and_errors_are_the_commands(opscope, run_with_package):
     source = ROOT / "tests/fuzz/seeds/chrome/kineto.json"
-    printed = run_with_package(PRELUDE + f"""
+    printed = run_with_package(
+        PRELUDE
+        + f"""
 trace = opscope.open({str(source)!r})
 answers = [trace.summary(), trace.ops(), trace.ops("shape", "device"), trace.ops("module"), trace.tasks("geometry"), trace.steps(), trace.ranks(), trace.memory(), trace.stages(), trace.status()]
 errors = []
@@ -147,19 +161,34 @@ for ask in (lambda: opscope.open("missing"), lambda: opscope.open("script.py"), 
 for ask in (lambda: trace.ops("colour"), lambda: trace.table("kernels"), opscope.open, opscope.record("/proc/no").start, opscope.record("x", kindz="op").start, lambda: trace.table("steps").to_parquet("/proc/no")):
     pytest.raises(opscope.Error, ask)
 print(json.dumps([answers, str(trace.ops()), errors]))
-""")
+"""
+    )
     answers, table, errors = json.loads(printed)
-    calls = ("summary", "ops", "ops --by shape --sort device", "ops --by module", "tasks --by geometry", "steps", "ranks", "memory", "stages", "status")
+    calls = (
+        "summary",
+        "ops",
+        "ops --by shape --sort device",
+        "ops --by module",
+        "tasks --by geometry",
+        "steps",
+        "ranks",
+        "memory",
+        "stages",
+        "status",
+    )
     assert answers == [opscope.json(*call.split(), source) for call in calls]
     assert table.startswith(opscope("ops", source).stdout.rstrip())
     wrong = (["missing"], ["script.py"], [source, "--rank", 77], [source, "--steps", "x"])
-    assert [f"opscope: {error}\n" for error in errors] == [opscope("ops", *words, status=2).stderr for words in wrong]
+    assert [f"opscope: {error}\n" for error in errors] == [
+        opscope("ops", *words, status=2).stderr for words in wrong
+    ]
 
 
-def test_tables_go_to_pandas_polars_duckdb_and_parquet(run_with_package, stand_in):
-    run_with_package(PRELUDE + """
-import duckdb, gc, pandas, polars, pyarrow.parquet, sys
-sys.path.append(%r)
+def test_tables_go_to_pandas_polars_duckdb_and_parquet(run_with_package, python_env):
+    run_with_package(
+        PRELUDE
+        + """
+import duckdb, gc, pandas, polars, pyarrow.parquet
 import stand_in
 with opscope.record("trace", backends="cuda", on_full="wait"):
     for _ in range(2):
@@ -182,7 +211,9 @@ for table in (scopes, tasks, steps):
     whole.validate(full=True)
     assert whole.equals(pyarrow.parquet.read_table(f"tables/{table.name}.parquet")) and whole.num_rows > 0
 assert pyarrow.parquet.read_table("tables/counters.parquet").column_names == ["rank", "name", "time_ns", "value"]
-""" % str(ROOT / "tests/cuda"), env=stand_in)
+""",
+        env=python_env,
+    )
 
 
 def test_under_run_a_recording_joins_the_commands(opscope):

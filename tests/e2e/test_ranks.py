@@ -12,17 +12,35 @@ def test_a_delay_in_one_ranks_data_loading_is_named(opscope):
     assert "4 ranks" in done.stderr and "opscope ranks trace" in done.stderr
     answer = opscope.json("ranks", "trace")
     assert answer["quality"]["complete"] and answer["quality"]["notes"] == []
-    assert (answer["straggler"], answer["cause"]["part"], answer["matched_by"], answer["clock_error_ns"]) == (2, "data", "sequence", 0)
+    assert (answer["straggler"], answer["cause"]["part"], answer["matched_by"], answer["clock_error_ns"]) == (
+        2,
+        "data",
+        "sequence",
+        0,
+    )
     assert answer["cause"]["scope"].startswith("enumerate(DataLoader)")
     assert answer["cause"]["excess_ns"] == pytest.approx(40e6, rel=0.25)
     rows = answer["rows"]
     assert [(row["rank"], row["steps"]) for row in rows] == [(rank, 29) for rank in range(4)]
-    assert rows[2]["last_arrivals"] >= 27 and all(row["wait_ns"] > 5 * rows[2]["wait_ns"] for row in rows if row["rank"] != 2)
+    assert rows[2]["last_arrivals"] >= 27 and all(
+        row["wait_ns"] > 5 * rows[2]["wait_ns"] for row in rows if row["rank"] != 2
+    )
     assert all(row["wait_ns"] + row["transfer_ns"] == row["communication_ns"] for row in rows)
     all_reduce = next(row for row in answer["collectives"] if row["name"] == "all_reduce")
-    assert (all_reduce["group"], all_reduce["count"], all_reduce["bytes"]) == ("0", 29, 4 * 29 * 4 * (64 * 65 + 65))
-    assert [step["collectives"] for step in opscope.json("steps", "trace", "--steps", "5:7", "--rank", 1)["rows"]] == [1, 1]
-    assert list(opscope.rows("ops", "--by", "module")) == ["Sequential", "Sequential.0", "Sequential.1", "Sequential.2"]
+    assert (all_reduce["group"], all_reduce["count"], all_reduce["bytes"]) == (
+        "0",
+        29,
+        4 * 29 * 4 * (64 * 65 + 65),
+    )
+    assert [
+        step["collectives"] for step in opscope.json("steps", "trace", "--steps", "5:7", "--rank", 1)["rows"]
+    ] == [1, 1]
+    assert list(opscope.rows("ops", "--by", "module")) == [
+        "Sequential",
+        "Sequential.0",
+        "Sequential.1",
+        "Sequential.2",
+    ]
     assert opscope("ranks", "trace").stdout.startswith("Rank 2 is the straggler")
     assert opscope.json("ranks", "trace", "--steps", 7)["straggler"] is None
 
@@ -42,10 +60,27 @@ def test_the_same_job_without_the_delay_names_none_and_mp_spawn_works(opscope):
 
 
 def test_one_run_for_each_rank_under_mpirun(opscope):
-    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-x", "GLOO_SOCKET_IFNAME=lo", "--mca", "oob_tcp_if_include", "lo", "-n", "3"]
+    mpirun = [
+        "mpirun",
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "-x",
+        "GLOO_SOCKET_IFNAME=lo",
+        "--mca",
+        "oob_tcp_if_include",
+        "lo",
+        "-n",
+        "3",
+    ]
     command = [*mpirun, opscope.path, "run", "-o", "trace", "--", sys.executable, DDP_JOB, "4"]
-    done = subprocess.run(command, cwd=opscope.directory, capture_output=True, text=True, timeout=300, check=True)
-    assert done.stderr.count("More: opscope") == 1 and "3 ranks" in done.stderr and "incomplete" not in done.stderr
+    done = subprocess.run(
+        command, cwd=opscope.directory, capture_output=True, text=True, timeout=300, check=True
+    )
+    assert (
+        done.stderr.count("More: opscope") == 1
+        and "3 ranks" in done.stderr
+        and "incomplete" not in done.stderr
+    )
     assert [row["steps"] for row in opscope.json("ranks", "trace")["rows"]] == [3, 3, 3]
 
 
@@ -69,7 +104,13 @@ dist.destroy_process_group()
     opscope("run", "-o", "trace", "--", *torchrun(3), "job.py", env=LOOPBACK)
     answer = opscope.json("ranks", "trace")
     figures = {(row["group"], row["name"]): (row["count"], row["bytes"]) for row in answer["collectives"]}
-    assert figures == {("0", "barrier"): (1, None), ("1", "all_reduce"): (3, 24), ("2", "all_reduce"): (3, 3600), ("2", "all_gather"): (1, 48), ("2", "broadcast"): (1, 48)}
+    assert figures == {
+        ("0", "barrier"): (1, None),
+        ("1", "all_reduce"): (3, 24),
+        ("2", "all_reduce"): (3, 3600),
+        ("2", "all_gather"): (1, 48),
+        ("2", "broadcast"): (1, 48),
+    }
     assert answer["unmatched"] == 0 and answer["rows"][1]["last_arrivals"] >= 6
 
 
@@ -86,7 +127,15 @@ RANK_PROGRAM = """
 
 def test_a_killed_and_a_duplicate_rank_are_named(opscope, compile_program):
     program = compile_program(RANK_PROGRAM)
-    opscope("run", "-o", "trace", "--", "sh", "-c", f"for rank in 0 2 2; do RANK=$rank {program} & done; DIES=1 RANK=1 {program}; wait")
+    opscope(
+        "run",
+        "-o",
+        "trace",
+        "--",
+        "sh",
+        "-c",
+        f"for rank in 0 2 2; do RANK=$rank {program} & done; DIES=1 RANK=1 {program}; wait",
+    )
     answer = opscope.json("ranks", "trace")
     assert (answer["killed_ranks"], answer["duplicate_ranks"], answer["missing_ranks"]) == ([1], [2], [])
     assert [(row["rank"], row["collectives"]) for row in answer["rows"]] == [(0, 2), (1, 2)]
@@ -103,10 +152,23 @@ def test_a_restart_is_a_new_attempt_and_no_duplicate(opscope, compile_program):
 
 def test_imported_traces(opscope, shared_traces):
     dlrm = opscope.json("ranks", shared_traces / "kineto-cuda/param_dlrm_8rank")
-    assert (dlrm["matched_by"], dlrm["matched"], dlrm["straggler"], dlrm["rows"][7]["last_arrivals"]) == ("order", 8, None, 5)
+    assert (dlrm["matched_by"], dlrm["matched"], dlrm["straggler"], dlrm["rows"][7]["last_arrivals"]) == (
+        "order",
+        8,
+        None,
+        5,
+    )
     assert dlrm["clock_error_ns"] <= 7000 and "matched by order and name" in dlrm["notes"][0]
     sampled = opscope.json("ranks", shared_traces / "kineto-cuda/hta_2rank_sampled")
-    assert (sampled["matched_by"], sampled["matched"], sampled["straggler"]) == (None, 0, None) and "was refused" in sampled["notes"][0]
+    assert (sampled["matched_by"], sampled["matched"], sampled["straggler"]) == (
+        None,
+        0,
+        None,
+    ) and "was refused" in sampled["notes"][0]
     ascend = opscope.json("ranks", shared_traces / "ascend-torch_npu/level1_2rank")
-    assert (ascend["matched_by"], ascend["matched"], ascend["collectives"][0]["group"]) == ("sequence", 4, "586")
+    assert (ascend["matched_by"], ascend["matched"], ascend["collectives"][0]["group"]) == (
+        "sequence",
+        4,
+        "586",
+    )
     assert "only one rank" in opscope("ranks", shared_traces / "kineto-cuda/tl_h100_bert").stdout

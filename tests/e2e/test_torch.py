@@ -180,7 +180,7 @@ dist.destroy_process_group()
     launch = f"for who in 2 0 1; do WHO=$who {sys.executable} ranks.py & done; wait"
     env = {"OPSCOPE_CACHE_DIR": str(tmp_path / "cache"), "GLOO_SOCKET_IFNAME": "lo"}
     done = opscope("run", "-o", "trace", "--", "sh", "-c", launch, env=env)
-    assert done.stderr.count("building the adapter") == 1
+    assert done.stderr.count("building the adapter") == 2 and done.stderr.count("(collectives)") == 1
     for rank in range(3):
         rows = {row["name"]: (row["kind"], row["count"]) for row in rows_of(opscope, "--rank", rank)}
         assert rows["gloo:all_reduce"] == ("communication", 4)

@@ -15,7 +15,9 @@ pytestmark = pytest.mark.wheel
 
 
 def call(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=1800, check=False, **options)
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=1800, check=False, **options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -29,13 +31,19 @@ def installed(tmp_path_factory):
         if (ROOT / name).is_file():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, source / name)
-    for words in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "All"]):
+    for words in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "All"],
+    ):
         call("git", *words, cwd=source)
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", place, f"git+file://{source}")
     shutil.rmtree(source)
     call(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", place / "venv")
     sites = os.pathsep.join(path for path in sys.path if path.endswith("site-packages"))
-    next(place.glob("venv/lib/*/site-packages")).joinpath("outer.pth").write_text(sites.replace(os.pathsep, "\n"))
+    next(place.glob("venv/lib/*/site-packages")).joinpath("outer.pth").write_text(
+        sites.replace(os.pathsep, "\n")
+    )
     call(place / "venv/bin/python", "-m", "pip", "install", "--no-index", *place.glob("*.whl"))
     return place
 
@@ -50,11 +58,24 @@ def use(installed, tmp_path):
 
 def test_it_has_all_its_parts_and_needs_only_the_c_and_cpp_runtimes(installed, use):
     names = zipfile.ZipFile(next(installed.glob("*.whl"))).namelist()
-    assert {"opscope/py.typed", "opscope/_recorder.pyi", "opscope/lib/opscope/libopscope_opencl.so"} <= set(names)
+    assert {"opscope/py.typed", "opscope/_recorder.pyi", "opscope/lib/opscope/libopscope_opencl.so"} <= set(
+        names
+    )
     package = next(installed.glob("venv/lib/*/site-packages/opscope"))
-    for binary in (package / "bin/opscope", *package.glob("*.so"), *package.glob("lib/opscope/libopscope_*.so")):
-        outside = [name for name, path in re.findall(r"(\S+) => (\S+)", call("ldd", binary)) if not path.startswith(str(package))]
-        assert all(re.match(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so", name) for name in outside), (binary, outside)
+    for binary in (
+        package / "bin/opscope",
+        *package.glob("*.so"),
+        *package.glob("lib/opscope/libopscope_*.so"),
+    ):
+        outside = [
+            name
+            for name, path in re.findall(r"(\S+) => (\S+)", call("ldd", binary))
+            if not path.startswith(str(package))
+        ]
+        assert all(re.match(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so", name) for name in outside), (
+            binary,
+            outside,
+        )
     checks = {row["name"]: row for row in json.loads(use("opscope", "doctor", "--format", "json"))["rows"]}
     assert checks["opencl"]["ok"] and str(installed) in checks["pytorch"]["finding"]
 
@@ -80,9 +101,13 @@ with opscope.record("trace", memory=True):
     layers = json.loads(use("opscope", "ops", "trace", "--by", "module", "--format", "json"))
     assert layers["layer_operator_ns"] >= 0.95 * layers["operator_ns"] > 0
     convolutions = [row for row in layers["rows"] if row["type"] == "Conv2d"]
-    assert len(convolutions) == 20 and all(row["count"] == 6 and row["backward_ns"] > 0 and row["flops"] > 0 for row in convolutions)
+    assert len(convolutions) == 20 and all(
+        row["count"] == 6 and row["backward_ns"] > 0 and row["flops"] > 0 for row in convolutions
+    )
     [memory] = json.loads(use("opscope", "memory", "trace", "--format", "json"))["rows"]
-    assert [(row["layer"], row["bytes_per_step"]) for row in memory["growing"]] == [("ResNet.layer3.1.conv2", 8 * 256 * 4 * 4 * 4)]
+    assert [(row["layer"], row["bytes_per_step"]) for row in memory["growing"]] == [
+        ("ResNet.layer3.1.conv2", 8 * 256 * 4 * 4 * 4)
+    ]
 
 
 def test_gpt2_generation(use):
@@ -95,7 +120,9 @@ model.generate(torch.arange(12)[None], max_new_tokens=8, min_new_tokens=8, do_sa
     use("opscope", "run", "-o", "trace", "--", sys.executable, "-c", script)
     reading = "import json, opscope; trace = opscope.open('trace'); print(json.dumps([trace.steps(), trace.ops('module')]))"
     steps, layers = json.loads(use("python", "-c", reading))
-    assert [(row["label"], row["warmup"]) for row in steps["rows"]] == [("GPT2LMHeadModel", at == 0) for at in range(8)]
+    assert [(row["label"], row["warmup"]) for row in steps["rows"]] == [
+        ("GPT2LMHeadModel", at == 0) for at in range(8)
+    ]
     assert layers["layer_operator_ns"] >= 0.95 * layers["operator_ns"] > 0
     rows = {row["name"]: row for row in layers["rows"]}
     assert [rows[f"GPT2LMHeadModel.transformer.h.{at}.attn"]["count"] for at in range(12)] == [8] * 12
@@ -103,5 +130,7 @@ model.generate(torch.arange(12)[None], max_new_tokens=8, min_new_tokens=8, do_sa
 
 def test_a_source_build_names_the_package_that_it_lacks(tmp_path):
     hidden = ["-DCMAKE_IGNORE_PATH=/usr/include", "-DCMAKE_IGNORE_PREFIX_PATH=/usr"]
-    done = subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path, *hidden], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        ["cmake", "-S", ROOT, "-B", tmp_path, *hidden], capture_output=True, text=True, check=False
+    )
     assert done.returncode != 0 and re.search(r"Install\s+libzstd-dev", done.stderr)

@@ -105,7 +105,10 @@ def _cuda_flags(torch: ModuleType) -> list[str]:
     packages = Path(torch.__path__[0]).parent
     toolkit = Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")
     folders = [*sorted(packages.glob("nvidia/*/include")), toolkit / "include"]
-    return [*(f"-I{folder}" for folder in (*folders, packages / "triton/backends/nvidia/include")), "-lc10_cuda"]
+    return [
+        *(f"-I{folder}" for folder in (*folders, packages / "triton/backends/nvidia/include")),
+        "-lc10_cuda",
+    ]
 
 
 def is_built(torch: ModuleType, source: Path = OPERATORS) -> bool:

@@ -31,7 +31,9 @@ def hide_from_dynamo(torch: ModuleType, function: Callable[..., Any], *, with_ca
 def _scope_name(trigger: Any, compile_id: object) -> bytes:
     """An id is the frame's number, a slash, and how often that frame has been compiled before."""
     frame, _, count = str(compile_id).rpartition("/")
-    what = _TRIGGERS.get(getattr(trigger, "name", ""), "compile" if count in ("0", "None", "") else "recompile")
+    what = _TRIGGERS.get(
+        getattr(trigger, "name", ""), "compile" if count in ("0", "None", "") else "recompile"
+    )
     return f"torch.compile: {what}{f' frame {frame}' if frame else ''}".encode()
 
 

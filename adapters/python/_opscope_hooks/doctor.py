@@ -18,7 +18,11 @@ def main() -> None:
     try:
         torch = importlib.import_module("torch")
     except Exception as error:
-        _tell("pytorch", f"{sys.executable} cannot import it ({error})", "give the Python that has it with --python")
+        _tell(
+            "pytorch",
+            f"{sys.executable} cannot import it ({error})",
+            "give the Python that has it with --python",
+        )
     is_built = torch is not None and adapter.is_built(torch)
     try:
         compiler = " ".join(adapter.find_compiler())
@@ -36,4 +40,6 @@ def main() -> None:
     backend = adapter.PARTS / "libopscope_cuda.so"
     if torch.version.cuda and backend.exists():
         tell = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_char_p)
-        ctypes.CDLL(str(backend)).opscope_cuda_probe(tell(lambda *texts: _tell(*(text.decode() for text in texts))))
+        ctypes.CDLL(str(backend)).opscope_cuda_probe(
+            tell(lambda *texts: _tell(*(text.decode() for text in texts)))
+        )

@@ -84,7 +84,9 @@ class Connection:
             return _call_part(self._torch, adapter.OPERATORS, "opscope_torch_attach", 0)
         except adapter.AdapterError as error:
             if str(error):
-                say(f"PyTorch's operators are not being recorded, but steps, layers, data waits and ranges are: {error}")
+                say(
+                    f"PyTorch's operators are not being recorded, but steps, layers, data waits and ranges are: {error}"
+                )
             os.environ[_NO_ADAPTER] = "off"
             return None
 
@@ -105,7 +107,9 @@ class Connection:
         def follow(group: Any) -> None:
             if hasattr(group, "rank"):
                 recorder.library().opscope_set_rank(group.rank())
-                self._try_part("collectives' groups and numbers", adapter.COLLECTIVES, "opscope_torch_follow_collectives")
+                self._try_part(
+                    "collectives' groups and numbers", adapter.COLLECTIVES, "opscope_torch_follow_collectives"
+                )
 
         @functools.wraps(update)
         def update_and_follow(group: Any) -> None:
@@ -125,7 +129,9 @@ class Connection:
             say("allocations are not being recorded: they need the adapter")
         switch(adapter.HOST_MEMORY, "opscope_torch_record_host_memory")
         if self._torch.version.cuda and (on or adapter.CUDA_MEMORY in self._memory_parts):
-            self._torch.cuda._lazy_call(lambda: switch(adapter.CUDA_MEMORY, "opscope_torch_record_cuda_memory"))
+            self._torch.cuda._lazy_call(
+                lambda: switch(adapter.CUDA_MEMORY, "opscope_torch_record_cuda_memory")
+            )
 
     def prepare(self, *, memory: bool) -> None:
         """Before a recording opens, so that building the adapter is no part of its first step."""
@@ -153,7 +159,9 @@ def connect(torch: ModuleType) -> Connection:
 
 def attach(torch: ModuleType) -> None:
     """For a PyTorch that is imported while a recording is open, or is to open at the first event."""
-    is_wanted = recorder.enabled_kinds().value or (recorder.option("paused") == "on" and recorder.option("output"))
+    is_wanted = recorder.enabled_kinds().value or (
+        recorder.option("paused") == "on" and recorder.option("output")
+    )
     if connection is not None or not is_wanted:
         return
     connect(torch).prepare(memory=recorder.option("memory") == "on")

@@ -63,7 +63,9 @@ class Steps:
         elif closer is not None and closer is not optimizer and self._since_closer < _MOST_IN_AN_ITERATION:
             self._since_closer += 1
             return _GOES_ON
-        joins = is_new and closer is not None and self._ended <= _MOST_IN_AN_ITERATION and not self._since_closer
+        joins = (
+            is_new and closer is not None and self._ended <= _MOST_IN_AN_ITERATION and not self._since_closer
+        )
         self._closer, self._since_closer = self._seen[id(optimizer)], 0
         self._ended += not joins
         return _EXTENDS_THE_LAST if joins else _ENDS

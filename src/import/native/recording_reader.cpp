@@ -216,6 +216,7 @@ class RecordingReader {
         if (last != nullptr)
           decoder.spans().add_whole_stretch(whole_since_ticks_, decoder.state().complete_ticks);
         whole_since_ticks_ = header.contents.clock.ticks;
+        gaps_.emplace_back(last != nullptr ? last->header.contents.clock.ticks : 0, whole_since_ticks_);
         decoder.pass_gap();
       }
       decoder.decode(payload_);
@@ -296,6 +297,8 @@ class RecordingReader {
       if (const auto named = thread_names_.find(thread.tid); named != thread_names_.end())
         thread.name = named->second;
     }
+    for (const auto& [from, until] : gaps_)
+      tables.rotated_times.push_back({id, from != 0 ? clock(from) : process.first_ns, clock(until)});
     tables.world_size = std::max(result_.process.world_size, 0);
     for (const format::GroupState& group : decoder.state().groups) {
       tables.groups.push_back({id, builder_.intern(group.group), builder_.intern(group.name), group.size,
@@ -362,6 +365,7 @@ class RecordingReader {
   std::optional<RingFiles> rings_;
   std::map<int64_t, StringId> thread_names_;
   uint64_t whole_since_ticks_ = 0;
+  std::vector<std::pair<uint64_t, uint64_t>> gaps_;  // in ticks
   std::vector<Block> blocks_;
   std::string payload_;
   std::map<std::string, std::string> options_;

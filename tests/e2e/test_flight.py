@@ -1,0 +1,183 @@
+"""Flight mode, light mode and slow steps."""
+
+import subprocess
+import sys
+
+import pytest
+from conftest import DDP_JOB, LOOPBACK, ROOT, torchrun
+
+MB = 1 << 20
+
+
+def disk_bytes(opscope):
+    return sum(file.stat().st_size for file in (opscope.directory / "trace").iterdir())
+
+
+def test_the_short_form_of_the_faults():
+    flags = ["--seed", "7", "--kills", "60", "--reads", "6", "--soak", "10"]
+    done = subprocess.run(
+        [sys.executable, ROOT / "tests/faults/faults.py", *flags], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_cap_holds_and_every_step_has_a_row(opscope, compile_program):
+    program = compile_program("""
+        const opscope::Scope whole{"epoch"};
+        for (int step = 0; step < 1000; ++step) {
+          opscope::Step scope{step};
+          if (step == 0) opscope::Scope{"only at first"};
+          for (int turn = 0; turn < 30000; ++turn) opscope::Scope{"named long ago"};
+        }""")
+    opscope("run", "-o", "trace", "--max-size", "4MB", "--on-full", "wait", "--", program)
+    assert MB < disk_bytes(opscope) <= 4 * MB
+    steps = opscope.json("steps", "trace")
+    assert [row["step"] for row in steps["rows"]] == list(range(1000)) and steps["quality"]["complete"]
+    assert (
+        steps["rows"][0]["rotated"] and not steps["rows"][-1]["rotated"] and steps["quality"]["dropped"] == 0
+    )
+    rows = opscope.rows("ops")
+    assert set(rows) == {"epoch", "named long ago"}
+    assert opscope.rows("ops", "--steps", 999)["named long ago"]["count"] == 30000
+    gone_ns = sum(row["duration_ns"] for row in steps["rows"] if row["rotated"])
+    assert rows["epoch"]["self_ns"] < rows["epoch"]["total_ns"] - 0.9 * gone_ns
+    assert "flight mode let" in opscope("summary", "trace").stderr
+
+
+def test_the_cap_is_shared_by_many_processes(opscope, compile_program):
+    program = compile_program("""
+        for (int rank = 0; rank < 6; ++rank) {
+          if (fork() != 0) continue;
+          opscope_set_rank(rank);
+          for (int step = 0; step < 200; ++step) {
+            opscope::Step scope{step};
+            for (int turn = 0; turn < 30000; ++turn) opscope::Scope{"work"};
+          }
+          return 0;
+        }
+        while (wait(nullptr) > 0) {}""")
+    opscope(
+        "run", "-o", "trace", "--max-size", "12MB", "--pool-size", "1MB", "--on-full", "wait", "--", program
+    )
+    steps = opscope.json("steps", "trace")
+    assert (
+        disk_bytes(opscope) <= 12 * MB
+        and steps["quality"]["rotated"] > 0
+        and steps["quality"]["dropped"] == 0
+    )
+    assert sorted((row["rank"], row["step"]) for row in steps["rows"]) == [
+        (rank, step) for rank in range(6) for step in range(200)
+    ]
+
+
+def test_rows_are_thinned_when_they_outgrow_their_share(opscope, compile_program):
+    program = compile_program("for (int step = 0; step < 2000000; ++step) opscope::Step{step};")
+    opscope("run", "-q", "-o", "trace", "--max-size", "4MB", "--on-full", "wait", "--", program)
+    steps = opscope.json("steps", "trace", "--steps", "0:100000")
+    every = steps["quality"]["steps_thinned_to"]
+    assert every > 1 and disk_bytes(opscope) <= 4 * MB
+    assert [row["step"] for row in steps["rows"]] == list(range(0, 100000, every))
+
+
+TIMED = """
+    for (int step = 0; step < 500; ++step) {
+      opscope::Step scope{step};
+      opscope::Scope request{"request " + std::to_string(step)};
+      usleep(step == 50 ? 400000 : 10000);
+      if (step == 120 && getenv("ASKS")) opscope::keep("the loss is NaN");
+    }"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "kept"),
+    [
+        ([], {}, None),
+        (["--slow", "300ms"], {}, 50),
+        (["--slow", "25x"], {}, 50),
+        (["--slow", "25x", "--slow-scope", "request *"], {}, 50),
+        ([], {"ASKS": "1"}, 120),
+    ],
+)
+def test_only_the_newest_stays_but_for_what_was_slow(opscope, compile_program, flags, env, kept):
+    opscope("run", "-o", "trace", "--keep", "1s", *flags, "--", compile_program(TIMED), env=env)
+    present = {int(name.split()[1]) for name in opscope.rows("ops")}
+    assert present >= set(range(470, 500)) and 300 not in present
+    assert present >= set(range(kept - 1, kept + 3)) if kept else not present & {0, 50, 120}
+    steps = opscope.json("steps", "trace")["rows"]
+    assert len(steps) == 500
+    assert [row["step"] for row in steps if row["slow"]] == ([50] if len(flags) == 2 else [])
+
+
+LIGHT = """
+import time, torch
+model = torch.nn.Linear(8, 8)
+optimizer = torch.optim.SGD(model.parameters())
+for step, batch in enumerate(torch.utils.data.DataLoader(torch.ones(30, 8))):
+    with torch.profiler.record_function("mine"):
+        time.sleep(0.6 if step == 13 else 0.002)
+    optimizer.zero_grad()
+    model(batch).sum().backward()
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("flags", "detailed"), [([], [9, 19, 29]), (["--slow", "500ms"], [9, 14, 15, 16, 19, 29])]
+)
+def test_light_mode_has_operators_in_one_step_of_n(opscope, flags, detailed):
+    opscope.run_python(LIGHT, "--detail-every", 10, *flags)
+    steps = opscope.json("steps", "trace")
+    assert [row["step"] for row in steps["rows"] if row["detailed"]] == detailed and steps["quality"][
+        "detail_every"
+    ] == 10
+    assert all(row["data_ns"] > 0 for row in steps["rows"])
+    assert (steps["step_statistics"][0]["count"], steps["detailed_step_statistics"][0]["count"]) == (
+        29 - len(detailed),
+        len(detailed),
+    )
+    rows = opscope.rows("ops")
+    assert [rows[name]["count"] for name in ("mine", "aten::linear", "AddmmBackward0", "Linear")] == [
+        30,
+        *[len(detailed)] * 3,
+    ]
+    for verb in ("ops", "summary"):
+        done = opscope(verb, "trace")
+        assert "Sampled" in done.stdout + done.stderr
+
+
+def test_all_ranks_detail_the_same_steps_and_ranks_leaves_them_out(opscope):
+    opscope(
+        "run", "-o", "trace", "--detail-every", 5, "--", *torchrun(2), DDP_JOB, 20, "late=1", env=LOOPBACK
+    )
+    steps = opscope.json("steps", "trace")["rows"]
+    assert sorted((row["rank"], row["step"]) for row in steps if row["detailed"]) == [
+        (rank, step) for rank in (0, 1) for step in (4, 9, 14, 19)
+    ]
+    answer = opscope.json("ranks", "trace")
+    assert (answer["straggler"], answer["cause"]["part"], [row["steps"] for row in answer["rows"]]) == (
+        1,
+        "data",
+        [15, 15],
+    )
+
+
+@pytest.mark.parametrize(("flags", "tasks"), [([], 4), (["--light-tasks", "on"], 20)])
+def test_tasks_follow_the_operators_unless_asked_for(opscope, python_env, flags, tasks):
+    script = """
+import ctypes, opscope
+from stand_in import *
+for step in range(20):
+    with opscope.step(step):
+        launch("kernel", 1000, 0)
+        synchronize()
+"""
+    opscope.run_python(script, "--detail-every", 5, *flags, env=python_env)
+    assert sum(row["count"] for row in opscope.json("tasks", "trace")["rows"]) == tasks
+
+
+@pytest.mark.parametrize(
+    "flags", [["--max-size", "1KB"], ["--keep", "soon"], ["--slow", "0.5x"], ["--detail-every", "-1"]]
+)
+def test_a_bad_limit_is_refused_before_the_job_starts(opscope, flags):
+    done = opscope("run", "-o", "trace", *flags, "--", "touch", "started", status=2)
+    assert flags[1] in done.stderr and not (opscope.directory / "started").exists()
