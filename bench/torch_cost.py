@@ -137,14 +137,14 @@ def cost_of_light_mode(step: Callable[[], None], ours: Opscope, rounds: int) -> 
     ways: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
         "nothing": contextlib.nullcontext,
         "light": lambda: ours.record(detail_every=100),
-        "detailed": lambda: ours.record(detail_every=4),
+        "detailed": lambda: ours.record(detail_every=8),
     }
     turns: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(rounds):
         for name in random.sample(list(ways), len(ways)):
             with ways[name]():
-                # Light mode switches at the end of a step, so the third switches on and the fourth off.
-                turns[name].append(sum([seconds_for(step) for _ in range(4)][2:]))
+                # Light mode switches at the end of a step, so the seventh switches on and the eighth off.
+                turns[name].append(sum([seconds_for(step) for _ in range(8)][6:]))
     light, detailed = (
         [a / b - 1 for a, b in zip(turns[name], turns["nothing"])] for name in ("light", "detailed")
     )

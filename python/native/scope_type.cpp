@@ -54,10 +54,16 @@ const void* identity_from(PyObject* function) {
   return result != Py_None ? result : nullptr;
 }
 
+// A task runs only inside a context that was entered for it, so until the next entry the answer "none" holds.
 const void* running_task() {
-  return (running_loop != nullptr || find_asyncio()) && identity_from(running_loop) != nullptr
-             ? identity_from(current_task)
-             : nullptr;
+  static std::pair<uint64_t, uint64_t> outside_tasks;
+  const PyThreadState* const thread = PyThreadState_Get();
+  const std::pair<uint64_t, uint64_t> now{thread->id, thread->context_ver};
+  if (now == outside_tasks) return nullptr;
+  if ((running_loop != nullptr || find_asyncio()) && identity_from(running_loop) != nullptr)
+    return identity_from(current_task);
+  outside_tasks = now;
+  return nullptr;
 }
 
 // A plain function cannot wait, so its scope nests even inside a task, and the operators under it are its

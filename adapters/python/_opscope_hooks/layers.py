@@ -27,6 +27,7 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
     enter.argtypes, enter.restype = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t), ctypes.c_uint64
     leave.argtypes, leave.restype = (ctypes.c_uint64,), None
     kinds, module_bit = recorder.enabled_kinds(), recorder.MODULE_BIT
+    first_kinds = memoryview(kinds).cast("B")
     end_step = recorder.library().opscope_step_end
     names, thread = LayerNames(), _Thread()
     layers = names.layers
@@ -40,12 +41,13 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
             return Layer(type(module).__name__, None, None)
 
     @functools.wraps(original)
-    def _call_impl(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        if is_traced():
-            return original(self, *arguments, **keywords)
-        caller = thread.layer
+    def _call_impl(*arguments: Any, **keywords: Any) -> Any:
+        # All that light mode pays for a layer in most steps.
+        if is_traced() or (steps.are_known and not first_kinds[0] & module_bit):
+            return original(*arguments, **keywords) if keywords else original(*arguments)
+        self, caller = arguments[0], thread.layer
         if not (kinds.value if caller is None else kinds.value & module_bit):
-            return original(self, *arguments, **keywords)
+            return original(*arguments, **keywords)
         layer = layers.get(id(self)) or first_call(self, caller)
         step = steps.begin_implied(self, layer) if caller is None else 0
         scope = None
@@ -53,7 +55,7 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
             thread.layer = layer
             if kinds.value & module_bit:
                 scope = enter(*(layer.outermost if caller is None else layer.nested))
-            return original(self, *arguments, **keywords)
+            return original(*arguments, **keywords)
         finally:
             thread.layer = caller
             if scope is not None:

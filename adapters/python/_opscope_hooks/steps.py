@@ -45,10 +45,12 @@ class Steps:
         self._since_closer = 0
         self._ended = 0
         self._program_marks = False
+        self.are_known = False  # so that no layer's call is a step
 
     def hand_over(self) -> bool:
         """The program marks its own steps from now on. Gives whether this is news, after an optimizer's mark."""
         was_ours, self._program_marks = not self._program_marks, True
+        self.are_known = True
         return was_ours and self._ended > 0
 
     def _ending(self, optimizer: Any) -> int:
@@ -68,6 +70,7 @@ class Steps:
         )
         self._closer, self._since_closer = self._seen[id(optimizer)], 0
         self._ended += not joins
+        self.are_known = True
         return _EXTENDS_THE_LAST if joins else _ENDS
 
     def _has_optimizer(self) -> bool:
@@ -82,7 +85,7 @@ class Steps:
     def begin_implied(self, module: Any, layer: Layer) -> int:
         """For a call of an outermost layer. Gives the step's handle, or 0 if the call is no step."""
         torch = self._torch
-        if self._ended or self._program_marks:
+        if self.are_known:
             return 0
         if layer.has_parameters is None:
             layer.has_parameters = next(torch.nn.Module.parameters(module), None) is not None
