@@ -1,4 +1,6 @@
-"""The instructions that light mode adds to 100 steps of torch_cost.py's model, on all threads, by Callgrind."""
+"""The instructions that light mode adds to 100 steps of torch_cost.py's model, on all threads, by
+Callgrind.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +20,8 @@ void end(void) { CALLGRIND_DUMP_STATS; CALLGRIND_STOP_INSTRUMENTATION; }
 
 
 def count_under_callgrind(scratch: Path) -> None:
-    import opscope  # noqa: PLC0415
-    from torch_cost import training_step  # noqa: PLC0415
+    import opscope
+    from torch_cost import training_step
 
     callgrind, step = ctypes.CDLL(str(scratch / "requests.so")), training_step()
 
@@ -46,7 +48,9 @@ def main() -> None:
         subprocess.run(["valgrind", *flags, sys.executable, __file__, scratch], check=True)
         dumps = (Path(f"{scratch}/count.{number}").read_text(errors="replace") for number in (1, 2))
         plain, light = (int(re.findall(r"^totals: (\d+)", dump, re.MULTILINE)[0]) for dump in dumps)
-    print(f"Light mode, one step in {STEPS}: {light:,} instructions against {plain:,}, {light / plain - 1:+.2%}")
+    print(
+        f"Light mode, one step in {STEPS}: {light:,} instructions against {plain:,}, {light / plain - 1:+.2%}"
+    )
 
 
 if __name__ == "__main__":

@@ -168,7 +168,10 @@ def open(
     time: str | tuple[float | None, float | None] | None = None,
     step_scope: str | None = None,
 ) -> Trace:
-    """Reads a trace of opscope's or of another profiler's. The keywords are the command's flags; `time` is in seconds."""
+    """Reads a trace of opscope's or of another profiler's.
+
+    The keywords are the command's flags; `time` is in seconds.
+    """
     ranks = (
         ",".join(map(str, rank))
         if isinstance(rank, Iterable) and not isinstance(rank, str)

@@ -120,9 +120,10 @@ def record(
 ) -> Recording:
     """Records from `with`, or from `start()`, into a trace directory.
 
-    It records nothing until `skip_steps` steps have passed, and then `record_steps` of them, or all. `memory` adds PyTorch's
-    allocations. `overwrite` replaces a trace that is there; otherwise this process adds to its own, and refuses another's.
-    Any other option of `opscope run` may follow, as `kinds="user,data"` or `max_size="200MB"`.
+    It records nothing until `skip_steps` steps have passed, and then `record_steps` of them, or all. `memory`
+    adds PyTorch's allocations. `overwrite` replaces a trace that is there; otherwise this process adds to its
+    own, and refuses another's. Any other option of `opscope run` may follow, as `kinds="user,data"` or
+    `max_size="200MB"`.
     """
     given = {"skip_steps": skip_steps, "record_steps": record_steps, "memory": memory}
     return Recording(

@@ -10,7 +10,8 @@ from types import ModuleType
 
 TREE = os.path.dirname(os.path.abspath(__file__))
 
-# The first C++ runtime to be loaded serves the whole process, and a conda environment's PyTorch needs that environment's.
+# The first C++ runtime to be loaded serves the whole process, and a conda environment's PyTorch needs that
+# environment's.
 _OWN_RUNTIME = os.path.join(sys.base_prefix, "lib", "libstdc++.so.6")
 if os.path.exists(_OWN_RUNTIME):
     import ctypes

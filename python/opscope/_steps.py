@@ -12,8 +12,8 @@ _FORWARD_START, _BACKWARD_END = 1, 2
 class step:
     """One iteration. It takes the place of the steps that opscope would find by itself.
 
-    `with opscope.step():` counts from 0, or goes on from the last index that was given. Steps are compared only within a
-    label, and warm-up steps stay out of medians. The first step that gives no index is one.
+    `with opscope.step():` counts from 0, or goes on from the last index that was given. Steps are compared
+    only within a label, and warm-up steps stay out of medians. The first step that gives no index is one.
 
     A bare `opscope.step()` at the end of a loop's body ends one step there and begins the next.
     """

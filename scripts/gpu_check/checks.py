@@ -91,7 +91,10 @@ def counts(bench: Bench) -> str:
         "aten::neg_ lacks some of its kernels",
     )
     bench.require_whole()
-    return f"20000 of 20000 kernels, all under aten::neg_; clocks disagree by {bench.ask('ops')['quality']['clock_skew_ns']} ns"
+    return (
+        "20000 of 20000 kernels, all under aten::neg_; clocks disagree by "
+        f"{bench.ask('ops')['quality']['clock_skew_ns']} ns"
+    )
 
 
 def durations(bench: Bench) -> str:
@@ -195,7 +198,10 @@ def clash(bench: Bench) -> str:
     kept, quality = bench.kernel("neg")["count"], answer["quality"]
     lost = quality["dropped"] + quality["skipped"]
     require(kept + lost >= 1000, f"{kept} kernels were kept, and only {lost} counted as lost")
-    return f"beside torch.profiler, {kept} of 1000 kernels were kept and {lost} counted as lost; {quality['notes']}"
+    return (
+        f"beside torch.profiler, {kept} of 1000 kernels were kept and {lost} counted as "
+        f"lost; {quality['notes']}"
+    )
 
 
 def cost(bench: Bench) -> str:

@@ -1,4 +1,7 @@
-"""The programs that gpu-check records. Usage: workloads.py DEVICE WORKLOAD [ARGUMENT]. Each prints one JSON value."""
+"""The programs that gpu-check records.
+
+Usage: workloads.py DEVICE WORKLOAD [ARGUMENT]. Each prints one JSON value.
+"""
 
 from __future__ import annotations
 

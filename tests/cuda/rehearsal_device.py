@@ -1,4 +1,6 @@
-"""gpu-check's cuda_device.py for the stand-in: tensors are on the CPU, and each operator launches one kernel."""
+"""gpu-check's cuda_device.py for the stand-in: tensors are on the CPU, and each operator launches one
+kernel.
+"""
 
 import time
 

@@ -1,4 +1,7 @@
-"""The CUDA back end's real code against a stand-in for CUPTI and the driver. tests/cuda/stand_in.h says how that misbehaves."""
+"""The CUDA back end's real code against a stand-in for CUPTI and the driver.
+
+tests/cuda/stand_in.h says how that misbehaves.
+"""
 
 import os
 import signal
@@ -45,7 +48,8 @@ def test_each_task_is_linked_to_its_launch(opscope, cuda_program, stand_in, quir
           opscope::Step scope{{step}};
           {{ OPSCOPE_SCOPE("reduce"); for (int i = 0; i < 2000; ++i) stand_in_launch("{KERNEL}", 1000, 7); }}
           {{ OPSCOPE_SCOPE("upload"); stand_in_copy(1 << 20, 50'000, 8); stand_in_fill(4096, 2000, 8); }}
-          std::thread([] {{ OPSCOPE_SCOPE("other GPU"); stand_in_launch_strangely("i", 30'000, 107); }}).join();
+          std::thread([] {{ OPSCOPE_SCOPE("other GPU"); stand_in_launch_strangely("i", 30'000, 107);
+              }}).join();
           {{ OPSCOPE_SCOPE("refused"); stand_in_launch("never", STAND_IN_FAILS, 7); }}
           stand_in_launch("ncclDevKernel_AllReduce", 5'000'000, 9);
           stand_in_synchronize();
@@ -118,7 +122,8 @@ def test_untimed_dropped_and_unfinished_tasks_are_counted(opscope, cuda_program,
         stand_in_launch("backwards", STAND_IN_BACKWARDS, 1);
         usleep(300'000);
         // Each buffer is held back by a kernel that never ends, until there are none left.
-        for (int i = 0; i < 200'000; ++i) stand_in_launch(i % 1000 ? "good" : "hung", i % 1000 ? 0 : STAND_IN_HANGS, i % 1000 ? 1 : 2);""")
+        for (int i = 0; i < 200'000; ++i) stand_in_launch(i % 1000 ? "good" : "hung",
+            i % 1000 ? 0 : STAND_IN_HANGS, i % 1000 ? 1 : 2);""")
     opscope("run", "--on-full", "wait", "-o", "trace", "--", program, env=stand_in)
     lost, tasks = losses(opscope), opscope.rows("tasks")
     assert list(tasks) == ["good"] and lost["untimed-task"] == 2 and lost["lost-by-backend"] > 50_000
@@ -310,7 +315,8 @@ def test_a_hung_kernel_shows_while_it_hangs_and_after_the_kill(opscope, cuda_pro
 
 
 def test_nccl_collectives_take_their_times_from_their_kernels(opscope, cuda_program, stand_in):
-    # Each rank's call returns at once. Rank 1's kernel starts 40 ms late, behind its work, and both end together.
+    # Each rank's call returns at once. Rank 1's kernel starts 40 ms late, behind its work, and both end
+    # together.
     program = cuda_program("""
         const int rank = atoi(getenv("RANK"));
         const int64_t start_ns = atoll(getenv("START_NS"));
@@ -319,7 +325,8 @@ def test_nccl_collectives_take_their_times_from_their_kernels(opscope, cuda_prog
         for (int step = 0; step < 10; ++step) {
           opscope::Step scope{step, "", opscope::Warmup{step == 0}};
           stand_in_launch(rank == 1 ? "slow gemm" : "gemm", rank == 1 ? 50'000'000 : 10'000'000, 1);
-          const opscope_collective_info info{sizeof info, "all_reduce", "0", 2, OPSCOPE_COLLECTIVE_ON_DEVICE, step, 4096};
+          const opscope_collective_info info{sizeof info, "all_reduce", "0", 2,
+              OPSCOPE_COLLECTIVE_ON_DEVICE, step, 4096};
           const opscope_collective collective = opscope_collective_begin(&info);
           stand_in_launch("ncclDevKernel_AllReduce_Sum", rank == 1 ? 20'000'000 : 60'000'000, 1);
           opscope_collective_end(collective);
@@ -377,7 +384,8 @@ def test_the_real_cupti_loads_and_names_calls_that_are_told_apart_rightly(tmp_pa
         #include <cstdio>
         #include "calls.cpp"
         int main(int, char** paths) {
-          const auto name_of = (int (*)(int, unsigned, const char**))dlsym(dlopen(paths[1], RTLD_LAZY), "cuptiGetCallbackName");
+          const auto name_of = (int (*)(int, unsigned, const char**))dlsym(dlopen(paths[1], RTLD_LAZY),
+              "cuptiGetCallbackName");
           const char* name;
           for (int domain : {1, 2}) for (unsigned id = 1; id < 2048; ++id) {
             if (name_of(domain, id, &name) != 0) continue;
@@ -395,10 +403,19 @@ def test_the_real_cupti_loads_and_names_calls_that_are_told_apart_rightly(tmp_pa
     )
     roles = dict(line.split() for line in subprocess.check_output([program, cupti], text=True).splitlines())
     expected = {
-        "000": "cudaGetDevice cudaSetDevice cudaGetLastError cuCtxGetCurrent cudaEventQuery cudaStreamIsCapturing cuInit",
-        "100": "cudaMalloc cudaEventRecord cudaStreamWaitEvent cuModuleLoadData cudaGraphAddMemcpyNode cudaLaunchHostFunc cudaFreeAsync",
+        "000": (
+            "cudaGetDevice cudaSetDevice cudaGetLastError cuCtxGetCurrent cudaEventQuery "
+            "cudaStreamIsCapturing cuInit"
+        ),
+        "100": (
+            "cudaMalloc cudaEventRecord cudaStreamWaitEvent cuModuleLoadData "
+            "cudaGraphAddMemcpyNode cudaLaunchHostFunc cudaFreeAsync"
+        ),
         "101": "cudaDeviceSynchronize cuStreamSynchronize cudaEventSynchronize cudaFree",
-        "110": "cudaLaunchKernel cudaLaunchKernelExC cuLaunchKernelEx cudaGraphLaunch cudaMemcpyAsync cudaMemsetAsync cuMemcpyDtoD",
+        "110": (
+            "cudaLaunchKernel cudaLaunchKernelExC cuLaunchKernelEx cudaGraphLaunch "
+            "cudaMemcpyAsync cudaMemsetAsync cuMemcpyDtoD"
+        ),
         "111": "cudaMemcpy cuMemcpyDtoH",
     }
     assert {

@@ -204,13 +204,16 @@ import torch.nn.functional as F
 def work():
     new = lambda *sizes: torch.randn(*sizes, requires_grad=True)
     results = [
-        F.linear(new(3, 5, 7), new(11, 7), new(11)), new(4, 6) @ new(6, 9), torch.baddbmm(new(2, 3, 5), new(2, 3, 4), new(2, 4, 5)),
+        F.linear(new(3, 5, 7), new(11, 7), new(11)), new(4, 6) @ new(6, 9), torch.baddbmm(new(2, 3, 5),
+            new(2, 3, 4), new(2, 4, 5)),
         F.conv2d(torch.randn(2, 6, 17, 13), new(8, 6, 3, 3), stride=2, padding=1),
-        F.conv1d(new(2, 4, 30), new(6, 4, 5), dilation=2), F.conv_transpose2d(new(1, 4, 5, 5), new(4, 3, 2, 2), stride=2),
+        F.conv1d(new(2, 4, 30), new(6, 4, 5), dilation=2), F.conv_transpose2d(new(1, 4, 5, 5), new(4, 3, 2,
+            2), stride=2),
     ]
     sum(result.sum() for result in results).backward()
 def attend():
-    F.scaled_dot_product_attention(*(torch.randn(2, 3, length, 16, requires_grad=True) for length in (8, 10, 10))).sum().backward()
+    F.scaled_dot_product_attention(*(torch.randn(2, 3, length, 16, requires_grad=True) for length in (8, 10,
+        10))).sum().backward()
 """
 
 
@@ -317,7 +320,8 @@ def test_a_leak_and_the_peak_are_traced_to_their_layers(opscope, tmp_path):
     opscope.run_python(LEAKY + "LEAKS, PROFILE = True, None\ntrain()", "--memory", "on")
     profiled = """
 LEAKS = True
-with torch.profiler.profile(profile_memory=True, with_stack=True, schedule=lambda step: torch.profiler.ProfilerAction.RECORD) as PROFILE: train()
+with torch.profiler.profile(profile_memory=True, with_stack=True,
+    schedule=lambda step: torch.profiler.ProfilerAction.RECORD) as PROFILE: train()
 PROFILE.export_chrome_trace("theirs.json")
 """
     subprocess.run([sys.executable, "-c", LEAKY + profiled], cwd=tmp_path, check=True, capture_output=True)

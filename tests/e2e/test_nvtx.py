@@ -78,7 +78,8 @@ NVTX_PROGRAM = """
     event.message.registered = nvtxDomainRegisterStringA(domain, "registered");
     event.payloadType = NVTX_PAYLOAD_TYPE_INT64;
     event.payload.llValue = 42;
-    const int depths[] = {nvtxRangePushA("outer"), nvtxDomainRangePushEx(domain, &event), nvtxRangePushW(L"wide \\u00e9\\U0001F600"),
+    const int depths[] = {nvtxRangePushA("outer"), nvtxDomainRangePushEx(domain, &event),
+        nvtxRangePushW(L"wide \\u00e9\\U0001F600"),
                           nvtxRangePop(), nvtxRangePop(), nvtxDomainRangePop(domain), nvtxRangePop()};
     for (int depth : depths) printf("%d ", depth);
     nvtxMarkA("mark");

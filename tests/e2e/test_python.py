@@ -41,10 +41,13 @@ with shared, opscope.record("trace"):
     with shared, shared, opscope.scope("bad \\ud800 text", kind="custom"): pass
     source = batches()
     assert [next(source), source.send("sent"), source.throw(KeyError()), *source] == [1, 2, "caught"]
-assert tree() == sorted([("named", ""), ("named", "named"), ("Model.method", ""), ("fails", ""), ("shared", ""), ("shared", "shared"),
+assert tree() == sorted([("named", ""), ("named", "named"), ("Model.method", ""), ("fails", ""), ("shared",
+    ""), ("shared", "shared"),
                          ("bad ? text", "shared"), *[("turn", "")] * 4]), tree()
-assert {row["kind"] for row in scopes()} == {"user", "data", "custom"} and not any(row["unfinished"] for row in scopes())
-for wrong in (lambda: opscope.scope(3), lambda: opscope.scope(), lambda: opscope.scope("a")(3), lambda: opscope.counter("a", "b"), lambda: opscope.step("a")):
+assert {row["kind"] for row in scopes()} == {"user", "data", "custom"} and not any(row["unfinished"]
+    for row in scopes())
+for wrong in (lambda: opscope.scope(3), lambda: opscope.scope(), lambda: opscope.scope("a")(3),
+    lambda: opscope.counter("a", "b"), lambda: opscope.step("a")):
     pytest.raises(TypeError, wrong)
 pytest.raises(ValueError, opscope.scope, "a", kind="No Kind")
 """
@@ -81,8 +84,10 @@ with opscope.record("threads"):
 with opscope.record("tasks"):
     assert asyncio.run(serve()) == [[1], [1]]
 for trace in ("threads", "tasks"):
-    first, second = sorted((row for row in scopes(trace) if row["name"] == "shared"), key=lambda row: row["end_ns"])
-    assert first["duration_ns"] >= 0.3e9 and second["duration_ns"] >= 0.6e9 and first["self_ns"] == first["duration_ns"]
+    first, second = sorted((row for row in scopes(trace) if row["name"] == "shared"),
+        key=lambda row: row["end_ns"])
+    assert first["duration_ns"] >= 0.3e9 and second["duration_ns"] >= 0.6e9
+    assert first["self_ns"] == first["duration_ns"]
 assert {pair for pair in tree("tasks") if pair[1]} == {("child", "plain")}
 assert [row["name"] for row in scopes("tasks")].count("stream") == 4
 """
@@ -96,16 +101,19 @@ def test_steps_counters_stages_and_a_window(run_with_package):
 with opscope.record("trace", skip_steps=2, record_steps=3) as recording:
     for at in range(9):
         with opscope.step() as step, opscope.scope("work"):
-            step.forward_start(), opscope.counter("loss", at / 2), opscope.stage_cost("compile", 10), step.backward_end()
+            step.forward_start(), opscope.counter("loss", at / 2), opscope.stage_cost("compile",
+                10), step.backward_end()
 trace = recording.open()
-assert [(row["step"], row["warmup"], row["tail_ns"] is None) for row in trace.steps()["rows"]] == [(at, False, False) for at in (2, 3, 4)]
+assert [(row["step"], row["warmup"], row["tail_ns"] is None) for row in trace.steps()["rows"]] == [(at,
+    False, False) for at in (2, 3, 4)]
 assert pyarrow.table(trace.table("counters"))["value"].to_pylist() == [1, 1.5, 2]
 assert pyarrow.table(recording.open(steps=range(3, 4)).table("counters"))["value"].to_pylist() == [1.5]
 assert (trace.ops()["rows"][0]["count"], trace.stages()["costs_total_ns"]) == (3, 30)
 
 with opscope.record("bare"):
     for _ in range(3): opscope.step()
-assert [(row["step"], row["warmup"]) for row in opscope.open("bare").steps()["rows"]] == [(0, True), (1, False), (2, False)]
+assert [(row["step"], row["warmup"]) for row in opscope.open("bare").steps()["rows"]] == [(0, True), (1,
+    False), (2, False)]
 """
     )
 
@@ -139,11 +147,14 @@ assert figures(recording)[:2] == (6, 6)
 with opscope.record("stated") as recording:
     for at in (10, 11):
         with opscope.step(at, "pair"): train(2)
-assert [(row["step"], row["label"]) for row in recording.open().steps()["rows"]] == [(10, "pair"), (11, "pair")]
+assert [(row["step"], row["label"]) for row in recording.open().steps()["rows"]] == [(10, "pair"), (11,
+    "pair")]
 with opscope.record("bare") as recording: train(3, lambda: (torch.eye(1), opscope.step()))
-assert [row["step"] for row in scopes("bare") if row["name"] == "aten::eye" and not row["parent"]] == [0, 1, 2]
+assert [row["step"] for row in scopes("bare") if row["name"] == "aten::eye" and not row["parent"]] == [0, 1,
+    2]
 with torch.profiler.profile() as profile, opscope.record("beside") as recording: train()
-assert figures(recording)[:2] == (3, 3) and any(event.name == "aten::addmm" or event.name == "aten::linear" for event in profile.events())
+assert figures(recording)[:2] == (3, 3) and any(event.name == "aten::addmm" or event.name == "aten::linear"
+    for event in profile.events())
 """
     )
 
@@ -154,11 +165,15 @@ def test_answers_and_errors_are_the_commands(opscope, run_with_package):
         PRELUDE
         + f"""
 trace = opscope.open({str(source)!r})
-answers = [trace.summary(), trace.ops(), trace.ops("shape", "device"), trace.ops("module"), trace.tasks("geometry"), trace.steps(), trace.ranks(), trace.memory(), trace.stages(), trace.status()]
+answers = [trace.summary(), trace.ops(), trace.ops("shape", "device"), trace.ops("module"),
+    trace.tasks("geometry"), trace.steps(), trace.ranks(), trace.memory(), trace.stages(), trace.status()]
 errors = []
-for ask in (lambda: opscope.open("missing"), lambda: opscope.open("script.py"), lambda: opscope.open({str(source)!r}, rank=[77]), lambda: opscope.open({str(source)!r}, steps="x")):
+for ask in (lambda: opscope.open("missing"), lambda: opscope.open("script.py"),
+    lambda: opscope.open({str(source)!r}, rank=[77]), lambda: opscope.open({str(source)!r}, steps="x")):
     errors.append(str(pytest.raises(opscope.Error, ask).value))
-for ask in (lambda: trace.ops("colour"), lambda: trace.table("kernels"), opscope.open, opscope.record("/proc/no").start, opscope.record("x", kindz="op").start, lambda: trace.table("steps").to_parquet("/proc/no")):
+for ask in (lambda: trace.ops("colour"), lambda: trace.table("kernels"), opscope.open,
+    opscope.record("/proc/no").start, opscope.record("x", kindz="op").start,
+    lambda: trace.table("steps").to_parquet("/proc/no")):
     pytest.raises(opscope.Error, ask)
 print(json.dumps([answers, str(trace.ops()), errors]))
 """
@@ -204,20 +219,26 @@ gc.collect()
 assert pandas.DataFrame.from_arrow(scopes).groupby("name")["self_ns"].sum().to_dict() == expected
 assert dict(polars.DataFrame(scopes).group_by("name").agg(polars.sum("self_ns")).rows()) == expected
 assert dict(duckdb.sql("SELECT name, sum(self_ns) FROM scopes GROUP BY name").fetchall()) == expected
-joined = "SELECT t.step, t.op, t.layer, s.name, sum(t.duration_ns) FROM tasks t JOIN scopes s ON t.launch = s.id GROUP BY ALL ORDER BY 1"
-assert duckdb.sql(joined).fetchall() == [(step, "mm", "Net.fc", "cudaLaunchKernel", 4_000_000) for step in (0, 1)]
+joined = ("SELECT t.step, t.op, t.layer, s.name, sum(t.duration_ns) FROM tasks t JOIN "
+          "scopes s ON t.launch = s.id GROUP BY ALL ORDER BY 1")
+assert duckdb.sql(joined).fetchall() == [(step, "mm", "Net.fc", "cudaLaunchKernel", 4_000_000)
+    for step in (0, 1)]
 for table in (scopes, tasks, steps):
     whole = pyarrow.table(table)
     whole.validate(full=True)
     assert whole.equals(pyarrow.parquet.read_table(f"tables/{table.name}.parquet")) and whole.num_rows > 0
-assert pyarrow.parquet.read_table("tables/counters.parquet").column_names == ["rank", "name", "time_ns", "value"]
+assert pyarrow.parquet.read_table("tables/counters.parquet").column_names == ["rank", "name", "time_ns",
+    "value"]
 """,
         env=python_env,
     )
 
 
 def test_under_run_a_recording_joins_the_commands(opscope):
-    script = "import opscope\nwith opscope.scope('outside'), opscope.record('own') as r, opscope.scope('inside'): print(r.path.name)"
+    script = (
+        "import opscope\nwith opscope.scope('outside'), opscope.record('own') as r, "
+        "opscope.scope('inside'): print(r.path.name)"
+    )
     assert opscope.run_python(script, env={"PYTHONPATH": str(BUILD / "python")}).stdout == "trace\n"
     assert set(opscope.rows("ops")) == {"outside", "inside"}
 

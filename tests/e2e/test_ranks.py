@@ -96,7 +96,8 @@ for _ in range(3):
     if rank == 2: dist.recv(tensor, 0, second)
     if rank == 1: time.sleep(0.2)
     order = {0: [(first, 1), (second, 100)], 1: [(second, 100), (first, 1)], 2: [(second, 100)]}[rank]
-    for work in [dist.all_reduce(torch.ones(size), group=group, async_op=True) for group, size in order]: work.wait()
+    works = [dist.all_reduce(torch.ones(size), group=group, async_op=True) for group, size in order]
+    for work in works: work.wait()
 dist.all_gather([torch.ones(4) for _ in range(3)], tensor, second)
 dist.broadcast(tensor, 0, second)
 dist.destroy_process_group()

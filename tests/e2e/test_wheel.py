@@ -1,4 +1,6 @@
-"""The wheel as a new user has it: built from a git URL, installed outside the checkout, and run on real models."""
+"""The wheel as a new user has it: built from a git URL, installed outside the checkout, and run on real
+models.
+"""
 
 import json
 import os
@@ -24,7 +26,10 @@ def call(*command, **options):
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """An environment that sees this one's PyTorch. The repository that it was built from is gone afterwards."""
+    """An environment that sees this one's PyTorch.
+
+    The repository that it was built from is gone afterwards.
+    """
     place = tmp_path_factory.mktemp("wheel")
     source = place / "source"
     for name in call("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
@@ -111,14 +116,20 @@ with opscope.record("trace", memory=True):
 
 
 def test_gpt2_generation(use):
-    """GPT-2's own architecture and size. Its trained weights would change nothing here, and need a network."""
+    """GPT-2's own architecture and size.
+
+    Its trained weights would change nothing here, and need a network.
+    """
     script = """
 import torch, transformers
 model = transformers.GPT2LMHeadModel(transformers.GPT2Config()).eval()
 model.generate(torch.arange(12)[None], max_new_tokens=8, min_new_tokens=8, do_sample=False, pad_token_id=0)
 """
     use("opscope", "run", "-o", "trace", "--", sys.executable, "-c", script)
-    reading = "import json, opscope; trace = opscope.open('trace'); print(json.dumps([trace.steps(), trace.ops('module')]))"
+    reading = (
+        "import json, opscope; trace = opscope.open('trace'); "
+        "print(json.dumps([trace.steps(), trace.ops('module')]))"
+    )
     steps, layers = json.loads(use("python", "-c", reading))
     assert [(row["label"], row["warmup"]) for row in steps["rows"]] == [
         ("GPT2LMHeadModel", at == 0) for at in range(8)

@@ -122,7 +122,8 @@ def kills(place, chance, count):
         check("max_size" not in options or writer.disk_bytes() <= 4 << 20, "over the cap:", writer.facts)
         events, rotated = events + sum(writer.counts()), rotated + (quality["rotated"] > 0)
     print(
-        f"{count} kills, {rotated} of them after rotation began: all {events:,} finished scopes are accounted for"
+        f"{count} kills, {rotated} of them after rotation began: all {events:,} finished "
+        "scopes are accounted for"
     )
 
 
@@ -165,7 +166,8 @@ def stops_and_reads(place, chance, count):
         writer.end(kill=False)
         writer.verify(killed=False)
     print(
-        f"{2 * count} reads while it wrote, half of them while it was stopped: each held all that had finished"
+        f"{2 * count} reads while it wrote, half of them while it was stopped: each held "
+        "all that had finished"
     )
 
 

@@ -53,7 +53,10 @@ class LayerNames:
         self._roots: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
     def name(self, module: Any, caller: Layer | None) -> Layer:
-        """For a module's first call. One that its caller does not hold goes under the caller, by its class."""
+        """For a module's first call.
+
+        One that its caller does not hold goes under the caller, by its class.
+        """
         inner = _unwrapped(module)
         layer = self.layers.get(id(inner))
         if layer is None and caller is not None:
@@ -77,7 +80,8 @@ class LayerNames:
         self._watchers[key] = weakref.ref(module, lambda _: self._forget(key))
         for name, child in list(module._modules.items()):
             known = self.layers.get(id(child))
-            # A part that was called on its own before now shows to be a part. A shared one keeps its first name.
+            # A part that was called on its own before now shows to be a part. A shared one keeps its first
+            # name.
             is_former_root = known is not None and known.root is known and known is not layer.root
             if child is None or not (known is None or is_former_root or known.root is old_root):
                 continue

@@ -1,7 +1,7 @@
 """Records each call of an nn.Module.
 
-It wraps Module._call_impl, once and for good. Global hooks would break torch.compile's graphs, a hook on each module would
-turn off the fused Transformer path, and taking the wrapper off again would recompile.
+It wraps Module._call_impl, once and for good. Global hooks would break torch.compile's graphs, a hook on each
+module would turn off the fused Transformer path, and taking the wrapper off again would recompile.
 """
 
 from __future__ import annotations

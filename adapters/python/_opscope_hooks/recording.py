@@ -85,7 +85,8 @@ class Connection:
         except adapter.AdapterError as error:
             if str(error):
                 say(
-                    f"PyTorch's operators are not being recorded, but steps, layers, data waits and ranges are: {error}"
+                    "PyTorch's operators are not being recorded, but steps, layers, data waits and "
+                    f"ranges are: {error}"
                 )
             os.environ[_NO_ADAPTER] = "off"
             return None

@@ -48,7 +48,10 @@ class Steps:
         self.are_known = False  # so that no layer's call is a step
 
     def hand_over(self) -> bool:
-        """The program marks its own steps from now on. Gives whether this is news, after an optimizer's mark."""
+        """The program marks its own steps from now on.
+
+        Gives whether this is news, after an optimizer's mark.
+        """
         was_ours, self._program_marks = not self._program_marks, True
         self.are_known = True
         return was_ours and self._ended > 0
