@@ -1,5 +1,7 @@
 #include "activity.hpp"
 
+#include <unistd.h>
+
 #include <utility>
 
 namespace opscope::cuda {
@@ -73,9 +75,20 @@ std::string Activity::set_level(Level level) {
   return "CUPTI gives " + cupti_.describe(result);
 }
 
+// A busy GPU's buffer always has an unfinished record, and so comes back only when it is full. It is made to
+// fill in about one flush's time.
+size_t Activity::next_buffer_bytes() {
+  constexpr int64_t kLeastBytes = 16 << 10;
+  const int64_t now_ns = opscope_now_ns();
+  const int64_t took_ns = std::max(now_ns - lent_ns_.exchange(now_ns), kFlushEveryNs / 4);
+  const int64_t bytes = std::clamp<int64_t>(lent_bytes_ * kFlushEveryNs / took_ns / 1024 * 1024, kLeastBytes,
+                                            BufferPool::kBufferBytes);
+  return static_cast<size_t>(lent_bytes_ = bytes);
+}
+
 void Activity::lend(uint8_t** buffer, size_t* bytes, size_t* most_records) {
   *buffer = only_activity->buffers_.take();
-  *bytes = *buffer != nullptr ? BufferPool::kBufferBytes : 0;
+  *bytes = *buffer != nullptr ? only_activity->next_buffer_bytes() : 0;
   *most_records = 0;
 }
 
@@ -122,7 +135,19 @@ void Activity::flush_if_due() {
   flush();
 }
 
+void Activity::await_tasks() {
+  const int64_t until_ns = opscope_now_ns() + 2'000'000'000;
+  for (; buffers_.has_lent_any() && !gpus_.is_capturing() && opscope_now_ns() < until_ns; usleep(2000))
+    flush();
+}
+
 void Activity::drain(int32_t device, bool is_last_device) {
+  if (gpus_.is_capturing()) {
+    if (buffers_.has_lent_any())
+      opscope_report_fault(
+          "the last CUDA tasks are missing: recording stopped while a graph was being captured");
+    return;
+  }
   flush();
   if (buffers_.has_lent_any()) {
     is_draining_ = true;

@@ -23,6 +23,8 @@ class Activity {
   void flush();
   // Every so often, however many devices ask.
   void flush_if_due();
+  // At exit: gives tasks that are still queued a little time to finish.
+  void await_tasks();
   // Takes back the buffers that unfinished tasks hold, and counts those tasks as lost.
   void drain(int32_t device, bool is_last_device);
 
@@ -33,6 +35,7 @@ class Activity {
   static void CUPTIAPI take_back(CUcontext context, uint32_t stream, uint8_t* buffer, size_t bytes,
                                  size_t valid_bytes);
 
+  size_t next_buffer_bytes();
   uint64_t now_ticks() const;
   void report_clocks() const;
   void count_dropped_records();
@@ -45,6 +48,7 @@ class Activity {
   std::atomic<Level> level_ = Level::off;
   std::atomic<bool> has_host_clock_ = false, was_enabled_ = false;
   int64_t next_flush_ns_ = 0;
+  std::atomic<int64_t> lent_ns_ = 0, lent_bytes_ = 0;  // of the newest buffer
   std::atomic<uint64_t> begun_ticks_ = 0;
   std::atomic<bool> is_draining_ = false, has_told_ = false;
   std::atomic<int64_t> undelivered_ = 0;  // kernels launched since CUPTI last gave anything back

@@ -99,7 +99,12 @@ class CudaBackend {
       if (!only().has_markers_.exchange(true)) only().settle([] {});
       return only().gpus_.queue_marker(static_cast<CUstream>(stream), marker);
     };
-    if (opscope_add_backend(&backend, &id_) == OPSCOPE_OK) return true;
+    if (opscope_add_backend(&backend, &id_) == OPSCOPE_OK) {
+      std::atexit([] {
+        if (only().is_live_) only().activity_.await_tasks();
+      });
+      return true;
+    }
     // A runtime's own back end of this name takes our place.
     is_open_ = true;
     settle([] {});

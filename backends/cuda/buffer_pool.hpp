@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdint>
@@ -13,7 +15,7 @@ namespace opscope::cuda {
 class BufferPool {
  public:
   static constexpr size_t kBufferBytes = 512 << 10;
-  static constexpr size_t kBuffers = 64;
+  static constexpr size_t kBuffers = 256;
 
   // It lasts as long as the process: CUPTI may hold a buffer until then.
   BufferPool()
@@ -22,18 +24,22 @@ class BufferPool {
 
   // Null if there is none. CUPTI then drops records, and counts them.
   uint8_t* take() {
-    for (uint64_t lent = lent_; lent != UINT64_MAX && memory_ != MAP_FAILED;) {
-      const auto at = static_cast<size_t>(std::countr_one(lent));
-      if (lent_.compare_exchange_weak(lent, lent | uint64_t{1} << at))
-        return static_cast<uint8_t*>(memory_) + at * kBufferBytes;
+    for (size_t word = 0; word < lent_.size() && memory_ != MAP_FAILED; ++word) {
+      for (uint64_t lent = lent_[word]; lent != UINT64_MAX;) {
+        const auto bit = static_cast<size_t>(std::countr_one(lent));
+        if (lent_[word].compare_exchange_weak(lent, lent | uint64_t{1} << bit))
+          return static_cast<uint8_t*>(memory_) + (word * 64 + bit) * kBufferBytes;
+      }
     }
     return nullptr;
   }
 
   // Another profiler's buffer may come to us too.
   bool owns(const uint8_t* buffer) const { return memory_ != MAP_FAILED && place(buffer) < kBuffers; }
-  void give_back(const uint8_t* buffer) { lent_ &= ~(uint64_t{1} << place(buffer)); }
-  bool has_lent_any() const { return lent_ != 0; }
+  void give_back(const uint8_t* buffer) { lent_[place(buffer) / 64] &= ~(uint64_t{1} << place(buffer) % 64); }
+  bool has_lent_any() const {
+    return std::ranges::any_of(lent_, [](const auto& word) { return word != 0; });
+  }
 
  private:
   size_t place(const uint8_t* buffer) const {
@@ -41,7 +47,7 @@ class BufferPool {
   }
 
   void* memory_;
-  std::atomic<uint64_t> lent_ = 0;
+  std::array<std::atomic<uint64_t>, kBuffers / 64> lent_{};
 };
 
 }  // namespace opscope::cuda

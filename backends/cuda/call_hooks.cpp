@@ -91,7 +91,7 @@ void CallHooks::launch(const Call& call, const CUpti_CallbackData& data) {
   opscope_report_launch(backend_, launch_id(data.correlationId));
   open_call.correlation = data.correlationId;
   if (std::exchange(open_call.has_launched, true)) return;
-  open_call.counts_kernel = call.role.launches_kernel;
+  open_call.counts_kernel = call.role.launches_kernel || call.role.launches_graph;
   if (open_call.counts_kernel) activity_.note_kernel_launch(1);
   if (!call.role.launches_graph || cupti_.cuptiGetGraphExecId == nullptr) return;
   if (cupti_.cuptiGetGraphExecId(first_parameter<CUgraphExec>(data), &open_call.graph) != CUPTI_SUCCESS)
@@ -168,7 +168,7 @@ void CallHooks::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data)
   const bool is_new = id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED;
   const opscope_origin origin = is_new ? opscope_capture_origin(open_call.scope) : 0;
   const uint64_t original = id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED ? id_of(graph->originalNode) : 0;
-  open_call.was_captured = open_call.was_captured || is_new;
+  open_call.was_captured = open_call.was_captured || (is_new && gpus_.is_capturing());
   const std::lock_guard lock(nodes_.mutex());
   if (is_new) nodes_.created(node, origin);
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) nodes_.cloned(node, original);

@@ -132,10 +132,11 @@ std::optional<Obstacle> subscribe(Cupti& cupti, CUpti_CallbackFunc callback,
     }
     if (!first) first = obstacle;
   }
-  return first.value_or(
-      Obstacle{candidates.size() == 1 ? "CUPTI cannot be loaded from " + candidates.front()
-                                      : "there is no CUPTI (libcupti.so.12 or libcupti.so.13)",
-               "install it, as with `pip install nvidia-cuda-cupti`, and set OPSCOPE_CUPTI to its path"});
+  return first.value_or(Obstacle{candidates.size() == 1
+                                     ? "CUPTI cannot be loaded from " + candidates.front()
+                                     : "there is no CUPTI (libcupti.so.12 or libcupti.so.13)",
+                                 "install it, as with `pip install nvidia-cuda-cupti` (for CUDA 12, "
+                                 "nvidia-cuda-cupti-cu12), and set OPSCOPE_CUPTI to its path"});
 }
 
 }  // namespace opscope::cuda

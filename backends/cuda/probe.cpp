@@ -41,6 +41,12 @@ extern "C" __attribute__((visibility("default"))) void opscope_cuda_probe(Tell t
   std::optional<Obstacle> obstacle = subscribe(
       cupti, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, subscriber);
   finding = cupti.path + ", version " + std::to_string(cupti.version);
+  if (!obstacle && !no_driver) {
+    if (const CUptiResult result = cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)) {
+      obstacle = {finding + ", may not trace kernels: " + cupti.describe(result),
+                  "ask the machine's administrator to allow GPU profiling"};
+    }
+  }
   if (obstacle && no_driver && cupti.version != 0)
     obstacle = {finding + ", has no driver to work with", "mend the driver first"};
   tell("cupti", obstacle ? obstacle->cause.c_str() : finding.c_str(), obstacle ? obstacle->cure.c_str() : "");

@@ -94,13 +94,22 @@ void RecordReader::read(uint8_t* buffer, size_t bytes, const Window& window) {
   const std::scoped_lock lock(mutex_, nodes_.mutex());
   in_order_.clear();
   // Only CUPTI knows how long its records are.
+  CUptiResult result = CUPTI_SUCCESS;
   for (CUpti_Activity* record = nullptr;
-       cupti_.cuptiActivityGetNextRecord(buffer, bytes, &record) == CUPTI_SUCCESS;) {
+       (result = cupti_.cuptiActivityGetNextRecord(buffer, bytes, &record)) == CUPTI_SUCCESS;) {
     if (nodes_.distrusts_ids()) {
       in_order_.push_back(record);
     } else {
       read_record(*record, window);
     }
+  }
+  if (result != CUPTI_ERROR_MAX_LIMIT_REACHED && bytes > 0) {
+    // Nothing tells how many records follow it.
+    opscope_report_loss(gpus_.number_of(0), 1);
+    static std::once_flag told;
+    std::call_once(
+        told, opscope_report_fault,
+        "more CUDA tasks may be missing than are counted: CUPTI gave a record that it could not read");
   }
   if (!std::ranges::is_sorted(in_order_, {}, start_of)) std::ranges::sort(in_order_, {}, start_of);
   for (const CUpti_Activity* record : in_order_) read_record(*record, window);

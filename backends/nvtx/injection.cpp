@@ -51,14 +51,19 @@ class Event {
 
   template <typename Begin>
   uint64_t begin(Begin function) const {
-    return function(OPSCOPE_KIND_USER, name_.data(), name_.size(), args_, arg_count_).id;
+    return function(kind_, name_.data(), name_.size(), args_, arg_count_).id;
   }
   void mark() const { opscope_instant(name_.data(), name_.size()); }
 
  private:
   void set_name(Domain domain, std::string_view message) {
     name_ = message.empty() ? "(unnamed)" : message;
-    if (domain != nullptr) name_ = text_ = *domain + ":" + std::string(name_);
+    if (domain == nullptr) return;
+    name_ = text_ = *domain + ":" + std::string(name_);
+    // NVIDIA's own libraries have ranges between an operator and its kernels.
+    for (const char* library : {"CCCL", "NCCL", "cuBLAS", "cuDNN", "cuFFT", "cuSOLVER", "cuSPARSE"}) {
+      if (domain->starts_with(library)) kind_ = OPSCOPE_KIND_RUNTIME;
+    }
   }
 
   void add_payload(const nvtxEventAttributes_t& event) {
@@ -76,6 +81,7 @@ class Event {
     if (event.payloadType == NVTX_PAYLOAD_TYPE_FLOAT) real(event.payload.fValue);
   }
 
+  opscope_kind kind_ = OPSCOPE_KIND_USER;
   std::string text_;
   std::string_view name_;
   opscope_arg args_[2]{};

@@ -7,6 +7,7 @@
 #include "arrow_stream.hpp"
 #include "base/error.hpp"
 #include "base/process.hpp"
+#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "export/tagged_data.hpp"
 #include "format/directory.hpp"
@@ -92,7 +93,8 @@ nb::capsule stream_of(const OpenTrace& open, const std::string& table) {
 }
 
 // The ranks of a job each ask, and only the first finds another job's trace.
-void remove_other_trace(const nb::bytes& directory, const std::string& job_id) {
+void remove_other_trace(const nb::bytes& directory, const std::string& job_id, const std::string& options) {
+  Settings().set_json(options);  // nothing is removed for a recording that will be refused
   const std::string shared_id = !job_id.empty() ? job_id : launcher_job_id().value_or("");
   format::claim_directory(path_of(directory), shared_id.empty() ? std::to_string(random_id()) : shared_id,
                           true);

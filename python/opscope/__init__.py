@@ -26,7 +26,7 @@ from ._recorder import (
 )
 from ._recorder import version as _version
 from ._recording import Recording, record
-from ._steps import step
+from ._steps import next_step, step
 
 __version__ = _version()
 
@@ -42,6 +42,7 @@ __all__ = [
     "keep",
     "launch_cost",
     "launch_time",
+    "next_step",
     "now_ns",
     "open",
     "record",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
 import os
@@ -88,7 +89,8 @@ class Table:
         except OSError as error:
             raise Error(f"{os.fspath(path)}: cannot write: {os.strerror(error.errno or 0)}") from error
         finally:
-            scratch.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                scratch.unlink()
 
 
 class Trace:
@@ -155,6 +157,8 @@ def _range_text(given: int | str | range | slice | tuple[Any, Any] | None) -> st
             raise Error("a range of steps cannot leave any out")
         given = given.start, given.stop
     if isinstance(given, tuple):
+        if any(end is not None and end < 0 for end in given):
+            raise Error("a range cannot count from the end")
         return ":".join(
             "" if end is None else f"{end:.9f}" if isinstance(end, float) else str(end) for end in given
         )
@@ -177,6 +181,8 @@ def open(
         if isinstance(rank, Iterable) and not isinstance(rank, str)
         else _range_text(rank)
     )
+    if rank is not None and not ranks:
+        raise Error("rank: give at least one")
     encoded = [os.fsencode(path) for path in paths]
     trace = native().open_trace(encoded, ranks, _range_text(steps), _range_text(time), step_scope or "")
     return Trace(trace, ", ".join(map(os.fsdecode, encoded)))

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import importlib
 import json
 import os
 import sys
+import time
+import warnings
 from pathlib import Path
 from typing import Any
 
 from . import _reading, _recorder, _runtime, _steps
+
+_OWN_WHEN_JOINING = {"preset", "kinds", "devices", "backends", "cuda"}
 
 
 def _spawned_job_id() -> str:
@@ -23,6 +28,20 @@ def _spawned_job_id() -> str:
         started = Path(f"/proc/{parent.pid}/stat").read_text().rpartition(")")[2].split()[19]
         return f"{os.uname().nodename}-{parent.pid}-{started}"
     return ""
+
+
+def _remove_earlier_recordings(directory: Path) -> None:
+    """Of this same job: this process's own, and those that had ended before it began."""
+    ticks = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19])
+    began = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+    for trace in directory.glob("*.opscope"):
+        # Other ranks are doing the same.
+        with contextlib.suppress(FileNotFoundError):
+            files = list(directory.glob(f"{glob.escape(trace.stem)}.*"))
+            is_own = trace.name.startswith(f"{os.uname().nodename}-{os.getpid()}-")
+            if is_own or all(file.stat().st_mtime < began and file.suffix != ".live" for file in files):
+                for file in files:
+                    file.unlink(missing_ok=True)
 
 
 def _uses_cuda() -> bool:
@@ -40,7 +59,7 @@ def _connection() -> Any:
 
 
 class Recording:
-    """What `record` gives. It can be used again, and each use adds to the trace."""
+    """What `record` gives. It can be used again, as if `record` had been called again."""
 
     _open = 0
 
@@ -59,13 +78,17 @@ class Recording:
         if options.get("cuda") not in (False, "off") and options.get("preset") != "host" and _uses_cuda():
             options.setdefault("backends", "cuda")
         is_first = Recording._open == 0 and not os.environ.get("OPSCOPE_OUTPUT")
+        text = json.dumps(options, default=os.fspath)
         if self._overwrite and is_first:
-            _reading.native().remove_other_trace(os.fsencode(self.path), str(options["job_id"]))
+            _reading.native().remove_other_trace(os.fsencode(self.path), str(options["job_id"]), text)
+            _remove_earlier_recordings(self.path)
+        if not is_first and (ignored := sorted(set(self._options) - _OWN_WHEN_JOINING)):
+            warnings.warn(f"opscope.record joins a recording, and ignores {', '.join(ignored)}", stacklevel=2)
         connection = _connection()
         if connection is not None and is_first:
             connection.prepare(memory=options.get("memory") in (True, "on"))
         try:
-            self._client = _recorder.init(os.fsencode(self.path), json.dumps(options, default=os.fspath))
+            self._client = _recorder.init(os.fsencode(self.path), text)
         except BaseException:
             if connection is not None and is_first:
                 connection.rest()

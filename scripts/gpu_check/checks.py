@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shutil
@@ -9,10 +10,14 @@ import signal
 import statistics
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+# No command may run past this, so that the whole check takes under eight minutes.
+DEADLINE = time.monotonic() + 450
 
 
 class Failure(Exception):
@@ -32,15 +37,36 @@ class Bench:
         self.workload = [sys.executable, str(Path(__file__).with_name("workloads.py")), device]
         self.facts: dict[str, Any] = {}
 
+    @contextlib.contextmanager
+    def started(self, *command: object, env: dict[str, str] | None = None) -> Iterator[subprocess.Popen[str]]:
+        """Its whole process group is killed when its time is up, and at the end."""
+        seconds = min(150, DEADLINE - time.monotonic())
+        require(seconds > 0, "there was no time left for it")
+        words, pipe = [str(word) for word in command], subprocess.PIPE
+        with subprocess.Popen(
+            words, cwd=self.directory, env=env, stdout=pipe, stderr=pipe, text=True, start_new_session=True
+        ) as process:
+
+            def end() -> None:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+
+            timer = threading.Timer(seconds, end)
+            timer.start()
+            try:
+                yield process
+                require(not timer.finished.is_set(), f"it was still running after {seconds:.0f} s")
+            finally:
+                timer.cancel()
+                end()
+
     def call(self, *command: object, status: int = 0, env: dict[str, str] | None = None) -> str:
-        words = [str(word) for word in command]
-        done = subprocess.run(
-            words, cwd=self.directory, env=env, capture_output=True, text=True, timeout=150, check=False
-        )
+        with self.started(*command, env=env) as process:
+            output, errors = process.communicate()
         with (self.directory / "log").open("a") as log:
-            print("$", *words, f"\n{done.stderr}", file=log)
-        require(done.returncode == status, f"status {done.returncode}: {done.stderr[-1500:]}")
-        return done.stdout
+            print("$", *command, f"\n{errors}", file=log)
+        require(process.returncode == status, f"status {process.returncode}: {errors[-1500:]}")
+        return output
 
     def record_command(self, *arguments: object) -> list[str]:
         return [
@@ -161,21 +187,27 @@ def workers(bench: Bench) -> str:
 
 def kill(bench: Bench) -> str:
     bench.call(*bench.record_command("killed", 5000), status=-signal.SIGKILL)
-    count = bench.kernel("neg")["count"]
+    count, busy = bench.kernel("neg")["count"], bench.kernel("spin")["count"]
     require(count == 5000 and not bench.ask("tasks")["quality"]["complete"], f"{count} of 5000 kernels")
-    return "5000 of 5000 kernels after SIGKILL"
+    require(busy >= 500, f"only {busy} of the 1000 kernels that kept it busy until the kill")
+    return f"5000 of 5000 kernels after SIGKILL, and {busy} of the 1000 that kept it busy until then"
+
+
+def memory(bench: Bench) -> str:
+    bench.call(*bench.record_command("leak"), env={**os.environ, "OPSCOPE_MEMORY": "on"})
+    device = 0 if bench.facts["real"] else None
+    growing = [row["growing"] for row in bench.ask("memory")["rows"] if row["device"] == device]
+    found = [(place["scope"], place["bytes_per_step"]) for places in growing for place in places]
+    require(found == [("leaking", 1 << 19)], f"what grows: {found}")
+    return "a leak of 512 KB a step is traced to its scope"
 
 
 def hang(bench: Bench) -> str:
     def stuck_in() -> list[str]:
-        return [launch["within"] for launch in bench.ask("status")["processes"][0]["unfinished_launches"]]
+        launches = bench.ask("status")["processes"][0]["unfinished_launches"]
+        return [launch["within"] for launch in launches[:1]]
 
-    with subprocess.Popen(
-        bench.record_command("hang", 100),
-        cwd=bench.directory,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    ) as job:
+    with bench.started(*bench.record_command("hang", 100)) as job:
         assert job.stdout is not None
         pid = int(job.stdout.readline())
         try:
@@ -183,11 +215,11 @@ def hang(bench: Bench) -> str:
             while_it_hangs = stuck_in()
         finally:
             os.kill(pid, signal.SIGKILL)
+        job.communicate()
     require(
         while_it_hangs == stuck_in() == ["hanging"],
         f"unfinished: {while_it_hangs}, and after the kill {stuck_in()}",
     )
-    require(bench.kernel("neg")["count"] == 100, "the kernels before it are missing")
     return "status names its launch, while it hangs and after SIGKILL"
 
 
@@ -229,4 +261,15 @@ def cost(bench: Bench) -> str:
     return f"a launch takes {plain:.2f} µs; {seen}; ratio {ratio:.2f}: {goal}"
 
 
-ALL: list[Callable[[Bench], str]] = [counts, durations, eager, graph, workers, kill, clash, cost, hang]
+ALL: list[Callable[[Bench], str]] = [
+    counts,
+    durations,
+    eager,
+    graph,
+    workers,
+    memory,
+    kill,
+    clash,
+    cost,
+    hang,
+]

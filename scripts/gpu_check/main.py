@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import checks
-
-MOST_SECONDS = 450
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -47,7 +44,10 @@ def main() -> int:
         # The adapter is built now, so that no check waits for it.
         first.call(tree / "bin/opscope", "run", "-o", "start", "--", sys.executable, "-c", "import torch")
     except checks.Failure as failure:
-        print(f"gpu-check: PyTorch has no GPU to use here: {str(failure).splitlines()[-1]}", file=sys.stderr)
+        print(
+            f"gpu-check: it cannot start; it needs PyTorch with a GPU: {str(failure).splitlines()[-1]}",
+            file=sys.stderr,
+        )
         return 2
     print(f"On {facts['device']}. Traces and logs are in {out}.\n")
     chosen = [check for check in checks.ALL if not options.only or check.__name__ in options.only.split(",")]
@@ -57,9 +57,8 @@ def main() -> int:
         bench.facts = facts
         bench.directory.mkdir()
         try:
-            checks.require(time.monotonic() - started < MOST_SECONDS, "there was no time left for it")
             verdict = f"ok    {check.__name__:10} {check(bench)}"
-        except (checks.Failure, subprocess.TimeoutExpired, LookupError, ValueError) as failure:
+        except (checks.Failure, LookupError, ValueError) as failure:
             verdict = f"FAIL  {check.__name__:10} {type(failure).__name__}: {failure}"
             failed += 1
         print(verdict, flush=True)

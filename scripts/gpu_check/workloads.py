@@ -80,6 +80,19 @@ def negate(count: str) -> object:
     return None
 
 
+def leak() -> object:
+    kept = []
+
+    def batches() -> Iterator[torch.Tensor]:
+        for _ in range(10):
+            with record_function("leaking"):
+                kept.append(torch.ones(1 << 17, device=device.NAME))
+            yield torch.randn(64, 512)
+
+    _train(batches())
+    return None
+
+
 def timed() -> object:
     return [device.timed_spin(milliseconds) for milliseconds in (5, 5, 20, 50, 100)]
 
@@ -121,14 +134,15 @@ def graph(replays: str) -> object:
 
 def killed(count: str) -> object:
     negate(count)
-    time.sleep(1)
+    for _ in range(1000):
+        device.spin(2)
+        time.sleep(0.0015)
     os.kill(os.getpid(), signal.SIGKILL)
     return None
 
 
 def hang(count: str) -> object:
     negate(count)
-    time.sleep(1)
     with record_function("hanging"):
         device.spin(60_000)
     print(os.getpid(), flush=True)

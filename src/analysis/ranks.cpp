@@ -50,8 +50,9 @@ class UsualSteps {
   void note_lateness(int64_t time_ns, int64_t late_ns) {
     const auto after =
         std::ranges::upper_bound(steps, time_ns, {}, [](const LateStep& at) { return at.step->start_ns; });
-    if (after != steps.begin() && time_ns - after[-1].step->start_ns <= after[-1].step->duration_ns)
-      after[-1].late_ns = std::max(after[-1].late_ns, late_ns);
+    if (after == steps.begin() || time_ns - after[-1].step->start_ns > after[-1].step->duration_ns) return;
+    after[-1].late_ns = std::max(after[-1].late_ns, late_ns);
+    after[-1].has_collective = true;
   }
 
   std::vector<LateStep> steps;
@@ -117,10 +118,42 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched, cons
              : Why::even;
 }
 
+Coverage time_in(const Tables& tables, ScopeKind kind) {
+  const ScopeTable& scopes = tables.scopes;
+  std::vector<Interval> times;
+  for (const ScopeId id : scopes.ids()) {
+    if (scopes.kind[id] == kind &&
+        tables.processes[tables.threads[scopes.thread[id]].process].role == Process::Role::main)
+      times.push_back({scopes.start_ns[id], scopes.end_ns[id]});
+  }
+  return Coverage(std::move(times));
+}
+
+std::vector<StepSplit> turns_of(const Tables& tables, const std::vector<StepSplit>& steps) {
+  const Coverage input = time_in(tables, ScopeKind::data);
+  const Coverage talk = time_in(tables, ScopeKind::communication);
+  std::vector<StepSplit> turns = steps;
+  for (size_t at = 1; at < steps.size(); ++at) {
+    const Interval gap{steps[at - 1].start_ns + steps[at - 1].duration_ns, steps[at].start_ns};
+    const int64_t gap_ns = gap.end_ns - gap.start_ns;
+    if (gap_ns <= 0 || steps[at - 1].index + 1 != steps[at].index) continue;
+    const int64_t input_ns = input.within_ns(gap);
+    const int64_t talk_ns = std::min(talk.within_ns(gap), gap_ns - input_ns);
+    StepSplit& turn = turns[at];
+    turn.start_ns = gap.start_ns;
+    turn.duration_ns += gap_ns;
+    turn.parts_ns[index_of(Part::data)] += input_ns;
+    turn.parts_ns[index_of(Part::communication)] += talk_ns;
+    turn.parts_ns[index_of(Part::other)] += gap_ns - input_ns - talk_ns;
+  }
+  return turns;
+}
+
 }  // namespace
 
 RankFacts rank_facts(const Tables& tables) {
   RankFacts facts{collectives_of(tables), analyse_steps(tables), tables.world_size, has_twins(tables)};
+  facts.turns = turns_of(tables, facts.steps.rows);
   facts.ended_early = std::ranges::any_of(tables.processes, [](const Process& process) {
     using State = Process::State;
     const bool was_cut_off = process.state == State::signalled || process.state == State::vanished ||
@@ -160,16 +193,20 @@ RanksResult analyse_ranks(std::vector<RankFacts> ranks) {
   }
   std::vector<UsualSteps> usual;
   usual.reserve(ranks.size());
-  for (const RankFacts& rank : ranks) usual.emplace_back(rank.steps.rows, detailed);
+  for (const RankFacts& rank : ranks) usual.emplace_back(rank.turns, detailed);
   const MatchedCollectives matched = match_collectives(collectives);
   split_waits(matched, collectives, usual, result);
 
   std::vector<std::vector<LateStep>> steps;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
     std::vector<int64_t> durations_ns, late_ns;
-    for (const auto& [step, late] : steps.emplace_back(std::move(usual[rank].steps))) {
-      durations_ns.push_back(step->duration_ns);
-      late_ns.push_back(late);
+    std::vector<LateStep>& judged = steps.emplace_back();
+    for (const LateStep& turn : usual[rank].steps) {
+      durations_ns.push_back(
+          ranks[rank].steps.rows[static_cast<size_t>(turn.step - ranks[rank].turns.data())].duration_ns);
+      if (!turn.has_collective) continue;
+      late_ns.push_back(turn.late_ns);
+      judged.push_back(turn);
     }
     RanksResult::Row& row = result.rows[rank];
     row.steps = durations_ns.size();

@@ -17,6 +17,8 @@ struct RankFacts {
   bool ended_early = false;
   // The self time of each name after warm-up, and the part of a step that it counts in.
   std::map<std::pair<Part, std::string>, int64_t> self_ns;
+  // Each step together with the time since the step before it, in which a loop may wait for its input.
+  std::vector<StepSplit> turns;
 };
 
 RankFacts rank_facts(const Tables& tables);

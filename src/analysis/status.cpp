@@ -68,7 +68,17 @@ void add_launches(const Tables& tables, Column<ProcessId, ProcessStatus>& all) {
   const auto name_of = [&](ScopeId id) {
     return id != ScopeId::none ? std::string(tables.strings[scopes.name[id]]) : "";
   };
-  for (const auto& [scope, thread, time_ns] : tables.pending_launches) {
+  // A task that hangs holds back the reports of those before it. Those that their thread has since waited for
+  // have most likely finished, so they come last.
+  Column<ThreadId, int64_t> waited_ns(tables.threads.size());
+  for (const ScopeId id : scopes.ids()) {
+    if (scopes.flags[id].synchronizes && !scopes.flags[id].unfinished)
+      waited_ns[scopes.thread[id]] = std::max(waited_ns[scopes.thread[id]], scopes.end_ns[id]);
+  }
+  std::vector<PendingLaunch> pending = tables.pending_launches;
+  std::ranges::stable_partition(
+      pending, [&](const PendingLaunch& launch) { return launch.time_ns >= waited_ns[launch.thread]; });
+  for (const auto& [scope, thread, time_ns] : pending) {
     ProcessStatus& status = all[tables.threads[thread].process];
     const int64_t age_ns = std::max<int64_t>(status.process.last_ns - time_ns, 0);
     if (is_running(status) && age_ns < kLeastWaitNs) continue;

@@ -19,7 +19,7 @@ int64_t measure(const StepSplit& step, size_t which) {
 std::map<StepKey, Measures> measures_by_step(std::span<const std::vector<LateStep>> steps) {
   std::map<StepKey, Measures> all;
   for (const std::vector<LateStep>& of_rank : steps) {
-    for (const auto& [step, late_ns] : of_rank) {
+    for (const auto& [step, late_ns, has_collective] : of_rank) {
       Measures& measures = all[{step->label, step->index}];
       for (size_t which = 0; which < measures.size(); ++which)
         measures[which].push_back(measure(*step, which));
@@ -35,7 +35,7 @@ std::optional<RanksResult::Straggler> judge(const std::vector<LateStep>& steps,
                                             const std::map<StepKey, Measures>& all) {
   Measures excess_ns;
   std::vector<int64_t> late_ns, durations_ns;
-  for (const auto& [step, late] : steps) {
+  for (const auto& [step, late, has_collective] : steps) {
     const Measures& measures = all.at({step->label, step->index});
     if (measures[kOwnWork].size() < 2) continue;
     late_ns.push_back(late);

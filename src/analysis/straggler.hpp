@@ -9,6 +9,7 @@ namespace opscope {
 struct LateStep {
   const StepSplit* step;
   int64_t late_ns = 0;
+  bool has_collective = false;
 };
 
 // The rank that keeps the others waiting step after step, and whose own work explains that. A rank that is

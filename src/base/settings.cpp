@@ -104,6 +104,8 @@ std::bitset<kDeviceLimit> parse_devices(std::string_view list) {
 }
 
 std::optional<Threshold> parse_threshold(std::string_view text) {
+  // A bare 3 may be a slip for 3x.
+  if (text.empty() || (text.back() >= '0' && text.back() <= '9')) return std::nullopt;
   if (!text.ends_with('x')) {
     const int64_t duration_ns = parse_duration_ns(text).value_or(0);
     return duration_ns > 0 ? std::optional(Threshold{.duration_ns = duration_ns}) : std::nullopt;

@@ -140,8 +140,8 @@ std::optional<uint64_t> parse_bytes(std::string_view text) {
 }
 
 std::optional<int64_t> parse_duration_ns(std::string_view text) {
-  static constexpr Unit kUnits[] = {{"", 1e9},  {"ns", 1},   {"us", 1e3},   {"µs", 1e3},  {"ms", 1e6},
-                                    {"s", 1e9}, {"m", 6e10}, {"min", 6e10}, {"h", 3.6e12}};
+  static constexpr Unit kUnits[] = {{"", 1e9},  {"ns", 1},   {"us", 1e3},   {"µs", 1e3},   {"ms", 1e6},
+                                    {"s", 1e9}, {"m", 6e10}, {"min", 6e10}, {"h", 3.6e12}, {"d", 8.64e13}};
   return parse_quantity(text, kUnits);
 }
 

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "cli/verb.hpp"
 #include "format/control_file.hpp"
+#include "format/directory.hpp"
 #include "format/file_names.hpp"
 #include "format/heartbeat.hpp"
 #include "format/snapshot.hpp"
@@ -30,24 +31,31 @@ struct Addressee {
   std::string stem;
 };
 
-// The running processes that the request is for.
+// The processes that the request is for: those that run, and of a rank that has none, those that are silent.
 std::vector<Addressee> find_addressees(const std::string& directory, const format::ControlRequest& request) {
+  using State = Process::State;
   const Trace trace = LiveTrace({directory}).read();
   const std::vector<std::string> heartbeats = format::list_paths(directory, format::kHeartbeatSuffix);
+  const auto runs = [](const Process& process) {
+    return process.state == State::running || process.state == State::frozen;
+  };
   std::vector<Addressee> found;
   bool any_runs = false;
   for (const Tables& tables : trace.ranks) {
+    const bool rank_runs = std::ranges::any_of(tables.processes, runs);
     for (const Process& process : tables.processes) {
-      if (process.state != Process::State::running && process.state != Process::State::frozen) continue;
+      if (rank_runs ? !runs(process) : process.state != State::silent) continue;
       any_runs = true;
+      // A process id may have been used before.
       const std::string prefix = fmt::format("{}-{}-", tables.strings[process.host], process.pid);
-      for (const std::string& path : heartbeats) {
-        if (request.is_for(*tables.rank) &&
-            std::filesystem::path(path).filename().native().starts_with(prefix))
-          found.push_back({*tables.rank, format::parse_file_name(path)->stem});
-      }
+      const auto newest = std::find_if(heartbeats.rbegin(), heartbeats.rend(), [&](const std::string& path) {
+        return std::filesystem::path(path).filename().native().starts_with(prefix);
+      });
+      if (request.is_for(*tables.rank) && newest != heartbeats.rend())
+        found.push_back({*tables.rank, format::parse_file_name(*newest)->stem});
     }
   }
+  if (request.verb == "snapshot") return found;
   if (!any_runs)
     throw Error(directory + ": no process is recording there; `opscope status` shows how they ended");
   if (found.empty()) throw Error(concat(directory, ": no running process has --rank ", request.ranks));
@@ -80,7 +88,7 @@ void check_words(CtlArguments& arguments) {
     throw Error("a snapshot is of the whole trace; choose its ranks when you read it");
   }
   if (request.verb != "snapshot" && !arguments.destination.empty()) throw Error("-o is for a snapshot");
-  if (access(concat(arguments.words[0], "/", format::kJobFile).c_str(), F_OK) != 0) {
+  if (!format::await_job(arguments.words[0])) {
     throw Error(concat(arguments.words[0], ": ",
                        errno == EACCES ? "it is another user's" : "no job has recorded there",
                        "; give the directory of `opscope run -o`"));
@@ -106,7 +114,9 @@ int control(CtlArguments& arguments) {
     return 0;
   }
   const std::vector<Addressee> addressees = find_addressees(directory, request);
-  const std::vector<int32_t> silent = await_answers(addressees, format::append_request(directory, request));
+  const std::vector<int32_t> silent =
+      addressees.empty() ? std::vector<int32_t>()
+                         : await_answers(addressees, format::append_request(directory, request));
   if (is_snapshot) {
     const uint64_t bytes = format::copy_snapshot(directory, arguments.destination);
     std::printf("%s: a snapshot of %s\n", printable(arguments.destination).c_str(),

@@ -10,6 +10,7 @@
 #include "cli/child.hpp"
 #include "cli/reading.hpp"
 #include "cli/run_plan.hpp"
+#include "format/control_file.hpp"
 #include "format/directory.hpp"
 #include "format/fold.hpp"
 #include "format/trace_file.hpp"
@@ -91,6 +92,8 @@ int run(RunArguments& arguments) {
   if (arguments.overwrite && !launcher_rank() && !format::list_trace_files(output).empty()) {
     say(plan.name + ": adding to the trace there, as it is of the same job, " + plan.settings.job_id());
   }
+  if (launcher_rank().value_or(0) == 0 && format::control_file_bytes(output) > 0)
+    say(plan.name + ": earlier `opscope ctl` requests still hold; remove opscope.ctl there to forget them");
   const std::string pools = format::choose_pool_directory(output, plan.settings.pool_dir());
   for (const std::string& directory : format::shared_pool_directories())
     format::clear_orphan_pools(directory);

@@ -7,6 +7,8 @@
 
 #include "base/error.hpp"
 #include "cli/reading.hpp"
+#include "format/directory.hpp"
+#include "format/file_names.hpp"
 #include "import/live_trace.hpp"
 #include "report/selection_text.hpp"
 #include "report/status_report.hpp"
@@ -62,6 +64,9 @@ int show_status(const StatusArguments& arguments) {
   const std::vector<int32_t> ranks = parse_selection({arguments.ranks}).ranks;
   LiveTrace live({arguments.paths.begin(), arguments.paths.end()});
   const bool redraws = arguments.watch && arguments.format == "table" && isatty(STDOUT_FILENO) != 0;
+  const std::string first_path = arguments.paths.empty() ? "" : arguments.paths.front();
+  while (arguments.watch && format::await_job(first_path) && format::list_trace_files(first_path).empty())
+    usleep(200'000);
   for (;; sleep(1)) {
     const Trace trace = live.read();
     StatusResult status = analyse_status(trace);

@@ -24,6 +24,8 @@ constexpr const char* kLocalPlaces[] = {"/tmp", "/var/tmp", "/dev/shm"};
 
 std::string job_file(const std::string& directory) { return concat(directory, "/", kJobFile); }
 
+std::string refusals_file(const std::string& directory) { return directory + "/opscope.refused"; }
+
 std::string pool_directory_in(std::string_view place) {
   return concat(place, "/opscope-", std::to_string(geteuid()));
 }
@@ -112,10 +114,30 @@ void remove_trace(const std::string& directory) {
     if (std::ranges::any_of(files, is_its_trace)) unlink(file.path.c_str());
   }
   unlink(concat(directory, "/", kControlFile).c_str());
+  unlink(refusals_file(directory).c_str());
   unlink(job_file(directory).c_str());
 }
 
 }  // namespace
+
+bool await_job(const std::string& directory) {
+  for (int attempt = 0; attempt < 50 && access(job_file(directory).c_str(), F_OK) != 0; ++attempt)
+    usleep(20'000);
+  return access(job_file(directory).c_str(), F_OK) == 0;
+}
+
+// A byte for each, as far as the cap has room set aside.
+void note_refusal(const std::string& directory) {
+  if (count_refusals(directory) >= 64 << 10) return;
+  const File file =
+      File::try_open(refusals_file(directory), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK);
+  if (file) file.write_at(0, "\n");
+}
+
+uint64_t count_refusals(const std::string& directory) {
+  struct stat status {};
+  return lstat(refusals_file(directory).c_str(), &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;
+}
 
 bool make_trace_directory(const std::string& path) { return mkdir(path.c_str(), 0700) == 0; }
 

@@ -8,6 +8,13 @@
 // A trace directory: whose it is, and where its pools lie.
 namespace opscope::format {
 
+// Whether a job has the directory. One that was started a moment ago gets a second to claim it.
+bool await_job(const std::string& directory);
+
+// Counts the processes that found no room under the directory's cap, and so have no recording.
+void note_refusal(const std::string& directory);
+uint64_t count_refusals(const std::string& directory);
+
 // Makes the directory if need be, and gives it to the job. Throws Error if it is another job's, unless
 // `overwrite`: then that job's trace, and nothing else, is removed, provided that the job has ended.
 void claim_directory(const std::string& directory, const std::string& job_id, bool overwrite = false);

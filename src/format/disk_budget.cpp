@@ -44,9 +44,26 @@ bool has(std::span<const ListedFile> files, std::string_view suffix) {
   return std::ranges::find(files, suffix, &ListedFile::suffix) != files.end();
 }
 
+bool may_live(std::span<const ListedFile> files) {
+  struct stat status {};
+  return has(files, kPoolSuffix) ||
+         (has(files, kHeartbeatSuffix) &&
+          lstat(concat(files[0].stem, kHeartbeatSuffix).c_str(), &status) == 0 &&
+          clock_ns(CLOCK_REALTIME) / 1'000'000'000 - status.st_mtime < kPresumedDeadNs / 1'000'000'000);
+}
+
+// The last words of many attempts must not crowd out the one that runs.
+void demote_old_last_words(std::vector<Removable>& removable, uint64_t most_bytes) {
+  std::ranges::sort(removable, std::greater(), &Removable::changed_ns);
+  uint64_t bytes = 0;
+  for (Removable& entry : removable) {
+    if (entry.worth == Worth::last_words && (bytes += entry.bytes) > most_bytes)
+      entry.worth = Worth::ordinary;
+  }
+}
+
 // `files` are one recording's.
-void survey_recording(std::span<const ListedFile> files, Survey& survey) {
-  const bool is_live = has(files, kHeartbeatSuffix) || has(files, kPoolSuffix);
+void survey_recording(std::span<const ListedFile> files, bool is_live, Survey& survey) {
   const bool is_rank = has(files, kStepsSuffix);
   Removable rest{is_rank || has(files, kKeptSuffix) ? Worth::history : Worth::ordinary, 0, 0, {}};
   for (const ListedFile& file : files) {
@@ -102,10 +119,10 @@ bool DiskBudget::make_room(uint64_t bytes) {
     const auto last =
         std::find_if(first, files.end(), [&](const ListedFile& file) { return file.stem != first->stem; });
     const std::span<const ListedFile> own(first, last);
-    survey_recording(own, survey);
+    const bool is_live = first->stem == own_stem_ || may_live(own);
+    survey_recording(own, is_live, survey);
     if (first->stem != own_stem_) {
-      const std::optional<Heartbeat> beat =
-          has(own, kHeartbeatSuffix) ? read_heartbeat(first->stem) : std::nullopt;
+      const std::optional<Heartbeat> beat = is_live ? read_heartbeat(first->stem) : std::nullopt;
       survey.bytes += beat ? std::min(beat->allowance_bytes, limits_.max_bytes / 2) : 0;
       live_recordings_ += beat ? 1 : 0;
       recordings_with_steps_ += has(own, kStepsSuffix) ? 1 : 0;
@@ -118,8 +135,10 @@ bool DiskBudget::make_room(uint64_t bytes) {
     survey.kept_bytes -= entry.worth == Worth::kept ? entry.bytes : 0;
     survey.bytes -= std::exchange(entry.bytes, 0);
   };
-  std::ranges::stable_sort(survey.removable, {},
-                           [](const Removable& entry) { return std::tie(entry.worth, entry.changed_ns); });
+  demote_old_last_words(survey.removable, limits_.max_bytes / 8);
+  std::ranges::stable_sort(survey.removable, {}, [](const Removable& entry) {
+    return std::tie(entry.worth, entry.changed_ns, entry.paths);
+  });
   uint64_t removable_bytes = 0;
   for (Removable& entry : survey.removable) {
     const bool is_stale =

@@ -9,6 +9,9 @@
 // allowances, under a lock, and removes what is oldest.
 namespace opscope::format {
 
+// With no heartbeat for so long, and no pool in the directory, a process no longer holds any of the cap.
+inline constexpr int64_t kPresumedDeadNs = 600'000'000'000;
+
 struct FlightLimits {
   uint64_t max_bytes = UINT64_MAX;
   int64_t keep_ns = INT64_MAX;

@@ -85,6 +85,11 @@ void fold(const std::string& stem, const std::string& pool_path, const EndOf& en
     return store(ring ? *ring : main, block);
   });
   if (!written) return;
+  if (ring) {
+    std::string payload;
+    append_record(payload, *end);
+    store(main, maker.make_definitions(clock, payload));
+  }
   remove_heartbeat(stem);
   unlink(pool_path.c_str());
 }

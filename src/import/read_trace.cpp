@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "format/directory.hpp"
 #include "import/input_files.hpp"
 #include "import/input_ranks.hpp"
 #include "import/readers.hpp"
@@ -84,6 +85,11 @@ Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& prog
     if (!problems.empty()) throw Error(problems.front());
     throw Error(fmt::format("{}: {}; give the directory that the profiler wrote to", paths.front().string(),
                             any_file ? "no file in it is a trace that opscope reads" : "it holds no files"));
+  }
+  for (const std::filesystem::path& path : paths) {
+    if (const uint64_t refused = format::count_refusals(path))
+      problems.push_back(
+          fmt::format("{} of the job's processes found no room under --max-size, and are not here", refused));
   }
   Quality of_files;
   assign_ranks(sources, of_files);

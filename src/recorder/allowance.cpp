@@ -19,15 +19,25 @@ int Allowance::renew(uint64_t bytes) {
   if (!limits_.has_cap()) return 0;
   portion_bytes_ =
       std::clamp<uint64_t>(limits_.max_bytes / 16 / (budget.live_recordings() + 2), 32 << 10, 8 << 20);
-  if (budget.make_room(bytes + portion_bytes_ + kHeartbeatBytes)) bytes += portion_bytes_;
+  const uint64_t others = budget.live_recordings();
+  first_pool_bytes_ = std::min(2 * portion_bytes_, limits_.max_bytes / 4 / (others + 1) / (others + 2));
+  spare_bytes_ = std::min(2 * spare_bytes_, portion_bytes_);
+  if (budget.make_room(bytes + spare_bytes_ + kHeartbeatBytes)) bytes += spare_bytes_;
+  shown_ns_ = clock_ns(CLOCK_BOOTTIME);
   beat_.allowance_bytes = bytes;
   const int code = write_heartbeat(stem_, beat_);
   left_bytes_ = code == 0 ? bytes : 0;
   return code;
 }
 
+// After a long silence, other processes take this one for dead, and no longer count its allowance.
+void Allowance::lapse_if_silent() {
+  if (clock_ns(CLOCK_BOOTTIME) - shown_ns_ > format::kPresumedDeadNs / 4) left_bytes_ = 0;
+}
+
 int Allowance::spend(uint64_t bytes) {
   if (!limits_.has_cap()) return 0;
+  lapse_if_silent();
   if (const int code = covers(bytes) ? 0 : renew(bytes)) return code;
   left_bytes_ -= bytes;
   return 0;
@@ -42,6 +52,8 @@ int Allowance::append(format::BlockFile& file, std::string_view block) {
 // The allowance that it shows stays as it was granted. Another process may have counted our files before they
 // grew.
 void Allowance::beat(const ClockPair& clock, uint64_t complete_ticks, uint64_t control_bytes, bool paused) {
+  lapse_if_silent();
+  shown_ns_ = clock_ns(CLOCK_BOOTTIME);
   beat_ = {beat_.recording_id,    beat_.beats + 1, clock,           complete_ticks,
            beat_.allowance_bytes, control_bytes,   paused ? 1U : 0U};
   write_heartbeat(stem_, beat_);

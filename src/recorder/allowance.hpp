@@ -25,16 +25,24 @@ class Allowance {
   bool covers(uint64_t bytes) const { return !limits_.has_cap() || bytes <= left_bytes_; }
   // The size of a ring file.
   uint64_t portion_bytes() const { return portion_bytes_; }
+  // The pools of all processes start within a quarter of the cap.
+  uint64_t first_pool_bytes() const { return first_pool_bytes_; }
   uint64_t steps_bytes() const { return steps_bytes_; }
 
   void beat(const ClockPair& clock, uint64_t complete_ticks, uint64_t control_bytes, bool paused);
 
  private:
+  void lapse_if_silent();
+
   std::string stem_;
   format::FlightLimits limits_;
   format::Heartbeat beat_;
   uint64_t left_bytes_ = 0;
+  uint64_t spare_bytes_ =
+      16 << 10;  // asked for ahead; it grows as it is used, so an idle process holds little
+  int64_t shown_ns_ = 0;
   uint64_t portion_bytes_ = 8 << 20;
+  uint64_t first_pool_bytes_ = UINT64_MAX;
   uint64_t steps_bytes_;
 };
 

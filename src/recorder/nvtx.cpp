@@ -88,8 +88,9 @@ void mark(std::string_view /*name*/) {}
 void switch_cuda_profiler(bool on) {
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (driver == nullptr) return;
-  if (void* const call = dlsym(driver, on ? "cuProfilerStart" : "cuProfilerStop"))
-    reinterpret_cast<int (*)()>(call)();
+  void* const call = dlsym(driver, on ? "cuProfilerStart" : "cuProfilerStop");
+  if (call != nullptr && reinterpret_cast<int (*)()>(call)() != 0 && on)
+    warn("the CUDA profiler did not start, as this thread has no CUDA context; give nsys no --capture-range");
   dlclose(driver);
 }
 

@@ -187,7 +187,12 @@ int Packer::pack(Reach reach) {
   }
   restates_ = restates_ && !restates;
   // The last file has its steps too, so nothing is lost if this fails.
-  if (ring_ && reach == Reach::end) ring_->turn(clock_.pair());
+  if (ring_ && reach == Reach::end) {
+    ring_->turn(clock_.pair());
+    std::string end;
+    append_record(end, format::EndRecord{});
+    define(end);
+  }
   return 0;
 }
 

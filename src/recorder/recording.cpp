@@ -45,6 +45,7 @@ Allowance first_allowance(const Settings& settings, std::string stem, uint64_t r
   for (int attempt = 0; attempt < 50 && code == EBUSY; ++attempt)
     code = allowance.spend(format::chunk_offset(Pool::kFirstChunks));
   if (code != 0) {
+    format::note_refusal(settings.output());
     throw Error(concat(settings.output(), ": no room for another process: ", describe_errno(code),
                        "; give a larger max_size"));
   }
@@ -99,9 +100,8 @@ Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_
            keep({begin_ticks - ticks, end_ticks + ticks});
          }});
   }
-  const uint64_t first_bytes = allowance_.limits().has_cap() ? 2 * allowance_.portion_bytes() : UINT64_MAX;
-  const auto chunks = static_cast<uint32_t>(
-      std::clamp<uint64_t>(first_bytes / format::kChunkBytes, pool_.chunk_count(), pool_.most_chunks()));
+  const auto chunks = static_cast<uint32_t>(std::clamp<uint64_t>(
+      allowance_.first_pool_bytes() / format::kChunkBytes, pool_.chunk_count(), pool_.most_chunks()));
   if (!allowance_.limits().has_cap()) {
     pool_.allow(chunks);
   } else {

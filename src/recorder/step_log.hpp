@@ -14,6 +14,7 @@ class StepLog {
   void add(std::span<const format::StepEnd> steps) {
     waiting_.insert(waiting_.end(), steps.begin(), steps.end());
   }
+  bool has_file() const { return file_.bytes() > 0; }
   // Gives 0 or an errno. After a failure the rows still wait.
   int write(const ClockPair& clock);
 

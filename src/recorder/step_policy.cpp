@@ -49,11 +49,13 @@ std::optional<StepPolicy::Stretch> StepPolicy::end(format::Span& step, uint64_t 
   const uint64_t before_ticks = last_start_ticks_.exchange(step.begin_ticks);
   const auto duration_ns =
       static_cast<int64_t>(static_cast<double>(end_ticks - step.begin_ticks) * ns_per_tick);
-  // Detail slows a step, and would set off more detail.
-  constexpr uint32_t kUnfit = Span::kWarmup | Span::kDetailed | Span::kExtends;
-  if (judge_ && (step.flags & kUnfit) == 0 && judge_->is_slow(step.site, duration_ns)) {
+  // Detail slows a step, so such steps are compared among themselves, and set off no more detail.
+  const bool is_detailed = (step.flags & Span::kDetailed) != 0;
+  if (judge_ && (step.flags & (Span::kWarmup | Span::kExtends)) == 0 &&
+      judge_->is_slow(is_detailed ? ~step.site : step.site, duration_ns)) {
     step.flags |= Span::kSlow;
-    trigger();
+    keep_left_ = kStepsAfterASlowOne;
+    if (!is_detailed) trigger();
     return Stretch{before_ticks != 0 ? before_ticks : step.begin_ticks, end_ticks};
   }
   return take_one(keep_left_) ? std::optional(Stretch{step.begin_ticks, end_ticks}) : std::nullopt;

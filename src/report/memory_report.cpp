@@ -52,10 +52,12 @@ Table uses_table(const std::vector<MemoryUse>& uses, bool shows_ranks) {
                {"", "memory"},
                {"allocations"},
                {"peak_bytes", "peak", Style::bytes},
-               {"peak_ns"},
+               {"peak_time_ns"},
                {"peak_step", "in step", Style::number},
                {"peak_layer"},
+               {"peak_scope"},
                {"peak_op"},
+               {"peak_backward"},
                {"earlier_bytes"},
                {"end_bytes", "at the end", Style::bytes},
                {"growth_bytes_per_step", "growth a step", Style::bytes}},
@@ -65,7 +67,8 @@ Table uses_table(const std::vector<MemoryUse>& uses, bool shows_ranks) {
     table.rows.push_back({use.rank, is_host ? Cell() : Cell(use.device),
                           is_host ? "host" : fmt::format("device {}", use.device), use.allocations,
                           use.peak_bytes, use.peak_ns, use.peak_step, text_or_null(use.peak_place.layer),
-                          text_or_null(use.peak_place.op), use.earlier_bytes, use.end_bytes,
+                          text_or_null(use.peak_place.scope), text_or_null(use.peak_place.op),
+                          use.peak_place.is_backward, use.earlier_bytes, use.end_bytes,
                           use.growth_bytes_per_step});
   }
   return table;

@@ -120,6 +120,9 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
   } else {
     json.put("cause", Cell());
   }
+  constexpr std::string_view kReasons[] = {"one-rank", "no-collectives", "not-matched", "too-few-steps",
+                                           "even"};
+  json.put("reason", ranks.straggler ? Cell() : Cell(kReasons[index_of(ranks.why_none)]));
   json.put("message", verdict_text(ranks));
   json.put_list("notes", notes_of(ranks));
   json.put("matched_by", ranks.matched_by == By::nothing
@@ -127,10 +130,10 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
                              : Cell(ranks.matched_by == By::order ? "order" : "sequence"));
   json.put("matched", ranks.matched);
   json.put("unmatched", ranks.unmatched);
-  json.put("clock_error_ns", ranks.clock_error_ns);
+  json.put("alignment_error_ns", ranks.clock_error_ns);
   json.put_list("missing_ranks", ranks.missing);
   json.put_list("duplicate_ranks", ranks.duplicate);
-  json.put_list("killed_ranks", ranks.ended_early);
+  json.put_list("failed_ranks", ranks.ended_early);
   json.put("collectives", groups_table(ranks));
   json.put("rows", rows_table(ranks));
   return std::move(json).finish();

@@ -25,9 +25,13 @@ Selection parse_selection(const SelectionText& given) {
   Selection selection{.step_scope = given.step_scope};
   if (!given.ranks.empty()) {
     for (const std::string_view word : split(given.ranks, ',')) {
-      const std::optional<int32_t> rank = parse_integer<int32_t>(trim(word));
-      if (!rank) throw Error(fmt::format("--rank '{}': give a number or a list, such as 0,3", given.ranks));
-      selection.ranks.push_back(*rank);
+      const std::vector<std::string_view> ends = split(word, '-');
+      const std::optional<int32_t> first = parse_integer<int32_t>(trim(ends.front()));
+      const std::optional<int32_t> last = parse_integer<int32_t>(trim(ends.back()));
+      if (ends.size() > 2 || !first || !last || *first > *last || *last - *first > 1 << 20)
+        throw Error(fmt::format("--rank '{}': give a number or a list, such as 0,4-7", given.ranks));
+      for (int64_t rank = *first; rank <= *last; ++rank)
+        selection.ranks.push_back(static_cast<int32_t>(rank));
     }
   }
   if (!given.steps.empty()) {

@@ -231,10 +231,11 @@ std::string process_text(const ProcessStatus& status, const Terminal& terminal) 
   }
   if (!status.launches.empty()) {
     const auto& [name, within, age_ns] = status.launches.front();
-    line("device", fmt::format("no task has been seen to finish for {} launch{}; the oldest is {}{}, {} ago",
-                               format_count(std::ssize(status.launches)),
-                               status.launches.size() == 1 ? "" : "es", name.empty() ? "in no scope" : name,
-                               within.empty() ? "" : " in " + within, format_duration(age_ns)));
+    line("device",
+         fmt::format("no task has been seen to finish for {} launch{}; the first suspect is {}{}, {} ago",
+                     format_count(std::ssize(status.launches)), status.launches.size() == 1 ? "" : "es",
+                     name.empty() ? "in no scope" : name, within.empty() ? "" : " in " + within,
+                     format_duration(age_ns)));
   }
   for (const ProcessStatus::Thread& thread : status.threads) {
     if (thread.open.empty()) continue;
@@ -254,7 +255,7 @@ std::string report_status(const StatusResult& status, const Quality& quality, co
   for (const Verdict& verdict : status.verdicts)
     text +=
         terminal.paint(Ink::yellow, wrap(printable(verdict_text(verdict, status)), terminal.width)) + "\n\n";
-  // Where not all fit, those that a verdict names come first, and idle helpers last.
+  // Where not all fit, those that a verdict names come first, then the newest attempt, and helpers last.
   std::vector<const ProcessStatus*> shown;
   shown.reserve(status.processes.size());
   for (const ProcessStatus& process : status.processes) shown.push_back(&process);
@@ -264,7 +265,7 @@ std::string report_status(const StatusResult& status, const Quality& quality, co
         return std::ranges::binary_search(verdict.absent, process->rank);
       };
       return std::tuple(std::ranges::none_of(status.verdicts, is_named), process->process.role,
-                        process->process.state == State::running);
+                        -process->process.first_ns / 10'000'000'000);
     });
     shown.resize(output.top);
   }

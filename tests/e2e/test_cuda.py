@@ -122,12 +122,30 @@ def test_untimed_dropped_and_unfinished_tasks_are_counted(opscope, cuda_program,
         stand_in_launch("backwards", STAND_IN_BACKWARDS, 1);
         usleep(300'000);
         // Each buffer is held back by a kernel that never ends, until there are none left.
-        for (int i = 0; i < 200'000; ++i) stand_in_launch(i % 1000 ? "good" : "hung",
+        for (int i = 0; i < 700'000; ++i) stand_in_launch(i % 1000 ? "good" : "hung",
             i % 1000 ? 0 : STAND_IN_HANGS, i % 1000 ? 1 : 2);""")
     opscope("run", "--on-full", "wait", "-o", "trace", "--", program, env=stand_in)
     lost, tasks = losses(opscope), opscope.rows("tasks")
     assert list(tasks) == ["good"] and lost["untimed-task"] == 2 and lost["lost-by-backend"] > 50_000
-    assert tasks["good"]["count"] + sum(lost.values()) == 200_003
+    assert tasks["good"]["count"] + sum(lost.values()) == 700_003
+
+
+def test_tasks_that_are_queued_at_exit_are_waited_for(opscope, cuda_program, stand_in):
+    program = cuda_program("""for (int i = 0; i < 10; ++i) stand_in_launch("last", 20'000'000, 1);""")
+    opscope("run", "-o", "trace", "--", program, env=stand_in)
+    assert (opscope.rows("tasks")["last"]["count"], losses(opscope)) == (10, {})
+
+
+def test_graph_launches_that_a_rival_takes_are_counted(opscope, cuda_program, stand_in):
+    program = cuda_program("""
+        stand_in_begin_capture(5);
+        stand_in_launch("node", 1000, 5);
+        const uintptr_t graph = stand_in_end_capture(5);
+        stand_in_start_rival();
+        for (int i = 0; i < 100; ++i) stand_in_launch_graph(graph, 1);
+        stand_in_synchronize();""")
+    done = opscope("run", "-o", "trace", "--", program, env=stand_in)
+    assert losses(opscope) == {"lost-by-backend": 100} and "another profiler" in done.stderr
 
 
 GRAPH = """
@@ -434,7 +452,7 @@ def test_gpu_check_passes_when_rehearsed_on_the_stand_in(stand_in, tmp_path):
     command = [ROOT / "scripts/gpu-check", BUILD, "--device", "rehearsal", "--out", tmp_path]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "9 passed, 0 failed" in done.stdout
+    assert "10 passed, 0 failed" in done.stdout
     # With a CUPTI that gives nothing, they fail.
     done = subprocess.run(
         [*command, "--only", "counts,graph"],

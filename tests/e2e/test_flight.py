@@ -181,3 +181,57 @@ for step in range(20):
 def test_a_bad_limit_is_refused_before_the_job_starts(opscope, flags):
     done = opscope("run", "-o", "trace", *flags, "--", "touch", "started", status=2)
     assert flags[1] in done.stderr and not (opscope.directory / "started").exists()
+
+
+CROWD = """
+    int gate[2];
+    if (pipe(gate) != 0) return 1;
+    for (int child = 0; child < 72; ++child) {
+      if (fork() != 0) { usleep(10000); continue; }
+      { opscope::Scope scope{"child"}; }
+      close(gate[1]);
+      return read(gate[0], gate, 1);
+    }
+    sleep(1), close(gate[1]);
+    while (wait(nullptr) > 0) {}"""
+
+
+def test_idle_processes_hold_little_of_the_cap_and_those_that_find_none_are_counted(opscope, compile_program):
+    program = compile_program(CROWD)
+    opscope("run", "-o", "trace", "--max-size", "200MB", "--", program)
+    assert opscope.rows("ops")["child"]["count"] == 72
+    opscope("run", "-o", "trace", "--overwrite", "--max-size", "8MB", "--", program)
+    answer = opscope.json("ops", "trace")
+    assert not answer["quality"]["complete"]
+    assert answer["quality"]["notes"][0].startswith(
+        f"{72 - answer['rows'][0]['count']} of the job's processes"
+    )
+
+
+def test_earlier_attempts_keep_their_steps_and_their_ends(opscope, compile_program):
+    program = compile_program("""
+        for (int step = 0; step < atoi(getenv("STEPS")); ++step) {
+          opscope::Step scope{step};
+          for (int turn = 0; turn < 30000; ++turn) opscope::Scope{"work"};
+        }
+        if (getenv("DIES")) usleep(600000), raise(SIGKILL);""")
+    flags = ["-q", "-o", "trace", "--job-id", "one", "--max-size", "4MB", "--on-full", "wait", "--", program]
+    opscope("run", *flags, env={"STEPS": "1", "DIES": "1"}, status=-9)
+    for steps in [*["7"] * 12, "600"]:
+        opscope("run", *flags, env={"STEPS": steps})
+    states = [process["state"] for process in opscope.json("status", "trace")["processes"]]
+    assert states == ["killed", *["finished"] * 13]
+    assert len(opscope.json("steps", "trace")["rows"]) == 1 + 12 * 7 + 600
+    opscope("ctl", "trace", "snapshot", "-o", "copy")
+    assert opscope.rows("ops", trace="copy")["work"]["count"] == opscope.rows("ops")["work"]["count"]
+
+
+def test_a_stall_in_a_detailed_step_is_slow_and_sets_off_no_more_detail(opscope, compile_program):
+    program = compile_program(
+        "for (int at = 0; at < 15; ++at) { opscope::Step step{at}; usleep(at == 9 ? 600000 : 10); }"
+    )
+    opscope("run", "-o", "trace", "--detail-every", 10, "--slow", "500ms", "--", program)
+    rows = opscope.json("steps", "trace")["rows"]
+    assert [
+        (row["step"], row["slow"], row["detailed"]) for row in rows if row["slow"] or row["detailed"]
+    ] == [(9, True, True)]

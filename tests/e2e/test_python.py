@@ -111,7 +111,7 @@ assert pyarrow.table(recording.open(steps=range(3, 4)).table("counters"))["value
 assert (trace.ops()["rows"][0]["count"], trace.stages()["costs_total_ns"]) == (3, 30)
 
 with opscope.record("bare"):
-    for _ in range(3): opscope.step()
+    for _ in range(3): opscope.next_step()
 assert [(row["step"], row["warmup"]) for row in opscope.open("bare").steps()["rows"]] == [(0, True), (1,
     False), (2, False)]
 """
@@ -259,3 +259,16 @@ if __name__ == "__main__":
     run_with_package(f"import subprocess\nsubprocess.run({[*command, 'job.py']}, check=True)", env=LOOPBACK)
     answer = opscope.json("ranks", "trace")
     assert [row["steps"] for row in answer["rows"]] == [2, 2] and answer["matched_by"] == "sequence"
+
+
+def test_overwrite_replaces_within_one_job_but_not_for_bad_options(run_with_package):
+    script = """
+import opscope
+for name in ("old", "new"):
+    with opscope.record("trace", overwrite=True, job_id="same"), opscope.scope(name): pass
+try:
+    opscope.record("trace", overwrite=True, max_sise="9MB").start()
+except opscope.Error as error:
+    print("max_size" in str(error), *(row["name"] for row in opscope.open("trace").ops()["rows"]))
+"""
+    assert run_with_package(script) == "True new\n"

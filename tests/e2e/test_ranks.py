@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 from conftest import DDP_JOB, LOOPBACK, torchrun
@@ -12,7 +13,12 @@ def test_a_delay_in_one_ranks_data_loading_is_named(opscope):
     assert "4 ranks" in done.stderr and "opscope ranks trace" in done.stderr
     answer = opscope.json("ranks", "trace")
     assert answer["quality"]["complete"] and answer["quality"]["notes"] == []
-    assert (answer["straggler"], answer["cause"]["part"], answer["matched_by"], answer["clock_error_ns"]) == (
+    assert (
+        answer["straggler"],
+        answer["cause"]["part"],
+        answer["matched_by"],
+        answer["alignment_error_ns"],
+    ) == (
         2,
         "data",
         "sequence",
@@ -138,7 +144,7 @@ def test_a_killed_and_a_duplicate_rank_are_named(opscope, compile_program):
         f"for rank in 0 2 2; do RANK=$rank {program} & done; DIES=1 RANK=1 {program}; wait",
     )
     answer = opscope.json("ranks", "trace")
-    assert (answer["killed_ranks"], answer["duplicate_ranks"], answer["missing_ranks"]) == ([1], [2], [])
+    assert (answer["failed_ranks"], answer["duplicate_ranks"], answer["missing_ranks"]) == ([1], [2], [])
     assert [(row["rank"], row["collectives"]) for row in answer["rows"]] == [(0, 2), (1, 2)]
     notes = " ".join(answer["quality"]["notes"])
     assert "rank 1: process" in notes and "are both rank 2" in notes
@@ -159,7 +165,7 @@ def test_imported_traces(opscope, shared_traces):
         None,
         5,
     )
-    assert dlrm["clock_error_ns"] <= 7000 and "matched by order and name" in dlrm["notes"][0]
+    assert dlrm["alignment_error_ns"] <= 7000 and "matched by order and name" in dlrm["notes"][0]
     sampled = opscope.json("ranks", shared_traces / "kineto-cuda/hta_2rank_sampled")
     assert (sampled["matched_by"], sampled["matched"], sampled["straggler"]) == (
         None,
@@ -173,3 +179,26 @@ def test_imported_traces(opscope, shared_traces):
         "586",
     )
     assert "only one rank" in opscope("ranks", shared_traces / "kineto-cuda/tl_h100_bert").stdout
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_a_wait_between_steps_counts_and_steps_with_no_collective_do_not(opscope, compile_program, every):
+    program = compile_program(f"""
+        for (int step = 0; step < 20; ++step) {{
+          const int64_t began_ns = atoll(getenv("BEGIN")) + step * 60'000'000LL;
+          const auto until = [&](int ms) {{ while (opscope_now_ns() < began_ns + ms * 1'000'000) usleep(200); }};
+          {{ OPSCOPE_SCOPE_KIND(opscope::Kind::data, "load"); until(*getenv("RANK") == '1' ? 45 : 5); }}
+          opscope::Step scope{{step}};
+          if (step % {every} != 0) {{ until(60); continue; }}
+          const opscope_collective_info info{{sizeof info, "all_reduce", "0", 3, 0, step / {every}, 8}};
+          const opscope_collective collective = opscope_collective_begin(&info);
+          until(60);
+          opscope_collective_end(collective);
+        }}""")
+    shared = {"OPSCOPE_OUTPUT": "trace", "JOB_ID": "one", "BEGIN": str(time.monotonic_ns() + 200_000_000)}
+    ranks = [
+        subprocess.Popen([program], cwd=opscope.directory, env={**shared, "RANK": rank}) for rank in "012"
+    ]
+    assert [rank.wait() for rank in ranks] == [0, 0, 0]
+    answer = opscope.json("ranks", "trace")
+    assert (answer["straggler"], answer["cause"]["part"], answer["cause"]["scope"]) == (1, "data", "load")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import importlib
+import subprocess
 import sys
 
 from . import adapter
@@ -25,7 +26,10 @@ def main() -> None:
         )
     is_built = torch is not None and adapter.is_built(torch)
     try:
-        compiler = " ".join(adapter.find_compiler())
+        words = adapter.find_compiler()
+        compiler = " ".join(words)
+        if subprocess.run([*words, "--version"], capture_output=True, check=False).returncode != 0:
+            raise adapter.AdapterError(f"{compiler} does not run; set CXX to a C++ compiler")
         _tell("compiler", f"{compiler}, for the PyTorch adapter")
     except adapter.AdapterError as error:
         compiler = ""

@@ -38,7 +38,7 @@ class Layer:
     """A name that ends with its type in brackets is a whole path, wherever its scope lies."""
 
     def __init__(self, path: str, module: Any, root: Layer | None) -> None:
-        self.path = path
+        self.path, self.key = path, id(module)
         self.root = root or self
         self.nested = _scope_arguments(f"{path} ({type(_unwrapped(module)).__name__})")
         self.outermost = _scope_arguments(path) if root is None else self.nested
@@ -60,9 +60,16 @@ class LayerNames:
         inner = _unwrapped(module)
         layer = self.layers.get(id(inner))
         if layer is None and caller is not None:
-            layer = Layer(f"{caller.path}.{type(inner).__name__}", inner, caller.root)
+            layer = Layer(f"{caller.path}.{self._name_within(caller, module)}", inner, caller.root)
         self._name_tree(module, layer or Layer(self._root_name(inner), inner, None), None)
         return self.layers[id(module)]
+
+    def _name_within(self, caller: Layer, module: Any) -> str:
+        """A layer may have been put in after its caller's first call, as a new head is."""
+        watcher = self._watchers.get(caller.key)
+        owner = watcher() if watcher and next(module.parameters(), None) is not None else None
+        parts = owner.named_modules() if owner is not None else ()
+        return next((str(name) for name, part in parts if part is module), type(_unwrapped(module)).__name__)
 
     def _root_name(self, module: Any) -> str:
         """Two models of one class, as in a GAN, are told apart. Losses and the like are not."""

@@ -29,6 +29,7 @@ class EventDecoder {
 
   const format::StateRecord& state() const { return state_; }
   const std::optional<format::EndRecord>& end() const { return end_; }
+  void set_end(format::EndRecord end) { end_ = end; }
 
  private:
   struct Frame {

@@ -80,6 +80,7 @@ class RecordingReader {
     const int64_t pid = result_.process.lineage.empty() ? 0 : result_.process.lineage.front().pid;
     EventDecoder decoder(builder_, sites_, graphs, devices, clock, pid);
     read_events(decoder);
+    if (defined_end_ && !decoder.end()) decoder.set_end(*defined_end_);
     if (whole_blocks_ == 0 && !pool_) {
       throw Error(path_.string() +
                   ": no block of it is whole; it was cut or damaged, so copy or record it again");
@@ -110,6 +111,7 @@ class RecordingReader {
     format::for_each_record(payload_, [&](RecordType type, format::ByteReader in) {
       if (type == RecordType::process) result_.process = format::read_process(in);
       if (type == RecordType::option) read_option(in);
+      if (type == RecordType::end) defined_end_ = format::read_end(in);
     });
   }
 
@@ -364,6 +366,7 @@ class RecordingReader {
   std::optional<format::Heartbeat> beat_;
   std::optional<RingFiles> rings_;
   std::map<int64_t, StringId> thread_names_;
+  std::optional<format::EndRecord> defined_end_;  // it outlasts the ring files
   uint64_t whole_since_ticks_ = 0;
   std::vector<std::pair<uint64_t, uint64_t>> gaps_;  // in ticks
   std::vector<Block> blocks_;
