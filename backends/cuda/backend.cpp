@@ -2,6 +2,7 @@
 // it.
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <bitset>
 
@@ -100,15 +101,24 @@ class CudaBackend {
       return only().gpus_.queue_marker(static_cast<CUstream>(stream), marker);
     };
     if (opscope_add_backend(&backend, &id_) == OPSCOPE_OK) {
-      std::atexit([] {
-        if (only().is_live_) only().activity_.await_tasks();
-      });
+      // Each runs just before the recorder's handler of its kind, which stops the devices.
+      std::atexit(await_tasks);
+      struct AtExit {
+        ~AtExit() { await_tasks(); }
+      };
+      if (gettid() == getpid()) {
+        static thread_local const AtExit on_main_thread;
+      }
       return true;
     }
     // A runtime's own back end of this name takes our place.
     is_open_ = true;
     settle([] {});
     return false;
+  }
+
+  static void await_tasks() {
+    if (only().is_live_) only().activity_.await_tasks();
   }
 
   // CUPTI is on or off for all GPUs together. Gives why it would not go on, or nothing.

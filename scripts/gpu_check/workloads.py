@@ -134,6 +134,7 @@ def graph(replays: str) -> object:
 
 def killed(count: str) -> object:
     negate(count)
+    time.sleep(1)
     for _ in range(1000):
         device.spin(2)
         time.sleep(0.0015)

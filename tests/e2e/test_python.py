@@ -149,7 +149,7 @@ with opscope.record("stated") as recording:
         with opscope.step(at, "pair"): train(2)
 assert [(row["step"], row["label"]) for row in recording.open().steps()["rows"]] == [(10, "pair"), (11,
     "pair")]
-with opscope.record("bare") as recording: train(3, lambda: (torch.eye(1), opscope.step()))
+with opscope.record("bare") as recording: train(3, lambda: (torch.eye(1), opscope.next_step()))
 assert [row["step"] for row in scopes("bare") if row["name"] == "aten::eye" and not row["parent"]] == [0, 1,
     2]
 with torch.profiler.profile() as profile, opscope.record("beside") as recording: train()

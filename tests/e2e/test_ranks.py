@@ -186,7 +186,9 @@ def test_a_wait_between_steps_counts_and_steps_with_no_collective_do_not(opscope
     program = compile_program(f"""
         for (int step = 0; step < 20; ++step) {{
           const int64_t began_ns = atoll(getenv("BEGIN")) + step * 60'000'000LL;
-          const auto until = [&](int ms) {{ while (opscope_now_ns() < began_ns + ms * 1'000'000) usleep(200); }};
+          const auto until = [&](int ms) {{
+            while (opscope_now_ns() < began_ns + ms * 1'000'000) usleep(200);
+          }};
           {{ OPSCOPE_SCOPE_KIND(opscope::Kind::data, "load"); until(*getenv("RANK") == '1' ? 45 : 5); }}
           opscope::Step scope{{step}};
           if (step % {every} != 0) {{ until(60); continue; }}

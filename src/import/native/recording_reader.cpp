@@ -111,7 +111,6 @@ class RecordingReader {
     format::for_each_record(payload_, [&](RecordType type, format::ByteReader in) {
       if (type == RecordType::process) result_.process = format::read_process(in);
       if (type == RecordType::option) read_option(in);
-      if (type == RecordType::end) defined_end_ = format::read_end(in);
     });
   }
 
@@ -160,6 +159,7 @@ class RecordingReader {
     const auto define = [&](RecordType type, format::ByteReader in) {
       if (type == RecordType::sites) sites.emplace_back(in.rest());
       if (type == RecordType::kind) sites_.define_kind(in);
+      if (type == RecordType::end) defined_end_ = format::read_end(in);
       if (type == RecordType::option) read_option(in);
       if (type == RecordType::fault) builder_.quality().note(to_valid_utf8(in.text()));
       if (type == RecordType::thread_name) {
