@@ -42,7 +42,7 @@ double launch_ns() {
 
 }  // namespace
 
-int main() {
+int main() try {
   const opscope::test::TempDir directory;
   if (opscope_load_backend("cuda") != OPSCOPE_OK) return std::puts(opscope_last_error()), 1;
   const double idle_launch_ns = launch_ns();
@@ -79,5 +79,8 @@ int main() {
       traced_launch_ns - idle_launch_ns, launch_ns() - idle_launch_ns);
   if (stored == kRounds * kBurst) return 0;
   std::printf("  only %lu of the records were stored\n", stored);
+  return 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }

@@ -5,6 +5,7 @@ Callgrind.
 from __future__ import annotations
 
 import ctypes
+import gc
 import re
 import subprocess
 import sys
@@ -28,6 +29,7 @@ def count_under_callgrind(scratch: Path) -> None:
     def count() -> None:
         for _ in range(5):
             step()
+        gc.collect()  # so that neither count has a full collection
         callgrind.begin()
         for _ in range(STEPS):
             step()

@@ -25,7 +25,7 @@ class RecordReader {
   void read(uint8_t* buffer, size_t bytes, const Window& window);
 
  private:
-  void read_record(const CUpti_Activity& record, const Window& window);
+  void read_record(const CUpti_Activity& any, const Window& window);
   template <typename Record>
   void report(const Record& record, TaskName& name, opscope_task task, const Window& window);
 

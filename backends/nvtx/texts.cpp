@@ -42,7 +42,7 @@ const std::string* intern(std::string_view text) {
 std::string to_utf8(const wchar_t* text) {
   std::string bytes;
   for (; text != nullptr && *text != 0; ++text) {
-    auto point = static_cast<uint32_t>(*text);
+    auto point = static_cast<uint32_t>(*text);  // NOLINT(bugprone-signed-char-misuse): it is wide
     if (point > 0x10FFFF || (point >= 0xD800 && point < 0xE000)) point = 0xFFFD;
     const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
     bytes += static_cast<char>(more == 0 ? point : (0xFF80U >> more) | point >> (6 * more));

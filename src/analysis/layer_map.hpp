@@ -33,7 +33,7 @@ class LayerMap {
   const std::vector<Named>& names() const { return names_; }
 
  private:
-  Layer layer_named(StringId name, Layer outer);
+  Layer layer_named(StringId id, Layer outer);
   void map_backward_work();
 
   const Tables& tables_;

@@ -76,8 +76,9 @@ void add_launches(const Tables& tables, Column<ProcessId, ProcessStatus>& all) {
       waited_ns[scopes.thread[id]] = std::max(waited_ns[scopes.thread[id]], scopes.end_ns[id]);
   }
   std::vector<PendingLaunch> pending = tables.pending_launches;
-  std::ranges::stable_partition(
-      pending, [&](const PendingLaunch& launch) { return launch.time_ns >= waited_ns[launch.thread]; });
+  std::stable_partition(pending.begin(), pending.end(), [&](const PendingLaunch& launch) {
+    return launch.time_ns >= waited_ns[launch.thread];
+  });
   for (const auto& [scope, thread, time_ns] : pending) {
     ProcessStatus& status = all[tables.threads[thread].process];
     const int64_t age_ns = std::max<int64_t>(status.process.last_ns - time_ns, 0);
@@ -231,7 +232,7 @@ StatusResult analyse_status(const Trace& trace) {
     waiting.insert(verdict->waiting.begin(), verdict->waiting.end());
     result.verdicts.push_back(std::move(*verdict));
   }
-  std::ranges::stable_partition(result.verdicts, [&](const Verdict& verdict) {
+  std::stable_partition(result.verdicts.begin(), result.verdicts.end(), [&](const Verdict& verdict) {
     return std::ranges::any_of(verdict.absent, [&](int32_t rank) { return !waiting.contains(rank); });
   });
   return result;

@@ -99,7 +99,7 @@ TEST(Ranks, AlignsClocksThatAreOffAndDrift) {
   EXPECT_EQ(result.rows[1].clock_offset_ns, 0);
   EXPECT_GT(result.clock_error_ns, 10'000);
   EXPECT_LT(result.clock_error_ns, 100'000);
-  EXPECT_NEAR(result.rows[0].wait_ns / 3000, 5 * kMs, result.clock_error_ns);
+  EXPECT_LE(std::abs(result.rows[0].wait_ns / 3000 - 5 * kMs), result.clock_error_ns);
 }
 
 TEST(Ranks, MatchesByOrderOnlyWhereTheEndsAgree) {

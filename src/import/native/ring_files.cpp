@@ -39,7 +39,9 @@ RingFiles::RingFiles(const std::string& stem, std::optional<uint64_t> recording_
     return std::pair(block.header.events_before, block.header.serial);
   };
   std::ranges::stable_sort(blocks_, {}, place);
-  blocks_.erase(std::ranges::unique(blocks_, {}, place).begin(), blocks_.end());
+  blocks_.erase(std::unique(blocks_.begin(), blocks_.end(),
+                            [&](const Block& a, const Block& b) { return place(a) == place(b); }),
+                blocks_.end());
   for (const Block& block : blocks_) clock_pairs_.push_back(block.header.contents.clock);
 }
 
