@@ -23,9 +23,9 @@ void on_entry(const Entry& entry) {
   DeviceBlocks& blocks = devices[static_cast<uint8_t>(entry.device_)];
   int64_t bytes = 0;
   if (entry.action_ == Entry::ALLOC) bytes = blocks.sizes[entry.addr_] = static_cast<int64_t>(entry.size_);
-  if (const auto known = entry.action_ == Entry::FREE_REQUESTED ? blocks.sizes.extract(entry.addr_)
-                                                                : decltype(blocks.sizes)::node_type())
-    bytes = -known.mapped();
+  if (entry.action_ == Entry::FREE_REQUESTED) {
+    if (const auto known = blocks.sizes.extract(entry.addr_)) bytes = -known.mapped();
+  }
   blocks.total_bytes += bytes;
   if (bytes != 0 && is_on) opscope_allocation(entry.device_, entry.addr_, bytes, blocks.total_bytes);
 }
