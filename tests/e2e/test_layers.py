@@ -56,9 +56,10 @@ def test_the_tree_and_each_backward_operator_under_its_layer(opscope):
         + """
 net = Net()
 optimizer = torch.optim.SGD(net.parameters())
+target, one = x[:, :1], torch.ones(())
 for _ in range(3):
     time.sleep(0.02)
-    nn.MSELoss()(net(x), x[:, :1]).backward()
+    nn.MSELoss()(net(x), target).backward(one)
     time.sleep(0.01)
     optimizer.step()
 """
@@ -85,9 +86,7 @@ for _ in range(3):
     # The forward product, and those for the two gradients; the first layer's input needs none.
     assert [layers[f"Net.blocks.{at}.linear"]["flops"] for at in (0, 1)] == [3 * 2 * 512, 3 * 3 * 512]
     answer = opscope.json("ops", "trace", "--by", "module")
-    assert (
-        answer["no_layer"]["backward_ns"] == 0 and answer["layer_operator_ns"] > 0.99 * answer["operator_ns"]
-    )
+    assert answer["no_layer"]["backward_ns"] == 0 and answer["layer_operator_ns"] == answer["operator_ns"] > 0
     for step in steps_of(opscope):
         assert step["interval_ns"] >= 20e6 and step["forward_backward_ns"] >= 50e6 and step["tail_ns"] >= 10e6
 
