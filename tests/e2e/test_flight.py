@@ -176,7 +176,14 @@ for step in range(20):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--max-size", "1KB"], ["--keep", "soon"], ["--slow", "0.5x"], ["--detail-every", "-1"]]
+    "flags",
+    [
+        ["--max-size", "1KB"],
+        ["--keep", "soon"],
+        ["--slow", "0.5x"],
+        ["--slow", "3"],
+        ["--detail-every", "-1"],
+    ],
 )
 def test_a_bad_limit_is_refused_before_the_job_starts(opscope, flags):
     done = opscope("run", "-o", "trace", *flags, "--", "touch", "started", status=2)
