@@ -361,3 +361,8 @@ def test_layers_and_memory_of_a_real_gpu_trace(opscope, shared_traces):
     assert layers["BertLMHeadModel_0"]["device_ns"] == opscope.json("ops", trace)["device_ns"]
     assert layers["BertLMHeadModel_0.BertModel_0.BertEncoder_0.BertLayer_3"]["type"] == "BertLayer"
     assert [row["device"] for row in opscope.json("memory", trace)["rows"]] == [None, 0]
+
+
+def test_a_layer_that_is_put_in_later_has_its_path(opscope):
+    opscope.run_python(MODEL + "net = Net()\nnet(x)\nnet.head = nn.Linear(8, 2)\nnet(x)")
+    assert layers_of(opscope)["Net.head"]["count"] == 2
