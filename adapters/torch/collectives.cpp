@@ -4,10 +4,12 @@
 #include <opscope/opscope.h>
 #include <torch/library.h>
 
+#include <atomic>
 #include <map>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "fork_safe_mutex.hpp"
+#include "range_sources.hpp"
 
 namespace opscope::pytorch {
 namespace {
@@ -36,6 +38,8 @@ constexpr Operator kOperators[] = {{"allreduce_", "all_reduce", 0},
                                    {"scatter_", "scatter", 1},
                                    {"barrier", "barrier", 0},
                                    {"monitored_barrier_", "barrier", 0}};
+
+std::atomic<Kernel> next_kernel = pass_on;
 
 // The back ends' own counters take in sends and receives, and so differ between ranks. Never destroyed.
 std::map<std::string, int64_t>& counts() {
@@ -95,8 +99,6 @@ void end_when_complete(const c10::IValue& result, opscope_collective collective)
 template <size_t kIndex>
 void record_collective(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
                        torch::jit::Stack* stack) {
-  const c10::DispatchKeySet rest =
-      keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect);
   opscope_collective collective{};
   bool is_on_device = false;
   try {
@@ -109,7 +111,7 @@ void record_collective(const c10::OperatorHandle& handle, c10::DispatchKeySet ke
     // The collective goes on unrecorded.
   }
   try {
-    handle.redispatchBoxed(rest, stack);
+    next_kernel.load()(handle, keys, stack);
   } catch (...) {
     opscope_collective_end(collective);
     throw;
@@ -135,9 +137,12 @@ void intercept(torch::Library& library, std::index_sequence<kIndices...> /*all*/
 }  // namespace
 }  // namespace opscope::pytorch
 
-// Call it whenever the default group has been made, as groups' names then begin again. Gives 0 on success.
-extern "C" __attribute__((visibility("default"))) int opscope_torch_follow_collectives() try {
+// Call it whenever the default group has been made, as groups' names then begin again. `next` is
+// opscope_torch_pass_on, or null. Gives 0 on success.
+extern "C" __attribute__((visibility("default"))) int opscope_torch_follow_collectives(
+    opscope::pytorch::Kernel next) try {
   using namespace opscope::pytorch;
+  if (next != nullptr) next_kernel = next;
   static torch::Library* library = nullptr;
   if (library == nullptr) {
     library =

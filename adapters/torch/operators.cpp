@@ -1,23 +1,31 @@
 // Feeds every PyTorch operator to the recorder. It is compiled on the user's machine, against the user's
 // PyTorch, and with NDEBUG, on which the layout of RecordFunction depends.
 
+#include <c10/util/ScopeExit.h>
+#include <torch/library.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
 #include <utility>
 
 #include "inputs.hpp"
 #include "layer_history.hpp"
 #include "named_range.hpp"
+#include "range_sources.hpp"
 
 namespace opscope::pytorch {
 namespace {
 
 SiteCache sites;
 
-// Ranges have a callback of their own, so that light mode and a pause can spare PyTorch the cost of reporting
-// operators.
+// Ranges have a callback of their own, so that PyTorch can be spared the cost of reporting operators.
 struct Callbacks {
   at::CallbackHandle ranges = 0;
   at::CallbackHandle operators = 0;
   bool counts_steps = false;  // which takes the ranges even while none is recorded
+  bool has_range_sources = false;
+  std::atomic<bool> wants_ranges = false;  // read without the lock
 };
 Callbacks callbacks;
 
@@ -102,25 +110,79 @@ void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* context
   if (open->is_optimizer_step) leave_optimizer_step();
 }
 
-// Operators that are open go on to their ends.
-void switch_callback(at::CallbackHandle& handle, bool is_wanted, bool for_ranges) {
-  if (!is_wanted && handle != 0) at::removeCallback(std::exchange(handle, 0));
-  if (!is_wanted || handle != 0) return;
+// A range may have both the global callback and its thread's, which PyTorch calls one after the other.
+std::unique_ptr<at::ObserverContext> on_range_begin(const at::RecordFunction& function) {
+  static thread_local at::RecordFunctionHandle last = 0;
+  return std::exchange(last, function.handle()) != function.handle() ? on_begin(function) : nullptr;
+}
+
+at::RecordFunctionCallback range_callback() {
+  static const auto callback = at::RecordFunctionCallback(on_range_begin, on_end)
+                                   .needsInputs(true)
+                                   .needsIds(true)
+                                   .scopes({at::RecordScope::USER_SCOPE});
+  return callback;
+}
+
+at::RecordFunctionCallback operator_callback() {
   std::unordered_set<at::RecordScope, std::hash<at::RecordScope>> scopes;
-  for (size_t number = 0; number < static_cast<size_t>(at::RecordScope::NUM_SCOPES); ++number) {
-    const auto scope = static_cast<at::RecordScope>(number);
-    if ((scope == at::RecordScope::USER_SCOPE) == for_ranges) scopes.insert(scope);
+  for (size_t number = 0; number < static_cast<size_t>(at::RecordScope::NUM_SCOPES); ++number)
+    scopes.insert(static_cast<at::RecordScope>(number));
+  scopes.erase(at::RecordScope::USER_SCOPE);
+  return at::RecordFunctionCallback(on_begin, on_end).needsInputs(true).scopes(scopes);
+}
+
+void pass_on_hearing_ranges(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                            torch::jit::Stack* stack) {
+  if (!callbacks.wants_ranges) return pass_on(handle, keys, stack);
+  // Whether or not the global callback exists, as another thread may be taking that away.
+  const at::CallbackHandle own = at::addThreadLocalCallback(range_callback());
+  const auto remove = c10::make_scope_exit([own] { at::removeCallback(own); });
+  pass_on(handle, keys, stack);
+}
+
+// Gives whether record_function is among them. They stand for the life of the process.
+bool stand_in_range_sources() try {
+  static auto* const libraries = new std::vector<torch::Library>;
+  const auto exists = [](const char* name) {
+    return c10::Dispatcher::singleton().findSchema({name, ""}).has_value();
+  };
+  for (const char* const name : kRangeSources) {
+    if (!exists(name)) continue;
+    libraries
+        ->emplace_back(torch::Library::IMPL, std::string(name, std::strchr(name, ':')),
+                       c10::DispatchKey::BackendSelect, __FILE__, __LINE__)
+        .impl(name, torch::CppFunction::makeFromBoxedFunction<&pass_on_hearing_ranges>());
   }
-  handle =
-      at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end).needsInputs(true).scopes(scopes));
+  return exists(kEnterRange);
+} catch (const std::exception&) {
+  return false;
+}
+
+// Operators that are open go on to their ends.
+void switch_callback(at::CallbackHandle& handle, bool is_wanted, at::RecordFunctionCallback (*make)()) {
+  if (!is_wanted && handle != 0) at::removeCallback(std::exchange(handle, 0));
+  if (is_wanted && handle == 0) handle = at::addGlobalCallback(make());
+}
+
+bool is_in_light_mode() {
+  char every[24] = "0";
+  opscope_get_option("detail_every", every, sizeof every, nullptr);
+  return std::strtoll(every, nullptr, 10) > 0;
 }
 
 bool follow_kinds() noexcept try {
+  const bool is_light = is_in_light_mode();
   const std::lock_guard<std::mutex> lock(fork_safe_mutex<Callbacks>());
-  const bool wants_ranges = callbacks.counts_steps || opscope_is_recording() != 0 ||
-                            opscope_is_recording_kind(OPSCOPE_KIND_USER) != 0;
-  switch_callback(callbacks.ranges, wants_ranges, true);
-  switch_callback(callbacks.operators, opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0, false);
+  const bool wants_operators = opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0;
+  const bool records = opscope_is_recording() != 0 || opscope_is_recording_kind(OPSCOPE_KIND_USER) != 0;
+  callbacks.wants_ranges = records || callbacks.counts_steps;
+  // Only the global callback hears the ranges that C++ code opens for itself.
+  const bool wants_all_ranges = wants_operators || (records && !is_light);
+  switch_callback(callbacks.ranges,
+                  callbacks.wants_ranges && (wants_all_ranges || !callbacks.has_range_sources),
+                  range_callback);
+  switch_callback(callbacks.operators, wants_operators, operator_callback);
   return true;
 } catch (const std::exception&) {
   return false;
@@ -137,12 +199,21 @@ OPSCOPE_HOOK int opscope_torch_attach(int counts_steps) {
     element_types();
     LayerHistory::only();
     fork_safe_mutex<LayerHistory>();
+    range_callback();
+    static const bool has_range_sources = stand_in_range_sources();
     const std::lock_guard<std::mutex> lock(fork_safe_mutex<Callbacks>());
     callbacks.counts_steps = counts_steps != 0;
+    callbacks.has_range_sources = has_range_sources;
   } catch (const std::exception&) {
     return 1;
   }
   return opscope_watch_kinds([] { follow_kinds(); }) == OPSCOPE_OK && follow_kinds() ? 0 : 1;
+}
+
+// For collectives.cpp, which is a library of its own.
+OPSCOPE_HOOK void opscope_torch_pass_on(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                                        torch::jit::Stack* stack) {
+  opscope::pytorch::pass_on_hearing_ranges(handle, keys, stack);
 }
 
 // `site` is an opscope_site's state.

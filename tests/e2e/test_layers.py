@@ -283,6 +283,13 @@ def test_torch_compile_gets_no_more_graphs_breaks_or_recompilations(opscope):
     assert layers_of(opscope)["TransformerEncoderLayer"]["count"] == 4 and len(steps_of(opscope)) == 4
 
 
+def test_nor_does_it_in_light_mode_or_with_ranges_in_the_graph(opscope):
+    script = COMPILED.replace("x = part(x)", "with torch.profiler.record_function('part'): x = part(x)")
+    plain = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    assert json.loads(opscope.run_python(script, "--detail-every", 2).stdout) == plain
+    assert [step["detailed"] for step in steps_of(opscope)] == [False, True, False, True]
+
+
 def test_the_fused_inference_path_stays_on(opscope):
     opscope.run_python("""
 import torch

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from . import recorder, when_imported
+from . import _Watcher, recorder, when_imported
 
 _TRIGGERS = {
     "LAZY_BACKWARD": "compile backward",
@@ -59,5 +59,7 @@ def _record_compiling(callbacks: ModuleType) -> None:
     handler.install_callbacks = install_in_a_scope
 
 
-def record_compiling() -> None:
+def record_compiling(torch: ModuleType) -> None:
+    # A compiled function may import something.
+    hide_from_dynamo(torch, _Watcher.find_spec, with_callees=False)
     when_imported("torch._dynamo.callback", _record_compiling)

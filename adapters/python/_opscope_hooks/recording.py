@@ -53,7 +53,7 @@ def _record_ranges(torch: ModuleType, hooks: ctypes.CDLL) -> None:
     range_type.__enter__, range_type.__exit__ = enter_and_begin, end_and_leave
 
 
-def _call_part(torch: ModuleType, source: Path, function: str, *arguments: int) -> ctypes.CDLL:
+def _call_part(torch: ModuleType, source: Path, function: str, *arguments: object) -> ctypes.CDLL:
     if os.environ.get(_NO_ADAPTER) == "off":
         raise adapter.AdapterError("")
     library = adapter.load(torch, source)
@@ -77,7 +77,7 @@ class Connection:
         self._follow_groups()
         self.steps = Steps(torch, library)
         layers.record_layers(torch, library, self.steps)
-        compiler.record_compiling()
+        compiler.record_compiling(torch)
 
     def _attach_operators(self) -> ctypes.CDLL | None:
         try:
@@ -91,7 +91,7 @@ class Connection:
             os.environ[_NO_ADAPTER] = "off"
             return None
 
-    def _try_part(self, what: str, source: Path, function: str, *arguments: int) -> None:
+    def _try_part(self, what: str, source: Path, function: str, *arguments: object) -> None:
         try:
             _call_part(self._torch, source, function, *arguments)
         except adapter.AdapterError as error:
@@ -109,7 +109,10 @@ class Connection:
             if hasattr(group, "rank"):
                 recorder.library().opscope_set_rank(group.rank())
                 self._try_part(
-                    "collectives' groups and numbers", adapter.COLLECTIVES, "opscope_torch_follow_collectives"
+                    "collectives' groups and numbers",
+                    adapter.COLLECTIVES,
+                    "opscope_torch_follow_collectives",
+                    self._operators.opscope_torch_pass_on if self._operators else None,
                 )
 
         @functools.wraps(update)
