@@ -1,9 +1,12 @@
 #include "recorder/step_policy.hpp"
 
+#include <algorithm>
+
 namespace opscope::recorder {
 namespace {
 
 constexpr int kStepsAfterASlowOne = 3;
+constexpr int64_t kMostTriggersInARow = 3;
 
 bool take_one(std::atomic<int>& left) { return left > 0 && left-- > 0; }
 
@@ -33,7 +36,18 @@ Gate StepPolicy::begin(int64_t index) {
   if (detail_every_ == 0) return Gate::open;
   // By index, so that all ranks choose alike, and the last of each N, so that it is not the warm-up step.
   const bool is_due = (index % detail_every_ + detail_every_) % detail_every_ == detail_every_ - 1;
-  return take_one(detail_left_) || is_due ? Gate::open : Gate::light;
+  return follows_a_trigger() || is_due ? Gate::open : Gate::light;
+}
+
+// A job that is often slow must not be made slower still by detail in most of its steps.
+bool StepPolicy::follows_a_trigger() {
+  const int64_t price_steps = std::min(detail_every_, INT64_MAX / (kMostTriggersInARow + 1));
+  owed_steps_ = std::max<int64_t>(owed_steps_ - 1, 0);
+  if (is_triggered_.exchange(false) && owed_steps_ <= (kMostTriggersInARow - 1) * price_steps) {
+    owed_steps_ += price_steps;
+    detail_left_ = kStepsAfterASlowOne;
+  }
+  return detail_left_ > 0 && detail_left_-- > 0;
 }
 
 Gate StepPolicy::between() const {
@@ -41,7 +55,10 @@ Gate StepPolicy::between() const {
   return detail_every_ > 0 ? Gate::light : Gate::open;
 }
 
-void StepPolicy::trigger() { detail_left_ = keep_left_ = kStepsAfterASlowOne; }
+void StepPolicy::trigger() {
+  keep_left_ = kStepsAfterASlowOne;
+  is_triggered_ = true;
+}
 
 std::optional<StepPolicy::Stretch> StepPolicy::end(format::Span& step, uint64_t end_ticks,
                                                    double ns_per_tick) {

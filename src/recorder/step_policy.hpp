@@ -47,11 +47,17 @@ class StepPolicy {
   uint64_t last_start_ticks() const { return last_start_ticks_; }
 
  private:
+  // Whether the step that begins now is detailed because of a trigger.
+  bool follows_a_trigger();
+
   int64_t skip_, count_, detail_every_;
   std::optional<SlownessJudge> judge_;
   Source source_ = Source::implied;
   int64_t begun_ = 0;  // steps of that source
-  std::atomic<int> detail_left_ = 0, keep_left_ = 0;
+  int detail_left_ = 0;
+  int64_t owed_steps_ = 0;  // a trigger that sets off detail adds detail_every_, and each step pays one
+  std::atomic<bool> is_triggered_ = false;
+  std::atomic<int> keep_left_ = 0;
   std::atomic<uint64_t> last_start_ticks_ = 0;
 };
 

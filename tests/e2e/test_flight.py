@@ -145,6 +145,75 @@ def test_light_mode_has_operators_in_one_step_of_n(opscope, flags, detailed):
         assert "Sampled" in done.stdout + done.stderr
 
 
+RANGES = """
+import threading, torch
+from torch.profiler import record_function
+optimizer = torch.optim.SGD(torch.nn.Linear(8, 8).parameters())
+
+def forward(x):
+    with record_function("scripted"):
+        return x + 1
+
+def elsewhere():
+    for _ in range(5000):
+        with record_function("on a thread"): pass
+
+scripted, thread = torch.jit.script(forward), threading.Thread(target=elsewhere)
+thread.start()
+for step in range(200):
+    with record_function("across a switch"):
+        scripted(torch.ones(1))
+        optimizer.step()
+thread.join()
+with torch.profiler.profile() as theirs, record_function("under torch.profiler"): pass
+assert [event.name for event in theirs.events()] == ["under torch.profiler"]
+"""
+
+
+def test_each_range_is_recorded_once_while_detail_comes_and_goes(opscope, tmp_path):
+    (tmp_path / "job.py").write_text(RANGES)
+    opscope("run", "-o", "trace", "--detail-every", 2, "--", sys.executable, "job.py")
+    rows = opscope.rows("ops")
+    counts = {"scripted": 200, "across a switch": 200, "on a thread": 5000, "under torch.profiler": 1}
+    assert {name: rows[name]["count"] for name in counts} == counts
+    assert len(opscope.json("steps", "trace")["rows"]) == 200
+
+
+def test_a_light_step_leaves_pytorch_no_callback(opscope, tmp_path):
+    (tmp_path / "job.py").write_text("""
+import ctypes, torch
+has_callbacks = ctypes.CDLL(torch._C.__file__)._ZN2at12hasCallbacksEv
+has_callbacks.restype = ctypes.c_bool
+optimizer = torch.optim.SGD(torch.nn.Linear(8, 8).parameters())
+for step in range(6):
+    print(int(has_callbacks()), end="")
+    optimizer.step()
+""")
+    done = opscope("run", "-o", "trace", "--detail-every", 3, "--", sys.executable, "job.py")
+    assert done.stdout == "001001"
+
+
+def test_light_steps_have_their_collectives_sends_and_receives(opscope, tmp_path):
+    (tmp_path / "job.py").write_text("""
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+optimizer, tensor = torch.optim.SGD(torch.nn.Linear(8, 8).parameters()), torch.ones(4)
+for _ in range(6):
+    dist.recv(tensor, 0) if dist.get_rank() else dist.send(tensor, 1)
+    dist.all_reduce(tensor)
+    optimizer.step()
+dist.destroy_process_group()
+""")
+    opscope("run", "-o", "trace", "--detail-every", 3, "--", *torchrun(2), "job.py", env=LOOPBACK)
+    rows = opscope.rows("ops").values()
+    assert {row["name"]: row["count"] for row in rows if row["kind"] == "communication"} == {
+        "all_reduce": 12,
+        "gloo:all_reduce": 12,
+        "gloo:send": 6,
+        "gloo:recv": 6,
+    }
+
+
 def test_all_ranks_detail_the_same_steps_and_ranks_leaves_them_out(opscope):
     opscope(
         "run", "-o", "trace", "--detail-every", 5, "--", *torchrun(2), DDP_JOB, 20, "late=1", env=LOOPBACK
@@ -242,3 +311,14 @@ def test_a_stall_in_a_detailed_step_is_slow_and_sets_off_no_more_detail(opscope,
     assert [
         (row["step"], row["slow"], row["detailed"]) for row in rows if row["slow"] or row["detailed"]
     ] == [(9, True, True)]
+
+
+def test_a_job_that_is_often_slow_gets_only_so_much_detail(opscope, compile_program):
+    program = compile_program(
+        "for (int at = 0; at < 150; ++at) { opscope::Step step{at}; if (at % 10 == 0) usleep(150000); }"
+    )
+    opscope("run", "-o", "trace", "--detail-every", 100, "--slow", "120ms", "--", program)
+    rows = opscope.json("steps", "trace")["rows"]
+    assert [row["step"] for row in rows if row["slow"]] == list(range(0, 150, 10))
+    after_triggers = [slow + later for slow in (0, 10, 20, 100) for later in (1, 2, 3)]
+    assert [row["step"] for row in rows if row["detailed"]] == sorted([99, *after_triggers])
