@@ -36,6 +36,8 @@ struct Removable {
 struct Survey {
   uint64_t bytes = kSpareBytes;
   uint64_t kept_bytes = 0;
+  uint64_t steps_bytes = 0;
+  OvergrownSteps largest_dead_steps;
   int64_t newest_ns = 0;  // by the file system's clock, which may not be this machine's
   std::vector<Removable> removable;
 };
@@ -73,6 +75,13 @@ void survey_recording(std::span<const ListedFile> files, bool is_live, Survey& s
     const int64_t changed_ns = int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec;
     survey.bytes += bytes;
     survey.kept_bytes += file.suffix == kKeptSuffix ? bytes : 0;
+    if (file.suffix == kStepsSuffix) {
+      const auto size = static_cast<uint64_t>(status.st_size);
+      survey.steps_bytes += size;
+      // One with no trace file is a copy that is being thinned.
+      if (!is_live && has(files, kTraceSuffix) && size > survey.largest_dead_steps.bytes)
+        survey.largest_dead_steps = {file.path, size};
+    }
     survey.newest_ns = std::max(survey.newest_ns, changed_ns);
     rest.changed_ns = std::max(rest.changed_ns, changed_ns + 1);
     const bool is_last = &file == &files.back() || (&file)[1].suffix != file.suffix;
@@ -110,6 +119,13 @@ DiskBudget::~DiskBudget() {
   if (lock_ && is_locked_) unlock_file(lock_);
 }
 
+std::optional<OvergrownSteps> DiskBudget::overgrown_steps() const {
+  // A file of one page can take no less of the disk.
+  const bool is_over = all_steps_bytes_ > limits_.steps_bytes() &&
+                       largest_dead_steps_.bytes > std::max(steps_share_bytes(), bytes_on_disk(1));
+  return is_over ? std::optional(largest_dead_steps_) : std::nullopt;
+}
+
 bool DiskBudget::make_room(uint64_t bytes) {
   if (!is_locked_) return false;
   const std::vector<ListedFile> files = list_recording_files(directory_);
@@ -129,6 +145,8 @@ bool DiskBudget::make_room(uint64_t bytes) {
     }
     first = last;
   }
+  all_steps_bytes_ = survey.steps_bytes;
+  largest_dead_steps_ = survey.largest_dead_steps;
 
   const auto remove = [&](Removable& entry) {
     for (const std::string& path : std::exchange(entry.paths, {})) unlink(path.c_str());

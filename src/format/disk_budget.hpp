@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/file.hpp"
@@ -21,6 +22,11 @@ struct FlightLimits {
   uint64_t steps_bytes() const { return has_cap() ? max_bytes / 8 : 64 << 20; }
 };
 
+struct OvergrownSteps {
+  std::string path;
+  uint64_t bytes = 0;
+};
+
 // Holds the directory's lock for as long as it lives.
 class DiskBudget {
  public:
@@ -38,7 +44,10 @@ class DiskBudget {
 
   // Of other recordings, as make_room found them.
   size_t live_recordings() const { return live_recordings_; }
-  size_t recordings_with_steps() const { return recordings_with_steps_; }
+  // What each recording's rows of steps may take.
+  uint64_t steps_share_bytes() const { return limits_.steps_bytes() / (recordings_with_steps_ + 1); }
+  // The largest such file of a dead recording, if it is over its share and all together are over theirs.
+  std::optional<OvergrownSteps> overgrown_steps() const;
 
  private:
   std::string directory_, own_stem_;
@@ -47,6 +56,8 @@ class DiskBudget {
   bool is_locked_ = true;
   size_t live_recordings_ = 0;
   size_t recordings_with_steps_ = 0;
+  uint64_t all_steps_bytes_ = 0;
+  OvergrownSteps largest_dead_steps_;
 };
 
 // What a file of this size takes of the cap.

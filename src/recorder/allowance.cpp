@@ -15,7 +15,8 @@ int Allowance::renew(uint64_t bytes) {
   format::DiskBudget budget(std::filesystem::path(stem_).parent_path(), stem_, limits_);
   if (!budget.is_locked()) return EBUSY;
   if (!budget.make_room(bytes + kHeartbeatBytes)) return EDQUOT;
-  steps_bytes_ = limits_.steps_bytes() / (budget.recordings_with_steps() + 1);
+  steps_bytes_ = budget.steps_share_bytes();
+  overgrown_steps_ = budget.overgrown_steps();
   if (!limits_.has_cap()) return 0;
   portion_bytes_ =
       std::clamp<uint64_t>(limits_.max_bytes / 16 / (budget.live_recordings() + 2), 32 << 10, 8 << 20);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "format/disk_budget.hpp"
 #include "format/heartbeat.hpp"
 #include "format/trace_writer.hpp"
@@ -28,6 +30,10 @@ class Allowance {
   // The pools of all processes start within a quarter of the cap.
   uint64_t first_pool_bytes() const { return first_pool_bytes_; }
   uint64_t steps_bytes() const { return steps_bytes_; }
+  // What the last renewal found, once.
+  std::optional<format::OvergrownSteps> take_overgrown_steps() {
+    return std::exchange(overgrown_steps_, std::nullopt);
+  }
 
   void beat(const ClockPair& clock, uint64_t complete_ticks, uint64_t control_bytes, bool paused);
 
@@ -44,6 +50,7 @@ class Allowance {
   uint64_t portion_bytes_ = 8 << 20;
   uint64_t first_pool_bytes_ = UINT64_MAX;
   uint64_t steps_bytes_;
+  std::optional<format::OvergrownSteps> overgrown_steps_;
 };
 
 }  // namespace opscope::recorder

@@ -133,6 +133,8 @@ int Packer::pack(Reach reach) {
   if (const ClockPair pair = ring_ && has_news ? clock_.pair() : ClockPair{};
       pair.ticks != 0 && ring_->is_due(pair)) {
     if (const int code = ring_->turn(pair)) return code;
+    // A stop must not wait for that.
+    if (reach != Reach::end) ring_->thin_dead_steps();
     restates_ = true;
     reach = std::max(reach, Reach::everything);
   }

@@ -15,6 +15,7 @@ class Ring {
   bool is_due(const ClockPair& now) const;
   // Ends the file. Its steps get their rows first, as it may be removed from here on.
   int turn(const ClockPair& now);
+  void thin_dead_steps() { steps_.thin_a_dead_recordings(); }
 
   int append(const format::BlockContents& contents, format::BlockEncoder& encoder, uint64_t events_before,
              uint64_t complete_ticks);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "format/records.hpp"
+#include "format/step_file.hpp"
 #include "recorder/allowance.hpp"
 
 namespace opscope::recorder {
@@ -17,9 +17,11 @@ class StepLog {
   bool has_file() const { return file_.bytes() > 0; }
   // Gives 0 or an errno. After a failure the rows still wait.
   int write(const ClockPair& clock);
+  // Shares shrink with each restart, and an attempt that has ended cannot thin its own file.
+  void thin_a_dead_recordings();
 
  private:
-  int thin();
+  std::optional<format::ThinnedFile> thin(const std::string& path, uint64_t bytes);
 
   Allowance& allowance_;
   format::BlockMaker& maker_;
@@ -27,7 +29,6 @@ class StepLog {
   std::vector<format::StepEnd> waiting_;
   uint64_t thinned_to_ = 1;
   uint64_t seen_ = 0;
-  uint64_t blocks_since_thinning_ = 0;
 };
 
 }  // namespace opscope::recorder
