@@ -149,19 +149,54 @@ std::vector<ProcessStatus> processes_of(const Tables& tables) {
   return {std::make_move_iterator(all.begin()), std::make_move_iterator(all.end())};
 }
 
-// The newest attempt of each rank, as a position among the processes.
-std::map<int32_t, size_t> current_attempts(const std::vector<ProcessStatus>& processes) {
-  std::map<int32_t, size_t> current;
-  for (size_t at = 0; at < processes.size(); ++at) {
-    if (processes[at].process.role == Process::Role::main) current[processes[at].rank] = at;
+// A rank's last two attempts.
+struct Restart {
+  const ProcessStatus *ended, *begun;
+
+  // Whether a process of another rank ran beside the first, and has had no part in the second. Ranks restart
+  // one by one, and meanwhile their old collectives have the same numbers as the new ones.
+  bool leaves_behind(const ProcessStatus& other) const {
+    const int64_t last_part_ns =
+        other.process.last_ns - (other.groups.empty() ? 0 : other.groups.front().age_ns);
+    return other.rank != begun->rank && other.process.first_ns <= ended->process.last_ns &&
+           last_part_ns < begun->process.first_ns;
   }
+};
+
+// For each rank that has one, its position among the processes.
+using Attempts = std::map<int32_t, size_t>;
+
+Attempts current_attempts(const std::vector<ProcessStatus>& processes) {
+  Attempts current;
+  std::map<int32_t, Restart> restarts;
+  for (size_t at = 0; at < processes.size(); ++at) {
+    const ProcessStatus& status = processes[at];
+    if (status.process.role != Process::Role::main) continue;
+    const auto before = current.find(status.rank);
+    if (before != current.end() && processes[before->second].process.last_ns <= status.process.first_ns)
+      restarts[status.rank] = {&processes[before->second], &status};
+    current[status.rank] = at;
+  }
+  std::erase_if(current, [&](const auto& attempt) {
+    const auto own = restarts.find(attempt.first);
+    return std::ranges::any_of(restarts, [&](const auto& entry) {
+      const Restart& restart = entry.second;
+      const bool only_catches_up = own != restarts.end() && own->second.leaves_behind(*restart.ended);
+      return !only_catches_up && restart.leaves_behind(processes[attempt.second]);
+    });
+  });
   return current;
 }
 
-std::string name_of_collective(const Trace& trace, const Verdict& verdict) {
+std::string name_of_collective(const Trace& trace, const std::vector<ProcessStatus>& processes,
+                               const Attempts& current, const Verdict& verdict) {
   for (const Tables& tables : trace.ranks) {
+    const auto attempt = current.find(tables.rank.value_or(0));
+    if (attempt == current.end()) continue;
+    const int64_t first_ns = processes[attempt->second].process.first_ns;
     for (const Collective& row : tables.collectives) {
-      if (row.sequence == verdict.sequence && tables.strings[row.group] == verdict.group)
+      if (row.sequence == verdict.sequence && tables.strings[row.group] == verdict.group &&
+          (row.scope == ScopeId::none || tables.scopes.start_ns[row.scope] >= first_ns))
         return std::string(tables.strings[row.name]);
     }
   }
@@ -169,8 +204,7 @@ std::string name_of_collective(const Trace& trace, const Verdict& verdict) {
 }
 
 std::optional<Verdict> judge_group(const Trace& trace, const std::vector<ProcessStatus>& processes,
-                                   const std::string& name, int32_t world_size) {
-  const std::map<int32_t, size_t> current = current_attempts(processes);
+                                   const Attempts& current, const std::string& name, int32_t world_size) {
   std::map<int32_t, const ProcessStatus::Group*> members;
   int32_t size = 0;
   for (const auto& [rank, at] : current) {
@@ -209,7 +243,7 @@ std::optional<Verdict> judge_group(const Trace& trace, const std::vector<Process
   for (const int32_t rank : verdict.absent) {
     if (current.contains(rank)) verdict.elsewhere.push_back(current.at(rank));
   }
-  verdict.name = names.empty() ? name_of_collective(trace, verdict) : *names.begin();
+  verdict.name = names.empty() ? name_of_collective(trace, processes, current, verdict) : *names.begin();
   if (names.size() > 1) verdict.names.assign(names.begin(), names.end());
   return verdict;
 }
@@ -225,9 +259,10 @@ StatusResult analyse_status(const Trace& trace) {
     for (const GroupProgress& group : tables.groups) groups.emplace(tables.strings[group.group]);
     for (ProcessStatus& status : processes_of(tables)) result.processes.push_back(std::move(status));
   }
+  const Attempts current = current_attempts(result.processes);
   std::set<int32_t> waiting;
   for (const std::string& group : groups) {
-    std::optional<Verdict> verdict = judge_group(trace, result.processes, group, world_size);
+    std::optional<Verdict> verdict = judge_group(trace, result.processes, current, group, world_size);
     if (!verdict) continue;
     waiting.insert(verdict->waiting.begin(), verdict->waiting.end());
     result.verdicts.push_back(std::move(*verdict));

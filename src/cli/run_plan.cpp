@@ -76,6 +76,8 @@ RunPlan plan_run(const RunOptions& options) {
   plan.existed = std::filesystem::exists(plan.name);
   if (plan.name.empty()) settings.set("output", plan.name = default_directory(settings.job_id()));
   if (!plan.shared) settings.set("job_id", fmt::format("{:016x}", random_id()));
+  format::forget_requests_on_restart(settings.output(), settings.job_id(),
+                                     format::Patience::awaits_heartbeats);
   return plan;
 }
 

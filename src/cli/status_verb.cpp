@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "cli/reading.hpp"
 #include "format/directory.hpp"
 #include "format/file_names.hpp"
@@ -18,6 +21,7 @@ namespace {
 
 struct StatusArguments : Reading {
   bool watch = false;
+  std::string linger = "1m";
 };
 
 // A verdict takes all ranks, so --rank chooses only which are listed.
@@ -60,22 +64,41 @@ std::string as_screen(const std::string& title, const std::string& text) {
   return screen + "\x1b[J";
 }
 
+// It compares the job's clock with this machine's, and so serves only where the end was not watched.
+int64_t time_since_the_end_ns(const StatusResult& status) {
+  int64_t last_ns = 0;
+  for (const ProcessStatus& at : status.processes) {
+    if (at.process.state != Process::State::unknown && at.process.state != Process::State::copied)
+      last_ns = std::max(last_ns, at.process.last_ns);
+  }
+  return std::max<int64_t>(clock_ns(CLOCK_REALTIME) - last_ns, 0);
+}
+
 int show_status(const StatusArguments& arguments) {
+  const std::optional<int64_t> linger_ns = parse_duration_ns(arguments.linger);
+  if (!linger_ns) throw Error(concat("--linger: '", arguments.linger, "' is not a time such as 30s or 10m"));
   const std::vector<int32_t> ranks = parse_selection({arguments.ranks}).ranks;
   LiveTrace live({arguments.paths.begin(), arguments.paths.end()});
   const bool redraws = arguments.watch && arguments.format == "table" && isatty(STDOUT_FILENO) != 0;
   const std::string first_path = arguments.paths.empty() ? "" : arguments.paths.front();
   while (arguments.watch && format::await_job(first_path) && format::list_trace_files(first_path).empty())
     usleep(200'000);
-  for (;; sleep(1)) {
+  std::optional<int64_t> seen_running_ns;
+  for (bool has_shown_the_end = false;; sleep(1)) {
     const Trace trace = live.read();
     StatusResult status = analyse_status(trace);
-    const bool goes_on =
-        arguments.watch && std::ranges::any_of(status.processes, [](const ProcessStatus& at) {
-          return at.process.state == Process::State::running || at.process.state == Process::State::frozen;
-        });
+    const bool runs = std::ranges::any_of(status.processes, [](const ProcessStatus& at) {
+      return at.process.state == Process::State::running || at.process.state == Process::State::frozen;
+    });
+    const int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (runs || !seen_running_ns) seen_running_ns = now_ns - (runs ? 0 : time_since_the_end_ns(status));
+    const bool goes_on = arguments.watch && (runs || now_ns - *seen_running_ns < *linger_ns);
     keep_listed_ranks(status, ranks);
-    const std::string text = report_status(status, trace.quality, arguments.output(STDOUT_FILENO));
+    std::string text = report_status(status, trace.quality, arguments.output(STDOUT_FILENO));
+    if (goes_on && !runs && arguments.format == "table")
+      text += fmt::format("\nNothing runs. Waiting up to {} for a restart.\n", arguments.linger);
+    // While it waits, nothing changes.
+    if (std::exchange(has_shown_the_end, !runs) && !runs && goes_on && !redraws) continue;
     // How each process ended is the answer here, and no warning.
     Quality losses{.losses = goes_on ? std::vector<Quality::Loss>() : trace.quality.losses};
     arguments.print(STDOUT_FILENO,
@@ -91,6 +114,7 @@ Action declare_status(Flags& flags) {
   const auto arguments = std::make_shared<StatusArguments>();
   flags.paths("TRACE", arguments->paths, "The trace directory of a running, hung or dead job");
   flags.flag("-w,--watch", arguments->watch, "Refresh it every second, until the job has ended");
+  flags.text("--linger", "TIME", arguments->linger, "How long --watch waits for a restart (default: 1m)");
   flags.text("--rank", "R[,R...]", arguments->ranks, "List only these ranks, and any that a verdict names");
   flags.choice("--format", {"table", "json", "csv"}, arguments->format, "JSON and CSV hold every row");
   flags.count("--top", arguments->top, "Processes in a table; 0 shows all");

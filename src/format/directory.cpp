@@ -12,6 +12,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "format/control_file.hpp"
 #include "format/heartbeat.hpp"
 
 namespace opscope::format {
@@ -92,19 +93,29 @@ std::string take_job_file(const std::string& directory, const std::string& job_i
   return owner;
 }
 
-void remove_trace(const std::string& directory) {
-  const std::vector<ListedFile> files = list_recording_files(directory);
-  const auto is_running = [](const ListedFile& file) {
-    if (file.suffix == kPoolSuffix) return is_file_locked(File::try_open(file.path, O_RDONLY | O_NONBLOCK));
+bool is_anyone_recording(const std::vector<ListedFile>& files, Patience patience) {
+  std::vector<std::pair<std::string, uint64_t>> beats;
+  for (const ListedFile& file : files) {
+    if (file.suffix == kPoolSuffix && is_file_locked(File::try_open(file.path, O_RDONLY | O_NONBLOCK)))
+      return true;
     // Its pool may be on another machine.
     const std::optional<Heartbeat> beat =
         file.suffix == kHeartbeatSuffix ? read_heartbeat(file.stem) : std::nullopt;
-    if (!beat || access(concat(file.stem, kPoolSuffix).c_str(), F_OK) == 0) return false;
-    if (std::abs(clock_ns(CLOCK_REALTIME) - beat->clock.realtime_ns) > 60 * kHeartbeatNs) return false;
-    usleep(3 * kHeartbeatNs / 1000);
-    return read_heartbeat(file.stem).value_or(*beat).beats != beat->beats;
-  };
-  if (std::ranges::any_of(files, is_running)) {
+    if (!beat || access(concat(file.stem, kPoolSuffix).c_str(), F_OK) == 0) continue;
+    if (std::abs(clock_ns(CLOCK_REALTIME) - beat->clock.realtime_ns) <= 60 * kHeartbeatNs)
+      beats.emplace_back(file.stem, beat->beats);
+  }
+  if (beats.empty() || patience == Patience::none) return !beats.empty();
+  usleep(3 * kHeartbeatNs / 1000);
+  return std::ranges::any_of(beats, [](const auto& before) {
+    const std::optional<Heartbeat> beat = read_heartbeat(before.first);
+    return beat && beat->beats != before.second;
+  });
+}
+
+void remove_trace(const std::string& directory) {
+  const std::vector<ListedFile> files = list_recording_files(directory);
+  if (is_anyone_recording(files, Patience::awaits_heartbeats)) {
     throw Error(directory + ": a running job is recording there; stop it, or give another directory");
   }
   for (const ListedFile& file : files) {
@@ -160,6 +171,17 @@ void claim_directory(const std::string& directory, const std::string& job_id, bo
   }
   remove_trace(directory);
   claim_directory(directory, job_id);
+}
+
+void forget_requests_on_restart(const std::string& directory, const std::string& job_id, Patience patience) {
+  const uint64_t bytes = control_file_bytes(directory);
+  if (bytes == 0 || read_small_file(job_file(directory), 1024) != job_id + '\n') return;
+  const std::vector<ListedFile> files = list_recording_files(directory);
+  if (files.empty() || is_anyone_recording(files, patience)) return;
+  // It is emptied and not removed, as its permissions say who may give requests. If it has changed, another
+  // rank has been here meanwhile.
+  const File file = File::try_open(concat(directory, "/", kControlFile), O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
+  if (file && file.size() == bytes && ftruncate(file.fd(), 0) != 0) errno = 0;
 }
 
 void release_empty_directory(const std::string& directory) {

@@ -19,6 +19,14 @@ uint64_t count_refusals(const std::string& directory);
 // `overwrite`: then that job's trace, and nothing else, is removed, provided that the job has ended.
 void claim_directory(const std::string& directory, const std::string& job_id, bool overwrite = false);
 
+// A process whose pool is elsewhere is known to be dead only once its heartbeat has been watched. With no
+// patience, it counts as alive for half a minute.
+enum class Patience : uint8_t { none, awaits_heartbeats };
+
+// If the job has recorded there and all of its processes have ended, what begins now is a restart, which the
+// `opscope ctl` requests so far were not meant for.
+void forget_requests_on_restart(const std::string& directory, const std::string& job_id, Patience patience);
+
 // Undoes a claim under which nothing was recorded.
 void release_empty_directory(const std::string& directory);
 

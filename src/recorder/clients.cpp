@@ -4,6 +4,8 @@
 #include <map>
 
 #include "base/kind.hpp"
+#include "base/process.hpp"
+#include "format/directory.hpp"
 #include "recorder/devices.hpp"
 #include "recorder/failure.hpp"
 #include "recorder/nvtx.hpp"
@@ -176,6 +178,9 @@ opscope_client add_client(Turn& turn, Settings settings, bool by_environment) {
     if (settings.job_id().empty()) settings.set("job_id", default_job_id());
     if (settings.is_on("nvtx") && !nvtx::is_built())
       warn("nvtx: this opscope was built without the CUDA toolkit's NVTX headers");
+    // Under `opscope run`, that has done it, and requests hold for as long as it lasts.
+    if (environment("OPSCOPE_RUN").empty())
+      format::forget_requests_on_restart(settings.output(), settings.job_id(), format::Patience::none);
     forget_requests(turn);
     // A paused process must listen for `opscope ctl` before it has any event.
     const bool is_paused = settings.is_on("paused");

@@ -94,13 +94,18 @@ Table threads_table(const StatusResult& status) {
   return table;
 }
 
-void put_open(JsonAnswer& json, const ProcessStatus::Thread& thread) {
+std::pair<std::vector<std::string>, std::vector<int64_t>> open_lists(const ProcessStatus::Thread& thread) {
   std::vector<std::string> names;
   std::vector<int64_t> ages_ns;
   for (const auto& [name, age_ns] : thread.open) {
     names.push_back(name);
     ages_ns.push_back(age_ns);
   }
+  return {std::move(names), std::move(ages_ns)};
+}
+
+void put_open(JsonAnswer& json, const ProcessStatus::Thread& thread) {
+  const auto [names, ages_ns] = open_lists(thread);
   json.put_list("open", names);
   json.put_list("open_ns", ages_ns);
 }
@@ -180,9 +185,15 @@ std::string status_json(const StatusResult& status, const Quality& quality) {
 std::string status_csv(const StatusResult& status) {
   Table table = threads_table(status);
   table.fields.push_back({"open"});
+  table.fields.push_back({"open_ns"});
   auto row = table.rows.begin();
   for (const ProcessStatus& process : status.processes) {
-    for (const ProcessStatus::Thread& thread : process.threads) row++->emplace_back(open_text(thread));
+    for (const ProcessStatus::Thread& thread : process.threads) {
+      const auto [names, ages_ns] = open_lists(thread);
+      row->emplace_back(fmt::format("{}", fmt::join(names, " › ")));
+      row->emplace_back(fmt::format("{}", fmt::join(ages_ns, " ")));
+      ++row;
+    }
   }
   return to_csv(table);
 }
