@@ -1,16 +1,19 @@
 #include <fmt/chrono.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/kind.hpp"
 #include "base/text.hpp"
 #include "cli/verb.hpp"
 #include "format/control_file.hpp"
 #include "format/directory.hpp"
 #include "format/file_names.hpp"
 #include "format/heartbeat.hpp"
+#include "format/known_names.hpp"
 #include "format/snapshot.hpp"
 #include "import/live_trace.hpp"
 #include "model/rank_list.hpp"
@@ -20,9 +23,12 @@
 namespace opscope {
 namespace {
 
+// No word of a command line can be this. An empty one is most likely a variable that was never set.
+constexpr std::string_view kNotGiven("\0", 1);
+
 struct CtlArguments {
   std::vector<std::string> words;
-  format::ControlRequest request;
+  format::ControlRequest request{"", std::string(kNotGiven), std::string(kNotGiven), std::string(kNotGiven)};
   std::string destination;
 };
 
@@ -62,6 +68,35 @@ std::vector<Addressee> find_addressees(const std::string& directory, const forma
   return found;
 }
 
+// A runtime's own kinds, and the devices, are known only from what the processes have recorded.
+void refuse_unknown_names(const format::ControlRequest& request, const std::vector<Addressee>& addressees) {
+  const std::vector<std::string_view> kinds =
+      request.kinds.empty() ? std::vector<std::string_view>() : registered_kinds_in(request.kinds);
+  Settings lists;
+  lists.set("devices", request.devices.empty() || request.devices == "all" ? "none" : request.devices);
+  const std::bitset<kDeviceLimit> devices = lists.devices();
+  if (kinds.empty() && devices.none()) return;
+  format::KnownNames known;
+  for (const Addressee& process : addressees)
+    format::add_known_names(concat(process.stem, format::kTraceSuffix), known);
+  for (const std::string_view kind : kinds) {
+    if (known.kinds.contains(kind)) continue;
+    std::vector<std::string_view> names(kKindNames.begin(), kKindNames.end());
+    names.insert(names.end(), known.kinds.begin(), known.kinds.end());
+    throw Error(
+        fmt::format("--kinds: the job has no kind '{}'; give some of {}", kind, fmt::join(names, " ")));
+  }
+  std::vector<size_t> opened;
+  for (size_t device = 0; device < kDeviceLimit; ++device) {
+    if (known.devices[device]) opened.push_back(device);
+  }
+  for (size_t device = 0; device < kDeviceLimit; ++device) {
+    if (!devices[device] || known.devices[device]) continue;
+    throw Error(fmt::format("--devices: no process that is asked has opened device {}; give all{}{}", device,
+                            opened.empty() ? "" : ", or some of ", fmt::join(opened, ",")));
+  }
+}
+
 // Gives the ranks of those that have not answered. One that has ended meanwhile needs no answer.
 std::vector<int32_t> await_answers(std::vector<Addressee> waiting, uint64_t control_bytes) {
   for (int round = 0; round < 250 && !waiting.empty(); ++round, usleep(20'000)) {
@@ -83,6 +118,11 @@ void check_words(CtlArguments& arguments) {
     throw Error("give a trace directory and one of start, stop and snapshot; see `opscope ctl --help`");
   format::ControlRequest& request = arguments.request;
   request.verb = arguments.words[1];
+  for (const auto& [flag, list] :
+       {std::pair("--kinds", &request.kinds), {"--devices", &request.devices}, {"--rank", &request.ranks}}) {
+    if (trim(*list).empty()) throw Error(concat(flag, ": the list is empty; leave the flag out to mean all"));
+    if (*list == kNotGiven) list->clear();
+  }
   request.check();
   if (request.verb == "snapshot" && !(request.kinds + request.devices + request.ranks).empty()) {
     throw Error("a snapshot is of the whole trace; choose its ranks when you read it");
@@ -114,6 +154,7 @@ int control(CtlArguments& arguments) {
     return 0;
   }
   const std::vector<Addressee> addressees = find_addressees(directory, request);
+  refuse_unknown_names(request, addressees);
   const std::vector<int32_t> silent =
       addressees.empty() ? std::vector<int32_t>()
                          : await_answers(addressees, format::append_request(directory, request));

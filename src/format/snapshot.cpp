@@ -82,6 +82,9 @@ uint64_t copy_snapshot(const std::string& directory, const std::string& destinat
   const std::string scratch = concat(whole, ".part", std::to_string(getpid()));
   if (fs::exists(fs::symlink_status(whole)))
     throw Error(destination + ": it exists already; give a new directory with -o");
+  std::error_code error;
+  fs::create_directories(fs::path(whole).parent_path(), error);
+  if (error) throw Error(destination + ": cannot make it: " + error.message());
   if (!make_trace_directory(scratch)) throw Error(destination + ": cannot make it: " + describe_errno(errno));
   try {
     const uint64_t bytes = copy_recordings(directory, scratch);

@@ -1,6 +1,7 @@
 """`opscope status` and `opscope ctl`, on jobs that run, hang and die."""
 
 import contextlib
+import csv
 import json
 import os
 import signal
@@ -126,6 +127,9 @@ def test_open_scopes_their_ages_and_how_the_process_ended(opscope, stuck):
             [],
         )
         assert thread["open"] == ["outer", "inner"] and thread["open_ns"][0] >= thread["open_ns"][1] >= 0.5e9
+        [row] = csv.DictReader(opscope("status", "trace", "--format", "csv").stdout.splitlines())
+        outer_ns, inner_ns = map(int, row["open_ns"].split())
+        assert row["open"].split(" \u203a ") == ["outer", "inner"] and outer_ns >= inner_ns >= 0.5e9
         assert 0 < process["steps_per_second"] <= 500
         os.kill(process["pid"], signal.SIGSTOP)
         eventually(lambda: states(opscope) == ["frozen"], 30)
@@ -159,7 +163,7 @@ def test_watch_refreshes_until_the_job_ends(opscope, stuck):
     with opscope.job("--", stuck) as job:
         job.stdout.readline()
         with subprocess.Popen(
-            [opscope.path, "status", "trace", "--watch"],
+            [opscope.path, "status", "trace", "--watch", "--linger", "0s"],
             cwd=opscope.directory,
             stdout=subprocess.PIPE,
             text=True,
@@ -190,14 +194,14 @@ def test_start_stop_and_snapshot(opscope, echo, remote):
         tell(job, "first")
         ctl("stop", "--kinds", "op")
         tell(job, "second")
-        ctl("snapshot", "-o", "copy")
+        ctl("snapshot", "-o", "new/place/copy")
         ctl("stop")
         tell(job, "stopped")
         ctl("start", "--kinds", "op")
         tell(job, "third")
         job.stdin.close()
         assert job.wait() == 0
-    assert set(opscope.rows("ops", trace="copy")) == {"first", "op first", "second"}
+    assert set(opscope.rows("ops", trace="new/place/copy")) == {"first", "op first", "second"}
     assert set(opscope.rows("ops")) == {"first", "op first", "second", "op third"}
     assert opscope.json("ops", "trace")["quality"]["complete"]
 
@@ -225,6 +229,11 @@ for line in sys.stdin:
         for job in jobs:
             job.stdout.readline()
             tell(job, "both")
+        assert (
+            "device 99; give all, or some of 0"
+            in opscope("ctl", "trace", "stop", "--devices", "0,99", status=2).stderr
+        )
+        opscope("ctl", "trace", "start", "--devices", "0")
         opscope("ctl", "trace", "stop", "--devices", "all", "--rank", 1)
         for job in jobs:
             tell(job, "one")
@@ -238,6 +247,20 @@ for line in sys.stdin:
     assert opscope.rows("ops")["one"]["count"] == 2
 
 
+def test_a_kind_that_the_job_has_registered_can_be_stopped(opscope, compile_program):
+    registers = 'opscope_kind kind; opscope_register_kind("attention", &kind);'
+    program = compile_program(
+        registers + ECHO.replace("OPSCOPE_KIND_OP", "kind"), more_headers=("cstdio", "cstring")
+    )
+    with opscope.job("--", program) as job:
+        job.stdout.readline()
+        tell(job, "first")
+        assert "python attention" in opscope("ctl", "trace", "stop", "--kinds", "atention", status=2).stderr
+        opscope("ctl", "trace", "stop", "--kinds", "attention")
+        tell(job, "second")
+    assert set(opscope.rows("ops")) == {"first", "op first", "second"}
+
+
 def test_a_bad_request_is_refused_and_the_job_never_notices(opscope, echo):
     with opscope.job("--", echo) as job:
         job.stdout.readline()
@@ -245,7 +268,12 @@ def test_a_bad_request_is_refused_and_the_job_never_notices(opscope, echo):
             ["explode"],
             ["stop", "--kinds", "a b\nstop"],
             ["stop", "--kinds", "opp"],
+            ["stop", "--kinds", "op,attention"],
+            ["stop", "--kinds", ""],
             ["stop", "--devices", "x"],
+            ["stop", "--devices", "0"],
+            ["stop", "--devices", ""],
+            ["stop", "--rank", ""],
             ["stop", "--rank", "3-1"],
             ["stop", "-o", "x"],
         ):
