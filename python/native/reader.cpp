@@ -1,6 +1,7 @@
 // opscope._reader: opens traces, and gives the command's answers and the tables.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -9,11 +10,13 @@
 #include "base/process.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "export/tagged_data.hpp"
+#include "base/whole_file.hpp"
+#include "export/exports.hpp"
 #include "format/directory.hpp"
 #include "import/live_trace.hpp"
 #include "import/read_trace.hpp"
 #include "report/answers.hpp"
+#include "report/page.hpp"
 #include "report/selection_text.hpp"
 #include "report/summary_report.hpp"
 
@@ -22,20 +25,15 @@ namespace nb = nanobind;
 namespace opscope {
 namespace {
 
-using Paths = std::vector<std::filesystem::path>;
+using Paths = std::vector<std::string>;
 
 // Paths come as bytes, as not every one is valid UTF-8.
 std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
 struct OpenTrace {
   Paths paths;
+  TraceName name;
   std::shared_ptr<const Trace> trace;
-
-  std::string title() const {
-    return paths.size() == 1
-               ? paths.front().string()
-               : concat(paths.front().string(), " and ", std::to_string(paths.size() - 1), " more");
-  }
 };
 
 OpenTrace open_trace(const std::vector<nb::bytes>& given, const std::string& ranks, const std::string& steps,
@@ -43,13 +41,14 @@ OpenTrace open_trace(const std::vector<nb::bytes>& given, const std::string& ran
   OpenTrace open;
   for (const nb::bytes& path : given) open.paths.emplace_back(path_of(path));
   const nb::gil_scoped_release unlocked;
+  if (!open.paths.empty()) open.name = name_trace(open.paths, step_scope);
   const Selection selection = parse_selection({ranks, steps, time, step_scope});
   Progress progress;
-  Trace trace = read_trace(open.paths, progress);
+  Trace trace = read_trace({open.paths.begin(), open.paths.end()}, progress);
   try {
     select(trace, selection);
   } catch (const Error& error) {
-    throw Error(open.title() + ": " + error.what());
+    throw Error(open.name.title + ": " + error.what());
   }
   open.trace = std::make_shared<const Trace>(std::move(trace));
   return open;
@@ -58,7 +57,7 @@ OpenTrace open_trace(const std::vector<nb::bytes>& given, const std::string& ran
 // The package has checked the words.
 std::string ask(const OpenTrace& open, const Trace& trace, const std::string& verb,
                 const std::vector<std::string>& words, const Output& output) {
-  if (verb == "summary") return report_summary(summarise(trace), open.title(), trace.quality, output);
+  if (verb == "summary") return report_summary(summarise(trace), open.name, trace.quality, output);
   if (verb == "ops") return answer_ops(trace, words.at(0), words.at(1), output);
   if (verb == "tasks") return answer_tasks(trace, grouping_named(words.at(0)), true, output);
   if (verb == "steps") return answer_steps(trace, output);
@@ -80,7 +79,41 @@ std::string answer(const OpenTrace& open, const std::string& verb, const std::ve
 
 OpenTrace look_again(const OpenTrace& open) {
   const nb::gil_scoped_release unlocked;
-  return {open.paths, std::make_shared<const Trace>(LiveTrace(open.paths).read())};
+  return {open.paths, open.name, std::make_shared<const Trace>(LiveTrace({open.paths.begin(), open.paths.end()}).read())};
+}
+
+void write_export(const OpenTrace& open, const nb::bytes& path, const std::string& format, const std::string& table, const std::string& weight) {
+  const ExportRequest request{format, path_of(path), table, weight};
+  const nb::gil_scoped_release unlocked;
+  check_not_input(request.path, open.paths);
+  export_trace(*open.trace, request);
+}
+
+void write_page(const OpenTrace& open, const nb::bytes& given) {
+  const std::string path = path_of(given);
+  const nb::gil_scoped_release unlocked;
+  check_not_input(path, open.paths);
+  write_whole_file(path, trace_page(*open.trace, summarise(*open.trace), open.name));
+}
+
+Diff compare(const std::vector<const OpenTrace*>& base, const std::vector<const OpenTrace*>& other, bool are_paired, std::optional<double> fail_above) {
+  const nb::gil_scoped_release unlocked;
+  std::array<std::vector<RunProfile>, 2> profiles;
+  std::array<Paths, 2> titles;
+  for (const size_t side : {0, 1}) {
+    for (const OpenTrace* open : side == 0 ? base : other) {
+      profiles[side].push_back(profile_run(*open->trace));
+      titles[side].push_back(open->name.title);
+    }
+  }
+  const DiffOptions options{are_paired, fail_above};
+  return {compare_runs(profiles[0], profiles[1], options), options, name_trace(titles[0]).title, name_trace(titles[1]).title};
+}
+
+std::string diff_text(const Diff& diff, const std::string& format, size_t top) {
+  if (format == "html") return to_valid_utf8(diff_page(diff));
+  if (format == "markdown") return to_valid_utf8(diff_markdown(diff, top));
+  return to_valid_utf8(report_diff(diff, {format == "json" ? Format::json : Format::table, {}, top}));
 }
 
 nb::capsule stream_of(const OpenTrace& open, const std::string& table) {
@@ -121,9 +154,11 @@ NB_MODULE(_reader, module) {
       .def("answer", answer)
       .def("look_again", look_again)
       .def("stream", stream_of)
-      .def("export_data", [](const OpenTrace& open, const nb::bytes& directory) {
-        export_tagged_data(*open.trace, path_of(directory));
-      });
+      .def("export", write_export)
+      .def("report", write_page);
+  nb::class_<Diff>(module, "Comparison").def("text", diff_text);
+  module.def("compare", compare, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  module.def("write_file", [](const nb::bytes& path, const std::string& text) { write_whole_file(path_of(path), text); });
   module.def("open_trace", open_trace);
   module.def("remove_other_trace", remove_other_trace);
 }

@@ -6,6 +6,7 @@ print(recording.open().summary())
 """
 
 from . import _runtime  # noqa: F401  (before any of the libraries loads)
+from ._diff import Diff, diff
 from ._reading import Answer, Table, Trace, open
 from ._recorder import (
     Error,
@@ -32,11 +33,13 @@ __version__ = _version()
 
 __all__ = [
     "Answer",
+    "Diff",
     "Error",
     "Recording",
     "Table",
     "Trace",
     "counter",
+    "diff",
     "instant",
     "is_recording",
     "keep",

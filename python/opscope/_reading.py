@@ -22,6 +22,9 @@ TableName = Literal["scopes", "tasks", "steps", "counters"]
 OpsBy = Literal["name", "shape", "module", "kind", "node"]
 OpsSort = Literal["self", "total", "device", "self-device", "count"]
 TasksBy = Literal["name", "shape", "geometry"]
+ExportFormat = Literal["perfetto", "chrome", "csv", "folded", "data"]
+CsvTable = Literal["events", "scopes", "tasks", "steps", "counters"]
+Weight = Literal["host", "device"]
 StageTable = Literal["all", "points", "costs", "launches"]
 
 
@@ -94,7 +97,7 @@ class Table:
 
 
 class Trace:
-    """A trace in memory. Each verb of the command is a method."""
+    """An open trace. Each verb of the command is a method."""
 
     def __init__(self, trace: OpenTrace, title: str) -> None:
         self._trace, self._title = trace, title
@@ -146,9 +149,12 @@ class Trace:
         for name in get_args(TableName):
             self.table(name).to_parquet(Path(directory) / f"{name}.parquet")
 
-    def export_data(self, directory: StrPath) -> None:
-        """As `opscope export --to data`."""
-        self._trace.export_data(os.fsencode(directory))
+    def export(self, path: StrPath, to: ExportFormat, *, table: CsvTable = "events", weight: Weight = "host") -> None:
+        choices = _chosen("to", to, ExportFormat), _chosen("table", table, CsvTable), _chosen("weight", weight, Weight)
+        self._trace.export(os.fsencode(path), *choices)
+
+    def report(self, path: StrPath) -> None:
+        self._trace.report(os.fsencode(path))
 
 
 def _range_text(given: int | str | range | slice | tuple[Any, Any] | None) -> str:

@@ -107,6 +107,21 @@ void check_order(std::span<const RankCollectives> ranks, MatchedCollectives& mat
 
 }  // namespace
 
+void RankCollectives::merge(RankCollectives later) {
+  rank = later.rank;
+  host = std::move(later.host);
+  std::vector<uint32_t> places;
+  for (std::string& text : later.texts) {
+    places.push_back(static_cast<uint32_t>(std::ranges::find(texts, text) - texts.begin()));
+    if (places.back() == texts.size()) texts.push_back(std::move(text));
+  }
+  for (Part part : later.parts) {
+    part.name = places[part.name];
+    part.group = places[part.group];
+    parts.push_back(part);
+  }
+}
+
 RankCollectives collectives_of(const Tables& tables) {
   RankCollectives own{tables.rank.value_or(0)};
   for (const Process& process : tables.processes) {
@@ -120,16 +135,16 @@ RankCollectives collectives_of(const Tables& tables) {
     return known->second;
   };
   const ScopeTable& scopes = tables.scopes;
+  const auto entered_ns = [&](const Collective* row) {
+    const bool by_scope = row->task == TaskId::none || (row->scope != ScopeId::none && row->sequence != kUnknown);
+    return by_scope ? scopes.start_ns[row->scope] : tables.tasks.start_ns[row->task];
+  };
   std::vector<const Collective*> rows;
   for (const Collective& row : tables.collectives) {
     const bool is_timed = row.task != TaskId::none || (!row.is_queued && !scopes.flags[row.scope].unfinished);
-    if (is_timed) rows.push_back(&row);
+    if (is_timed && tables.window.holds(entered_ns(&row))) rows.push_back(&row);
   }
-  std::ranges::stable_sort(rows, {}, [&](const Collective* row) {
-    return row->scope != ScopeId::none && row->sequence != kUnknown ? scopes.start_ns[row->scope]
-           : row->task != TaskId::none                              ? tables.tasks.start_ns[row->task]
-                                                                    : scopes.start_ns[row->scope];
-  });
+  std::ranges::stable_sort(rows, {}, entered_ns);
   for (const Collective* row : rows) {
     if (row->sequence == kUnknown && is_point_to_point(tables.strings[row->name])) continue;
     const bool has_task = row->task != TaskId::none;

@@ -24,6 +24,8 @@ struct RankCollectives {
   std::string host;  // empty if unknown
   std::vector<std::string> texts;
   std::vector<Part> parts;  // those that finished, in the order in which they were entered
+
+  void merge(RankCollectives later);
 };
 
 RankCollectives collectives_of(const Tables& tables);

@@ -4,12 +4,9 @@
 #include <span>
 #include <vector>
 
-namespace opscope {
+#include "model/window.hpp"
 
-struct Interval {
-  int64_t start_ns = 0;
-  int64_t end_ns = 0;
-};
+namespace opscope {
 
 // A set of instants. However many of the given intervals hold an instant, it counts once.
 class Coverage {
@@ -19,6 +16,7 @@ class Coverage {
 
   // Sorted, apart and not empty.
   std::span<const Interval> intervals() const { return intervals_; }
+  std::span<const Interval> touching(Interval range) const;
   int64_t total_ns() const;
   int64_t within_ns(Interval range) const;
 
@@ -26,8 +24,6 @@ class Coverage {
   int64_t remove(const Coverage& other);
 
  private:
-  std::span<const Interval> touching(Interval range) const;
-
   std::vector<Interval> intervals_;
 };
 

@@ -20,9 +20,26 @@ struct DeviceUse {
   int64_t memory_ns = 0;
   int64_t exposed_communication_ns = 0;  // not covered by any compute task
   IdleCauses idle;
+
+  void merge(const DeviceUse& other);
 };
 
-// Each device that has a task, in ascending order. Overlapping tasks count once.
-std::vector<DeviceUse> analyse_devices(const Tables& tables);
+// Of one rank.
+struct DevicesResult {
+  // What lies before and after a piece's tasks counts only if other pieces have tasks beyond it.
+  struct Stretches {
+    bool has_tasks = false;
+    DeviceUse before, span, after;
+  };
+
+  std::map<int32_t, Stretches> devices;
+
+  void merge(DevicesResult later);
+  // Each device that has a task, in ascending order.
+  std::vector<DeviceUse> uses() const;
+};
+
+// Overlapping tasks count once.
+DevicesResult analyse_devices(const Tables& tables);
 
 }  // namespace opscope

@@ -165,6 +165,7 @@ FlopCounts count_flops(const Tables& tables) {
     }
     if (!(flops > 0) || scopes.flags[id].unfinished) flops = 0;
     is_covered[id] = flops > 0 ? 1 : 0;
+    if (!tables.window.holds(scopes.start_ns[id])) flops = 0;
     if (flops > 0) counts.counted.push_back(id);
   }
   for (size_t row = scopes.size(); row-- > 0;) {

@@ -1,9 +1,10 @@
 #include "analysis/idle.hpp"
 
 #include <algorithm>
-#include <map>
+#include <utility>
 
 #include "analysis/durations.hpp"
+#include "analysis/grouping.hpp"
 
 namespace opscope {
 namespace {
@@ -11,10 +12,9 @@ namespace {
 // The instants during which each thread's launch was awaited, with running totals for quick look-ups.
 class Awaited {
  public:
-  // Ranges come in time order.
-  void add(Interval range) {
-    before_ns_.push_back(until_ns(range.start_ns));
-    ranges_.push_back(range);
+  explicit Awaited(const Coverage& time) : ranges_(time.intervals()) {
+    int64_t sum_ns = 0;
+    for (const Interval& range : ranges_) before_ns_.push_back(std::exchange(sum_ns, sum_ns + range.length_ns()));
   }
 
   bool empty() const { return ranges_.empty(); }
@@ -29,7 +29,7 @@ class Awaited {
     return before_ns_[last] + std::min(time_ns, ranges_[last].end_ns) - ranges_[last].start_ns;
   }
 
-  std::vector<Interval> ranges_;
+  std::span<const Interval> ranges_;
   std::vector<int64_t> before_ns_;
 };
 
@@ -47,8 +47,10 @@ bool says_what_the_host_did(const ScopeTable& scopes, ScopeId id) {
   return scopes.kind[id] != ScopeKind::runtime && !scopes.flags[id].is_step && !scopes.flags[id].asynchronous;
 }
 
-std::vector<IdleCauses::HostScope> host_scopes_during(const Tables& tables,
-                                                      const Column<ThreadId, Awaited>& awaited) {
+TimeByScope host_scopes_during(const Tables& tables, const Column<ThreadId, Coverage>& times) {
+  Column<ThreadId, Awaited> awaited;
+  for (const Coverage& time : times) awaited.emplace_back(time);
+  if (std::ranges::all_of(awaited, &Awaited::empty)) return {};
   const ScopeTable& scopes = tables.scopes;
   Column<ScopeId, ScopeId> named(scopes.size(),
                                  ScopeId::none);  // itself or its nearest ancestor that is shown
@@ -62,59 +64,96 @@ std::vector<IdleCauses::HostScope> host_scopes_during(const Tables& tables,
     idle_ns[id] = of_thread.within_ns({scopes.start_ns[id], scopes.end_ns[id]});
     if (outer != ScopeId::none) idle_ns[outer] -= std::min(idle_ns[outer], idle_ns[id]);
   }
-  std::map<std::pair<std::string_view, ScopeKind>, int64_t> by_name;
+  GroupIndex index(tables.strings.size());
+  std::vector<int64_t> sums_ns;
   for (const ScopeId id : scopes.ids()) {
-    if (idle_ns[id] > 0) accumulate(by_name[{tables.strings[scopes.name[id]], scopes.kind[id]}], idle_ns[id]);
+    if (idle_ns[id] == 0) continue;
+    const uint32_t group = index[{.name = scopes.name[id], .tag = static_cast<uint8_t>(scopes.kind[id])}];
+    sums_ns.resize(index.keys().size());
+    accumulate(sums_ns[group], idle_ns[id]);
   }
-  std::vector<IdleCauses::HostScope> rows;
-  rows.reserve(by_name.size());
-  for (const auto& [key, sum_ns] : by_name) rows.push_back({std::string(key.first), key.second, sum_ns});
-  std::stable_sort(rows.begin(), rows.end(),
-                   [](const auto& a, const auto& b) { return a.idle_ns > b.idle_ns; });
-  return rows;
+  TimeByScope by_name;
+  for (size_t group = 0; group < sums_ns.size(); ++group) {
+    const GroupIndex::Key& key = index.keys()[group];
+    by_name[{std::string(tables.strings[key.name]), static_cast<ScopeKind>(key.tag)}] = sums_ns[group];
+  }
+  return by_name;
 }
 
 }  // namespace
 
-IdleCauses explain_idle(const Tables& tables, std::span<const Gap> gaps) {
+void IdleCauses::merge(const IdleCauses& other) {
+  for (const auto field : {&IdleCauses::input_ns, &IdleCauses::sync_ns, &IdleCauses::not_launched_ns,
+                           &IdleCauses::queued_ns, &IdleCauses::delayed_ns, &IdleCauses::unknown_ns})
+    accumulate(this->*field, other.*field);
+  for (const auto& [scope, time_ns] : other.host_scopes) accumulate(host_scopes[scope], time_ns);
+}
+
+std::vector<Gap> gaps_between(const Tables& tables, std::vector<TaskId>& tasks) {
+  const auto start = [&](TaskId id) { return tables.tasks.start_ns[id]; };
+  if (!std::ranges::is_sorted(tasks, {}, start)) std::ranges::stable_sort(tasks, {}, start);
+  std::vector<Gap> gaps;
+  int64_t busy_until_ns = -kTimeLimitNs;
+  for (const TaskId id : tasks) {
+    if (start(id) > busy_until_ns) gaps.push_back({{busy_until_ns, start(id)}, id});
+    busy_until_ns = std::max(busy_until_ns, tables.tasks.end_ns[id]);
+  }
+  return gaps;
+}
+
+IdleTime::IdleTime(const Tables& tables, std::span<const Gap> gaps, const Coverage& wanted) : tables_(tables) {
   const ScopeTable& scopes = tables.scopes;
-  IdleCauses causes;
   std::vector<Interval> unlaunched;
-  Column<ThreadId, Awaited> awaited(tables.threads.size());
+  Column<ThreadId, std::vector<Interval>> awaited(tables.threads.size());
+  // A prefetching thread waits for input all the time, and holds nothing up by that.
+  Column<ThreadId, uint8_t> drives_device(tables.threads.size());
   for (const auto& [range, next] : gaps) {
     const std::optional<Submission> submission = submission_of(tables, next);
     if (!submission) {
-      causes.unknown_ns += range.end_ns - range.start_ns;
+      causes_.unknown_ns += wanted.within_ns(range);
       continue;
     }
+    drives_device[submission->thread] = 1;
     const int64_t launched_ns = std::clamp(submission->time_ns, range.start_ns, range.end_ns);
-    (range.end_ns - launched_ns <= kLongestQueueGapNs ? causes.queued_ns : causes.delayed_ns) +=
-        range.end_ns - launched_ns;
-    if (launched_ns == range.start_ns) continue;
-    unlaunched.push_back({range.start_ns, launched_ns});
-    awaited[submission->thread].add(unlaunched.back());
+    (range.end_ns - launched_ns <= kLongestQueueGapNs ? causes_.queued_ns : causes_.delayed_ns) +=
+        wanted.within_ns({launched_ns, range.end_ns});
+    for (const Interval& part : wanted.touching({range.start_ns, launched_ns})) {
+      unlaunched.push_back(Window{part.start_ns, part.end_ns}.clip({range.start_ns, launched_ns}));
+      awaited[submission->thread].push_back(unlaunched.back());
+    }
   }
-  if (unlaunched.empty()) return causes;
+  for (std::vector<Interval>& of_thread : awaited) awaited_.emplace_back(std::move(of_thread));
+  if (unlaunched.empty()) return;
 
-  // A prefetching thread waits for input all the time, and holds nothing up by that.
-  Column<ThreadId, uint8_t> drives_device(tables.threads.size());
-  for (const ThreadId thread : tables.threads.ids()) drives_device[thread] = awaited[thread].empty() ? 0 : 1;
   for (const StepRow& step : tables.steps) {
     if (step.thread != ThreadId::none) drives_device[step.thread] = 1;
   }
-  std::vector<Interval> waits;
-  std::vector<Interval> syncs;
+  std::vector<Interval> waits, syncs;
   for (const ScopeId id : scopes.ids()) {
     if (!drives_device[scopes.thread[id]]) continue;
     if (scopes.kind[id] == ScopeKind::data) waits.push_back({scopes.start_ns[id], scopes.end_ns[id]});
-    if (scopes.flags[id].synchronizes) syncs.push_back({scopes.start_ns[id], scopes.end_ns[id]});
+    if (!scopes.flags[id].synchronizes) continue;
+    syncs.push_back({scopes.start_ns[id], scopes.end_ns[id]});
+    syncs_.push_back(id);
   }
-  Coverage left(std::move(unlaunched));
-  causes.input_ns = left.remove(Coverage(std::move(waits)));
-  causes.sync_ns = left.remove(Coverage(std::move(syncs)));
-  causes.not_launched_ns = left.total_ns();
-  causes.host_scopes = host_scopes_during(tables, awaited);
-  return causes;
+  not_launched_ = Coverage(std::move(unlaunched));
+  causes_.input_ns = not_launched_.remove(Coverage(waits));
+  causes_.sync_ns = not_launched_.remove(Coverage(syncs));
+  causes_.not_launched_ns = not_launched_.total_ns();
+  waits.insert(waits.end(), syncs.begin(), syncs.end());
+  blocked_ = Coverage(std::move(waits));
+}
+
+IdleCauses IdleTime::causes() const {
+  IdleCauses all = causes_;
+  all.host_scopes = host_scopes_during(tables_, awaited_);
+  return all;
+}
+
+TimeByScope IdleTime::scopes_while_not_launched() const {
+  Column<ThreadId, Coverage> busy = awaited_;
+  for (Coverage& of_thread : busy) of_thread.remove(blocked_);
+  return host_scopes_during(tables_, busy);
 }
 
 }  // namespace opscope

@@ -50,6 +50,10 @@ void LayerTotals::merge(const LayerTotals& other) {
 }
 
 void LayersResult::merge(LayersResult other) {
+  // A layer that is new here is first called after all that are known.
+  size_t known = 0;
+  for (const auto& entry : own) known = std::max(known, entry.second.order);
+  for (auto& entry : other.own) entry.second.order += known;
   merge_rows(own, other.own);
   no_layer.merge(other.no_layer);
   accumulate(operator_ns, other.operator_ns);
@@ -73,7 +77,7 @@ LayersResult analyse_layers(const Tables& tables) {
     accumulate(layer.host_ns[side_of(map.pass(id))], self_ns[id]);
     // A wrapper has the name of the layer that it wraps.
     if (scopes.kind[id] == ScopeKind::module && map.pass(id) == Pass::forward &&
-        map.of(scopes.parent[id]) != map.of(id))
+        map.of(scopes.parent[id]) != map.of(id) && starts_here(tables, id))
       ++layer.calls;
     if (scopes.kind[id] != ScopeKind::op) continue;
     accumulate(result.operator_ns, self_ns[id]);
@@ -84,6 +88,7 @@ LayersResult analyse_layers(const Tables& tables) {
 
   const Column<TaskId, OriginId> origins = origins_by_task(tables);
   for (const TaskId task : tables.tasks.ids()) {
+    if (!starts_here(tables, task)) continue;
     const ScopeId launch = tables.tasks.launch[task];
     const OriginId origin = origins.empty() ? OriginId::none : origins[task];
     if (origin != OriginId::none && map.pass(origin) != Pass::none) {

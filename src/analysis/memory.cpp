@@ -74,13 +74,14 @@ class Heap {
   };
 
   void play(const Allocation& event, PlaceId place) {
-    // A second allocation at one address means that the release was not seen.
-    if (const auto block = blocks_.extract(event.address))
-      change(block.mapped().place, -block.mapped().bytes, -1);
-    if (event.bytes > 0) {
-      blocks_.emplace(event.address, Block{event.bytes, place});
-      change(place, event.bytes, 1);
+    if (event.address == 0) {
+      play_by_size(event, place);
+    } else {
+      // A second allocation at one address means that the release was not seen.
+      if (const auto block = blocks_.extract(event.address)) change(block.mapped().place, -block.mapped().bytes, -1);
+      if (event.bytes > 0) blocks_.emplace(event.address, Block{event.bytes, place});
     }
+    if (event.bytes > 0) change(place, event.bytes, 1);
     total_bytes_ = std::max(event.allocated_bytes, known_bytes_);
   }
 
@@ -94,6 +95,15 @@ class Heap {
     PlaceId place;
   };
 
+  // Kineto gave no addresses in 2021. A release is taken for that of the newest block of its size.
+  void play_by_size(const Allocation& event, PlaceId place) {
+    std::vector<PlaceId>& of_size = by_size_[std::abs(event.bytes)];
+    if (event.bytes > 0) of_size.push_back(place);
+    if (event.bytes > 0 || of_size.empty()) return;
+    change(of_size.back(), event.bytes, -1);
+    of_size.pop_back();
+  }
+
   void change(PlaceId place, int64_t bytes, int64_t blocks) {
     if (place >= by_place_.size()) by_place_.resize(place + 1);
     accumulate(by_place_[place].bytes, bytes);
@@ -102,6 +112,7 @@ class Heap {
   }
 
   std::unordered_map<uint64_t, Block> blocks_;
+  std::unordered_map<int64_t, std::vector<PlaceId>> by_size_;
   std::vector<Held> by_place_;
   int64_t known_bytes_ = 0, total_bytes_ = 0;
 };
@@ -128,10 +139,7 @@ class Growth {
     if (changes >= 1) use.growth_bytes_per_step = (total_.last_bytes - total_.first_bytes) / changes;
     for (PlaceId place = 0; place < trends_.size(); ++place) {
       const Trend& trend = trends_[place];
-      // A cache that fills once, and a batch whose size varies, are no leak.
-      const bool gains = trend.rises >= 2 && 3 * trend.rises >= changes && 4 * trend.falls < trend.rises &&
-                         trend.last_bytes > trend.first_bytes;
-      if (gains)
+      if (keeps_growing(trend.rises, trend.falls, changes) && trend.last_bytes > trend.first_bytes)
         use.growers.push_back(
             {places[place], (trend.last_bytes - trend.first_bytes) / changes, trend.last_bytes});
     }
@@ -164,6 +172,22 @@ void find_holders(std::span<const Event> up_to_peak, const Places& places, Memor
   std::ranges::stable_sort(use.holders, std::greater(), &MemoryUse::Holder::bytes);
 }
 
+// Keeps the least, the most and the last of each stretch of time.
+void thin(std::vector<MemoryUse::Level>& curve) {
+  constexpr size_t kMostPoints = 2000;
+  if (curve.size() > kMostPoints) {
+    std::vector<MemoryUse::Level> kept{curve.front()};
+    const int64_t stretch_ns = (curve.back().time_ns - curve.front().time_ns) / (kMostPoints / 4) + 1;
+    for (auto first = curve.begin(); first != curve.end();) {
+      const auto last = std::find_if(first, curve.end(), [&](const auto& at) { return at.time_ns - first->time_ns >= stretch_ns; });
+      const auto [least, most] = std::minmax_element(first, last, [](const auto& a, const auto& b) { return a.bytes < b.bytes; });
+      kept.insert(kept.end(), {*std::min(least, most), *std::max(least, most), last[-1]});
+      first = last;
+    }
+    curve = std::move(kept);
+  }
+}
+
 // `events` and `steps` are one process's, in the order of time.
 MemoryUse follow_heap(std::span<const Event> events, const std::vector<const StepRow*>& steps,
                       const Places& places) {
@@ -180,6 +204,7 @@ MemoryUse follow_heap(std::span<const Event> events, const std::vector<const Ste
       most_bytes = std::max(most_bytes, heap.total_bytes());
       if (allocation->excluded) continue;
       use.end_bytes = heap.total_bytes();
+      use.curve.push_back({allocation->time_ns, use.end_bytes});
       use.allocations += allocation->bytes > 0 ? 1 : 0;
       if (allocation->bytes <= 0 || heap.total_bytes() <= use.peak_bytes) continue;
       use.peak_bytes = heap.total_bytes();
@@ -196,12 +221,14 @@ MemoryUse follow_heap(std::span<const Event> events, const std::vector<const Ste
     if (step->unfinished || played == 0) continue;
     const std::optional<int64_t> before_bytes = std::exchange(last_bytes, heap.total_bytes());
     if (step->excluded) continue;
-    use.steps.push_back({step->index, most_bytes, heap.total_bytes(),
-                         before_bytes ? std::optional(*last_bytes - *before_bytes) : std::nullopt});
     // A profiler's last step may be a stub, begun just before it stopped.
-    if (!step->warmup && use.allocations > allocations_before) growth.end_step(heap);
+    const bool is_warm = !step->warmup && use.allocations > allocations_before;
+    use.steps.push_back({step->index, most_bytes, heap.total_bytes(),
+                         before_bytes ? std::optional(*last_bytes - *before_bytes) : std::nullopt, is_warm});
+    if (is_warm) growth.end_step(heap);
   }
   play_until(INT64_MAX, nullptr);
+  thin(use.curve);
   if (up_to_peak == 0) return use;
   use.peak_ns = events[up_to_peak - 1].allocation->time_ns;
   use.peak_place = places[events[up_to_peak - 1].place];
@@ -212,7 +239,24 @@ MemoryUse follow_heap(std::span<const Event> events, const std::vector<const Ste
 
 }  // namespace
 
-std::vector<MemoryUse> analyse_memory(const Tables& tables) {
+void MemoryResult::merge(MemoryResult later) {
+  for (MemoryUse& next : later.uses) {
+    const auto known = std::find_if(uses.rbegin(), uses.rend(), [&](const MemoryUse& use) {
+      return use.rank == next.rank && use.device == next.device && use.process == next.process;
+    });
+    if (known == uses.rend()) {
+      uses.push_back(std::move(next));
+      continue;
+    }
+    known->peak_bytes = std::max(known->peak_bytes, next.peak_bytes);
+    known->steps.insert(known->steps.end(), next.steps.begin(), next.steps.end());
+    known->curve.insert(known->curve.end(), next.curve.begin(), next.curve.end());
+    thin(known->curve);
+    if (known->growers.empty()) known->growers = std::move(next.growers);
+  }
+}
+
+MemoryResult analyse_memory(const Tables& tables) {
   if (tables.allocations.empty()) return {};
   const auto process_of = [&](ThreadId thread) {
     return thread != ThreadId::none ? tables.threads[thread].process : ProcessId::none;
@@ -221,6 +265,7 @@ std::vector<MemoryUse> analyse_memory(const Tables& tables) {
   std::map<std::pair<int32_t, ProcessId>, std::vector<Event>> heaps;
   for (const Allocation& allocation : tables.allocations) {
     const ProcessId process = process_of(allocation.thread);
+    if (!tables.window.holds(allocation.time_ns)) continue;
     if (process != ProcessId::none && tables.processes[process].role != Process::Role::main) continue;
     heaps[{allocation.device, process}].push_back(
         {&allocation, allocation.bytes > 0 ? places.of(allocation) : 0});
@@ -230,16 +275,17 @@ std::vector<MemoryUse> analyse_memory(const Tables& tables) {
     std::ranges::stable_sort(events, {}, [](const Event& event) { return event.allocation->time_ns; });
     std::vector<const StepRow*> steps;
     for (const StepRow& step : tables.steps) {
-      if (!step.bare && (step.thread == ThreadId::none || key.second == ProcessId::none ||
+      if (!step.bare && tables.window.holds(step.end_ns - 1) && (step.thread == ThreadId::none || key.second == ProcessId::none ||
                          process_of(step.thread) == key.second))
         steps.push_back(&step);
     }
     MemoryUse use = follow_heap(events, steps, places);
     use.rank = tables.rank.value_or(0);
     use.device = key.first;
+    use.process = key.second;
     if (use.peak_bytes >= 0) uses.push_back(std::move(use));
   }
-  return uses;
+  return {std::move(uses)};
 }
 
 }  // namespace opscope

@@ -28,6 +28,7 @@ struct MemoryUse {
     int64_t peak_bytes = 0;
     int64_t end_bytes = 0;
     std::optional<int64_t> growth_bytes;  // since the step before
+    bool is_warm = false;                 // it is no warm-up, and no stub
   };
 
   struct Grower {
@@ -36,7 +37,13 @@ struct MemoryUse {
     int64_t bytes = 0;  // that it holds after the last step
   };
 
+  struct Level {
+    int64_t time_ns = 0;
+    int64_t bytes = 0;
+  };
+
   int32_t rank = 0;
+  ProcessId process = ProcessId::none;
   int32_t device = Allocation::kHost;
   uint64_t allocations = 0;
   int64_t peak_bytes = -1;
@@ -49,8 +56,23 @@ struct MemoryUse {
   std::vector<Step> steps;
   std::optional<int64_t> growth_bytes_per_step;  // after warm-up, where there are two such steps
   std::vector<Grower> growers;                   // that gain in most steps, fastest first
+  std::vector<Level> curve;  // the least and the most of each of some hundreds of stretches
 };
 
-std::vector<MemoryUse> analyse_memory(const Tables& tables);
+// Whether bytes that rose and fell so often from step to step are a leak. A cache that fills once, and a batch
+// whose size varies, are none.
+inline bool keeps_growing(int64_t rises, int64_t falls, int64_t changes) {
+  return rises >= 2 && 3 * rises >= changes && 4 * falls < rises;
+}
+
+// A piece does not know who holds what was allocated before it. So of merged pieces, the steps, the peak and
+// the curve hold, and the growers are those of the first piece that has any.
+struct MemoryResult {
+  std::vector<MemoryUse> uses;
+
+  void merge(MemoryResult later);
+};
+
+MemoryResult analyse_memory(const Tables& tables);
 
 }  // namespace opscope

@@ -23,6 +23,7 @@ DeviceTimes attribute_tasks(const Tables& tables, OpsResult& result) {
   times.self_ns.resize(scopes.size());
   const Column<TaskId, OriginId> origins = origins_by_task(tables);
   for (const TaskId task : tables.tasks.ids()) {
+    if (!starts_here(tables, task)) continue;
     const int64_t duration_ns = tables.tasks.duration_ns(task);
     const ScopeId launch = tables.tasks.launch[task];
     // A scope that is selected has all its tasks, whenever they ran.
@@ -73,13 +74,14 @@ class OpCounter {
       if (group.open == 0 || flags.asynchronous) accumulate(totals.device_ns, device_.under_ns[id]);
       accumulate(totals.self_device_ns, device_.self_ns[id]);
     }
+    const bool counts_here = starts_here(tables_, id);
     if (flags.unfinished) {
-      ++totals.unfinished;
+      totals.unfinished += counts_here ? 1 : 0;
     } else {
-      totals.durations.add(scopes.duration_ns(id));
+      if (counts_here) totals.durations.add(scopes.duration_ns(id));
       accumulate(totals.self_ns, self_ns);
       if (group.open_finished == 0 || flags.asynchronous) {
-        accumulate(totals.total_ns, scopes.duration_ns(id));
+        if (counts_here) accumulate(totals.total_ns, scopes.duration_ns(id));
         if (!flops_.empty()) totals.flops += flops_[id];
       }
     }

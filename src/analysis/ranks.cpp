@@ -3,16 +3,15 @@
 #include <set>
 
 #include "analysis/median.hpp"
-#include "analysis/ops.hpp"
 #include "analysis/step_bounds.hpp"
 #include "analysis/straggler.hpp"
-#include "analysis/tasks.hpp"
 #include "model/rank_list.hpp"
 
 namespace opscope {
 namespace {
 
 bool has_twins(const Tables& tables) {
+  if (std::ranges::count(tables.processes, Process::Role::main, &Process::role) < 2) return false;
   std::set<ProcessId> working;
   for (const GroupProgress& group : tables.groups) working.insert(group.process);
   for (const StepRow& step : tables.steps) {
@@ -96,7 +95,7 @@ void split_waits(const MatchedCollectives& matched, std::span<const RankCollecti
   }
 }
 
-void name_odd_ranks(const std::vector<RankFacts>& ranks, RanksResult& result) {
+void name_odd_ranks(std::span<const RankFacts> ranks, RanksResult& result) {
   std::vector<int32_t> present;
   int32_t world_size = 0;
   for (const RankFacts& rank : ranks) {
@@ -118,70 +117,77 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched, cons
              : Why::even;
 }
 
-Coverage time_in(const Tables& tables, ScopeKind kind) {
-  const ScopeTable& scopes = tables.scopes;
-  std::vector<Interval> times;
-  for (const ScopeId id : scopes.ids()) {
-    if (scopes.kind[id] == kind &&
-        tables.processes[tables.threads[scopes.thread[id]].process].role == Process::Role::main)
-      times.push_back({scopes.start_ns[id], scopes.end_ns[id]});
-  }
-  return Coverage(std::move(times));
-}
+}  // namespace
 
-std::vector<StepSplit> turns_of(const Tables& tables, const std::vector<StepSplit>& steps) {
-  const Coverage input = time_in(tables, ScopeKind::data);
-  const Coverage talk = time_in(tables, ScopeKind::communication);
-  std::vector<StepSplit> turns = steps;
-  for (size_t at = 1; at < steps.size(); ++at) {
-    const Interval gap{steps[at - 1].start_ns + steps[at - 1].duration_ns, steps[at].start_ns};
-    const int64_t gap_ns = gap.end_ns - gap.start_ns;
-    if (gap_ns <= 0 || steps[at - 1].index + 1 != steps[at].index) continue;
-    const int64_t input_ns = input.within_ns(gap);
-    const int64_t talk_ns = std::min(talk.within_ns(gap), gap_ns - input_ns);
-    StepSplit& turn = turns[at];
-    turn.start_ns = gap.start_ns;
+std::vector<StepSplit> turns_of(std::span<const StepSplit> steps) {
+  std::vector<StepSplit> turns;
+  turns.reserve(steps.size());
+  for (size_t at = 0; at < steps.size(); ++at) {
+    StepSplit& turn = turns.emplace_back(steps[at]);
+    turn.collectives = std::vector<StepCollective>();
+    if (at == 0 || steps[at - 1].index + 1 != turn.index) continue;
+    const int64_t gap_ns = turn.start_ns - (steps[at - 1].start_ns + steps[at - 1].duration_ns);
+    if (gap_ns <= 0) continue;
+    turn.start_ns -= gap_ns;
     turn.duration_ns += gap_ns;
-    turn.parts_ns[index_of(Part::data)] += input_ns;
-    turn.parts_ns[index_of(Part::communication)] += talk_ns;
-    turn.parts_ns[index_of(Part::other)] += gap_ns - input_ns - talk_ns;
+    turn.parts_ns[index_of(Part::data)] += turn.input_before_ns;
+    turn.parts_ns[index_of(Part::communication)] += turn.communication_before_ns;
+    turn.parts_ns[index_of(Part::other)] += gap_ns - turn.input_before_ns - turn.communication_before_ns;
   }
   return turns;
 }
 
-}  // namespace
+void RankFacts::merge(RankFacts later) {
+  collectives.merge(std::move(later.collectives));
+  steps.merge(std::move(later.steps));
+  world_size = later.world_size;
+  is_duplicate = later.is_duplicate;
+  ended_early = later.ended_early;
+  for (const auto& [key, time_ns] : later.self_ns) accumulate(self_ns[key], time_ns);
+}
 
-RankFacts rank_facts(const Tables& tables) {
-  RankFacts facts{collectives_of(tables), analyse_steps(tables), tables.world_size, has_twins(tables)};
-  facts.turns = turns_of(tables, facts.steps.rows);
-  facts.ended_early = std::ranges::any_of(tables.processes, [](const Process& process) {
+RankFacts rank_facts(const Tables& tables, const Tables& rank) {
+  return rank_facts_from(tables, rank, analyse_steps(tables),
+                         analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+                         analyse_tasks(tables, GroupBy::name));
+}
+
+RankFacts rank_facts_from(const Tables& tables, const Tables& rank, StepsResult steps, const OpsResult& ops,
+                          const TasksResult& tasks) {
+  RankFacts facts{collectives_of(tables), std::move(steps), rank.world_size, has_twins(rank)};
+  facts.ended_early = std::ranges::any_of(rank.processes, [](const Process& process) {
     using State = Process::State;
     const bool was_cut_off = process.state == State::signalled || process.state == State::vanished ||
                              (process.state == State::exited && process.code != 0);
     return process.role == Process::Role::main && was_cut_off;
   });
-  for (const auto& [key, totals] :
-       analyse_ops(tables, GroupBy::name, end_of_warmup_ns(tables).value_or(INT64_MIN)).rows) {
+  for (const auto& [key, totals] : ops.rows) {
     const Part part = part_of(std::get<ScopeKind>(key), facts.steps.has_device);
     // A wait for input is all input's, whatever runs inside it.
     accumulate(facts.self_ns[{part, std::get<0>(key)}],
                part == Part::data ? totals.total_ns : totals.self_ns);
   }
-  for (const auto& [key, totals] : analyse_tasks(tables, GroupBy::name).rows) {
+  for (const auto& [key, totals] : tasks.rows) {
     accumulate(facts.self_ns[{static_cast<Part>(std::get<TaskClass>(key)), std::get<0>(key)}],
                totals.total_ns);
   }
   return facts;
 }
 
-RanksResult analyse_ranks(std::vector<RankFacts> ranks) {
+RanksResult analyse_ranks(std::span<const RankFacts> all) {
   RanksResult result;
-  name_odd_ranks(ranks, result);
-  std::erase_if(ranks, [](const RankFacts& rank) { return rank.is_duplicate; });
+  name_odd_ranks(all, result);
+  std::vector<const RankFacts*> ranks;
+  for (const RankFacts& rank : all) {
+    if (!rank.is_duplicate) ranks.push_back(&rank);
+  }
   // A step that is slowed on one rank is slowed on all.
   std::set<int64_t> detailed;
   std::vector<RankCollectives> collectives;
-  for (RankFacts& rank : ranks) {
+  std::vector<std::vector<StepSplit>> turns;
+  for (const RankFacts* facts : ranks) {
+    const RankFacts& rank = *facts;
+    turns.push_back(turns_of(rank.steps.rows));
     for (const StepSplit& step : rank.steps.rows) {
       if (step.detailed) detailed.insert(step.index);
     }
@@ -189,11 +195,11 @@ RanksResult analyse_ranks(std::vector<RankFacts> ranks) {
     result.has_many_clocks =
         result.has_many_clocks || (result.rows.size() > 1 && (rank.collectives.host.empty() ||
                                                               rank.collectives.host != result.rows[0].host));
-    collectives.push_back(std::move(rank.collectives));
+    collectives.push_back(rank.collectives);
   }
   std::vector<UsualSteps> usual;
   usual.reserve(ranks.size());
-  for (const RankFacts& rank : ranks) usual.emplace_back(rank.turns, detailed);
+  for (const std::vector<StepSplit>& of_rank : turns) usual.emplace_back(of_rank, detailed);
   const MatchedCollectives matched = match_collectives(collectives);
   split_waits(matched, collectives, usual, result);
 
@@ -203,7 +209,7 @@ RanksResult analyse_ranks(std::vector<RankFacts> ranks) {
     std::vector<LateStep>& judged = steps.emplace_back();
     for (const LateStep& turn : usual[rank].steps) {
       durations_ns.push_back(
-          ranks[rank].steps.rows[static_cast<size_t>(turn.step - ranks[rank].turns.data())].duration_ns);
+          ranks[rank]->steps.rows[static_cast<size_t>(turn.step - turns[rank].data())].duration_ns);
       if (!turn.has_collective) continue;
       late_ns.push_back(turn.late_ns);
       judged.push_back(turn);

@@ -4,7 +4,9 @@
 #include <optional>
 
 #include "analysis/collective_match.hpp"
+#include "analysis/ops.hpp"
 #include "analysis/steps.hpp"
+#include "analysis/tasks.hpp"
 
 namespace opscope {
 
@@ -17,11 +19,18 @@ struct RankFacts {
   bool ended_early = false;
   // The self time of each name after warm-up, and the part of a step that it counts in.
   std::map<std::pair<Part, std::string>, int64_t> self_ns;
-  // Each step together with the time since the step before it, in which a loop may wait for its input.
-  std::vector<StepSplit> turns;
+
+  void merge(RankFacts later);
 };
 
-RankFacts rank_facts(const Tables& tables);
+// `rank` is the whole of which `tables` is a piece, or the same.
+RankFacts rank_facts(const Tables& tables, const Tables& rank);
+// The same from answers that are at hand. `ops` are by name, since warm-up.
+RankFacts rank_facts_from(const Tables& tables, const Tables& rank, StepsResult steps, const OpsResult& ops,
+                          const TasksResult& tasks);
+
+// Each step together with the time since the step before it.
+std::vector<StepSplit> turns_of(std::span<const StepSplit> steps);
 
 struct RanksResult {
   // Warm-up steps and light mode's detailed steps are left out, where there are others.
@@ -67,6 +76,6 @@ struct RanksResult {
 };
 
 // Who waits for whom. `ranks` are in ascending order.
-RanksResult analyse_ranks(std::vector<RankFacts> ranks);
+RanksResult analyse_ranks(std::span<const RankFacts> ranks);
 
 }  // namespace opscope

@@ -87,6 +87,7 @@ void keep_steps(Tables& tables, Selection::Range range) {
   for (TaggedData& row : tables.data) row.excluded = outside(ThreadId::none, row.time_ns);
   for (CounterSample& row : tables.counters) row.excluded = outside(ThreadId::none, row.time_ns);
   for (Allocation& row : tables.allocations) row.excluded = outside(row.thread, row.time_ns);
+  for (Instant& row : tables.instants) row.excluded = outside(row.thread, row.time_ns);
 
   // A task with no launch goes by when it ran, and the device may be far behind the host.
   std::vector<Interval> wanted;
@@ -110,6 +111,7 @@ void keep_times(Tables& tables, int64_t origin_ns, Selection::Range range) {
   for (TaggedData& row : tables.data) row.excluded = row.excluded || outside(row.time_ns);
   for (CounterSample& row : tables.counters) row.excluded = row.excluded || outside(row.time_ns);
   for (Allocation& row : tables.allocations) row.excluded = row.excluded || outside(row.time_ns);
+  for (Instant& row : tables.instants) row.excluded = row.excluded || outside(row.time_ns);
   for (const ScopeId id : tables.scopes.ids()) {
     if (outside(tables.scopes.start_ns[id])) tables.scopes.flags[id].excluded = true;
   }

@@ -28,18 +28,18 @@ Column<ScopeId, int64_t> self_times(const ScopeTable& scopes, Measure measure) {
   return self_ns;
 }
 
-// Time whose events were rotated away is nobody's own.
+// Within the window. Time whose events were rotated away is nobody's own.
 inline Column<ScopeId, int64_t> self_times(const Tables& tables) {
   const ScopeTable& scopes = tables.scopes;
   Column<ScopeId, int64_t> self_ns =
-      self_times(scopes, [](Interval range) { return range.end_ns - range.start_ns; });
+      self_times(scopes, [window = tables.window](Interval range) { return window.clip(range).length_ns(); });
   if (tables.rotated_times.empty()) return self_ns;
   for (const ScopeId id : scopes.ids()) {
     int64_t unseen_ns = 0;
     for (const RotatedTime& gap : tables.rotated_times) {
       if (scopes.start_ns[id] < gap.end_ns && scopes.end_ns[id] >= gap.end_ns &&
           gap.process == tables.threads[scopes.thread[id]].process)
-        unseen_ns += gap.end_ns - std::max(gap.start_ns, scopes.start_ns[id]);
+        unseen_ns += tables.window.clip({std::max(gap.start_ns, scopes.start_ns[id]), gap.end_ns}).length_ns();
     }
     self_ns[id] -= unseen_ns;
     if (scopes.parent[id] != ScopeId::none) self_ns[scopes.parent[id]] += unseen_ns;

@@ -64,6 +64,17 @@ std::vector<Interval> step_bounds(const Tables& tables) {
   return bounds;
 }
 
+StepChoice choose_steps(const Tables& rank) {
+  StepChoice choice{.is_sampled = rank.quality.detail_every > 1};
+  for (const StepRow& step : rank.steps) {
+    if (step.excluded || step.unfinished || step.bare) continue;
+    choice.has_steps = true;
+    choice.has_warm = choice.has_warm || !step.warmup;
+    choice.has_light = choice.has_light || (!step.warmup && !step.detailed);
+  }
+  return choice;
+}
+
 std::optional<int64_t> end_of_warmup_ns(const Tables& tables) {
   std::optional<int64_t> end_ns;
   for (const StepRow& step : tables.steps) {

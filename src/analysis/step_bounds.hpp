@@ -27,6 +27,23 @@ class StepFinder {
 // host end and the end of the last task that it launched. One that a device timed has those times.
 std::vector<Interval> step_bounds(const Tables& tables);
 
+// Which of a rank's steps stand for the run. Warm-up steps do not, unless there are no others.
+struct StepChoice {
+  bool has_steps = false, has_warm = false, has_light = false, is_sampled = false;
+
+  // Light mode's detailed steps are slower than the rest, and are left out, unless there are no others.
+  template <typename Step>
+  bool is_usual(const Step& step) const { return counts(step) && !(step.detailed && has_light); }
+  // In light mode only the detailed steps have operators, and so only they can explain a device's time.
+  template <typename Step>
+  bool has_operators(const Step& step) const { return counts(step) && (step.detailed || !is_sampled); }
+  template <typename Step>
+  bool counts(const Step& step) const { return !step.bare && !(step.warmup && has_warm); }
+};
+
+// `rank` may be an outline, and is not a piece.
+StepChoice choose_steps(const Tables& rank);
+
 // Where the warm-up steps at the start end on the host, if other steps follow them.
 std::optional<int64_t> end_of_warmup_ns(const Tables& tables);
 

@@ -58,12 +58,12 @@ StepContents::StepContents(const Tables& tables) : tables_(tables), passes_(pass
   const bool are_numbered =
       std::ranges::any_of(tables.collectives, [](const Collective& row) { return row.sequence != kUnknown; });
   for (const Collective& row : tables.collectives) {
-    if (tasks.size() > 0 || row.sequence == kUnknown || row.scope == ScopeId::none || row.is_queued ||
+    if (tables.has_device() || row.sequence == kUnknown || row.scope == ScopeId::none || row.is_queued ||
         scopes.flags[row.scope].unfinished)
       continue;
     collectives_.push_back({{scopes.start_ns[row.scope], scopes.end_ns[row.scope]}, row.name});
   }
-  for (const ScopeId id : IdRange<ScopeId>(tasks.size() == 0 && !are_numbered ? scopes.size() : 0)) {
+  for (const ScopeId id : IdRange<ScopeId>(!tables.has_device() && !are_numbered ? scopes.size() : 0)) {
     const ScopeId parent = scopes.parent[id];
     if (scopes.kind[id] != ScopeKind::communication || scopes.flags[id].unfinished) continue;
     if (parent != ScopeId::none && scopes.kind[parent] == ScopeKind::communication) continue;
@@ -93,6 +93,7 @@ std::optional<StepPhases> StepContents::phases(size_t row, Interval range) const
     forward = {Node::Point::by_role, passes_[row]->start_ns};
     backward = {Node::Point::by_role, passes_[row]->end_ns};
   }
+  if (step.end_ns > tables_.whole_until_ns) forward.first = backward.first = Node::Point::no;
   if (!step.forward_start_ns && forward.first == Node::Point::no) return std::nullopt;
   if (!step.backward_end_ns && backward.first == Node::Point::no) return std::nullopt;
   const int64_t forward_ns =

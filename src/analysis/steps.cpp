@@ -31,15 +31,21 @@ class Activity {
       intervals[0][index_of(tasks.task_class[id])].push_back({tasks.start_ns[id], tasks.end_ns[id]});
     }
     const ScopeTable& scopes = tables.scopes;
+    std::vector<Interval> compiles, talks;
     for (const ScopeId id : scopes.ids()) {
       const ProcessId process = tables.threads[scopes.thread[id]].process;
-      const Part part = part_of(scopes.kind[id], tasks.size() > 0);
+      const Part part = part_of(scopes.kind[id], tables.has_device());
       if (scopes.flags[id].is_step || part == Part::other) continue;
       if (tables.processes[process].role != Process::Role::main) continue;
+      if (scopes.kind[id] == ScopeKind::compile) append_interval(compiles, {scopes.start_ns[id], scopes.end_ns[id]});
+      if (scopes.kind[id] == ScopeKind::communication)
+        append_interval(talks, {scopes.start_ns[id], scopes.end_ns[id]});
       append_interval(
           part == Part::data ? waits[scopes.thread[id]] : intervals[owners_[process]][index_of(part)],
           {scopes.start_ns[id], scopes.end_ns[id]});
     }
+    compiles_ = Coverage(std::move(compiles));
+    talks_ = Coverage(std::move(talks));
     parts_.resize(owner_count);
     for (size_t owner = 0; owner < owner_count; ++owner) {
       for (size_t part = 0; part < kPartCount; ++part) {
@@ -57,8 +63,16 @@ class Activity {
     return shared_ns + left.remove(parts_[owners_[tables_.threads[thread].process]][index_of(part)]);
   }
 
+  void look_before(StepSplit& split, Interval gap, ThreadId thread) const {
+    Coverage left({gap});
+    split.input_before_ns = claim(left, Part::data, thread);
+    split.communication_before_ns = left.remove(talks_);
+  }
+  int64_t compile_ns(Interval range) const { return compiles_.within_ns(range); }
+
  private:
   const Tables& tables_;
+  Coverage compiles_, talks_;
   Column<ProcessId, size_t> owners_;
   std::vector<std::array<Coverage, kPartCount>> parts_;
   Column<ThreadId, Coverage> waits_;
@@ -119,6 +133,27 @@ StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
   return result;
 }
 
+StepSplit* same_step(std::vector<StepSplit>& rows, const StepSplit& wanted) {
+  for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
+    if (row->rank != wanted.rank || row->host_start_ns < wanted.host_start_ns) break;
+    if (row->host_start_ns == wanted.host_start_ns && row->index == wanted.index) return &*row;
+  }
+  return nullptr;
+}
+
+void add_rest(StepSplit& step, StepSplit later) {
+  if (!later.is_rest) {
+    step.start_ns = later.start_ns;
+    step.phases = later.phases;
+    step.is_rest = false;
+  }
+  for (const auto field : {&StepSplit::duration_ns, &StepSplit::input_before_ns,
+                           &StepSplit::communication_before_ns, &StepSplit::compile_ns})
+    accumulate(step.*field, later.*field);
+  for (size_t part = 0; part < kPartCount; ++part) accumulate(step.parts_ns[part], later.parts_ns[part]);
+  std::ranges::move(later.collectives, std::back_inserter(step.collectives));
+}
+
 }  // namespace
 
 Part part_of(ScopeKind kind, bool has_device) {
@@ -139,40 +174,58 @@ Part part_of(ScopeKind kind, bool has_device) {
 }
 
 void StepsResult::merge(StepsResult other) {
-  std::move(other.rows.begin(), other.rows.end(), std::back_inserter(rows));
+  for (StepSplit& row : other.rows) {
+    StepSplit* const known = row.is_partial ? same_step(rows, row) : nullptr;
+    if (known == nullptr) {
+      rows.push_back(std::move(row));
+    } else {
+      add_rest(*known, std::move(row));
+    }
+  }
   unfinished.insert(unfinished.end(), other.unfinished.begin(), other.unfinished.end());
   has_device = has_device || other.has_device;
 }
 
 StepsResult analyse_steps(const Tables& tables) {
-  StepsResult result{.has_device = tables.tasks.size() > 0};
+  StepsResult result{.has_device = tables.has_device()};
   if (tables.steps.empty()) return result;
   const int32_t rank = tables.rank.value_or(0);
   const std::vector<Interval> bounds = step_bounds(tables);
   const Activity activity(tables);
   const StepContents contents(tables);
   const auto order = result.has_device ? std::span<const Part>(kOrderWithDevice) : kOrderWithoutDevice;
-  const bool lone = std::count_if(tables.steps.begin(), tables.steps.end(),
+  const Window window = tables.window;
+  const bool lone = window.is_everything() && std::count_if(tables.steps.begin(), tables.steps.end(),
                                   [](const StepRow& step) { return !step.unfinished; }) == 1;
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
-    const Interval range = bounds[row];
-    if (step.excluded) continue;
+    const bool follows = row > 0 && tables.steps[row - 1].index + 1 == step.index;
+    const Interval turn{follows ? std::min(bounds[row - 1].end_ns, bounds[row].start_ns) : bounds[row].start_ns,
+                        bounds[row].end_ns};
+    const bool begins_here = window.holds(step.start_ns);
+    if (step.excluded || (!begins_here && window.clip(turn).length_ns() == 0)) continue;
     if (step.unfinished) {
-      result.unfinished.push_back({rank, step.index, step.end_ns - step.start_ns});
+      if (begins_here) result.unfinished.push_back({rank, step.index, step.end_ns - step.start_ns});
       continue;
     }
+    const Interval range = window.clip(bounds[row]);
+    const Interval before = window.clip({turn.start_ns, bounds[row].start_ns});
     StepSplit split{.rank = rank,
                     .index = step.index,
                     .label = std::string(tables.strings[step.label]),
                     .warmup = step.warmup && !lone,
-                    .start_ns = range.start_ns,
-                    .duration_ns = range.end_ns - range.start_ns,
-                    .phases = step.bare ? std::nullopt : contents.phases(row, range),
+                    .start_ns = bounds[row].start_ns,
+                    .duration_ns = range.length_ns(),
+                    .phases = step.bare || !begins_here ? std::nullopt : contents.phases(row, bounds[row]),
                     .collectives = contents.collectives(step.bare ? Interval{} : range),
                     .detailed = step.detailed,
                     .slow = step.slow,
-                    .bare = step.bare};
+                    .bare = step.bare,
+                    .host_start_ns = step.start_ns,
+                    .compile_ns = activity.compile_ns(before) + activity.compile_ns(range),
+                    .is_partial = !begins_here || !window.holds(turn.start_ns),
+                    .is_rest = !begins_here};
+    if (before.length_ns() > 0) activity.look_before(split, before, step.thread);
     Coverage left({step.bare ? Interval{} : range});
     for (const Part part : order) split.parts_ns[index_of(part)] = activity.claim(left, part, step.thread);
     split.parts_ns[index_of(Part::other)] = left.total_ns();

@@ -33,6 +33,13 @@ struct StepSplit {
   std::vector<StepCollective> collectives;
   // As StepRow's. A bare step has no parts.
   bool detailed = false, slow = false, bare = false;
+
+  int64_t host_start_ns = 0;  // with the rank and the index, it tells the step from all others
+  // Since the step before, in which time a loop may wait for its input.
+  int64_t input_before_ns = 0, communication_before_ns = 0;
+  int64_t compile_ns = 0;  // in it, and since the step before
+  // Of a piece's row: an earlier piece may have more of it; and it begins in another piece.
+  bool is_partial = false, is_rest = false;
 };
 
 struct StepsResult {

@@ -62,7 +62,7 @@ std::optional<RanksResult::Straggler> judge(const std::vector<LateStep>& steps,
   return found;
 }
 
-std::string scope_behind(std::span<const RankFacts> ranks, const RankFacts& late,
+std::string scope_behind(std::span<const RankFacts* const> ranks, const RankFacts& late,
                          const RanksResult::Straggler& straggler) {
   const auto each_step_ns = [](const RankFacts& rank, const auto& key) {
     const auto found = rank.self_ns.find(key);
@@ -73,8 +73,8 @@ std::string scope_behind(std::span<const RankFacts> ranks, const RankFacts& late
   for (const auto& [key, self_ns] : late.self_ns) {
     if (key.first != straggler.part || each_step_ns(late, key) <= most.first) continue;
     std::vector<int64_t> others_ns;
-    for (const RankFacts& rank : ranks) {
-      if (&rank != &late) others_ns.push_back(each_step_ns(rank, key));
+    for (const RankFacts* rank : ranks) {
+      if (rank != &late) others_ns.push_back(each_step_ns(*rank, key));
     }
     most = std::max(most, {each_step_ns(late, key) - median(std::move(others_ns)), key.second});
   }
@@ -83,7 +83,7 @@ std::string scope_behind(std::span<const RankFacts> ranks, const RankFacts& late
 
 }  // namespace
 
-std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts> ranks,
+std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* const> ranks,
                                                      std::span<const std::vector<LateStep>> steps) {
   const std::map<StepKey, Measures> all = measures_by_step(steps);
   std::optional<RanksResult::Straggler> worst;
@@ -95,8 +95,8 @@ std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts> 
     place = rank;
   }
   if (!worst) return worst;
-  worst->rank = ranks[place].steps.rows.front().rank;
-  worst->scope = scope_behind(ranks, ranks[place], *worst);
+  worst->rank = ranks[place]->steps.rows.front().rank;
+  worst->scope = scope_behind(ranks, *ranks[place], *worst);
   return worst;
 }
 

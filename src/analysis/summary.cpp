@@ -2,60 +2,92 @@
 
 #include <algorithm>
 
-#include "analysis/per_rank.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/pieces.hpp"
 
 namespace opscope {
 namespace {
 
-struct RankAnswers {
-  RankSummary summary;
-  StepsResult steps;
+struct PieceFacts {
   OpsResult ops;
   TasksResult tasks;
-  bool ops_follow_warmup = false;
+  RankFacts rank;
+  Symptoms symptoms;
 };
 
-RankAnswers ask(const Tables& tables) {
-  const std::optional<int64_t> since_ns = end_of_warmup_ns(tables);
-  RankAnswers answers{.steps = analyse_steps(tables),
-                      .ops = analyse_ops(tables, GroupBy::name, since_ns.value_or(INT64_MIN)),
-                      .tasks = analyse_tasks(tables, GroupBy::name),
-                      .ops_follow_warmup = since_ns.has_value()};
-  answers.summary = {.rank = tables.rank.value_or(0),
-                     .steps = answers.steps.rows.size(),
-                     .labels = step_statistics(answers.steps.rows),
-                     .devices = analyse_devices(tables)};
-  return answers;
+PieceFacts ask(const Tables& tables, const Tables& rank) {
+  PieceFacts facts{analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+                   analyse_tasks(tables, GroupBy::name)};
+  facts.rank = rank_facts_from(tables, rank, analyse_steps(tables), facts.ops, facts.tasks);
+  facts.symptoms = symptoms_of(tables, rank, facts.tasks);
+  return facts;
 }
 
 }  // namespace
 
-Summary summarise(const Trace& trace) {
-  Summary summary;
-  for (RankAnswers& answers : per_rank(trace, ask)) {
-    summary.ranks.push_back(std::move(answers.summary));
-    summary.steps.merge(std::move(answers.steps));
-    summary.ops.merge(std::move(answers.ops));
-    summary.tasks.merge(std::move(answers.tasks));
-    summary.ops_follow_warmup |= answers.ops_follow_warmup;
+SummaryFacts summary_facts(const Trace& trace) {
+  SummaryFacts all{.extent = extent_of(trace)};
+  all.ranks.resize(trace.ranks.size());
+  all.symptoms.resize(trace.ranks.size());
+  fold_pieces(pieces_of(trace), ask, [&](const Piece& piece, PieceFacts facts) {
+    all.ops.merge(std::move(facts.ops));
+    all.tasks.merge(std::move(facts.tasks));
+    all.ranks[piece.place].merge(std::move(facts.rank));
+    all.symptoms[piece.place].merge(std::move(facts.symptoms));
+  });
+  for (const Tables& rank : trace.ranks) {
+    if (all.producer.empty()) all.producer = rank.producer;
+    all.ops_follow_warmup = all.ops_follow_warmup || end_of_warmup_ns(rank);
+    for (const Process& process : rank.processes) {
+      all.was_cut_off = all.was_cut_off || (process.state != Process::State::unknown &&
+                                            process.state != Process::State::finished &&
+                                            process.state != Process::State::silent);
+    }
   }
-  Interval extent{kTimeLimitNs, -kTimeLimitNs};
-  for (const Tables& tables : trace.ranks) {
-    if (summary.producer.empty()) summary.producer = tables.producer;
-    if (tables.quality.events == 0) continue;
-    extent = {std::min(extent.start_ns, tables.start_ns), std::max(extent.end_ns, tables.end_ns)};
+  return all;
+}
+
+StepProfile look_at_steps(const Trace& trace, const StepSplit& slow, const StepSplit& typical) {
+  const auto rank = std::ranges::find(trace.ranks, slow.rank, [](const Tables& tables) { return tables.rank.value_or(0); });
+  const auto place = static_cast<size_t>(rank - trace.ranks.begin());
+  const StepSets both{{{slow.rank, slow.host_start_ns}, 0}, {{typical.rank, typical.host_start_ns}, 1}};
+  if (rank->stretches.size() <= 1)
+    return merged(pieces_of(trace, place, {-kTimeLimitNs, kTimeLimitNs}), [&](const Tables& tables) { return profile_steps(tables, both); });
+  StepProfile profile;
+  for (const StepSplit* step : {&slow, &typical}) {
+    const StepSets one{*both.find({step->rank, step->host_start_ns})};
+    profile.merge(merged(pieces_of(trace, place, {step->host_start_ns, step->start_ns + step->duration_ns}),
+                         [&](const Tables& tables) { return profile_steps(tables, one); }));
   }
-  if (extent.start_ns <= extent.end_ns) {
-    summary.start_ns = extent.start_ns;
-    summary.duration_ns = extent.end_ns - extent.start_ns;
-  }
-  if (const uint64_t lost = trace.quality.dropped() + trace.quality.skipped(); lost > 0) {
-    summary.findings.push_back(
-        {"data-loss", "Events were lost (" + std::to_string(lost) +
-                          "), so counts and sums may be too low; quality gives the causes."});
+  return profile;
+}
+
+Summary conclude(SummaryFacts facts, const Quality& quality, const LookAtSteps& look) {
+  Summary summary{.producer = facts.producer,
+                  .start_ns = facts.extent.start_ns,
+                  .duration_ns = facts.extent.length_ns(),
+                  .findings = find_faults(facts.ranks, facts.symptoms, look),
+                  .ops = std::move(facts.ops),
+                  .tasks = std::move(facts.tasks),
+                  .ops_follow_warmup = facts.ops_follow_warmup};
+  if (quality.dropped() + quality.skipped() > 0 || (!quality.complete && !facts.was_cut_off))
+    summary.findings.push_back({DataLoss{quality}});
+  size_t steps = 0;
+  for (const RankFacts& rank : facts.ranks) steps += rank.steps.rows.size();
+  for (size_t place = 0; place < facts.ranks.size(); ++place) {
+    RankFacts& rank = facts.ranks[place];
+    summary.ranks.push_back({rank.collectives.rank, rank.steps.rows.size(), step_statistics(rank.steps.rows),
+                             facts.symptoms[place].devices.uses()});
+    summary.steps.merge(std::move(rank.steps));
+    summary.steps.rows.reserve(steps);
+    summary.memory.merge(std::move(facts.symptoms[place].memory));
   }
   return summary;
+}
+
+Summary summarise(const Trace& trace) {
+  return conclude(summary_facts(trace), trace.quality, [&](const StepSplit& slow, const StepSplit& typical) {
+    return look_at_steps(trace, slow, typical);
+  });
 }
 
 }  // namespace opscope

@@ -3,18 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "analysis/devices.hpp"
-#include "analysis/ops.hpp"
-#include "analysis/steps.hpp"
-#include "analysis/tasks.hpp"
+#include "analysis/findings.hpp"
 
 namespace opscope {
-
-struct Finding {
-  std::string id;
-  std::string message;
-  int64_t cost_ns = 0;
-};
 
 struct RankSummary {
   int32_t rank = 0;
@@ -34,8 +25,25 @@ struct Summary {
   StepsResult steps;
   OpsResult ops;
   TasksResult tasks;
+  MemoryResult memory;
   bool ops_follow_warmup = false;  // so that start-up does not hide what a step does
 };
+
+// All that a summary needs of some ranks.
+struct SummaryFacts {
+  std::string producer;
+  Interval extent;
+  bool was_cut_off = false;  // a process was killed or is running, which is no loss of what it recorded
+  bool ops_follow_warmup = false;
+  std::vector<RankFacts> ranks;
+  std::vector<Symptoms> symptoms;
+  OpsResult ops;
+  TasksResult tasks;
+};
+
+SummaryFacts summary_facts(const Trace& trace);
+StepProfile look_at_steps(const Trace& trace, const StepSplit& slow, const StepSplit& typical);
+Summary conclude(SummaryFacts facts, const Quality& quality, const LookAtSteps& look);
 
 Summary summarise(const Trace& trace);
 

@@ -65,7 +65,7 @@ TasksResult analyse_tasks(const Tables& tables, GroupBy by) {
   Column<TaskId, GeometryId> geometries(tasks.size(), GeometryId::none);
   for (const auto& [task, geometry] : tables.task_geometries) geometries[task] = geometry;
   for (const TaskId id : tasks.ids()) {
-    if (tasks.excluded[id]) continue;
+    if (tasks.excluded[id] || !starts_here(tables, id)) continue;
     // A geometry's row stands in the key where a shape would.
     const StringId detail = by == GroupBy::shape
                                 ? shape_of(tables, id, origins.empty() ? OriginId::none : origins[id])
@@ -85,7 +85,7 @@ TasksResult analyse_tasks(const Tables& tables, GroupBy by) {
     accumulate(totals.timed_ns, duration_ns);
   }
   for (const TaskCounter& sample : tables.task_counters) {
-    if (tasks.excluded[sample.task]) continue;
+    if (tasks.excluded[sample.task] || !starts_here(tables, sample.task)) continue;
     auto& counter = groups[group_of[sample.task]].counters[std::string(tables.strings[sample.name])];
     counter.sum += sample.value;
     ++counter.tasks;

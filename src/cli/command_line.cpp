@@ -34,7 +34,7 @@ int parse_and_run(int argc, char** argv) {
   std::vector<std::pair<CLI::App*, Action>> actions;
   for (const Verb& verb :
        {run_verb(), summary_verb(), ops_verb(), tasks_verb(), steps_verb(), ranks_verb(), memory_verb(),
-        stages_verb(), status_verb(), ctl_verb(), export_verb(), doctor_verb(), prepare_verb()}) {
+        stages_verb(), diff_verb(), report_verb(), export_verb(), status_verb(), ctl_verb(), doctor_verb(), prepare_verb()}) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
     Flags flags(*sub, after_dashes);
@@ -80,6 +80,10 @@ void Flags::count(const std::string& names, size_t& into, const std::string& hel
       ->check([](const std::string& text) {
         return parse_integer<size_t>(text) ? "" : text + " is not a count";
       });
+}
+
+void Flags::words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into, const std::string& help) {
+  app_.add_option(names, into, help)->type_name(placeholder);
 }
 
 void Flags::paths(const std::string& name, std::vector<std::string>& into, const std::string& help) {

@@ -1,43 +1,46 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <memory>
 
 #include "base/error.hpp"
 #include "cli/reading.hpp"
-#include "export/tagged_data.hpp"
+#include "export/exports.hpp"
 #include "report/units.hpp"
 
 namespace opscope {
 namespace {
 
 struct ExportArguments : Reading {
-  std::string to;
-  std::string destination;
+  ExportRequest request;
 };
 
 int write_export(const ExportArguments& arguments) {
-  if (arguments.to.empty()) throw Error("give the format with --to; see `opscope export --help`");
-  if (arguments.destination.empty()) throw Error("give the directory to make with -o");
+  const ExportRequest& request = arguments.request;
+  if (request.format.empty()) throw Error("give the format with --to; see `opscope export --help`");
+  if (request.path.empty()) throw Error("say where to write with -o; - is standard output");
+  if (request.table != ExportRequest().table && request.format != "csv") throw Error("--table goes with --to csv");
+  if (request.weight != ExportRequest().weight && request.format != "folded") throw Error("--weight goes with --to folded");
+  check_not_input(request.path, arguments.paths);
   const Trace trace = arguments.load();
-  if (std::ranges::all_of(trace.ranks, [](const Tables& tables) { return tables.data.empty(); })) {
-    throw Error(arguments.title() +
-                ": it holds no tagged data; a back end gives that to opscope_report_data");
-  }
-  const ExportedData exported = export_tagged_data(trace, arguments.destination);
-  arguments.print(
-      STDOUT_FILENO,
-      fmt::format("{}: {} in {}, and index.csv\n", printable(arguments.destination),
-                  format_bytes(static_cast<double>(exported.bytes)), format_counted(exported.files, "file")),
-      trace.quality);
+  const Exported exported = export_trace(trace, request);
+  arguments.print(STDOUT_FILENO,
+                  request.path == "-" || request.path == "/dev/stdout"
+                      ? ""
+                      : fmt::format("{}: {}, {}\n", printable(request.path), format_counted(exported.count, exported.noun),
+                                    format_bytes(static_cast<double>(exported.bytes))),
+                  trace.quality);
   return 0;
 }
 
 Action declare_export(Flags& flags) {
   const auto arguments = std::make_shared<ExportArguments>();
-  flags.choice("--to", {"data"}, arguments->to, "data: the tagged bytes that back ends reported");
-  flags.text("-o,--output", "PATH", arguments->destination, "Where to write; for data, a new directory");
+  ExportRequest& request = arguments->request;
+  flags.choice("--to", {"perfetto", "chrome", "csv", "folded", "data"}, request.format,
+               "For ui.perfetto.dev; Chrome JSON; rows; stacks for a flame graph; back ends' tagged bytes");
+  flags.text("-o,--output", "PATH", request.path, "A file, compressed if it ends in .gz; - for standard output; for data, a new directory");
+  flags.choice("--table", {"events", "scopes", "tasks", "steps", "counters"}, request.table, "For csv; events are scopes and tasks");
+  flags.choice("--weight", {"host", "device"}, request.weight, "For folded: whose time the stacks have");
   arguments->declare_selection(flags);
   return [arguments] { return write_export(*arguments); };
 }
@@ -45,7 +48,10 @@ Action declare_export(Flags& flags) {
 }  // namespace
 
 Verb export_verb() {
-  return {"export", "Write what a trace holds in another form", "  opscope export my-trace --to data -o raw",
+  return {"export", "Write a trace for Perfetto, Chrome, a spreadsheet or a flame graph",
+          "  opscope export my-trace --to perfetto -o run.pftrace --steps 100:110\n"
+          "  opscope export my-trace --to chrome -o for-hta/\n"
+          "  opscope export my-trace --to folded -o - | flamegraph.pl > flame.svg",
           declare_export};
 }
 

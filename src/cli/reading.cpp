@@ -21,6 +21,10 @@ void Reading::declare(Flags& flags) {
 
 void Reading::declare_selection(Flags& flags) {
   flags.paths("TRACE", paths, "A trace directory, or files and directories from another profiler");
+  declare_filters(flags);
+}
+
+void Reading::declare_filters(Flags& flags) {
   flags.text("--rank", "R[,R...]", ranks, "Only these ranks");
   flags.text("--steps", "A:B", steps, "Only the steps from index A up to, but not, B");
   flags.text("--time", "A:B", time, "Only what starts between these times after the first event, as 1.5s:2s");
@@ -42,10 +46,6 @@ Trace Reading::load() const {
     throw Error(title() + ": " + error.what());
   }
   return trace;
-}
-
-std::string Reading::title() const {
-  return paths.size() == 1 ? paths.front() : fmt::format("{} and {} more", paths.front(), paths.size() - 1);
 }
 
 Output Reading::output(int fd) const {

@@ -6,6 +6,7 @@
 #include "analysis/grouping.hpp"
 #include "cli/verb.hpp"
 #include "report/output.hpp"
+#include "report/selection_text.hpp"
 
 namespace opscope {
 
@@ -21,13 +22,15 @@ struct Reading {
 
   void declare(Flags& flags);
   void declare_selection(Flags& flags);
+  void declare_filters(Flags& flags);
   void declare_step_scope(Flags& flags);
 
   // Loads the trace and prints the answer. `answer` must keep this alive.
   Action answering(std::function<std::string(const Trace&, const Output&)> answer) const;
 
   Trace load() const;
-  std::string title() const;
+  TraceName name() const { return name_trace(paths, step_scope); }
+  std::string title() const { return name().title; }
   Output output(int fd) const;
   // Writes the answer to `fd`, and the trace's warnings to standard error.
   void print(int fd, const std::string& answer, const Quality& quality) const;
@@ -35,7 +38,5 @@ struct Reading {
 
 // For `summary`, and for `run` when its command has ended.
 inline constexpr size_t kSummaryRows = 10;
-// Gives the number of ranks.
-size_t print_summary(const Reading& reading, int fd);
 
 }  // namespace opscope

@@ -7,13 +7,15 @@
 #include <memory>
 
 #include "base/process.hpp"
+#include "base/whole_file.hpp"
 #include "cli/child.hpp"
 #include "cli/reading.hpp"
 #include "cli/run_plan.hpp"
 #include "format/control_file.hpp"
 #include "format/directory.hpp"
 #include "format/fold.hpp"
-#include "format/trace_file.hpp"
+#include "report/page.hpp"
+#include "report/summary_report.hpp"
 
 namespace opscope {
 namespace {
@@ -26,6 +28,7 @@ struct RunArguments {
   bool overwrite = false;
   bool quiet = false;
   bool paused = false;
+  std::string page;
   Reading reading{.top = kSummaryRows};
 };
 
@@ -37,20 +40,6 @@ format::EndRecord end_of(const ChildEnd& child, int64_t pid) {
                                         : format::EndRecord{How::exited, WEXITSTATUS(child.wait_status)};
 }
 
-// The summary holds the trace in memory, and being killed for that would replace the command's exit status.
-bool is_too_large_to_summarise(const std::string& directory) {
-  constexpr uint64_t kBytesAnEvent = 100;
-  constexpr uint64_t kMostEvents = 100'000'000;
-  uint64_t events = 0;
-  for (const format::ListedFile& file : format::list_recording_files(directory)) {
-    if ((file.suffix != format::kTraceSuffix && file.part == 0) || access(file.path.c_str(), R_OK) != 0)
-      continue;
-    for (const format::TraceFile::Block& block : format::TraceFile(file.path).find_blocks())
-      events += block.header.contents.events;
-  }
-  return events > std::min(kMostEvents, available_memory_bytes() / 2 / kBytesAnEvent);
-}
-
 // Rank 0 speaks for all, and is seldom the last to end.
 void await_other_ranks(const std::string& directory) {
   for (int round = 0; round < 100 && !format::list_paths(directory, format::kHeartbeatSuffix).empty();
@@ -60,24 +49,26 @@ void await_other_ranks(const std::string& directory) {
 
 void report(const RunArguments& arguments, const RunPlan& plan) {
   if (plan.shared && launcher_rank().value_or(0) != 0) return;
-  if (plan.shared && launcher_rank() && !arguments.quiet) await_other_ranks(plan.settings.output());
+  if (plan.shared && launcher_rank() && (!arguments.quiet || !arguments.page.empty())) await_other_ranks(plan.settings.output());
   if (format::list_trace_files(plan.settings.output()).empty()) {
     say("nothing was recorded: the command uses none of PyTorch, CUDA, NVTX, OpenCL and libopscope, or only "
         "kinds that are off (python -I, -E and -S keep opscope out)");
     return;
   }
-  if (arguments.quiet) return;
-  if (is_too_large_to_summarise(plan.settings.output())) {
-    say(plan.name +
-        ": the trace is too large to summarise here and now; `opscope summary` reads it in about 60 bytes "
-        "of memory an event");
-    return;
+  if (arguments.quiet && arguments.page.empty()) return;
+  const Reading& reading = arguments.reading;
+  const Trace trace = reading.load();
+  const Summary summary = summarise(trace);
+  if (!arguments.quiet) {
+    std::fputc('\n', stderr);
+    reading.print(STDERR_FILENO, report_summary(summary, reading.name(), trace.quality, reading.output(STDERR_FILENO)), trace.quality);
   }
-  std::fputc('\n', stderr);
-  const size_t ranks = print_summary(arguments.reading, STDERR_FILENO);
+  if (!arguments.page.empty()) write_whole_file(arguments.page, trace_page(trace, summary, reading.name()));
+  if (arguments.quiet) return;
   std::string hint = fmt::format("More: opscope ops {0}, opscope steps {0}", printable(plan.name));
-  if (ranks > 1) hint += ", opscope ranks " + printable(plan.name);
+  if (trace.ranks.size() > 1) hint += ", opscope ranks " + printable(plan.name);
   if (plan.settings.is_on("memory")) hint += ", opscope memory " + printable(plan.name);
+  if (!arguments.page.empty()) hint += "; the report is " + printable(arguments.page);
   std::fprintf(stderr, "\n%s\n", Terminal::behind(STDERR_FILENO).paint(Ink::dim, hint).c_str());
 }
 
@@ -88,6 +79,8 @@ int run(RunArguments& arguments) {
   const RunPlan plan = plan_run(arguments.options);
   const std::string output = plan.settings.output();
   arguments.reading.paths = {plan.name};
+  // Better now than after the job. Its directory may be the trace's, which is yet to be made.
+  if (!arguments.page.empty() && !arguments.page.starts_with(plan.name + "/")) const WholeFile can_be_written(arguments.page);
   format::claim_directory(output, plan.settings.job_id(), arguments.overwrite);
   if (arguments.overwrite && !launcher_rank() && !format::list_trace_files(output).empty()) {
     say(plan.name + ": adding to the trace there, as it is of the same job, " + plan.settings.job_id());
@@ -140,6 +133,7 @@ Action declare_run(Flags& flags) {
   const auto arguments = std::make_shared<RunArguments>();
   flags.flag("--overwrite", arguments->overwrite, "Replace the trace of another job that is in DIR");
   flags.flag("-q,--quiet", arguments->quiet, "Print no summary");
+  flags.text("--report", "FILE", arguments->page, "Write a page of HTML too, as `opscope report` does");
   flags.flag("--paused", arguments->paused, "Begin with recording off, until `opscope ctl DIR start`");
   declare_options(flags, arguments->options);
   arguments->reading.declare_step_scope(flags);

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <memory>
 
 #include "cli/reading.hpp"
@@ -11,20 +9,12 @@ namespace {
 Action declare_summary(Flags& flags) {
   const auto reading = std::make_shared<Reading>(Reading{.top = kSummaryRows});
   reading->declare(flags);
-  return [reading] {
-    print_summary(*reading, STDOUT_FILENO);
-    return 0;
-  };
+  return reading->answering([reading](const Trace& trace, const Output& output) {
+    return report_summary(summarise(trace), reading->name(), trace.quality, output);
+  });
 }
 
 }  // namespace
-
-size_t print_summary(const Reading& reading, int fd) {
-  const Trace trace = reading.load();
-  reading.print(fd, report_summary(summarise(trace), reading.title(), trace.quality, reading.output(fd)),
-                trace.quality);
-  return trace.ranks.size();
-}
 
 Verb summary_verb() {
   return {"summary", "Show where the time went, on one screen",

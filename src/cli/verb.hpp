@@ -23,6 +23,8 @@ class Flags {
   void choice(const std::string& names, const std::vector<std::string>& choices, std::string& into,
               const std::string& help);
   void count(const std::string& names, size_t& into, const std::string& help);
+  // Any number of words, after a flag or on their own.
+  void words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into, const std::string& help);
   // One or more words after the flags. A command takes all that follows its first word, flags too.
   void paths(const std::string& name, std::vector<std::string>& into, const std::string& help);
   void command(const std::string& name, std::vector<std::string>& into, const std::string& help);
@@ -43,12 +45,14 @@ struct Verb {
 };
 
 Verb ctl_verb();
+Verb diff_verb();
 Verb doctor_verb();
 Verb export_verb();
 Verb memory_verb();
 Verb ops_verb();
 Verb prepare_verb();
 Verb ranks_verb();
+Verb report_verb();
 Verb run_verb();
 Verb stages_verb();
 Verb status_verb();

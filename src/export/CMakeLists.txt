@@ -1,1 +1,1 @@
-opscope_layer(export USES report LIBRARIES fmt)
+opscope_layer(export USES report LIBRARIES fmt isal protozero xxhash)

@@ -4,6 +4,7 @@
 
 #include "analysis/layer_map.hpp"
 #include "analysis/origins.hpp"
+#include "analysis/pieces.hpp"
 #include "analysis/self_time.hpp"
 #include "analysis/step_bounds.hpp"
 #include "analysis/steps.hpp"
@@ -24,11 +25,11 @@ Value text_or_null(std::string_view words) { return words.empty() ? Value() : wo
 // same.
 class RankContext {
  public:
-  RankContext(const Tables& of_rank, int64_t first_scope)
-      : tables(of_rank), layers(of_rank), first_scope_(first_scope), steps_(of_rank) {}
+  RankContext(const Tables& of_rank, EventIds::Firsts firsts)
+      : tables(of_rank), layers(of_rank), ids_(of_rank, firsts), steps_(of_rank) {}
 
   Value id(ScopeId scope) const {
-    return scope == ScopeId::none ? Value() : first_scope_ + static_cast<int64_t>(scope);
+    return scope == ScopeId::none ? Value() : ids_(scope);
   }
   Value layer(LayerMap::Layer layer) const { return text_or_null(layers.names()[layer].path); }
   static Value pass(Pass pass) {
@@ -45,7 +46,7 @@ class RankContext {
   const LayerMap layers;
 
  private:
-  int64_t first_scope_;
+  EventIds ids_;
   StepFinder steps_;
 };
 
@@ -70,8 +71,8 @@ class ScopeRows : RankContext {
                            step(own.thread, own.start_ns), tables.strings[own.name], tables.kinds[own.kind],
                            text_or_null(tables.strings[own.shape]), layer(layers.of(scope)),
                            pass(layers.pass(scope)), own.start_ns, own.end_ns, own.end_ns - own.start_ns,
-                           self_ns_[scope], own.flags.asynchronous, own.flags.unfinished});
-    return !own.flags.excluded;
+                           tables.window.holds(own.end_ns) ? self_ns_[scope] : Value(), own.flags.asynchronous, own.flags.unfinished});
+    return is_written(tables, scope);
   }
 
  private:
@@ -109,7 +110,7 @@ class TaskRows : RankContext {
          text_or_null(tables.strings[op_name]), layer(by_origin ? layers.of(origin) : layers.of(own.launch)),
          pass(by_origin ? layers.pass(origin) : layers.pass(own.launch)), own.start_ns, own.end_ns,
          own.end_ns - own.start_ns, own.bytes >= 0 ? own.bytes : Value()});
-    return tables.tasks.excluded[task] == 0;
+    return is_written(tables, task);
   }
 
  private:
@@ -135,11 +136,12 @@ class StepRows {
                                       {"forward_backward_ns", integer},
                                       {"tail_ns", integer}};
 
-  StepRows(const Tables& tables, int64_t /*first_scope*/) : steps_(analyse_steps(tables).rows) {}
+  explicit StepRows(const Trace& trace) : steps_(merged(trace, analyse_steps).rows) {}
   size_t size() const { return steps_.size(); }
 
   bool fill(size_t at, Row& row) const {
     const StepSplit& step = steps_[at];
+    row.front() = int64_t{step.rank};
     row.insert(row.end(), {step.index, std::string_view(step.label), step.warmup, step.detailed,
                            step.start_ns, step.duration_ns});
     if (!step.bare) row.insert(row.end(), step.parts_ns.begin(), step.parts_ns.end());
@@ -157,60 +159,99 @@ class CounterRows {
  public:
   static constexpr Field kFields[] = {{"name", text}, {"time_ns", integer}, {"value", real}};
 
-  CounterRows(const Tables& tables, int64_t /*first_scope*/) : tables_(tables) {}
+  CounterRows(const Tables& tables, EventIds::Firsts /*firsts*/) : tables_(tables) {}
   size_t size() const { return tables_.counters.size(); }
 
   bool fill(size_t at, Row& row) const {
     const CounterSample& sample = tables_.counters[at];
     row.insert(row.end(), {tables_.strings[sample.name], sample.time_ns, sample.value});
-    return !sample.excluded;
+    return !sample.excluded && tables_.window.holds(sample.time_ns);
   }
 
  private:
   const Tables& tables_;
 };
 
-// One rank after another, each with `rank` before its own fields.
-template <typename RankRows>
-class AllRanks final : public EventRows {
+template <typename Rows>
+std::vector<Field> with_rank() {
+  std::vector<Field> fields{{"rank", integer}};
+  fields.insert(fields.end(), std::begin(Rows::kFields), std::end(Rows::kFields));
+  return fields;
+}
+
+template <typename Rows>
+class ListedRows final : public EventRows {
  public:
-  explicit AllRanks(const Trace& trace) : trace_(trace) {
-    fields_.insert(fields_.end(), std::begin(RankRows::kFields), std::end(RankRows::kFields));
-  }
+  template <typename... Arguments>
+  explicit ListedRows(int32_t rank, const Arguments&... arguments) : rank_(rank), rows_(arguments...) {}
 
   std::span<const Field> fields() const override { return fields_; }
 
   bool next(Row& row) override {
-    for (; rank_ < trace_.ranks.size(); ++rank_, at_ = 0, rows_.reset()) {
-      const Tables& tables = trace_.ranks[rank_];
-      if (!rows_) rows_ = std::make_unique<RankRows>(tables, first_scope_);
-      while (at_ < rows_->size()) {
-        row.assign(1, int64_t{*tables.rank});
-        if (!rows_->fill(at_++, row)) continue;
-        row.resize(fields_.size());
-        return true;
-      }
-      first_scope_ += static_cast<int64_t>(tables.scopes.size());
+    while (at_ < rows_.size()) {
+      row.assign(1, int64_t{rank_});
+      if (!rows_.fill(at_++, row)) continue;
+      row.resize(fields_.size());
+      return true;
     }
     return false;
   }
 
  private:
-  const Trace& trace_;
-  std::vector<Field> fields_{{"rank", integer}};
-  size_t rank_ = 0, at_ = 0;
-  int64_t first_scope_ = 0;
-  std::unique_ptr<RankRows> rows_;
+  int32_t rank_;
+  Rows rows_;
+  std::vector<Field> fields_ = with_rank<Rows>();
+  size_t at_ = 0;
+};
+
+class AllPieces final : public EventRows {
+ public:
+  AllPieces(const Trace& trace, std::string_view table) : pieces_(pieces_of(trace)), table_(table), fields_(event_fields(table)) {}
+
+  std::span<const Field> fields() const override { return fields_; }
+
+  bool next(Row& row) override {
+    while (!rows_ || !rows_->next(row)) {
+      if (at_ == pieces_.size()) return false;
+      const Piece& piece = pieces_[at_++];
+      rows_.reset();
+      if (piece.rank->is_outline()) loaded_ = piece.rank->load(*piece.rank, piece.window);
+      const Tables& tables = piece.rank->is_outline() ? loaded_ : *piece.rank;
+      rows_ = event_rows(tables, firsts_.take(tables), table_);
+    }
+    return true;
+  }
+
+ private:
+  std::vector<Piece> pieces_;
+  std::string table_;
+  std::vector<Field> fields_;
+  size_t at_ = 0;
+  EventIds::Firsts firsts_;
+  Tables loaded_;
+  std::unique_ptr<EventRows> rows_;
 };
 
 }  // namespace
 
-std::unique_ptr<EventRows> event_rows(const Trace& trace, std::string_view table) {
-  if (table == "scopes") return std::make_unique<AllRanks<ScopeRows>>(trace);
-  if (table == "tasks") return std::make_unique<AllRanks<TaskRows>>(trace);
-  if (table == "steps") return std::make_unique<AllRanks<StepRows>>(trace);
-  if (table == "counters") return std::make_unique<AllRanks<CounterRows>>(trace);
+std::vector<Field> event_fields(std::string_view table) {
+  if (table == "scopes") return with_rank<ScopeRows>();
+  if (table == "tasks") return with_rank<TaskRows>();
+  if (table == "steps") return with_rank<StepRows>();
+  if (table == "counters") return with_rank<CounterRows>();
   throw Error(fmt::format("there is no table '{}'; give one of {}", table, fmt::join(kEventTables, ", ")));
+}
+
+std::unique_ptr<EventRows> event_rows(const Tables& tables, EventIds::Firsts firsts, std::string_view table) {
+  const int32_t rank = tables.rank.value_or(0);
+  if (table == "scopes") return std::make_unique<ListedRows<ScopeRows>>(rank, tables, firsts);
+  if (table == "tasks") return std::make_unique<ListedRows<TaskRows>>(rank, tables, firsts);
+  return std::make_unique<ListedRows<CounterRows>>(rank, tables, firsts);
+}
+
+std::unique_ptr<EventRows> event_rows(const Trace& trace, std::string_view table) {
+  if (table == "steps") return std::make_unique<ListedRows<StepRows>>(0, trace);
+  return std::make_unique<AllPieces>(trace, table);
 }
 
 }  // namespace opscope

@@ -2,13 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <map>
 
+#include "analysis/pieces.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "export/whole_directory.hpp"
 #include "report/table.hpp"
 
 namespace opscope {
@@ -35,7 +36,9 @@ void write_at(const fs::path& path, uint64_t offset, std::string_view bytes) {
 ExportedData fill(const Trace& trace, const fs::path& directory) {
   ExportedData exported;
   Table index{{{"rank"}, {"device"}, {"tag"}, {"time_ns"}, {"file"}, {"offset"}, {"bytes"}}, {}};
-  for (const Tables& tables : trace.ranks) {
+  bool has_any = false;
+  const auto write_rank = [&](const Tables& tables) {
+    has_any = has_any || !tables.data.empty();
     std::vector<const TaggedData*> reports;
     reports.reserve(tables.data.size());
     for (const TaggedData& data : tables.data) reports.push_back(&data);
@@ -52,7 +55,9 @@ ExportedData fill(const Trace& trace, const fs::path& directory) {
       size += data->bytes.size();
       exported.bytes += data->bytes.size();
     }
-  }
+  };
+  for (const Piece& rank : whole_ranks_of(trace)) rank.with_tables(write_rank);
+  if (!has_any) throw Error("the trace holds no tagged data; a back end gives that to opscope_report_data");
   write_at(directory / "index.csv", 0, to_csv(index));
   return exported;
 }
@@ -60,24 +65,9 @@ ExportedData fill(const Trace& trace, const fs::path& directory) {
 }  // namespace
 
 ExportedData export_tagged_data(const Trace& trace, const fs::path& directory) {
-  const fs::path target = directory.has_filename() ? directory : directory.parent_path();
-  const fs::path scratch = fmt::format("{}.{}.part", target.string(), getpid());
-  std::error_code error;
-  if (fs::exists(target, error) && !(fs::is_directory(target, error) && fs::is_empty(target, error))) {
-    throw Error(target.string() + ": it exists already; give a new or empty directory");
-  }
-  if (!fs::create_directories(scratch, error)) {
-    throw Error(target.string() +
-                ": cannot make the directory: " + describe_errno(error ? error.value() : EEXIST));
-  }
-  try {
-    const ExportedData exported = fill(trace, scratch);
-    fs::rename(scratch, target);
-    return exported;
-  } catch (...) {
-    fs::remove_all(scratch, error);
-    throw;
-  }
+  ExportedData exported;
+  write_whole_directory(directory, [&](const fs::path& scratch) { exported = fill(trace, scratch); });
+  return exported;
 }
 
 }  // namespace opscope

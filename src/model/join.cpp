@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/error.hpp"
+#include "model/row_fields.hpp"
 
 namespace opscope {
 namespace {
@@ -25,9 +26,9 @@ class Renumbering {
     for (const StringId id : from.strings.ids()) strings_.add(into.strings.intern(from.strings[id]));
   }
 
-  template <typename... Ids>
-  void operator()(Ids&... ids) const {
-    (renumber(ids), ...);
+  template <typename... Fields>
+  void operator()(Fields&... fields) const {
+    (renumber(fields), ...);
   }
 
  private:
@@ -36,6 +37,12 @@ class Renumbering {
     if (id != Id::none) id = static_cast<Id>(index_of(id) + by);
   }
 
+  template <typename Other>
+  void renumber(Other& /*field*/) const {}
+  template <typename Id>
+  void renumber(MaybeLink<Id>& link) const {
+    renumber(link.id);
+  }
   void renumber(StringId& id) const { id = strings_[id]; }
   void renumber(ProcessId& id) const { shift(id, processes_); }
   void renumber(ThreadId& id) const { shift(id, threads_); }
@@ -49,14 +56,6 @@ class Renumbering {
   size_t processes_, threads_, scopes_, tasks_, nodes_, origins_, geometries_;
 };
 
-template <typename Rows, typename Change>
-void append_rows(Rows& into, const Rows& from, Change change) {
-  for (auto row : from) {
-    change(row);
-    into.push_back(row);
-  }
-}
-
 void append(Tables& into, const Tables& from) {
   const Renumbering renumber(into, from);
   for (const ScopeId id : from.scopes.ids()) {
@@ -69,41 +68,15 @@ void append(Tables& into, const Tables& from) {
     renumber(row.name, row.shape, row.launch);
     into.tasks.add(row);
   }
-  append_rows(into.processes, from.processes, [&](Process& row) { renumber(row.name, row.host); });
-  append_rows(into.threads, from.threads, [&](Thread& row) { renumber(row.process, row.name); });
-  append_rows(into.devices, from.devices, [&](Device& row) { renumber(row.name); });
-  append_rows(into.steps, from.steps, [&](StepRow& row) { renumber(row.thread, row.label, row.name); });
-  append_rows(into.arguments, from.arguments, [&](Argument& row) { renumber(row.scope, row.key, row.text); });
-  append_rows(into.task_counters, from.task_counters,
-              [&](TaskCounter& row) { renumber(row.task, row.name); });
-  append_rows(into.collectives, from.collectives,
-              [&](Collective& row) { renumber(row.scope, row.task, row.name, row.group); });
-  append_rows(into.backward_links, from.backward_links,
-              [&](BackwardLink& row) { renumber(row.forward, row.backward); });
-  append_rows(into.backward_layers, from.backward_layers,
-              [&](BackwardLayer& row) { renumber(row.scope, row.layer); });
-  append_rows(into.groups, from.groups,
-              [&](GroupProgress& row) { renumber(row.process, row.group, row.name); });
-  append_rows(into.geometries, from.geometries, [](Geometry&) {});
-  append_rows(into.task_geometries, from.task_geometries,
-              [&](TaskGeometry& row) { renumber(row.task, row.geometry); });
-  append_rows(into.origins, from.origins, [&](Origin& row) { renumber(row.parent, row.name, row.shape); });
-  append_rows(into.task_origins, from.task_origins, [&](TaskOrigin& row) { renumber(row.task, row.origin); });
-  append_rows(into.pending_launches, from.pending_launches,
-              [&](PendingLaunch& row) { renumber(row.scope, row.thread); });
-  append_rows(into.rotated_times, from.rotated_times, [&](RotatedTime& row) { renumber(row.process); });
-  append_rows(into.instants, from.instants, [&](Instant& row) { renumber(row.name, row.thread); });
-  append_rows(into.counters, from.counters, [&](CounterSample& row) { renumber(row.name); });
-  append_rows(into.allocations, from.allocations, [&](Allocation& row) { renumber(row.thread); });
-  append_rows(into.submissions, from.submissions, [&](Submission& row) { renumber(row.thread, row.task); });
-  append_rows(into.nodes, from.nodes, [&](Node& row) {
-    renumber(row.graph, row.name, row.type, row.shape, row.outputs, row.layouts, row.output_layouts);
-  });
-  append_rows(into.node_scopes, from.node_scopes, [&](ScopeNode& row) { renumber(row.scope, row.node); });
-  append_rows(into.node_tasks, from.node_tasks, [&](TaskNode& row) { renumber(row.task, row.node); });
-  append_rows(into.stages, from.stages, [&](StageRow& row) { renumber(row.thread, row.name, row.flag); });
-  append_rows(into.data, from.data, [&](TaggedData& row) { renumber(row.tag); });
-
+  for_each_small_table(
+      [&](std::string_view /*name*/, auto& rows, const auto& more) {
+        for (auto row : more) {
+          for_each_field(row, renumber);
+          rows.push_back(std::move(row));
+        }
+      },
+      into, from);
+  into.has_other_tasks = into.has_other_tasks || from.has_other_tasks;
   if (from.quality.events > 0) into.end_ns = std::max(into.end_ns, from.end_ns);
   into.world_size = std::max(into.world_size, from.world_size);
   into.quality.merge(from.quality);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "model/kinds.hpp"
 #include "model/quality.hpp"
 #include "model/strings.hpp"
+#include "model/window.hpp"
 
 // What every format becomes. Scopes and tasks, which come by the million, are stored as columns.
 namespace opscope {
@@ -273,6 +275,7 @@ struct Instant {
   int64_t time_ns = 0;
   StringId name{};
   ThreadId thread = ThreadId::none;
+  bool excluded = false;
 };
 
 struct CounterSample {
@@ -352,7 +355,8 @@ struct TaggedData {
 // Tells the files of one process from another's, where they may state no rank.
 struct Worker {
   std::string identity;
-  std::string file;  // for messages
+  std::string file;      // for messages
+  uint64_t content = 0;  // the same in a copy of the file
 };
 
 // A time of which flight mode has let a process's events go.
@@ -361,7 +365,19 @@ struct RotatedTime {
   int64_t start_ns, end_ns;
 };
 
+// A window in which an outline can be read.
+struct Stretch {
+  Window window;
+  int64_t reach_ns = INT64_MAX;  // by when all that starts in it, or is launched in it, has ended
+  uint64_t events = 0;
+  size_t first_step = 0;  // no earlier row of `steps` touches it
+};
+
 // The events of one file or recording, or, once joined, of one rank.
+//
+// Tables too large to hold are an outline: all but the events, which `load` reads a piece at a time. A piece
+// has every event that touches its window, with true times and links, and some others as context. It counts
+// those that start in its window, and the time that lies in it, so the answers of the pieces add up.
 struct Tables {
   std::optional<int32_t> rank;   // nothing where the source does not say
   int32_t world_size = 0;        // how many ranks its job has; 0 where the source does not say
@@ -402,6 +418,15 @@ struct Tables {
   // The first and last time of any event. Both are 0 where there is none.
   int64_t start_ns = 0;
   int64_t end_ns = 0;
+
+  Window window;                 // of a piece
+  int64_t whole_until_ns = INT64_MAX;  // up to when its context has all scopes
+  bool has_other_tasks = false;  // the rank has tasks that are not in these tables
+  std::vector<Stretch> stretches;  // of an outline, in order
+  std::function<Tables(const Tables& outline, Window)> load;  // any thread may call it
+
+  bool is_outline() const { return load != nullptr; }
+  bool has_device() const { return has_other_tasks || tasks.size() > 0; }
 };
 
 struct Trace {

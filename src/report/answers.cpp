@@ -1,6 +1,6 @@
 #include "report/answers.hpp"
 
-#include "analysis/per_rank.hpp"
+#include "analysis/pieces.hpp"
 #include "report/kinds_report.hpp"
 #include "report/layers_report.hpp"
 #include "report/memory_report.hpp"
@@ -22,13 +22,13 @@ std::string with_sampling(std::string answer, const Trace& trace, const Output& 
 
 std::string ops_by(const Trace& trace, std::string_view by, std::string_view sort_key, const Output& output) {
   if (by == "module")
-    return report_layers(merged(per_rank(trace, analyse_layers)), sort_key, trace.quality, output);
+    return report_layers(merged(trace, analyse_layers), sort_key, trace.quality, output);
   if (by == "node")
-    return report_nodes(merged(per_rank(trace, analyse_nodes)), sort_key, trace.quality, output);
+    return report_nodes(merged(trace, analyse_nodes), sort_key, trace.quality, output);
   const GroupBy grouping = grouping_named(by);
-  const OpsResult ops = merged(per_rank(trace, [&](const Tables& tables) {
+  const OpsResult ops = merged(trace, [&](const Tables& tables) {
     return analyse_ops(tables, grouping, INT64_MIN, Flops::estimated);
-  }));
+  });
   if (sort_key.empty()) sort_key = "self_ns";
   return by == "kind" ? report_kinds(ops, sort_key, trace.quality, output)
                       : report_ops(ops, grouping, sort_key, trace.quality, output);
@@ -43,22 +43,16 @@ std::string answer_ops(const Trace& trace, std::string_view by, std::string_view
 
 std::string answer_tasks(const Trace& trace, GroupBy by, bool with_counters, const Output& output) {
   const TasksResult tasks =
-      merged(per_rank(trace, [&](const Tables& tables) { return analyse_tasks(tables, by); }));
+      merged(trace, [&](const Tables& tables) { return analyse_tasks(tables, by); });
   return with_sampling(report_tasks(tasks, by, with_counters, trace.quality, output), trace, output);
 }
 
 std::string answer_steps(const Trace& trace, const Output& output) {
-  return report_steps(merged(per_rank(trace, analyse_steps)), trace.quality, output);
+  return report_steps(merged(trace, analyse_steps), trace.quality, output);
 }
 
 std::string answer_memory(const Trace& trace, const Output& output) {
-  std::vector<MemoryUse> uses;
-  for (std::vector<MemoryUse>& of_rank : per_rank(trace, analyse_memory))
-    std::ranges::move(of_rank, std::back_inserter(uses));
-  int64_t start_ns = kTimeLimitNs;
-  for (const Tables& tables : trace.ranks)
-    start_ns = tables.quality.events > 0 ? std::min(start_ns, tables.start_ns) : start_ns;
-  return report_memory(uses, start_ns, trace.quality, output);
+  return report_memory(merged(whole_ranks_of(trace), analyse_memory).uses, extent_of(trace).start_ns, trace.quality, output);
 }
 
 std::string answer_ranks(const Trace& trace, const Output& output) {
@@ -72,7 +66,7 @@ std::string answer_status(const Trace& trace, const Output& output) {
 std::string answer_stages(const Trace& trace, std::string_view which, StageDetail detail, Resets resets,
                           const Output& output) {
   const StagesResult stages =
-      merged(per_rank(trace, [&](const Tables& tables) { return analyse_stages(tables, resets); }));
+      merged(whole_ranks_of(trace), [&](const Tables& tables) { return analyse_stages(tables, resets); });
   return report_stages(stages, which, detail, trace.quality, output);
 }
 

@@ -10,7 +10,7 @@ namespace opscope {
 
 constexpr int kSchema = 1;
 
-JsonAnswer::JsonAnswer(const Quality& quality) : text_("{"), closers_{'}'} {
+JsonAnswer::JsonAnswer(const Quality& quality, Layout layout) : layout_(layout), text_("{"), closers_{'}'} {
   put("schema", kSchema);
   begin_object("quality");
   put("complete", quality.complete);
@@ -32,27 +32,31 @@ JsonAnswer::JsonAnswer(const Quality& quality) : text_("{"), closers_{'}'} {
   end();
 }
 
-void JsonAnswer::quote(std::string_view text) {
-  text_ += '"';
+std::string json_text(std::string_view text) {
+  std::string quoted = "\"";
   for (const char c : to_valid_utf8(text)) {
-    if (c == '"' || c == '\\') text_ += '\\';
+    if (c == '"' || c == '\\') quoted += '\\';
     // "</" would end the script element of a page that the answer is pasted into.
-    if (c == '/' && text_.back() == '<') text_ += '\\';
+    if (c == '/' && quoted.back() == '<') quoted += '\\';
     if (static_cast<unsigned char>(c) < 0x20 || c == 0x7F) {
-      text_ += fmt::format("\\u{:04x}", static_cast<int>(c));
+      quoted += fmt::format("\\u{:04x}", static_cast<int>(c));
     } else {
-      text_ += c;
+      quoted += c;
     }
   }
-  text_ += '"';
+  return quoted + '"';
+}
+
+void JsonAnswer::break_line(size_t depth) {
+  if (layout_ == Layout::indented) text_.append("\n").append(depth * 2, ' ');
 }
 
 void JsonAnswer::begin_member(std::string_view key) {
-  text_.append(empty_ ? "\n" : ",\n").append(closers_.size() * 2, ' ');
+  if (!empty_) text_ += ',';
+  break_line(closers_.size());
   empty_ = false;
   if (closers_.back() == '}') {
-    quote(key);
-    text_ += ": ";
+    text_ += json_text(key) + ": ";
   }
 }
 
@@ -64,7 +68,7 @@ void JsonAnswer::begin(std::string_view key, char opener, char closer) {
 }
 
 void JsonAnswer::end() {
-  if (!empty_) text_.append("\n").append(closers_.size() * 2 - 2, ' ');
+  if (!empty_) break_line(closers_.size() - 1);
   text_ += closers_.back();
   closers_.pop_back();
   empty_ = false;
@@ -73,7 +77,7 @@ void JsonAnswer::end() {
 void JsonAnswer::put(std::string_view key, const Cell& value) {
   begin_member(key);
   if (const auto* text = std::get_if<std::string>(&value)) {
-    quote(*text);
+    text_ += json_text(*text);
   } else if (const auto* flag = std::get_if<bool>(&value)) {
     text_ += *flag ? "true" : "false";
   } else if (const auto* integer = std::get_if<int64_t>(&value)) {

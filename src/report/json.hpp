@@ -9,10 +9,15 @@
 
 namespace opscope {
 
+// With its quotes.
+std::string json_text(std::string_view text);
+
 // Writes one answer: an object that begins with `schema` and `quality`. Inside an array, keys are left empty.
 class JsonAnswer {
  public:
-  explicit JsonAnswer(const Quality& quality);
+  enum class Layout : bool { indented, compact };
+
+  explicit JsonAnswer(const Quality& quality, Layout layout = Layout::indented);
 
   void put(std::string_view key, const Cell& value);
   // An array with an object for each row.
@@ -35,8 +40,10 @@ class JsonAnswer {
  private:
   void begin(std::string_view key, char opener, char closer);
   void begin_member(std::string_view key);
-  void quote(std::string_view text);
 
+  void break_line(size_t depth);
+
+  Layout layout_;
   std::string text_;
   std::vector<char> closers_;
   bool empty_ = true;  // the innermost object or array has no member yet

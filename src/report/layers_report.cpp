@@ -109,6 +109,17 @@ Table layers_table(const std::vector<const LayerNode*>& order, const LayerTotals
 
 }  // namespace
 
+Table largest_layers_table(const LayersResult& layers, size_t most_rows) {
+  const std::vector<LayerNode> nodes = layer_tree(layers);
+  std::vector<const LayerNode*> order = in_tree_order(nodes, "");
+  LayerTotals whole = nodes[0].all;
+  whole.merge(layers.no_layer);
+  keep_largest(nodes, order, most_rows, both(whole.device_ns) > 0 ? "device_ns" : "total_ns");
+  Table table = layers_table(order, whole);
+  for (std::vector<Cell>& row : table.rows) row[0] = row[field_index(table, "name")];
+  return table;
+}
+
 std::string report_layers(const LayersResult& layers, std::string_view sort_key, const Quality& quality,
                           const Output& output) {
   const std::vector<LayerNode> nodes = layer_tree(layers);

@@ -9,4 +9,7 @@ namespace opscope {
 std::string report_layers(const LayersResult& layers, std::string_view sort_key, const Quality& quality,
                           const Output& output);
 
+// The largest, as a tree whose rows show their whole paths.
+Table largest_layers_table(const LayersResult& layers, size_t most_rows);
+
 }  // namespace opscope

@@ -117,7 +117,7 @@ std::string report_memory(const std::vector<MemoryUse>& uses, int64_t start_ns, 
     json.begin_array("rows");
     for (size_t at = 0; at < uses.size(); ++at) {
       Table steps{{{"step"}, {"peak_bytes"}, {"end_bytes"}, {"growth_bytes"}}, {}};
-      for (const auto& [index, peak_bytes, end_bytes, growth_bytes] : uses[at].steps)
+      for (const auto& [index, peak_bytes, end_bytes, growth_bytes, is_warm] : uses[at].steps)
         steps.rows.push_back({index, peak_bytes, end_bytes, growth_bytes});
       json.begin_object();
       json.put_fields(table, at);

@@ -19,6 +19,14 @@ std::optional<Selection::Range> parse_range(std::string_view text, Parse parse) 
   return Selection::Range{*first, *last};
 }
 
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || std::string_view("_-./:,+@%").find(c) != std::string_view::npos; };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return word + '\'';
+}
+
 }  // namespace
 
 Selection parse_selection(const SelectionText& given) {
@@ -50,6 +58,15 @@ Selection parse_selection(const SelectionText& given) {
     }
   }
   return selection;
+}
+
+TraceName name_trace(const std::vector<std::string>& paths, std::string_view step_scope) {
+  constexpr size_t kMostTyped = 3;
+  TraceName name{paths.size() == 1 ? paths.front() : fmt::format("{} and {} more", paths.front(), paths.size() - 1)};
+  for (const std::string& path : paths) name.arguments += (name.arguments.empty() ? "" : " ") + shell_word(path);
+  if (paths.size() > kMostTyped) name.arguments = "TRACE";
+  if (!step_scope.empty()) name.arguments += " --step-scope " + shell_word(step_scope);
+  return name;
 }
 
 }  // namespace opscope

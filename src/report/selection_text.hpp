@@ -12,4 +12,11 @@ struct SelectionText {
 // Throws Error, which names the flag.
 Selection parse_selection(const SelectionText& given);
 
+struct TraceName {
+  std::string title;      // for people
+  std::string arguments;  // for a command that they might type next
+};
+
+TraceName name_trace(const std::vector<std::string>& paths, std::string_view step_scope = {});
+
 }  // namespace opscope

@@ -1,5 +1,6 @@
 #include "report/summary_report.hpp"
 
+#include "report/findings_report.hpp"
 #include "report/json.hpp"
 #include "report/steps_report.hpp"
 
@@ -49,9 +50,8 @@ void put_rank(JsonAnswer& json, const RankSummary& rank, const KindNames& kinds)
   const Table devices = devices_table(rank.devices);
   for (size_t row = 0; row < rank.devices.size(); ++row) {
     Table scopes{{{"name"}, {"kind"}, {"idle_ns"}}, {}};
-    for (const auto& [name, kind, idle_ns] : rank.devices[row].idle.host_scopes) {
-      if (scopes.rows.size() < kMostIdleScopes) scopes.rows.push_back({name, kinds[kind], idle_ns});
-    }
+    for (const auto& [scope, idle_ns] : largest(rank.devices[row].idle.host_scopes, kMostIdleScopes))
+      scopes.rows.push_back({scope.first, kinds[scope.second], idle_ns});
     json.begin_object();
     json.put_fields(devices, row);
     json.put("idle_host_scopes", scopes);
@@ -63,9 +63,9 @@ void put_rank(JsonAnswer& json, const RankSummary& rank, const KindNames& kinds)
 
 }  // namespace
 
-std::string report_summary(const Summary& summary, std::string_view title, const Quality& quality,
+std::string report_summary(const Summary& summary, const TraceName& name, const Quality& quality,
                            const Output& output) {
-  if (output.format == Format::table) return summary_text(summary, title, quality, output);
+  if (output.format == Format::table) return summary_text(summary, name, quality, output);
   if (output.format == Format::csv) return summary_csv(summary);
   JsonAnswer json(quality);
   json.put("producer", summary.producer);
@@ -74,9 +74,7 @@ std::string report_summary(const Summary& summary, std::string_view title, const
   json.begin_array("ranks");
   for (const RankSummary& rank : summary.ranks) put_rank(json, rank, summary.ops.kinds);
   json.end();
-  Table findings{{{"id"}, {"message"}, {"cost_ns"}}, {}};
-  for (const auto& [id, message, cost_ns] : summary.findings) findings.rows.push_back({id, message, cost_ns});
-  json.put("findings", findings);
+  json.put("findings", findings_table(summary, name.arguments));
   return std::move(json).finish();
 }
 

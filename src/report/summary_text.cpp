@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "report/findings_report.hpp"
 #include "report/ops_report.hpp"
 #include "report/steps_report.hpp"
 #include "report/summary_report.hpp"
@@ -59,11 +60,8 @@ std::string ranks_text(const Summary& summary, const Terminal& terminal) {
 // The largest few of `times`, as shares of `whole_ns`, in one line.
 std::string shares_line(std::string_view lead, const std::map<std::string, int64_t>& times, int64_t whole_ns,
                         const Terminal& terminal) {
-  std::vector<std::pair<std::string, int64_t>> sorted(times.begin(), times.end());
-  std::stable_sort(sorted.begin(), sorted.end(),
-                   [](const auto& a, const auto& b) { return a.second > b.second; });
   std::string line;
-  for (const auto& [name, time_ns] : sorted) {
+  for (const auto& [name, time_ns] : largest(times, times.size())) {
     const double share = share_of(time_ns, whole_ns);
     const std::string item = fmt::format("{}{} {}", line.empty() ? "" : " · ", format_share(share),
                                          shorten(printable(name), terminal.width / 2));
@@ -74,25 +72,12 @@ std::string shares_line(std::string_view lead, const std::map<std::string, int64
 }
 
 std::string devices_text(const Summary& summary, const Terminal& terminal) {
-  Table table{{{"", summary.ranks.size() > 1 ? "rank" : "", Style::number},
-               {"", "device", Style::name},
-               {"", "tasks", Style::count, "", true},
-               {"", "span", Style::duration},
-               {"", "busy", Style::share},
-               {"", "compute", Style::duration},
-               {"", "comm", Style::duration},
-               {"", "exposed", Style::duration},
-               {"", "memory", Style::duration, "", true},
-               {"idle_ns", "idle", Style::duration}},
-              {}};
+  Table table = device_use_table(summary);
   int64_t idle_ns = 0;
   std::map<std::string, int64_t> causes;
   std::map<std::string, int64_t> scopes;
   for (const RankSummary& rank : summary.ranks) {
     for (const DeviceUse& use : rank.devices) {
-      table.rows.push_back({rank.rank, fmt::format("{} {}", use.device, use.name), use.tasks, use.span_ns,
-                            share_of(use.busy_ns, use.span_ns), use.compute_ns, use.communication_ns,
-                            use.exposed_communication_ns, use.memory_ns, use.idle_ns});
       accumulate(idle_ns, use.idle_ns);
       accumulate(causes["not launched yet"], use.idle.not_launched_ns);
       accumulate(causes["waiting for input"], use.idle.input_ns);
@@ -100,7 +85,7 @@ std::string devices_text(const Summary& summary, const Terminal& terminal) {
       accumulate(causes["between queued tasks"], use.idle.queued_ns);
       accumulate(causes["launched, but held up"], use.idle.delayed_ns);
       accumulate(causes["launch unknown"], use.idle.unknown_ns);
-      for (const auto& scope : use.idle.host_scopes) accumulate(scopes[scope.name], scope.idle_ns);
+      for (const auto& [scope, time_ns] : use.idle.host_scopes) accumulate(scopes[scope.first], time_ns);
     }
   }
   if (table.rows.empty()) return "";
@@ -132,10 +117,32 @@ Table without(Table table, std::initializer_list<std::string_view> keys) {
 
 }  // namespace
 
-std::string summary_text(const Summary& summary, std::string_view title, const Quality& quality,
+Table device_use_table(const Summary& summary) {
+  Table table{{{"", summary.ranks.size() > 1 ? "rank" : "", Style::number},
+               {"", "device", Style::name},
+               {"", "tasks", Style::count, "", true},
+               {"", "span", Style::duration},
+               {"", "busy", Style::share},
+               {"", "compute", Style::duration},
+               {"", "comm", Style::duration},
+               {"", "exposed", Style::duration},
+               {"", "memory", Style::duration, "", true},
+               {"idle_ns", "idle", Style::duration}},
+              {}};
+  for (const RankSummary& rank : summary.ranks) {
+ for (const DeviceUse& use : rank.devices) {
+      table.rows.push_back({rank.rank, fmt::format("{} {}", use.device, use.name), use.tasks, use.span_ns,
+                            share_of(use.busy_ns, use.span_ns), use.compute_ns, use.communication_ns,
+                            use.exposed_communication_ns, use.memory_ns, use.idle_ns});
+}
+}
+ return table;
+}
+
+std::string summary_text(const Summary& summary, const TraceName& name, const Quality& quality,
                          const Output& output) {
   const Terminal& terminal = output.terminal;
-  std::string text = title_line(summary, title, quality, terminal) +
+  std::string text = title_line(summary, name.title, quality, terminal) +
                      step_overview_text(summary.steps, terminal) + ranks_text(summary, terminal) +
                      devices_text(summary, terminal);
   // Tasks and scopes share the screen where there are both.
@@ -154,7 +161,11 @@ std::string summary_text(const Summary& summary, std::string_view title, const Q
                                               : "by host time outside their children") +
             to_text(ops, terminal, rows);
   }
-  return text + sampled_text(quality, terminal) + unfinished_text(summary.ops, terminal);
+  text += sampled_text(quality, terminal) + unfinished_text(summary.ops, terminal);
+  // They come last, where the eye is when the command has ended.
+  if (summary.findings.empty()) return text;
+  return text + heading(terminal, "Findings", summary.findings.size() > 1 ? "the costliest first" : "") +
+         findings_text(summary, name.arguments, terminal);
 }
 
 }  // namespace opscope

@@ -14,21 +14,6 @@ constexpr size_t kGap = 2;
 constexpr size_t kLeastNameWidth = 12;
 constexpr size_t kFairNameWidth = 32;
 
-std::string for_people(const Cell& cell, Style style) {
-  if (const auto* text = std::get_if<std::string>(&cell)) return printable(*text);
-  if (const auto* flag = std::get_if<bool>(&cell)) return *flag ? "yes" : "";
-  if (const auto* real = std::get_if<double>(&cell)) {
-    if (style == Style::flops) return format_flops(*real);
-    if (style == Style::bandwidth) return format_bytes(*real) + "/s";
-    return style == Style::share ? format_share(*real) : fmt::format("{:.6g}", *real);
-  }
-  const auto* integer = std::get_if<int64_t>(&cell);
-  if (integer == nullptr) return "-";
-  if (style == Style::duration) return *integer == 0 ? "0" : format_duration(*integer);
-  if (style == Style::bytes) return format_bytes(static_cast<double>(*integer));
-  return style == Style::count ? format_count(*integer) : fmt::to_string(*integer);
-}
-
 struct TextColumn {
   const Field* field;
   std::vector<std::string> lines;  // the title, then the rows
@@ -55,16 +40,6 @@ void fit(std::vector<TextColumn>& columns, size_t width) {
   }
 }
 
-std::string csv_text(std::string_view text) {
-  // A spreadsheet would run these as a formula.
-  const bool formula = !text.empty() && std::string_view("=+-@").find(text.front()) != std::string_view::npos;
-  std::string safe = (formula ? "'" : "") + printable(text);
-  if (safe.find_first_of(",\";") == std::string::npos) return safe;
-  std::string quoted = "\"";
-  for (const char c : safe) quoted.append(c == '"' ? 2 : 1, c);
-  return quoted + '"';
-}
-
 std::string csv_cell(const Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return csv_text(*text);
   if (const auto* flag = std::get_if<bool>(&cell)) return *flag ? "true" : "false";
@@ -74,6 +49,21 @@ std::string csv_cell(const Cell& cell) {
 }
 
 }  // namespace
+
+std::string for_people(const Cell& cell, Style style) {
+  if (const auto* text = std::get_if<std::string>(&cell)) return printable(*text);
+  if (const auto* flag = std::get_if<bool>(&cell)) return *flag ? "yes" : "";
+  if (const auto* real = std::get_if<double>(&cell)) {
+    if (style == Style::flops) return format_flops(*real);
+    if (style == Style::bandwidth) return format_bytes(*real) + "/s";
+    return style == Style::share ? format_share(*real) : fmt::format("{:.6g}", *real);
+  }
+  const auto* integer = std::get_if<int64_t>(&cell);
+  if (integer == nullptr) return "-";
+  if (style == Style::duration) return *integer == 0 ? "0" : format_duration(*integer);
+  if (style == Style::bytes) return format_bytes(static_cast<double>(*integer));
+  return style == Style::count ? format_count(*integer) : fmt::to_string(*integer);
+}
 
 std::string to_text(const Table& table, const Terminal& terminal, size_t most_rows) {
   const size_t rows = most_rows == 0 ? table.rows.size() : std::min(most_rows, table.rows.size());
@@ -101,6 +91,16 @@ std::string to_text(const Table& table, const Terminal& terminal, size_t most_ro
     text += terminal.paint(row == 0 ? Ink::dim : Ink::plain, line) + '\n';
   }
   return text;
+}
+
+std::string csv_text(std::string_view text) {
+  // A spreadsheet would run these as a formula.
+  const bool formula = !text.empty() && std::string_view("=+-@").find(text.front()) != std::string_view::npos;
+  std::string safe = (formula ? "'" : "") + printable(text);
+  if (safe.find_first_of(",\";") == std::string::npos) return safe;
+  std::string quoted = "\"";
+  for (const char c : safe) quoted.append(c == '"' ? 2 : 1, c);
+  return quoted + '"';
 }
 
 std::string to_csv(const Table& table) {

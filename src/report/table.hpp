@@ -46,4 +46,8 @@ struct Table {
 std::string to_text(const Table& table, const Terminal& terminal, size_t most_rows = 0);
 std::string to_csv(const Table& table);
 
+std::string for_people(const Cell& cell, Style style);
+// Quoted if need be, and never a formula.
+std::string csv_text(std::string_view text);
+
 }  // namespace opscope

@@ -11,6 +11,7 @@
 #include <cerrno>
 
 #include "base/error.hpp"
+#include "base/whole_file.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
@@ -62,16 +63,6 @@ std::string answer(const Trace& trace, std::string_view table, const Output& out
                        output);
 }
 
-void replace_file(const std::string& path, std::string_view text) {
-  const std::string scratch = fmt::format("{}.{:016x}.part", path, random_id());
-  const File file = File::try_open(scratch, O_WRONLY | O_CREAT | O_EXCL);
-  int code = file ? file.write_at(0, text) : errno;
-  if (code == 0 && std::rename(scratch.c_str(), path.c_str()) != 0) code = errno;
-  if (code == 0) return;
-  unlink(scratch.c_str());
-  throw Error(path + ": cannot write: " + describe_errno(code));
-}
-
 // `status` is what a failure from here on means.
 void write_table(std::string_view table, std::string_view format, const char* path, opscope_status& status) {
   status = OPSCOPE_ERROR_INVALID_ARGUMENT;
@@ -91,7 +82,7 @@ void write_table(std::string_view table, std::string_view format, const char* pa
   const std::string own_name =
       fmt::format("{}-rank{}-{}-{}.{}", table, *trace.ranks.front().rank, host_name(), getpid(),
                   output.format == Format::table ? "txt" : format);
-  replace_file(fs::is_directory(path) ? fs::path(path) / own_name : fs::path(path), text);
+  write_whole_file(fs::is_directory(path) ? fs::path(path) / own_name : fs::path(path), text);
 }
 
 }  // namespace

@@ -22,8 +22,11 @@ struct Job {
   RanksResult analyse() const {
     std::vector<RankFacts> facts;
     facts.reserve(static_cast<size_t>(ranks));
-    for (int rank = 0; rank < ranks; ++rank) facts.push_back(rank_facts(tables_of(rank)));
-    return analyse_ranks(std::move(facts));
+    for (int rank = 0; rank < ranks; ++rank) {
+ const Tables tables = tables_of(rank);
+ facts.push_back(rank_facts(tables, tables));
+}
+    return analyse_ranks(facts);
   }
 
   Tables tables_of(int rank) const {

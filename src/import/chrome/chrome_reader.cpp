@@ -8,6 +8,7 @@
 namespace opscope {
 
 std::unique_ptr<chrome::Timeline> chrome::timeline_for(std::string_view head) {
+  if (std::unique_ptr<Timeline> timeline = own_export_timeline(head)) return timeline;
   // A PyTorch program may give its ranges any name, another producer's marks included.
   if (contains(head, "\"cpu_op\"")) return kineto_or_plain_timeline(head);
   for (const auto make :
@@ -38,8 +39,9 @@ std::vector<ReadJob> claim_chrome_files(std::vector<InputFile>& files) {
         tables.push_back(read_ascend_timeline(path, progress));
         return tables;
       }
-      identify_worker(tables.emplace_back(timeline->finish()), path);
-      if (tables[0].quality.events == 0 && tables[0].quality.skipped() == 0) {
+      tables = timeline->finish_ranks();
+      for (Tables& rank : tables) identify_worker(rank, path);
+      if (tables.size() == 1 && tables[0].quality.events == 0 && tables[0].quality.skipped() == 0) {
         throw Error(path.string() + ": it holds no timed events; profile while the program is at work");
       }
       return tables;

@@ -13,6 +13,7 @@ std::unique_ptr<Timeline> timeline_for(std::string_view head);
 // Each gives nothing unless `head` is its producer's.
 std::unique_ptr<Timeline> horovod_timeline(std::string_view head);
 std::unique_ptr<Timeline> onnx_runtime_timeline(std::string_view head);
+std::unique_ptr<Timeline> own_export_timeline(std::string_view head);
 std::unique_ptr<Timeline> paddle_timeline(std::string_view head);
 std::unique_ptr<Timeline> tensorflow1_timeline(std::string_view head);
 std::unique_ptr<Timeline> xprof_timeline(std::string_view head);

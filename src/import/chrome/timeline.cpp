@@ -63,6 +63,12 @@ Tables Timeline::finish() {
   return tables;
 }
 
+std::vector<Tables> Timeline::finish_ranks() {
+  std::vector<Tables> ranks;
+  ranks.push_back(finish());
+  return ranks;
+}
+
 void Timeline::on_event(const Event& event) {
   switch (event.phase) {
     case 'X':
@@ -189,18 +195,23 @@ void Timeline::add_arguments(const Event& event, ScopeId scope) {
   if (scope == ScopeId::none) return;
   for (const auto& [key, value] : event.args) {
     if (!value || value.is_array() || value.is_object()) continue;
-    Argument argument{.scope = scope, .key = builder_.intern(key)};
-    if (const std::optional<int64_t> integer = parse_integer(value.json())) {
-      argument.integer = *integer;
-    } else if (const std::optional<double> real = value.is_string() ? std::nullopt : value.real()) {
-      argument.type = Argument::Type::real;
-      argument.real = *real;
-    } else {
-      argument.type = Argument::Type::text;
-      argument.text = intern(value);
-    }
-    builder_.tables().arguments.push_back(argument);
+    builder_.tables().arguments.push_back(argument_of(scope, key, value, builder_));
   }
+}
+
+Argument argument_of(ScopeId scope, std::string_view key, JsonValue value, TablesBuilder& builder) {
+  Argument argument{.scope = scope, .key = builder.intern(key)};
+  if (const std::optional<int64_t> integer = parse_integer(value.json())) {
+    argument.integer = *integer;
+  } else if (const std::optional<double> real = value.is_string() ? std::nullopt : value.real()) {
+    argument.type = Argument::Type::real;
+    argument.real = *real;
+  } else {
+    std::string scratch;
+    argument.type = Argument::Type::text;
+    argument.text = builder.intern(value.text(scratch));
+  }
+  return argument;
 }
 
 void Timeline::add_text_argument(ScopeId scope, std::string_view key, std::string_view text) {

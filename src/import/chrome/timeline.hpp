@@ -30,6 +30,8 @@ class Timeline : public EventHandler {
   // `damage` is looked at after the last byte, as InputStream::damage.
   void read(const std::string& name, const ReadBytes& bytes, const std::string& damage = {});
   Tables finish();
+  // The same, for a file that may hold several.
+  virtual std::vector<Tables> finish_ranks();
 
   TablesBuilder& builder() { return builder_; }
   bool has_process_named(std::string_view name) const;
@@ -82,5 +84,8 @@ class Timeline : public EventHandler {
   ThreadId last_thread_ = ThreadId::none;
   std::string scratch_;
 };
+
+// Of a number or a string.
+Argument argument_of(ScopeId scope, std::string_view key, JsonValue value, TablesBuilder& builder);
 
 }  // namespace opscope::chrome

@@ -1,0 +1,60 @@
+"""How often `opscope diff` raises a false alarm, and how often it catches and names a 20% slowdown."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+JOB = Path(__file__).with_name("diff_job.py")
+SIDES = {"base": [], "same": [], "slower": ["--slower"]}
+
+
+def record(opscope: str, directory: Path, rounds: int) -> None:
+    """Each run is a process of its own. The order turns round, and rounds that are there already stay."""
+    for number in range(rounds):
+        for side in ("same", "base", "slower")[:: 1 if number % 2 else -1]:
+            trace = directory / f"{side}-{number}"
+            if not trace.exists():
+                subprocess.run([opscope, "run", "-q", "-o", trace, "--", sys.executable, JOB, *SIDES[side]], check=True)
+
+
+def compare(opscope: str, directory: Path, side: str, numbers: range) -> Any:
+    traces = {name: [directory / f"{name}-{number}" for number in numbers] for name in ("base", side)}
+    flags = ["--fail-above", "5", "--format", "json", *(["--paired"] if len(numbers) > 1 else [])]
+    command = [opscope, "diff", "--base", *traces["base"], "--new", *traces[side], *flags]
+    return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("opscope")
+    parser.add_argument("--runs", type=int, default=10, help="a side, in each comparison")
+    parser.add_argument("--comparisons", type=int, default=20)
+    parser.add_argument("--keep", type=Path, help="a directory for the traces")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        directory = given.keep or Path(scratch)
+        record(given.opscope, directory, given.runs * given.comparisons)
+        print("runs a side  gate fails  any row changed  caught  caught and named")
+        steps_ns = []
+        for runs in sorted({1, min(3, given.runs), min(5, given.runs), given.runs}):
+            groups = [range(at * given.runs, at * given.runs + runs) for at in range(given.comparisons)]
+            same = [compare(given.opscope, directory, "same", group) for group in groups]
+            slower = [compare(given.opscope, directory, "slower", group) for group in groups]
+            alarms = sum(answer["regression"] for answer in same)
+            changed = sum(any(row["verdict"] != "same" for row in answer["rows"]) for answer in same)
+            caught = [answer for answer in slower if answer["regression"]]
+            named = sum(answer["causes"][0]["name"] == "augment" for answer in caught if answer["causes"])
+            print(f"{runs:11}  {alarms:10}  {changed:15}  {len(caught):6}  {named:16}")
+            steps_ns = [time_ns for answer in same for time_ns in answer["base"]["samples_ns"]]
+        low, middle, high = min(steps_ns), statistics.median(steps_ns), max(steps_ns)
+        print(f"Each is of {given.comparisons} comparisons.", end=" ")
+        print(f"The base's runs had steps from {low / 1e6:.1f} to {high / 1e6:.1f} ms, with a median of {middle / 1e6:.1f}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "analysis/run_profile.hpp"
+
+namespace opscope {
+
+struct DiffOptions {
+  bool are_paired = false;           // each base run was made right beside the new run of its number
+  std::optional<double> fail_above;  // a share of the base's step
+};
+
+struct DiffResult {
+  enum class Outcome : uint8_t { slower, faster, same, added, removed };
+  // What the noise was judged between.
+  enum class Basis : uint8_t { nothing, steps, runs, pairs };
+  static constexpr uint64_t kLeastSteps = 4;
+
+  // Times are of one step.
+  struct Row {
+    std::string label;
+    StepProfile::Key key;
+    double base_ns = 0, new_ns = 0;
+    double base_count = 0, new_count = 0;
+    std::optional<double> margin_ns;  // of the change; nothing with too few steps
+    std::optional<Outcome> outcome;
+
+    double change_ns() const { return new_ns - base_ns; }
+  };
+
+  struct Side {
+    uint64_t runs = 0, steps = 0;
+    std::vector<double> steps_ns;  // of the first label: each run's step, or each batch's
+  };
+
+  // Of each label, the step and then its other rows, the largest change first. The label with the most time is first.
+  std::vector<Row> rows;
+  Side base, other;
+  Basis basis = Basis::nothing;
+  bool has_steps = true;
+  std::optional<size_t> regression;  // a step's row, which is slower than is allowed
+  size_t headline = 0;               // that, or the first
+  std::vector<size_t> causes;        // of the headline's change
+  bool causes_are_sure = false;      // or else they only changed most
+  double shared = 1;                 // the share of time, on the side that has more, in names that both have
+  std::vector<std::string> lone_labels;
+  Quality quality;
+};
+
+DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunProfile> other, const DiffOptions& options);
+
+}  // namespace opscope

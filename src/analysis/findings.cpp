@@ -1,0 +1,275 @@
+#include "analysis/findings.hpp"
+
+#include <set>
+
+#include "analysis/slow_steps.hpp"
+#include "base/text.hpp"
+
+namespace opscope {
+namespace {
+
+// The least cost that is worth a finding, as one part in so many of the time.
+constexpr int64_t kInputOneIn = 10, kLaunchOneIn = 5, kSyncOneIn = 20, kCommunicationOneIn = 10;
+constexpr int64_t kCopiesOneIn = 20, kCompileOneIn = 50, kIdleOneIn = 3;
+constexpr int64_t kLeastGrowthBytes = 16 << 10;
+
+bool stays_on_its_device(std::string_view task_name) {
+  const std::string name = to_lower(task_name);
+  return std::ranges::any_of(
+      std::array{"set", "fill", "dtod", "d2d", "device_to_device", "device -> device", "copybuffer", "dma_request", "copy-", "copy."},
+      [&](const char* word) { return name.find(word) != std::string::npos; });
+}
+
+class RankDoctor {
+ public:
+  RankDoctor(const RankFacts& facts, const Symptoms& symptoms)
+      : facts_(facts), symptoms_(symptoms), turns_(turns_of(facts.steps.rows)) {
+    for (const StepSplit& turn : turns_) {
+      const StepChoice& choice = symptoms.choice;
+      if (!(facts.steps.has_device ? choice.has_operators(turn) : choice.is_usual(turn))) continue;
+      ++steps_;
+      accumulate(whole_ns_, turn.duration_ns);
+      for (size_t part = 0; part < kPartCount; ++part) accumulate(parts_ns_[part], turn.parts_ns[part]);
+      worst_input_ns_ = std::max(worst_input_ns_, turn.parts_ns[index_of(Part::data)]);
+    }
+    for (const DeviceUse& use : symptoms.devices.uses()) devices_.merge(use);
+    if (!symptoms.choice.has_steps) judge_without_steps();
+  }
+
+  std::vector<Finding> examine() const {
+    const std::optional<Finding> input = input_bound();
+    std::vector<Finding> found;
+    for (const std::optional<Finding>& finding :
+         {input, launch_bound(), host_sync(), exposed_communication(), find_slow_steps(facts_.steps.rows, symptoms_.choice, input.has_value()),
+          recompilation(), idle_device(), slow_copies(), memory_growth()}) {
+      if (finding) found.emplace_back(*finding).rank = facts_.collectives.rank;
+    }
+    return found;
+  }
+
+  Finding with_cost(int64_t cost_ns) const { return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_}; }
+  int64_t part_ns(Part part) const { return parts_ns_[index_of(part)]; }
+
+ private:
+  void judge_without_steps() {
+    const auto device_count = static_cast<int64_t>(symptoms_.devices.uses().size());
+    if (device_count == 0) {
+      whole_ns_ = symptoms_.duration_ns;
+      parts_ns_[index_of(Part::data)] = std::min(whole_ns_, most_of(Part::data).second);
+      return;
+    }
+    whole_ns_ = symptoms_.stalls.judged_ns;
+    parts_ns_[index_of(Part::data)] = symptoms_.stalls.input_ns;
+    parts_ns_[index_of(Part::communication)] = devices_.exposed_communication_ns / device_count;
+    parts_ns_[index_of(Part::memory)] =
+        (devices_.busy_ns - devices_.compute_ns - devices_.exposed_communication_ns) / device_count;
+  }
+
+  template <typename Evidence>
+  std::optional<Finding> if_costly(int64_t cost_ns, int64_t one_in, Evidence evidence) const {
+    if (cost_ns <= 0 || cost_ns < whole_ns_ / one_in) return std::nullopt;
+    Finding finding = with_cost(cost_ns);
+    finding.evidence = std::move(evidence);
+    return finding;
+  }
+
+  NamedTime most_of(Part part) const {
+    NamedTime most;
+    for (const auto& [key, time_ns] : facts_.self_ns) {
+      if (key.first == part && time_ns > most.second) most = {key.second, time_ns};
+    }
+    return most;
+  }
+
+  std::optional<Finding> input_bound() const {
+    // One long wait, as for an epoch's first batch, is a slow step.
+    const int64_t others_ns = part_ns(Part::data) - worst_input_ns_;
+    if (steps_ >= 4 && others_ns < (whole_ns_ - worst_input_ns_) / (2 * kInputOneIn)) return std::nullopt;
+    return if_costly(part_ns(Part::data), kInputOneIn, InputBound{worst_input_ns_, most_of(Part::data).first});
+  }
+
+  std::optional<Finding> launch_bound() const {
+    const Stalls& stalls = symptoms_.stalls;
+    LaunchBound evidence{stalls.idle_ns, stalls.tasks, stalls.task_ns, stalls.long_waits_ns > stalls.launch_ns / 2};
+    for (const auto& [scope, time_ns] : largest(stalls.host_scopes, 3)) {
+      if (time_ns >= stalls.launch_ns / 20) evidence.scopes.emplace_back(scope.first, time_ns);
+    }
+    // Compiling launches nothing either, and has a finding of its own.
+    int64_t cost_ns = stalls.launch_ns;
+    for (const auto& [scope, time_ns] : stalls.host_scopes) cost_ns -= scope.second == ScopeKind::compile ? time_ns : 0;
+    return if_costly(cost_ns, kLaunchOneIn, std::move(evidence));
+  }
+
+  std::optional<Finding> idle_device() const {
+    const Stalls& stalls = symptoms_.stalls;
+    return if_costly(stalls.delayed_ns + stalls.unknown_ns, kIdleOneIn, IdleDevice{stalls.delayed_ns, stalls.unknown_ns});
+  }
+
+  std::optional<Finding> host_sync() const {
+    const Stalls& stalls = symptoms_.stalls;
+    HostSync evidence{{stalls.syncs.begin(), stalls.syncs.end()}};
+    std::erase_if(evidence.places, [&](const auto& place) { return place.second.idle_ns <= stalls.sync_ns / 20; });
+    std::ranges::stable_sort(evidence.places, std::greater(), [](const auto& place) { return place.second.idle_ns; });
+    return if_costly(stalls.sync_ns, kSyncOneIn, std::move(evidence));
+  }
+
+  std::optional<Finding> exposed_communication() const {
+    const double hidden = devices_.exposed_communication_ns > 0
+                              ? static_cast<double>(devices_.communication_ns) /
+                                    static_cast<double>(devices_.exposed_communication_ns)
+                              : 0;
+    const int64_t exposed_ns = part_ns(Part::communication);
+    return if_costly(exposed_ns, kCommunicationOneIn,
+                     ExposedCommunication{static_cast<int64_t>(std::min(hidden * static_cast<double>(exposed_ns), 1e18)),
+                                          most_of(Part::communication)});
+  }
+
+  std::optional<Finding> recompilation() const {
+    Finding finding;
+    Recompilation evidence;
+    std::set<std::string_view> labels;
+    for (const StepSplit& turn : turns_) {
+      if (labels.insert(turn.label).second || turn.warmup) continue;
+      ++finding.steps;
+      accumulate(finding.whole_ns, turn.duration_ns);
+      accumulate(finding.cost_ns, turn.compile_ns);
+      if (turn.compile_ns > 0 && ++evidence.count <= 5) evidence.first_steps.push_back(turn.index);
+    }
+    if (evidence.count == 0 || finding.cost_ns < finding.whole_ns / kCompileOneIn) return std::nullopt;
+    finding.evidence = std::move(evidence);
+    return finding;
+  }
+
+  std::optional<Finding> slow_copies() const {
+    const auto& copies = symptoms_.copies;
+    if (copies.empty()) return std::nullopt;
+    const auto& [name, most] =
+        *std::ranges::max_element(copies, {}, [](const auto& entry) { return entry.second.time_ns; });
+    int64_t copies_ns = 0;
+    int64_t memory_ns = 0;
+    for (const auto& entry : copies) accumulate(copies_ns, entry.second.time_ns);
+    for (const auto& [key, time_ns] : facts_.self_ns) accumulate(memory_ns, key.first == Part::memory ? time_ns : 0);
+    SlowCopies evidence{name, most.count};
+    if (most.timed_ns > 0) {
+      evidence.bytes = most.bytes;
+      evidence.bytes_per_second = static_cast<double>(most.bytes) * 1e9 / static_cast<double>(most.timed_ns);
+    }
+    evidence.is_pageable = name.find("Pageable") != std::string::npos;
+    // The copies have their share of the memory tasks that nothing hides.
+    const double share = static_cast<double>(copies_ns) / static_cast<double>(std::max<int64_t>(memory_ns, 1));
+    return if_costly(static_cast<int64_t>(std::min(share, 1.0) * static_cast<double>(part_ns(Part::memory))),
+                     kCopiesOneIn, std::move(evidence));
+  }
+
+  static std::optional<MemoryGrowth> growth_of(const MemoryUse& use) {
+    std::vector<int64_t> ends;
+    for (const MemoryUse::Step& step : use.steps) {
+      if (step.is_warm) ends.push_back(step.end_bytes);
+    }
+    if (ends.size() < 4) return std::nullopt;
+    const int64_t changes = std::ssize(ends) - 1;
+    int64_t rises = 0;
+    int64_t falls = 0;
+    for (size_t at = 1; at < ends.size(); ++at) {
+      rises += ends[at] > ends[at - 1] ? 1 : 0;
+      falls += ends[at] < ends[at - 1] ? 1 : 0;
+    }
+    // A cache that has filled has stopped growing.
+    if (ends.back() <= ends[ends.size() / 2] || (use.growers.empty() && !keeps_growing(rises, falls, changes)))
+      return std::nullopt;
+    MemoryGrowth growth{use.device, (ends.back() - ends.front()) / changes, ends.back()};
+    if (!use.growers.empty()) growth.grower = use.growers.front();
+    const bool matters = growth.bytes_per_step >= kLeastGrowthBytes ||
+                         ends.back() - ends.front() >= std::max(use.peak_bytes / 10, 64 * kLeastGrowthBytes);
+    return matters ? std::optional(growth) : std::nullopt;
+  }
+
+  std::optional<Finding> memory_growth() const {
+    std::optional<MemoryGrowth> fastest;
+    for (const MemoryUse& use : symptoms_.memory.uses) {
+      const std::optional<MemoryGrowth> growth = growth_of(use);
+      if (growth && (!fastest || growth->bytes_per_step > fastest->bytes_per_step)) fastest = growth;
+    }
+    if (!fastest) return std::nullopt;
+    Finding finding = with_cost(0);
+    finding.evidence = *fastest;
+    return finding;
+  }
+
+  const RankFacts& facts_;
+  const Symptoms& symptoms_;
+  std::vector<StepSplit> turns_;
+  DeviceUse devices_;
+  uint64_t steps_ = 0;
+  int64_t whole_ns_ = 0, worst_input_ns_ = 0;
+  PartTimes parts_ns_{};
+};
+
+// How much a rank's finding has to say of the job's.
+int64_t weight_of(const Finding& finding) {
+  if (const auto* slow = std::get_if<SlowStep>(&finding.evidence)) return own_excess_ns(*slow);
+  if (const auto* growth = std::get_if<MemoryGrowth>(&finding.evidence)) return growth->bytes_per_step;
+  return finding.cost_ns;
+}
+
+}  // namespace
+
+void Symptoms::merge(Symptoms later) {
+  choice = later.choice;
+  duration_ns = later.duration_ns;
+  devices.merge(std::move(later.devices));
+  stalls.merge(later.stalls);
+  memory.merge(std::move(later.memory));
+  for (const auto& [name, more] : later.copies) {
+    copies[name].count += more.count;
+    for (const auto field : {&Copies::time_ns, &Copies::bytes, &Copies::timed_ns})
+      accumulate(copies[name].*field, more.*field);
+  }
+}
+
+Symptoms symptoms_of(const Tables& tables, const Tables& rank, const TasksResult& tasks) {
+  const StepChoice choice = choose_steps(rank);
+  Symptoms symptoms{choice, rank.end_ns - rank.start_ns, analyse_devices(tables), analyse_stalls(tables, choice),
+                    analyse_memory(tables)};
+  for (const auto& [key, totals] : tasks.rows) {
+    const std::string& name = std::get<0>(key);
+    if (std::get<TaskClass>(key) == TaskClass::memory && !stays_on_its_device(name))
+      symptoms.copies[name] = {totals.durations.count(), totals.total_ns, totals.timed_bytes, totals.timed_ns};
+  }
+  return symptoms;
+}
+
+std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<const Symptoms> symptoms,
+                                 const LookAtSteps& look) {
+  const std::optional<RanksResult::Straggler> straggler =
+      facts.size() > 1 ? analyse_ranks(facts).straggler : std::nullopt;
+  std::map<std::string_view, Finding> by_id;
+  for (size_t place = 0; place < facts.size(); ++place) {
+    const RankDoctor doctor(facts[place], symptoms[place]);
+    std::vector<Finding> found = doctor.examine();
+    if (straggler && straggler->rank == facts[place].collectives.rank) {
+      Finding& late = found.emplace_back(doctor.with_cost(0));
+      late.evidence = *straggler;
+      late.rank = straggler->rank;
+      late.cost_ns = std::min<int64_t>(late.whole_ns, static_cast<int64_t>(std::min(
+          1e18, static_cast<double>(straggler->late_ns) * static_cast<double>(late.steps))));
+    } else if (straggler) {
+      // The others' communication is their wait for it.
+      std::erase_if(found, [](const Finding& finding) { return std::holds_alternative<ExposedCommunication>(finding.evidence); });
+    }
+    for (Finding& finding : found) {
+      const auto [known, added] = by_id.try_emplace(finding.id(), finding);
+      finding.ranks = known->second.ranks += added ? 0 : 1;
+      if (weight_of(finding) > weight_of(known->second)) known->second = std::move(finding);
+    }
+  }
+  std::vector<Finding> findings;
+  for (auto& [id, finding] : by_id) {
+    if (auto* slow = std::get_if<SlowStep>(&finding.evidence)) explain(*slow, look(slow->slowest, slow->typical));
+    findings.push_back(std::move(finding));
+  }
+  std::ranges::stable_sort(findings, std::greater(), &Finding::cost_ns);
+  return findings;
+}
+
+}  // namespace opscope

@@ -1,0 +1,43 @@
+#include "analysis/pieces.hpp"
+
+namespace opscope {
+
+std::vector<Piece> pieces_of(const Trace& trace) {
+  std::vector<Piece> pieces;
+  for (size_t place = 0; place < trace.ranks.size(); ++place) {
+    const Tables& rank = trace.ranks[place];
+    if (!rank.is_outline()) pieces.push_back({&rank, place});
+    for (const Stretch& stretch : rank.stretches) pieces.push_back({&rank, place, stretch.window});
+  }
+  return pieces;
+}
+
+std::vector<Piece> pieces_of(const Trace& trace, size_t place, Interval range) {
+  const Tables& rank = trace.ranks[place];
+  if (!rank.is_outline()) return {{&rank, place}};
+  std::vector<Piece> pieces;
+  for (const Stretch& stretch : rank.stretches) {
+    if (!stretch.window.touches(range)) continue;
+    const Interval part = stretch.window.clip({range.start_ns, range.end_ns + 1});
+    pieces.push_back({&rank, place, {part.start_ns, part.end_ns}});
+  }
+  return pieces;
+}
+
+std::vector<Piece> whole_ranks_of(const Trace& trace) {
+  std::vector<Piece> pieces;
+  pieces.reserve(trace.ranks.size());
+  for (const Tables& rank : trace.ranks) pieces.push_back({&rank, pieces.size()});
+  return pieces;
+}
+
+Interval extent_of(const Trace& trace) {
+  Interval extent{kTimeLimitNs, -kTimeLimitNs};
+  for (const Tables& tables : trace.ranks) {
+    if (tables.quality.events > 0)
+      extent = {std::min(extent.start_ns, tables.start_ns), std::max(extent.end_ns, tables.end_ns)};
+  }
+  return extent.start_ns <= extent.end_ns ? extent : Interval{};
+}
+
+}  // namespace opscope

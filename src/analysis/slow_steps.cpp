@@ -1,0 +1,70 @@
+#include "analysis/slow_steps.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr size_t kLeastToTellSlow = 4;
+// A busy machine takes a core away for about this long.
+constexpr int64_t kHiccupNs = 15'000'000;
+constexpr int64_t kStallNs = 1'000'000'000;
+
+}  // namespace
+
+std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice, bool is_input_bound) {
+  const auto time_ns = [&](const StepSplit* step) {
+    return step->duration_ns - step->compile_ns - (is_input_bound ? step->parts_ns[index_of(Part::data)] : 0);
+  };
+  std::map<std::string_view, std::vector<const StepSplit*>> by_label;
+  std::map<std::string_view, const StepSplit*> firsts;
+  Finding finding;
+  for (const StepSplit& step : steps) {
+    firsts.try_emplace(step.label, &step);
+    if (!choice.is_usual(step)) continue;
+    ++finding.steps;
+    by_label[step.label].push_back(&step);
+    accumulate(finding.whole_ns, step.duration_ns);
+  }
+  SlowStep slow;
+  int64_t most_ns = 0;
+  for (auto& [label, of_label] : by_label) {
+    if (of_label.size() < kLeastToTellSlow) continue;
+    std::ranges::stable_sort(of_label, {}, time_ns);
+    const size_t last = of_label.size() - 1;
+    const StepSplit* const typical = of_label[last / 2];
+    const int64_t spread_ns = time_ns(of_label[3 * last / 4]) - time_ns(of_label[last / 4]);
+    const int64_t least_ns = std::max(time_ns(typical) / 2 + kHiccupNs, 4 * std::min(spread_ns, INT64_MAX / 4));
+    for (const StepSplit* step : of_label) {
+      const int64_t excess_ns = time_ns(step) - time_ns(typical);
+      // Other profilers mark no warm-up, and start up in their first step.
+      if (excess_ns < least_ns || step == firsts[label]) continue;
+      ++slow.count;
+      accumulate(finding.cost_ns, excess_ns);
+      if (excess_ns <= most_ns) continue;
+      most_ns = excess_ns;
+      slow.slowest = *step;
+      slow.typical = *typical;
+    }
+  }
+  const bool is_stall = most_ns >= kStallNs && most_ns / 4 >= slow.typical.duration_ns;
+  if (slow.count == 0 || (finding.cost_ns < finding.whole_ns / 20 && !is_stall)) return std::nullopt;
+  finding.evidence = std::move(slow);
+  return finding;
+}
+
+int64_t own_excess_ns(const SlowStep& step) {
+  const auto own_ns = [](const StepSplit& of) { return of.duration_ns - of.parts_ns[index_of(Part::communication)]; };
+  return own_ns(step.slowest) - own_ns(step.typical);
+}
+
+void explain(SlowStep& step, const StepProfile& profile) {
+  constexpr size_t kMostDifferences = 3;
+  const auto more_ns = [](const SlowStep::Difference& row) { return row.slow.time_ns - row.typical.time_ns; };
+  for (auto [key, sets] : profile.rows) {
+    const SlowStep::Difference row{key, sets[0], sets[1]};
+    if (more_ns(row) >= (step.slowest.duration_ns - step.typical.duration_ns) / 10) step.differences.push_back(row);
+  }
+  std::ranges::stable_sort(step.differences, std::greater(), more_ns);
+  step.differences.resize(std::min(step.differences.size(), kMostDifferences));
+}
+
+}  // namespace opscope

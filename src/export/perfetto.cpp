@@ -1,0 +1,315 @@
+// Perfetto's TrackEvent packets. The field numbers are those of its perfetto_trace.proto.
+#include <fmt/format.h>
+
+#include <atomic>
+#include <protozero/pbf_writer.hpp>
+
+#include "analysis/collective_match.hpp"
+#include "analysis/pieces.hpp"
+#include "export/event_ids.hpp"
+#include "export/exports.hpp"
+#include "export/piece_output.hpp"
+#include "export/scope_arguments.hpp"
+#include "export/tracks.hpp"
+#include "model/task_class.hpp"
+
+namespace opscope {
+namespace {
+
+using protozero::pbf_writer;
+
+constexpr uint32_t kPacket = 1;
+enum PacketField : uint8_t { kTimestamp = 8, kSequence = 10, kTrackEvent = 11, kInterned = 12, kSequenceFlags = 13, kTrackDescriptor = 60 };
+enum SequenceFlag : uint8_t { kStateCleared = 1, kNeedsState = 2 };
+enum EventField : uint8_t { kCategory = 3, kAnnotation = 4, kType = 9, kName = 10, kTrack = 11, kValue = 44, kFlow = 47, kFlowEnd = 48 };
+enum EventType : uint8_t { kSliceBegin = 1, kSliceEnd = 2, kMark = 3, kCounter = 4 };
+enum InternedField : uint8_t { kCategories = 1, kNames = 2, kKeys = 3, kTexts = 29 };
+enum AnnotationField : uint8_t { kKey = 1, kInteger = 4, kReal = 5, kText = 17 };
+enum TrackField : uint8_t { kUuid = 1, kTrackName = 2, kProcess = 3, kThread = 4, kParent = 5, kCounterTrack = 8 };
+
+// Tracks' own numbers are small, as every event has one.
+constexpr uint64_t kFirstProcessUuid = uint64_t{1} << 32, kFirstCounterUuid = uint64_t{1} << 33;
+
+struct PerfettoFile {
+  Tracks tracks;
+  EventIds::Firsts firsts;
+  std::map<std::pair<int32_t, std::string>, uint64_t> counters;
+  std::vector<int64_t> origins_ns;  // what each rank's clock shows at time 0
+  std::atomic<uint64_t> slices{0};
+};
+
+class PerfettoPiece {
+ public:
+  PerfettoPiece(const Piece& piece, const Tables& tables, PerfettoFile& file, PieceOutput& out)
+      : tables_(tables), file_(file), out_(out), origin_ns_(file.origins_ns[piece.place]), placement_(tables) {
+    for (auto& known : is_interned_) known.resize(tables.strings.size() + kOwnWords);
+  }
+
+  void write() {
+    packet([&](pbf_writer& body) { body.add_uint32(kSequenceFlags, kStateCleared); });
+    std::map<std::string, uint64_t> counters = counter_names();
+    EventIds::Firsts firsts;
+    out_.in_turn([&] {
+      firsts = file_.firsts.take(tables_);
+      file_.tracks.place(tables_, placement_);
+      for (const Track* track : placement_.added) describe(*track);
+      for (auto& [name, uuid] : counters) uuid = counter_track(name);
+    });
+    const EventIds ids(tables_, firsts);
+    write_steps();
+    write_scopes(ids);
+    write_tasks(ids);
+    write_points(counters);
+    file_.slices += slices_;
+  }
+
+ private:
+  // Words that are not in the tables' strings have the numbers after those.
+  static constexpr size_t kOwnWords = 512;
+  enum Word : uint16_t { kShape = 256, kBytes, kUnfinished, kStep, kLabel, kFirstClass };
+
+  template <typename Fill>
+  void packet(Fill fill) {
+    pbf_writer trace(out_.bytes);
+    pbf_writer body(trace, kPacket);
+    body.add_uint32(kSequence, static_cast<uint32_t>(out_.number() + 1));
+    fill(body);
+  }
+
+  uint64_t intern(InternedField field, size_t number, std::string_view text) {
+    if (std::exchange(is_interned_[field == kTexts ? 0 : field][number], 1) != 0) return number + 1;
+    packet([&](pbf_writer& body) {
+      body.add_uint32(kSequenceFlags, kNeedsState);
+      pbf_writer interned(body, kInterned);
+      pbf_writer entry(interned, field);
+      entry.add_uint64(1, number + 1);
+      entry.add_string(2, text.data(), text.size());
+    });
+    return number + 1;
+  }
+  uint64_t intern(InternedField field, StringId id) { return intern(field, index_of(id), tables_.strings[id]); }
+  uint64_t word(InternedField field, size_t number, std::string_view text) { return intern(field, tables_.strings.size() + number, text); }
+
+  template <typename Fill>
+  void annotate(uint64_t key, Fill fill) {
+    pbf_writer event(extras_);
+    pbf_writer annotation(event, kAnnotation);
+    annotation.add_uint64(kKey, key);
+    fill(annotation);
+  }
+  void annotate_text(uint64_t key, StringId text) {
+    annotate(key, [id = intern(kTexts, text)](pbf_writer& value) { value.add_uint64(kText, id); });
+  }
+  void annotate_integer(uint64_t key, int64_t number) {
+    annotate(key, [&](pbf_writer& value) { value.add_int64(kInteger, number); });
+  }
+
+  // Nearly all the bytes are written here, so the lengths are worked out rather than patched in. It takes what
+  // has been put into `extras_`.
+  void event(EventType type, int64_t time_ns, uint64_t track, uint64_t name = 0, uint64_t category = 0) {
+    const auto put = [](char*& at, uint64_t tag, uint64_t value) {
+      *at++ = static_cast<char>(tag);
+      at += protozero::add_varint_to_buffer(at, value);
+    };
+    char own[64];
+    char* own_end = own;
+    put(own_end, kType << 3, type);
+    put(own_end, kTrack << 3, track);
+    if (name != 0) put(own_end, kName << 3, name);
+    if (category != 0) put(own_end, kCategory << 3, category);
+    const size_t event_bytes = static_cast<size_t>(own_end - own) + extras_.size();
+    char head[64];
+    char* head_end = head;
+    put(head_end, kTimestamp << 3, static_cast<uint64_t>(time_ns) - static_cast<uint64_t>(origin_ns_));
+    put(head_end, kSequence << 3, out_.number() + 1);
+    if (name != 0) put(head_end, kSequenceFlags << 3, kNeedsState);
+    put(head_end, kTrackEvent << 3 | 2, event_bytes);
+    char all[144];
+    char* end = all;
+    put(end, kPacket << 3 | 2, static_cast<size_t>(head_end - head) + event_bytes);
+    end = std::copy(own, own_end, std::copy(head, head_end, end));
+    out_.bytes.append(all, static_cast<size_t>(end - all));
+    if (!extras_.empty()) out_.bytes += extras_;
+    extras_.clear();
+    slices_ += type == kSliceBegin || type == kMark ? 1 : 0;
+    out_.flush_if_full();
+  }
+
+  template <typename Fill>
+  void descriptor(uint64_t uuid, Fill fill) {
+    packet([&](pbf_writer& body) {
+      pbf_writer track(body, kTrackDescriptor);
+      track.add_uint64(kUuid, uuid);
+      fill(track);
+    });
+  }
+
+  static uint64_t uuid(const Track* track) { return static_cast<uint64_t>(track->number); }
+  static uint64_t process_uuid(const Track& track) { return kFirstProcessUuid + static_cast<uint64_t>(track.pid); }
+
+  void describe(const Track& track) {
+    if (track.is_new_process) {
+      descriptor(process_uuid(track), [&](pbf_writer& own) {
+        pbf_writer process(own, kProcess);
+        process.add_int64(1, track.pid);
+        process.add_string(6, track.process_name);
+      });
+    }
+    descriptor(uuid(&track), [&](pbf_writer& own) {
+      own.add_uint64(kParent, process_uuid(track));
+      if (track.of != Track::Of::thread) return own.add_string(kTrackName, track.name);
+      pbf_writer thread(own, kThread);
+      thread.add_int64(1, track.pid);
+      thread.add_int64(2, track.tid);
+      thread.add_string(5, track.name);
+    });
+  }
+
+  static std::string memory_name(int32_t device) {
+    return device == Allocation::kHost ? "bytes allocated on the host" : fmt::format("bytes allocated on device {}", device);
+  }
+  bool is_wanted(int64_t time_ns, bool excluded) const { return !excluded && tables_.window.holds(time_ns); }
+
+  std::map<std::string, uint64_t> counter_names() const {
+    std::set<StringId> names;
+    std::set<int32_t> devices;
+    for (const CounterSample& sample : tables_.counters) names.insert(sample.name);
+    for (const Allocation& row : tables_.allocations) {
+      if (row.allocated_bytes != kUnknown) devices.insert(row.device);
+    }
+    std::map<std::string, uint64_t> counters;
+    for (const StringId name : names) counters[std::string(tables_.strings[name])];
+    for (const int32_t device : devices) counters[memory_name(device)];
+    return counters;
+  }
+
+  uint64_t counter_track(const std::string& name) {
+    const auto [known, added] = file_.counters.try_emplace({tables_.rank.value_or(0), name}, kFirstCounterUuid + file_.counters.size());
+    if (!added) return known->second;
+    descriptor(known->second, [&](pbf_writer& own) {
+      own.add_uint64(kParent, process_uuid(*placement_.first));
+      own.add_string(kTrackName, name);
+      own.add_string(kCounterTrack, "");
+    });
+    return known->second;
+  }
+
+  void write_steps() {
+    for (const auto& [step, track] : placement_.steps) {
+      annotate_integer(word(kKeys, kStep, "step"), step->index);
+      if (step->label != StringId::empty) annotate_text(word(kKeys, kLabel, "label"), step->label);
+      const uint64_t category = word(kCategories, kStep, "step");
+      constexpr uint32_t kPlainName = 23;
+      pbf_writer(extras_).add_string(kPlainName, fmt::format("step {}", step->index));
+      event(kSliceBegin, drawn_range(*step).start_ns, uuid(track), 0, category);
+      event(kSliceEnd, drawn_range(*step).end_ns, uuid(track));
+    }
+  }
+
+  void write_scopes(const EventIds& ids) {
+    const ScopeTable& scopes = tables_.scopes;
+    std::vector<std::pair<ScopeId, TaskId>> launches;
+    for (const TaskId task : tables_.tasks.ids()) {
+      if (tables_.tasks.launch[task] != ScopeId::none && !tables_.tasks.excluded[task]) launches.emplace_back(tables_.tasks.launch[task], task);
+    }
+    std::ranges::sort(launches);
+    const ScopeArguments arguments(tables_);
+    Column<ScopeId, uint8_t> has_tasks(scopes.size());
+    for (const auto& launch : launches) has_tasks[launch.first] = 1;
+
+    const auto begin = [&](ScopeId id, const Track* track) {
+      if (scopes.shape[id] != StringId::empty) annotate_text(word(kKeys, kShape, "shape"), scopes.shape[id]);
+      if (scopes.flags[id].unfinished) annotate_integer(word(kKeys, kUnfinished, "unfinished"), 1);
+      for (const Argument* argument : arguments.of(id)) annotate_argument(*argument);
+      for (auto at = has_tasks[id] ? std::ranges::lower_bound(launches, std::pair(id, TaskId{0})) : launches.end();
+           at != launches.end() && at->first == id; ++at)
+        pbf_writer(extras_).add_fixed64(kFlow, static_cast<uint64_t>(ids(at->second)) + 1);
+      event(kSliceBegin, scopes.start_ns[id], uuid(track), intern(kNames, scopes.name[id]),
+            word(kCategories, index_of(scopes.kind[id]), tables_.kinds[scopes.kind[id]]));
+    };
+    const auto leave = [&](ScopeId id) {
+      if (is_written(tables_, id)) event(kSliceEnd, scopes.end_ns[id], uuid(placement_.threads[scopes.thread[id]]));
+    };
+    DrawnStack stack;
+    for (const ScopeId id : placement_.order) {
+      if (stack.enter(scopes, id, leave) && is_written(tables_, id)) begin(id, placement_.threads[scopes.thread[id]]);
+    }
+    stack.leave_all(leave);
+    for (const auto& [id, track] : placement_.beside) {
+      begin(id, track);
+      event(kSliceEnd, scopes.end_ns[id], uuid(track));
+    }
+  }
+
+  void annotate_argument(const Argument& argument) {
+    const uint64_t key = intern(kKeys, argument.key);
+    if (argument.type == Argument::Type::text) return annotate_text(key, argument.text);
+    if (argument.type == Argument::Type::integer) return annotate_integer(key, argument.integer);
+    annotate(key, [&](pbf_writer& value) { value.add_double(kReal, argument.real); });
+  }
+
+  void write_tasks(const EventIds& ids) {
+    for (const auto& [id, track] : placement_.tasks) {
+      const TaskRow task = tables_.tasks.row(id);
+      if (task.shape != StringId::empty) annotate_text(word(kKeys, kShape, "shape"), task.shape);
+      if (task.bytes >= 0) annotate_integer(word(kKeys, kBytes, "bytes"), task.bytes);
+      if (task.launch != ScopeId::none && !tables_.scopes.flags[task.launch].excluded)
+        pbf_writer(extras_).add_fixed64(kFlowEnd, static_cast<uint64_t>(ids(id)) + 1);
+      event(kSliceBegin, task.start_ns, uuid(track), intern(kNames, task.name),
+            word(kCategories, kFirstClass + index_of(task.task_class), class_name(task.task_class)));
+      event(kSliceEnd, task.end_ns, uuid(track));
+    }
+  }
+
+  void write_points(const std::map<std::string, uint64_t>& counters) {
+    const auto count = [&](int64_t time_ns, const std::string& name, double value) {
+      pbf_writer(extras_).add_double(kValue, value);
+      event(kCounter, time_ns, counters.at(name));
+    };
+    for (const Instant& mark : tables_.instants) {
+      if (!is_wanted(mark.time_ns, mark.excluded)) continue;
+      const Track* track = mark.thread != ThreadId::none ? placement_.threads[mark.thread] : placement_.first;
+      event(kMark, mark.time_ns, uuid(track), intern(kNames, mark.name));
+    }
+    for (const CounterSample& sample : tables_.counters) {
+      if (is_wanted(sample.time_ns, sample.excluded)) count(sample.time_ns, std::string(tables_.strings[sample.name]), sample.value);
+    }
+    for (const Allocation& row : tables_.allocations) {
+      if (is_wanted(row.time_ns, row.excluded) && row.allocated_bytes != kUnknown)
+        count(row.time_ns, memory_name(row.device), static_cast<double>(row.allocated_bytes));
+    }
+  }
+
+  const Tables& tables_;
+  PerfettoFile& file_;
+  PieceOutput& out_;
+  int64_t origin_ns_;
+  Placement placement_;
+  std::array<std::vector<uint8_t>, 4> is_interned_;
+  std::string extras_;
+  uint64_t slices_ = 0;
+};
+
+std::vector<int64_t> aligned_origins_ns(const Trace& trace) {
+  std::vector<int64_t> origins_ns(trace.ranks.size());
+  if (trace.ranks.size() > 1) origins_ns = match_collectives(per_rank(trace, collectives_of)).offsets_ns;
+  int64_t first_ns = kTimeLimitNs;
+  for (size_t place = 0; place < trace.ranks.size(); ++place) {
+    if (trace.ranks[place].quality.events > 0) first_ns = std::min(first_ns, trace.ranks[place].start_ns - origins_ns[place]);
+  }
+  for (int64_t& origin_ns : origins_ns) origin_ns += first_ns;
+  return origins_ns;
+}
+
+}  // namespace
+
+Exported export_perfetto(const Trace& trace, const std::string& path) {
+  ExportFile output(path);
+  PerfettoFile file{.tracks = Tracks(trace.ranks.size() > 1), .origins_ns = aligned_origins_ns(trace)};
+  PieceOutput::write_all(pieces_of(trace), output, [&](const Piece& piece, const Tables& tables, PieceOutput& out) {
+    PerfettoPiece(piece, tables, file, out).write();
+  });
+  return {file.slices, "slice", output.commit()};
+}
+
+}  // namespace opscope

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "analysis/summary.hpp"
+#include "report/output.hpp"
+
+namespace opscope {
+
+// A finding in words.
+struct FindingText {
+  std::string message;  // what is wrong, and what it costs
+  std::string evidence;
+  std::string advice;
+  std::string command;  // that shows more
+};
+
+// `trace` stands for the trace in commands.
+FindingText describe(const Finding& finding, const Summary& summary, std::string_view trace);
+
+Table findings_table(const Summary& summary, std::string_view trace);
+std::string findings_text(const Summary& summary, std::string_view trace, const Terminal& terminal);
+
+// As "data time", or "the layer `Net.fc` on the device".
+std::string work_text(const StepProfile::Key& key);
+
+}  // namespace opscope

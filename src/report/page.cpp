@@ -1,0 +1,107 @@
+#include "report/page.hpp"
+
+#include <fmt/format.h>
+
+#include "analysis/pieces.hpp"
+#include "page_files.hpp"
+#include "report/findings_report.hpp"
+#include "report/layers_report.hpp"
+#include "report/ops_report.hpp"
+#include "report/page_charts.hpp"
+#include "report/steps_report.hpp"
+#include "report/summary_report.hpp"
+#include "report/tasks_report.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr size_t kMostPageRows = 1000;
+
+std::string page_around(std::string_view json) {
+  // Inside a script element, no "<" of a name may be markup. JSON has it only in strings.
+  std::string data;
+  for (const char c : json) c == '<' ? data.append("\\u003c") : data.append(1, c);
+  std::string page(kPageHtml);
+  // From the end, so that no mark is looked for in what was put in.
+  for (const auto& [mark, text] : {std::pair<std::string_view, std::string_view>("/*SCRIPT*/", kPageScript), {"/*DATA*/", data}, {"/*STYLE*/", kPageStyle}})
+    page.replace(page.find(mark), mark.size(), text);
+  return page;
+}
+
+// With the columns that a terminal shows, and their styles.
+void put_table(JsonAnswer& json, std::string_view key, const Table& table) {
+  constexpr std::string_view kStyles[] = {"word", "name", "number", "count", "duration", "bytes", "bandwidth", "flops", "share"};
+  if (table.rows.empty()) return;
+  json.begin_object(key);
+  json.put("total", table.rows.size());
+  Table columns{{{"title"}, {"style"}}, {}};
+  for (const Field& field : table.fields) {
+    if (!field.title.empty()) columns.rows.push_back({field.title, kStyles[index_of(field.style)]});
+  }
+  json.put("columns", columns);
+  json.begin_array("rows");
+  for (size_t row = 0; row < std::min(table.rows.size(), kMostPageRows); ++row) {
+    json.begin_array({});
+    for (size_t at = 0; at < table.fields.size(); ++at) {
+      const auto* text = std::get_if<std::string>(&table.rows[row][at]);
+      if (!table.fields[at].title.empty()) json.put({}, text != nullptr ? Cell(shorten(*text, 240)) : table.rows[row][at]);
+    }
+    json.end();
+  }
+  json.end();
+  json.end();
+}
+
+struct PageFacts {
+  LayersResult layers;
+  CallTree calls;
+
+  void merge(PageFacts other) {
+    layers.merge(std::move(other.layers));
+    calls.merge(other.calls);
+  }
+};
+
+}  // namespace
+
+std::string trace_page(const Trace& trace, const Summary& summary, const TraceName& name) {
+  const PageFacts facts = merged(trace, [](const Tables& tables, const Tables& rank) {
+    return PageFacts{analyse_layers(tables), analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN))};
+  });
+  JsonAnswer json(trace.quality, JsonAnswer::Layout::compact);
+  json.put("page", "trace");
+  json.put("title", name.title);
+  json.put("producer", summary.producer);
+  json.put("duration_ns", summary.duration_ns);
+  json.put("ranks", summary.ranks.size());
+  json.put("has_device", summary.steps.has_device);
+  json.put("follows_warmup", summary.ops_follow_warmup);
+  json.put("findings", findings_table(summary, name.arguments));
+  std::vector<StepStatistics> labels = step_statistics(summary.steps.rows);
+  labels.resize(std::min<size_t>(labels.size(), 8));
+  json.put("labels", step_statistics_table(labels));
+  DeviceUse devices;
+  for (const RankSummary& rank : summary.ranks) {
+    for (const DeviceUse& use : rank.devices) devices.merge(use);
+  }
+  json.put("device_busy", devices.span_ns > 0 ? Cell(static_cast<double>(devices.busy_ns) / static_cast<double>(devices.span_ns)) : Cell());
+  put_step_bars(json, summary);
+  put_timelines(json, trace, summary);
+  put_flame(json, facts.calls);
+  put_heat_map(json, summary);
+  put_memory(json, summary);
+  put_table(json, "devices", device_use_table(summary));
+  put_table(json, "ops", ops_table(summary.ops, GroupBy::name, "self_ns"));
+  put_table(json, "layers", largest_layers_table(facts.layers, kMostPageRows));
+  put_table(json, "tasks", tasks_table(summary.tasks, GroupBy::name));
+  return page_around(std::move(json).finish());
+}
+
+std::string diff_page(const Diff& diff) {
+  JsonAnswer json(diff.result.quality, JsonAnswer::Layout::compact);
+  json.put("page", "diff");
+  put_diff(json, diff, kMostPageRows);
+  return page_around(std::move(json).finish());
+}
+
+}  // namespace opscope

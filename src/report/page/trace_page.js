@@ -1,0 +1,61 @@
+// The report of one trace.
+
+const isWhole = (quality) => quality.complete && quality.dropped + quality.skipped === 0;
+
+function findingsSection({ findings }) {
+  if (!findings.length) return;
+  section("Findings", findings.length > 1 ? "The costliest first" : "", null, findings.map((finding) =>
+    el("article", { class: "finding" },
+      el("div", null, el("span", { class: "id" }, finding.id), finding.cost_ns > 0 && [
+        el("b", { class: "cost" }, share(finding.share)),
+        el("span", { class: "soft" }, `${duration(finding.cost_ns)} in all`),
+        el("div", { class: "meter" }, el("i", { style: `width: ${100 * clamp(finding.share, 0, 1)}%` })),
+      ]),
+      el("div", null, el("h3", null, prose(finding.message)), el("p", null, prose(finding.evidence)),
+        el("p", null, el("b", null, "Try: "), finding.advice),
+        el("p", null, el("b", null, "More: "), el("code", null, finding.command))))));
+}
+
+function qualitySection(quality) {
+  const facts = [
+    ...quality.losses.map(({ by, cause, count: lost }) =>
+      `The ${by === "recorder" ? "recorder dropped" : "reader skipped"} ${counted(lost, "event")} (${cause}).`),
+    ...quality.notes.slice(0, 50),
+    quality.notes.length > 50 && `${count(quality.notes.length - 50)} more notes are left out.`,
+    quality.detail_every > 1 && `Operators, layers and device calls were recorded in one step of ${quality.detail_every}.`,
+    quality.rotated > 0 && `Flight mode let ${counted(quality.rotated, "older event")} go.`,
+    quality.clock_error_ns > 0 && `A device's times may be off the host's by ${duration(quality.clock_error_ns)}.`,
+    quality.clock_skew_ns > quality.clock_error_ns && `Tasks start up to ${duration(quality.clock_skew_ns)} before their launches.`,
+  ].filter(Boolean);
+  section("Quality", "How far these figures can be trusted", null,
+    el("p", null, el("b", null, quality.complete ? "Complete. " : "Incomplete. "),
+      `${counted(quality.events, "event")} read, ${count(quality.dropped)} dropped by the recorder, ${count(quality.skipped)} skipped by the reader.`),
+    facts.length > 0 && el("ul", null, facts.map((fact) => el("li", null, fact))));
+}
+
+function tracePage(data) {
+  const { quality, findings, labels: [steps] } = data;
+  const perRank = steps && Math.round(steps.count / (data.heat ? data.ranks : 1));
+  document.title = `${data.title} · opscope`;
+  document.querySelector("main").append(
+    el("h1", null, data.title),
+    el("p", { class: "soft" }, [data.producer, counted(data.ranks, "rank"), duration(data.duration_ns)].join(" · ")),
+    el("div", { class: "tiles" },
+      steps && tile(`Median step${steps.label ? `, ${steps.label}` : ""}`, duration(steps.p50_ns), `of ${counted(perRank, "step")}`),
+      perRank > 1 && tile("Slowest step", duration(steps.max_ns), `${(steps.max_ns / Math.max(steps.p50_ns, 1)).toFixed(2)} × the median`),
+      data.device_busy !== null && tile("Device busy", share(data.device_busy), "from its first task to its last"),
+      tile("Findings", count(findings.length), findings[0]?.id ?? "nothing stands out"),
+      tile("Events", count(quality.events), isWhole(quality) ? "none lost" : "see Quality")));
+  findingsSection(data);
+  stepsSection(data);
+  timelineSection(data);
+  flameSection(data);
+  ranksSection(data);
+  memorySection(data);
+  const sampled = quality.detail_every > 1 ? `; sampled in one step of ${quality.detail_every}` : "";
+  tableSection("Devices", "Overlapping tasks count once", data.devices);
+  tableSection("Operators", `Scopes of every kind${data.follows_warmup ? ", after warm-up" : ""}${sampled}`, data.ops);
+  tableSection("Layers", `Each with the layers below it${sampled}`, data.layers, { isTree: true });
+  tableSection("Tasks", `Work on devices, by name${sampled}`, data.tasks);
+  qualitySection(quality);
+}
