@@ -44,7 +44,7 @@ OpenTrace open_trace(const std::vector<nb::bytes>& given, const std::string& ran
   if (!open.paths.empty()) open.name = name_trace(open.paths, step_scope);
   const Selection selection = parse_selection({ranks, steps, time, step_scope});
   Progress progress;
-  Trace trace = read_trace({open.paths.begin(), open.paths.end()}, progress);
+  Trace trace = read_trace({open.paths.begin(), open.paths.end()}, progress, steps_to_read(selection));
   try {
     select(trace, selection);
   } catch (const Error& error) {
@@ -79,10 +79,12 @@ std::string answer(const OpenTrace& open, const std::string& verb, const std::ve
 
 OpenTrace look_again(const OpenTrace& open) {
   const nb::gil_scoped_release unlocked;
-  return {open.paths, open.name, std::make_shared<const Trace>(LiveTrace({open.paths.begin(), open.paths.end()}).read())};
+  return {open.paths, open.name,
+          std::make_shared<const Trace>(LiveTrace({open.paths.begin(), open.paths.end()}).read())};
 }
 
-void write_export(const OpenTrace& open, const nb::bytes& path, const std::string& format, const std::string& table, const std::string& weight) {
+void write_export(const OpenTrace& open, const nb::bytes& path, const std::string& format,
+                  const std::string& table, const std::string& weight) {
   const ExportRequest request{format, path_of(path), table, weight};
   const nb::gil_scoped_release unlocked;
   check_not_input(request.path, open.paths);
@@ -96,7 +98,8 @@ void write_page(const OpenTrace& open, const nb::bytes& given) {
   write_whole_file(path, trace_page(*open.trace, summarise(*open.trace), open.name));
 }
 
-Diff compare(const std::vector<const OpenTrace*>& base, const std::vector<const OpenTrace*>& other, bool are_paired, std::optional<double> fail_above) {
+Diff compare(const std::vector<const OpenTrace*>& base, const std::vector<const OpenTrace*>& other,
+             bool are_paired, std::optional<double> fail_above) {
   const nb::gil_scoped_release unlocked;
   std::array<std::vector<RunProfile>, 2> profiles;
   std::array<Paths, 2> titles;
@@ -107,7 +110,8 @@ Diff compare(const std::vector<const OpenTrace*>& base, const std::vector<const 
     }
   }
   const DiffOptions options{are_paired, fail_above};
-  return {compare_runs(profiles[0], profiles[1], options), options, name_trace(titles[0]).title, name_trace(titles[1]).title};
+  return {compare_runs(profiles[0], profiles[1], options), options, name_trace(titles[0]).title,
+          name_trace(titles[1]).title};
 }
 
 std::string diff_text(const Diff& diff, const std::string& format, size_t top) {
@@ -158,7 +162,8 @@ NB_MODULE(_reader, module) {
       .def("report", write_page);
   nb::class_<Diff>(module, "Comparison").def("text", diff_text);
   module.def("compare", compare, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
-  module.def("write_file", [](const nb::bytes& path, const std::string& text) { write_whole_file(path_of(path), text); });
+  module.def("write_file",
+             [](const nb::bytes& path, const std::string& text) { write_whole_file(path_of(path), text); });
   module.def("open_trace", open_trace);
   module.def("remove_other_trace", remove_other_trace);
 }

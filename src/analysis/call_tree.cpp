@@ -13,13 +13,16 @@ namespace {
 // Finds frames by the numbers of one rank's names.
 class FrameFinder {
  public:
-  FrameFinder(const Tables& tables, CallTree& tree) : tables_(tables), tree_(tree), last_(tables.strings.size()) {}
+  FrameFinder(const Tables& tables, CallTree& tree)
+      : tables_(tables), tree_(tree), last_(tables.strings.size()) {}
 
   uint32_t scope(uint32_t parent, StringId name, ScopeKind kind) {
-    return find(parent, name, index_of(kind), [&] { return tree_.frame(parent, tables_.strings[name], tables_.kinds[kind]); });
+    return find(parent, name, index_of(kind),
+                [&] { return tree_.frame(parent, tables_.strings[name], tables_.kinds[kind]); });
   }
   uint32_t task(uint32_t parent, StringId name, TaskClass of) {
-    return find(parent, name, 256 + index_of(of), [&] { return tree_.frame(parent, tables_.strings[name], class_name(of), true); });
+    return find(parent, name, 256 + index_of(of),
+                [&] { return tree_.frame(parent, tables_.strings[name], class_name(of), true); });
   }
 
  private:
@@ -48,8 +51,9 @@ class FrameFinder {
 }  // namespace
 
 uint32_t CallTree::frame(uint32_t parent, std::string_view name, std::string_view kind, bool is_task) {
-  const auto [place, added] = places.try_emplace({parent, std::string(name), (is_task ? "task " : "") + std::string(kind)},
-                                                 static_cast<uint32_t>(frames.size()));
+  const auto [place, added] =
+      places.try_emplace({parent, std::string(name), (is_task ? "task " : "") + std::string(kind)},
+                         static_cast<uint32_t>(frames.size()));
   if (added) frames.push_back({parent, std::string(name), std::string(kind), is_task});
   return place->second;
 }
@@ -77,7 +81,8 @@ CallTree analyse_calls(const Tables& tables, int64_t since_ns) {
   Column<ScopeId, uint32_t> frames(scopes.size());
   for (const ScopeId id : scopes.ids()) {
     const ScopeId parent = scopes.parent[id];
-    frames[id] = finder.scope(parent != ScopeId::none ? frames[parent] : roots[scopes.thread[id]], scopes.name[id], scopes.kind[id]);
+    frames[id] = finder.scope(parent != ScopeId::none ? frames[parent] : roots[scopes.thread[id]],
+                              scopes.name[id], scopes.kind[id]);
     if (scopes.flags[id].excluded || scopes.end_ns[id] <= since_ns) continue;
     tree.frames[frames[id]].count += starts_here(tables, id) ? 1 : 0;
     accumulate(tree.frames[frames[id]].self_ns, self_ns[id]);
@@ -87,9 +92,12 @@ CallTree analyse_calls(const Tables& tables, int64_t since_ns) {
   std::vector<OriginId> path;
   for (const TaskId id : tasks.ids()) {
     const ScopeId launch = tasks.launch[id];
-    if (!is_selected(tables, id) || (launch != ScopeId::none ? scopes.end_ns[launch] : tasks.end_ns[id]) <= since_ns) continue;
+    if (!is_selected(tables, id) ||
+        (launch != ScopeId::none ? scopes.end_ns[launch] : tasks.end_ns[id]) <= since_ns)
+      continue;
     uint32_t frame = launch != ScopeId::none ? frames[launch] : 0;
-    for (OriginId at = origins.empty() ? OriginId::none : origins[id]; at != OriginId::none; at = tables.origins[at].parent)
+    for (OriginId at = origins.empty() ? OriginId::none : origins[id]; at != OriginId::none;
+         at = tables.origins[at].parent)
       path.push_back(at);
     for (; !path.empty(); path.pop_back())
       frame = finder.scope(frame, tables.origins[path.back()].name, tables.origins[path.back()].kind);

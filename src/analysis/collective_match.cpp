@@ -136,7 +136,8 @@ RankCollectives collectives_of(const Tables& tables) {
   };
   const ScopeTable& scopes = tables.scopes;
   const auto entered_ns = [&](const Collective* row) {
-    const bool by_scope = row->task == TaskId::none || (row->scope != ScopeId::none && row->sequence != kUnknown);
+    const bool by_scope =
+        row->task == TaskId::none || (row->scope != ScopeId::none && row->sequence != kUnknown);
     return by_scope ? scopes.start_ns[row->scope] : tables.tasks.start_ns[row->task];
   };
   std::vector<const Collective*> rows;

@@ -53,7 +53,8 @@ double trimmed_mean(std::span<const double> values) {
   if (values.empty()) return 0;
   std::vector<double> sorted(values.begin(), values.end());
   std::ranges::sort(sorted);
-  return mean_of(std::span(sorted).subspan(trimmed_at_each_end(values.size()), static_cast<size_t>(kept_of(values.size()))));
+  return mean_of(std::span(sorted).subspan(trimmed_at_each_end(values.size()),
+                                           static_cast<size_t>(kept_of(values.size()))));
 }
 
 double Uncertainty::margin(double chance) const {
@@ -73,7 +74,8 @@ Uncertainty uncertainty_apart(std::span<const double> a, std::span<const double>
   if (b.size() == 1) return {std::sqrt(of_a * (kept_a + 1)), kept_a - 1};
   const double of_b = squared_error(winsorised(b));
   if (of_a + of_b == 0) return {};
-  const double freedom = (of_a + of_b) * (of_a + of_b) / (of_a * of_a / (kept_a - 1) + of_b * of_b / (kept_of(b.size()) - 1));
+  const double freedom =
+      (of_a + of_b) * (of_a + of_b) / (of_a * of_a / (kept_a - 1) + of_b * of_b / (kept_of(b.size()) - 1));
   return {std::sqrt(of_a + of_b), std::max(static_cast<int>(freedom + 1e-9), 1)};
 }
 

@@ -2,8 +2,8 @@
 
 #include <span>
 
-// How much of a difference between two sets of timings may be noise. Timings have outliers, so the fifth at each
-// end of six or more is trimmed, and the error is Yuen's.
+// How much of a difference between two sets of timings may be noise. Timings have outliers, so the fifth at
+// each end of six or more is trimmed, and the error is Yuen's.
 namespace opscope {
 
 double trimmed_mean(std::span<const double> values);

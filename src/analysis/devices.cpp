@@ -10,7 +10,8 @@ namespace opscope {
 namespace {
 
 // Tasks that are not selected count too, or the time in which they ran would pass for idle.
-DeviceUse measure(const Tables& tables, std::span<const TaskId> ids, std::span<const Gap> gaps, Interval range) {
+DeviceUse measure(const Tables& tables, std::span<const TaskId> ids, std::span<const Gap> gaps,
+                  Interval range) {
   if (range.length_ns() <= 0) return {};
   const TaskTable& tasks = tables.tasks;
   const Window span{range.start_ns, range.end_ns};
@@ -62,8 +63,9 @@ DevicesResult::Stretches measure_device(const Tables& tables, std::vector<TaskId
 
 void DeviceUse::merge(const DeviceUse& other) {
   tasks += other.tasks;
-  for (const auto field : {&DeviceUse::span_ns, &DeviceUse::busy_ns, &DeviceUse::idle_ns, &DeviceUse::compute_ns,
-                           &DeviceUse::communication_ns, &DeviceUse::memory_ns, &DeviceUse::exposed_communication_ns})
+  for (const auto field :
+       {&DeviceUse::span_ns, &DeviceUse::busy_ns, &DeviceUse::idle_ns, &DeviceUse::compute_ns,
+        &DeviceUse::communication_ns, &DeviceUse::memory_ns, &DeviceUse::exposed_communication_ns})
     accumulate(this->*field, other.*field);
   idle.merge(other.idle);
 }

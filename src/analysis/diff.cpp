@@ -44,7 +44,8 @@ Samples samples_of(const Labels& labels, const StepProfile::Key& key, bool by_ru
 }
 
 // Where each side has just one label, they are compared whatever they are called.
-std::map<std::string, std::array<Labels, 2>> match_labels(const std::array<std::span<const RunProfile>, 2>& sides) {
+std::map<std::string, std::array<Labels, 2>> match_labels(
+    const std::array<std::span<const RunProfile>, 2>& sides) {
   std::map<std::string, std::array<Labels, 2>> labels;
   for (const size_t side : {0, 1}) {
     for (const RunProfile& run : sides[side]) {
@@ -69,17 +70,20 @@ class LabelComparison {
   LabelComparison(std::string label, const std::array<Labels, 2>& sides, bool are_paired, bool can_judge)
       : label_(std::move(label)), sides_(sides) {
     const auto has_enough = [](const Labels& side) { return side[0]->steps >= DiffResult::kLeastSteps; };
-    basis_ = !can_judge                                                            ? Basis::nothing
+    basis_ = !can_judge                                                                ? Basis::nothing
              : are_paired && sides[0].size() == sides[1].size() && sides[0].size() > 1 ? Basis::pairs
-             : sides[0].size() + sides[1].size() > 2                               ? Basis::runs
-             : std::ranges::all_of(sides, has_enough)                              ? Basis::steps
-                                                                                   : Basis::nothing;
+             : sides[0].size() + sides[1].size() > 2                                   ? Basis::runs
+             : std::ranges::all_of(sides, has_enough)                                  ? Basis::steps
+                                                                                       : Basis::nothing;
   }
 
   Basis basis() const { return basis_; }
-  Samples samples(size_t side, const StepProfile::Key& key) const { return samples_of(sides_[side], key, sides_[0].size() + sides_[1].size() > 2); }
+  Samples samples(size_t side, const StepProfile::Key& key) const {
+    return samples_of(sides_[side], key, sides_[0].size() + sides_[1].size() > 2);
+  }
 
-  // A row's share of the chance of a false alarm is its share of the time, so small rows do not blunt large ones.
+  // A row's share of the chance of a false alarm is its share of the time, so small rows do not blunt large
+  // ones.
   std::vector<DiffResult::Row> rows(double share_of_chance) const {
     std::set<StepProfile::Key> keys;
     for (const Labels& side : sides_) {
@@ -89,29 +93,37 @@ class LabelComparison {
     }
     double all_ns = 0;
     for (const StepProfile::Key& key : keys)
-      all_ns += key != kStepKey ? trimmed_mean(samples(0, key).times_ns) + trimmed_mean(samples(1, key).times_ns) : 0;
+      all_ns += key != kStepKey
+                    ? trimmed_mean(samples(0, key).times_ns) + trimmed_mean(samples(1, key).times_ns)
+                    : 0;
     std::vector<DiffResult::Row> all;
     for (const StepProfile::Key& key : keys) {
       const Samples base = samples(0, key);
       const Samples other = samples(1, key);
-      DiffResult::Row row{label_, key, trimmed_mean(base.times_ns), trimmed_mean(other.times_ns), base.count, other.count};
+      DiffResult::Row row{label_,     key,        trimmed_mean(base.times_ns), trimmed_mean(other.times_ns),
+                          base.count, other.count};
       if (key != kStepKey && row.base_ns + row.new_ns == 0) continue;
       const double chance = key == kStepKey ? kStepChance : kRowsChance * (row.base_ns + row.new_ns) / all_ns;
       if (basis_ != Basis::nothing) {
-        row.margin_ns = (basis_ == Basis::pairs ? uncertainty_paired : uncertainty_apart)(base.times_ns, other.times_ns).margin(chance * share_of_chance);
+        row.margin_ns =
+            (basis_ == Basis::pairs ? uncertainty_paired : uncertainty_apart)(base.times_ns, other.times_ns)
+                .margin(chance * share_of_chance);
         row.outcome = outcome_of(row, all.empty() ? row.base_ns : all.front().base_ns);
       }
       if (!base.is_there || !other.is_there) row.outcome = base.is_there ? Outcome::removed : Outcome::added;
       all.push_back(std::move(row));
     }
-    std::stable_sort(all.begin() + 1, all.end(), [](const auto& a, const auto& b) { return std::abs(a.change_ns()) > std::abs(b.change_ns()); });
+    std::stable_sort(all.begin() + 1, all.end(), [](const auto& a, const auto& b) {
+      return std::abs(a.change_ns()) > std::abs(b.change_ns());
+    });
     return all;
   }
 
  private:
   static Outcome outcome_of(const DiffResult::Row& row, double step_ns) {
     const double size_ns = std::abs(row.change_ns());
-    if (size_ns - *row.margin_ns <= kLeastChange * row.base_ns || size_ns < kLeastOfStep * step_ns) return Outcome::same;
+    if (size_ns - *row.margin_ns <= kLeastChange * row.base_ns || size_ns < kLeastOfStep * step_ns)
+      return Outcome::same;
     return row.change_ns() > 0 ? Outcome::slower : Outcome::faster;
   }
 
@@ -138,7 +150,8 @@ void find_causes(DiffResult& result) {
   const DiffResult::Row& step = result.rows[result.headline];
   if (step.outcome != Outcome::slower && step.outcome != Outcome::faster) return;
   std::vector<size_t> sure, likely;
-  for (size_t at = result.headline + 1; at < result.rows.size() && result.rows[at].label == step.label; ++at) {
+  for (size_t at = result.headline + 1; at < result.rows.size() && result.rows[at].label == step.label;
+       ++at) {
     const DiffResult::Row& row = result.rows[at];
     if (row.change_ns() / step.change_ns() < 0.1 || std::get<1>(row.key) == "between steps") continue;
     (row.outcome != Outcome::same ? sure : likely).push_back(at);
@@ -153,7 +166,8 @@ void find_causes(DiffResult& result) {
 
 }  // namespace
 
-DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunProfile> other, const DiffOptions& options) {
+DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunProfile> other,
+                        const DiffOptions& options) {
   DiffResult result;
   size_t with_steps = 0;
   for (const auto& [side, runs] : {std::pair(&result.base, base), {&result.other, other}}) {
@@ -176,7 +190,9 @@ DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunPro
   for (const auto& [name, sides] : labels) {
     // A whole run is not to be held against a step.
     const LabelComparison comparison(name, sides, options.are_paired, result.has_steps || with_steps == 0);
-    by_time.emplace(trimmed_mean(comparison.samples(0, kStepKey).times_ns) * static_cast<double>(sides[0][0]->steps), comparison);
+    by_time.emplace(
+        trimmed_mean(comparison.samples(0, kStepKey).times_ns) * static_cast<double>(sides[0][0]->steps),
+        comparison);
   }
   for (const auto& [time_ns, comparison] : by_time) {
     if (result.rows.empty()) {
@@ -189,7 +205,8 @@ DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunPro
       result.basis = comparison.basis();
       result.headline = result.rows.size();
     }
-    if (options.fail_above && step.margin_ns && step.change_ns() - *step.margin_ns > *options.fail_above * step.base_ns) {
+    if (options.fail_above && step.margin_ns &&
+        step.change_ns() - *step.margin_ns > *options.fail_above * step.base_ns) {
       step.outcome = Outcome::slower;
       if (!result.regression) result.regression = result.rows.size();
     }

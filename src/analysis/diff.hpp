@@ -32,7 +32,8 @@ struct DiffResult {
     std::vector<double> steps_ns;  // of the first label: each run's step, or each batch's
   };
 
-  // Of each label, the step and then its other rows, the largest change first. The label with the most time is first.
+  // Of each label, the step and then its other rows, the largest change first. The label with the most time
+  // is first.
   std::vector<Row> rows;
   Side base, other;
   Basis basis = Basis::nothing;
@@ -46,6 +47,7 @@ struct DiffResult {
   Quality quality;
 };
 
-DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunProfile> other, const DiffOptions& options);
+DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunProfile> other,
+                        const DiffOptions& options);
 
 }  // namespace opscope

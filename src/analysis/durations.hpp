@@ -36,7 +36,7 @@ struct Durations {
   // least and the most are always exact. All are 0 where there is none.
   Percentiles percentiles() const;
 
-  std::vector<int64_t> values;  // in no order; empty once there are counts
+  std::vector<int64_t> values;   // in no order; empty once there are counts
   std::vector<uint64_t> counts;  // by bucket, from `first_bucket` on
   uint32_t first_bucket = 0;
   uint64_t tallied = 0;

@@ -15,9 +15,9 @@ constexpr int64_t kLeastGrowthBytes = 16 << 10;
 
 bool stays_on_its_device(std::string_view task_name) {
   const std::string name = to_lower(task_name);
-  return std::ranges::any_of(
-      std::array{"set", "fill", "dtod", "d2d", "device_to_device", "device -> device", "copybuffer", "dma_request", "copy-", "copy."},
-      [&](const char* word) { return name.find(word) != std::string::npos; });
+  return std::ranges::any_of(std::array{"set", "fill", "dtod", "d2d", "device_to_device", "device -> device",
+                                        "copybuffer", "dma_request", "copy-", "copy."},
+                             [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
 class RankDoctor {
@@ -40,14 +40,17 @@ class RankDoctor {
     const std::optional<Finding> input = input_bound();
     std::vector<Finding> found;
     for (const std::optional<Finding>& finding :
-         {input, launch_bound(), host_sync(), exposed_communication(), find_slow_steps(facts_.steps.rows, symptoms_.choice, input.has_value()),
-          recompilation(), idle_device(), slow_copies(), memory_growth()}) {
+         {input, launch_bound(), host_sync(), exposed_communication(),
+          find_slow_steps(facts_.steps.rows, symptoms_.choice, input.has_value()), recompilation(),
+          idle_device(), slow_copies(), memory_growth()}) {
       if (finding) found.emplace_back(*finding).rank = facts_.collectives.rank;
     }
     return found;
   }
 
-  Finding with_cost(int64_t cost_ns) const { return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_}; }
+  Finding with_cost(int64_t cost_ns) const {
+    return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_};
+  }
   int64_t part_ns(Part part) const { return parts_ns_[index_of(part)]; }
 
  private:
@@ -85,31 +88,37 @@ class RankDoctor {
     // One long wait, as for an epoch's first batch, is a slow step.
     const int64_t others_ns = part_ns(Part::data) - worst_input_ns_;
     if (steps_ >= 4 && others_ns < (whole_ns_ - worst_input_ns_) / (2 * kInputOneIn)) return std::nullopt;
-    return if_costly(part_ns(Part::data), kInputOneIn, InputBound{worst_input_ns_, most_of(Part::data).first});
+    return if_costly(part_ns(Part::data), kInputOneIn,
+                     InputBound{worst_input_ns_, most_of(Part::data).first});
   }
 
   std::optional<Finding> launch_bound() const {
     const Stalls& stalls = symptoms_.stalls;
-    LaunchBound evidence{stalls.idle_ns, stalls.tasks, stalls.task_ns, stalls.long_waits_ns > stalls.launch_ns / 2};
+    LaunchBound evidence{stalls.idle_ns, stalls.tasks, stalls.task_ns,
+                         stalls.long_waits_ns > stalls.launch_ns / 2};
     for (const auto& [scope, time_ns] : largest(stalls.host_scopes, 3)) {
       if (time_ns >= stalls.launch_ns / 20) evidence.scopes.emplace_back(scope.first, time_ns);
     }
     // Compiling launches nothing either, and has a finding of its own.
     int64_t cost_ns = stalls.launch_ns;
-    for (const auto& [scope, time_ns] : stalls.host_scopes) cost_ns -= scope.second == ScopeKind::compile ? time_ns : 0;
+    for (const auto& [scope, time_ns] : stalls.host_scopes)
+      cost_ns -= scope.second == ScopeKind::compile ? time_ns : 0;
     return if_costly(cost_ns, kLaunchOneIn, std::move(evidence));
   }
 
   std::optional<Finding> idle_device() const {
     const Stalls& stalls = symptoms_.stalls;
-    return if_costly(stalls.delayed_ns + stalls.unknown_ns, kIdleOneIn, IdleDevice{stalls.delayed_ns, stalls.unknown_ns});
+    return if_costly(stalls.delayed_ns + stalls.unknown_ns, kIdleOneIn,
+                     IdleDevice{stalls.delayed_ns, stalls.unknown_ns});
   }
 
   std::optional<Finding> host_sync() const {
     const Stalls& stalls = symptoms_.stalls;
     HostSync evidence{{stalls.syncs.begin(), stalls.syncs.end()}};
-    std::erase_if(evidence.places, [&](const auto& place) { return place.second.idle_ns <= stalls.sync_ns / 20; });
-    std::ranges::stable_sort(evidence.places, std::greater(), [](const auto& place) { return place.second.idle_ns; });
+    std::erase_if(evidence.places,
+                  [&](const auto& place) { return place.second.idle_ns <= stalls.sync_ns / 20; });
+    std::ranges::stable_sort(evidence.places, std::greater(),
+                             [](const auto& place) { return place.second.idle_ns; });
     return if_costly(stalls.sync_ns, kSyncOneIn, std::move(evidence));
   }
 
@@ -119,9 +128,10 @@ class RankDoctor {
                                     static_cast<double>(devices_.exposed_communication_ns)
                               : 0;
     const int64_t exposed_ns = part_ns(Part::communication);
-    return if_costly(exposed_ns, kCommunicationOneIn,
-                     ExposedCommunication{static_cast<int64_t>(std::min(hidden * static_cast<double>(exposed_ns), 1e18)),
-                                          most_of(Part::communication)});
+    return if_costly(
+        exposed_ns, kCommunicationOneIn,
+        ExposedCommunication{static_cast<int64_t>(std::min(hidden * static_cast<double>(exposed_ns), 1e18)),
+                             most_of(Part::communication)});
   }
 
   std::optional<Finding> recompilation() const {
@@ -148,7 +158,8 @@ class RankDoctor {
     int64_t copies_ns = 0;
     int64_t memory_ns = 0;
     for (const auto& entry : copies) accumulate(copies_ns, entry.second.time_ns);
-    for (const auto& [key, time_ns] : facts_.self_ns) accumulate(memory_ns, key.first == Part::memory ? time_ns : 0);
+    for (const auto& [key, time_ns] : facts_.self_ns)
+      accumulate(memory_ns, key.first == Part::memory ? time_ns : 0);
     SlowCopies evidence{name, most.count};
     if (most.timed_ns > 0) {
       evidence.bytes = most.bytes;
@@ -156,7 +167,8 @@ class RankDoctor {
     }
     evidence.is_pageable = name.find("Pageable") != std::string::npos;
     // The copies have their share of the memory tasks that nothing hides.
-    const double share = static_cast<double>(copies_ns) / static_cast<double>(std::max<int64_t>(memory_ns, 1));
+    const double share =
+        static_cast<double>(copies_ns) / static_cast<double>(std::max<int64_t>(memory_ns, 1));
     return if_costly(static_cast<int64_t>(std::min(share, 1.0) * static_cast<double>(part_ns(Part::memory))),
                      kCopiesOneIn, std::move(evidence));
   }
@@ -175,7 +187,8 @@ class RankDoctor {
       falls += ends[at] < ends[at - 1] ? 1 : 0;
     }
     // A cache that has filled has stopped growing.
-    if (ends.back() <= ends[ends.size() / 2] || (use.growers.empty() && !keeps_growing(rises, falls, changes)))
+    if (ends.back() <= ends[ends.size() / 2] ||
+        (use.growers.empty() && !keeps_growing(rises, falls, changes)))
       return std::nullopt;
     MemoryGrowth growth{use.device, (ends.back() - ends.front()) / changes, ends.back()};
     if (!use.growers.empty()) growth.grower = use.growers.front();
@@ -229,12 +242,13 @@ void Symptoms::merge(Symptoms later) {
 
 Symptoms symptoms_of(const Tables& tables, const Tables& rank, const TasksResult& tasks) {
   const StepChoice choice = choose_steps(rank);
-  Symptoms symptoms{choice, rank.end_ns - rank.start_ns, analyse_devices(tables), analyse_stalls(tables, choice),
-                    analyse_memory(tables)};
+  Symptoms symptoms{choice, rank.end_ns - rank.start_ns, analyse_devices(tables),
+                    analyse_stalls(tables, choice), analyse_memory(tables)};
   for (const auto& [key, totals] : tasks.rows) {
     const std::string& name = std::get<0>(key);
     if (std::get<TaskClass>(key) == TaskClass::memory && !stays_on_its_device(name))
-      symptoms.copies[name] = {totals.durations.count(), totals.total_ns, totals.timed_bytes, totals.timed_ns};
+      symptoms.copies[name] = {totals.durations.count(), totals.total_ns, totals.timed_bytes,
+                               totals.timed_ns};
   }
   return symptoms;
 }
@@ -251,11 +265,14 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
       Finding& late = found.emplace_back(doctor.with_cost(0));
       late.evidence = *straggler;
       late.rank = straggler->rank;
-      late.cost_ns = std::min<int64_t>(late.whole_ns, static_cast<int64_t>(std::min(
-          1e18, static_cast<double>(straggler->late_ns) * static_cast<double>(late.steps))));
+      late.cost_ns = std::min<int64_t>(
+          late.whole_ns, static_cast<int64_t>(std::min(1e18, static_cast<double>(straggler->late_ns) *
+                                                                 static_cast<double>(late.steps))));
     } else if (straggler) {
       // The others' communication is their wait for it.
-      std::erase_if(found, [](const Finding& finding) { return std::holds_alternative<ExposedCommunication>(finding.evidence); });
+      std::erase_if(found, [](const Finding& finding) {
+        return std::holds_alternative<ExposedCommunication>(finding.evidence);
+      });
     }
     for (Finding& finding : found) {
       const auto [known, added] = by_id.try_emplace(finding.id(), finding);
@@ -265,7 +282,8 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   }
   std::vector<Finding> findings;
   for (auto& [id, finding] : by_id) {
-    if (auto* slow = std::get_if<SlowStep>(&finding.evidence)) explain(*slow, look(slow->slowest, slow->typical));
+    if (auto* slow = std::get_if<SlowStep>(&finding.evidence))
+      explain(*slow, look(slow->slowest, slow->typical));
     findings.push_back(std::move(finding));
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::cost_ns);

@@ -79,15 +79,16 @@ struct Finding {
                Recompilation, SlowCopies, MemoryGrowth, DataLoss, IdleDevice>
       evidence;
   int64_t cost_ns = 0;
-  int64_t whole_ns = 0;  // the time that was judged
-  uint64_t steps = 0;    // in that time; 0 where the trace has none
+  int64_t whole_ns = 0;         // the time that was judged
+  uint64_t steps = 0;           // in that time; 0 where the trace has none
   std::optional<int32_t> rank;  // where it costs most; the figures are that rank's
   uint32_t ranks = 1;           // that have it
 
   std::string_view id() const {
-    constexpr std::string_view kIds[] = {"input-bound", "launch-bound",  "host-sync",   "exposed-communication",
-                                         "straggler",   "slow-step",     "recompilation", "slow-copies",
-                                         "memory-growth", "data-loss", "idle-device"};
+    constexpr std::string_view kIds[] = {
+        "input-bound",   "launch-bound", "host-sync",     "exposed-communication",
+        "straggler",     "slow-step",    "recompilation", "slow-copies",
+        "memory-growth", "data-loss",    "idle-device"};
     return kIds[evidence.index()];
   }
 };

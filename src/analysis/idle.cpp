@@ -14,7 +14,8 @@ class Awaited {
  public:
   explicit Awaited(const Coverage& time) : ranges_(time.intervals()) {
     int64_t sum_ns = 0;
-    for (const Interval& range : ranges_) before_ns_.push_back(std::exchange(sum_ns, sum_ns + range.length_ns()));
+    for (const Interval& range : ranges_)
+      before_ns_.push_back(std::exchange(sum_ns, sum_ns + range.length_ns()));
   }
 
   bool empty() const { return ranges_.empty(); }
@@ -101,7 +102,8 @@ std::vector<Gap> gaps_between(const Tables& tables, std::vector<TaskId>& tasks) 
   return gaps;
 }
 
-IdleTime::IdleTime(const Tables& tables, std::span<const Gap> gaps, const Coverage& wanted) : tables_(tables) {
+IdleTime::IdleTime(const Tables& tables, std::span<const Gap> gaps, const Coverage& wanted)
+    : tables_(tables) {
   const ScopeTable& scopes = tables.scopes;
   std::vector<Interval> unlaunched;
   Column<ThreadId, std::vector<Interval>> awaited(tables.threads.size());

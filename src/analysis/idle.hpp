@@ -65,7 +65,8 @@ class IdleTime {
 template <typename Key>
 std::vector<std::pair<Key, int64_t>> largest(const std::map<Key, int64_t>& times, size_t most) {
   std::vector<std::pair<Key, int64_t>> rows(times.begin(), times.end());
-  std::stable_sort(rows.begin(), rows.end(), [](const auto& a, const auto& b) { return a.second > b.second; });
+  std::stable_sort(rows.begin(), rows.end(),
+                   [](const auto& a, const auto& b) { return a.second > b.second; });
   rows.resize(std::min(rows.size(), most));
   return rows;
 }

@@ -34,8 +34,8 @@ class Lanes {
   uint32_t count_ = 0;
 };
 
-// The scopes of one thread that enclose the present one by their times, as a timeline draws them. A producer's
-// rounding can make a scope stick out of its parent, and such a one needs a lane of its own.
+// The scopes of one thread that enclose the present one by their times, as a timeline draws them. A
+// producer's rounding can make a scope stick out of its parent, and such a one needs a lane of its own.
 class DrawnStack {
  public:
   // Calls leave(scope) for each that has ended before `scope`. Gives whether `scope` fits into the rest.

@@ -78,7 +78,8 @@ class Heap {
       play_by_size(event, place);
     } else {
       // A second allocation at one address means that the release was not seen.
-      if (const auto block = blocks_.extract(event.address)) change(block.mapped().place, -block.mapped().bytes, -1);
+      if (const auto block = blocks_.extract(event.address))
+        change(block.mapped().place, -block.mapped().bytes, -1);
       if (event.bytes > 0) blocks_.emplace(event.address, Block{event.bytes, place});
     }
     if (event.bytes > 0) change(place, event.bytes, 1);
@@ -179,8 +180,10 @@ void thin(std::vector<MemoryUse::Level>& curve) {
     std::vector<MemoryUse::Level> kept{curve.front()};
     const int64_t stretch_ns = (curve.back().time_ns - curve.front().time_ns) / (kMostPoints / 4) + 1;
     for (auto first = curve.begin(); first != curve.end();) {
-      const auto last = std::find_if(first, curve.end(), [&](const auto& at) { return at.time_ns - first->time_ns >= stretch_ns; });
-      const auto [least, most] = std::minmax_element(first, last, [](const auto& a, const auto& b) { return a.bytes < b.bytes; });
+      const auto last = std::find_if(
+          first, curve.end(), [&](const auto& at) { return at.time_ns - first->time_ns >= stretch_ns; });
+      const auto [least, most] =
+          std::minmax_element(first, last, [](const auto& a, const auto& b) { return a.bytes < b.bytes; });
       kept.insert(kept.end(), {*std::min(least, most), *std::max(least, most), last[-1]});
       first = last;
     }
@@ -275,8 +278,9 @@ MemoryResult analyse_memory(const Tables& tables) {
     std::ranges::stable_sort(events, {}, [](const Event& event) { return event.allocation->time_ns; });
     std::vector<const StepRow*> steps;
     for (const StepRow& step : tables.steps) {
-      if (!step.bare && tables.window.holds(step.end_ns - 1) && (step.thread == ThreadId::none || key.second == ProcessId::none ||
-                         process_of(step.thread) == key.second))
+      if (!step.bare && tables.window.holds(step.end_ns - 1) &&
+          (step.thread == ThreadId::none || key.second == ProcessId::none ||
+           process_of(step.thread) == key.second))
         steps.push_back(&step);
     }
     MemoryUse use = follow_heap(events, steps, places);

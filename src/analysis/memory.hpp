@@ -59,8 +59,8 @@ struct MemoryUse {
   std::vector<Level> curve;  // the least and the most of each of some hundreds of stretches
 };
 
-// Whether bytes that rose and fell so often from step to step are a leak. A cache that fills once, and a batch
-// whose size varies, are none.
+// Whether bytes that rose and fell so often from step to step are a leak. A cache that fills once, and a
+// batch whose size varies, are none.
 inline bool keeps_growing(int64_t rises, int64_t falls, int64_t changes) {
   return rises >= 2 && 3 * rises >= changes && 4 * falls < rises;
 }

@@ -11,8 +11,12 @@ inline Column<TaskId, OriginId> origins_by_task(const Tables& tables) {
   return origins;
 }
 
-inline bool starts_here(const Tables& tables, TaskId task) { return tables.window.holds(tables.tasks.start_ns[task]); }
-inline bool starts_here(const Tables& tables, ScopeId scope) { return tables.window.holds(tables.scopes.start_ns[scope]); }
+inline bool starts_here(const Tables& tables, TaskId task) {
+  return tables.window.holds(tables.tasks.start_ns[task]);
+}
+inline bool starts_here(const Tables& tables, ScopeId scope) {
+  return tables.window.holds(tables.scopes.start_ns[scope]);
+}
 
 // Whether a task counts under the scopes around its launch. It goes with the launch, whenever it ran.
 inline bool is_selected(const Tables& tables, TaskId task) {

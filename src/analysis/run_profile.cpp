@@ -24,11 +24,15 @@ RunProfile profile_whole_run(const Trace& trace) {
   const auto put = [&](const StepProfile::Key& key, int64_t time_ns, uint64_t count) {
     label.rows[key] = {{static_cast<double>(time_ns) / ranks}, static_cast<double>(count) / ranks};
   };
-  const OpsResult ops = merged(trace, [](const Tables& tables) { return analyse_ops(tables, GroupBy::name); });
+  const OpsResult ops =
+      merged(trace, [](const Tables& tables) { return analyse_ops(tables, GroupBy::name); });
   for (const auto& [key, totals] : ops.rows)
-    put({Category::op, std::get<0>(key), std::string(ops.kinds[std::get<1>(key)])}, totals.self_ns, totals.durations.count());
-  for (const auto& [key, totals] : merged(trace, [](const Tables& tables) { return analyse_tasks(tables, GroupBy::name); }).rows)
-    put({Category::task, std::get<0>(key), std::string(class_name(std::get<1>(key)))}, totals.total_ns, totals.durations.count());
+    put({Category::op, std::get<0>(key), std::string(ops.kinds[std::get<1>(key)])}, totals.self_ns,
+        totals.durations.count());
+  for (const auto& [key, totals] :
+       merged(trace, [](const Tables& tables) { return analyse_tasks(tables, GroupBy::name); }).rows)
+    put({Category::task, std::get<0>(key), std::string(class_name(std::get<1>(key)))}, totals.total_ns,
+        totals.durations.count());
   label.rows[kStepKey] = {{static_cast<double>(extent_of(trace).length_ns())}, 1};
   return run;
 }
@@ -40,7 +44,8 @@ void add_step(StepProfile& profile, uint32_t set, const StepSplit& step, int64_t
     ++work.count;
   };
   add(kStepKey, step.duration_ns);
-  for (size_t part = 0; part < kPartCount; ++part) add({Category::part, std::string(kPartNames[part]), ""}, step.parts_ns[part]);
+  for (size_t part = 0; part < kPartCount; ++part)
+    add({Category::part, std::string(kPartNames[part]), ""}, step.parts_ns[part]);
   add({Category::part, "between steps", ""}, before_ns);
 }
 
@@ -55,7 +60,8 @@ RunProfile profile_run(const Trace& trace) {
     for (const StepSplit& step : ranks[place].rows) {
       if (choice.is_usual(step)) usual[place][step.label].push_back(&step);
     }
-    for (const auto& [name, steps] : usual[place]) run.labels[name].steps = std::max<uint64_t>(run.labels[name].steps, steps.size());
+    for (const auto& [name, steps] : usual[place])
+      run.labels[name].steps = std::max<uint64_t>(run.labels[name].steps, steps.size());
   }
   if (run.labels.empty()) return profile_whole_run(trace);
   run.has_steps = true;
@@ -73,12 +79,14 @@ RunProfile profile_run(const Trace& trace) {
     for (const auto& [name, steps] : usual[place]) {
       for (size_t at = 0; at < steps.size(); ++at) {
         const StepSplit& step = *steps[at];
-        const auto set = static_cast<uint32_t>(first_batches[name] + at * run.labels[name].batches / steps.size());
+        const auto set =
+            static_cast<uint32_t>(first_batches[name] + at * run.labels[name].batches / steps.size());
         sets[{step.rank, step.host_start_ns}] = set;
         ++batches[set].steps;
         const StepSplit* const last = &step != ranks[place].rows.data() ? &step - 1 : nullptr;
         const bool follows = last != nullptr && last->index + 1 == step.index;
-        add_step(profile, set, step, follows ? std::max<int64_t>(step.start_ns - last->start_ns - last->duration_ns, 0) : 0);
+        add_step(profile, set, step,
+                 follows ? std::max<int64_t>(step.start_ns - last->start_ns - last->duration_ns, 0) : 0);
       }
     }
   }
@@ -89,7 +97,8 @@ RunProfile profile_run(const Trace& trace) {
       RunProfile::Row& row = label->rows[key];
       row.batches_ns.resize(label->batches);
       row.batches_ns[place] = static_cast<double>(work.time_ns) / static_cast<double>(steps);
-      row.count += static_cast<double>(work.count) / static_cast<double>(steps) / static_cast<double>(label->batches);
+      row.count +=
+          static_cast<double>(work.count) / static_cast<double>(steps) / static_cast<double>(label->batches);
     }
   }
   return run;

@@ -4,8 +4,8 @@
 
 namespace opscope {
 
-// What a diff needs of one run: each row's time in a step, in each of some batches of consecutive steps. Steps
-// that follow each other are alike, so it is the batches that tell how much a figure varies.
+// What a diff needs of one run: each row's time in a step, in each of some batches of consecutive steps.
+// Steps that follow each other are alike, so it is the batches that tell how much a figure varies.
 struct RunProfile {
   struct Row {
     std::vector<double> batches_ns;

@@ -7,6 +7,7 @@
 #include "analysis/step_label.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "model/outline.hpp"
 
 namespace opscope {
 namespace {
@@ -33,35 +34,44 @@ void keep_ranks(Trace& trace, const std::vector<int32_t>& ranks) {
   for (Tables& tables : trace.ranks) tables.world_size = 0;
 }
 
-void make_steps_of_scopes(Tables& tables, std::string_view glob) {
+// The outermost scopes that match, which it marks as steps.
+std::vector<StepRow> mark_step_scopes(Tables& tables, std::string_view glob) {
   ScopeTable& scopes = tables.scopes;
   Column<StringId, uint8_t> matches;
   for (const StringId id : tables.strings.ids()) matches.add(matches_glob(glob, tables.strings[id]) ? 1 : 0);
-
-  // Formats keep their own steps out of the scopes, so a glob may name those too.
-  // A step that only repeats a scope of its name gives way to that.
-  Column<StringId, uint8_t> is_scope_name(matches.size());
-  for (const StringId name : scopes.name) is_scope_name[name] = 1;
-  const auto is_named = [&](StringId name) {
-    return name != StringId::empty && matches[name] && !is_scope_name[name];
-  };
-  std::erase_if(tables.steps,
-                [&](const StepRow& step) { return !is_named(step.label) && !is_named(step.name); });
-  const size_t own_steps = tables.steps.size();
+  std::vector<StepRow> steps;
   Column<ScopeId, uint8_t> in_step(scopes.size());
   for (const ScopeId id : scopes.ids()) {
     in_step[id] = scopes.parent[id] == ScopeId::none ? 0 : in_step[scopes.parent[id]];
     if (in_step[id] || !matches[scopes.name[id]]) continue;
     in_step[id] = 1;
     scopes.flags[id].is_step = true;
-    tables.processes[tables.threads[scopes.thread[id]].process].role = Process::Role::main;
-    tables.steps.push_back({.start_ns = scopes.start_ns[id],
-                            .end_ns = scopes.end_ns[id],
-                            .thread = scopes.thread[id],
-                            .label = scopes.name[id],
-                            .unfinished = scopes.flags[id].unfinished});
+    steps.push_back({.start_ns = scopes.start_ns[id],
+                     .end_ns = scopes.end_ns[id],
+                     .thread = scopes.thread[id],
+                     .label = scopes.name[id],
+                     .unfinished = scopes.flags[id].unfinished});
   }
-  if (tables.steps.size() == own_steps) return;
+  return steps;
+}
+
+void make_steps_of_scopes(Tables& tables, std::string_view glob) {
+  const std::vector<StepRow> made =
+      pick_steps(tables, [&](Tables& piece) { return mark_step_scopes(piece, glob); });
+  // Formats keep their own steps out of the scopes, so a glob may name those too. A step that only repeats a
+  // scope of its name gives way to that.
+  std::set<StringId> scope_names;
+  for (const StepRow& step : made) scope_names.insert(step.label);
+  const auto is_named = [&](StringId name) {
+    return name != StringId::empty && matches_glob(glob, tables.strings[name]) && !scope_names.contains(name);
+  };
+  std::erase_if(tables.steps,
+                [&](const StepRow& step) { return !is_named(step.label) && !is_named(step.name); });
+  for (const StepRow& step : made) {
+    tables.processes[tables.threads[step.thread].process].role = Process::Role::main;
+    tables.steps.push_back(step);
+  }
+  if (made.empty()) return;
   std::stable_sort(tables.steps.begin(), tables.steps.end(),
                    [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
 
@@ -72,7 +82,7 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
   }
 }
 
-void keep_steps(Tables& tables, Selection::Range range) {
+void keep_steps(Tables& tables, NumberRange range) {
   const StepFinder finder(tables);
   const auto outside = [&](ThreadId thread, int64_t time_ns) {
     const std::optional<size_t> row = finder.find(thread, time_ns);
@@ -104,7 +114,7 @@ void keep_steps(Tables& tables, Selection::Range range) {
   }
 }
 
-void keep_times(Tables& tables, int64_t origin_ns, Selection::Range range) {
+void keep_times(Tables& tables, int64_t origin_ns, NumberRange range) {
   const auto outside = [&](int64_t time_ns) { return !range.holds(time_ns - origin_ns); };
   for (StepRow& step : tables.steps) step.excluded = step.excluded || outside(step.start_ns);
   for (StageRow& row : tables.stages) row.excluded = row.excluded || outside(row.time_ns);
@@ -120,8 +130,52 @@ void keep_times(Tables& tables, int64_t origin_ns, Selection::Range range) {
   }
 }
 
-void check_steps_hold_any(const Trace& trace, Selection::Range range) {
-  Selection::Range known{INT64_MAX, INT64_MIN};
+// Leaves the windows that the selected events start in or last into.
+void drop_unwanted_windows(Tables& outline, const Selection& selection, int64_t origin_ns) {
+  std::vector<Interval> wanted;
+  if (selection.steps) {
+    for (const StepRow& step : outline.steps) {
+      if (selection.steps->holds(step.index))
+        wanted.push_back(
+            {step.start_ns, std::max(step.end_ns, step.device_times ? step.device_times->end_ns : 0) + 1});
+    }
+  } else {
+    const auto time_ns = [&](int64_t since_ns) {
+      return origin_ns + std::clamp(since_ns, -kTimeLimitNs, kTimeLimitNs - 1);
+    };
+    wanted.push_back({time_ns(selection.time_ns->first), time_ns(selection.time_ns->last)});
+  }
+  const Coverage starts(std::move(wanted));
+  int64_t reach_ns = INT64_MIN;
+  const Stretch first = outline.stretches.front();
+  std::erase_if(outline.stretches, [&](const Stretch& stretch) {
+    if (starts.touching({stretch.window.start_ns, stretch.window.end_ns}).empty())
+      return stretch.window.start_ns >= reach_ns;
+    reach_ns = std::max(reach_ns, stretch.reach_ns);
+    return false;
+  });
+  // A rank with nothing selected is still a rank.
+  if (outline.stretches.empty()) outline.stretches.push_back(first);
+}
+
+void mark_excluded(Tables& tables, const Selection& selection, int64_t origin_ns) {
+  if (selection.steps) keep_steps(tables, *selection.steps);
+  if (selection.time_ns) keep_times(tables, origin_ns, *selection.time_ns);
+}
+
+void select_pieces(Tables& outline, const Selection& selection, int64_t origin_ns) {
+  index_steps(outline);
+  if (selection.steps || selection.time_ns) drop_unwanted_windows(outline, selection, origin_ns);
+  outline.load = [load = std::move(outline.load), selection, origin_ns](const Tables& whole, Window window) {
+    Tables piece = load(whole, window);
+    if (!selection.step_scope.empty()) mark_step_scopes(piece, selection.step_scope);
+    mark_excluded(piece, selection, origin_ns);
+    return piece;
+  };
+}
+
+void check_steps_hold_any(const Trace& trace, NumberRange range) {
+  NumberRange known{INT64_MAX, INT64_MIN};
   for (const Tables& tables : trace.ranks) {
     for (const StepRow& step : tables.steps) {
       if (range.holds(step.index)) return;
@@ -146,8 +200,8 @@ void select(Trace& trace, const Selection& selection) {
   size_t steps = 0;
   for (Tables& tables : trace.ranks) {
     if (!selection.step_scope.empty()) make_steps_of_scopes(tables, selection.step_scope);
-    if (selection.steps) keep_steps(tables, *selection.steps);
-    if (selection.time_ns) keep_times(tables, origin_ns, *selection.time_ns);
+    mark_excluded(tables, selection, origin_ns);
+    if (tables.is_outline()) select_pieces(tables, selection, origin_ns);
     steps += tables.steps.size();
   }
   if (steps == 0 && !selection.step_scope.empty()) {

@@ -10,18 +10,16 @@ namespace opscope {
 
 // The part of a trace that a question is about.
 struct Selection {
-  // `first` is included and `last` is not.
-  struct Range {
-    int64_t first = INT64_MIN;
-    int64_t last = INT64_MAX;
-    bool holds(int64_t value) const { return value >= first && value < last; }
-  };
-
   std::vector<int32_t> ranks;  // none means all
-  std::optional<Range> steps;
-  std::optional<Range> time_ns;  // from the trace's first event
-  std::string step_scope;        // a glob: the outermost matching scopes replace the trace's own steps
+  std::optional<NumberRange> steps;
+  std::optional<NumberRange> time_ns;  // from the trace's first event
+  std::string step_scope;              // a glob: the outermost matching scopes replace the trace's own steps
 };
+
+// The steps that a reader may keep to.
+inline std::optional<NumberRange> steps_to_read(const Selection& selection) {
+  return selection.time_ns || !selection.step_scope.empty() ? std::nullopt : selection.steps;
+}
 
 // Removes other ranks, and marks other events as excluded. An event belongs, whole, to the step and the time
 // in which it starts, and a task to the step of its launch, so the figures of adjoining ranges add up. Throws

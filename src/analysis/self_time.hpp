@@ -39,7 +39,8 @@ inline Column<ScopeId, int64_t> self_times(const Tables& tables) {
     for (const RotatedTime& gap : tables.rotated_times) {
       if (scopes.start_ns[id] < gap.end_ns && scopes.end_ns[id] >= gap.end_ns &&
           gap.process == tables.threads[scopes.thread[id]].process)
-        unseen_ns += tables.window.clip({std::max(gap.start_ns, scopes.start_ns[id]), gap.end_ns}).length_ns();
+        unseen_ns +=
+            tables.window.clip({std::max(gap.start_ns, scopes.start_ns[id]), gap.end_ns}).length_ns();
     }
     self_ns[id] -= unseen_ns;
     if (scopes.parent[id] != ScopeId::none) self_ns[scopes.parent[id]] += unseen_ns;

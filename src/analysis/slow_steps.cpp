@@ -10,7 +10,8 @@ constexpr int64_t kStallNs = 1'000'000'000;
 
 }  // namespace
 
-std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice, bool is_input_bound) {
+std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice,
+                                       bool is_input_bound) {
   const auto time_ns = [&](const StepSplit* step) {
     return step->duration_ns - step->compile_ns - (is_input_bound ? step->parts_ns[index_of(Part::data)] : 0);
   };
@@ -32,7 +33,8 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
     const size_t last = of_label.size() - 1;
     const StepSplit* const typical = of_label[last / 2];
     const int64_t spread_ns = time_ns(of_label[3 * last / 4]) - time_ns(of_label[last / 4]);
-    const int64_t least_ns = std::max(time_ns(typical) / 2 + kHiccupNs, 4 * std::min(spread_ns, INT64_MAX / 4));
+    const int64_t least_ns =
+        std::max(time_ns(typical) / 2 + kHiccupNs, 4 * std::min(spread_ns, INT64_MAX / 4));
     for (const StepSplit* step : of_label) {
       const int64_t excess_ns = time_ns(step) - time_ns(typical);
       // Other profilers mark no warm-up, and start up in their first step.
@@ -52,7 +54,9 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
 }
 
 int64_t own_excess_ns(const SlowStep& step) {
-  const auto own_ns = [](const StepSplit& of) { return of.duration_ns - of.parts_ns[index_of(Part::communication)]; };
+  const auto own_ns = [](const StepSplit& of) {
+    return of.duration_ns - of.parts_ns[index_of(Part::communication)];
+  };
   return own_ns(step.slowest) - own_ns(step.typical);
 }
 
@@ -61,7 +65,8 @@ void explain(SlowStep& step, const StepProfile& profile) {
   const auto more_ns = [](const SlowStep::Difference& row) { return row.slow.time_ns - row.typical.time_ns; };
   for (auto [key, sets] : profile.rows) {
     const SlowStep::Difference row{key, sets[0], sets[1]};
-    if (more_ns(row) >= (step.slowest.duration_ns - step.typical.duration_ns) / 10) step.differences.push_back(row);
+    if (more_ns(row) >= (step.slowest.duration_ns - step.typical.duration_ns) / 10)
+      step.differences.push_back(row);
   }
   std::ranges::stable_sort(step.differences, std::greater(), more_ns);
   step.differences.resize(std::min(step.differences.size(), kMostDifferences));

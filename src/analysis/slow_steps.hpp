@@ -6,7 +6,8 @@ namespace opscope {
 
 // Of one rank's usual steps, those far slower than their label's median. Time that another finding has, which
 // is compiling, and input if the rank is input-bound, makes no step slow.
-std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice, bool is_input_bound);
+std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice,
+                                       bool is_input_bound);
 
 // All ranks of a job are slow together. This is largest on the one that did not spend the time waiting.
 int64_t own_excess_ns(const SlowStep& step);

@@ -12,13 +12,15 @@ Coverage judged_time(const Tables& tables, const StepChoice& choice) {
   const std::vector<Interval> bounds = step_bounds(tables);
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
-    if (!step.excluded && !step.unfinished && choice.has_operators(step)) ranges.push_back(tables.window.clip(bounds[row]));
+    if (!step.excluded && !step.unfinished && choice.has_operators(step))
+      ranges.push_back(tables.window.clip(bounds[row]));
   }
   if (choice.has_steps) return Coverage(std::move(ranges));
   Interval span{kTimeLimitNs, -kTimeLimitNs};
   for (const TaskId id : tables.tasks.ids()) {
     if (!tables.tasks.excluded[id])
-      span = {std::min(span.start_ns, tables.tasks.start_ns[id]), std::max(span.end_ns, tables.tasks.end_ns[id])};
+      span = {std::min(span.start_ns, tables.tasks.start_ns[id]),
+              std::max(span.end_ns, tables.tasks.end_ns[id])};
   }
   return Coverage({tables.window.clip(span)});
 }
@@ -29,7 +31,8 @@ std::string_view place_of_sync(const Tables& tables, ScopeId call) {
   for (ScopeId up = scopes.parent[call]; up != ScopeId::none; up = scopes.parent[up]) {
     if (scopes.kind[up] != ScopeKind::op && scopes.kind[up] != ScopeKind::runtime) break;
     // Autograd's and a compiler's ranges are operators too, and say less than what is in them.
-    if (scopes.kind[place] != ScopeKind::op || tables.strings[scopes.name[up]].starts_with("aten::")) place = up;
+    if (scopes.kind[place] != ScopeKind::op || tables.strings[scopes.name[up]].starts_with("aten::"))
+      place = up;
   }
   return tables.strings[scopes.name[place]];
 }
@@ -67,8 +70,9 @@ void charge_syncs(const Tables& tables, const IdleTime& idle, const Coverage& ga
 }  // namespace
 
 void Stalls::merge(const Stalls& other) {
-  for (const auto field : {&Stalls::judged_ns, &Stalls::idle_ns, &Stalls::input_ns, &Stalls::sync_ns, &Stalls::launch_ns,
-                           &Stalls::delayed_ns, &Stalls::unknown_ns, &Stalls::long_waits_ns, &Stalls::tasks, &Stalls::task_ns})
+  for (const auto field :
+       {&Stalls::judged_ns, &Stalls::idle_ns, &Stalls::input_ns, &Stalls::sync_ns, &Stalls::launch_ns,
+        &Stalls::delayed_ns, &Stalls::unknown_ns, &Stalls::long_waits_ns, &Stalls::tasks, &Stalls::task_ns})
     accumulate(this->*field, other.*field);
   for (const auto& [scope, time_ns] : other.host_scopes) accumulate(host_scopes[scope], time_ns);
   for (const auto& [place, sync] : other.syncs) {

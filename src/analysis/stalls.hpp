@@ -19,7 +19,7 @@ struct Stalls {
   int64_t sync_ns = 0;    // the sum of their idle time
   int64_t launch_ns = 0;  // the host had not launched the next task, and no input or sync explains that
   int64_t delayed_ns = 0, unknown_ns = 0;  // as IdleCauses has them
-  int64_t long_waits_ns = 0;  // of the time with no launch, stretches of a millisecond or more
+  int64_t long_waits_ns = 0;               // of the time with no launch, stretches of a millisecond or more
   int64_t tasks = 0, task_ns = 0;
   TimeByScope host_scopes;            // while the next task was not launched
   std::map<std::string, Sync> syncs;  // by the outermost operator around the call

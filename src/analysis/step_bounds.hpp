@@ -33,12 +33,18 @@ struct StepChoice {
 
   // Light mode's detailed steps are slower than the rest, and are left out, unless there are no others.
   template <typename Step>
-  bool is_usual(const Step& step) const { return counts(step) && !(step.detailed && has_light); }
+  bool is_usual(const Step& step) const {
+    return counts(step) && !(step.detailed && has_light);
+  }
   // In light mode only the detailed steps have operators, and so only they can explain a device's time.
   template <typename Step>
-  bool has_operators(const Step& step) const { return counts(step) && (step.detailed || !is_sampled); }
+  bool has_operators(const Step& step) const {
+    return counts(step) && (step.detailed || !is_sampled);
+  }
   template <typename Step>
-  bool counts(const Step& step) const { return !step.bare && !(step.warmup && has_warm); }
+  bool counts(const Step& step) const {
+    return !step.bare && !(step.warmup && has_warm);
+  }
 };
 
 // `rank` may be an outline, and is not a piece.

@@ -41,7 +41,8 @@ class WorkSums {
 
 class StepProfiler {
  public:
-  StepProfiler(const Tables& tables, const StepSets& sets) : tables_(tables), finder_(tables), layers_(tables) {
+  StepProfiler(const Tables& tables, const StepSets& sets)
+      : tables_(tables), finder_(tables), layers_(tables) {
     for (const StepRow& step : tables.steps) {
       const auto found = sets.find({tables.rank.value_or(0), step.start_ns});
       sets_.push_back(found != sets.end() ? std::optional(found->second) : std::nullopt);
@@ -59,17 +60,20 @@ class StepProfiler {
       if (!set || scopes.flags[id].unfinished || process.role != Process::Role::main) continue;
       const bool is_layer = scopes.kind[id] == ScopeKind::module && layers_.of(id) != LayerMap::kNone;
       if (!is_layer) {
-        ops.add(index[{.name = scopes.name[id], .tag = static_cast<uint8_t>(scopes.kind[id])}], *set, self_ns[id],
-                starts_here(tables_, id));
+        ops.add(index[{.name = scopes.name[id], .tag = static_cast<uint8_t>(scopes.kind[id])}], *set,
+                self_ns[id], starts_here(tables_, id));
       }
       if (layers_.of(id) != LayerMap::kNone)
         layers.add(layers_.of(id), *set, self_ns[id], is_layer && starts_here(tables_, id));
     }
     ops.put(profile, [&](size_t row) {
       const GroupIndex::Key& key = index.keys()[row];
-      return StepProfile::Key(Category::op, tables_.strings[key.name], tables_.kinds[static_cast<ScopeKind>(key.tag)]);
+      return StepProfile::Key(Category::op, tables_.strings[key.name],
+                              tables_.kinds[static_cast<ScopeKind>(key.tag)]);
     });
-    layers.put(profile, [&](size_t row) { return StepProfile::Key(Category::layer, layers_.names()[row].path, "host"); });
+    layers.put(profile, [&](size_t row) {
+      return StepProfile::Key(Category::layer, layers_.names()[row].path, "host");
+    });
   }
 
   void add_tasks(StepProfile& profile) const {
@@ -80,9 +84,9 @@ class StepProfiler {
     WorkSums by_name, layers;
     for (const TaskId id : tasks.ids()) {
       const ScopeId launch = tasks.launch[id];
-      const std::optional<uint32_t> set = launch != ScopeId::none
-                                              ? set_at(tables_.scopes.thread[launch], tables_.scopes.start_ns[launch])
-                                              : set_running(bounds, tasks.start_ns[id]);
+      const std::optional<uint32_t> set =
+          launch != ScopeId::none ? set_at(tables_.scopes.thread[launch], tables_.scopes.start_ns[launch])
+                                  : set_running(bounds, tasks.start_ns[id]);
       if (!set || !starts_here(tables_, id)) continue;
       by_name.add(index[{.name = tasks.name[id], .tag = static_cast<uint8_t>(tasks.task_class[id])}], *set,
                   tasks.duration_ns(id), true);
@@ -92,9 +96,12 @@ class StepProfiler {
     }
     by_name.put(profile, [&](size_t row) {
       const GroupIndex::Key& key = index.keys()[row];
-      return StepProfile::Key(Category::task, tables_.strings[key.name], class_name(static_cast<TaskClass>(key.tag)));
+      return StepProfile::Key(Category::task, tables_.strings[key.name],
+                              class_name(static_cast<TaskClass>(key.tag)));
     });
-    layers.put(profile, [&](size_t row) { return StepProfile::Key(Category::layer, layers_.names()[row].path, "device"); });
+    layers.put(profile, [&](size_t row) {
+      return StepProfile::Key(Category::layer, layers_.names()[row].path, "device");
+    });
   }
 
  private:

@@ -37,7 +37,8 @@ class Activity {
       const Part part = part_of(scopes.kind[id], tables.has_device());
       if (scopes.flags[id].is_step || part == Part::other) continue;
       if (tables.processes[process].role != Process::Role::main) continue;
-      if (scopes.kind[id] == ScopeKind::compile) append_interval(compiles, {scopes.start_ns[id], scopes.end_ns[id]});
+      if (scopes.kind[id] == ScopeKind::compile)
+        append_interval(compiles, {scopes.start_ns[id], scopes.end_ns[id]});
       if (scopes.kind[id] == ScopeKind::communication)
         append_interval(talks, {scopes.start_ns[id], scopes.end_ns[id]});
       append_interval(
@@ -195,13 +196,15 @@ StepsResult analyse_steps(const Tables& tables) {
   const StepContents contents(tables);
   const auto order = result.has_device ? std::span<const Part>(kOrderWithDevice) : kOrderWithoutDevice;
   const Window window = tables.window;
-  const bool lone = window.is_everything() && std::count_if(tables.steps.begin(), tables.steps.end(),
-                                  [](const StepRow& step) { return !step.unfinished; }) == 1;
+  const bool lone =
+      window.is_everything() && std::count_if(tables.steps.begin(), tables.steps.end(),
+                                              [](const StepRow& step) { return !step.unfinished; }) == 1;
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
     const bool follows = row > 0 && tables.steps[row - 1].index + 1 == step.index;
-    const Interval turn{follows ? std::min(bounds[row - 1].end_ns, bounds[row].start_ns) : bounds[row].start_ns,
-                        bounds[row].end_ns};
+    const Interval turn{
+        follows ? std::min(bounds[row - 1].end_ns, bounds[row].start_ns) : bounds[row].start_ns,
+        bounds[row].end_ns};
     const bool begins_here = window.holds(step.start_ns);
     if (step.excluded || (!begins_here && window.clip(turn).length_ns() == 0)) continue;
     if (step.unfinished) {

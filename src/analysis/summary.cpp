@@ -47,11 +47,13 @@ SummaryFacts summary_facts(const Trace& trace) {
 }
 
 StepProfile look_at_steps(const Trace& trace, const StepSplit& slow, const StepSplit& typical) {
-  const auto rank = std::ranges::find(trace.ranks, slow.rank, [](const Tables& tables) { return tables.rank.value_or(0); });
+  const auto rank =
+      std::ranges::find(trace.ranks, slow.rank, [](const Tables& tables) { return tables.rank.value_or(0); });
   const auto place = static_cast<size_t>(rank - trace.ranks.begin());
   const StepSets both{{{slow.rank, slow.host_start_ns}, 0}, {{typical.rank, typical.host_start_ns}, 1}};
   if (rank->stretches.size() <= 1)
-    return merged(pieces_of(trace, place, {-kTimeLimitNs, kTimeLimitNs}), [&](const Tables& tables) { return profile_steps(tables, both); });
+    return merged(pieces_of(trace, place, {-kTimeLimitNs, kTimeLimitNs}),
+                  [&](const Tables& tables) { return profile_steps(tables, both); });
   StepProfile profile;
   for (const StepSplit* step : {&slow, &typical}) {
     const StepSets one{*both.find({step->rank, step->host_start_ns})};

@@ -20,15 +20,18 @@ TimelineView::Track thread_track(const Tables& tables, ThreadId id) {
   const Thread& thread = tables.threads[id];
   const Process& process = tables.processes[thread.process];
   std::string name(tables.strings[thread.name]);
-  if (name.find(std::to_string(thread.tid)) == std::string::npos) name = concat(name.empty() ? "thread" : name, " ", std::to_string(thread.tid));
-  return {false, process.role == Process::Role::main ? 0 : 1, static_cast<int64_t>(id), process.role == Process::Role::main ? name : "helper: " + name};
+  if (name.find(std::to_string(thread.tid)) == std::string::npos)
+    name = concat(name.empty() ? "thread" : name, " ", std::to_string(thread.tid));
+  return {false, process.role == Process::Role::main ? 0 : 1, static_cast<int64_t>(id),
+          process.role == Process::Role::main ? name : "helper: " + name};
 }
 
 }  // namespace
 
 uint32_t TimelineView::track(const Track& wanted) {
   const auto found = std::ranges::find_if(tracks, [&](const Track& known) {
-    return known.is_stream == wanted.is_stream && known.first == wanted.first && known.second == wanted.second;
+    return known.is_stream == wanted.is_stream && known.first == wanted.first &&
+           known.second == wanted.second;
   });
   if (found != tracks.end()) return static_cast<uint32_t>(found - tracks.begin());
   tracks.push_back(wanted);
@@ -70,7 +73,8 @@ TimelineView view_timeline(const Tables& tables, Interval range) {
       candidates.push_back({of, id, TaskId::none, nests ? static_cast<uint32_t>(stack.depth()) : 0});
   }
   for (const TaskId id : tasks.ids()) {
-    if (const Interval of{tasks.start_ns[id], tasks.end_ns[id]}; is_wanted(of)) candidates.push_back({of, ScopeId::none, id});
+    if (const Interval of{tasks.start_ns[id], tasks.end_ns[id]}; is_wanted(of))
+      candidates.push_back({of, ScopeId::none, id});
   }
   TimelineView view{.events = candidates.size()};
   keep_longest(candidates, [](const Candidate& candidate) { return candidate.range.length_ns(); });
@@ -84,14 +88,19 @@ TimelineView view_timeline(const Tables& tables, Interval range) {
   const auto text = [&](StringId id) { return std::string(tables.strings[id]); };
   for (const auto& [of, scope, task, depth] : candidates) {
     if (scope != ScopeId::none) {
-      view.boxes.push_back({of, track_of(scope), depth > 0 ? depth - 1 : 0, depth > 0, text(scopes.name[scope]),
-                            std::string(tables.kinds[scopes.kind[scope]]), text(scopes.shape[scope])});
+      view.boxes.push_back({of, track_of(scope), depth > 0 ? depth - 1 : 0, depth > 0,
+                            text(scopes.name[scope]), std::string(tables.kinds[scopes.kind[scope]]),
+                            text(scopes.shape[scope])});
       continue;
     }
     const TaskRow row = tasks.row(task);
-    const uint32_t track = view.track({true, row.device, row.stream, concat("device ", std::to_string(row.device), ", stream ", std::to_string(row.stream))});
-    view.boxes.push_back({of, track, 0, false, text(row.name), std::string(class_name(row.task_class)), text(row.shape)});
-    if (row.launch != ScopeId::none) view.boxes.back().launch = {track_of(row.launch), scopes.start_ns[row.launch]};
+    const uint32_t track =
+        view.track({true, row.device, row.stream,
+                    concat("device ", std::to_string(row.device), ", stream ", std::to_string(row.stream))});
+    view.boxes.push_back(
+        {of, track, 0, false, text(row.name), std::string(class_name(row.task_class)), text(row.shape)});
+    if (row.launch != ScopeId::none)
+      view.boxes.back().launch = {track_of(row.launch), scopes.start_ns[row.launch]};
   }
   return view;
 }

@@ -23,7 +23,9 @@ File create_shared(const std::string& path, int flags) {
   return file;
 }
 
-std::string scratch_beside(const std::string& path) { return concat(path, ".", std::to_string(random_id() % 1'000'000), ".part"); }
+std::string scratch_beside(const std::string& path) {
+  return concat(path, ".", std::to_string(random_id() % 1'000'000), ".part");
+}
 
 }  // namespace
 

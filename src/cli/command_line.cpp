@@ -32,9 +32,9 @@ int parse_and_run(int argc, char** argv) {
   const std::vector<std::string> after_dashes(argv + std::min(own_words + 1, argc), argv + argc);
 
   std::vector<std::pair<CLI::App*, Action>> actions;
-  for (const Verb& verb :
-       {run_verb(), summary_verb(), ops_verb(), tasks_verb(), steps_verb(), ranks_verb(), memory_verb(),
-        stages_verb(), diff_verb(), report_verb(), export_verb(), status_verb(), ctl_verb(), doctor_verb(), prepare_verb()}) {
+  for (const Verb& verb : {run_verb(), summary_verb(), ops_verb(), tasks_verb(), steps_verb(), ranks_verb(),
+                           memory_verb(), stages_verb(), diff_verb(), report_verb(), export_verb(),
+                           status_verb(), ctl_verb(), doctor_verb(), prepare_verb()}) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
     Flags flags(*sub, after_dashes);
@@ -82,7 +82,8 @@ void Flags::count(const std::string& names, size_t& into, const std::string& hel
       });
 }
 
-void Flags::words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into, const std::string& help) {
+void Flags::words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into,
+                  const std::string& help) {
   app_.add_option(names, into, help)->type_name(placeholder);
 }
 
@@ -105,8 +106,7 @@ int run_command_line(int argc, char** argv) {
   try {
     return parse_and_run(argc, argv);
   } catch (const std::bad_alloc&) {
-    return fail(
-        "out of memory; a trace is read whole, so give fewer files at once, or record fewer kinds or steps");
+    return fail("out of memory; choose part of the trace with --steps or --time, or give fewer files");
   } catch (const std::exception& error) {
     return fail(error.what());
   }

@@ -15,7 +15,8 @@ class PairedRuns {
   ~PairedRuns();
 
   // Gives each side's traces. Throws Error if a command fails.
-  std::array<std::vector<std::string>, 2> record(const std::array<std::string, 2>& commands, size_t runs) const;
+  std::array<std::vector<std::string>, 2> record(const std::array<std::string, 2>& commands,
+                                                 size_t runs) const;
 
  private:
   std::string directory_;

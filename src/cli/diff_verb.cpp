@@ -40,19 +40,27 @@ void check_sides(const DiffArguments& arguments) {
   const auto& [base_command, new_command] = arguments.commands;
   const bool has_traces = !base.empty() || !other.empty();
   const bool has_commands = !base_command.empty() || !new_command.empty();
-  const bool is_whole = has_traces ? !base.empty() && !other.empty() && !has_commands && arguments.paths.empty()
-                        : has_commands ? !base_command.empty() && !new_command.empty() && arguments.paths.empty()
-                                       : arguments.paths.size() == 2;
-  if (!is_whole) throw Error("give two traces, or --base and --new, or --base-command and --new-command; see `opscope diff --help`");
-  if (arguments.are_paired && base.size() != other.size()) throw Error("--paired needs as many traces for --new as for --base");
-  if (has_commands && arguments.runs < 2) throw Error("--runs: give 2 or more, as noise is judged between them");
-  if (!has_commands && !arguments.keep.empty()) throw Error("--keep-traces goes with --base-command and --new-command");
+  const bool is_whole =
+      has_traces     ? !base.empty() && !other.empty() && !has_commands && arguments.paths.empty()
+      : has_commands ? !base_command.empty() && !new_command.empty() && arguments.paths.empty()
+                     : arguments.paths.size() == 2;
+  if (!is_whole)
+    throw Error(
+        "give two traces, or --base and --new, or --base-command and --new-command; see `opscope diff "
+        "--help`");
+  if (arguments.are_paired && base.size() != other.size())
+    throw Error("--paired needs as many traces for --new as for --base");
+  if (has_commands && arguments.runs < 2)
+    throw Error("--runs: give 2 or more, as noise is judged between them");
+  if (!has_commands && !arguments.keep.empty())
+    throw Error("--keep-traces goes with --base-command and --new-command");
 }
 
 int compare(DiffArguments& arguments) {
   check_sides(arguments);
   parse_selection({arguments.ranks, arguments.steps, arguments.time, arguments.step_scope});
-  Diff diff{.options = {arguments.are_paired || !arguments.commands[0].empty(), parse_limit(arguments.fail_above)}};
+  Diff diff{
+      .options = {arguments.are_paired || !arguments.commands[0].empty(), parse_limit(arguments.fail_above)}};
   if (!arguments.paths.empty()) arguments.traces = {{{arguments.paths[0]}, {arguments.paths[1]}}};
   std::optional<WholeFile> page;
   if (!arguments.report.empty()) {
@@ -60,7 +68,8 @@ int compare(DiffArguments& arguments) {
     page.emplace(arguments.report);
   }
   std::optional<PairedRuns> runs;
-  if (!arguments.commands[0].empty()) arguments.traces = runs.emplace(arguments.keep).record(arguments.commands, arguments.runs);
+  if (!arguments.commands[0].empty())
+    arguments.traces = runs.emplace(arguments.keep).record(arguments.commands, arguments.runs);
   diff.base_title = runs ? arguments.commands[0] : name_trace(arguments.traces[0]).title;
   diff.new_title = runs ? arguments.commands[1] : name_trace(arguments.traces[1]).title;
 
@@ -77,7 +86,8 @@ int compare(DiffArguments& arguments) {
     page->commit();
   }
   arguments.print(STDOUT_FILENO,
-                  arguments.format == "markdown" ? diff_markdown(diff, arguments.top) : report_diff(diff, arguments.output(STDOUT_FILENO)),
+                  arguments.format == "markdown" ? diff_markdown(diff, arguments.top)
+                                                 : report_diff(diff, arguments.output(STDOUT_FILENO)),
                   diff.result.quality);
   return diff.result.regression ? kRegressionStatus : 0;
 }
@@ -88,13 +98,16 @@ Action declare_diff(Flags& flags) {
   flags.words("TRACE", "", arguments->paths, "The base's trace, and the new one");
   flags.words("--base", "TRACE...", arguments->traces[0], "Several runs of the base, a trace each");
   flags.words("--new", "TRACE...", arguments->traces[1], "Several runs of the new program");
-  flags.flag("--paired", arguments->are_paired, "Each base run was made right beside the new run in its place");
+  flags.flag("--paired", arguments->are_paired,
+             "Each base run was made right beside the new run in its place");
   flags.text("--base-command", "CMD", arguments->commands[0], "A shell command to record as the base");
   flags.text("--new-command", "CMD", arguments->commands[1], "One to record in turn with it");
   flags.count("--runs", arguments->runs, "How often to run each command");
   flags.text("--keep-traces", "DIR", arguments->keep, "Keep the commands' traces in this new directory");
-  flags.text("--fail-above", "PERCENT", arguments->fail_above, "Exit with 1 if the step is surely slower by more than this");
-  flags.choice("--format", {"table", "json", "csv", "markdown"}, arguments->format, "Markdown suits a pull request");
+  flags.text("--fail-above", "PERCENT", arguments->fail_above,
+             "Exit with 1 if the step is surely slower by more than this");
+  flags.choice("--format", {"table", "json", "csv", "markdown"}, arguments->format,
+               "Markdown suits a pull request");
   flags.count("--top", arguments->top, "Changed rows in a table; 0 shows all rows");
   flags.text("--report", "FILE", arguments->report, "Write a page of HTML too");
   arguments->declare_filters(flags);

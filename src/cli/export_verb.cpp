@@ -19,15 +19,18 @@ int write_export(const ExportArguments& arguments) {
   const ExportRequest& request = arguments.request;
   if (request.format.empty()) throw Error("give the format with --to; see `opscope export --help`");
   if (request.path.empty()) throw Error("say where to write with -o; - is standard output");
-  if (request.table != ExportRequest().table && request.format != "csv") throw Error("--table goes with --to csv");
-  if (request.weight != ExportRequest().weight && request.format != "folded") throw Error("--weight goes with --to folded");
+  if (request.table != ExportRequest().table && request.format != "csv")
+    throw Error("--table goes with --to csv");
+  if (request.weight != ExportRequest().weight && request.format != "folded")
+    throw Error("--weight goes with --to folded");
   check_not_input(request.path, arguments.paths);
   const Trace trace = arguments.load();
   const Exported exported = export_trace(trace, request);
   arguments.print(STDOUT_FILENO,
                   request.path == "-" || request.path == "/dev/stdout"
                       ? ""
-                      : fmt::format("{}: {}, {}\n", printable(request.path), format_counted(exported.count, exported.noun),
+                      : fmt::format("{}: {}, {}\n", printable(request.path),
+                                    format_counted(exported.count, exported.noun),
                                     format_bytes(static_cast<double>(exported.bytes))),
                   trace.quality);
   return 0;
@@ -38,8 +41,10 @@ Action declare_export(Flags& flags) {
   ExportRequest& request = arguments->request;
   flags.choice("--to", {"perfetto", "chrome", "csv", "folded", "data"}, request.format,
                "For ui.perfetto.dev; Chrome JSON; rows; stacks for a flame graph; back ends' tagged bytes");
-  flags.text("-o,--output", "PATH", request.path, "A file, compressed if it ends in .gz; - for standard output; for data, a new directory");
-  flags.choice("--table", {"events", "scopes", "tasks", "steps", "counters"}, request.table, "For csv; events are scopes and tasks");
+  flags.text("-o,--output", "PATH", request.path,
+             "A file, compressed if it ends in .gz; - for standard output; for data, a new directory");
+  flags.choice("--table", {"events", "scopes", "tasks", "steps", "counters"}, request.table,
+               "For csv; events are scopes and tasks");
   flags.choice("--weight", {"host", "device"}, request.weight, "For folded: whose time the stacks have");
   arguments->declare_selection(flags);
   return [arguments] { return write_export(*arguments); };

@@ -39,7 +39,7 @@ Trace Reading::load() const {
   const Selection selection = parse_selection({ranks, steps, time, step_scope});
   Progress progress;
   const ProgressBar bar(progress);
-  Trace trace = read_trace({paths.begin(), paths.end()}, progress);
+  Trace trace = read_trace({paths.begin(), paths.end()}, progress, steps_to_read(selection));
   try {
     select(trace, selection);
   } catch (const Error& error) {

@@ -22,7 +22,8 @@ int write_report(const ReportArguments& arguments) {
   const Trace trace = arguments.load();
   page.write(trace_page(trace, summarise(trace), arguments.name()));
   page.commit();
-  const std::string line = fmt::format("{}: {}\n", printable(arguments.path), format_bytes(static_cast<double>(page.size())));
+  const std::string line =
+      fmt::format("{}: {}\n", printable(arguments.path), format_bytes(static_cast<double>(page.size())));
   arguments.print(STDOUT_FILENO, arguments.path == "-" ? "" : line, trace.quality);
   return 0;
 }

@@ -49,7 +49,8 @@ void await_other_ranks(const std::string& directory) {
 
 void report(const RunArguments& arguments, const RunPlan& plan) {
   if (plan.shared && launcher_rank().value_or(0) != 0) return;
-  if (plan.shared && launcher_rank() && (!arguments.quiet || !arguments.page.empty())) await_other_ranks(plan.settings.output());
+  if (plan.shared && launcher_rank() && (!arguments.quiet || !arguments.page.empty()))
+    await_other_ranks(plan.settings.output());
   if (format::list_trace_files(plan.settings.output()).empty()) {
     say("nothing was recorded: the command uses none of PyTorch, CUDA, NVTX, OpenCL and libopscope, or only "
         "kinds that are off (python -I, -E and -S keep opscope out)");
@@ -61,7 +62,9 @@ void report(const RunArguments& arguments, const RunPlan& plan) {
   const Summary summary = summarise(trace);
   if (!arguments.quiet) {
     std::fputc('\n', stderr);
-    reading.print(STDERR_FILENO, report_summary(summary, reading.name(), trace.quality, reading.output(STDERR_FILENO)), trace.quality);
+    reading.print(STDERR_FILENO,
+                  report_summary(summary, reading.name(), trace.quality, reading.output(STDERR_FILENO)),
+                  trace.quality);
   }
   if (!arguments.page.empty()) write_whole_file(arguments.page, trace_page(trace, summary, reading.name()));
   if (arguments.quiet) return;
@@ -80,7 +83,8 @@ int run(RunArguments& arguments) {
   const std::string output = plan.settings.output();
   arguments.reading.paths = {plan.name};
   // Better now than after the job. Its directory may be the trace's, which is yet to be made.
-  if (!arguments.page.empty() && !arguments.page.starts_with(plan.name + "/")) const WholeFile can_be_written(arguments.page);
+  if (!arguments.page.empty() && !arguments.page.starts_with(plan.name + "/"))
+    const WholeFile can_be_written(arguments.page);
   format::claim_directory(output, plan.settings.job_id(), arguments.overwrite);
   if (arguments.overwrite && !launcher_rank() && !format::list_trace_files(output).empty()) {
     say(plan.name + ": adding to the trace there, as it is of the same job, " + plan.settings.job_id());

@@ -24,7 +24,8 @@ class Flags {
               const std::string& help);
   void count(const std::string& names, size_t& into, const std::string& help);
   // Any number of words, after a flag or on their own.
-  void words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into, const std::string& help);
+  void words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into,
+             const std::string& help);
   // One or more words after the flags. A command takes all that follows its first word, flags too.
   void paths(const std::string& name, std::vector<std::string>& into, const std::string& help);
   void command(const std::string& name, std::vector<std::string>& into, const std::string& help);

@@ -1,5 +1,5 @@
-// Chrome JSON with the names and categories of PyTorch's profiler, which other tools know. Metadata events hold
-// what those lack, so that import/chrome/own_export.cpp reads all of it back.
+// Chrome JSON with the names and categories of PyTorch's profiler, which other tools know. Metadata events
+// hold what those lack, so that import/chrome/own_export.cpp reads all of it back.
 #include <fmt/format.h>
 
 #include <atomic>
@@ -47,7 +47,12 @@ std::string quality_members(const Quality& quality) {
 class ChromePiece {
  public:
   ChromePiece(const Piece& piece, const Tables& tables, ChromeFile& file, PieceOutput& out)
-      : piece_(piece), tables_(tables), file_(file), out_(out), placement_(tables), texts_(tables.strings.size()) {}
+      : piece_(piece),
+        tables_(tables),
+        file_(file),
+        out_(out),
+        placement_(tables),
+        texts_(tables.strings.size()) {}
 
   void write() {
     out_.in_turn([&] {
@@ -56,8 +61,8 @@ class ChromePiece {
       begins_rank_ = std::exchange(file_.place, piece_.place) != piece_.place;
       if (begins_rank_) file_.rows = {};
       first_rows_ = file_.rows;
-      file_.rows = {first_rows_[0] + std::ssize(tables_.geometries), first_rows_[1] + std::ssize(tables_.origins),
-                    first_rows_[2] + std::ssize(tables_.nodes)};
+      file_.rows = {first_rows_[0] + std::ssize(tables_.geometries),
+                    first_rows_[1] + std::ssize(tables_.origins), first_rows_[2] + std::ssize(tables_.nodes)};
     });
     if (begins_rank_) write_rank();
     is_named_.resize(tables_.scopes.size());
@@ -108,15 +113,22 @@ class ChromePiece {
   void add_microseconds(std::string_view before, int64_t time_ns) {
     add_integer(before, time_ns / 1000);
     if (const int64_t rest = time_ns % 1000; rest > 0) {
-      const char fraction[] = {'.', static_cast<char>('0' + rest / 100), static_cast<char>('0' + rest / 10 % 10), static_cast<char>('0' + rest % 10)};
+      const char fraction[] = {'.', static_cast<char>('0' + rest / 100),
+                               static_cast<char>('0' + rest / 10 % 10), static_cast<char>('0' + rest % 10)};
       out_.bytes.append(fraction, sizeof fraction);
     }
   }
 
   // Up to the last of the members that every event has.
-  void begin(char phase, std::string_view category, std::string_view name, const Track& track, int64_t time_ns) {
+  void begin(char phase, std::string_view category, std::string_view name, const Track& track,
+             int64_t time_ns) {
     out_.flush_if_full();
-    out_.bytes.append(",\n{\"ph\":\"").append(1, phase).append("\",\"cat\":\"").append(category).append("\",\"name\":").append(name);
+    out_.bytes.append(",\n{\"ph\":\"")
+        .append(1, phase)
+        .append("\",\"cat\":\"")
+        .append(category)
+        .append("\",\"name\":")
+        .append(name);
     add_integer(",\"pid\":", track.pid);
     add_integer(",\"tid\":", track.tid);
     add_microseconds(",\"ts\":", std::max<int64_t>(time_ns - file_.base_ns, 0));
@@ -142,16 +154,16 @@ class ChromePiece {
   void write_rank() {
     const Tables& rank = *piece_.rank;
     begin_metadata("opscope_rank");
-    add(R"("rank":{},"world_size":{},"producer":{},{})", rank.rank.value_or(0), rank.world_size, json_text(rank.producer),
-        quality_members(rank.quality));
+    add(R"("rank":{},"world_size":{},"producer":{},{})", rank.rank.value_or(0), rank.world_size,
+        json_text(rank.producer), quality_members(rank.quality));
     end_arguments();
   }
 
   // A row goes with its scope or task, or else with its time.
   template <typename Row>
   bool is_written_here(const Row& row) const {
-    if constexpr (std::is_same_v<Row, Process> || std::is_same_v<Row, Thread> || std::is_same_v<Row, GroupProgress> ||
-                  std::is_same_v<Row, RotatedTime>) {
+    if constexpr (std::is_same_v<Row, Process> || std::is_same_v<Row, Thread> ||
+                  std::is_same_v<Row, GroupProgress> || std::is_same_v<Row, RotatedTime>) {
       return begins_rank_;
     } else if constexpr (std::is_same_v<Row, Collective>) {
       return row.scope != ScopeId::none ? is_written(tables_, row.scope) : is_written(tables_, row.task);
@@ -202,13 +214,15 @@ class ChromePiece {
     }
     begin_metadata("thread_name", track.pid, track.tid);
     add("\"name\":{},", json_text(track.name));
-    if (track.of != Track::Of::steps && track.thread != ThreadId::none) add("\"thread\":{}", index_of(track.thread));
+    if (track.of != Track::Of::steps && track.thread != ThreadId::none)
+      add("\"thread\":{}", index_of(track.thread));
     end_arguments();
   }
 
   void write_steps() {
     for (const auto& [step, track] : placement_.steps) {
-      begin_range("user_annotation", fmt::format("\"ProfilerStep#{}\"", step->index), *track, {step->start_ns, step->end_ns});
+      begin_range("user_annotation", fmt::format("\"ProfilerStep#{}\"", step->index), *track,
+                  {step->start_ns, step->end_ns});
       if (step->label != StringId::empty) add("\"label\":{}", text(step->label));
       end_arguments();
     }
@@ -220,7 +234,8 @@ class ChromePiece {
     out_.bytes += phase == 'f' ? ",\"bp\":\"e\"}" : "}";
   }
 
-  void write_scope(ScopeId id, const Track& track, bool has_tasks, std::span<const Argument* const> arguments) {
+  void write_scope(ScopeId id, const Track& track, bool has_tasks,
+                   std::span<const Argument* const> arguments) {
     const ScopeRow scope = tables_.scopes.row(id);
     const std::string_view category = scope.kind == ScopeKind::op        ? "cpu_op"
                                       : scope.kind == ScopeKind::runtime ? "cuda_runtime"
@@ -228,7 +243,8 @@ class ChromePiece {
                                                                          : "user_annotation";
     begin_range(category, text(scope.name), track, {scope.start_ns, scope.end_ns});
     if (category == "user_annotation") add("\"kind\":{},", json_text(tables_.kinds[scope.kind]));
-    if (scope.shape != StringId::empty) out_.bytes.append("\"shape\":").append(text(scope.shape)).push_back(',');
+    if (scope.shape != StringId::empty)
+      out_.bytes.append("\"shape\":").append(text(scope.shape)).push_back(',');
     if (has_tasks || is_named_[id]) add("\"{}\":{},", has_tasks ? "correlation" : "id", (*ids_)(id));
     if (scope.flags.asynchronous) out_.bytes += "\"asynchronous\":true,";
     if (scope.flags.unfinished) out_.bytes += "\"unfinished\":true,";
@@ -254,7 +270,8 @@ class ChromePiece {
       const ScopeId launch = tables_.tasks.launch[task];
       if (launch == ScopeId::none || !is_written(tables_, launch)) continue;
       has_tasks[launch] = 1;
-      if (!tables_.tasks.excluded[task]) write_flow('s', task, *tracks[launch], tables_.scopes.start_ns[launch]);
+      if (!tables_.tasks.excluded[task])
+        write_flow('s', task, *tracks[launch], tables_.scopes.start_ns[launch]);
     }
     for (const ScopeId id : placement_.order) {
       if (is_written(tables_, id)) write_scope(id, *tracks[id], has_tasks[id] != 0, arguments.of(id));
@@ -265,9 +282,12 @@ class ChromePiece {
     for (const auto& [id, track] : placement_.tasks) {
       const TaskRow task = tables_.tasks.row(id);
       const bool is_fill = tables_.strings[task.name].starts_with("Memset");
-      begin_range(task.task_class != TaskClass::memory ? "kernel" : is_fill ? "gpu_memset" : "gpu_memcpy", text(task.name), *track,
-                  {task.start_ns, task.end_ns});
-      add(R"("class":"{}","id":{},"device":{},"stream":{},)", class_name(task.task_class), (*ids_)(id), task.device, task.stream);
+      begin_range(task.task_class != TaskClass::memory ? "kernel"
+                  : is_fill                            ? "gpu_memset"
+                                                       : "gpu_memcpy",
+                  text(task.name), *track, {task.start_ns, task.end_ns});
+      add(R"("class":"{}","id":{},"device":{},"stream":{},)", class_name(task.task_class), (*ids_)(id),
+          task.device, task.stream);
       const bool has_launch = task.launch != ScopeId::none && !tables_.scopes.flags[task.launch].excluded;
       if (has_launch) add("\"correlation\":{},", (*ids_)(task.launch));
       if (task.shape != StringId::empty) add("\"shape\":{},", text(task.shape));
@@ -281,7 +301,9 @@ class ChromePiece {
   void write_points() {
     for (const Instant& mark : tables_.instants) {
       if (!is_written_here(mark)) continue;
-      begin('i', "mark", text(mark.name), mark.thread != ThreadId::none ? *placement_.threads[mark.thread] : *placement_.first, mark.time_ns);
+      begin('i', "mark", text(mark.name),
+            mark.thread != ThreadId::none ? *placement_.threads[mark.thread] : *placement_.first,
+            mark.time_ns);
       out_.bytes += ",\"s\":\"t\"}";
       ++events_;
     }
@@ -306,16 +328,19 @@ class ChromePiece {
   uint64_t events_ = 0;
 };
 
-void write_chrome_file(const Trace& trace, std::span<const Piece> pieces, const std::string& path, Exported& exported) {
+void write_chrome_file(const Trace& trace, std::span<const Piece> pieces, const std::string& path,
+                       Exported& exported) {
   const bool is_one_rank = pieces.empty() || pieces.front().place == pieces.back().place;
   ChromeFile file{.tracks = Tracks(!is_one_rank), .base_ns = extent_of(trace).start_ns};
   ExportFile output(path);
   const Tables& first = pieces.empty() ? trace.ranks.front() : *pieces.front().rank;
   // Holistic Trace Analysis looks for the rank in this very spelling.
-  output.write(fmt::format("{{\"opscopeExport\": 1,\n\"schemaVersion\": 1,\n\"distributedInfo\": {{\"rank\": {}, \"world_size\": {}}},\n"
-                           "\"displayTimeUnit\": \"ns\",\n\"baseTimeNanoseconds\": {},\n\"traceEvents\": [\n"
-                           "{{\"ph\":\"M\",\"name\":\"opscope\",\"pid\":0,\"tid\":0,\"ts\":0,\"args\":{{}}}}",
-                           first.rank.value_or(0), first.world_size, file.base_ns));
+  output.write(
+      fmt::format("{{\"opscopeExport\": 1,\n\"schemaVersion\": 1,\n\"distributedInfo\": {{\"rank\": {}, "
+                  "\"world_size\": {}}},\n"
+                  "\"displayTimeUnit\": \"ns\",\n\"baseTimeNanoseconds\": {},\n\"traceEvents\": [\n"
+                  "{{\"ph\":\"M\",\"name\":\"opscope\",\"pid\":0,\"tid\":0,\"ts\":0,\"args\":{{}}}}",
+                  first.rank.value_or(0), first.world_size, file.base_ns));
   PieceOutput::write_all(pieces, output, [&](const Piece& piece, const Tables& tables, PieceOutput& out) {
     ChromePiece(piece, tables, file, out).write();
   });
@@ -330,15 +355,19 @@ Exported export_chrome(const Trace& trace, const std::string& path) {
   const std::vector<Piece> pieces = pieces_of(trace);
   Exported exported{.noun = "event"};
   std::error_code error;
-  const bool names_file = path == "-" || path.ends_with(".json") || path.ends_with(".gz") || path.starts_with("/dev/");
-  if (!path.ends_with('/') && !std::filesystem::is_directory(path, error) && (names_file || trace.ranks.size() == 1)) {
+  const bool names_file =
+      path == "-" || path.ends_with(".json") || path.ends_with(".gz") || path.starts_with("/dev/");
+  if (!path.ends_with('/') && !std::filesystem::is_directory(path, error) &&
+      (names_file || trace.ranks.size() == 1)) {
     write_chrome_file(trace, pieces, path, exported);
     return exported;
   }
   write_whole_directory(path, [&](const std::filesystem::path& directory) {
     for (auto first = pieces.begin(); first != pieces.end();) {
-      const auto last = std::find_if(first, pieces.end(), [&](const Piece& piece) { return piece.place != first->place; });
-      write_chrome_file(trace, {first, last}, directory / fmt::format("rank-{}.json", first->rank->rank.value_or(0)), exported);
+      const auto last =
+          std::find_if(first, pieces.end(), [&](const Piece& piece) { return piece.place != first->place; });
+      write_chrome_file(trace, {first, last},
+                        directory / fmt::format("rank-{}.json", first->rank->rank.value_or(0)), exported);
       first = last;
     }
   });

@@ -25,7 +25,9 @@ class CsvColumns {
   }
 
   const std::vector<std::string_view>& tables() const { return tables_; }
-  std::string header() const { return fmt::format("{}{}\n", is_mixed_ ? "type," : "", fmt::join(names_, ",")); }
+  std::string header() const {
+    return fmt::format("{}{}\n", is_mixed_ ? "type," : "", fmt::join(names_, ","));
+  }
 
   template <typename Flush>
   uint64_t write(std::string_view table, EventRows& rows, std::string& text, Flush flush) const {
@@ -56,7 +58,8 @@ class CsvColumns {
           text += *cell;
         } else if (const auto* flag = std::get_if<bool>(&row[place])) {
           text += *flag ? "true" : "false";
-        } else if (const auto* real = std::get_if<double>(&row[place]); real != nullptr && std::isfinite(*real)) {
+        } else if (const auto* real = std::get_if<double>(&row[place]);
+                   real != nullptr && std::isfinite(*real)) {
           text += fmt::to_string(*real);
         }
         text += ',';
@@ -85,12 +88,14 @@ Exported export_csv(const Trace& trace, const std::string& path, std::string_vie
     file.write(text);
   } else {
     EventIds::Firsts next;
-    PieceOutput::write_all(pieces_of(trace), file, [&](const Piece& /*piece*/, const Tables& tables, PieceOutput& out) {
-      EventIds::Firsts firsts;
-      out.in_turn([&] { firsts = next.take(tables); });
-      for (const std::string_view name : columns.tables())
-        count += columns.write(name, *event_rows(tables, firsts, name), out.bytes, [&] { out.flush_if_full(); });
-    });
+    PieceOutput::write_all(pieces_of(trace), file,
+                           [&](const Piece& /*piece*/, const Tables& tables, PieceOutput& out) {
+                             EventIds::Firsts firsts;
+                             out.in_turn([&] { firsts = next.take(tables); });
+                             for (const std::string_view name : columns.tables())
+                               count += columns.write(name, *event_rows(tables, firsts, name), out.bytes,
+                                                      [&] { out.flush_if_full(); });
+                           });
   }
   return {count, "row", file.commit()};
 }

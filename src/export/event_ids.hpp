@@ -5,11 +5,15 @@
 namespace opscope {
 
 // Whether a piece writes the event.
-inline bool is_written(const Tables& tables, ScopeId id) { return !tables.scopes.flags[id].excluded && starts_here(tables, id); }
-inline bool is_written(const Tables& tables, TaskId id) { return tables.tasks.excluded[id] == 0 && starts_here(tables, id); }
+inline bool is_written(const Tables& tables, ScopeId id) {
+  return !tables.scopes.flags[id].excluded && starts_here(tables, id);
+}
+inline bool is_written(const Tables& tables, TaskId id) {
+  return tables.tasks.excluded[id] == 0 && starts_here(tables, id);
+}
 
-// Numbers for scopes and tasks that are unique in an export, and the same in every piece that knows the event.
-// They fit a double. Most count up from the piece's first; one that another piece may name is a hash.
+// Numbers for scopes and tasks that are unique in an export, and the same in every piece that knows the
+// event. They fit a double. Most count up from the piece's first; one that another piece may name is a hash.
 class EventIds {
  public:
   struct Firsts {

@@ -28,9 +28,7 @@ class RankContext {
   RankContext(const Tables& of_rank, EventIds::Firsts firsts)
       : tables(of_rank), layers(of_rank), ids_(of_rank, firsts), steps_(of_rank) {}
 
-  Value id(ScopeId scope) const {
-    return scope == ScopeId::none ? Value() : ids_(scope);
-  }
+  Value id(ScopeId scope) const { return scope == ScopeId::none ? Value() : ids_(scope); }
   Value layer(LayerMap::Layer layer) const { return text_or_null(layers.names()[layer].path); }
   static Value pass(Pass pass) {
     return pass >= Pass::forward ? Value(std::string_view(pass == Pass::forward ? "forward" : "backward"))
@@ -71,7 +69,8 @@ class ScopeRows : RankContext {
                            step(own.thread, own.start_ns), tables.strings[own.name], tables.kinds[own.kind],
                            text_or_null(tables.strings[own.shape]), layer(layers.of(scope)),
                            pass(layers.pass(scope)), own.start_ns, own.end_ns, own.end_ns - own.start_ns,
-                           tables.window.holds(own.end_ns) ? self_ns_[scope] : Value(), own.flags.asynchronous, own.flags.unfinished});
+                           tables.window.holds(own.end_ns) ? self_ns_[scope] : Value(),
+                           own.flags.asynchronous, own.flags.unfinished});
     return is_written(tables, scope);
   }
 
@@ -206,7 +205,8 @@ class ListedRows final : public EventRows {
 
 class AllPieces final : public EventRows {
  public:
-  AllPieces(const Trace& trace, std::string_view table) : pieces_(pieces_of(trace)), table_(table), fields_(event_fields(table)) {}
+  AllPieces(const Trace& trace, std::string_view table)
+      : pieces_(pieces_of(trace)), table_(table), fields_(event_fields(table)) {}
 
   std::span<const Field> fields() const override { return fields_; }
 

@@ -14,15 +14,18 @@ void check_not_input(const std::string& path, std::span<const std::string> input
   const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
   // No reader takes these for part of a trace.
   const fs::path suffix = target.extension();
-  const bool is_harmless = suffix == ".html" || suffix == ".pftrace" || suffix == ".perfetto-trace" || suffix == ".folded";
+  const bool is_harmless =
+      suffix == ".html" || suffix == ".pftrace" || suffix == ".perfetto-trace" || suffix == ".folded";
   for (const std::string& input : inputs) {
-    if (fs::equivalent(target, input, error)) throw Error(path + ": it is the trace that is being read; give another name");
+    if (fs::equivalent(target, input, error))
+      throw Error(path + ": it is the trace that is being read; give another name");
     if (is_harmless || !fs::is_directory(input, error)) continue;
     // Among opscope's own files, others are passed over.
     const bool is_ours = fs::exists(fs::path(input) / "opscope.job", error);
     if (is_ours && !fs::exists(target, error)) continue;
     for (fs::path up = target.parent_path(); up != up.parent_path(); up = up.parent_path()) {
-      if (fs::equivalent(up, input, error)) throw Error(path + ": it is inside the trace that is being read; write it elsewhere");
+      if (fs::equivalent(up, input, error))
+        throw Error(path + ": it is inside the trace that is being read; write it elsewhere");
     }
   }
 }

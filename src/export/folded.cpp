@@ -13,7 +13,8 @@ Exported export_folded(const Trace& trace, const std::string& path, bool by_devi
   std::vector<std::string> names;
   names.reserve(tree.frames.size());
   for (const CallTree::Frame& frame : tree.frames) {
-    std::ranges::replace(names.emplace_back(frame.name.empty() ? "(unnamed)" : printable(frame.name)), ';', ':');
+    std::ranges::replace(names.emplace_back(frame.name.empty() ? "(unnamed)" : printable(frame.name)), ';',
+                         ':');
   }
   ExportFile file(path);
   Exported exported{.noun = "stack"};

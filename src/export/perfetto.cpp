@@ -19,13 +19,36 @@ namespace {
 using protozero::pbf_writer;
 
 constexpr uint32_t kPacket = 1;
-enum PacketField : uint8_t { kTimestamp = 8, kSequence = 10, kTrackEvent = 11, kInterned = 12, kSequenceFlags = 13, kTrackDescriptor = 60 };
+enum PacketField : uint8_t {
+  kTimestamp = 8,
+  kSequence = 10,
+  kTrackEvent = 11,
+  kInterned = 12,
+  kSequenceFlags = 13,
+  kTrackDescriptor = 60
+};
 enum SequenceFlag : uint8_t { kStateCleared = 1, kNeedsState = 2 };
-enum EventField : uint8_t { kCategory = 3, kAnnotation = 4, kType = 9, kName = 10, kTrack = 11, kValue = 44, kFlow = 47, kFlowEnd = 48 };
+enum EventField : uint8_t {
+  kCategory = 3,
+  kAnnotation = 4,
+  kType = 9,
+  kName = 10,
+  kTrack = 11,
+  kValue = 44,
+  kFlow = 47,
+  kFlowEnd = 48
+};
 enum EventType : uint8_t { kSliceBegin = 1, kSliceEnd = 2, kMark = 3, kCounter = 4 };
 enum InternedField : uint8_t { kCategories = 1, kNames = 2, kKeys = 3, kTexts = 29 };
 enum AnnotationField : uint8_t { kKey = 1, kInteger = 4, kReal = 5, kText = 17 };
-enum TrackField : uint8_t { kUuid = 1, kTrackName = 2, kProcess = 3, kThread = 4, kParent = 5, kCounterTrack = 8 };
+enum TrackField : uint8_t {
+  kUuid = 1,
+  kTrackName = 2,
+  kProcess = 3,
+  kThread = 4,
+  kParent = 5,
+  kCounterTrack = 8
+};
 
 // Tracks' own numbers are small, as every event has one.
 constexpr uint64_t kFirstProcessUuid = uint64_t{1} << 32, kFirstCounterUuid = uint64_t{1} << 33;
@@ -41,7 +64,11 @@ struct PerfettoFile {
 class PerfettoPiece {
  public:
   PerfettoPiece(const Piece& piece, const Tables& tables, PerfettoFile& file, PieceOutput& out)
-      : tables_(tables), file_(file), out_(out), origin_ns_(file.origins_ns[piece.place]), placement_(tables) {
+      : tables_(tables),
+        file_(file),
+        out_(out),
+        origin_ns_(file.origins_ns[piece.place]),
+        placement_(tables) {
     for (auto& known : is_interned_) known.resize(tables.strings.size() + kOwnWords);
   }
 
@@ -87,8 +114,12 @@ class PerfettoPiece {
     });
     return number + 1;
   }
-  uint64_t intern(InternedField field, StringId id) { return intern(field, index_of(id), tables_.strings[id]); }
-  uint64_t word(InternedField field, size_t number, std::string_view text) { return intern(field, tables_.strings.size() + number, text); }
+  uint64_t intern(InternedField field, StringId id) {
+    return intern(field, index_of(id), tables_.strings[id]);
+  }
+  uint64_t word(InternedField field, size_t number, std::string_view text) {
+    return intern(field, tables_.strings.size() + number, text);
+  }
 
   template <typename Fill>
   void annotate(uint64_t key, Fill fill) {
@@ -104,8 +135,8 @@ class PerfettoPiece {
     annotate(key, [&](pbf_writer& value) { value.add_int64(kInteger, number); });
   }
 
-  // Nearly all the bytes are written here, so the lengths are worked out rather than patched in. It takes what
-  // has been put into `extras_`.
+  // Nearly all the bytes are written here, so the lengths are worked out rather than patched in. It takes
+  // what has been put into `extras_`.
   void event(EventType type, int64_t time_ns, uint64_t track, uint64_t name = 0, uint64_t category = 0) {
     const auto put = [](char*& at, uint64_t tag, uint64_t value) {
       *at++ = static_cast<char>(tag);
@@ -145,7 +176,9 @@ class PerfettoPiece {
   }
 
   static uint64_t uuid(const Track* track) { return static_cast<uint64_t>(track->number); }
-  static uint64_t process_uuid(const Track& track) { return kFirstProcessUuid + static_cast<uint64_t>(track.pid); }
+  static uint64_t process_uuid(const Track& track) {
+    return kFirstProcessUuid + static_cast<uint64_t>(track.pid);
+  }
 
   void describe(const Track& track) {
     if (track.is_new_process) {
@@ -166,7 +199,8 @@ class PerfettoPiece {
   }
 
   static std::string memory_name(int32_t device) {
-    return device == Allocation::kHost ? "bytes allocated on the host" : fmt::format("bytes allocated on device {}", device);
+    return device == Allocation::kHost ? "bytes allocated on the host"
+                                       : fmt::format("bytes allocated on device {}", device);
   }
   bool is_wanted(int64_t time_ns, bool excluded) const { return !excluded && tables_.window.holds(time_ns); }
 
@@ -184,7 +218,8 @@ class PerfettoPiece {
   }
 
   uint64_t counter_track(const std::string& name) {
-    const auto [known, added] = file_.counters.try_emplace({tables_.rank.value_or(0), name}, kFirstCounterUuid + file_.counters.size());
+    const auto [known, added] = file_.counters.try_emplace({tables_.rank.value_or(0), name},
+                                                           kFirstCounterUuid + file_.counters.size());
     if (!added) return known->second;
     descriptor(known->second, [&](pbf_writer& own) {
       own.add_uint64(kParent, process_uuid(*placement_.first));
@@ -210,7 +245,8 @@ class PerfettoPiece {
     const ScopeTable& scopes = tables_.scopes;
     std::vector<std::pair<ScopeId, TaskId>> launches;
     for (const TaskId task : tables_.tasks.ids()) {
-      if (tables_.tasks.launch[task] != ScopeId::none && !tables_.tasks.excluded[task]) launches.emplace_back(tables_.tasks.launch[task], task);
+      if (tables_.tasks.launch[task] != ScopeId::none && !tables_.tasks.excluded[task])
+        launches.emplace_back(tables_.tasks.launch[task], task);
     }
     std::ranges::sort(launches);
     const ScopeArguments arguments(tables_);
@@ -221,18 +257,21 @@ class PerfettoPiece {
       if (scopes.shape[id] != StringId::empty) annotate_text(word(kKeys, kShape, "shape"), scopes.shape[id]);
       if (scopes.flags[id].unfinished) annotate_integer(word(kKeys, kUnfinished, "unfinished"), 1);
       for (const Argument* argument : arguments.of(id)) annotate_argument(*argument);
-      for (auto at = has_tasks[id] ? std::ranges::lower_bound(launches, std::pair(id, TaskId{0})) : launches.end();
+      for (auto at = has_tasks[id] ? std::ranges::lower_bound(launches, std::pair(id, TaskId{0}))
+                                   : launches.end();
            at != launches.end() && at->first == id; ++at)
         pbf_writer(extras_).add_fixed64(kFlow, static_cast<uint64_t>(ids(at->second)) + 1);
       event(kSliceBegin, scopes.start_ns[id], uuid(track), intern(kNames, scopes.name[id]),
             word(kCategories, index_of(scopes.kind[id]), tables_.kinds[scopes.kind[id]]));
     };
     const auto leave = [&](ScopeId id) {
-      if (is_written(tables_, id)) event(kSliceEnd, scopes.end_ns[id], uuid(placement_.threads[scopes.thread[id]]));
+      if (is_written(tables_, id))
+        event(kSliceEnd, scopes.end_ns[id], uuid(placement_.threads[scopes.thread[id]]));
     };
     DrawnStack stack;
     for (const ScopeId id : placement_.order) {
-      if (stack.enter(scopes, id, leave) && is_written(tables_, id)) begin(id, placement_.threads[scopes.thread[id]]);
+      if (stack.enter(scopes, id, leave) && is_written(tables_, id))
+        begin(id, placement_.threads[scopes.thread[id]]);
     }
     stack.leave_all(leave);
     for (const auto& [id, track] : placement_.beside) {
@@ -272,7 +311,8 @@ class PerfettoPiece {
       event(kMark, mark.time_ns, uuid(track), intern(kNames, mark.name));
     }
     for (const CounterSample& sample : tables_.counters) {
-      if (is_wanted(sample.time_ns, sample.excluded)) count(sample.time_ns, std::string(tables_.strings[sample.name]), sample.value);
+      if (is_wanted(sample.time_ns, sample.excluded))
+        count(sample.time_ns, std::string(tables_.strings[sample.name]), sample.value);
     }
     for (const Allocation& row : tables_.allocations) {
       if (is_wanted(row.time_ns, row.excluded) && row.allocated_bytes != kUnknown)
@@ -295,7 +335,8 @@ std::vector<int64_t> aligned_origins_ns(const Trace& trace) {
   if (trace.ranks.size() > 1) origins_ns = match_collectives(per_rank(trace, collectives_of)).offsets_ns;
   int64_t first_ns = kTimeLimitNs;
   for (size_t place = 0; place < trace.ranks.size(); ++place) {
-    if (trace.ranks[place].quality.events > 0) first_ns = std::min(first_ns, trace.ranks[place].start_ns - origins_ns[place]);
+    if (trace.ranks[place].quality.events > 0)
+      first_ns = std::min(first_ns, trace.ranks[place].start_ns - origins_ns[place]);
   }
   for (int64_t& origin_ns : origins_ns) origin_ns += first_ns;
   return origins_ns;
@@ -306,9 +347,10 @@ std::vector<int64_t> aligned_origins_ns(const Trace& trace) {
 Exported export_perfetto(const Trace& trace, const std::string& path) {
   ExportFile output(path);
   PerfettoFile file{.tracks = Tracks(trace.ranks.size() > 1), .origins_ns = aligned_origins_ns(trace)};
-  PieceOutput::write_all(pieces_of(trace), output, [&](const Piece& piece, const Tables& tables, PieceOutput& out) {
-    PerfettoPiece(piece, tables, file, out).write();
-  });
+  PieceOutput::write_all(pieces_of(trace), output,
+                         [&](const Piece& piece, const Tables& tables, PieceOutput& out) {
+                           PerfettoPiece(piece, tables, file, out).write();
+                         });
   return {file.slices, "slice", output.commit()};
 }
 

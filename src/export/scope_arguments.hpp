@@ -20,7 +20,8 @@ class ScopeArguments {
 
   std::span<const Argument* const> of(ScopeId scope) const {
     if (!has_any_[scope]) return {};
-    return {std::ranges::lower_bound(sorted_, scope, {}, &Argument::scope), std::ranges::upper_bound(sorted_, scope, {}, &Argument::scope)};
+    return {std::ranges::lower_bound(sorted_, scope, {}, &Argument::scope),
+            std::ranges::upper_bound(sorted_, scope, {}, &Argument::scope)};
   }
 
  private:

@@ -12,7 +12,7 @@ struct Track {
   enum class Of : uint8_t { thread, beside_thread, steps, stream };
 
   Of of = Of::thread;
-  int64_t number = 0;  // from 1, over all ranks
+  int64_t number = 0;        // from 1, over all ranks
   int64_t pid = 0, tid = 0;  // the real ones, unless they are taken or are no ids
   std::string name, process_name;
   bool is_new_process = false;
@@ -27,7 +27,7 @@ struct Placement {
   std::vector<std::pair<TaskId, const Track*>> tasks;
   std::vector<std::pair<const StepRow*, const Track*>> steps;
   Column<ThreadId, const Track*> threads;
-  const Track* first = nullptr;      // of the rank
+  const Track* first = nullptr;     // of the rank
   std::vector<const Track*> added;  // that no earlier piece had
 
   explicit Placement(const Tables& tables);
@@ -47,7 +47,8 @@ class Tracks {
     std::map<uint32_t, Track> tracks;
   };
 
-  const Track* track(const Tables& tables, const Owner& owner, std::optional<Interval> range, Placement& placement);
+  const Track* track(const Tables& tables, const Owner& owner, std::optional<Interval> range,
+                     Placement& placement);
   void describe(const Tables& tables, const Owner& owner, Track& track);
   static int64_t free_id(std::set<int64_t>& taken, int64_t wanted);
 
@@ -59,7 +60,8 @@ class Tracks {
 };
 
 inline Interval drawn_range(const StepRow& step) {
-  return step.device_times ? Interval{step.device_times->start_ns, std::max(step.device_times->start_ns, step.device_times->end_ns)}
+  return step.device_times ? Interval{step.device_times->start_ns,
+                                      std::max(step.device_times->start_ns, step.device_times->end_ns)}
                            : Interval{step.start_ns, step.end_ns};
 }
 

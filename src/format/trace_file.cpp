@@ -69,12 +69,22 @@ bool TraceFile::read_block(const Block& block, std::string& bytes) const {
 }
 
 bool TraceFile::read_payload(const Block& block, std::string& payload) {
-  stored_.resize(block.header.stored_bytes);
-  if (file_.read_at(block.offset + sizeof(BlockHeader), stored_) != stored_.size()) return false;
-  if (checksum(stored_) != block.header.payload_checksum) return false;
+  return unpacker_.read(file_, block.offset, block.header, payload);
+}
+
+bool BlockReader::read(const BlockSource& source, const TraceFile::Block& block, std::string& payload) {
+  if (!source.file && last_.path != source.path) last_ = {source.path, File::try_open(source.path, O_RDONLY)};
+  const File& file = source.file ? source.file : last_.file;
+  return file && unpacker_.read(file, block.offset, block.header, payload);
+}
+
+bool Unpacker::read(const File& file, uint64_t offset, const BlockHeader& header, std::string& payload) {
+  stored_.resize(header.stored_bytes);
+  if (file.read_at(offset + sizeof(BlockHeader), stored_) != stored_.size()) return false;
+  if (checksum(stored_) != header.payload_checksum) return false;
   if (!decompressor_) decompressor_.reset(ZSTD_createDCtx(), ZSTD_freeDCtx);
   if (!decompressor_) throw std::bad_alloc();
-  payload.resize(block.header.raw_bytes);
+  payload.resize(header.raw_bytes);
   return ZSTD_decompressDCtx(decompressor_.get(), payload.data(), payload.size(), stored_.data(),
                              stored_.size()) == payload.size();
 }

@@ -12,6 +12,15 @@ struct ZSTD_DCtx_s;
 
 namespace opscope::format {
 
+class Unpacker {
+ public:
+  bool read(const File& file, uint64_t offset, const BlockHeader& header, std::string& payload);
+
+ private:
+  std::shared_ptr<ZSTD_DCtx_s> decompressor_;
+  std::string stored_;
+};
+
 // Reads the blocks of a trace file, which may be cut, damaged or still growing.
 class TraceFile {
  public:
@@ -37,14 +46,31 @@ class TraceFile {
   bool read_payload(const Block& block, std::string& payload);
   // The same for the block as it is stored, with its header.
   bool read_block(const Block& block, std::string& bytes) const;
+  const File& file() const { return file_; }
 
  private:
   std::optional<Block> block_at(uint64_t offset) const;
 
   File file_;
   std::optional<uint64_t> recording_id_;
-  std::shared_ptr<ZSTD_DCtx_s> decompressor_;
-  std::string stored_;
+  Unpacker unpacker_;
+};
+
+// A file to come back to. Descriptors are few, so it is held open only if it may be removed meanwhile.
+struct BlockSource {
+  std::string path;
+  File file;
+};
+
+// Reads blocks that were found earlier, for one thread.
+class BlockReader {
+ public:
+  // False if the block is damaged or has gone.
+  bool read(const BlockSource& source, const TraceFile::Block& block, std::string& payload);
+
+ private:
+  BlockSource last_;
+  Unpacker unpacker_;
 };
 
 }  // namespace opscope::format

@@ -50,18 +50,15 @@ const Process* busiest_process(const Tables& tables) {
 }
 
 void drop_copies(std::vector<Tables>& sources, Quality& quality) {
-  using Content = std::tuple<std::optional<int32_t>, std::string, int64_t, int64_t, uint64_t, int64_t>;
+  using Content = std::tuple<std::optional<int32_t>, std::string, int64_t, int64_t, uint64_t>;
   std::map<Content, std::map<std::string, std::string>> files_by_worker_name;
   std::erase_if(sources, [&](const Tables& source) {
     if (!source.worker) return false;
-    uint64_t times = source.quality.events;
-    for (const int64_t end_ns : source.scopes.end_ns) times = times * 31 + static_cast<uint64_t>(end_ns);
-    for (const int64_t end_ns : source.tasks.end_ns) times = times * 31 + static_cast<uint64_t>(end_ns);
     const std::string& identity = source.worker->identity;
     const size_t name_at = identity.rfind('\n') + 1;
     const std::string name = identity.substr(name_at);
     auto& files = files_by_worker_name[{source.rank, identity.substr(0, name_at), source.start_ns,
-                                        source.end_ns, times, source.tasks.size()}];
+                                        source.end_ns, source.worker->content}];
     // A copy may have been given a name that holds no worker's.
     const auto first = name.empty() || files.contains("") ? files.begin() : files.find(name);
     if (first == files.end()) {
@@ -152,6 +149,9 @@ void identify_worker(Tables& tables, const std::filesystem::path& path) {
       .identity = fmt::format("{}\n{}\n{}\n{}", tables.producer, process ? tables.strings[process->host] : "",
                               process ? process->pid : 0, worker_in_name(name, tables.producer)),
       .file = path};
+  uint64_t& content = tables.worker->content = tables.quality.events * 31 + tables.tasks.size();
+  for (const int64_t end_ns : tables.scopes.end_ns) content = content * 31 + static_cast<uint64_t>(end_ns);
+  for (const int64_t end_ns : tables.tasks.end_ns) content = content * 31 + static_cast<uint64_t>(end_ns);
 }
 
 void assign_ranks(std::vector<Tables>& sources, Quality& quality) {

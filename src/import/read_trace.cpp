@@ -12,6 +12,7 @@
 #include "import/input_ranks.hpp"
 #include "import/readers.hpp"
 #include "model/join.hpp"
+#include "model/outline.hpp"
 
 namespace opscope {
 namespace {
@@ -36,9 +37,21 @@ std::string why_unclaimed(const InputFile& file) {
   return fmt::format("{}: {}", file.path.string(), why);
 }
 
+// Until a rank is asked for, its file is read once more.
+void let_events_go(Tables& source, const ReadJob& job) {
+  make_outline(source, [job, events = source.quality.events](Window /*window*/) {
+    Progress unseen;
+    std::vector<Tables> again = job.read(unseen);
+    if (again.size() != 1 || again[0].quality.events != events)
+      throw Error(job.path.string() + ": it changed while it was being read");
+    return std::move(again[0]);
+  });
+  source.stretches = {{}};
+}
+
 // Gives what the jobs read, in the jobs' order, and adds a line to `problems` for each that failed.
 std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progress,
-                             std::vector<std::string>& problems) {
+                             std::optional<NumberRange> steps, std::vector<std::string>& problems) {
   std::vector<size_t> order;
   for (const ReadJob& job : jobs) {
     order.push_back(order.size());
@@ -49,13 +62,18 @@ std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progres
                    [&](size_t a, size_t b) { return jobs[a].stored_bytes > jobs[b].stored_bytes; });
   std::vector<std::vector<Tables>> results(jobs.size());
   std::vector<std::string> failures(jobs.size());
+  // A few files are held whatever their size, as reading them again would save nothing.
+  std::atomic<uint64_t> events = 0;
+  const auto is_too_much = [&] { return jobs.size() > 2 && events > 2 * most_whole_events(); };
   parallel_for(jobs.size(), [&](size_t turn) {
     const size_t at = order[turn];
     try {
-      results[at] = jobs[at].read(progress);
+      results[at] = jobs[at].read ? jobs[at].read(progress) : jobs[at].read_around(progress, steps);
     } catch (const Error& error) {
       failures[at] = error.what();
     }
+    for (const Tables& source : results[at]) events += source.quality.events;
+    if (jobs[at].read && results[at].size() == 1 && is_too_much()) let_events_go(results[at][0], jobs[at]);
   });
   std::vector<Tables> sources;
   for (size_t at = 0; at < jobs.size(); ++at) {
@@ -67,7 +85,8 @@ std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progres
 
 }  // namespace
 
-Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress) {
+Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress,
+                 std::optional<NumberRange> steps) {
   if (paths.empty()) throw Error("no trace was given; name a trace file or directory");
   auto [files, problems] = list_input_files(paths);
   const bool any_file = !files.empty();
@@ -80,7 +99,7 @@ Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& prog
   }
   files = {};
 
-  std::vector<Tables> sources = run_jobs(jobs, progress, problems);
+  std::vector<Tables> sources = run_jobs(jobs, progress, steps, problems);
   if (sources.empty()) {
     if (!problems.empty()) throw Error(problems.front());
     throw Error(fmt::format("{}: {}; give the directory that the profiler wrote to", paths.front().string(),

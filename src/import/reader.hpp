@@ -30,6 +30,8 @@ struct ReadJob {
   std::filesystem::path path;  // for messages
   uint64_t stored_bytes = 0;
   std::function<std::vector<Tables>(Progress&)> read;
+  // For a format that makes its own outlines when it is large, and then may read only around some steps.
+  std::function<std::vector<Tables>(Progress&, std::optional<NumberRange>)> read_around;
 };
 
 // Removes from `files` those of its format, with any that only repeat them, and gives the jobs that read

@@ -138,6 +138,7 @@ void TablesBuilder::measure_extent() {
     first_ns = std::min(first_ns, start_ns);
     last_ns = std::max(last_ns, end_ns);
   };
+  if (covered_) cover(covered_->start_ns, covered_->end_ns);
   ScopeTable& scopes = tables_.scopes;
   for (const ScopeId id : scopes.ids()) cover(scopes.start_ns[id], scopes.end_ns[id]);
   for (const TaskId id : tables_.tasks.ids()) cover(tables_.tasks.start_ns[id], tables_.tasks.end_ns[id]);

@@ -58,6 +58,9 @@ class TablesBuilder {
   // Unfinished scopes and steps end at the last event, or at this time if it is later.
   void known_until(int64_t time_ns) { known_until_ns_ = time_ns; }
 
+  // For events that have no rows here.
+  void cover(Interval range) { covered_ = range; }
+
   // finish() adds this to every time, unless a time would then be impossible.
   void set_time_base(int64_t base_ns) { time_base_ns_ = base_ns; }
 
@@ -81,6 +84,7 @@ class TablesBuilder {
   Tables tables_;
   Nesting nesting_;
   int64_t known_until_ns_ = -kTimeLimitNs;
+  std::optional<Interval> covered_;
   int64_t time_base_ns_ = 0;
   std::unordered_map<int64_t, ProcessId> processes_;
   std::map<std::pair<int64_t, int64_t>, ThreadId> threads_;

@@ -1,9 +1,12 @@
 #include "model/join.hpp"
 
 #include <algorithm>
+#include <memory>
+#include <span>
 #include <tuple>
 
 #include "base/error.hpp"
+#include "model/outline.hpp"
 #include "model/row_fields.hpp"
 
 namespace opscope {
@@ -58,11 +61,16 @@ class Renumbering {
 
 void append(Tables& into, const Tables& from) {
   const Renumbering renumber(into, from);
-  for (const ScopeId id : from.scopes.ids()) {
-    ScopeRow row = from.scopes.row(id);
-    renumber(row.name, row.shape, row.thread, row.parent);
-    into.scopes.add(row);
-  }
+  const auto copy = [&](auto& column, const auto& more) {
+    const auto first = column.insert(column.end(), more.begin(), more.end());
+    std::for_each(first, column.end(), [&](auto& field) { renumber(field); });
+  };
+  ScopeTable& scopes = into.scopes;
+  copy(scopes.start_ns, from.scopes.start_ns), copy(scopes.end_ns, from.scopes.end_ns);
+  copy(scopes.name, from.scopes.name), copy(scopes.shape, from.scopes.shape),
+      copy(scopes.kind, from.scopes.kind);
+  copy(scopes.thread, from.scopes.thread), copy(scopes.parent, from.scopes.parent),
+      copy(scopes.flags, from.scopes.flags);
   for (const TaskId id : from.tasks.ids()) {
     TaskRow row = from.tasks.row(id);
     renumber(row.name, row.shape, row.launch);
@@ -83,25 +91,81 @@ void append(Tables& into, const Tables& from) {
 }
 
 // Processes may register their kinds in different orders.
-void share_kinds(std::vector<Tables>& sources) {
-  KindNames all;
+void take_kinds(Tables& source, KindNames& all) {
+  std::vector<ScopeKind> shared;
+  for (const std::string& name : source.kinds.registered()) shared.push_back(all.intern(name));
+  const auto share = [&](ScopeKind& kind) {
+    if (const size_t at = index_of(kind) - kFirstRegisteredKind; at < shared.size()) kind = shared[at];
+  };
+  if (!shared.empty()) std::ranges::for_each(source.scopes.kind, share);
+  for (Origin& origin : source.origins) share(origin.kind);
+}
+
+// Joins the sources' pieces as the sources were joined, so their processes and threads have the same rows.
+auto load_of_all(std::vector<decltype(Tables::load)> loads) {
+  return [loads = std::move(loads)](const Tables& outline, Window window) {
+    const Window context = with_its_steps(outline, window);
+    KindNames kinds = outline.kinds;
+    Tables piece;
+    for (const auto& load : loads) {
+      Tables part = load(outline, context);
+      take_kinds(part, kinds);
+      if (&load == loads.data()) {
+        piece = std::move(part);
+      } else {
+        append(piece, part);
+      }
+    }
+    for (const ProcessId id : outline.processes.ids())
+      piece.processes.at(index_of(id)).role = outline.processes[id].role;
+    piece.rank = outline.rank;
+    piece.kinds = std::move(kinds);
+    piece.window = window;
+    piece.whole_until_ns = context.end_ns;
+    piece.has_other_tasks = outline.has_other_tasks;
+    copy_steps(outline, piece);
+    return piece;
+  };
+}
+
+// If one source is an outline, all become that.
+Tables join_rank(std::span<Tables> sources) {
+  std::vector<decltype(Tables::load)> loads;
+  std::vector<Stretch> stretches;
+  const bool is_outline = std::ranges::any_of(sources, &Tables::is_outline);
   for (Tables& source : sources) {
-    if (source.kinds.registered().empty()) continue;
-    std::vector<ScopeKind> shared;
-    for (const std::string& name : source.kinds.registered()) shared.push_back(all.intern(name));
-    const auto share = [&](ScopeKind& kind) {
-      if (const size_t at = index_of(kind) - kFirstRegisteredKind; at < shared.size()) kind = shared[at];
-    };
-    std::ranges::for_each(source.scopes.kind, share);
-    for (Origin& origin : source.origins) share(origin.kind);
+    if (is_outline && !source.is_outline()) {
+      const auto held = std::make_shared<Tables>();
+      append(*held, source);
+      held->kinds = source.kinds;
+      make_outline(source, [held](Window /*window*/) {
+        Tables copy{.kinds = held->kinds};
+        append(copy, *held);
+        return copy;
+      });
+      source.stretches = {{}};
+    }
+    if (is_outline) loads.push_back(std::exchange(source.load, {}));
+    stretches.insert(stretches.end(), source.stretches.begin(), source.stretches.end());
+    if (&source == sources.data()) continue;
+    append(sources.front(), source);
+    source = Tables{};
   }
-  for (Tables& source : sources) source.kinds = all;
+  Tables rank = std::move(sources.front());
+  std::ranges::stable_sort(rank.steps, {}, &StepRow::start_ns);
+  if (!is_outline) return rank;
+  rank.load = load_of_all(std::move(loads));
+  rank.stretches = std::move(stretches);
+  plan_windows(rank);
+  return rank;
 }
 
 }  // namespace
 
 Trace join_ranks(std::vector<Tables> sources) {
-  share_kinds(sources);
+  KindNames kinds;
+  for (Tables& source : sources) take_kinds(source, kinds);
+  for (Tables& source : sources) source.kinds = kinds;
   for (Tables& source : sources) source.rank = source.rank.value_or(0);
   const auto place = [](const Tables& source) {
     return std::tuple(*source.rank, source.quality.events == 0, source.start_ns);
@@ -109,18 +173,12 @@ Trace join_ranks(std::vector<Tables> sources) {
   std::stable_sort(sources.begin(), sources.end(),
                    [&](const Tables& a, const Tables& b) { return place(a) < place(b); });
   Trace trace;
-  for (Tables& source : sources) {
-    trace.quality.merge(source.quality);
-    if (trace.ranks.empty() || trace.ranks.back().rank != source.rank) {
-      trace.ranks.push_back(std::move(source));
-    } else {
-      append(trace.ranks.back(), source);
-      source = Tables{};
-    }
-  }
-  for (Tables& rank : trace.ranks) {
-    std::stable_sort(rank.steps.begin(), rank.steps.end(),
-                     [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
+  for (const Tables& source : sources) trace.quality.merge(source.quality);
+  for (auto first = sources.begin(); first != sources.end();) {
+    const auto last =
+        std::find_if(first, sources.end(), [&](const Tables& source) { return source.rank != first->rank; });
+    trace.ranks.push_back(join_rank({first, last}));
+    first = last;
   }
   return trace;
 }

@@ -18,14 +18,18 @@ class FieldCheck {
   static bool is_time(int64_t time_ns) { return time_ns > -kTimeLimitNs && time_ns < kTimeLimitNs; }
 
   template <typename Other>
-  static bool is_valid(const Other& /*field*/) { return true; }
+  static bool is_valid(const Other& /*field*/) {
+    return true;
+  }
   static bool is_valid(const Moment<const int64_t>& time) { return is_time(time.ns); }
   static bool is_valid(const std::optional<int64_t>& time_ns) { return is_time(time_ns.value_or(0)); }
   static bool is_valid(const std::optional<StepRow::DeviceTimes>& times) {
     return !times || (is_time(times->start_ns) && is_time(times->end_ns));
   }
   template <typename Id>
-  bool is_valid(const MaybeLink<const Id>& link) const { return link.id == Id::none || is_valid(link.id); }
+  bool is_valid(const MaybeLink<const Id>& link) const {
+    return link.id == Id::none || is_valid(link.id);
+  }
   bool is_valid(StringId id) const { return index_of(id) < tables_.strings.size(); }
   bool is_valid(ProcessId id) const { return index_of(id) < tables_.processes.size(); }
   bool is_valid(ThreadId id) const { return index_of(id) < tables_.threads.size(); }
@@ -40,10 +44,16 @@ class FieldCheck {
   static bool is_valid(StageRow::Type type) { return type <= StageRow::Type::reset; }
 
   template <typename Row>
-  static bool keeps_its_rules(const Row& /*row*/) { return true; }
+  static bool keeps_its_rules(const Row& /*row*/) {
+    return true;
+  }
   static bool keeps_its_rules(const StepRow& row) { return row.start_ns <= row.end_ns; }
-  static bool keeps_its_rules(const Collective& row) { return row.scope != ScopeId::none || row.task != TaskId::none; }
-  static bool keeps_its_rules(const Allocation& row) { return row.bytes != INT64_MIN && row.allocated_bytes >= kUnknown; }
+  static bool keeps_its_rules(const Collective& row) {
+    return row.scope != ScopeId::none || row.task != TaskId::none;
+  }
+  static bool keeps_its_rules(const Allocation& row) {
+    return row.bytes != INT64_MIN && row.allocated_bytes >= kUnknown;
+  }
   bool keeps_its_rules(const Origin& row) const {
     return row.parent == OriginId::none || &tables_.origins[row.parent] < &row;
   }

@@ -6,12 +6,12 @@
 namespace opscope {
 
 template <typename Value>
-concept RowLink = std::is_same_v<Value, ProcessId> || std::is_same_v<Value, ThreadId> || std::is_same_v<Value, ScopeId> ||
-                  std::is_same_v<Value, TaskId> || std::is_same_v<Value, NodeId> || std::is_same_v<Value, OriginId> ||
-                  std::is_same_v<Value, GeometryId>;
+concept RowLink = std::is_same_v<Value, ProcessId> || std::is_same_v<Value, ThreadId> ||
+    std::is_same_v<Value, ScopeId> || std::is_same_v<Value, TaskId> || std::is_same_v<Value, NodeId> ||
+    std::is_same_v<Value, OriginId> || std::is_same_v<Value, GeometryId>;
 
-// `Stream` has a function field() for each of int64_t, double, std::string, StringId and the links. A writer's
-// looks at its argument, and a reader's sets it.
+// `Stream` has a function field() for each of int64_t, double, std::string, StringId and the links. A
+// writer's looks at its argument, and a reader's sets it.
 template <typename Stream>
 class RowCodec {
  public:
@@ -40,7 +40,8 @@ class RowCodec {
 
   template <typename Value>
   void operator()(Value& value) const {
-    if constexpr (RowLink<Value> || std::is_same_v<Value, StringId> || !(std::is_integral_v<Value> || std::is_enum_v<Value>)) {
+    if constexpr (RowLink<Value> || std::is_same_v<Value, StringId> ||
+                  !(std::is_integral_v<Value> || std::is_enum_v<Value>)) {
       stream_.field(value);
     } else {
       auto number = static_cast<int64_t>(value);

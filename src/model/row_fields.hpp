@@ -83,8 +83,8 @@ void for_each_field(Row& row, Each&& each) {
   } else if constexpr (std::is_same_v<Of, TaskCounter>) {
     all(row.task, row.name, row.value);
   } else if constexpr (std::is_same_v<Of, Collective>) {
-    all(MaybeLink{row.scope}, MaybeLink{row.task}, row.name, row.group, row.sequence, row.bytes, row.group_size,
-        row.is_queued);
+    all(MaybeLink{row.scope}, MaybeLink{row.task}, row.name, row.group, row.sequence, row.bytes,
+        row.group_size, row.is_queued);
   } else if constexpr (std::is_same_v<Of, BackwardLink>) {
     all(row.forward, row.backward);
   } else if constexpr (std::is_same_v<Of, BackwardLayer>) {

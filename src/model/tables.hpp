@@ -419,10 +419,10 @@ struct Tables {
   int64_t start_ns = 0;
   int64_t end_ns = 0;
 
-  Window window;                 // of a piece
+  Window window;                       // of a piece
   int64_t whole_until_ns = INT64_MAX;  // up to when its context has all scopes
-  bool has_other_tasks = false;  // the rank has tasks that are not in these tables
-  std::vector<Stretch> stretches;  // of an outline, in order
+  bool has_other_tasks = false;        // the rank has tasks that are not in these tables
+  std::vector<Stretch> stretches;      // of an outline, in order
   std::function<Tables(const Tables& outline, Window)> load;  // any thread may call it
 
   bool is_outline() const { return load != nullptr; }

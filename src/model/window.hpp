@@ -12,6 +12,14 @@ struct Interval {
   int64_t length_ns() const { return end_ns - start_ns; }
 };
 
+// `first` is included and `last` is not.
+struct NumberRange {
+  int64_t first = INT64_MIN;
+  int64_t last = INT64_MAX;
+
+  bool holds(int64_t value) const { return value >= first && value < last; }
+};
+
 // The time that a piece of a trace answers for. Its start is included and its end is not.
 struct Window {
   int64_t start_ns = INT64_MIN;

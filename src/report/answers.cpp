@@ -21,10 +21,8 @@ std::string with_sampling(std::string answer, const Trace& trace, const Output& 
 }
 
 std::string ops_by(const Trace& trace, std::string_view by, std::string_view sort_key, const Output& output) {
-  if (by == "module")
-    return report_layers(merged(trace, analyse_layers), sort_key, trace.quality, output);
-  if (by == "node")
-    return report_nodes(merged(trace, analyse_nodes), sort_key, trace.quality, output);
+  if (by == "module") return report_layers(merged(trace, analyse_layers), sort_key, trace.quality, output);
+  if (by == "node") return report_nodes(merged(trace, analyse_nodes), sort_key, trace.quality, output);
   const GroupBy grouping = grouping_named(by);
   const OpsResult ops = merged(trace, [&](const Tables& tables) {
     return analyse_ops(tables, grouping, INT64_MIN, Flops::estimated);
@@ -42,8 +40,7 @@ std::string answer_ops(const Trace& trace, std::string_view by, std::string_view
 }
 
 std::string answer_tasks(const Trace& trace, GroupBy by, bool with_counters, const Output& output) {
-  const TasksResult tasks =
-      merged(trace, [&](const Tables& tables) { return analyse_tasks(tables, by); });
+  const TasksResult tasks = merged(trace, [&](const Tables& tables) { return analyse_tasks(tables, by); });
   return with_sampling(report_tasks(tasks, by, with_counters, trace.quality, output), trace, output);
 }
 
@@ -52,7 +49,8 @@ std::string answer_steps(const Trace& trace, const Output& output) {
 }
 
 std::string answer_memory(const Trace& trace, const Output& output) {
-  return report_memory(merged(whole_ranks_of(trace), analyse_memory).uses, extent_of(trace).start_ns, trace.quality, output);
+  return report_memory(merged(whole_ranks_of(trace), analyse_memory).uses, extent_of(trace).start_ns,
+                       trace.quality, output);
 }
 
 std::string answer_ranks(const Trace& trace, const Output& output) {

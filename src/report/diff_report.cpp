@@ -18,7 +18,9 @@ constexpr std::string_view kOutcomes[] = {"slower", "faster", "same", "added", "
 constexpr std::string_view kBases[] = {"nothing", "steps", "runs", "pairs"};
 
 int64_t whole_ns(double time_ns) { return std::llround(std::clamp(time_ns, -4e18, 4e18)); }
-std::string signed_duration(double time_ns) { return (time_ns < 0 ? "-" : "+") + format_duration(whole_ns(std::abs(time_ns))); }
+std::string signed_duration(double time_ns) {
+  return (time_ns < 0 ? "-" : "+") + format_duration(whole_ns(std::abs(time_ns)));
+}
 std::string signed_share(double time_ns, double of_ns) {
   const double percent = 100 * time_ns / std::max(of_ns, 1.0);
   return std::abs(percent) < 1000 ? fmt::format("{:+.1f}%", percent) : fmt::format("{:+.0f}%", percent);
@@ -26,7 +28,8 @@ std::string signed_share(double time_ns, double of_ns) {
 
 std::string interval_text(const DiffRow& row) {
   if (!row.margin_ns || row.base_ns == 0 || row.outcome == Outcome::removed) return "";
-  return fmt::format("{} to {}", signed_share(std::max(row.change_ns() - *row.margin_ns, -row.base_ns), row.base_ns),
+  return fmt::format("{} to {}",
+                     signed_share(std::max(row.change_ns() - *row.margin_ns, -row.base_ns), row.base_ns),
                      signed_share(row.change_ns() + *row.margin_ns, row.base_ns));
 }
 
@@ -34,17 +37,27 @@ std::string headline_text(const Diff& diff) {
   const DiffResult& result = diff.result;
   if (result.rows.empty()) return "No verdict: the two sides have no label of steps in common.";
   const DiffRow& step = result.rows[result.headline];
-  const std::string subject = !result.has_steps ? "run" : step.label.empty() ? "step" : fmt::format("`{}` step", step.label);
-  const std::string figures = fmt::format("{} to {}", format_duration(whole_ns(step.base_ns)), format_duration(whole_ns(step.new_ns)));
+  const std::string subject = !result.has_steps    ? "run"
+                              : step.label.empty() ? "step"
+                                                   : fmt::format("`{}` step", step.label);
+  const std::string figures = fmt::format("{} to {}", format_duration(whole_ns(step.base_ns)),
+                                          format_duration(whole_ns(step.new_ns)));
   if (!step.margin_ns && !result.has_steps && result.base.steps + result.other.steps > 0)
     return "No verdict: only some of the runs have steps. Name the scope that is a step with --step-scope.";
   if (!step.margin_ns) {
-    return fmt::format("No verdict: too few steps to tell a change from noise. The {} went from {}. Give {} steps a side after "
-                       "warm-up, or several runs.", subject, figures, DiffResult::kLeastSteps);
+    return fmt::format(
+        "No verdict: too few steps to tell a change from noise. The {} went from {}. Give {} steps a side "
+        "after "
+        "warm-up, or several runs.",
+        subject, figures, DiffResult::kLeastSteps);
   }
-  const std::string change = fmt::format("{}, {} (95% interval {})", figures, signed_share(step.change_ns(), step.base_ns), interval_text(step));
-  if (result.regression) return fmt::format("Regression: the {} is slower by more than {:g}%: {}.", subject, *diff.options.fail_above * 100, change);
-  if (step.outcome == Outcome::same) return fmt::format("No change in the {} beyond noise: {}.", subject, change);
+  const std::string change = fmt::format("{}, {} (95% interval {})", figures,
+                                         signed_share(step.change_ns(), step.base_ns), interval_text(step));
+  if (result.regression)
+    return fmt::format("Regression: the {} is slower by more than {:g}%: {}.", subject,
+                       *diff.options.fail_above * 100, change);
+  if (step.outcome == Outcome::same)
+    return fmt::format("No change in the {} beyond noise: {}.", subject, change);
   return fmt::format("The {} is {}: {}.", subject, kOutcomes[index_of(*step.outcome)], change);
 }
 
@@ -52,35 +65,47 @@ std::string causes_text(const DiffResult& result) {
   std::vector<std::string> causes;
   for (const size_t at : result.causes) {
     const DiffRow& row = result.rows[at];
-    causes.push_back(fmt::format("{} ({}{})", work_text(row.key), row.outcome == Outcome::added ? "added, " : row.outcome == Outcome::removed ? "removed, " : "",
+    causes.push_back(fmt::format("{} ({}{})", work_text(row.key),
+                                 row.outcome == Outcome::added     ? "added, "
+                                 : row.outcome == Outcome::removed ? "removed, "
+                                                                   : "",
                                  signed_duration(row.change_ns())));
   }
   if (causes.empty()) return "";
-  return fmt::format("{}: {}.", result.causes_are_sure ? "Caused by" : "No one row changed beyond noise; most changed", fmt::join(causes, ", "));
+  return fmt::format("{}: {}.",
+                     result.causes_are_sure ? "Caused by" : "No one row changed beyond noise; most changed",
+                     fmt::join(causes, ", "));
 }
 
 std::vector<std::string> notes_of(const Diff& diff) {
   const DiffResult& result = diff.result;
   std::vector<std::string> notes;
   if (result.shared < 0.5) {
-    notes.push_back(fmt::format("The two sides share little: {} of their time is in names that both have. Are they the same program?",
-                                format_share(result.shared)));
+    notes.push_back(fmt::format(
+        "The two sides share little: {} of their time is in names that both have. Are they the same program?",
+        format_share(result.shared)));
   }
   if (result.basis == Basis::steps) {
-    notes.emplace_back("With one run a side, noise is judged by the steps, and drift between runs is unknown. It is often larger: "
-                       "give several runs with --base and --new, or use --base-command and --new-command.");
+    notes.emplace_back(
+        "With one run a side, noise is judged by the steps, and drift between runs is unknown. It is often "
+        "larger: "
+        "give several runs with --base and --new, or use --base-command and --new-command.");
   }
-  if (!result.has_steps && result.base.steps + result.other.steps == 0) notes.emplace_back("The runs have no steps, so each counts as one.");
+  if (!result.has_steps && result.base.steps + result.other.steps == 0)
+    notes.emplace_back("The runs have no steps, so each counts as one.");
   if (result.basis != Basis::nothing && diff.options.fail_above && !result.regression) {
     const DiffRow& step = result.rows[result.headline];
     if (step.change_ns() + *step.margin_ns > *diff.options.fail_above * step.base_ns) {
-      notes.push_back(fmt::format("A slowdown of over {:g}% is not shown, and not ruled out either; more runs narrow the interval.",
-                                  *diff.options.fail_above * 100));
+      notes.push_back(fmt::format(
+          "A slowdown of over {:g}% is not shown, and not ruled out either; more runs narrow the interval.",
+          *diff.options.fail_above * 100));
     }
   }
   if (!result.lone_labels.empty())
-    notes.push_back(fmt::format("Only one side has steps labelled `{}`, which are left out.", fmt::join(result.lone_labels, "`, `")));
-  if (result.quality.detail_every > 1) notes.emplace_back("Light mode's detailed steps are left out, and with them its operators.");
+    notes.push_back(fmt::format("Only one side has steps labelled `{}`, which are left out.",
+                                fmt::join(result.lone_labels, "`, `")));
+  if (result.quality.detail_every > 1)
+    notes.emplace_back("Light mode's detailed steps are left out, and with them its operators.");
   return notes;
 }
 
@@ -89,48 +114,72 @@ std::string side_text(const DiffResult::Side& side) {
 }
 
 Table rows_table(const DiffResult& result, const std::vector<const DiffRow*>& rows) {
-  const bool has_labels = std::ranges::any_of(result.rows, [&](const DiffRow& row) { return row.label != result.rows[0].label; });
-  Table table{{{"label", has_labels ? "label" : "", Style::name}, {"category", "what"}, {"name"}, {"", "name", Style::name}, {"kind"},
-               {"base_ns", "base", Style::duration}, {"new_ns", "new", Style::duration}, {"change_ns"}, {"", "change", Style::number},
-               {"change_low_ns"}, {"change_high_ns"}, {"", "interval", Style::number, "", true}, {"base_count"}, {"new_count"},
-               {"verdict", "verdict"}}, {}};
+  const bool has_labels =
+      std::ranges::any_of(result.rows, [&](const DiffRow& row) { return row.label != result.rows[0].label; });
+  Table table{{{"label", has_labels ? "label" : "", Style::name},
+               {"category", "what"},
+               {"name"},
+               {"", "name", Style::name},
+               {"kind"},
+               {"base_ns", "base", Style::duration},
+               {"new_ns", "new", Style::duration},
+               {"change_ns"},
+               {"", "change", Style::number},
+               {"change_low_ns"},
+               {"change_high_ns"},
+               {"", "interval", Style::number, "", true},
+               {"base_count"},
+               {"new_count"},
+               {"verdict", "verdict"}},
+              {}};
   for (const DiffRow* row : rows) {
     const auto& [category, name, kind] = row->key;
-    const auto bound = [&](double sign) { return row->margin_ns ? Cell(whole_ns(row->change_ns() + sign * *row->margin_ns)) : Cell(); };
+    const auto bound = [&](double sign) {
+      return row->margin_ns ? Cell(whole_ns(row->change_ns() + sign * *row->margin_ns)) : Cell();
+    };
     table.rows.push_back({row->label, kCategoryNames[index_of(category)], name,
-                          category == Category::layer && kind == "device" ? name + " (device)" : name, kind.empty() ? Cell() : Cell(kind),
-                          whole_ns(row->base_ns), whole_ns(row->new_ns), whole_ns(row->change_ns()), signed_duration(row->change_ns()), bound(-1),
-                          bound(1), interval_text(*row), row->base_count, row->new_count,
+                          category == Category::layer && kind == "device" ? name + " (device)" : name,
+                          kind.empty() ? Cell() : Cell(kind), whole_ns(row->base_ns), whole_ns(row->new_ns),
+                          whole_ns(row->change_ns()), signed_duration(row->change_ns()), bound(-1), bound(1),
+                          interval_text(*row), row->base_count, row->new_count,
                           row->outcome ? Cell(kOutcomes[index_of(*row->outcome)]) : Cell()});
   }
   return table;
 }
 
-// The steps and their parts, and then the largest of the other rows that changed. Gives how many are left out.
+// The steps and their parts, and then the largest of the other rows that changed. Gives how many are left
+// out.
 size_t choose_rows(const DiffResult& result, size_t top, std::vector<const DiffRow*>& shown) {
   size_t named = 0;
   for (const Category last : {Category::step, Category::part, Category::task}) {
     for (const DiffRow& row : result.rows) {
       const Category category = std::get<Category>(row.key);
       if (last < Category::op ? category != last : category < Category::op) continue;
-      const bool is_cause = std::ranges::find(result.causes, static_cast<size_t>(&row - result.rows.data())) != result.causes.end();
-      if (top == 0 || last < Category::op || ((row.outcome != Outcome::same || is_cause) && named++ < top)) shown.push_back(&row);
+      const bool is_cause =
+          std::ranges::find(result.causes, static_cast<size_t>(&row - result.rows.data())) !=
+          result.causes.end();
+      if (top == 0 || last < Category::op || ((row.outcome != Outcome::same || is_cause) && named++ < top))
+        shown.push_back(&row);
     }
   }
   return result.rows.size() - shown.size();
 }
 
-std::string left_out_text(const DiffResult& result, const std::vector<const DiffRow*>& shown, size_t left_out) {
+std::string left_out_text(const DiffResult& result, const std::vector<const DiffRow*>& shown,
+                          size_t left_out) {
   const auto is_same = [](const DiffRow& row) { return row.outcome == Outcome::same; };
-  const auto same = static_cast<size_t>(std::ranges::count_if(result.rows, is_same) -
-                                        std::ranges::count_if(shown, [&](const DiffRow* row) { return is_same(*row); }));
-  return fmt::format("{}, {} the same", format_counted(left_out, "more row"), same == left_out ? "all" : fmt::format("{} of them", same));
+  const auto same =
+      static_cast<size_t>(std::ranges::count_if(result.rows, is_same) -
+                          std::ranges::count_if(shown, [&](const DiffRow* row) { return is_same(*row); }));
+  return fmt::format("{}, {} the same", format_counted(left_out, "more row"),
+                     same == left_out ? "all" : fmt::format("{} of them", same));
 }
 
 // No character of a name is markup inside a code span, and none can end the span or the table's cell.
 std::string code_span(std::string_view text) {
   std::string span = "`";
-  for (const char c : shorten(printable(text), 100)) span += c == '`' ? "'" : c == '|' ? "¦" : std::string(1, c);
+  for (const char c : shorten(printable(text), 100))
+    span += c == '`' ? "'" : c == '|' ? "¦" : std::string(1, c);
   return span + (text.empty() ? " `" : "`");
 }
 
@@ -143,7 +192,8 @@ void put_diff(JsonAnswer& json, const Diff& diff, size_t most_rows) {
   json.put("judged_by", result.basis == Basis::nothing ? Cell() : Cell(kBases[index_of(result.basis)]));
   json.put("shared", result.shared);
   json.put_list("notes", notes_of(diff));
-  for (const auto& [key, side, title] : {std::tuple("base", &result.base, &diff.base_title), {"new", &result.other, &diff.new_title}}) {
+  for (const auto& [key, side, title] :
+       {std::tuple("base", &result.base, &diff.base_title), {"new", &result.other, &diff.new_title}}) {
     json.begin_object(key);
     json.put("name", *title);
     json.put("runs", side->runs);
@@ -157,7 +207,8 @@ void put_diff(JsonAnswer& json, const Diff& diff, size_t most_rows) {
   for (const size_t at : result.causes) causes.push_back(&result.rows[at]);
   json.put("causes", rows_table(result, causes));
   for (const DiffRow& row : result.rows) {
-    if (most_rows == 0 || rows.size() < most_rows || std::get<Category>(row.key) < Category::op) rows.push_back(&row);
+    if (most_rows == 0 || rows.size() < most_rows || std::get<Category>(row.key) < Category::op)
+      rows.push_back(&row);
   }
   json.put("rows", rows_table(result, rows));
 }
@@ -173,12 +224,19 @@ std::string report_diff(const Diff& diff, const Output& output) {
   const size_t left_out = choose_rows(result, output.format == Format::csv ? 0 : output.top, shown);
   if (output.format == Format::csv) return to_csv(rows_table(result, shown));
   const Terminal& terminal = output.terminal;
-  const auto paragraph = [&](const std::string& words, Ink ink) { return words.empty() ? "" : terminal.paint(ink, wrap(printable(words), terminal.width)) + '\n'; };
-  std::string text = paragraph(headline_text(diff), result.regression ? Ink::red : Ink::bold) + paragraph(causes_text(result), Ink::plain) + '\n' +
-                     paragraph(fmt::format("base: {} ({})", diff.base_title, side_text(result.base)), Ink::dim) +
-                     paragraph(fmt::format("new: {} ({})", diff.new_title, side_text(result.other)), Ink::dim);
+  const auto paragraph = [&](const std::string& words, Ink ink) {
+    return words.empty() ? "" : terminal.paint(ink, wrap(printable(words), terminal.width)) + '\n';
+  };
+  std::string text =
+      paragraph(headline_text(diff), result.regression ? Ink::red : Ink::bold) +
+      paragraph(causes_text(result), Ink::plain) + '\n' +
+      paragraph(fmt::format("base: {} ({})", diff.base_title, side_text(result.base)), Ink::dim) +
+      paragraph(fmt::format("new: {} ({})", diff.new_title, side_text(result.other)), Ink::dim);
   if (!shown.empty()) text += '\n' + to_text(rows_table(result, shown), terminal);
-  if (left_out > 0) text += terminal.paint(Ink::dim, fmt::format("  … {}; --top 0 shows all", left_out_text(result, shown, left_out))) + '\n';
+  if (left_out > 0)
+    text += terminal.paint(Ink::dim,
+                           fmt::format("  … {}; --top 0 shows all", left_out_text(result, shown, left_out))) +
+            '\n';
   for (const std::string& note : notes_of(diff)) text += '\n' + paragraph(note, Ink::plain);
   return text;
 }
@@ -193,7 +251,8 @@ std::string diff_markdown(const Diff& diff, size_t top) {
 
   std::string text = fmt::format("**{}**\n\n", headline_text(tame));
   if (!result.causes.empty()) text += causes_text(tame.result) + "\n\n";
-  text += fmt::format("Base: {} ({}). New: {} ({}).\n\n", code_span(diff.base_title), side_text(result.base), code_span(diff.new_title), side_text(result.other));
+  text += fmt::format("Base: {} ({}). New: {} ({}).\n\n", code_span(diff.base_title), side_text(result.base),
+                      code_span(diff.new_title), side_text(result.other));
   std::vector<const DiffRow*> shown;
   const size_t left_out = choose_rows(result, top, shown);
   const Table table = rows_table(result, shown);
@@ -202,7 +261,9 @@ std::string diff_markdown(const Diff& diff, size_t top) {
       const Field& field = table.fields[at];
       if (field.title.empty()) continue;
       const bool is_text = field.style == Style::word || field.style == Style::name;
-      const std::string cell = line == 0 ? field.title : line == 1 ? (is_text ? ":--" : "--:") : for_people(table.rows[line - 2][at], field.style);
+      const std::string cell = line == 0   ? field.title
+                               : line == 1 ? (is_text ? ":--" : "--:")
+                                           : for_people(table.rows[line - 2][at], field.style);
       text += fmt::format("| {} ", line > 1 && field.style == Style::name ? code_span(cell) : cell);
     }
     text += "|\n";

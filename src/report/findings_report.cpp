@@ -25,84 +25,109 @@ class Wording {
     std::string evidence = input.scope.empty() ? "" : fmt::format("The time is in {}", quoted(input.scope));
     if (!evidence.empty()) {
       evidence += is_in_process ? ", so batches are made in the training process itself." : ".";
-      if (finding_.steps > 1) evidence += fmt::format(" The longest wait in a step is {}.", format_duration(input.worst_ns));
+      if (finding_.steps > 1)
+        evidence += fmt::format(" The longest wait in a step is {}.", format_duration(input.worst_ns));
     }
     return {fmt::format("Waiting for input takes {}{}.", cost(), where()), evidence,
-            is_in_process ? "Give the DataLoader workers, as num_workers=4, with persistent_workers=True and pin_memory=True."
-                          : "Add data workers or raise prefetch_factor. If the cores or the disk are full already, "
-                            "decode and resize the data ahead of time.",
+            is_in_process
+                ? "Give the DataLoader workers, as num_workers=4, with persistent_workers=True and "
+                  "pin_memory=True."
+                : "Add data workers or raise prefetch_factor. If the cores or the disk are full already, "
+                  "decode and resize the data ahead of time.",
             command("ops", "--sort total")};
   }
 
   FindingText operator()(const LaunchBound& launch) const {
-    std::string evidence = fmt::format("It is idle for {} of the time", format_share(share_of(launch.idle_ns, finding_.whole_ns)));
+    std::string evidence = fmt::format("It is idle for {} of the time",
+                                       format_share(share_of(launch.idle_ns, finding_.whole_ns)));
     if (launch.tasks > 0) {
       evidence += fmt::format(". A task takes {} on average, and one comes every {}",
-                              format_duration(launch.task_ns / launch.tasks), format_duration(finding_.whole_ns / launch.tasks));
+                              format_duration(launch.task_ns / launch.tasks),
+                              format_duration(finding_.whole_ns / launch.tasks));
     }
     std::vector<std::string> scopes;
-    for (const auto& [name, time_ns] : launch.scopes) scopes.push_back(fmt::format("{} ({})", quoted(name), each(time_ns)));
+    for (const auto& [name, time_ns] : launch.scopes)
+      scopes.push_back(fmt::format("{} ({})", quoted(name), each(time_ns)));
     if (!scopes.empty()) evidence += ". Meanwhile the host is most in " + listed(scopes);
-    return {fmt::format("The device waits for the host's next launch for {}{}.", cost(), where()), evidence + '.',
-            launch.in_long_waits
-                ? "Most of it comes in waits of over 1 ms, in which the host does other work. Make that work shorter, "
-                  "move it to another thread or process, or launch ahead of it."
-                : "Launch fewer and larger tasks: a larger batch, torch.compile, fused operators and optimizers, or CUDA graphs.",
+    return {fmt::format("The device waits for the host's next launch for {}{}.", cost(), where()),
+            evidence + '.',
+            launch.in_long_waits ? "Most of it comes in waits of over 1 ms, in which the host does other "
+                                   "work. Make that work shorter, "
+                                   "move it to another thread or process, or launch ahead of it."
+                                 : "Launch fewer and larger tasks: a larger batch, torch.compile, fused "
+                                   "operators and optimizers, or CUDA graphs.",
             command("ops", "--sort self")};
   }
 
   FindingText operator()(const IdleDevice& idle) const {
     const bool is_held_up = idle.delayed_ns >= idle.unknown_ns;
-    return {fmt::format("The device is idle for {}{}, and the trace does not show the host to be the cause.", cost(), where()),
-            is_held_up ? fmt::format("For {}, the next task had been launched and had not begun.", each(idle.delayed_ns))
-                       : fmt::format("For {}, the next task has no launch in the trace.", each(idle.unknown_ns)),
-            is_held_up ? "Look for waits on events or on other ranks, for another process on the device, and for tasks that the profiler missed."
-                       : "Record the host's calls together with the device's tasks, to see what it waits for.",
-            command("report")};
+    return {
+        fmt::format("The device is idle for {}{}, and the trace does not show the host to be the cause.",
+                    cost(), where()),
+        is_held_up
+            ? fmt::format("For {}, the next task had been launched and had not begun.", each(idle.delayed_ns))
+            : fmt::format("For {}, the next task has no launch in the trace.", each(idle.unknown_ns)),
+        is_held_up ? "Look for waits on events or on other ranks, for another process on the device, and for "
+                     "tasks that the profiler missed."
+                   : "Record the host's calls together with the device's tasks, to see what it waits for.",
+        command("report")};
   }
 
   FindingText operator()(const HostSync& sync) const {
     std::vector<std::string> places;
     for (const auto& [name, figures] : sync.places) {
       if (places.size() < 3)
-        places.push_back(fmt::format("{} ({}, {} in all)", quoted(name), format_counted(static_cast<uint64_t>(figures.calls), "call"),
+        places.push_back(fmt::format("{} ({}, {} in all)", quoted(name),
+                                     format_counted(static_cast<uint64_t>(figures.calls), "call"),
                                      format_duration(figures.blocked_ns)));
     }
-    return {fmt::format("Synchronisations empty the device's queue, and leave it idle for {}{}.", cost(), where()),
-            places.empty() ? "" : fmt::format("The host waits in {}, and then has no work queued.", listed(places)),
-            "Keep values on the device: call .item(), .cpu() or print once in many steps, copy with non_blocking=True "
+    return {fmt::format("Synchronisations empty the device's queue, and leave it idle for {}{}.", cost(),
+                        where()),
+            places.empty()
+                ? ""
+                : fmt::format("The host waits in {}, and then has no work queued.", listed(places)),
+            "Keep values on the device: call .item(), .cpu() or print once in many steps, copy with "
+            "non_blocking=True "
             "from pinned memory, and avoid shapes that depend on data.",
             command("ops", "--sort total")};
   }
 
   FindingText operator()(const ExposedCommunication& talk) const {
-    std::string evidence = talk.most.first.empty() ? "" : fmt::format("The most is in {}.", quoted(talk.most.first));
+    std::string evidence =
+        talk.most.first.empty() ? "" : fmt::format("The most is in {}.", quoted(talk.most.first));
     if (talk.all_ns > 0)
-      evidence += fmt::format(" Compute hides {} of all communication.", format_share(1 - share_of(finding_.cost_ns, talk.all_ns)));
+      evidence += fmt::format(" Compute hides {} of all communication.",
+                              format_share(1 - share_of(finding_.cost_ns, talk.all_ns)));
     return {fmt::format("Communication that no compute hides takes {}{}.", cost(), where()), evidence,
-            "Overlap it with compute (smaller gradient buckets, prefetching, async_op=True), send less (bf16, gradient "
+            "Overlap it with compute (smaller gradient buckets, prefetching, async_op=True), send less "
+            "(bf16, gradient "
             "accumulation), or give each rank more work. Part of it may be waiting for other ranks.",
             summary_.ranks.size() > 1 ? fmt::format("opscope ranks {}", trace_) : command("steps")};
   }
 
   FindingText operator()(const RanksResult::Straggler& late) const {
     constexpr std::string_view kAdvice[kPartCount] = {
-        "Check that it has no more work than the others, and that its device or cores are not throttled or shared.",
+        "Check that it has no more work than the others, and that its device or cores are not throttled or "
+        "shared.",
         "Check its network.",
         "Check its link to its device, and which memory node it runs on.",
         "Check its driver, and whether another process shares its device.",
         "Check its share of the data, its data workers and its disk.",
         "Look for work that only it does, such as logging, and for other load on its cores.",
-        "The time is in no scope. Put scopes around work that only it does, and look for other load on its cores."};
-    return {fmt::format("Rank {} keeps the others waiting for {}.", late.rank, cost()),
-            fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,
-                        format_counted(late.steps, "step"), format_duration(late.excess_ns), kPartNames[index_of(late.part)],
-                        late.scope.empty() ? "" : ", in " + quoted(late.scope)),
-            std::string(kAdvice[index_of(late.part)]), fmt::format("opscope ranks {}", trace_)};
+        "The time is in no scope. Put scopes around work that only it does, and look for other load on its "
+        "cores."};
+    return {
+        fmt::format("Rank {} keeps the others waiting for {}.", late.rank, cost()),
+        fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,
+                    format_counted(late.steps, "step"), format_duration(late.excess_ns),
+                    kPartNames[index_of(late.part)], late.scope.empty() ? "" : ", in " + quoted(late.scope)),
+        std::string(kAdvice[index_of(late.part)]), fmt::format("opscope ranks {}", trace_)};
   }
 
   FindingText operator()(const SlowStep& slow) const {
-    const auto more_ns = [&](size_t part) { return slow.slowest.parts_ns[part] - slow.typical.parts_ns[part]; };
+    const auto more_ns = [&](size_t part) {
+      return slow.slowest.parts_ns[part] - slow.typical.parts_ns[part];
+    };
     size_t part = 0;
     for (size_t other = 1; other < kPartCount; ++other) part = more_ns(other) > more_ns(part) ? other : part;
     std::vector<std::string> differences;
@@ -110,69 +135,87 @@ class Wording {
       differences.push_back(fmt::format(
           "{} takes {} {}", work_text(key), format_duration(own.time_ns),
           typical.count == 0 && typical.time_ns == 0 ? "and is not in the typical step"
-          : own.count != typical.count
-              ? fmt::format("in {}, against {} in {}", format_counted(static_cast<uint64_t>(own.count), "call"),
-                            format_duration(typical.time_ns), typical.count)
-              : "against " + format_duration(typical.time_ns)));
+          : own.count != typical.count               ? fmt::format("in {}, against {} in {}",
+                                                                   format_counted(static_cast<uint64_t>(own.count), "call"),
+                                                                   format_duration(typical.time_ns), typical.count)
+                                                     : "against " + format_duration(typical.time_ns)));
     }
     const auto culprit = static_cast<Part>(part);
-    return {fmt::format("Step {}{} takes {}, where a typical one takes {}.{}", slow.slowest.index,
-                        summary_.ranks.size() > 1 ? fmt::format(" of rank {}", slow.slowest.rank) : "",
-                        format_duration(slow.slowest.duration_ns), format_duration(slow.typical.duration_ns),
-                        slow.count > 1 ? fmt::format(" In all, {} slow steps cost {}, {} of the time.", slow.count,
-                                                     format_duration(finding_.cost_ns), share())
-                                       : ""),
-            fmt::format("It has {} more {} time than step {}{}{}.", format_duration(more_ns(part)), kPartNames[part],
-                        slow.typical.index, differences.empty() ? "" : ": ", fmt::join(differences, "; ")),
-            culprit == Part::data ? "If an epoch begins there, set persistent_workers=True; else look at that batch and its disk."
-            : culprit == Part::communication ? "Another rank or the network held it up; compare the ranks in that step."
-            : culprit == Part::other
-                ? "The time is in no scope. Put opscope.scope around logging, checkpoints and evaluation, and look for "
-                  "other load on the machine."
-                : "Do that work less often or in the background. If the same work only took longer, look for other load "
-                  "on the machine, or a larger batch.",
-            command("ops", fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
+    return {
+        fmt::format("Step {}{} takes {}, where a typical one takes {}.{}", slow.slowest.index,
+                    summary_.ranks.size() > 1 ? fmt::format(" of rank {}", slow.slowest.rank) : "",
+                    format_duration(slow.slowest.duration_ns), format_duration(slow.typical.duration_ns),
+                    slow.count > 1 ? fmt::format(" In all, {} slow steps cost {}, {} of the time.",
+                                                 slow.count, format_duration(finding_.cost_ns), share())
+                                   : ""),
+        fmt::format("It has {} more {} time than step {}{}{}.", format_duration(more_ns(part)),
+                    kPartNames[part], slow.typical.index, differences.empty() ? "" : ": ",
+                    fmt::join(differences, "; ")),
+        culprit == Part::data
+            ? "If an epoch begins there, set persistent_workers=True; else look at that batch and its disk."
+        : culprit == Part::communication
+            ? "Another rank or the network held it up; compare the ranks in that step."
+        : culprit == Part::other ? "The time is in no scope. Put opscope.scope around logging, checkpoints "
+                                   "and evaluation, and look for "
+                                   "other load on the machine."
+                                 : "Do that work less often or in the background. If the same work only took "
+                                   "longer, look for other load "
+                                   "on the machine, or a larger batch.",
+        command("ops", fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
   }
 
   FindingText operator()(const Recompilation& again) const {
     std::vector<std::string> steps;
     for (const int64_t index : again.first_steps) steps.push_back(std::to_string(index));
     if (again.count > steps.size()) steps.push_back(fmt::format("{} more", again.count - steps.size()));
-    return {fmt::format("Compiling after the first step takes {}, {} of the time{}.", format_duration(finding_.cost_ns), share(), where()),
+    return {fmt::format("Compiling after the first step takes {}, {} of the time{}.",
+                        format_duration(finding_.cost_ns), share(), where()),
             fmt::format("It happens in step{} {}.", again.count > 1 ? "s" : "", listed(steps)),
-            "Shapes or Python values that change make a compiler start again. Pad inputs to a few sizes, or mark the "
+            "Shapes or Python values that change make a compiler start again. Pad inputs to a few sizes, or "
+            "mark the "
             "dimension dynamic. TORCH_LOGS=recompiles or JAX_LOG_COMPILES=1 prints the reason.",
-            command("ops", fmt::format("--by shape --steps {}:{}", again.first_steps[0], again.first_steps[0] + 1))};
+            command("ops",
+                    fmt::format("--by shape --steps {}:{}", again.first_steps[0], again.first_steps[0] + 1))};
   }
 
   FindingText operator()(const SlowCopies& copies) const {
-    std::string evidence = fmt::format("The most is in {}: {}", quoted(copies.name), format_counted(copies.count, "task"));
+    std::string evidence =
+        fmt::format("The most is in {}: {}", quoted(copies.name), format_counted(copies.count, "task"));
     if (copies.bytes && copies.bytes_per_second) {
-      evidence += fmt::format(", {} at {}/s", format_bytes(static_cast<double>(*copies.bytes)), format_bytes(*copies.bytes_per_second));
+      evidence += fmt::format(", {} at {}/s", format_bytes(static_cast<double>(*copies.bytes)),
+                              format_bytes(*copies.bytes_per_second));
     }
     const bool are_small = copies.bytes && *copies.bytes / static_cast<int64_t>(copies.count) < (64 << 10);
-    return {fmt::format("Copies that no compute hides take {}{}.", cost(), where()), evidence + '.',
-            are_small            ? "The copies are small, so each costs mostly its start. Gather them into one."
-            : copies.is_pageable ? "Pageable memory is slow to copy. Pin it (pin_memory=True), and copy with non_blocking=True."
-                                 : "Copy on a second stream while the last batch computes, from pinned memory, or copy fewer bytes.",
-            command("tasks")};
+    return {
+        fmt::format("Copies that no compute hides take {}{}.", cost(), where()), evidence + '.',
+        are_small ? "The copies are small, so each costs mostly its start. Gather them into one."
+        : copies.is_pageable
+            ? "Pageable memory is slow to copy. Pin it (pin_memory=True), and copy with non_blocking=True."
+            : "Copy on a second stream while the last batch computes, from pinned memory, or copy fewer "
+              "bytes.",
+        command("tasks")};
   }
 
   FindingText operator()(const MemoryGrowth& growth) const {
-    std::string evidence = fmt::format("It holds {} after the last step.", format_bytes(static_cast<double>(growth.end_bytes)));
+    std::string evidence =
+        fmt::format("It holds {} after the last step.", format_bytes(static_cast<double>(growth.end_bytes)));
     if (growth.grower) {
       const auto& [layer, scope, op, is_backward] = growth.grower->place;
       if (const std::string within = layer + scope; !op.empty() || !within.empty()) {
-        evidence += fmt::format(" {} a step is allocated{}{} and never freed.",
-                                format_bytes(static_cast<double>(growth.grower->bytes_per_step)),
-                                op.empty() ? "" : " by " + quoted(op), within.empty() ? "" : " in " + quoted(within));
+        evidence +=
+            fmt::format(" {} a step is allocated{}{} and never freed.",
+                        format_bytes(static_cast<double>(growth.grower->bytes_per_step)),
+                        op.empty() ? "" : " by " + quoted(op), within.empty() ? "" : " in " + quoted(within));
       }
     }
-    return {fmt::format("Memory on {} grows by {} a step{}.",
-                        growth.device == Allocation::kHost ? "the host" : fmt::format("device {}", growth.device),
-                        format_bytes(static_cast<double>(growth.bytes_per_step)), where()),
-            evidence, "Look for tensors that are kept from step to step, as in a list or a running sum; keep .item() or .detach() of them.",
-            command("memory")};
+    return {
+        fmt::format("Memory on {} grows by {} a step{}.",
+                    growth.device == Allocation::kHost ? "the host" : fmt::format("device {}", growth.device),
+                    format_bytes(static_cast<double>(growth.bytes_per_step)), where()),
+        evidence,
+        "Look for tensors that are kept from step to step, as in a list or a running sum; keep .item() or "
+        ".detach() of them.",
+        command("memory")};
   }
 
   FindingText operator()(const DataLoss& loss) const {
@@ -181,37 +224,46 @@ class Wording {
     std::vector<std::string> causes;
     for (const Quality::Loss& each : quality.losses)
       causes.push_back(fmt::format("{} ({})", each.cause, format_count(static_cast<int64_t>(each.count))));
-    const bool is_pool_full = std::ranges::find(quality.losses, "pool-full", &Quality::Loss::cause) != quality.losses.end();
-    return {lost > 0 ? fmt::format("The trace lacks {} of {}, so counts and sums may be too low.", format_counted(lost, "event"),
-                                   format_count(static_cast<int64_t>(quality.events + lost)))
-                     : "Part of the trace could not be read, so counts and sums may be too low.",
-            !causes.empty() ? fmt::format("By cause: {}.", listed(causes))
-            : quality.notes.empty() ? "" : quality.notes.back() + '.',
-            is_pool_full            ? "Record with a larger --pool-size, with fewer --kinds, or with --on-full wait."
-            : quality.dropped() > 0 ? "The manual's page on bad input says what each cause means."
-                                    : "If a file was cut or damaged, copy it again. Otherwise its profiler wrote those events so.",
-            fmt::format("opscope summary {} --format json", trace_)};
+    const bool is_pool_full =
+        std::ranges::find(quality.losses, "pool-full", &Quality::Loss::cause) != quality.losses.end();
+    return {
+        lost > 0 ? fmt::format("The trace lacks {} of {}, so counts and sums may be too low.",
+                               format_counted(lost, "event"),
+                               format_count(static_cast<int64_t>(quality.events + lost)))
+                 : "Part of the trace could not be read, so counts and sums may be too low.",
+        !causes.empty()         ? fmt::format("By cause: {}.", listed(causes))
+        : quality.notes.empty() ? ""
+                                : quality.notes.back() + '.',
+        is_pool_full ? "Record with a larger --pool-size, with fewer --kinds, or with --on-full wait."
+        : quality.dropped() > 0
+            ? "The manual's page on bad input says what each cause means."
+            : "If a file was cut or damaged, copy it again. Otherwise its profiler wrote those events so.",
+        fmt::format("opscope summary {} --format json", trace_)};
   }
 
  private:
   std::string share() const { return format_share(share_of(finding_.cost_ns, finding_.whole_ns)); }
 
   std::string each(int64_t time_ns) const {
-    return finding_.steps > 1 ? format_duration(time_ns / static_cast<int64_t>(finding_.steps)) + " a step" : format_duration(time_ns);
+    return finding_.steps > 1 ? format_duration(time_ns / static_cast<int64_t>(finding_.steps)) + " a step"
+                              : format_duration(time_ns);
   }
 
   std::string cost() const {
-    return fmt::format("{} of the {} ({})", share(), finding_.steps == 1 ? "step" : "time", each(finding_.cost_ns));
+    return fmt::format("{} of the {} ({})", share(), finding_.steps == 1 ? "step" : "time",
+                       each(finding_.cost_ns));
   }
 
   std::string where() const {
     if (summary_.ranks.size() < 2) return "";
-    return fmt::format(" on rank {}{}", finding_.rank.value_or(0),
-                       finding_.ranks > 1 ? fmt::format(", the worst of {} that have this", finding_.ranks) : "");
+    return fmt::format(
+        " on rank {}{}", finding_.rank.value_or(0),
+        finding_.ranks > 1 ? fmt::format(", the worst of {} that have this", finding_.ranks) : "");
   }
 
   std::string command(std::string_view verb, std::string_view flags = {}) const {
-    const std::string rank = summary_.ranks.size() > 1 ? fmt::format(" --rank {}", finding_.rank.value_or(0)) : "";
+    const std::string rank =
+        summary_.ranks.size() > 1 ? fmt::format(" --rank {}", finding_.rank.value_or(0)) : "";
     return fmt::format("opscope {} {}{}{}{}", verb, trace_, rank, flags.empty() ? "" : " ", flags);
   }
 
@@ -224,7 +276,8 @@ class Wording {
 
 std::string work_text(const StepProfile::Key& key) {
   const auto& [category, name, kind] = key;
-  if (category == Category::layer) return fmt::format("the layer {}{}", quoted(name), kind == "device" ? " on the device" : "");
+  if (category == Category::layer)
+    return fmt::format("the layer {}{}", quoted(name), kind == "device" ? " on the device" : "");
   if (category == Category::part) return fmt::format("{} time", name);
   return (category == Category::task ? "the task " : "") + quoted(name);
 }
@@ -234,11 +287,13 @@ FindingText describe(const Finding& finding, const Summary& summary, std::string
 }
 
 Table findings_table(const Summary& summary, std::string_view trace) {
-  Table table{{{"id"}, {"message"}, {"cost_ns"}, {"share"}, {"rank"}, {"evidence"}, {"advice"}, {"command"}}, {}};
+  Table table{{{"id"}, {"message"}, {"cost_ns"}, {"share"}, {"rank"}, {"evidence"}, {"advice"}, {"command"}},
+              {}};
   for (const Finding& finding : summary.findings) {
     const FindingText text = describe(finding, summary, trace);
-    table.rows.push_back({finding.id(), text.message, finding.cost_ns, share_of(finding.cost_ns, finding.whole_ns),
-                          finding.rank, trim(text.evidence), text.advice, text.command});
+    table.rows.push_back({finding.id(), text.message, finding.cost_ns,
+                          share_of(finding.cost_ns, finding.whole_ns), finding.rank, trim(text.evidence),
+                          text.advice, text.command});
   }
   return table;
 }
@@ -249,7 +304,8 @@ std::string findings_text(const Summary& summary, std::string_view trace, const 
   for (const Finding& finding : summary.findings) {
     const FindingText words = describe(finding, summary, trace);
     const std::string lead = fmt::format("{}: ", finding.id());
-    const std::string body = wrap(printable(lead + words.message + ' ' + std::string(trim(words.evidence))), width, 4);
+    const std::string body =
+        wrap(printable(lead + words.message + ' ' + std::string(trim(words.evidence))), width, 4);
     text += "  " + terminal.paint(Ink::yellow, lead) + body.substr(std::min(lead.size(), body.size())) + '\n';
     text += "    " + wrap("Try: " + words.advice, width, 4) + '\n';
     text += "    " + terminal.paint(Ink::dim, "More: " + printable(words.command)) + '\n';

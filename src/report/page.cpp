@@ -23,14 +23,17 @@ std::string page_around(std::string_view json) {
   for (const char c : json) c == '<' ? data.append("\\u003c") : data.append(1, c);
   std::string page(kPageHtml);
   // From the end, so that no mark is looked for in what was put in.
-  for (const auto& [mark, text] : {std::pair<std::string_view, std::string_view>("/*SCRIPT*/", kPageScript), {"/*DATA*/", data}, {"/*STYLE*/", kPageStyle}})
+  for (const auto& [mark, text] : {std::pair<std::string_view, std::string_view>("/*SCRIPT*/", kPageScript),
+                                   {"/*DATA*/", data},
+                                   {"/*STYLE*/", kPageStyle}})
     page.replace(page.find(mark), mark.size(), text);
   return page;
 }
 
 // With the columns that a terminal shows, and their styles.
 void put_table(JsonAnswer& json, std::string_view key, const Table& table) {
-  constexpr std::string_view kStyles[] = {"word", "name", "number", "count", "duration", "bytes", "bandwidth", "flops", "share"};
+  constexpr std::string_view kStyles[] = {"word",  "name",      "number", "count", "duration",
+                                          "bytes", "bandwidth", "flops",  "share"};
   if (table.rows.empty()) return;
   json.begin_object(key);
   json.put("total", table.rows.size());
@@ -44,7 +47,8 @@ void put_table(JsonAnswer& json, std::string_view key, const Table& table) {
     json.begin_array({});
     for (size_t at = 0; at < table.fields.size(); ++at) {
       const auto* text = std::get_if<std::string>(&table.rows[row][at]);
-      if (!table.fields[at].title.empty()) json.put({}, text != nullptr ? Cell(shorten(*text, 240)) : table.rows[row][at]);
+      if (!table.fields[at].title.empty())
+        json.put({}, text != nullptr ? Cell(shorten(*text, 240)) : table.rows[row][at]);
     }
     json.end();
   }
@@ -66,7 +70,8 @@ struct PageFacts {
 
 std::string trace_page(const Trace& trace, const Summary& summary, const TraceName& name) {
   const PageFacts facts = merged(trace, [](const Tables& tables, const Tables& rank) {
-    return PageFacts{analyse_layers(tables), analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN))};
+    return PageFacts{analyse_layers(tables),
+                     analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN))};
   });
   JsonAnswer json(trace.quality, JsonAnswer::Layout::compact);
   json.put("page", "trace");
@@ -84,7 +89,9 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   for (const RankSummary& rank : summary.ranks) {
     for (const DeviceUse& use : rank.devices) devices.merge(use);
   }
-  json.put("device_busy", devices.span_ns > 0 ? Cell(static_cast<double>(devices.busy_ns) / static_cast<double>(devices.span_ns)) : Cell());
+  json.put("device_busy", devices.span_ns > 0 ? Cell(static_cast<double>(devices.busy_ns) /
+                                                     static_cast<double>(devices.span_ns))
+                                              : Cell());
   put_step_bars(json, summary);
   put_timelines(json, trace, summary);
   put_flame(json, facts.calls);

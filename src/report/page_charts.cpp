@@ -24,7 +24,8 @@ class StepColumns {
     if (indexes_.size() >= longest_) {
       longest_ = indexes_.size();
       for (size_t at = 0; at < steps.size(); ++at)
-        places_[at] = static_cast<size_t>(std::ranges::lower_bound(indexes_, steps[at].index) - indexes_.begin());
+        places_[at] =
+            static_cast<size_t>(std::ranges::lower_bound(indexes_, steps[at].index) - indexes_.begin());
     }
     steps_each_ = (longest_ + most - 1) / most;
   }
@@ -103,11 +104,14 @@ void put_heat_map(JsonAnswer& json, const Summary& summary) {
   std::vector<int64_t> firsts(columns.count(), INT64_MAX);
   for (size_t row = 0; row < steps.size(); ++row) {
     const StepSplit& step = steps[row];
-    Sums& cell = sums[static_cast<size_t>(std::ranges::lower_bound(ranks, step.rank) - ranks.begin()) * columns.count() + columns.of(row)];
+    Sums& cell = sums[static_cast<size_t>(std::ranges::lower_bound(ranks, step.rank) - ranks.begin()) *
+                          columns.count() +
+                      columns.of(row)];
     firsts[columns.of(row)] = std::min(firsts[columns.of(row)], step.index);
     ++cell.steps;
     accumulate(cell.all_ns, step.duration_ns + step.input_before_ns);
-    accumulate(cell.own_ns, step.duration_ns + step.input_before_ns - step.parts_ns[index_of(Part::communication)]);
+    accumulate(cell.own_ns,
+               step.duration_ns + step.input_before_ns - step.parts_ns[index_of(Part::communication)]);
   }
   json.begin_object("heat");
   json.put_list("steps", firsts);
@@ -121,7 +125,9 @@ void put_heat_map(JsonAnswer& json, const Summary& summary) {
     for (const auto& [key, field] : {std::pair("all_ns", &Sums::all_ns), {"own_ns", &Sums::own_ns}}) {
       std::vector<int64_t> most_ns(columns.count(), -1);
       for (size_t at = first * columns.count(); at < (last + 1) * columns.count(); ++at) {
-        if (sums[at].steps > 0) most_ns[at % columns.count()] = std::max(most_ns[at % columns.count()], sums[at].*field / sums[at].steps);
+        if (sums[at].steps > 0)
+          most_ns[at % columns.count()] =
+              std::max(most_ns[at % columns.count()], sums[at].*field / sums[at].steps);
       }
       json.put_list(key, most_ns);
     }
@@ -142,8 +148,9 @@ void put_flame(JsonAnswer& json, const CallTree& calls) {
   if (totals_ns[0] == std::array<int64_t, 2>{}) return;
   // A parent is no smaller than its child, and comes before it.
   const auto weight = [&](size_t at) {
-    return std::max(static_cast<double>(totals_ns[at][0]) / static_cast<double>(std::max<int64_t>(totals_ns[0][0], 1)),
-                    static_cast<double>(totals_ns[at][1]) / static_cast<double>(std::max<int64_t>(totals_ns[0][1], 1)));
+    return std::max(
+        static_cast<double>(totals_ns[at][0]) / static_cast<double>(std::max<int64_t>(totals_ns[0][0], 1)),
+        static_cast<double>(totals_ns[at][1]) / static_cast<double>(std::max<int64_t>(totals_ns[0][1], 1)));
   };
   std::vector<size_t> kept;
   for (size_t at = 0; at < frames.size(); ++at) {
@@ -156,7 +163,8 @@ void put_flame(JsonAnswer& json, const CallTree& calls) {
   for (const size_t at : kept) {
     const CallTree::Frame& frame = frames[at];
     const auto parent = static_cast<int64_t>(std::ranges::lower_bound(kept, frame.parent) - kept.begin());
-    json.put_list({}, std::array<Cell, 7>{parent, shorten(frame.name, 160), frame.kind, frame.is_task, frame.count, totals_ns[at][0], totals_ns[at][1]});
+    json.put_list({}, std::array<Cell, 7>{parent, shorten(frame.name, 160), frame.kind, frame.is_task,
+                                          frame.count, totals_ns[at][0], totals_ns[at][1]});
   }
   json.end();
 }
@@ -177,7 +185,8 @@ void put_memory(JsonAnswer& json, const Summary& summary) {
     json.put("device", use->device);
     json.put("peak_bytes", use->peak_bytes);
     json.begin_array("points");
-    for (const auto& [time_ns, bytes] : use->curve) json.put_list({}, std::array{time_ns - summary.start_ns, bytes});
+    for (const auto& [time_ns, bytes] : use->curve)
+      json.put_list({}, std::array{time_ns - summary.start_ns, bytes});
     json.end();
     json.end();
   }

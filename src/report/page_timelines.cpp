@@ -27,12 +27,15 @@ class TextList {
   size_t bytes_ = 0;
 };
 
-void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval range, std::string_view title, std::string_view detail) {
-  TimelineView view = merged(pieces_of(trace, place, range), [&](const Tables& tables) { return view_timeline(tables, range); });
+void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval range, std::string_view title,
+                  std::string_view detail) {
+  TimelineView view = merged(pieces_of(trace, place, range),
+                             [&](const Tables& tables) { return view_timeline(tables, range); });
   if (view.boxes.empty()) return;
   std::ranges::stable_sort(view.boxes, {}, [](const TimelineView::Box& box) { return box.range.start_ns; });
   std::vector<uint32_t> depths(view.tracks.size());
-  for (const TimelineView::Box& box : view.boxes) depths[box.track] = std::max(depths[box.track], box.is_nested ? box.depth + 1 : 0);
+  for (const TimelineView::Box& box : view.boxes)
+    depths[box.track] = std::max(depths[box.track], box.is_nested ? box.depth + 1 : 0);
   std::vector<Lanes> lanes(view.tracks.size());
   TextList texts;
   json.begin_object();
@@ -44,15 +47,17 @@ void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval r
   json.begin_array("boxes");
   for (const TimelineView::Box& box : view.boxes) {
     const uint32_t row = box.is_nested ? box.depth : depths[box.track] + lanes[box.track].place(box.range);
-    for (const int64_t number : {int64_t{box.track}, int64_t{row}, box.range.start_ns - range.start_ns, box.range.length_ns(), texts[box.name],
-                                 texts[box.kind], texts[box.shape], box.launch ? int64_t{box.launch->first} : -1,
-                                 box.launch ? box.range.start_ns - box.launch->second : 0})
+    for (const int64_t number :
+         {int64_t{box.track}, int64_t{row}, box.range.start_ns - range.start_ns, box.range.length_ns(),
+          texts[box.name], texts[box.kind], texts[box.shape], box.launch ? int64_t{box.launch->first} : -1,
+          box.launch ? box.range.start_ns - box.launch->second : 0})
       json.put({}, number);
   }
   json.end();
   json.put_list("texts", texts.texts);
   Table tracks{{{"name"}, {"is_stream"}, {"first"}, {"second"}}, {}};
-  for (const auto& [is_stream, first, second, name] : view.tracks) tracks.rows.push_back({shorten(name, 60), is_stream, first, second});
+  for (const auto& [is_stream, first, second, name] : view.tracks)
+    tracks.rows.push_back({shorten(name, 60), is_stream, first, second});
   json.put("tracks", tracks);
   json.end();
 }
@@ -75,11 +80,13 @@ void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary)
   }
   const auto put_step = [&](const StepSplit& step, std::string_view title) {
     put_timeline(json, trace, places[step.rank], {step.start_ns, step.start_ns + step.duration_ns}, title,
-                 fmt::format("step {}{}", step.index, trace.ranks.size() > 1 ? fmt::format(" of rank {}", step.rank) : ""));
+                 fmt::format("step {}{}", step.index,
+                             trace.ranks.size() > 1 ? fmt::format(" of rank {}", step.rank) : ""));
   };
   json.begin_array("timelines");
   if (usual.empty()) {
-    const Tables& rank = *std::ranges::max_element(trace.ranks, {}, [](const Tables& tables) { return tables.quality.events; });
+    const Tables& rank = *std::ranges::max_element(
+        trace.ranks, {}, [](const Tables& tables) { return tables.quality.events; });
     put_timeline(json, trace, places[rank.rank.value_or(0)], {rank.start_ns, rank.end_ns + 1}, "Whole trace",
                  trace.ranks.size() > 1 ? fmt::format("rank {}", rank.rank.value_or(0)) : "");
     return json.end();
@@ -89,9 +96,12 @@ void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary)
   const StepSplit* const typical = with_operators[(with_operators.size() - 1) / 2];
   const StepSplit* slowest = *std::ranges::max_element(usual, {}, &StepSplit::duration_ns);
   // All ranks are slow together, and the one to look at is the one that was not waiting.
-  const auto own_ns = [](const StepSplit* step) { return step->duration_ns - step->parts_ns[index_of(Part::communication)]; };
+  const auto own_ns = [](const StepSplit* step) {
+    return step->duration_ns - step->parts_ns[index_of(Part::communication)];
+  };
   for (const StepSplit* step : usual) {
-    if (step->index == slowest->index && step->rank != slowest->rank && own_ns(step) > own_ns(slowest)) slowest = step;
+    if (step->index == slowest->index && step->rank != slowest->rank && own_ns(step) > own_ns(slowest))
+      slowest = step;
   }
   put_step(*typical, usual.size() > 1 ? "Typical step" : "The step");
   if (slowest != typical) put_step(*slowest, "Slowest step");

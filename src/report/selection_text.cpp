@@ -10,17 +10,20 @@ namespace {
 
 // "A:B", where either may be left out.
 template <typename Parse>
-std::optional<Selection::Range> parse_range(std::string_view text, Parse parse) {
+std::optional<NumberRange> parse_range(std::string_view text, Parse parse) {
   const std::vector<std::string_view> ends = split(text, ':');
   if (ends.size() != 2) return std::nullopt;
   const std::optional<int64_t> first = ends[0].empty() ? INT64_MIN : parse(ends[0]);
   const std::optional<int64_t> last = ends[1].empty() ? INT64_MAX : parse(ends[1]);
   if (!first || !last || *first >= *last) return std::nullopt;
-  return Selection::Range{*first, *last};
+  return NumberRange{*first, *last};
 }
 
 std::string shell_word(std::string_view text) {
-  const auto is_plain = [](char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || std::string_view("_-./:,+@%").find(c) != std::string_view::npos; };
+  const auto is_plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("_-./:,+@%").find(c) != std::string_view::npos;
+  };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? std::string("'\\''") : std::string(1, c);
@@ -45,7 +48,7 @@ Selection parse_selection(const SelectionText& given) {
   if (!given.steps.empty()) {
     const std::optional<int32_t> one = parse_integer<int32_t>(given.steps);
     selection.steps =
-        one ? Selection::Range{*one, int64_t{*one} + 1} : parse_range(given.steps, parse_integer<int64_t>);
+        one ? NumberRange{*one, int64_t{*one} + 1} : parse_range(given.steps, parse_integer<int64_t>);
     if (!selection.steps) {
       throw Error(fmt::format("--steps '{}': give A:B with A below B, such as 10:20 or 10:", given.steps));
     }
@@ -62,8 +65,10 @@ Selection parse_selection(const SelectionText& given) {
 
 TraceName name_trace(const std::vector<std::string>& paths, std::string_view step_scope) {
   constexpr size_t kMostTyped = 3;
-  TraceName name{paths.size() == 1 ? paths.front() : fmt::format("{} and {} more", paths.front(), paths.size() - 1)};
-  for (const std::string& path : paths) name.arguments += (name.arguments.empty() ? "" : " ") + shell_word(path);
+  TraceName name{paths.size() == 1 ? paths.front()
+                                   : fmt::format("{} and {} more", paths.front(), paths.size() - 1)};
+  for (const std::string& path : paths)
+    name.arguments += (name.arguments.empty() ? "" : " ") + shell_word(path);
   if (paths.size() > kMostTyped) name.arguments = "TRACE";
   if (!step_scope.empty()) name.arguments += " --step-scope " + shell_word(step_scope);
   return name;

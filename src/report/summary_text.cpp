@@ -130,13 +130,13 @@ Table device_use_table(const Summary& summary) {
                {"idle_ns", "idle", Style::duration}},
               {}};
   for (const RankSummary& rank : summary.ranks) {
- for (const DeviceUse& use : rank.devices) {
+    for (const DeviceUse& use : rank.devices) {
       table.rows.push_back({rank.rank, fmt::format("{} {}", use.device, use.name), use.tasks, use.span_ns,
                             share_of(use.busy_ns, use.span_ns), use.compute_ns, use.communication_ns,
                             use.exposed_communication_ns, use.memory_ns, use.idle_ns});
-}
-}
- return table;
+    }
+  }
+  return table;
 }
 
 std::string summary_text(const Summary& summary, const TraceName& name, const Quality& quality,

@@ -11,10 +11,10 @@
 #include <cerrno>
 
 #include "base/error.hpp"
-#include "base/whole_file.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "base/whole_file.hpp"
 #include "import/native/recording_reader.hpp"
 #include "model/join.hpp"
 #include "report/answers.hpp"

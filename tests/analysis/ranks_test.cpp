@@ -23,9 +23,9 @@ struct Job {
     std::vector<RankFacts> facts;
     facts.reserve(static_cast<size_t>(ranks));
     for (int rank = 0; rank < ranks; ++rank) {
- const Tables tables = tables_of(rank);
- facts.push_back(rank_facts(tables, tables));
-}
+      const Tables tables = tables_of(rank);
+      facts.push_back(rank_facts(tables, tables));
+    }
     return analyse_ranks(facts);
   }
 

@@ -31,15 +31,15 @@ TEST(Selection, OnlyTheOutermostMatchingScopesBecomeSteps) {
 }
 
 TEST(Selection, ATaskBelongsToTheStepThatLaunchedIt) {
-  const Summary summary = summary_of({.steps = Selection::Range{1, 2}, .step_scope = "request ?"});
+  const Summary summary = summary_of({.steps = NumberRange{1, 2}, .step_scope = "request ?"});
   EXPECT_EQ(summary.ranks.at(0).steps, 1);
   EXPECT_EQ(summary.ranks[0].devices.at(0).busy_ns, 2);
   EXPECT_EQ(summary.ops.rows.at({"matmul", ScopeKind::op, ""}).device_ns, 2);
 }
 
 TEST(Selection, TimeCountsFromTheFirstEventAndAdjoiningRangesAddUp) {
-  const Summary early = summary_of({.time_ns = Selection::Range{0, 210}});
-  const Summary late = summary_of({.time_ns = Selection::Range{210, INT64_MAX}});
+  const Summary early = summary_of({.time_ns = NumberRange{0, 210}});
+  const Summary late = summary_of({.time_ns = NumberRange{210, INT64_MAX}});
   EXPECT_EQ(early.ops.rows.at({"matmul", ScopeKind::op, ""}).durations.count(), 2);
   EXPECT_EQ(late.ops.rows.at({"matmul", ScopeKind::op, ""}).durations.count(), 1);
   EXPECT_EQ(early.ranks.at(0).devices.at(0).busy_ns, 1);
@@ -47,9 +47,8 @@ TEST(Selection, TimeCountsFromTheFirstEventAndAdjoiningRangesAddUp) {
 }
 
 TEST(Selection, AScopeHasItsDeviceTimeWheneverTheTasksRan) {
-  EXPECT_EQ(
-      summary_of({.time_ns = Selection::Range{0, 50}}).ops.rows.at({"matmul", ScopeKind::op, ""}).device_ns,
-      1);
+  EXPECT_EQ(summary_of({.time_ns = NumberRange{0, 50}}).ops.rows.at({"matmul", ScopeKind::op, ""}).device_ns,
+            1);
 }
 
 TEST(Selection, OtherStepsTasksAreNoIdleTimeAndUnlaunchedOnesGoByTheDevice) {
@@ -64,7 +63,7 @@ TEST(Selection, OtherStepsTasksAreNoIdleTimeAndUnlaunchedOnesGoByTheDevice) {
   made.task(50, 60);
   made.task(65, 70, second);
   Trace trace = made.trace();
-  select(trace, {.steps = Selection::Range{1, 2}, .step_scope = "ProfilerStep*"});
+  select(trace, {.steps = NumberRange{1, 2}, .step_scope = "ProfilerStep*"});
   const DeviceUse use = analyse_devices(trace.ranks[0]).uses().at(0);
   EXPECT_EQ(use.tasks, 3);
   EXPECT_EQ(use.span_ns, 55);
@@ -74,7 +73,7 @@ TEST(Selection, OtherStepsTasksAreNoIdleTimeAndUnlaunchedOnesGoByTheDevice) {
 TEST(Selection, WhatIsNotInTheTraceIsAnError) {
   EXPECT_THROW(summary_of({.ranks = {4}}), Error);
   EXPECT_THROW(summary_of({.step_scope = "nothing*"}), Error);
-  EXPECT_THROW(summary_of({.steps = Selection::Range{0, 1}}), Error);
+  EXPECT_THROW(summary_of({.steps = NumberRange{0, 1}}), Error);
 }
 
 TEST(Selection, AServersPhasesGetLabelsOfTheirOwn) {

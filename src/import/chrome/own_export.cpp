@@ -33,8 +33,11 @@ class Promises {
 
 class ExportedRank {
  public:
-  ExportedRank(const Event& header, int64_t base_ns) : builder_(header.arg("producer").text()), base_ns_(base_ns) {
-    const auto number = [&](std::string_view key) { return std::max<int64_t>(header.arg(key).integer().value_or(0), 0); };
+  ExportedRank(const Event& header, int64_t base_ns)
+      : builder_(header.arg("producer").text()), base_ns_(base_ns) {
+    const auto number = [&](std::string_view key) {
+      return std::max<int64_t>(header.arg(key).integer().value_or(0), 0);
+    };
     builder_.tables().rank = static_cast<int32_t>(std::min<int64_t>(number("rank"), INT32_MAX));
     builder_.tables().world_size = static_cast<int32_t>(std::min<int64_t>(number("world_size"), INT32_MAX));
     Quality& quality = builder_.quality();
@@ -63,7 +66,8 @@ class ExportedRank {
     if (event.arg("class")) return add_task(event);
     // A step's range only repeats its row.
     const auto thread = threads_.find(track);
-    if (thread != threads_.end() && index_of(thread->second) < builder_.tables().threads.size()) return add_scope(event, thread->second);
+    if (thread != threads_.end() && index_of(thread->second) < builder_.tables().threads.size())
+      return add_scope(event, thread->second);
     if (!event.name.starts_with("ProfilerStep#")) builder_.quality().skip("bad-value");
   }
 
@@ -75,9 +79,11 @@ class ExportedRank {
       if constexpr (requires { scopes_.settle(field.id); }) scopes_.settle(field.id);
       if constexpr (requires { tasks_.settle(field.id); }) tasks_.settle(field.id);
     };
-    for_each_small_table([&](std::string_view /*name*/, auto& rows) {
-      for (auto& row : rows) for_each_field(row, settle);
-    }, tables);
+    for_each_small_table(
+        [&](std::string_view /*name*/, auto& rows) {
+          for (auto& row : rows) for_each_field(row, settle);
+        },
+        tables);
     for (ScopeId& launch : tables.tasks.launch) scopes_.settle(launch);
     tables.arguments = std::move(arguments_);
     if (!remove_broken_rows(tables)) return std::nullopt;
@@ -92,11 +98,15 @@ class ExportedRank {
   void field(ScopeId& id) { id = scopes_.place_of(next().integer().value_or(-1)); }
   void field(TaskId& id) { id = tasks_.place_of(next().integer().value_or(-1)); }
   template <RowLink Id>
-  void field(Id& id) { id = static_cast<Id>(next().integer().value_or(-1)); }
+  void field(Id& id) {
+    id = static_cast<Id>(next().integer().value_or(-1));
+  }
 
  private:
   StringId intern(JsonValue value) { return builder_.intern(value.text(scratch_)); }
-  int64_t time_of(int64_t since_base_ns) const { return since_base_ns > -kTimeLimitNs && since_base_ns < kTimeLimitNs ? base_ns_ + since_base_ns : kNoTime; }
+  int64_t time_of(int64_t since_base_ns) const {
+    return since_base_ns > -kTimeLimitNs && since_base_ns < kTimeLimitNs ? base_ns_ + since_base_ns : kNoTime;
+  }
 
   void take_values(JsonValue array) {
     values_.clear();
@@ -106,13 +116,15 @@ class ExportedRank {
   JsonValue next() { return next_ < values_.size() ? values_[next_++] : JsonValue(); }
 
   void add_rows(const Event& event) {
-    for_each_small_table([&](std::string_view name, auto& rows) {
-      if (name != event.arg("table").bare()) return;
-      event.arg("rows").for_each_element([&](JsonValue row) {
-        take_values(row);
-        for_each_field(rows.emplace_back(), RowCodec(*this));
-      });
-    }, builder_.tables());
+    for_each_small_table(
+        [&](std::string_view name, auto& rows) {
+          if (name != event.arg("table").bare()) return;
+          event.arg("rows").for_each_element([&](JsonValue row) {
+            take_values(row);
+            for_each_field(rows.emplace_back(), RowCodec(*this));
+          });
+        },
+        builder_.tables());
   }
 
   void add_scope(const Event& event, ThreadId thread) {
@@ -120,13 +132,21 @@ class ExportedRank {
     const ScopeKind kind = event.category == "cpu_op"            ? ScopeKind::op
                            : event.category == "cuda_runtime"    ? ScopeKind::runtime
                            : event.category == "python_function" ? ScopeKind::python
-                           : event.arg("kind") ? builder_.tables().kinds.intern(to_valid_utf8(event.arg("kind").text()))
-                                               : ScopeKind::user;
-    const ScopeId scope = builder_.add_scope({time_of(event.start_ns), time_of(event.end_ns), builder_.intern(event.name), kind, thread,
-                                              intern(event.arg("shape")), ScopeId::none,
-                                              {is_set("asynchronous"), is_set("unfinished"), is_set("synchronizes"), is_set("is_step")}});
+                           : event.arg("kind")
+                               ? builder_.tables().kinds.intern(to_valid_utf8(event.arg("kind").text()))
+                               : ScopeKind::user;
+    const ScopeId scope = builder_.add_scope(
+        {time_of(event.start_ns),
+         time_of(event.end_ns),
+         builder_.intern(event.name),
+         kind,
+         thread,
+         intern(event.arg("shape")),
+         ScopeId::none,
+         {is_set("asynchronous"), is_set("unfinished"), is_set("synchronizes"), is_set("is_step")}});
     if (scope == ScopeId::none) return;
-    if (const int64_t end_ns = time_of(event.end_ns); is_set("unfinished") && end_ns < kTimeLimitNs) builder_.known_until(end_ns);
+    if (const int64_t end_ns = time_of(event.end_ns); is_set("unfinished") && end_ns < kTimeLimitNs)
+      builder_.known_until(end_ns);
     scopes_.keep(event.arg("id") ? event.arg("id") : event.arg("correlation"), scope);
     event.arg("arguments").for_each_member([&](std::string_view key, JsonValue value) {
       arguments_.push_back(argument_of(scope, JsonValue(concat("\"", key, "\"")).text(), value, builder_));
@@ -135,16 +155,18 @@ class ExportedRank {
 
   void add_task(const Event& event) {
     const std::string_view of = event.arg("class").bare();
-    const TaskId task = builder_.add_task(
-        {.start_ns = time_of(event.start_ns),
-         .end_ns = time_of(event.end_ns),
-         .name = builder_.intern(event.name),
-         .task_class = of == "memory" ? TaskClass::memory : of == "communication" ? TaskClass::communication : TaskClass::compute,
-         .device = static_cast<int32_t>(event.arg("device").integer().value_or(0)),
-         .stream = event.arg("stream").integer().value_or(0),
-         .shape = intern(event.arg("shape")),
-         .bytes = std::max(event.arg("bytes").integer().value_or(kUnknown), kUnknown),
-         .launch = scopes_.place_of(event.arg("correlation").integer().value_or(-1))});
+    const TaskId task =
+        builder_.add_task({.start_ns = time_of(event.start_ns),
+                           .end_ns = time_of(event.end_ns),
+                           .name = builder_.intern(event.name),
+                           .task_class = of == "memory"          ? TaskClass::memory
+                                         : of == "communication" ? TaskClass::communication
+                                                                 : TaskClass::compute,
+                           .device = static_cast<int32_t>(event.arg("device").integer().value_or(0)),
+                           .stream = event.arg("stream").integer().value_or(0),
+                           .shape = intern(event.arg("shape")),
+                           .bytes = std::max(event.arg("bytes").integer().value_or(kUnknown), kUnknown),
+                           .launch = scopes_.place_of(event.arg("correlation").integer().value_or(-1))});
     tasks_.keep(event.arg("id"), task);
   }
 
@@ -164,7 +186,8 @@ class OwnExport final : public Timeline {
   OwnExport() : Timeline("opscope") {}
 
   void on_metadata(std::string_view key, JsonValue value) override {
-    if (key == "baseTimeNanoseconds") base_ns_ = std::clamp(value.integer().value_or(0), 1 - kTimeLimitNs, kTimeLimitNs - 1);
+    if (key == "baseTimeNanoseconds")
+      base_ns_ = std::clamp(value.integer().value_or(0), 1 - kTimeLimitNs, kTimeLimitNs - 1);
   }
 
   void on_event(const Event& event) override {

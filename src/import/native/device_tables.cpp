@@ -56,8 +56,6 @@ void DeviceTables::add(format::Extra type, format::ByteReader in, const Origin& 
     step.index = point.index;
     if (point.point < step.points.size())
       step.points[point.point] = {point.marker, origin.thread, origin.time_ns};
-  } else if (type == format::Extra::wait && origin.scope != ScopeId::none) {
-    builder_.tables().scopes.flags[origin.scope].synchronizes = true;
   } else if (type == format::Extra::data) {
     add_data(format::read_data_piece(in), origin);
   }
@@ -270,6 +268,22 @@ void DeviceTables::add_pending_launches(int64_t since_ns, bool has_drops) {
       pending.push_back({launch.scope, launch.thread, launch.time_ns});
   }
   std::ranges::sort(pending, {}, &PendingLaunch::time_ns);
+}
+
+const format::DeviceRecord* DeviceTables::device_of(format::DeviceOpening opening) {
+  const auto found = openings_.find(opening);
+  if (found == openings_.end() || found->second.record.opening == 0) return nullptr;
+  found->second.was_used = true;
+  return &found->second.record;
+}
+
+int64_t DeviceTables::host_time_ns(format::DeviceOpening opening, uint64_t ticks) const {
+  return clock_.from_monotonic((*openings_.at(opening).clock)(ticks));
+}
+
+void DeviceTables::finish_piece(const Openings& openings) {
+  openings_ = openings;
+  finish_tasks();
 }
 
 void DeviceTables::finish() {

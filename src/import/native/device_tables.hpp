@@ -22,6 +22,15 @@ class DeviceTables {
     int64_t time_ns;
   };
 
+  struct Opening {
+    format::DeviceRecord record;
+    std::vector<format::ClockReading> readings;
+    std::optional<format::DeviceClock> clock;
+    bool was_used = false;
+  };
+
+  using Openings = std::map<format::DeviceOpening, Opening>;
+
   DeviceTables(TablesBuilder& builder, SiteNames& sites, GraphTables& graphs, const TickConverter& clock)
       : builder_(builder), sites_(sites), graphs_(graphs), clock_(clock) {}
 
@@ -33,14 +42,15 @@ class DeviceTables {
   // blocks that are gone, and after a drop, so may any launch that a later one has overtaken.
   void add_pending_launches(int64_t since_ns, bool has_drops);
 
- private:
-  struct Opening {
-    format::DeviceRecord record;
-    std::vector<format::ClockReading> readings;
-    std::optional<format::DeviceClock> clock;
-    bool was_used = false;
-  };
+  // For a survey, which keeps no task. An opening that it asks for counts as used. The times come after
+  // finish().
+  const format::DeviceRecord* device_of(format::DeviceOpening opening);
+  int64_t host_time_ns(format::DeviceOpening opening, uint64_t ticks) const;
+  const Openings& openings() const { return openings_; }
+  // In place of finish(), with the clocks that the survey found.
+  void finish_piece(const Openings& openings);
 
+ private:
   struct Launch {
     format::LaunchRecord record;
     ScopeId scope;
@@ -81,7 +91,7 @@ class DeviceTables {
   SiteNames& sites_;
   GraphTables& graphs_;
   const TickConverter& clock_;
-  std::map<format::DeviceOpening, Opening> openings_;
+  Openings openings_;
   std::vector<Launch> launches_;
   std::unordered_map<uint32_t, size_t> last_launches_;  // by writer
   std::unordered_map<format::SiteId, OriginId> origins_;

@@ -6,7 +6,9 @@
 #include "base/file.hpp"
 #include "base/parallel.hpp"
 #include "format/file_names.hpp"
+#include "format/trace_file.hpp"
 #include "import/native/process_roles.hpp"
+#include "model/outline.hpp"
 
 namespace opscope {
 namespace {
@@ -27,15 +29,61 @@ void refuse_if_compressed(const InputFile& file) {
   }
 }
 
+// What the headers of a job's blocks say.
+struct JobSize {
+  uint64_t events = 0;
+  Interval written{kTimeLimitNs, -kTimeLimitNs};  // as WantedSteps has it
+};
+
+JobSize measure_job(const std::vector<InputFile>& files, std::optional<NumberRange> steps) {
+  std::set<std::string> stems, paths;
+  std::set<fs::path> directories;
+  for (const InputFile& file : files) {
+    paths.insert(file.path);
+    stems.insert(fs::path(format::stem_of(file.path.native())).filename());
+    directories.insert(file.path.has_parent_path() ? file.path.parent_path() : ".");
+  }
+  for (const fs::path& directory : directories) {
+    for (const format::ListedFile& part : format::list_recording_files(directory)) {
+      if (part.part != 0 && stems.contains(fs::path(part.stem).filename())) paths.insert(part.path);
+    }
+  }
+  JobSize size;
+  for (const std::string& path : paths) {
+    try {
+      std::optional<int64_t> before_ns;
+      for (const format::TraceFile::Block& block : format::TraceFile(path).find_blocks()) {
+        const format::BlockContents& contents = block.header.contents;
+        const int64_t written_ns =
+            std::clamp(contents.clock.realtime_ns, -kTimeLimitNs / 2, kTimeLimitNs / 2);
+        size.events += std::min(contents.events, block.header.raw_bytes);
+        if (steps && has_steps_of(contents, *steps))
+          size.written = {std::min(size.written.start_ns, before_ns.value_or(written_ns)),
+                          std::max(size.written.end_ns, written_ns)};
+        before_ns = written_ns;
+      }
+    } catch (const Error&) {
+      continue;  // reading it says why
+    }
+  }
+  return size;
+}
+
 // The roles of a job's processes depend on each other, so they are read as one job.
 std::vector<Tables> read_job(const std::vector<InputFile>& files, Progress& progress,
-                             const JudgeProcess& judge) {
+                             const JudgeProcess& judge, std::optional<NumberRange> steps = {}) {
+  const JobSize size = judge ? JobSize{} : measure_job(files, steps);
+  std::optional<WantedSteps> wanted;
+  if (steps && size.written.start_ns <= size.written.end_ns) wanted = {*steps, size.written};
   std::vector<ReadRecording> recordings(files.size());
   std::vector<std::string> failures(files.size());
   parallel_for(files.size(), [&](size_t at) {
     try {
       refuse_if_compressed(files[at]);
-      recordings[at] = read_recording(files[at].path, progress, judge ? ReadBy::status : ReadBy::another);
+      recordings[at] =
+          size.events > most_whole_events()
+              ? outline_recording(files[at].path, progress, wanted)
+              : read_recording(files[at].path, progress, judge ? ReadBy::status : ReadBy::another);
       if (judge) judge(files[at].path, recordings[at].tables.processes.front());
     } catch (const Error& error) {
       // Flight mode removes the files of helpers that have ended.
@@ -84,8 +132,9 @@ std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
     return is_trace_file(file) || ((!file.named || of_ours) && directories.contains(file.path.parent_path()));
   });
   const fs::path first = ours.front().path;
-  return {
-      {first, bytes, [ours = std::move(ours)](Progress& progress) { return read_job(ours, progress, {}); }}};
+  return {{first, bytes, {}, [ours = std::move(ours)](Progress& progress, std::optional<NumberRange> steps) {
+             return read_job(ours, progress, {}, steps);
+           }}};
 }
 
 }  // namespace opscope

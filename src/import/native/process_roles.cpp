@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "model/outline.hpp"
 #include "model/rank_list.hpp"
 
 namespace opscope {
@@ -33,7 +34,7 @@ std::vector<Member> family_of(std::span<ReadRecording> recordings) {
     return std::tuple(recording.process.host, identity.pid, identity.start_ticks);
   };
   for (ReadRecording& recording : recordings) {
-    Member& member = members.emplace_back(Member{&recording, {}, !recording.tables.steps.empty()});
+    Member& member = members.emplace_back(Member{&recording, {}, recording.has_steps});
     if (recording.process.lineage.empty()) continue;
     // Of one process's several recordings, one with steps speaks for it.
     Member*& known = by_process[key(recording, recording.process.lineage.front())];
@@ -56,24 +57,30 @@ bool has_rank_of_its_own(const Member& member) {
           member.ancestors.front()->recording->rank_source <= member.recording->rank_source);
 }
 
-bool has_open_scopes(const Tables& tables) {
-  return std::any_of(tables.scopes.flags.begin(), tables.scopes.flags.end(),
-                     [](ScopeFlags flags) { return flags.unfinished; });
-}
-
-// With no optimizer and no layer that has parameters, the recorder knew of no steps.
-void make_steps_of_modules(Tables& tables) {
+std::vector<StepRow> outermost_modules(const Tables& tables) {
+  std::vector<StepRow> steps;
   const ScopeTable& scopes = tables.scopes;
   Column<ScopeId, uint8_t> in_module(scopes.size());
   for (const ScopeId id : scopes.ids()) {
     in_module[id] = scopes.parent[id] != ScopeId::none ? in_module[scopes.parent[id]] : 0;
     if (scopes.kind[id] != ScopeKind::module || std::exchange(in_module[id], 1) != 0) continue;
-    tables.steps.push_back({.start_ns = scopes.start_ns[id],
-                            .end_ns = scopes.end_ns[id],
-                            .thread = scopes.thread[id],
-                            .label = scopes.name[id],
-                            .unfinished = scopes.flags[id].unfinished});
+    steps.push_back({.start_ns = scopes.start_ns[id],
+                     .end_ns = scopes.end_ns[id],
+                     .thread = scopes.thread[id],
+                     .label = scopes.name[id],
+                     .unfinished = scopes.flags[id].unfinished});
   }
+  return steps;
+}
+
+// With no optimizer and no layer that has parameters, the recorder knew of no steps.
+void make_steps_of_modules(ReadRecording& recording) {
+  Tables& tables = recording.tables;
+  if (tables.is_outline() && !recording.has_modules) return;
+  const std::vector<Stretch> parts = tables.stretches;
+  if (tables.is_outline()) plan_windows(tables);
+  tables.steps = pick_steps(tables, outermost_modules);
+  tables.stretches = parts;
   std::ranges::stable_sort(tables.steps, {}, &StepRow::start_ns);
   for (size_t at = 0; at < tables.steps.size(); ++at) tables.steps[at].index = static_cast<int64_t>(at);
   if (!tables.steps.empty()) tables.steps.front().warmup = true;
@@ -149,7 +156,7 @@ void assign_roles(std::span<ReadRecording> recordings) {
     }
     // Data workers end by _exit as a matter of course.
     const std::string& unclean_end = member->recording->unclean_end;
-    if (!unclean_end.empty() && (!helps || has_open_scopes(member->tables()))) {
+    if (!unclean_end.empty() && (!helps || member->recording->has_open_scopes)) {
       const bool is_a_rank =
           member->recording->rank_source != RankSource::none && !helps && !member->is_launcher;
       member->tables().quality.mark_incomplete(
@@ -160,7 +167,8 @@ void assign_roles(std::span<ReadRecording> recordings) {
   note_odd_ranks(members);
   if (std::ranges::any_of(members, &Member::has_steps)) return;
   for (const Member& member : members) {
-    if (member.tables().processes.front().role == Process::Role::main) make_steps_of_modules(member.tables());
+    if (member.tables().processes.front().role == Process::Role::main)
+      make_steps_of_modules(*member.recording);
   }
 }
 

@@ -14,7 +14,9 @@
 #include "format/trace_file.hpp"
 #include "import/native/collective_rows.hpp"
 #include "import/native/event_decoder.hpp"
+#include "import/native/recording_pieces.hpp"
 #include "import/native/ring_files.hpp"
+#include "model/outline.hpp"
 
 namespace opscope {
 namespace {
@@ -23,7 +25,6 @@ using format::BlockType;
 using format::RecordType;
 using Block = format::TraceFile::Block;
 using How = format::EndRecord::How;
-using Wide = __int128_t;
 
 std::string describe(const format::EndRecord& end) {
   if (end.how == How::signalled)
@@ -34,23 +35,6 @@ std::string describe(const format::EndRecord& end) {
   return "ended without stopping its recording (a kill, a crash, _exit or exec)";
 }
 
-// The first of the blocks that `status` needs. The recorder restates what is open every two seconds.
-template <typename Blocks>
-size_t start_of_tail(const Blocks& blocks) {
-  constexpr int64_t kLeastNs = 5'000'000'000;
-  constexpr uint64_t kLeastEvents = 300'000;
-  constexpr uint64_t kMostEvents = 5'000'000;
-  uint64_t events = 0;
-  size_t first = blocks.size();
-  for (; first > 0 && events < kMostEvents; --first) {
-    const format::BlockContents& contents = blocks[first - 1].header.contents;
-    const Wide age_ns = Wide{blocks.back().header.contents.clock.monotonic_ns} - contents.clock.monotonic_ns;
-    if (age_ns > kLeastNs && events > kLeastEvents) break;
-    events += contents.events;
-  }
-  return first;
-}
-
 class RecordingReader {
  public:
   RecordingReader(const std::filesystem::path& path, Progress& progress, ReadBy reader)
@@ -58,10 +42,60 @@ class RecordingReader {
         reader_(reader),
         progress_(progress),
         file_(path),
-        builder_("opscope", TablesBuilder::Nesting::as_given),
-        sites_(builder_) {}
+        source_(std::make_shared<const format::BlockSource>(format::BlockSource{path})) {}
 
   ReadRecording read() && {
+    open();
+    EventDecoder decoder(*tables_, pid_);
+    if (reader_ != ReadBy::status) reserve_rows();
+    read_events(decoder);
+    tables_->graphs.check_points();
+    if (!decoder.end() || decoder.end()->how != How::stopped) {
+      tables_->devices.add_pending_launches(tables_->clock(whole_since_ticks_),
+                                            builder().quality().dropped() > 0);
+      report_pending_launches();
+    }
+    Tables& tables = result_.tables = std::move(builder()).finish();
+    add_collective_rows(tables);
+    result_.has_steps = !tables.steps.empty();
+    result_.has_open_scopes =
+        std::ranges::any_of(tables.scopes.flags, [](ScopeFlags flags) { return flags.unfinished; });
+    return std::move(result_);
+  }
+
+  ReadRecording outline(const std::optional<WantedSteps>& wanted) && {
+    open();
+    wanted_ = wanted;
+    EventSurvey survey(*tables_, pid_, std::clamp<uint64_t>(piece_events() / 16, 1, 1 << 15));
+    survey_ = &survey;
+    read_events(survey);
+    SurveyMap map = survey.conclude();
+    const Interval extent{std::min(survey.extent().start_ns, unread_from_ns_), survey.extent().end_ns};
+    if (extent.start_ns <= extent.end_ns) builder().cover(extent);
+    Tables& tables = result_.tables = std::move(builder()).finish();
+    tables.quality.events += survey.events() + unread_events_;
+    tables.has_other_tasks = survey.has_tasks();
+    result_.has_steps = result_.has_steps || !tables.steps.empty();
+    const auto never_ends = [](const SurveyMap::LongScope& scope) {
+      return !scope.end_ticks && !scope.is_discarded;
+    };
+    result_.has_open_scopes =
+        !has_stopped_early_ &&
+        (std::ranges::any_of(map.long_scopes, never_ends) ||
+         std::ranges::any_of(tables.scopes.flags, [](ScopeFlags flags) { return flags.unfinished; }));
+    const auto pieces = std::make_shared<const RecordingPieces>(
+        RecordingPieces::Known{std::move(map), pid_, std::move(definitions_), options_["forward_point"],
+                               options_["backward_point"], ticks_, tables_->devices.openings()},
+        tables);
+    make_outline(tables, [pieces](Window window) { return pieces->load(window); });
+    tables.stretches = pieces->stretches();
+    return std::move(result_);
+  }
+
+ private:
+  TablesBuilder& builder() { return tables_->builder; }
+
+  void open() {
     if (const std::optional<Block> first = file_.find_block(0)) read_process(*first);
     beat_ = format::read_heartbeat(format::stem_of(path_.native()));
     copy_pool();
@@ -73,39 +107,32 @@ class RecordingReader {
     // A block that was being written when the process died, or is being written now, is in the pool too.
     whole_bytes_ = pool_ ? pool_->header().file_bytes.load() : UINT64_MAX;
 
-    TickConverter clock(clock_pairs());
-    GraphTables graphs(builder_);
-    DeviceTables devices(builder_, sites_, graphs, clock);
-    read_definitions(graphs, devices);
-    const int64_t pid = result_.process.lineage.empty() ? 0 : result_.process.lineage.front().pid;
-    EventDecoder decoder(builder_, sites_, graphs, devices, clock, pid);
-    read_events(decoder);
+    pid_ = result_.process.lineage.empty() ? 0 : result_.process.lineage.front().pid;
+    ticks_ = TickConverter::fit(clock_pairs());
+    tables_.emplace(ticks_);
+    read_definitions();
+  }
+
+  void read_events(EventWalk& decoder) {
+    if (rings_) read_rings(decoder);
+    read_blocks(decoder);
+    read_pool(decoder);
     if (defined_end_ && !decoder.end()) decoder.set_end(*defined_end_);
-    if (whole_blocks_ == 0 && !pool_) {
+    if (whole_blocks_ == 0 && !pool_)
       throw Error(path_.string() +
                   ": no block of it is whole; it was cut or damaged, so copy or record it again");
-    }
     decoder.finish();
-    devices.finish();
-    graphs.check_points();
+    tables_->devices.finish();
     check_kinds();
 
     const format::StateRecord& state = decoder.state();
     result_.rank_source = state.rank_source;
-    if (state.rank_source != format::RankSource::none) builder_.tables().rank = state.rank;
-    describe_process(decoder, clock, pid);
-    report_losses(state, clock);
-    report_end(decoder, clock, pid);
-    if (!decoder.end() || decoder.end()->how != How::stopped) {
-      devices.add_pending_launches(clock(whole_since_ticks_), builder_.quality().dropped() > 0);
-      report_pending_launches(clock, pid);
-    }
-    result_.tables = std::move(builder_).finish();
-    add_collective_rows(result_.tables);
-    return std::move(result_);
+    if (state.rank_source != format::RankSource::none) builder().tables().rank = state.rank;
+    describe_process(decoder, tables_->clock, pid_);
+    report_losses(state, tables_->clock);
+    report_end(decoder, tables_->clock, pid_);
   }
 
- private:
   void read_process(const Block& block) {
     if (!file_.read_payload(block, payload_)) return;
     format::for_each_record(payload_, [&](RecordType type, format::ByteReader in) {
@@ -154,35 +181,32 @@ class RecordingReader {
     return whole;
   }
 
-  void read_definitions(GraphTables& graphs, DeviceTables& devices) {
-    std::vector<std::string> sites;
+  void read_definitions() {
     const auto define = [&](RecordType type, format::ByteReader in) {
-      if (type == RecordType::sites) sites.emplace_back(in.rest());
-      if (type == RecordType::kind) sites_.define_kind(in);
       if (type == RecordType::end) defined_end_ = format::read_end(in);
       if (type == RecordType::option) read_option(in);
-      if (type == RecordType::fault) builder_.quality().note(to_valid_utf8(in.text()));
+      if (type == RecordType::fault) builder().quality().note(to_valid_utf8(in.text()));
       if (type == RecordType::thread_name) {
         const int64_t tid = in.signed_number();
-        thread_names_[tid] = builder_.intern(in.text());
+        thread_names_[tid] = builder().intern(in.text());
       }
-      graphs.define(type, in);
-      devices.define(type, in);
+      tables_->define(type, in);
     };
     for (const Block& block : blocks_) {
-      if (block.header.contents.type == BlockType::definitions && load(block))
-        format::for_each_record(payload_, define);
+      if (block.header.contents.type != BlockType::definitions || !load(block)) continue;
+      format::for_each_record(payload_, define);
+      definitions_.push_back({{source_, block}});
     }
-    if (pool_) format::for_each_record(pool_->definitions(), define);
-    for (const std::string& record : sites) sites_.define(format::ByteReader(record));
-    graphs.settle(options_["forward_point"], options_["backward_point"]);
+    if (pool_) format::for_each_record(definitions_.emplace_back().payload = pool_->definitions(), define);
+    tables_->settle(options_["forward_point"], options_["backward_point"]);
+    result_.has_modules = tables_->sites.has_kind(ScopeKind::module);
   }
 
   void check_kinds() {
-    const std::vector<std::string>& registered = builder_.tables().kinds.registered();
+    const std::vector<std::string>& registered = builder().tables().kinds.registered();
     for (const std::string_view name : registered_kinds_in(options_["kinds"])) {
       if (name.empty() || std::ranges::find(registered, name) != registered.end()) continue;
-      builder_.quality().note(
+      builder().quality().note(
           concat("the option `kinds` names '", name, "', which the program did not register"));
     }
   }
@@ -192,19 +216,59 @@ class RecordingReader {
     for (const Block& block : blocks_)
       events += std::min<uint64_t>(block.header.contents.events, block.header.raw_bytes);
     events = std::min<uint64_t>(events, 1 << 27) + 1024;
-    builder_.tables().scopes.for_each_column([&](auto& column) { column.reserve(events); });
+    builder().tables().scopes.for_each_column([&](auto& column) { column.reserve(events); });
   }
 
-  void read_rings(EventDecoder& decoder) {
+  // Whether to read a block that is not among those that the wanted steps surely need.
+  template <typename Blocks>
+  bool needs_more(const Blocks& blocks, size_t at, size_t last_sure) {
+    const auto [from_ticks, until_ticks] =
+        survey_->spans().ticks_of(wanted_->steps.first, wanted_->steps.last);
+    if (survey_->has_open_scope(from_ticks, until_ticks)) return true;
+    const auto written_ns = [&](size_t block) {
+      return tables_->clock(blocks[block].header.contents.clock.ticks);
+    };
+    if (survey_->awaits_tasks(until_ticks) && written_ns(at) - written_ns(last_sure) < 4 * kMostWriteDelayNs)
+      return true;
+    // Another thread's events of that time may come a little later.
+    for (; at < blocks.size() && written_ns(at) - written_ns(last_sure) < kMostWriteDelayNs; ++at) {
+      if (blocks[at].header.contents.first_ticks <= until_ticks) return true;
+    }
+    return false;
+  }
+
+  // Tells of each of the blocks in turn whether to read it. The last always gives the recording's state.
+  template <typename Blocks>
+  auto chooser(const Blocks& blocks) {
+    const auto [first, last] = wanted_                     ? blocks_for(blocks, *wanted_)
+                               : reader_ == ReadBy::status ? std::pair(start_of_tail(blocks), blocks.size())
+                                                           : std::pair(size_t{0}, blocks.size());
+    return [this, &blocks, first = first, last = last, has_stopped = false](size_t at) mutable {
+      if (at >= first && at > last && !has_stopped) has_stopped = !needs_more(blocks, at, last);
+      if (at >= first && !has_stopped) return true;
+      const format::BlockContents& contents = blocks[at].header.contents;
+      has_stopped_early_ = has_stopped_early_ || has_stopped || first > last;
+      result_.has_steps = result_.has_steps || contents.first_step <= contents.last_step;
+      unread_events_ += contents.events;
+      if (contents.events > 0)
+        unread_from_ns_ = std::min(unread_from_ns_, tables_->clock(contents.first_ticks));
+      return false;
+    };
+  }
+
+  void read_rings(EventWalk& decoder) {
     const std::vector<RingFiles::Block>& blocks = rings_->blocks();
     for (const format::StepEnd& step : rings_->steps()) decoder.spans().add(step);
-    builder_.quality().steps_thinned_to =
+    builder().quality().steps_thinned_to =
         static_cast<int64_t>(std::min<uint64_t>(rings_->steps_thinned_to(), INT64_MAX));
     damaged_ = damaged_ || rings_->is_damaged();
     const RingFiles::Block* last = nullptr;
-    for (size_t at = reader_ == ReadBy::status ? start_of_tail(blocks) : 0; at < blocks.size(); ++at) {
+    auto is_wanted = chooser(blocks);
+    for (size_t at = 0; at < blocks.size(); ++at) {
       const format::BlockHeader& header = blocks[at].header;
-      if (!rings_->read_payload(blocks[at], payload_)) {
+      const bool wants = is_wanted(at);
+      if (!wants && reader_ == ReadBy::status) continue;
+      if ((wants || at + 1 == blocks.size()) && !rings_->read_payload(blocks[at], payload_)) {
         damaged_ = damaged_ || !rings_->has_gone(blocks[at]);
         continue;
       }
@@ -213,27 +277,33 @@ class RecordingReader {
         const uint64_t read_events =
             last != nullptr ? last->header.events_before + last->header.contents.events : 0;
         const bool is_within_a_file = last != nullptr && last->file == blocks[at].file;
-        (is_within_a_file ? lost_events_ : builder_.quality().rotated) +=
+        (is_within_a_file ? lost_events_ : builder().quality().rotated) +=
             header.events_before - std::min(header.events_before, read_events);
         if (last != nullptr)
-          decoder.spans().add_whole_stretch(whole_since_ticks_, decoder.state().complete_ticks);
+          decoder.spans().add_whole_stretch(whole_since_ticks_,
+                                            std::max(decoder.state().complete_ticks, whole_since_ticks_));
         whole_since_ticks_ = header.contents.clock.ticks;
         gaps_.emplace_back(last != nullptr ? last->header.contents.clock.ticks : 0, whole_since_ticks_);
         decoder.pass_gap();
       }
-      decoder.decode(payload_);
+      if (wants) {
+        decoder.decode(payload_, {rings_->source_of(blocks[at], alive_ && survey_ != nullptr), blocks[at]});
+      } else if (at + 1 == blocks.size()) {
+        decoder.take_state(payload_);
+      }
       last = &blocks[at];
     }
     if (last == nullptr && !rings_->steps().empty()) whole_since_ticks_ = rings_->steps().back().end_ticks;
     decoder.spans().add_whole_stretch(whole_since_ticks_, UINT64_MAX);
-    if (reader_ == ReadBy::status) builder_.quality().rotated = 0;
+    if (reader_ == ReadBy::status) builder().quality().rotated = 0;
   }
 
-  void read_events(EventDecoder& decoder) {
-    if (reader_ != ReadBy::status) reserve_rows();
-    if (rings_) read_rings(decoder);
-    const size_t first = reader_ == ReadBy::status ? start_of_tail(blocks_) : 0;
-    if (first > 0) decoder.pass_gap();
+  void read_blocks(EventWalk& decoder) {
+    auto is_wanted = chooser(blocks_);
+    const auto has_events = [](const Block& block) {
+      return block.header.contents.type == BlockType::events;
+    };
+    const auto last = std::find_if(blocks_.rbegin(), blocks_.rend(), has_events);
     damaged_ = damaged_ || !file_.recording_id();
     uint64_t expected_offset = sizeof(format::FileHeader);
     uint64_t expected_events = 0;
@@ -245,27 +315,30 @@ class RecordingReader {
         lost_events_ += header.events_before - expected_events;
       expected_offset = block.end();
       expected_events = header.events_before + header.contents.events;
-      if (header.contents.type != BlockType::events) continue;
-      if (&block < blocks_.data() + first) {
+      if (!has_events(block)) continue;
+      if (!is_wanted(static_cast<size_t>(&block - blocks_.data()))) {
         whole_since_ticks_ = header.contents.clock.ticks;
-        continue;
-      }
-      if (load(block)) {
-        decoder.decode(payload_);
+        decoder.pass_gap();
+        if (&block == &*last && load(block)) decoder.take_state(payload_);
+      } else if (load(block)) {
+        decoder.decode(payload_, {source_, block});
       } else if (block.offset < whole_bytes_) {
         lost_events_ += header.contents.events;
       }
     }
     const bool is_snapshot = decoder.end() && decoder.end()->how == How::snapshot;
     if (pool_ && !is_snapshot && expected_offset < whole_bytes_) damaged_ = true;
-    builder_.quality().skip("damaged-block", lost_events_);
+    builder().quality().skip("damaged-block", lost_events_);
+  }
+
+  void read_pool(EventWalk& decoder) {
     if (!pool_ || decoder.end()) return;
     std::optional<format::EndRecord> end;
     if (!alive_) end = format::EndRecord{pool_->header().stopped != 0 ? How::stopped : How::unknown};
     pool_->encode(end, [&](format::BlockEncoder& encoder) {
       payload_.clear();
       for (const std::string_view piece : encoder.pieces()) payload_ += piece;
-      decoder.decode(payload_, alive_);
+      has_stopped_early_ ? decoder.take_state(payload_) : decoder.decode(payload_, {.is_racy = alive_});
       return true;
     });
   }
@@ -279,12 +352,12 @@ class RecordingReader {
     return index_of(end->how) < std::size(kStates) ? kStates[index_of(end->how)] : State::vanished;
   }
 
-  void describe_process(const EventDecoder& decoder, TickConverter& clock, int64_t pid) {
-    Tables& tables = builder_.tables();
-    const ProcessId id = builder_.process(pid);
+  void describe_process(const EventWalk& decoder, TickConverter& clock, int64_t pid) {
+    Tables& tables = builder().tables();
+    const ProcessId id = builder().process(pid);
     Process& process = tables.processes[id];
-    process.name = builder_.intern(result_.process.command);
-    process.host = builder_.intern(result_.process.host);
+    process.name = builder().intern(result_.process.command);
+    process.host = builder().intern(result_.process.host);
     process.state = state_of(decoder.end());
     process.code = decoder.end() ? decoder.end()->code : 0;
     const bool has_beat = beat_ && beat_->recording_id == file_.recording_id();
@@ -294,7 +367,7 @@ class RecordingReader {
         std::max(decoder.state().complete_ticks, has_beat ? beat_->complete_ticks : 0);
     process.last_ns =
         alive_ && !decoder.end() ? clock_ns(CLOCK_REALTIME) : std::max(process.first_ns, clock(known_ticks));
-    if (known_ticks != 0 || alive_) builder_.known_until(process.last_ns);
+    if (known_ticks != 0 || alive_) builder().known_until(process.last_ns);
     for (Thread& thread : tables.threads) {
       if (const auto named = thread_names_.find(thread.tid); named != thread_names_.end())
         thread.name = named->second;
@@ -303,26 +376,27 @@ class RecordingReader {
       tables.rotated_times.push_back({id, from != 0 ? clock(from) : process.first_ns, clock(until)});
     tables.world_size = std::max(result_.process.world_size, 0);
     for (const format::GroupState& group : decoder.state().groups) {
-      tables.groups.push_back({id, builder_.intern(group.group), builder_.intern(group.name), group.size,
+      tables.groups.push_back({id, builder().intern(group.group), builder().intern(group.name), group.size,
                                group.on_device, group.entered, group.left, clock(group.entered_ticks)});
       tables.world_size = std::max(tables.world_size, group.size);
     }
-    builder_.quality().detail_every =
+    builder().quality().detail_every =
         std::max<int64_t>(parse_integer(options_["detail_every"]).value_or(0), 0);
   }
 
-  void report_pending_launches(TickConverter& clock, int64_t pid) {
-    const std::vector<PendingLaunch>& pending = builder_.tables().pending_launches;
+  void report_pending_launches() {
+    TickConverter& clock = tables_->clock;
+    const std::vector<PendingLaunch>& pending = builder().tables().pending_launches;
     if (pending.empty() || alive_) return;
-    builder_.quality().mark_incomplete(fmt::format(
+    builder().quality().mark_incomplete(fmt::format(
         "process {} ended before the tasks of {} launches were reported; its device data is complete for its "
         "first {:.3f} s",
-        pid, pending.size(),
+        pid_, pending.size(),
         static_cast<double>(pending.front().time_ns - clock(result_.process.first_clock.ticks)) / 1e9));
   }
 
   void report_losses(const format::StateRecord& state, const TickConverter& clock) {
-    Quality& quality = builder_.quality();
+    Quality& quality = builder().quality();
     for (size_t cause = 0; cause < format::kDropCauses; ++cause) {
       quality.drop(cause < std::size(format::kDropCauseNames) ? format::kDropCauseNames[cause] : "other",
                    state.dropped[cause]);
@@ -340,17 +414,17 @@ class RecordingReader {
       quality.mark_incomplete(name + ": its clock readings are lost, so its times are ticks");
   }
 
-  void report_end(const EventDecoder& decoder, TickConverter& clock, int64_t pid) {
+  void report_end(const EventWalk& decoder, TickConverter& clock, int64_t pid) {
     const std::string who = fmt::format("process {} on {}", pid, result_.process.host);
     if (decoder.end()) {
       if (decoder.end()->how != How::stopped) result_.unclean_end = who + " " + describe(*decoder.end());
     } else if (alive_) {
-      if (reader_ != ReadBy::itself) builder_.quality().mark_incomplete(who + " is still recording");
+      if (reader_ != ReadBy::itself) builder().quality().mark_incomplete(who + " is still recording");
     } else {
       const uint64_t first_ticks = blocks_.empty() ? 0 : blocks_.front().header.contents.clock.ticks;
       const uint64_t last_ticks =
           std::max({decoder.state().complete_ticks, beat_ ? beat_->complete_ticks : 0, first_ticks});
-      builder_.quality().mark_incomplete(
+      builder().quality().mark_incomplete(
           fmt::format("{}: it has no end, and no pool is in reach; it is complete for its first {:.3f} s",
                       path_.string(), static_cast<double>(clock(last_ticks) - clock(first_ticks)) / 1e9));
     }
@@ -360,8 +434,16 @@ class RecordingReader {
   ReadBy reader_;
   Progress& progress_;
   format::TraceFile file_;
-  TablesBuilder builder_;
-  SiteNames sites_;
+  std::shared_ptr<const format::BlockSource> source_;
+  std::shared_ptr<const TickConverter::Segments> ticks_;
+  std::optional<RecordingTables> tables_;
+  int64_t pid_ = 0;
+  std::vector<SurveyMap::Block> definitions_;
+  EventSurvey* survey_ = nullptr;
+  std::optional<WantedSteps> wanted_;
+  bool has_stopped_early_ = false;
+  uint64_t unread_events_ = 0;
+  int64_t unread_from_ns_ = kTimeLimitNs;
   std::optional<format::PoolCopy> pool_;
   std::optional<format::Heartbeat> beat_;
   std::optional<RingFiles> rings_;
@@ -384,6 +466,11 @@ class RecordingReader {
 
 ReadRecording read_recording(const std::filesystem::path& path, Progress& progress, ReadBy reader) {
   return RecordingReader(path, progress, reader).read();
+}
+
+ReadRecording outline_recording(const std::filesystem::path& path, Progress& progress,
+                                const std::optional<WantedSteps>& wanted) {
+  return RecordingReader(path, progress, ReadBy::another).outline(wanted);
 }
 
 }  // namespace opscope

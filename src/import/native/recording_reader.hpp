@@ -4,7 +4,7 @@
 #include <string>
 
 #include "format/records.hpp"
-#include "import/reader.hpp"
+#include "import/native/block_choice.hpp"
 
 namespace opscope {
 
@@ -15,6 +15,7 @@ struct ReadRecording {
   format::RankSource rank_source = format::RankSource::none;
   // Set if it died without stopping, though every event that it finished is here.
   std::string unclean_end;
+  bool has_steps = false, has_open_scopes = false, has_modules = false;
 };
 
 // A process that reads its own recording needs no telling that it is still running.
@@ -27,5 +28,8 @@ enum class ReadBy : uint8_t {
 // Reads the trace file, and the pool if the process is alive or left one. Throws Error if no block is whole.
 ReadRecording read_recording(const std::filesystem::path& path, Progress& progress,
                              ReadBy reader = ReadBy::another);
+// The same, as an outline. With `wanted`, it has only what lies around those steps.
+ReadRecording outline_recording(const std::filesystem::path& path, Progress& progress,
+                                const std::optional<WantedSteps>& wanted);
 
 }  // namespace opscope

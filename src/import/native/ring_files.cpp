@@ -88,6 +88,18 @@ bool RingFiles::read_payload(const Block& block, std::string& payload) {
   return part.file && part.file->read_payload(block, payload);
 }
 
+std::shared_ptr<const format::BlockSource> RingFiles::source_of(const Block& block, bool may_go) {
+  // The oldest go first.
+  constexpr size_t kMostHeld = 16;
+  Part& part = parts_[block.file];
+  if (!part.source) {
+    const bool is_held = may_go && held_++ < kMostHeld;
+    part.source = std::make_shared<const format::BlockSource>(
+        format::BlockSource{part.path, is_held ? File::duplicate(part.file->file().fd()) : File()});
+  }
+  return part.source;
+}
+
 bool RingFiles::has_gone(const Block& block) const { return !parts_[block.file].file; }
 
 }  // namespace opscope

@@ -22,6 +22,8 @@ class RingFiles {
   const std::vector<Block>& blocks() const { return blocks_; }
   // False if the block is damaged, or its file has gone.
   bool read_payload(const Block& block, std::string& payload);
+  // For a block that has just been read. A running job may remove its file, which is then held open.
+  std::shared_ptr<const format::BlockSource> source_of(const Block& block, bool may_go);
   bool has_gone(const Block& block) const;
 
   const std::vector<format::StepEnd>& steps() const { return steps_; }
@@ -33,6 +35,7 @@ class RingFiles {
   struct Part {
     std::string path;
     std::optional<format::TraceFile> file;
+    std::shared_ptr<const format::BlockSource> source;
   };
 
   void add_part(const std::string& path, bool may_be_cut, bool stays_open);
@@ -41,6 +44,7 @@ class RingFiles {
   std::optional<uint64_t> recording_id_;
   std::vector<Part> parts_;
   std::optional<size_t> reopened_;
+  size_t held_ = 0;
   std::vector<Block> blocks_;
   std::vector<format::StepEnd> steps_;
   uint64_t steps_thinned_to_ = 1;

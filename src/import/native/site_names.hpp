@@ -30,6 +30,7 @@ class SiteNames {
 
   // A site whose definition is lost still has a name, which says so.
   const Site& operator[](uint64_t site) const { return site < sites_.size() ? sites_[site] : sites_.front(); }
+  bool has_kind(ScopeKind kind) const { return std::ranges::find(sites_, kind, &Site::kind) != sites_.end(); }
   Site resolve(const format::Label& label);
   void add_arguments(ScopeId scope, std::string_view arguments);
 

@@ -22,15 +22,51 @@ void SpanTables::add(Extra type, format::ByteReader in, uint64_t ticks) {
   const format::Label label = format::read_label(in);
   events.site = sites_.resolve(label);
   events.arguments = label.arguments;
+  if ((span.flags & Span::kStep) == 0) begun_.push_back(span.id);
   if (!std::exchange(events.has_begin, true)) events.span = span;
 }
 
 void SpanTables::add(const format::StepEnd& step) {
   Events& events = spans_[step.span.id];
   events.end_ticks = step.end_ticks;
+  events.end_segment = segment_;
   if ((step.span.flags & Span::kIdOnly) != 0) return;
   events.span = step.span;
   events.has_begin = true;
+}
+
+void SpanTables::end_segment(const std::function<void(const Events&)>& take) {
+  for (const uint64_t id : std::exchange(begun_, {})) {
+    const auto found = spans_.find(id);
+    if (found == spans_.end() || found->second.end_segment != segment_) continue;
+    take(found->second);
+    spans_.erase(found);
+  }
+  ++segment_;
+}
+
+void SpanTables::end_segment_of_piece() {
+  end_segment([&](const Events& events) { add_row(events); });
+  spans_.clear();
+}
+
+bool SpanTables::has_open_scope(uint64_t from_ticks, uint64_t until_ticks) const {
+  return std::ranges::any_of(spans_, [&](const auto& entry) {
+    const Events& events = entry.second;
+    return events.has_begin && !events.end_ticks && events.span.begin_ticks >= from_ticks &&
+           events.span.begin_ticks <= until_ticks;
+  });
+}
+
+std::pair<uint64_t, uint64_t> SpanTables::ticks_of(int64_t first_step, int64_t end_step) const {
+  std::pair<uint64_t, uint64_t> ticks{UINT64_MAX, 0};
+  for (const auto& [id, events] : spans_) {
+    const Span& span = events.span;
+    if ((span.flags & Span::kStep) != 0 && span.index >= first_step && span.index < end_step)
+      ticks = {std::min(ticks.first, span.begin_ticks),
+               std::max(ticks.second, events.end_ticks.value_or(span.begin_ticks))};
+  }
+  return ticks;
 }
 
 // Joins the steps that were extended, and leaves those of the best source.

@@ -12,6 +12,16 @@ namespace opscope {
 // come in either order, and makes their rows at the end.
 class SpanTables {
  public:
+  struct Events {
+    format::Span span;
+    bool has_begin = false;
+    std::optional<SiteNames::Site> site;
+    std::string arguments;
+    std::optional<uint64_t> end_ticks;
+    std::optional<int64_t> forward_start_ns, backward_end_ns;
+    uint32_t end_segment = 0;
+  };
+
   // What is known once all events have been read.
   struct Ending {
     const std::vector<format::Span>& open_spans;
@@ -32,16 +42,15 @@ class SpanTables {
   }
   void finish(const Ending& ending);
 
- private:
-  struct Events {
-    format::Span span;
-    bool has_begin = false;
-    std::optional<SiteNames::Site> site;
-    std::string arguments;
-    std::optional<uint64_t> end_ticks;
-    std::optional<int64_t> forward_start_ns, backward_end_ns;
-  };
+  // Takes out the asynchronous scopes that began and ended since the last call, and gives each to `take`.
+  void end_segment(const std::function<void(const Events&)>& take);
+  // Makes the rows of those, and forgets all else, which the survey has.
+  void end_segment_of_piece();
+  bool has_open_scope(uint64_t from_ticks, uint64_t until_ticks) const;
+  // From the first tick of these steps to the last, as far as they are known.
+  std::pair<uint64_t, uint64_t> ticks_of(int64_t first_step, int64_t end_step) const;
 
+ private:
   void settle_steps();
   bool is_whole(const Events& events) const;
   void add_row(const Events& events);
@@ -52,6 +61,8 @@ class SpanTables {
   int64_t pid_;
   std::map<uint64_t, Events> spans_;
   std::map<uint64_t, uint64_t> stretches_;
+  std::vector<uint64_t> begun_;  // in this segment
+  uint32_t segment_ = 1;
 };
 
 }  // namespace opscope

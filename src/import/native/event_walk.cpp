@@ -1,0 +1,93 @@
+#include "import/native/event_walk.hpp"
+
+#include <algorithm>
+
+namespace opscope {
+
+using format::ByteReader;
+using format::RecordType;
+using format::RunRecord;
+
+// Above the recorder's own limit.
+constexpr uint32_t kMostDepth = 1 << 16;
+
+EventWalk::Columns EventWalk::take_columns(std::string_view payload) {
+  Columns columns;
+  format::for_each_record(payload, [&](RecordType type, ByteReader in) {
+    if (type == RecordType::run) columns.runs.push_back(in);
+    if (type == RecordType::codes) columns.codes = in;
+    if (type == RecordType::tick_heads) columns.tick_heads = in;
+    if (type == RecordType::tick_tails) columns.tick_tails = in;
+    if (type == RecordType::extras) columns.extras = in;
+    if (type == RecordType::state) state_ = format::read_state(in);
+    if (type == RecordType::end) end_ = format::read_end(in);
+  });
+  return columns;
+}
+
+void EventWalk::take_state(std::string_view payload) { take_columns(payload); }
+
+void EventWalk::pass_gap() {
+  has_gaps_ = true;
+  for (auto& [id, writer] : writers_) writer.is_before_gap = true;
+}
+
+uint32_t EventWalk::take_up(Writer& writer, const RunRecord& run, bool racy) {
+  const bool same_chunk = run.sequence == writer.sequence;
+  const bool restarts =
+      (run.flags & RunRecord::kSnapshot) != 0 || ((run.flags & RunRecord::kAfterGap) != 0 && !same_chunk);
+  const bool follows = same_chunk ? run.first <= writer.position
+                                  : run.sequence == writer.sequence + 1 && writer.sealed && run.first == 0;
+  if (run.sequence < writer.sequence || (racy && !follows && !restarts)) return run.count;
+
+  writer.is_before_gap = false;
+  writer.thread = builder_.thread(pid_, run.tid);
+  if (!run.thread_name.empty())
+    builder_.tables().threads[writer.thread].name = builder_.intern(run.thread_name);
+  if (restarts || !follows) restate(writer, run);
+  const uint32_t known = same_chunk && follows ? writer.position - run.first : 0;
+  writer.sealed =
+      (same_chunk && writer.sealed) || (run.flags & (RunRecord::kSealed | RunRecord::kSnapshot)) != 0;
+  writer.sequence = run.sequence;
+  writer.position = run.first + std::max(known, run.count);
+  return known;
+}
+
+// After a hole. A scope that is open no longer lost its end there, and is counted with the hole. One that is
+// new lost only its begin.
+void EventWalk::restate(Writer& writer, const RunRecord& run) {
+  const std::vector<Frame> before = std::exchange(writer.open, {});
+  auto next = before.begin();
+  const auto discard_until = [&](auto last) {
+    for (; next != last; ++next) {
+      if (next->row != ScopeId::none) discard_row(next->row);
+    }
+  };
+  for (const format::OpenScope& scope : run.open) {
+    const auto same = std::find_if(next, before.end(), [&](const Frame& frame) {
+      return frame.scope.site == scope.site && frame.scope.begin_ticks == scope.begin_ticks;
+    });
+    discard_until(same);
+    if (same == before.end()) {
+      writer.open.push_back({scope, open_row(writer, scope)});
+    } else {
+      writer.open.push_back(*next++);
+    }
+  }
+  discard_until(before.end());
+  writer.open.resize(std::min(run.depth, kMostDepth), {{}, ScopeId::none});
+}
+
+void EventWalk::finish() {
+  for (auto& [id, writer] : writers_) {
+    if (writer.is_before_gap) restate(writer, {});
+  }
+  using How = format::EndRecord::How;
+  spans_.finish({.open_spans = state_.open_spans,
+                 .ends_lost = has_gaps_ || state_.dropped[index_of(format::DropCause::pool_full)] > 0 ||
+                              builder_.quality().skipped() > 0,
+                 .by_choice = end_ && (end_->how == How::stopped || end_->how == How::exited),
+                 .last_ticks = std::max(last_ticks_, state_.complete_ticks)});
+}
+
+}  // namespace opscope

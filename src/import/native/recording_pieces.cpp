@@ -1,0 +1,260 @@
+#include "import/native/recording_pieces.hpp"
+
+#include <set>
+
+#include "base/error.hpp"
+#include "import/native/collective_rows.hpp"
+#include "import/native/event_decoder.hpp"
+
+namespace opscope {
+
+// Makes one piece. Between the segments that it reads, it takes the threads' state from the survey.
+class RecordingPieces::Loader {
+ public:
+  Loader(const RecordingPieces& pieces, std::vector<Visit> visits)
+      : pieces_(pieces),
+        map_(pieces.known_.map),
+        visits_(std::move(visits)),
+        tables_(pieces.known_.ticks),
+        decoder_(tables_, pieces.known_.pid) {}
+
+  Tables load(Window window) && {
+    TablesBuilder& builder = tables_.builder;
+    add_threads();
+    if (std::ranges::any_of(visits_, [](Visit visit) { return visit != Visit::no; })) read_segments();
+    for (const auto& [row, arguments] : pieces_.spans_) {
+      if (!window.touches({row.start_ns, row.end_ns})) continue;
+      const ScopeId scope = builder.add_scope({row.start_ns, row.end_ns, intern(row.name), row.kind,
+                                               row.thread, intern(row.shape), ScopeId::none, row.flags});
+      for (const Argument& argument : arguments)
+        builder.tables().arguments.push_back({scope, intern(argument.key), argument.type,
+                                              intern(argument.text), argument.integer, argument.real});
+    }
+    builder.known_until(pieces_.end_ns_);
+    Tables piece = std::move(builder).finish();
+    add_collective_rows(piece);
+    return piece;
+  }
+
+ private:
+  StringId intern(StringId id) { return tables_.builder.intern(pieces_.strings_[id]); }
+
+  void add_threads() {
+    TablesBuilder& builder = tables_.builder;
+    Process& process = builder.tables().processes[builder.process(pieces_.known_.pid)];
+    process = pieces_.process_;
+    process.name = intern(process.name);
+    process.host = intern(process.host);
+    for (const Thread& thread : pieces_.threads_) builder.thread(process.pid, thread.tid);
+    name_threads();
+    for (const auto& [device, name] : pieces_.devices_)
+      builder.tables().devices.push_back({device, intern(name)});
+    builder.tables().rotated_times = pieces_.rotated_times_;
+  }
+
+  void name_threads() {
+    for (size_t at = 0; at < pieces_.threads_.size(); ++at)
+      tables_.builder.tables().threads[static_cast<ThreadId>(at)].name = intern(pieces_.threads_[at].name);
+  }
+
+  std::string_view payload_of(const SurveyMap::Block& block) {
+    if (!block.place.source) return block.payload;
+    if (!blocks_.read(*block.place.source, block.place.block, payload_))
+      throw Error(block.place.source->path +
+                  ": it changed while it was being read; read a copy, as `opscope ctl snapshot` makes");
+    return payload_;
+  }
+
+  void read_segments() {
+    const Known& known = pieces_.known_;
+    for (const SurveyMap::Block& block : known.definitions)
+      format::for_each_record(payload_of(block), [&](format::RecordType type, format::ByteReader in) {
+        tables_.define(type, in);
+      });
+    tables_.settle(known.forward_point, known.backward_point);
+    uint64_t events = 0;
+    for (size_t at = 0; at < visits_.size(); ++at)
+      events += visits_[at] == Visit::read ? map_.segments[at].events : 0;
+    tables_.builder.tables().scopes.for_each_column([&](auto& column) { column.reserve(events + 1024); });
+
+    for (size_t at = 0; at < visits_.size(); ++at) {
+      const bool follows = at > 0 && visits_[at - 1] == Visit::read;
+      if (follows && visits_[at] != Visit::read) leave(at);
+      if (!follows && visits_[at] != Visit::no) enter(at);
+      if (visits_[at] != Visit::read) continue;
+      for (const SurveyMap::Block& block : map_.segments[at].blocks) {
+        if (block.follows_gap) decoder_.pass_gap();
+        decoder_.decode(payload_of(block), block.place);
+      }
+      decoder_.spans().end_segment_of_piece();
+    }
+    settle_long_scopes();
+    name_threads();
+    tables_.devices.finish_piece(known.openings);
+  }
+
+  void enter(size_t segment) {
+    decoder_.writers().clear();
+    for (const EventWalk::Writer& known : map_.segments[segment].writers) {
+      EventWalk::Writer& writer = decoder_.writers()[known.id] = known;
+      writer.open.clear();
+      for (const auto& [scope, place] : known.open) {
+        ScopeId row = ScopeId::none;
+        if (place != ScopeId::none) {
+          const auto [found, added] = long_rows_.try_emplace(index_of(place) - 1);
+          if (added) found->second = decoder_.open_row(writer, scope);
+          row = found->second;
+        }
+        writer.open.push_back({scope, row});
+      }
+    }
+  }
+
+  // The decoder has the scopes open that the survey had.
+  void leave(size_t segment) {
+    for (const EventWalk::Writer& known : map_.segments[segment].writers) {
+      const std::vector<EventWalk::Frame>& open = decoder_.writers()[known.id].open;
+      for (size_t at = 0; at < std::min(open.size(), known.open.size()); ++at) {
+        if (known.open[at].row != ScopeId::none)
+          long_rows_.try_emplace(index_of(known.open[at].row) - 1, open[at].row);
+      }
+    }
+  }
+
+  void settle_long_scopes() {
+    for (const auto& [place, row] : long_rows_) {
+      if (row == ScopeId::none) continue;
+      const SurveyMap::LongScope& scope = map_.long_scopes[place];
+      for (const auto& [segment, type, bytes] : scope.notes) {
+        if (visits_[segment] != Visit::read) decoder_.describe_row(row, type, format::ByteReader(bytes));
+      }
+      if (scope.end_ticks) decoder_.close_row(row, *scope.end_ticks);
+      if (scope.is_discarded) tables_.builder.discard_scope(row);
+    }
+  }
+
+  const RecordingPieces& pieces_;
+  const SurveyMap& map_;
+  std::vector<Visit> visits_;
+  RecordingTables tables_;
+  EventDecoder decoder_;
+  format::BlockReader blocks_;
+  std::string payload_;
+  std::map<size_t, ScopeId> long_rows_;
+};
+
+RecordingPieces::RecordingPieces(Known known, Tables& outline)
+    : known_(std::move(known)),
+      process_(outline.processes.front()),
+      rotated_times_(outline.rotated_times),
+      end_ns_(outline.end_ns) {
+  const auto intern = [&](StringId& id) { id = strings_.intern(outline.strings[id]); };
+  intern(process_.name), intern(process_.host);
+  for (const Thread& thread : outline.threads) intern(threads_.emplace_back(thread).name);
+  for (const Device& device : outline.devices) intern(devices_.emplace_back(device).name);
+  for (const ScopeId id : outline.scopes.ids()) {
+    ScopeRow& row = spans_.emplace_back(LongSpan{outline.scopes.row(id)}).row;
+    intern(row.name), intern(row.shape);
+  }
+  for (const Argument& given : std::exchange(outline.arguments, {})) {
+    Argument& argument = spans_[index_of(given.scope)].arguments.emplace_back(given);
+    intern(argument.key), intern(argument.text);
+  }
+  outline.scopes = {};
+}
+
+std::vector<Stretch> RecordingPieces::stretches() const {
+  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
+  std::vector<Stretch> all;
+  for (const SurveyMap::Segment& segment : segments) {
+    uint64_t events = segment.events;
+    for (const SurveyMap::TaskRun& run : segment.tasks) {
+      const uint64_t weight = std::min(events, kTaskWeight * run.count);
+      events -= weight;
+      all.push_back({{run.time.start_ns, run.time.end_ns}, run.time.end_ns, weight});
+      for (const uint32_t source : run.launch_segments)
+        all.push_back({{segments[source].time.start_ns, segments[source].time.end_ns}, run.time.end_ns});
+    }
+    if (segment.time.start_ns <= segment.time.end_ns)
+      all.push_back({{segment.time.start_ns, segment.time.end_ns}, segment.scopes_until_ns, events});
+  }
+  for (const LongSpan& span : spans_)
+    all.push_back({{span.row.start_ns, span.row.start_ns}, span.row.end_ns});
+  return all;
+}
+
+// The tasks in the window, each device's last before it and first after it, the launches of those, and the
+// tasks of all launches that are read.
+void RecordingPieces::plan_tasks(Window window, std::vector<Visit>& visits) const {
+  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
+  using Found = std::pair<size_t, const SurveyMap::TaskRun*>;
+  std::vector<Found> wanted;
+  std::map<format::DeviceOpening, Found> before, after;
+  for (size_t at = 0; at < segments.size(); ++at) {
+    for (const SurveyMap::TaskRun& run : segments[at].tasks) {
+      if (window.touches(run.time)) {
+        wanted.emplace_back(at, &run);
+        continue;
+      }
+      const bool is_before = run.time.end_ns < window.start_ns;
+      Found& nearest = (is_before ? before : after).try_emplace(run.opening, at, &run).first->second;
+      if (is_before ? run.time.end_ns > nearest.second->time.end_ns
+                    : run.time.start_ns < nearest.second->time.start_ns)
+        nearest = {at, &run};
+    }
+  }
+  for (const auto* nearest : {&before, &after}) {
+    for (const auto& entry : *nearest) wanted.push_back(entry.second);
+  }
+  std::vector<size_t> launching;
+  for (size_t at = 0; at < segments.size(); ++at) {
+    if (visits[at] == Visit::read) launching.push_back(at);
+  }
+  for (const auto& [at, run] : wanted) {
+    visits[at] = Visit::read;
+    for (const uint32_t source : run->launch_segments) {
+      visits[source] = Visit::read;
+      if (window.touches(run->time)) launching.push_back(source);
+    }
+  }
+  for (const size_t source : launching) {
+    for (const uint32_t at : segments[source].task_segments) visits[at] = Visit::read;
+  }
+}
+
+std::vector<RecordingPieces::Visit> RecordingPieces::plan(Window window) const {
+  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
+  std::vector<Visit> visits(segments.size(), Visit::no);
+  for (size_t at = 0; at + 1 < segments.size(); ++at) {
+    if (segments[at].first_ticks <= segments[at].last_ticks && window.touches(segments[at].time))
+      visits[at] = Visit::read;
+  }
+  plan_tasks(window, visits);
+  // A scope may lie across the window on a thread that does nothing in it. The next place has it open.
+  std::set<size_t> seen;
+  for (size_t at = segments.size(); at-- > 0;) {
+    const bool is_entered = visits[at] == Visit::read && (at == 0 || visits[at - 1] != Visit::read);
+    const bool may_hide_one = at > 0 && visits[at] == Visit::no && visits[at - 1] == Visit::no &&
+                              segments[at - 1].time.start_ns < window.end_ns &&
+                              segments[at - 1].scopes_until_ns >= window.start_ns;
+    if (!is_entered && !may_hide_one) continue;
+    for (const EventWalk::Writer& writer : segments[at].writers) {
+      for (const EventWalk::Frame& frame : writer.open) {
+        if (frame.row == ScopeId::none || (!is_entered && !lies_across(frame, window))) continue;
+        if (seen.insert(index_of(frame.row)).second && !is_entered) visits[at] = Visit::glance;
+      }
+    }
+  }
+  return visits;
+}
+
+bool RecordingPieces::lies_across(const EventWalk::Frame& frame, Window window) const {
+  const SurveyMap::LongScope& scope = known_.map.long_scopes[index_of(frame.row) - 1];
+  TickConverter clock(known_.ticks);
+  return !scope.is_discarded && window.touches({clock(frame.scope.begin_ticks),
+                                                scope.end_ticks ? clock(*scope.end_ticks) : end_ns_});
+}
+
+Tables RecordingPieces::load(Window window) const { return Loader(*this, plan(window)).load(window); }
+
+}  // namespace opscope

@@ -1,0 +1,250 @@
+#include "import/native/survey.hpp"
+
+#include <algorithm>
+
+namespace opscope {
+namespace {
+
+using format::Extra;
+
+constexpr auto kShortRow = ScopeId{0};
+// How far a task may seem to start before its launch.
+constexpr int64_t kLinkSlackNs = 2'000'000;
+// Where ids do not count up, every segment may have a task's launch, and only the nearest are looked at.
+constexpr size_t kMostLinks = 24;
+constexpr uint32_t kMostTasksInRun = 1024;
+
+}  // namespace
+
+EventSurvey::EventSurvey(RecordingTables& tables, int64_t pid, uint64_t segment_events)
+    : EventWalk(tables.builder, tables.sites, tables.clock, pid),
+      devices_(tables.devices),
+      segment_events_(segment_events) {
+  map_.segments.emplace_back();
+}
+
+void EventSurvey::pass_gap() { follows_gap_ = true; }
+
+void EventSurvey::decode(std::string_view payload, const BlockPlace& place) {
+  map_.segments.back().blocks.push_back({place, follows_gap_, place.source ? "" : std::string(payload)});
+  if (std::exchange(follows_gap_, false)) EventWalk::pass_gap();
+  const uint64_t before = events_ + weight_;
+  walk(*this, payload, place.is_racy);
+  if ((map_.segments.back().events += events_ + weight_ - before) >= segment_events_) end_segment();
+}
+
+ScopeId EventSurvey::open_row(Writer& /*writer*/, format::OpenScope scope) {
+  ++events_;
+  cover(scope.begin_ticks);
+  return kShortRow;
+}
+
+void EventSurvey::close_row(ScopeId row, uint64_t ticks) {
+  cover(ticks);
+  if (row != kShortRow) map_.long_scopes[index_of(row) - 1].end_ticks = ticks;
+}
+
+void EventSurvey::discard_row(ScopeId row) {
+  --events_;
+  ++weight_;
+  if (row != kShortRow) map_.long_scopes[index_of(row) - 1].is_discarded = true;
+}
+
+void EventSurvey::note(const Writer& writer, Extra type, std::string_view bytes) {
+  if (writer.open.empty() || writer.open.back().row == ScopeId::none) return;
+  const auto segment = static_cast<uint32_t>(map_.segments.size() - 1);
+  const Frame& frame = writer.open.back();
+  if (frame.row != kShortRow) {
+    map_.long_scopes[index_of(frame.row) - 1].notes.push_back({segment, type, std::string(bytes)});
+    return;
+  }
+  std::vector<Said>& by_depth = said_[writer.id];
+  by_depth.resize(std::max(by_depth.size(), writer.open.size()));
+  Said& said = by_depth[writer.open.size() - 1];
+  if (said.scope.begin_ticks != frame.scope.begin_ticks || said.scope.site != frame.scope.site)
+    said.count = 0;
+  said.scope = frame.scope;
+  if (said.count == said.notes.size()) said.notes.emplace_back();
+  SurveyMap::LongScope::Note& spare = said.notes[said.count++];
+  spare.segment = segment;
+  spare.type = type;
+  spare.bytes = bytes;
+}
+
+void EventSurvey::add_task(const format::TaskRecord& task) {
+  const format::DeviceRecord* const device = devices_.device_of(task.opening);
+  if (device == nullptr) return builder_.quality().skip("device-lost");
+  if (task.end_ticks == 0 || task.end_ticks < task.start_ticks)
+    return builder_.quality().skip("untimed-task");
+  ++events_;
+  weight_ += kTaskWeight - 1;
+  has_tasks_ = true;
+  std::vector<SurveyMap::TaskRun>& runs = map_.segments.back().tasks;
+  const uint64_t most_ticks = (device->ticks_per_second != 0 ? device->ticks_per_second : 1'000'000'000) / 20;
+  auto run = std::find_if(runs.rbegin(), runs.rend(),
+                          [&](const auto& known) { return known.opening == task.opening; });
+  if (run == runs.rend() || run->count >= kMostTasksInRun ||
+      task.start_ticks > run->last_ticks + most_ticks ||
+      task.start_ticks > run->first_ticks + 4 * most_ticks) {
+    runs.push_back({.opening = task.opening, .first_ticks = task.start_ticks});
+    run = runs.rbegin();
+  }
+  ++run->count;
+  run->first_ticks = std::min(run->first_ticks, task.start_ticks);
+  run->last_ticks = std::max(run->last_ticks, task.end_ticks);
+  if (task.launch == 0) return;
+  run->launches.add(task.launch);
+  last_answered_[device->backend] = std::max(last_answered_[device->backend], task.launch);
+}
+
+void EventSurvey::take_extra(Writer& writer, Extra type, format::ByteReader in, uint64_t ticks) {
+  switch (type) {
+    case Extra::describe:
+    case Extra::backward_of:
+    case Extra::wait:
+      return note(writer, type, in.rest());
+    case Extra::task:
+      return add_task(format::read_task(in));
+    case Extra::launch: {
+      const format::LaunchRecord launch = format::read_launch(in);
+      map_.segments.back().launches[launch.backend].add(launch.id);
+      ++weight_;
+      return cover(ticks);
+    }
+    case Extra::span_begin:
+    case Extra::span_end:
+    case Extra::step_point:
+      spans_.add(type, in, ticks);
+      ++weight_;
+      return cover(ticks);
+    case Extra::data: {
+      const format::DataPiece piece = format::read_data_piece(in);
+      events_ += piece.offset + piece.bytes.size() == piece.total_bytes ? 1 : 0;
+      weight_ += piece.bytes.size() / 64;
+      return cover(ticks);
+    }
+    case Extra::instant:
+    case Extra::counter:
+    case Extra::allocation:
+    case Extra::stage:
+      ++events_;
+      return cover(ticks);
+    case Extra::device_clock:
+    case Extra::marker:
+    case Extra::stream_step:
+      return devices_.add(type, in, {writer.id, writer.thread, ScopeId::none, clock_(ticks)});
+    default:
+      return;
+  }
+}
+
+void EventSurvey::end_segment() {
+  const auto segment = static_cast<uint32_t>(map_.segments.size() - 1);
+  spans_.end_segment([&](const SpanTables::Events& events) {
+    ++events_;
+    cover(events.span.begin_ticks);
+  });
+  map_.segments.back().first_ticks = std::exchange(first_ticks_, UINT64_MAX);
+  map_.segments.back().last_ticks = std::exchange(last_ticks_, 0);
+  SurveyMap::Segment& next = map_.segments.emplace_back();
+  for (auto& [id, writer] : writers_) {
+    for (Frame& frame : writer.open) {
+      if (frame.row != kShortRow) continue;
+      SurveyMap::LongScope& scope = map_.long_scopes.emplace_back(SurveyMap::LongScope{segment});
+      frame.row = static_cast<ScopeId>(map_.long_scopes.size());
+      for (const Said& said : said_[id]) {
+        if (said.scope.begin_ticks == frame.scope.begin_ticks && said.scope.site == frame.scope.site)
+          scope.notes.assign(said.notes.begin(), said.notes.begin() + static_cast<ptrdiff_t>(said.count));
+      }
+    }
+    // A thread with nothing open starts afresh with its next chunk. The pool may repeat the last that it
+    // wrote.
+    if (!writer.open.empty() || !writer.sealed ||
+        std::exchange(sequences_[id], writer.sequence) != writer.sequence)
+      next.writers.push_back(writer);
+  }
+  said_.clear();
+}
+
+void EventSurvey::finish() {
+  if (follows_gap_) EventWalk::pass_gap();
+  end_segment();
+  EventWalk::finish();
+}
+
+bool EventSurvey::has_open_scope(uint64_t from_ticks, uint64_t until_ticks) const {
+  return spans_.has_open_scope(from_ticks, until_ticks) ||
+         std::ranges::any_of(writers_, [&](const auto& entry) {
+           return std::ranges::any_of(entry.second.open, [&](const Frame& frame) {
+             return frame.scope.begin_ticks >= from_ticks && frame.scope.begin_ticks <= until_ticks;
+           });
+         });
+}
+
+bool EventSurvey::awaits_tasks(uint64_t until_ticks) const {
+  return std::ranges::any_of(map_.segments, [&](const SurveyMap::Segment& segment) {
+    return (&segment == &map_.segments.back() || segment.first_ticks <= until_ticks) &&
+           std::ranges::any_of(segment.launches, [&](const auto& entry) {
+             const auto answered = last_answered_.find(entry.first);
+             return answered == last_answered_.end() || answered->second < entry.second.most;
+           });
+  });
+}
+
+void EventSurvey::time_segments() {
+  const auto widen = [](Interval& range, Interval more) {
+    range = {std::min(range.start_ns, more.start_ns), std::max(range.end_ns, more.end_ns)};
+  };
+  for (SurveyMap::Segment& segment : map_.segments) {
+    if (segment.first_ticks <= segment.last_ticks)
+      segment.time = {clock_(segment.first_ticks), clock_(segment.last_ticks)};
+    segment.scopes_until_ns = segment.time.end_ns;
+    widen(extent_, segment.time);
+    for (SurveyMap::TaskRun& run : segment.tasks) {
+      run.time = {devices_.host_time_ns(run.opening, run.first_ticks),
+                  devices_.host_time_ns(run.opening, run.last_ticks)};
+      widen(extent_, run.time);
+    }
+  }
+  for (const SurveyMap::LongScope& scope : map_.long_scopes) {
+    int64_t& until_ns = map_.segments[scope.segment].scopes_until_ns;
+    if (!scope.is_discarded)
+      until_ns = std::max(until_ns, scope.end_ticks ? clock_(*scope.end_ticks) : kTimeLimitNs);
+  }
+}
+
+void EventSurvey::link_segments() {
+  std::vector<SurveyMap::Segment>& segments = map_.segments;
+  std::vector<uint32_t> launching;
+  for (uint32_t at = 0; at < segments.size(); ++at) {
+    if (!segments[at].launches.empty()) launching.push_back(at);
+  }
+  const auto start_ns = [&](uint32_t at) { return segments[at].time.start_ns; };
+  std::ranges::stable_sort(launching, {}, start_ns);
+  for (uint32_t at = 0; at < segments.size(); ++at) {
+    for (SurveyMap::TaskRun& run : segments[at].tasks) {
+      const uint32_t backend = devices_.device_of(run.opening)->backend;
+      auto next = std::ranges::upper_bound(launching, run.time.end_ns + kLinkSlackNs, {}, start_ns);
+      size_t passed = 0;
+      while (next != launching.begin() && run.launch_segments.size() < kMostLinks && passed < kMostLinks) {
+        SurveyMap::Segment& source = segments[*--next];
+        const auto ids = source.launches.find(backend);
+        if (ids == source.launches.end() || !ids->second.meets(run.launches)) {
+          passed += ids == source.launches.end() || ids->second.most < run.launches.least ? 1 : 0;
+          continue;
+        }
+        run.launch_segments.push_back(*next);
+        if (source.task_segments.empty() || source.task_segments.back() != at)
+          source.task_segments.push_back(at);
+      }
+    }
+  }
+}
+
+SurveyMap EventSurvey::conclude() {
+  time_segments();
+  link_segments();
+  return std::move(map_);
+}
+
+}  // namespace opscope

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <map>
+
+#include "import/native/event_walk.hpp"
+#include "import/native/recording_tables.hpp"
+
+namespace opscope {
+
+// A task takes the memory of so many scopes.
+inline constexpr uint64_t kTaskWeight = 3;
+
+// What a reader must know to take up a recording at any of some places. The events between two such places
+// are a segment.
+struct SurveyMap {
+  // Launch ids count up as a rule, so their range tells where else to look.
+  struct IdRange {
+    uint64_t least = UINT64_MAX, most = 0;
+
+    void add(uint64_t id) { least = std::min(least, id), most = std::max(most, id); }
+    bool meets(const IdRange& other) const { return least <= other.most && other.least <= most; }
+  };
+
+  // Some tasks of one opening that ran at about one time.
+  struct TaskRun {
+    format::DeviceOpening opening = 0;
+    uint32_t count = 0;
+    uint64_t first_ticks = 0, last_ticks = 0;  // the device's
+    IdRange launches;
+    Interval time;
+    std::vector<uint32_t> launch_segments;
+  };
+
+  struct Block {
+    BlockPlace place;
+    bool follows_gap = false;
+    std::string payload;  // of the pool
+  };
+
+  struct Segment {
+    // As it begins. A frame's row is 1 + its place among the long scopes.
+    std::vector<EventWalk::Writer> writers;
+    std::vector<Block> blocks;
+    uint64_t events = 0;
+    uint64_t first_ticks = UINT64_MAX, last_ticks = 0;  // of what happened on the host
+    Interval time{kTimeLimitNs, -kTimeLimitNs};
+    int64_t scopes_until_ns = -kTimeLimitNs;  // by when the scopes that begin in it have ended
+    std::map<uint32_t, IdRange> launches;     // by back end
+    std::vector<TaskRun> tasks;
+    std::vector<uint32_t> task_segments;  // that may have the tasks of its launches
+  };
+
+  // One that is open where a segment ends.
+  struct LongScope {
+    struct Note {
+      uint32_t segment;
+      format::Extra type;
+      std::string bytes;
+    };
+
+    uint32_t segment = 0;  // in which it begins
+    std::optional<uint64_t> end_ticks;
+    bool is_discarded = false;
+    std::vector<Note> notes;
+  };
+
+  std::vector<Segment> segments;  // the last has only its writers
+  std::vector<LongScope> long_scopes;
+};
+
+// Goes through a recording's events and makes no rows but those of its steps and threads, and of the
+// asynchronous scopes that cross segments.
+class EventSurvey final : public EventWalk {
+ public:
+  EventSurvey(RecordingTables& tables, int64_t pid, uint64_t segment_events);
+
+  void decode(std::string_view payload, const BlockPlace& place) override;
+  void pass_gap() override;
+  void finish() override;
+
+  // Whether a scope that began in these ticks is open, or a launch of that time may still have tasks to come.
+  bool has_open_scope(uint64_t from_ticks, uint64_t until_ticks) const;
+  bool awaits_tasks(uint64_t until_ticks) const;
+
+  // Once the devices have finished.
+  SurveyMap conclude();
+  // Those that have no rows here.
+  uint64_t events() const { return events_; }
+  bool has_tasks() const { return has_tasks_; }
+  Interval extent() const { return extent_; }
+
+  ScopeId open_row(Writer& writer, format::OpenScope scope) override;
+  void close_row(ScopeId row, uint64_t ticks);
+  void take_extra(Writer& writer, format::Extra type, format::ByteReader in, uint64_t ticks);
+
+ private:
+  // What was said of a scope that is open, and may turn out to be long.
+  struct Said {
+    format::OpenScope scope;
+    std::vector<SurveyMap::LongScope::Note> notes;
+    size_t count = 0;  // the others are spare
+  };
+
+  void discard_row(ScopeId row) override;
+  void cover(uint64_t ticks) {
+    first_ticks_ = std::min(first_ticks_, ticks);
+    last_ticks_ = std::max(last_ticks_, ticks);
+  }
+  void note(const Writer& writer, format::Extra type, std::string_view bytes);
+  void add_task(const format::TaskRecord& task);
+  void end_segment();
+  void time_segments();
+  void link_segments();
+
+  DeviceTables& devices_;
+  uint64_t segment_events_;
+  SurveyMap map_;
+  bool follows_gap_ = false;
+  uint64_t first_ticks_ = UINT64_MAX, last_ticks_ = 0;  // of this segment
+  uint64_t events_ = 0;
+  uint64_t weight_ = 0;  // of what takes memory in a piece, beyond one for each event
+  std::unordered_map<uint32_t, std::vector<Said>> said_;  // by writer, and by depth
+  std::unordered_map<uint32_t, int64_t> sequences_;       // by writer, as the last segment ended
+  bool has_tasks_ = false;
+  std::map<uint32_t, uint64_t> last_answered_;  // by back end
+  Interval extent_{kTimeLimitNs, -kTimeLimitNs};
+};
+
+}  // namespace opscope
