@@ -2,13 +2,20 @@
 find_package(benchmark REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
-foreach(name scope_cost scope_tail recorder_memory backend_cost)
+foreach(name scope_cost scope_tail recorder_memory backend_cost long_trace)
   add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE opscope)
 endforeach()
 target_link_libraries(scope_cost PRIVATE opscope_import benchmark::benchmark)
 target_link_libraries(backend_cost PRIVATE opscope_import_native)
+
+add_executable(scope_loop EXCLUDE_FROM_ALL peers/scope_loop.cpp)
+target_link_libraries(scope_loop PRIVATE opscope opscope_base)
+
+# The tests use it too.
+add_executable(many_ranks many_ranks.cpp)
+target_link_libraries(many_ranks PRIVATE opscope_import opscope_export)
 
 if(OPSCOPE_HAS_OPENCL)
   add_executable(opencl_launches EXCLUDE_FROM_ALL opencl_launches.cpp)

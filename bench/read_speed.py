@@ -5,16 +5,12 @@ opscope's time is its whole process's. HTA's leaves out starting Python and impo
 """
 
 import argparse
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple, Union
 
 from generate_trace import write_trace
+from measure import median, run
 
 # Loads a directory of traces and gives the breakdowns that `opscope summary` also gives.
 HTA_PROGRAM = """
@@ -30,36 +26,12 @@ print(time.perf_counter() - start)
 """
 
 
-class Cost(NamedTuple):
-    seconds: float
-    peak_megabytes: float
-
-
-def run(*command: Union[str, Path]) -> tuple[Cost, str]:
-    """The command's cost and its last line. The peak is that of its largest process."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if process.returncode != 0:
-            sys.exit(f"{command[0]} failed on {command[-1]}:\n{errors.read()[-2000:]}")
-        return Cost(seconds, usage.ru_maxrss * 1024 / 1e6), output.read().splitlines()[-1]
-
-
-def median(costs: list[Cost]) -> Cost:
-    return Cost(*(statistics.median(column) for column in zip(*costs)))
-
-
 def compare(opscope: Path, hta_python: Path, trace: Path, rounds: int) -> None:
     our_costs, their_costs = [], []
     for _ in range(rounds):
         our_costs.append(run(opscope, "summary", trace)[0])
         cost, seconds = run(hta_python, "-c", HTA_PROGRAM, trace)
-        their_costs.append(cost._replace(seconds=float(seconds)))
+        their_costs.append(cost._replace(seconds=float(seconds.split()[-1])))
     ours, theirs = median(our_costs), median(their_costs)
     print(trace)
     print(f"  opscope {ours.seconds:8.3f} s {ours.peak_megabytes:7.0f} MB")
@@ -95,7 +67,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if not options.traces and not options.generate:
-        parser.error("give a directory of traces, or --generate")
+        with tempfile.TemporaryDirectory(suffix="-generated") as directory:
+            write_trace(Path(directory, "rank-0.json"), 50_000_000)
+            compare(options.opscope, options.hta_python, Path(directory), options.rounds)
     for trace in options.traces:
         compare(options.opscope, options.hta_python, trace, options.rounds)
     if options.generate:

@@ -25,3 +25,5 @@ add_subdirectory(fuzz)
 
 add_executable(fault_writer faults/writer.cpp)
 target_link_libraries(fault_writer PRIVATE opscope)
+add_executable(tangled_job programs/tangled_job.cpp)
+target_link_libraries(tangled_job PRIVATE opscope)

@@ -12,10 +12,11 @@
 #include "base/text.hpp"
 #include "base/whole_file.hpp"
 #include "export/exports.hpp"
+#include "export/stored_tables.hpp"
 #include "format/directory.hpp"
 #include "import/live_trace.hpp"
 #include "import/read_trace.hpp"
-#include "report/answers.hpp"
+#include "questions.hpp"
 #include "report/page.hpp"
 #include "report/selection_text.hpp"
 #include "report/summary_report.hpp"
@@ -27,9 +28,6 @@ namespace {
 
 using Paths = std::vector<std::string>;
 
-// Paths come as bytes, as not every one is valid UTF-8.
-std::string path_of(const nb::bytes& path) { return {path.c_str(), path.size()}; }
-
 struct OpenTrace {
   Paths paths;
   TraceName name;
@@ -39,7 +37,7 @@ struct OpenTrace {
 OpenTrace open_trace(const std::vector<nb::bytes>& given, const std::string& ranks, const std::string& steps,
                      const std::string& time, const std::string& step_scope) {
   OpenTrace open;
-  for (const nb::bytes& path : given) open.paths.emplace_back(path_of(path));
+  for (const nb::bytes& path : given) open.paths.emplace_back(text_of(path));
   const nb::gil_scoped_release unlocked;
   if (!open.paths.empty()) open.name = name_trace(open.paths, step_scope);
   const Selection selection = parse_selection({ranks, steps, time, step_scope});
@@ -54,27 +52,11 @@ OpenTrace open_trace(const std::vector<nb::bytes>& given, const std::string& ran
   return open;
 }
 
-// The package has checked the words.
-std::string ask(const OpenTrace& open, const Trace& trace, const std::string& verb,
-                const std::vector<std::string>& words, const Output& output) {
-  if (verb == "summary") return report_summary(summarise(trace), open.name, trace.quality, output);
-  if (verb == "ops") return answer_ops(trace, words.at(0), words.at(1), output);
-  if (verb == "tasks") return answer_tasks(trace, grouping_named(words.at(0)), true, output);
-  if (verb == "steps") return answer_steps(trace, output);
-  if (verb == "ranks") return answer_ranks(trace, output);
-  if (verb == "memory") return answer_memory(trace, output);
-  if (verb == "status") return answer_status(trace, output);
-  return answer_stages(trace, words.at(0), words.at(1).empty() ? StageDetail::grouped : StageDetail::each,
-                       words.at(2).empty() ? Resets::heeded : Resets::ignored, output);
-}
-
-std::string answer(const OpenTrace& open, const std::string& verb, const std::vector<std::string>& words,
-                   bool as_json, size_t top) {
+std::string ask(const OpenTrace& open, const std::vector<std::string>& question, bool as_json, size_t top) {
   const nb::gil_scoped_release unlocked;
-  const Output output{as_json ? Format::json : Format::table, {}, top};
-  const std::string text = ask(open, *open.trace, verb, words, output);
-  return to_valid_utf8(
-      as_json || verb == "status" ? text : text + quality_text(open.trace->quality, output.terminal));
+  const Output output = output_for(as_json, top);
+  if (question.at(0) == "status") return to_valid_utf8(answer_status(*open.trace, output));
+  return with_warnings(answer(*open.trace, question_of(question), output, open.name), open.trace->quality, output);
 }
 
 OpenTrace look_again(const OpenTrace& open) {
@@ -85,17 +67,24 @@ OpenTrace look_again(const OpenTrace& open) {
 
 void write_export(const OpenTrace& open, const nb::bytes& path, const std::string& format,
                   const std::string& table, const std::string& weight) {
-  const ExportRequest request{format, path_of(path), table, weight};
+  const ExportRequest request{format, text_of(path), table, weight};
   const nb::gil_scoped_release unlocked;
   check_not_input(request.path, open.paths);
   export_trace(*open.trace, request);
 }
 
 void write_page(const OpenTrace& open, const nb::bytes& given) {
-  const std::string path = path_of(given);
+  const std::string path = text_of(given);
   const nb::gil_scoped_release unlocked;
   check_not_input(path, open.paths);
   write_whole_file(path, trace_page(*open.trace, summarise(*open.trace), open.name));
+}
+
+void write_tables(const OpenTrace& open, const nb::bytes& given) {
+  const std::string path = text_of(given);
+  const nb::gil_scoped_release unlocked;
+  check_not_input(path, open.paths);
+  store_tables(*open.trace, path);
 }
 
 Diff compare(const std::vector<const OpenTrace*>& base, const std::vector<const OpenTrace*>& other,
@@ -133,9 +122,9 @@ nb::capsule stream_of(const OpenTrace& open, const std::string& table) {
 void remove_other_trace(const nb::bytes& directory, const std::string& job_id, const std::string& options) {
   Settings().set_json(options);  // nothing is removed for a recording that will be refused
   const std::string shared_id = !job_id.empty() ? job_id : launcher_job_id().value_or("");
-  format::claim_directory(path_of(directory), shared_id.empty() ? std::to_string(random_id()) : shared_id,
+  format::claim_directory(text_of(directory), shared_id.empty() ? std::to_string(random_id()) : shared_id,
                           true);
-  if (shared_id.empty()) format::release_empty_directory(path_of(directory));
+  if (shared_id.empty()) format::release_empty_directory(text_of(directory));
 }
 
 void raise_as_error(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -155,15 +144,17 @@ NB_MODULE(_reader, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_as_error);
   nb::class_<OpenTrace>(module, "OpenTrace")
-      .def("answer", answer)
+      .def("answer", ask)
       .def("look_again", look_again)
       .def("stream", stream_of)
       .def("export", write_export)
+      .def("convert", write_tables)
       .def("report", write_page);
   nb::class_<Diff>(module, "Comparison").def("text", diff_text);
   module.def("compare", compare, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("write_file",
-             [](const nb::bytes& path, const std::string& text) { write_whole_file(path_of(path), text); });
+             [](const nb::bytes& path, const std::string& text) { write_whole_file(text_of(path), text); });
+  bind_shares(module);
   module.def("open_trace", open_trace);
   module.def("remove_other_trace", remove_other_trace);
 }

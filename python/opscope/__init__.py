@@ -7,7 +7,7 @@ print(recording.open().summary())
 
 from . import _runtime  # noqa: F401  (before any of the libraries loads)
 from ._diff import Diff, diff
-from ._reading import Answer, Table, Trace, open
+from ._reading import Answer, Table, Trace, convert, open
 from ._recorder import (
     Error,
     counter,
@@ -38,6 +38,7 @@ __all__ = [
     "Recording",
     "Table",
     "Trace",
+    "convert",
     "counter",
     "diff",
     "instant",

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import json
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from ._native import native
 from ._recorder import Error
+from ._spread import SpreadTrace
 
 if TYPE_CHECKING:
     from ._reader import OpenTrace
@@ -28,11 +30,6 @@ Weight = Literal["host", "device"]
 StageTable = Literal["all", "points", "costs", "launches"]
 
 
-def native() -> ModuleType:
-    """The readers are large, and a program that only records never loads them."""
-    return importlib.import_module("._reader", __package__)
-
-
 def _chosen(name: str, word: str, choices: Any) -> str:
     if word not in get_args(choices):
         raise Error(f"{name}: {word!r} is not one of {', '.join(get_args(choices))}")
@@ -42,16 +39,15 @@ def _chosen(name: str, word: str, choices: Any) -> str:
 class Answer(dict[str, Any]):
     """A verb's JSON, as a dict. It prints as the verb's table."""
 
-    def __init__(self, trace: OpenTrace, verb: str, *words: str) -> None:
-        super().__init__(json.loads(trace.answer(verb, words, True, 0)))
-        self._question = trace, verb, words
+    def __init__(self, trace: OpenTrace | SpreadTrace, *question: str) -> None:
+        super().__init__(json.loads(trace.answer(question, True, 0)))
+        self._trace, self._question = trace, question
 
     def text(self, top: int | None = None) -> str:
         """The table with its first `top` rows; 0 gives all."""
-        trace, verb, words = self._question
         if top is None:
-            top = 10 if verb in ("summary", "memory") else 25
-        return trace.answer(verb, words, False, top).rstrip("\n")
+            top = 10 if self._question[0] in ("summary", "memory") else 25
+        return self._trace.answer(self._question, False, top).rstrip("\n")
 
     def __str__(self) -> str:
         return self.text()
@@ -99,8 +95,14 @@ class Table:
 class Trace:
     """An open trace. Each verb of the command is a method."""
 
-    def __init__(self, trace: OpenTrace, title: str) -> None:
-        self._trace, self._title = trace, title
+    def __init__(self, read: Callable[[], OpenTrace], spread: SpreadTrace | None, title: str) -> None:
+        self._read, self._title = read, title
+        self._asked = spread or self._trace
+
+    @functools.cached_property
+    def _trace(self) -> OpenTrace:
+        """With an executor, it is read here only for what needs the events themselves."""
+        return self._read()
 
     def __repr__(self) -> str:
         return f"<opscope.Trace {self._title}>"
@@ -109,29 +111,27 @@ class Trace:
         printer.text(self.summary().text())
 
     def summary(self) -> Answer:
-        return Answer(self._trace, "summary")
+        return Answer(self._asked, "summary")
 
     def ops(self, by: OpsBy = "name", sort: OpsSort | None = None) -> Answer:
-        key = "" if sort is None else _chosen("sort", sort, OpsSort).replace("-", "_")
-        return Answer(
-            self._trace, "ops", _chosen("by", by, OpsBy), key if key in ("", "count") else f"{key}_ns"
-        )
+        key = "" if sort is None else _chosen("sort", sort, OpsSort)
+        return Answer(self._asked, "ops", _chosen("by", by, OpsBy), key)
 
     def tasks(self, by: TasksBy = "name") -> Answer:
-        return Answer(self._trace, "tasks", _chosen("by", by, TasksBy))
+        return Answer(self._asked, "tasks", _chosen("by", by, TasksBy))
 
     def steps(self) -> Answer:
-        return Answer(self._trace, "steps")
+        return Answer(self._asked, "steps")
 
     def ranks(self) -> Answer:
-        return Answer(self._trace, "ranks")
+        return Answer(self._asked, "ranks")
 
     def memory(self) -> Answer:
-        return Answer(self._trace, "memory")
+        return Answer(self._asked, "memory")
 
     def stages(self, table: StageTable = "all", *, each: bool = False, ignore_resets: bool = False) -> Answer:
         flags = ("each" if each else "", "ignore" if ignore_resets else "")
-        return Answer(self._trace, "stages", _chosen("table", table, StageTable), *flags)
+        return Answer(self._asked, "stages", _chosen("table", table, StageTable), *flags)
 
     def status(self) -> Answer:
         """Of the job as it is now, and of all its ranks."""
@@ -177,10 +177,12 @@ def open(
     steps: int | str | range | slice | tuple[int | None, int | None] | None = None,
     time: str | tuple[float | None, float | None] | None = None,
     step_scope: str | None = None,
+    executor: Any = None,
 ) -> Trace:
     """Reads a trace of opscope's or of another profiler's.
 
-    The keywords are the command's flags; `time` is in seconds.
+    The keywords are the command's flags; `time` is in seconds. With `executor`, a Dask client or a
+    concurrent.futures.Executor, its workers read the ranks.
     """
     ranks = (
         ",".join(map(str, rank))
@@ -190,5 +192,11 @@ def open(
     if rank is not None and not ranks:
         raise Error("rank: give at least one")
     encoded = [os.fsencode(path) for path in paths]
-    trace = native().open_trace(encoded, ranks, _range_text(steps), _range_text(time), step_scope or "")
-    return Trace(trace, ", ".join(map(os.fsdecode, encoded)))
+    filters = ranks, _range_text(steps), _range_text(time), step_scope or ""
+    spread = None if executor is None else SpreadTrace(executor, encoded, filters)
+    return Trace(lambda: native().open_trace(encoded, *filters), spread, ", ".join(map(os.fsdecode, encoded)))
+
+
+def convert(*paths: StrPath, output: StrPath) -> None:
+    """Stores a trace as one file of opscope's, whose name ends in .optables."""
+    open(*paths)._trace.convert(os.fsencode(output))

@@ -50,12 +50,12 @@ MatchedCollectives match_by(std::span<const RankCollectives> ranks, By by) {
         by_key[{texts[part.group], "", attempts.of(part.group, part.sequence), part.sequence}].push_back(
             {rank, &part});
       } else {
-        ++matched.unmatched;
+        matched.unmatched += part.is_selected ? 1 : 0;
       }
     }
   }
   for (auto& [key, members] : by_key) {
-    matched.unmatched += members.size() == 1 ? 1 : 0;
+    matched.unmatched += members.size() == 1 && members[0].part->is_selected ? 1 : 0;
     if (members.size() > 1) matched.collectives.push_back(std::move(members));
   }
   align_clocks(ranks, matched);

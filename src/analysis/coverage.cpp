@@ -27,26 +27,11 @@ int64_t Coverage::total_ns() const {
   return sum_ns;
 }
 
-std::span<const Interval> Coverage::touching(Interval range) const {
-  const auto first = std::partition_point(intervals_.begin(), intervals_.end(),
-                                          [&](const Interval& at) { return at.end_ns <= range.start_ns; });
-  const auto last = std::partition_point(first, intervals_.end(),
-                                         [&](const Interval& at) { return at.start_ns < range.end_ns; });
-  return {first, last};
-}
-
-int64_t Coverage::within_ns(Interval range) const {
-  int64_t sum_ns = 0;
-  for (const Interval& at : touching(range)) {
-    sum_ns += std::min(at.end_ns, range.end_ns) - std::max(at.start_ns, range.start_ns);
-  }
-  return sum_ns;
-}
-
 int64_t Coverage::remove(const Coverage& other) {
   if (other.intervals_.empty()) return 0;
   const int64_t before_ns = total_ns();
   std::vector<Interval> left;
+  left.reserve(intervals_.size() + 1);
   for (Interval rest : intervals_) {
     for (const Interval& cut : other.touching(rest)) {
       if (cut.start_ns > rest.start_ns) left.push_back({rest.start_ns, cut.start_ns});

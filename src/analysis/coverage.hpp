@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/search.hpp"
 #include "model/window.hpp"
 
 namespace opscope {
@@ -16,15 +17,25 @@ class Coverage {
 
   // Sorted, apart and not empty.
   std::span<const Interval> intervals() const { return intervals_; }
-  std::span<const Interval> touching(Interval range) const;
+  std::span<const Interval> touching(Interval range) const {
+    const size_t first = hint_.partition(intervals_, [&](const Interval& at) { return at.end_ns <= range.start_ns; });
+    const std::span<const Interval> rest = intervals().subspan(first);
+    return rest.first(partition_near(rest, 0, [&](const Interval& at) { return at.start_ns < range.end_ns; }));
+  }
   int64_t total_ns() const;
-  int64_t within_ns(Interval range) const;
+  int64_t within_ns(Interval range) const {
+    int64_t sum_ns = 0;
+    for (const Interval& at : touching(range))
+      sum_ns += std::min(at.end_ns, range.end_ns) - std::max(at.start_ns, range.start_ns);
+    return sum_ns;
+  }
 
   // Takes the instants of `other` out of this set, and gives how many nanoseconds that was.
   int64_t remove(const Coverage& other);
 
  private:
   std::vector<Interval> intervals_;
+  SearchHint hint_;
 };
 
 // Appends, unless the last interval already holds it, as a parent holds its child.

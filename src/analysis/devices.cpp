@@ -39,8 +39,11 @@ DevicesResult::Stretches measure_device(const Tables& tables, std::vector<TaskId
   const std::vector<Gap> gaps = gaps_between(tables, ids);
   uint64_t count = 0;
   Interval span{kTimeLimitNs, -kTimeLimitNs};
+  Interval known{kTimeLimitNs, -kTimeLimitNs};
   for (const TaskId id : ids) {
-    if (tasks.excluded[id] || !window.touches({tasks.start_ns[id], tasks.end_ns[id]})) continue;
+    if (tasks.excluded[id]) continue;
+    known = {std::min(known.start_ns, tasks.start_ns[id]), std::max(known.end_ns, tasks.end_ns[id])};
+    if (!window.touches({tasks.start_ns[id], tasks.end_ns[id]})) continue;
     count += starts_here(tables, id) ? 1 : 0;
     span = {std::min(span.start_ns, tasks.start_ns[id]), std::max(span.end_ns, tasks.end_ns[id])};
   }
@@ -51,7 +54,8 @@ DevicesResult::Stretches measure_device(const Tables& tables, std::vector<TaskId
     if (has_earlier && has_later) found.after = measure(tables, ids, gaps, {window.start_ns, window.end_ns});
     return found;
   }
-  span = window.clip(span);
+  // Where the context shows tasks beyond the window, nothing is left to decide.
+  span = window.clip(known);
   found.span = measure(tables, ids, gaps, span);
   found.span.tasks = count;
   if (has_earlier) found.before = measure(tables, ids, gaps, {window.start_ns, span.start_ns});
@@ -94,7 +98,11 @@ std::vector<DeviceUse> DevicesResult::uses() const {
 
 DevicesResult analyse_devices(const Tables& tables) {
   std::map<int32_t, std::vector<TaskId>> by_device;
-  for (const TaskId id : tables.tasks.ids()) by_device[tables.tasks.device[id]].push_back(id);
+  auto last = by_device.end();
+  for (const TaskId id : tables.tasks.ids()) {
+    if (last == by_device.end() || last->first != tables.tasks.device[id]) last = by_device.try_emplace(tables.tasks.device[id]).first;
+    last->second.push_back(id);
+  }
   DevicesResult result;
   for (auto& [device, ids] : by_device) {
     DeviceUse& use = (result.devices[device] = measure_device(tables, ids)).span;

@@ -21,14 +21,11 @@ class GroupIndex {
     bool operator==(const Key&) const = default;
   };
 
-  explicit GroupIndex(size_t strings) : last_by_name_(strings, UINT32_MAX) {}
+  explicit GroupIndex(size_t strings) : last_by_name_(strings) {}
 
   uint32_t operator[](const Key& key) {
-    uint32_t& group = last_by_name_[key.name];
-    if (group != UINT32_MAX && keys_[group] == key) return group;
-    const auto [entry, added] = groups_.try_emplace(key, static_cast<uint32_t>(keys_.size()));
-    if (added) keys_.push_back(key);
-    return group = entry->second;
+    const Last& last = last_by_name_[key.name];
+    return last.tag == key.tag && last.shape == key.shape ? last.group : look_up(key);
   }
 
   const std::vector<Key>& keys() const { return keys_; }
@@ -40,7 +37,20 @@ class GroupIndex {
     }
   };
 
-  Column<StringId, uint32_t> last_by_name_;
+  struct Last {
+    StringId shape{};
+    int32_t tag = -1;
+    uint32_t group = 0;
+  };
+
+  [[gnu::noinline]] uint32_t look_up(const Key& key) {
+    const auto [entry, added] = groups_.try_emplace(key, static_cast<uint32_t>(keys_.size()));
+    if (added) keys_.push_back(key);
+    last_by_name_[key.name] = {key.shape, key.tag, entry->second};
+    return entry->second;
+  }
+
+  Column<StringId, Last> last_by_name_;
   std::unordered_map<Key, uint32_t, Hash> groups_;
   std::vector<Key> keys_;
 };

@@ -14,22 +14,27 @@ class Awaited {
  public:
   explicit Awaited(const Coverage& time) : ranges_(time.intervals()) {
     int64_t sum_ns = 0;
+    before_ns_.reserve(ranges_.size());
     for (const Interval& range : ranges_)
       before_ns_.push_back(std::exchange(sum_ns, sum_ns + range.length_ns()));
   }
 
   bool empty() const { return ranges_.empty(); }
-  int64_t within_ns(Interval range) const { return until_ns(range.end_ns) - until_ns(range.start_ns); }
-
- private:
-  int64_t until_ns(int64_t time_ns) const {
-    const auto after = std::partition_point(ranges_.begin(), ranges_.end(),
-                                            [&](const Interval& at) { return at.start_ns < time_ns; });
-    if (after == ranges_.begin()) return 0;
-    const auto last = static_cast<size_t>(after - ranges_.begin()) - 1;
-    return before_ns_[last] + std::min(time_ns, ranges_[last].end_ns) - ranges_[last].start_ns;
+  int64_t within_ns(Interval range) {
+    const size_t first = last_ = begun_by(range.start_ns, last_);
+    return until_ns(range.end_ns, begun_by(range.end_ns, first)) - until_ns(range.start_ns, first);
   }
 
+ private:
+  size_t begun_by(int64_t time_ns, size_t guess) const {
+    return partition_near(ranges_, guess, [&](const Interval& at) { return at.start_ns < time_ns; });
+  }
+  int64_t until_ns(int64_t time_ns, size_t begun) const {
+    if (begun == 0) return 0;
+    return before_ns_[begun - 1] + std::min(time_ns, ranges_[begun - 1].end_ns) - ranges_[begun - 1].start_ns;
+  }
+
+  size_t last_ = 0;
   std::span<const Interval> ranges_;
   std::vector<int64_t> before_ns_;
 };
@@ -57,7 +62,7 @@ TimeByScope host_scopes_during(const Tables& tables, const Column<ThreadId, Cove
                                  ScopeId::none);  // itself or its nearest ancestor that is shown
   Column<ScopeId, int64_t> idle_ns(scopes.size());
   for (const ScopeId id : scopes.ids()) {
-    const Awaited& of_thread = awaited[scopes.thread[id]];
+    Awaited& of_thread = awaited[scopes.thread[id]];
     if (of_thread.empty()) continue;
     const ScopeId outer = scopes.parent[id] == ScopeId::none ? ScopeId::none : named[scopes.parent[id]];
     named[id] = says_what_the_host_did(scopes, id) ? id : outer;
@@ -70,7 +75,7 @@ TimeByScope host_scopes_during(const Tables& tables, const Column<ThreadId, Cove
   for (const ScopeId id : scopes.ids()) {
     if (idle_ns[id] == 0) continue;
     const uint32_t group = index[{.name = scopes.name[id], .tag = static_cast<uint8_t>(scopes.kind[id])}];
-    sums_ns.resize(index.keys().size());
+    if (group == sums_ns.size()) sums_ns.push_back(0);
     accumulate(sums_ns[group], idle_ns[id]);
   }
   TimeByScope by_name;
@@ -94,6 +99,7 @@ std::vector<Gap> gaps_between(const Tables& tables, std::vector<TaskId>& tasks) 
   const auto start = [&](TaskId id) { return tables.tasks.start_ns[id]; };
   if (!std::ranges::is_sorted(tasks, {}, start)) std::ranges::stable_sort(tasks, {}, start);
   std::vector<Gap> gaps;
+  gaps.reserve(tasks.size());
   int64_t busy_until_ns = -kTimeLimitNs;
   for (const TaskId id : tasks) {
     if (start(id) > busy_until_ns) gaps.push_back({{busy_until_ns, start(id)}, id});
@@ -106,6 +112,7 @@ IdleTime::IdleTime(const Tables& tables, std::span<const Gap> gaps, const Covera
     : tables_(tables) {
   const ScopeTable& scopes = tables.scopes;
   std::vector<Interval> unlaunched;
+  unlaunched.reserve(gaps.size());
   Column<ThreadId, std::vector<Interval>> awaited(tables.threads.size());
   // A prefetching thread waits for input all the time, and holds nothing up by that.
   Column<ThreadId, uint8_t> drives_device(tables.threads.size());

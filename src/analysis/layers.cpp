@@ -74,6 +74,7 @@ LayersResult analyse_layers(const Tables& tables) {
   for (const ScopeId id : scopes.ids()) {
     if (!counts(id) || scopes.flags[id].unfinished) continue;
     LayerTotals& layer = totals[map.of(id)];
+    if (starts_here(tables, id)) layer.order = std::min(layer.order, index_of(id));
     accumulate(layer.host_ns[side_of(map.pass(id))], self_ns[id]);
     // A wrapper has the name of the layer that it wraps.
     if (scopes.kind[id] == ScopeKind::module && map.pass(id) == Pass::forward &&
@@ -102,7 +103,7 @@ LayersResult analyse_layers(const Tables& tables) {
   result.no_layer = totals[LayerMap::kNone];
   for (size_t at = 1; at < totals.size(); ++at) {
     LayerTotals& layer = totals[at];
-    layer.order = at;
+    layer.order = 1 + std::min(layer.order, scopes.size() + at);
     layer.type = map.names()[at].type;
     if (layer.calls > 0 || layer.host_ns != std::array<int64_t, 2>{} ||
         layer.device_ns != std::array<int64_t, 2>{})

@@ -88,7 +88,9 @@ class OpCounter {
     if (flags.asynchronous) return;
     ++group.open;
     group.open_finished += flags.unfinished ? 0 : 1;
-    path_.push_back({id, &group, !flags.unfinished});
+    // Field by field: a whole one would be loaded before its parts are stored.
+    Ancestor& entered = path_.emplace_back();
+    entered.id = id, entered.group = &group, entered.finished = !flags.unfinished;
   }
 
   // A replayed task goes to the scopes that it was captured under, as well as to those around its launch. No
@@ -152,9 +154,10 @@ class OpCounter {
   Group& group_of(StringId name, StringId shape, ScopeKind kind) {
     const uint32_t group =
         index_[{name, by_ == GroupBy::shape ? shape : StringId::empty, static_cast<uint8_t>(kind)}];
-    if (group == groups_.size()) groups_.push_back(std::make_unique<Group>());
-    return *groups_[group];
+    return group < groups_.size() ? *groups_[group] : add_group();
   }
+
+  [[gnu::noinline]] Group& add_group() { return *groups_.emplace_back(std::make_unique<Group>()); }
 
   void leave_until(ScopeId parent) {
     for (; !path_.empty() && path_.back().id != parent; path_.pop_back()) {

@@ -12,23 +12,18 @@
 namespace opscope {
 namespace {
 
-std::string list_ranks(const Trace& trace) {
+std::string list_ranks(const std::vector<int32_t>& ranks) {
   std::string text;
-  for (size_t at = 0; at < trace.ranks.size(); ++at) {
-    if (at >= 8 && at + 1 < trace.ranks.size()) continue;
+  for (size_t at = 0; at < ranks.size(); ++at) {
+    if (at >= 8 && at + 1 < ranks.size()) continue;
     text += at == 0 ? "" : at > 8 ? ", ..., " : ", ";
-    text += std::to_string(*trace.ranks[at].rank);
+    text += std::to_string(ranks[at]);
   }
   return text;
 }
 
 void keep_ranks(Trace& trace, const std::vector<int32_t>& ranks) {
-  std::set<int32_t> missing(ranks.begin(), ranks.end());
-  const std::set<int32_t> wanted = missing;
-  for (const Tables& tables : trace.ranks) missing.erase(*tables.rank);
-  if (!missing.empty()) {
-    throw Error("no rank " + std::to_string(*missing.begin()) + "; give --rank one of " + list_ranks(trace));
-  }
+  const std::set<int32_t> wanted(ranks.begin(), ranks.end());
   std::erase_if(trace.ranks, [&](const Tables& tables) { return !wanted.contains(*tables.rank); });
   // The others are not missing.
   for (Tables& tables : trace.ranks) tables.world_size = 0;
@@ -174,48 +169,60 @@ void select_pieces(Tables& outline, const Selection& selection, int64_t origin_n
   };
 }
 
-void check_steps_hold_any(const Trace& trace, NumberRange range) {
-  NumberRange known{INT64_MAX, INT64_MIN};
-  for (const Tables& tables : trace.ranks) {
-    for (const StepRow& step : tables.steps) {
-      if (range.holds(step.index)) return;
-      known = {std::min(known.first, step.index), std::max(known.last, step.index)};
-    }
-  }
-  throw Error("--steps holds no step; the trace's go from " + std::to_string(known.first) + " to " +
-              std::to_string(known.last));
-}
-
 }  // namespace
 
-void select(Trace& trace, const Selection& selection) {
-  int64_t origin_ns = kTimeLimitNs;
-  int64_t end_ns = -kTimeLimitNs;
+void Choices::merge(const Choices& other) {
+  std::inplace_merge(ranks.begin(), ranks.insert(ranks.end(), other.ranks.begin(), other.ranks.end()), ranks.end());
+  extent = {std::min(extent.start_ns, other.extent.start_ns), std::max(extent.end_ns, other.extent.end_ns)};
+  least_step = std::min(least_step, other.least_step);
+  most_step = std::max(most_step, other.most_step);
+  has_wanted_step = has_wanted_step || other.has_wanted_step;
+}
+
+Choices apply_selection(Trace& trace, const Selection& selection, std::optional<int64_t> first_event_ns) {
+  Choices choices;
   for (const Tables& tables : trace.ranks) {
-    if (tables.quality.events == 0) continue;
-    origin_ns = std::min(origin_ns, tables.start_ns);
-    end_ns = std::max(end_ns, tables.end_ns);
+    choices.ranks.push_back(*tables.rank);
+    if (tables.quality.events > 0) choices.merge({.extent = {tables.start_ns, tables.end_ns}});
   }
+  const int64_t origin_ns = first_event_ns.value_or(choices.extent.start_ns);
   if (!selection.ranks.empty()) keep_ranks(trace, selection.ranks);
-  size_t steps = 0;
   for (Tables& tables : trace.ranks) {
     if (!selection.step_scope.empty()) make_steps_of_scopes(tables, selection.step_scope);
     mark_excluded(tables, selection, origin_ns);
     if (tables.is_outline()) select_pieces(tables, selection, origin_ns);
-    steps += tables.steps.size();
+    for (const StepRow& step : tables.steps) {
+      choices.least_step = std::min(choices.least_step, step.index);
+      choices.most_step = std::max(choices.most_step, step.index);
+      if (selection.steps && selection.steps->holds(step.index)) choices.has_wanted_step = true;
+    }
   }
-  if (steps == 0 && !selection.step_scope.empty()) {
+  return choices;
+}
+
+void check_selection(const Choices& choices, const Selection& selection) {
+  for (const int32_t rank : selection.ranks) {
+    if (!std::ranges::binary_search(choices.ranks, rank))
+      throw Error("no rank " + std::to_string(rank) + "; give --rank one of " + list_ranks(choices.ranks));
+  }
+  const bool has_steps = choices.least_step <= choices.most_step;
+  if (!has_steps && !selection.step_scope.empty()) {
     throw Error("no scope matches --step-scope '" + selection.step_scope +
                 "'; `opscope ops` lists their names");
   }
-  if (steps == 0 && selection.steps) {
+  if (!has_steps && selection.steps) {
     throw Error("no steps for --steps to choose from; name the scope that is a step with --step-scope");
   }
-  if (selection.steps) check_steps_hold_any(trace, *selection.steps);
-  if (selection.time_ns && origin_ns <= end_ns && selection.time_ns->first > end_ns - origin_ns) {
-    throw Error("--time begins after the trace's end, which is at " +
-                std::to_string((end_ns - origin_ns) / 1000) + "us");
+  if (selection.steps && !choices.has_wanted_step) {
+    throw Error("--steps holds no step; the trace's go from " + std::to_string(choices.least_step) + " to " +
+                std::to_string(choices.most_step));
+  }
+  const Interval& extent = choices.extent;
+  if (selection.time_ns && extent.start_ns <= extent.end_ns && selection.time_ns->first > extent.length_ns()) {
+    throw Error("--time begins after the trace's end, which is at " + std::to_string(extent.length_ns() / 1000) + "us");
   }
 }
+
+void select(Trace& trace, const Selection& selection) { check_selection(apply_selection(trace, selection), selection); }
 
 }  // namespace opscope

@@ -26,4 +26,18 @@ inline std::optional<NumberRange> steps_to_read(const Selection& selection) {
 // Error if a rank, a range or the step scope is not in the trace.
 void select(Trace& trace, const Selection& selection);
 
+// What there was to choose from.
+struct Choices {
+  std::vector<int32_t> ranks;  // ascending
+  Interval extent{kTimeLimitNs, -kTimeLimitNs};
+  int64_t least_step = INT64_MAX, most_step = INT64_MIN;
+  bool has_wanted_step = false;
+
+  void merge(const Choices& other);
+};
+
+// The two halves of `select`, for a trace whose ranks are read apart. Times count from the first event of them all.
+Choices apply_selection(Trace& trace, const Selection& selection, std::optional<int64_t> first_event_ns = {});
+void check_selection(const Choices& choices, const Selection& selection);
+
 }  // namespace opscope

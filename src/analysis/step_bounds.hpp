@@ -21,6 +21,7 @@ class StepFinder {
   Column<ThreadId, std::vector<size_t>> by_thread_;
   Column<ProcessId, std::vector<size_t>> by_process_;
   std::vector<size_t> all_;
+  SearchHint hint_;
 };
 
 // For each of tables.steps: from the later of its host start and the previous step's end, to the later of its

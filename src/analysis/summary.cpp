@@ -24,6 +24,28 @@ PieceFacts ask(const Tables& tables, const Tables& rank) {
 
 }  // namespace
 
+SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
+  SummaryFacts all;
+  std::map<int32_t, std::pair<SummaryFacts*, size_t>> by_rank;
+  for (SummaryFacts& other : others) {
+    if (all.producer.empty()) all.producer = other.producer;
+    if (all.extent.end_ns == 0) all.extent = other.extent;
+    if (other.extent.end_ns != 0)
+      all.extent = {std::min(all.extent.start_ns, other.extent.start_ns), std::max(all.extent.end_ns, other.extent.end_ns)};
+    all.was_cut_off = all.was_cut_off || other.was_cut_off;
+    all.ops_follow_warmup = all.ops_follow_warmup || other.ops_follow_warmup;
+    all.ops.merge(std::move(other.ops));
+    all.tasks.merge(std::move(other.tasks));
+    for (size_t place = 0; place < other.ranks.size(); ++place) by_rank[other.ranks[place].collectives.rank] = {&other, place};
+  }
+  for (const auto& entry : by_rank) {
+    const auto [other, place] = entry.second;
+    all.ranks.push_back(std::move(other->ranks[place]));
+    if (!other->symptoms.empty()) all.symptoms.push_back(std::move(other->symptoms[place]));
+  }
+  return all;
+}
+
 SummaryFacts summary_facts(const Trace& trace) {
   SummaryFacts all{.extent = extent_of(trace)};
   all.ranks.resize(trace.ranks.size());

@@ -39,6 +39,9 @@ struct SummaryFacts {
   std::vector<Symptoms> symptoms;
   OpsResult ops;
   TasksResult tasks;
+
+  // Each of the others has its own ranks.
+  static SummaryFacts of_all(std::vector<SummaryFacts> others);
 };
 
 SummaryFacts summary_facts(const Trace& trace);

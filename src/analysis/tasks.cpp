@@ -72,7 +72,7 @@ TasksResult analyse_tasks(const Tables& tables, GroupBy by) {
                             : by == GroupBy::geometry ? static_cast<StringId>(geometries[id])
                                                       : StringId::empty;
     group_of[id] = index[{tasks.name[id], detail, static_cast<uint8_t>(tasks.task_class[id])}];
-    groups.resize(index.keys().size());
+    if (group_of[id] == groups.size()) groups.emplace_back();
     TaskTotals& totals = groups[group_of[id]];
     const int64_t duration_ns = tasks.duration_ns(id);
     totals.durations.add(duration_ns);

@@ -9,8 +9,7 @@ namespace {
 Action declare_memory(Flags& flags) {
   const auto reading = std::make_shared<Reading>(Reading{.top = kSummaryRows});
   reading->declare(flags);
-  return reading->answering(
-      [reading](const Trace& trace, const Output& output) { return answer_memory(trace, output); });
+  return [reading] { return reading->answer({Question::Of::memory}); };
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <memory>
 
 #include "cli/reading.hpp"
@@ -18,11 +17,7 @@ Action declare_ops(Flags& flags) {
   flags.choice("--sort", {"self", "total", "device", "self-device", "count"}, arguments->sort,
                "What comes first (default: self; for nodes, device; for layers, the first called)");
   arguments->declare(flags);
-  return arguments->answering([arguments](const Trace& trace, const Output& output) {
-    std::string key = arguments->sort;
-    std::ranges::replace(key, '-', '_');
-    return answer_ops(trace, arguments->by, key.empty() || key == "count" ? key : key + "_ns", output);
-  });
+  return [arguments] { return arguments->answer({Question::Of::ops, arguments->by, arguments->sort}); };
 }
 
 }  // namespace

@@ -64,12 +64,10 @@ void Reading::print(int fd, const std::string& answer, const Quality& quality) c
   if (!warnings.empty()) std::fprintf(stderr, "%s%s", format == "table" ? "\n" : "", warnings.c_str());
 }
 
-Action Reading::answering(std::function<std::string(const Trace&, const Output&)> answer) const {
-  return [this, answer = std::move(answer)] {
-    const Trace trace = load();
-    print(STDOUT_FILENO, answer(trace, output(STDOUT_FILENO)), trace.quality);
-    return 0;
-  };
+int Reading::answer(const Question& question) const {
+  const Trace trace = load();
+  print(STDOUT_FILENO, opscope::answer(trace, question, output(STDOUT_FILENO), name()), trace.quality);
+  return 0;
 }
 
 }  // namespace opscope

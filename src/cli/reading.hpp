@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/grouping.hpp"
 #include "cli/verb.hpp"
+#include "report/answers.hpp"
 #include "report/output.hpp"
 #include "report/selection_text.hpp"
 
@@ -25,8 +25,8 @@ struct Reading {
   void declare_filters(Flags& flags);
   void declare_step_scope(Flags& flags);
 
-  // Loads the trace and prints the answer. `answer` must keep this alive.
-  Action answering(std::function<std::string(const Trace&, const Output&)> answer) const;
+  // Loads the trace and prints the answer.
+  int answer(const Question& question) const;
 
   Trace load() const;
   TraceName name() const { return name_trace(paths, step_scope); }

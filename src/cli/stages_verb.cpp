@@ -18,10 +18,10 @@ Action declare_stages(Flags& flags) {
   flags.flag("--each", arguments->each, "A row for each measurement, not for each name");
   flags.flag("--ignore-resets", arguments->ignore_resets, "Also what came before the program's last reset");
   arguments->declare(flags);
-  return arguments->answering([arguments](const Trace& trace, const Output& output) {
-    return answer_stages(trace, arguments->table, arguments->each ? StageDetail::each : StageDetail::grouped,
-                         arguments->ignore_resets ? Resets::ignored : Resets::heeded, output);
-  });
+  return [arguments] {
+    return arguments->answer({.of = Question::Of::stages, .by = arguments->table, .detail = arguments->each ? StageDetail::each : StageDetail::grouped,
+                              .resets = arguments->ignore_resets ? Resets::ignored : Resets::heeded});
+  };
 }
 
 }  // namespace

@@ -9,8 +9,7 @@ namespace {
 Action declare_steps(Flags& flags) {
   const auto reading = std::make_shared<Reading>();
   reading->declare(flags);
-  return reading->answering(
-      [reading](const Trace& trace, const Output& output) { return answer_steps(trace, output); });
+  return [reading] { return reading->answer({Question::Of::steps}); };
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include <memory>
 
 #include "cli/reading.hpp"
-#include "report/summary_report.hpp"
 
 namespace opscope {
 namespace {
@@ -9,9 +8,7 @@ namespace {
 Action declare_summary(Flags& flags) {
   const auto reading = std::make_shared<Reading>(Reading{.top = kSummaryRows});
   reading->declare(flags);
-  return reading->answering([reading](const Trace& trace, const Output& output) {
-    return report_summary(summarise(trace), reading->name(), trace.quality, output);
-  });
+  return [reading] { return reading->answer({Question::Of::summary}); };
 }
 
 }  // namespace

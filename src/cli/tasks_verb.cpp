@@ -17,9 +17,7 @@ Action declare_tasks(Flags& flags) {
                "What makes a row; geometry is the grid, block and registers");
   flags.flag("--counters", arguments->counters, "List the tasks' hardware counters under the table");
   arguments->declare(flags);
-  return arguments->answering([arguments](const Trace& trace, const Output& output) {
-    return answer_tasks(trace, grouping_named(arguments->by), arguments->counters, output);
-  });
+  return [arguments] { return arguments->answer({.of = Question::Of::tasks, .by = arguments->by, .with_counters = arguments->counters}); };
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ struct Verb {
   Action (*declare)(Flags& flags);
 };
 
+Verb convert_verb();
 Verb ctl_verb();
 Verb diff_verb();
 Verb doctor_verb();

@@ -1,1 +1,1 @@
-opscope_layer(export USES report LIBRARIES fmt isal protozero xxhash)
+opscope_layer(export USES report format LIBRARIES fmt isal protozero xxhash)

@@ -15,6 +15,7 @@ inline constexpr std::string_view kHeartbeatSuffix = ".live";
 inline constexpr std::string_view kRingSuffix = ".ring";
 inline constexpr std::string_view kKeptSuffix = ".kept";
 inline constexpr std::string_view kStepsSuffix = ".steps";
+inline constexpr std::string_view kTablesSuffix = ".optables";
 inline constexpr std::string_view kJobFile = "opscope.job";
 inline constexpr std::string_view kControlFile = "opscope.ctl";
 inline constexpr std::string_view kFileMagic = "\x89OPSCOPE";
@@ -35,7 +36,11 @@ static_assert(sizeof(FileHeader) == 32);
 enum class BlockType : uint32_t {
   definitions = 1,  // what every other block needs, and so must outlive them
   events = 2,
+  tables = 3,  // a slice of a named stream, in a converted trace; `events_before` numbers its section
 };
+
+// The name that ends a section of `tables` blocks.
+inline constexpr std::string_view kLastStream = "end";
 
 // What a reader can know of a block without unpacking it. An empty range has its first above its last.
 struct BlockContents {

@@ -64,11 +64,16 @@ std::string_view BlockMaker::make(const BlockContents& contents, std::span<const
   return {block_.get(), sizeof header + stored_bytes};
 }
 
+FileHeader make_file_header(uint64_t recording_id, uint32_t part) {
+  FileHeader header{.version = kVersion, .part = part, .recording_id = recording_id};
+  kFileMagic.copy(header.magic, sizeof header.magic);
+  header.checksum = header_checksum(bytes_of(header));
+  return header;
+}
+
 BlockFile BlockFile::planned(std::string path, uint64_t recording_id, uint32_t part) {
   BlockFile file(std::move(path), 0);
-  file.header_ = {.version = kVersion, .part = part, .recording_id = recording_id};
-  kFileMagic.copy(file.header_.magic, sizeof file.header_.magic);
-  file.header_.checksum = header_checksum(bytes_of(file.header_));
+  file.header_ = make_file_header(recording_id, part);
   return file;
 }
 

@@ -52,6 +52,7 @@ class BlockFile {
   FileHeader header_{};
 };
 
+FileHeader make_file_header(uint64_t recording_id, uint32_t part);
 // Of all of a header but its last field.
 uint64_t header_checksum(std::string_view header);
 uint64_t checksum(std::string_view bytes);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
@@ -51,7 +52,7 @@ void let_events_go(Tables& source, const ReadJob& job) {
 
 // Gives what the jobs read, in the jobs' order, and adds a line to `problems` for each that failed.
 std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progress,
-                             std::optional<NumberRange> steps, std::vector<std::string>& problems) {
+                             const ReadWishes& wishes, std::vector<std::string>& problems) {
   std::vector<size_t> order;
   for (const ReadJob& job : jobs) {
     order.push_back(order.size());
@@ -68,7 +69,7 @@ std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progres
   parallel_for(jobs.size(), [&](size_t turn) {
     const size_t at = order[turn];
     try {
-      results[at] = jobs[at].read ? jobs[at].read(progress) : jobs[at].read_around(progress, steps);
+      results[at] = jobs[at].read ? jobs[at].read(progress) : jobs[at].read_as_wished(progress, wishes);
     } catch (const Error& error) {
       failures[at] = error.what();
     }
@@ -83,39 +84,84 @@ std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progres
   return sources;
 }
 
-}  // namespace
+struct Inputs {
+  std::vector<ReadJob> jobs;
+  std::vector<std::string> problems;
+  bool has_files = false;
+};
 
-Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress,
-                 std::optional<NumberRange> steps) {
+Inputs find_jobs(const std::vector<std::filesystem::path>& paths) {
   if (paths.empty()) throw Error("no trace was given; name a trace file or directory");
   auto [files, problems] = list_input_files(paths);
-  const bool any_file = !files.empty();
-  std::vector<ReadJob> jobs;
+  Inputs inputs{.problems = std::move(problems), .has_files = !files.empty()};
   for (const ClaimFiles claim : kReaders) {
-    for (ReadJob& job : claim(files)) jobs.push_back(std::move(job));
+    for (ReadJob& job : claim(files)) inputs.jobs.push_back(std::move(job));
   }
   for (const InputFile& file : files) {
-    if (file.named) problems.push_back(why_unclaimed(file));
+    if (file.named) inputs.problems.push_back(why_unclaimed(file));
   }
-  files = {};
+  return inputs;
+}
 
-  std::vector<Tables> sources = run_jobs(jobs, progress, steps, problems);
-  if (sources.empty()) {
-    if (!problems.empty()) throw Error(problems.front());
-    throw Error(fmt::format("{}: {}; give the directory that the profiler wrote to", paths.front().string(),
-                            any_file ? "no file in it is a trace that opscope reads" : "it holds no files"));
-  }
+[[noreturn]] void fail_for_want_of_a_trace(const std::filesystem::path& path, const Inputs& inputs) {
+  if (!inputs.problems.empty()) throw Error(inputs.problems.front());
+  throw Error(fmt::format("{}: {}; give the directory that the profiler wrote to", path.string(),
+                          inputs.has_files ? "no file in it is a trace that opscope reads" : "it holds no files"));
+}
+
+void add_refusals(const std::vector<std::filesystem::path>& paths, Inputs& inputs) {
   for (const std::filesystem::path& path : paths) {
     if (const uint64_t refused = format::count_refusals(path))
-      problems.push_back(
+      inputs.problems.push_back(
           fmt::format("{} of the job's processes found no room under --max-size, and are not here", refused));
   }
+}
+
+Trace join_sources(std::vector<Tables> sources, Inputs inputs) {
   Quality of_files;
+  for (const ReadJob& job : inputs.jobs) of_files.merge(job.of_files);
   assign_ranks(sources, of_files);
   Trace trace = join_ranks(std::move(sources));
   trace.quality.merge(of_files);
-  for (std::string& problem : problems) trace.quality.mark_incomplete(std::move(problem));
+  for (std::string& problem : inputs.problems) trace.quality.mark_incomplete(std::move(problem));
   return trace;
+}
+
+}  // namespace
+
+Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress, std::optional<NumberRange> steps) {
+  Inputs inputs = find_jobs(paths);
+  std::vector<Tables> sources = run_jobs(inputs.jobs, progress, {steps}, inputs.problems);
+  if (sources.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
+  add_refusals(paths, inputs);
+  return join_sources(std::move(sources), std::move(inputs));
+}
+
+TracePlan plan_portions(const std::vector<std::filesystem::path>& paths) {
+  Inputs inputs = find_jobs(paths);
+  if (inputs.jobs.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
+  add_refusals(paths, inputs);
+  std::ranges::stable_sort(inputs.jobs, {}, [](const ReadJob& job) { return rank_in_name(job.path); });
+  TracePlan plan;
+  for (const ReadJob& job : inputs.jobs) {
+    for (Portion& portion : job.split ? job.split(plan.of_files) : std::vector<Portion>{{{job.path}, job.part}})
+      plan.portions.push_back(std::move(portion));
+  }
+  for (std::string& problem : inputs.problems) plan.of_files.mark_incomplete(std::move(problem));
+  return plan;
+}
+
+Trace read_portions(const std::vector<Portion>& portions, Progress& progress, std::optional<NumberRange> steps) {
+  std::vector<std::filesystem::path> paths;
+  std::set<std::pair<std::filesystem::path, uint64_t>> parts;
+  for (const Portion& portion : portions) {
+    paths.insert(paths.end(), portion.files.begin(), portion.files.end());
+    if (portion.part) parts.emplace(paths.back(), *portion.part);
+  }
+  Inputs inputs = find_jobs(paths);
+  std::erase_if(inputs.jobs, [&](const ReadJob& job) { return job.part && !parts.contains({job.path, *job.part}); });
+  std::vector<Tables> sources = run_jobs(inputs.jobs, progress, {steps, true}, inputs.problems);
+  return join_sources(std::move(sources), std::move(inputs));
 }
 
 }  // namespace opscope

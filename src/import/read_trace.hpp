@@ -15,4 +15,16 @@ namespace opscope {
 Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress,
                  std::optional<NumberRange> steps = {});
 
+struct TracePlan {
+  std::vector<Portion> portions;  // in the order of their ranks, as far as that is known
+  Quality of_files;               // what no portion will say
+};
+
+// Splits a trace without reading its events. Throws Error as read_trace does.
+TracePlan plan_portions(const std::vector<std::filesystem::path>& paths);
+
+// What cannot be read is named in the trace's quality, so it may have no rank. Portions whose files state no rank
+// are given ranks from 0, so two calls may give the same rank, and must then be made as one.
+Trace read_portions(const std::vector<Portion>& portions, Progress& progress, std::optional<NumberRange> steps = {});
+
 }  // namespace opscope

@@ -25,13 +25,28 @@ struct Progress {
   std::atomic<uint64_t> total_bytes{0};
 };
 
+// Files that can be read apart from the rest of their trace. As a rule they are one rank's.
+struct Portion {
+  std::vector<std::string> files;
+  std::optional<uint64_t> part;  // of a file that holds several ranks
+};
+
+struct ReadWishes {
+  std::optional<NumberRange> steps;  // a reader may leave out what is far from these
+  bool is_portion = false;           // so ranks that are absent are not missing
+};
+
 // Work that can run beside other jobs. `read` throws Error if it can give nothing at all.
 struct ReadJob {
   std::filesystem::path path;  // for messages
   uint64_t stored_bytes = 0;
   std::function<std::vector<Tables>(Progress&)> read;
-  // For a format that makes its own outlines when it is large, and then may read only around some steps.
-  std::function<std::vector<Tables>(Progress&, std::optional<NumberRange>)> read_around;
+  // In place of `read`, for a format that makes its own outlines when it is large.
+  std::function<std::vector<Tables>(Progress&, const ReadWishes&)> read_as_wished;
+  // Without this, the job is one portion: `path` and `part`. It adds what is wrong with the whole.
+  std::function<std::vector<Portion>(Quality&)> split;
+  std::optional<uint64_t> part;
+  Quality of_files;  // what its file says of the whole trace
 };
 
 // Removes from `files` those of its format, with any that only repeat them, and gives the jobs that read

@@ -3,12 +3,13 @@
 #include "import/ascend/ascend_reader.hpp"
 #include "import/chrome/chrome_reader.hpp"
 #include "import/native/native_reader.hpp"
+#include "import/stored/stored_reader.hpp"
 #include "import/xplane/xplane_reader.hpp"
 
 namespace opscope {
 
 // The readers, in the order in which they claim files. The most general comes last.
-inline constexpr ClaimFiles kReaders[] = {claim_native_files, claim_ascend_files, claim_xplane_files,
+inline constexpr ClaimFiles kReaders[] = {claim_stored_files, claim_native_files, claim_ascend_files, claim_xplane_files,
                                           claim_chrome_files};
 
 }  // namespace opscope

@@ -50,6 +50,13 @@ class RowCodec {
     }
   }
 
+  // The length of a list that follows. A reader's stream bounds it by most_left().
+  size_t count(size_t length) const {
+    (*this)(length);
+    if constexpr (requires { stream_.most_left(); }) length = std::min(length, stream_.most_left());
+    return length;
+  }
+
  private:
   Stream& stream_;
 };

@@ -9,63 +9,106 @@
 #include "report/ranks_report.hpp"
 #include "report/status_report.hpp"
 #include "report/steps_report.hpp"
+#include "report/summary_report.hpp"
 #include "report/tasks_report.hpp"
 
 namespace opscope {
-
 namespace {
 
-std::string with_sampling(std::string answer, const Trace& trace, const Output& output) {
-  return output.format == Format::table ? std::move(answer) + sampled_text(trace.quality, output.terminal)
-                                        : answer;
+using Of = Question::Of;
+
+GroupBy grouping_named(std::string_view by) {
+  return by == "shape" ? GroupBy::shape : by == "geometry" ? GroupBy::geometry : GroupBy::name;
 }
 
-std::string ops_by(const Trace& trace, std::string_view by, std::string_view sort_key, const Output& output) {
-  if (by == "module") return report_layers(merged(trace, analyse_layers), sort_key, trace.quality, output);
-  if (by == "node") return report_nodes(merged(trace, analyse_nodes), sort_key, trace.quality, output);
-  const GroupBy grouping = grouping_named(by);
-  const OpsResult ops = merged(trace, [&](const Tables& tables) {
-    return analyse_ops(tables, grouping, INT64_MIN, Flops::estimated);
-  });
-  if (sort_key.empty()) sort_key = "self_ns";
-  return by == "kind" ? report_kinds(ops, sort_key, trace.quality, output)
-                      : report_ops(ops, grouping, sort_key, trace.quality, output);
+std::string write_ops(const Question& question, const Facts& facts, const Quality& quality, const Output& output) {
+  std::string key = question.sort;
+  std::ranges::replace(key, '-', '_');
+  if (!key.empty() && key != "count") key += "_ns";
+  if (question.by == "module") return report_layers(facts.layers, key, quality, output);
+  if (question.by == "node") return report_nodes(facts.nodes, key, quality, output);
+  if (key.empty()) key = "self_ns";
+  return question.by == "kind" ? report_kinds(facts.summary.ops, key, quality, output)
+                               : report_ops(facts.summary.ops, grouping_named(question.by), key, quality, output);
+}
+
+template <typename Row>
+void sort_by_rank(std::vector<Row>& rows) {
+  std::ranges::stable_sort(rows, {}, &Row::rank);
 }
 
 }  // namespace
 
-std::string answer_ops(const Trace& trace, std::string_view by, std::string_view sort_key,
-                       const Output& output) {
-  return with_sampling(ops_by(trace, by, sort_key, output), trace, output);
+Facts Facts::of_all(std::vector<Facts> others) {
+  Facts all;
+  std::vector<SummaryFacts> summaries;
+  for (Facts& other : others) {
+    summaries.push_back(std::move(other.summary));
+    all.layers.merge(std::move(other.layers));
+    all.nodes.merge(std::move(other.nodes));
+    all.steps.merge(std::move(other.steps));
+    all.memory.merge(std::move(other.memory));
+    all.stages.merge(std::move(other.stages));
+  }
+  all.summary = SummaryFacts::of_all(std::move(summaries));
+  sort_by_rank(all.steps.rows), sort_by_rank(all.steps.unfinished), sort_by_rank(all.memory.uses);
+  sort_by_rank(all.stages.points), sort_by_rank(all.stages.costs), sort_by_rank(all.stages.launches);
+  return all;
 }
 
-std::string answer_tasks(const Trace& trace, GroupBy by, bool with_counters, const Output& output) {
-  const TasksResult tasks = merged(trace, [&](const Tables& tables) { return analyse_tasks(tables, by); });
-  return with_sampling(report_tasks(tasks, by, with_counters, trace.quality, output), trace, output);
+Facts gather_facts(const Trace& trace, const Question& question) {
+  if (question.of == Of::summary) return {summary_facts(trace)};
+  Facts facts{{.extent = extent_of(trace)}};
+  const GroupBy by = grouping_named(question.by);
+  if (question.of == Of::ops && question.by == "module") {
+    facts.layers = merged(trace, analyse_layers);
+  } else if (question.of == Of::ops && question.by == "node") {
+    facts.nodes = merged(trace, analyse_nodes);
+  } else if (question.of == Of::ops) {
+    facts.summary.ops = merged(trace, [&](const Tables& tables) { return analyse_ops(tables, by, INT64_MIN, Flops::estimated); });
+  } else if (question.of == Of::tasks) {
+    facts.summary.tasks = merged(trace, [&](const Tables& tables) { return analyse_tasks(tables, by); });
+  } else if (question.of == Of::steps) {
+    facts.steps = merged(trace, analyse_steps);
+  } else if (question.of == Of::memory) {
+    facts.memory = merged(whole_ranks_of(trace), analyse_memory);
+  } else if (question.of == Of::ranks) {
+    facts.summary.ranks = per_rank(trace, rank_facts);
+  } else {
+    facts.stages = merged(whole_ranks_of(trace), [&](const Tables& tables) { return analyse_stages(tables, question.resets); });
+  }
+  return facts;
 }
 
-std::string answer_steps(const Trace& trace, const Output& output) {
-  return report_steps(merged(trace, analyse_steps), trace.quality, output);
+std::string write_answer(const Question& question, Facts facts, const Subject& subject, const Output& output) {
+  const Quality& quality = subject.quality;
+  const std::string sampling = output.format == Format::table ? sampled_text(quality, output.terminal) : "";
+  switch (question.of) {
+    case Of::summary:
+      return report_summary(conclude(std::move(facts.summary), quality, subject.look), subject.name, quality, output);
+    case Of::ops:
+      return write_ops(question, facts, quality, output) + sampling;
+    case Of::tasks:
+      return report_tasks(facts.summary.tasks, grouping_named(question.by), question.with_counters, quality, output) + sampling;
+    case Of::steps:
+      return report_steps(facts.steps, quality, output);
+    case Of::memory:
+      return report_memory(facts.memory.uses, facts.summary.extent.start_ns, quality, output);
+    case Of::ranks:
+      return report_ranks(analyse_ranks(facts.summary.ranks), quality, output);
+    case Of::stages:
+      break;
+  }
+  return report_stages(facts.stages, question.by, question.detail, quality, output);
 }
 
-std::string answer_memory(const Trace& trace, const Output& output) {
-  return report_memory(merged(whole_ranks_of(trace), analyse_memory).uses, extent_of(trace).start_ns,
-                       trace.quality, output);
-}
-
-std::string answer_ranks(const Trace& trace, const Output& output) {
-  return report_ranks(analyse_ranks(per_rank(trace, rank_facts)), trace.quality, output);
+std::string answer(const Trace& trace, const Question& question, const Output& output, const TraceName& name) {
+  const auto look = [&](const StepSplit& slow, const StepSplit& typical) { return look_at_steps(trace, slow, typical); };
+  return write_answer(question, gather_facts(trace, question), {trace.quality, name, look}, output);
 }
 
 std::string answer_status(const Trace& trace, const Output& output) {
   return report_status(analyse_status(trace), trace.quality, output);
-}
-
-std::string answer_stages(const Trace& trace, std::string_view which, StageDetail detail, Resets resets,
-                          const Output& output) {
-  const StagesResult stages =
-      merged(whole_ranks_of(trace), [&](const Tables& tables) { return analyse_stages(tables, resets); });
-  return report_stages(stages, which, detail, trace.quality, output);
 }
 
 }  // namespace opscope

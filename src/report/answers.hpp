@@ -1,27 +1,53 @@
 #pragma once
 
-#include "analysis/grouping.hpp"
-#include "analysis/stages.hpp"
+#include "analysis/layers.hpp"
+#include "analysis/nodes.hpp"
+#include "analysis/summary.hpp"
 #include "report/output.hpp"
+#include "report/selection_text.hpp"
 #include "report/stages_report.hpp"
 
 // Each verb's question, asked of all ranks and written out. The command, libopscope_tables and the Python
 // package share them.
 namespace opscope {
 
-// `by` is "name", "shape", "module", "kind" or "node". `sort_key` is the key of an integer field, or empty
-// for the default.
-std::string answer_ops(const Trace& trace, std::string_view by, std::string_view sort_key,
-                       const Output& output);
-inline GroupBy grouping_named(std::string_view by) {
-  return by == "shape" ? GroupBy::shape : by == "geometry" ? GroupBy::geometry : GroupBy::name;
-}
-std::string answer_tasks(const Trace& trace, GroupBy by, bool with_counters, const Output& output);
-std::string answer_steps(const Trace& trace, const Output& output);
-std::string answer_memory(const Trace& trace, const Output& output);
-std::string answer_ranks(const Trace& trace, const Output& output);
+struct Question {
+  enum class Of : uint8_t { summary, ops, tasks, steps, memory, ranks, stages };
+
+  Of of = Of::summary;
+  // For ops, "name", "shape", "module", "kind" or "node"; for tasks, "name", "shape" or "geometry"; for stages, the
+  // table.
+  std::string by = "name";
+  std::string sort;  // a word of --sort, or empty for the default
+  bool with_counters = true;
+  StageDetail detail = StageDetail::grouped;
+  Resets resets = Resets::heeded;
+};
+
+// What some ranks say to a question. Only the members that it needs are filled.
+struct Facts {
+  SummaryFacts summary;  // its extent, ranks, operators and tasks serve the other questions too
+  LayersResult layers;
+  NodesResult nodes;
+  StepsResult steps;
+  MemoryResult memory;
+  StagesResult stages;
+
+  // Each of the others has its own ranks.
+  static Facts of_all(std::vector<Facts> others);
+};
+
+Facts gather_facts(const Trace& trace, const Question& question);
+
+struct Subject {
+  const Quality& quality;
+  TraceName name;    // these two are for a summary
+  LookAtSteps look;
+};
+
+std::string write_answer(const Question& question, Facts facts, const Subject& subject, const Output& output);
+
+std::string answer(const Trace& trace, const Question& question, const Output& output, const TraceName& name = {});
 std::string answer_status(const Trace& trace, const Output& output);
-std::string answer_stages(const Trace& trace, std::string_view which, StageDetail detail, Resets resets,
-                          const Output& output);
 
 }  // namespace opscope

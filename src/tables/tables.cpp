@@ -53,14 +53,12 @@ Trace read_own(const std::string& path) {
   return join_ranks(std::move(sources));
 }
 
-std::string answer(const Trace& trace, std::string_view table, const Output& output) {
-  if (table == "steps") return answer_steps(trace, output);
-  if (table == "tasks") return answer_tasks(trace, GroupBy::name, true, output);
-  if (table == "ops" || table == "kinds" || table == "nodes") {
-    return answer_ops(trace, table == "ops" ? "name" : table.substr(0, 4), "", output);
-  }
-  return answer_stages(trace, table == "stages" ? "all" : table, StageDetail::grouped, Resets::heeded,
-                       output);
+Question question_for(std::string_view table) {
+  if (table == "steps") return {Question::Of::steps};
+  if (table == "tasks") return {Question::Of::tasks};
+  if (table == "ops") return {Question::Of::ops};
+  if (table == "kinds" || table == "nodes") return {Question::Of::ops, std::string(table.substr(0, 4))};
+  return {Question::Of::stages, std::string(table == "stages" ? "all" : table)};
 }
 
 // `status` is what a failure from here on means.
@@ -73,7 +71,7 @@ void write_table(std::string_view table, std::string_view format, const char* pa
   const std::string file = own_file();
   status = OPSCOPE_ERROR_OUTPUT;
   const Trace trace = read_own(file);
-  std::string text = answer(trace, table, output);
+  std::string text = answer(trace, question_for(table), output);
   if (output.format == Format::table) text += quality_text(trace.quality, output.terminal);
   if (path == nullptr) {
     if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;

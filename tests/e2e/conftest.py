@@ -53,6 +53,16 @@ def eventually(look, seconds=120):
     return found
 
 
+def differences(one, other, path=""):
+    """Where two JSON values differ. Sums of reals may differ by their order of adding."""
+    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
+        return [found for key in one for found in differences(one[key], other[key], f"{path}.{key}")]
+    if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        return [found for at, item in enumerate(one) for found in differences(item, other[at], f"{path}[{at}]")]
+    same = one == (pytest.approx(other, rel=1e-9) if isinstance(other, float) else other)
+    return [] if same else [f"{path}: {one!r:.300} against {other!r:.300}"]
+
+
 def headers_named(variable):
     folder = re.search(rf"{variable}:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
     if folder.endswith("NOTFOUND"):

@@ -177,6 +177,11 @@ std::vector<ReadJob> claim_ascend_files(std::vector<InputFile>& files) {
   for (const ascend::Recording& recording : recordings) {
     ReadJob& job = jobs.emplace_back(ReadJob{recording.files.front().path});
     for (const ascend::RecordingFile& file : recording.files) job.stored_bytes += file.stored_bytes;
+    job.split = [recording](Quality& /*of_files*/) {
+      Portion portion;
+      for (const ascend::RecordingFile& file : recording.files) portion.files.push_back(file.path);
+      return std::vector{portion};
+    };
     job.read = [recording](Progress& progress) {
       std::vector<Tables> tables;
       tables.push_back(ascend::read_recording(recording, progress));

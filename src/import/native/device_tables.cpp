@@ -84,8 +84,10 @@ void DeviceTables::add_data(const format::DataPiece& piece, const Origin& origin
 // Ids wrap around, so the last launch before the task wins; else one just after it, as the clocks may differ.
 DeviceTables::Launch* DeviceTables::launch_of(uint32_t backend, uint64_t id, int64_t start_ns) {
   const auto key = [](const Launch& launch) { return std::pair(launch.record.backend, launch.record.id); };
-  const auto first = std::ranges::lower_bound(launches_, std::pair(backend, id), {}, key);
-  const auto last = std::ranges::upper_bound(first, launches_.end(), std::pair(backend, id), {}, key);
+  const std::pair wanted(backend, id);
+  const size_t place = launch_hint_.partition(launches_, [&](const Launch& launch) { return key(launch) < wanted; });
+  const auto first = launches_.begin() + static_cast<ptrdiff_t>(place);
+  const auto last = launches_.begin() + static_cast<ptrdiff_t>(partition_near(launches_, place, [&](const Launch& launch) { return key(launch) <= wanted; }));
   if (id == 0 || first == last) return nullptr;
   const auto after = std::ranges::upper_bound(first, last, start_ns, {}, &Launch::time_ns);
   if (after != first) return &after[-1];
@@ -166,9 +168,8 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
 }
 
 void DeviceTables::finish_tasks() {
-  std::ranges::sort(launches_, {}, [](const Launch& launch) {
-    return std::tuple(launch.record.backend, launch.record.id, launch.time_ns);
-  });
+  const auto place = [](const Launch& launch) { return std::tuple(launch.record.backend, launch.record.id, launch.time_ns); };
+  if (!std::ranges::is_sorted(launches_, {}, place)) std::ranges::sort(launches_, {}, place);
   const size_t reported = tasks_.size();
   std::erase_if(tasks_, [&](const Task& task) { return !openings_.contains(task.record.opening); });
   builder_.quality().skip("device-lost", reported - tasks_.size());
@@ -180,13 +181,27 @@ void DeviceTables::finish_tasks() {
           launch->has_task = true;
         return true;
       }));
-  for (Task& task : tasks_) task.start_ns = (*openings_[task.record.opening].clock)(task.record.start_ticks);
-  std::ranges::stable_sort(tasks_, {}, &Task::start_ns);
-  for (const Task& task : tasks_) {
-    Opening& opening = openings_[task.record.opening];
-    opening.was_used = true;
-    finish_task(task, opening);
+  // Tasks are large, so their places are sorted.
+  std::vector<std::pair<int64_t, size_t>> order;
+  order.reserve(tasks_.size());
+  for (Task& task : tasks_) {
+    task.start_ns = (*openings_[task.record.opening].clock)(task.record.start_ticks);
+    order.emplace_back(task.start_ns, order.size());
   }
+  if (!std::ranges::is_sorted(order)) std::ranges::stable_sort(order);
+  for (const auto& [start_ns, at] : order) {
+    Opening& opening = openings_[tasks_[at].record.opening];
+    opening.was_used = true;
+    finish_task(tasks_[at], opening);
+  }
+}
+
+void DeviceTables::reserve(size_t tasks) {
+  tasks_.reserve(tasks);
+  launches_.reserve(tasks + tasks / 8);
+  TaskTable& table = builder_.tables().tasks;
+  const auto make_room = [&](auto&... columns) { (columns.reserve(tasks), ...); };
+  make_room(table.start_ns, table.end_ns, table.stream, table.bytes, table.name, table.shape, table.task_class, table.device, table.launch, table.excluded);
 }
 
 std::optional<StepRow> DeviceTables::step_row(Opening& opening, const StreamStep& step) {

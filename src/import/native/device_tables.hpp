@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/search.hpp"
 #include "format/device_clock.hpp"
 #include "import/native/graph_tables.hpp"
 #include "import/native/site_names.hpp"
@@ -34,6 +35,7 @@ class DeviceTables {
   DeviceTables(TablesBuilder& builder, SiteNames& sites, GraphTables& graphs, const TickConverter& clock)
       : builder_(builder), sites_(sites), graphs_(graphs), clock_(clock) {}
 
+  void reserve(size_t tasks);
   void define(format::RecordType type, format::ByteReader in);
   void add(format::Extra type, format::ByteReader in, const Origin& origin);
   // After the host's steps have been added.
@@ -93,6 +95,7 @@ class DeviceTables {
   const TickConverter& clock_;
   Openings openings_;
   std::vector<Launch> launches_;
+  SearchHint launch_hint_;
   std::unordered_map<uint32_t, size_t> last_launches_;  // by writer
   std::unordered_map<format::SiteId, OriginId> origins_;
   std::vector<Task> tasks_;

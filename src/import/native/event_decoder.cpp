@@ -10,7 +10,7 @@ using format::ByteReader;
 using format::Extra;
 
 void EventDecoder::decode(std::string_view payload, const BlockPlace& place) {
-  walk(*this, payload, place.is_racy);
+  walk(*this, payload, place, [](const BlockPlace& /*rest*/) {});
 }
 
 ScopeId EventDecoder::open_row(Writer& writer, format::OpenScope scope) {

@@ -16,6 +16,9 @@ struct BlockPlace {
   format::TraceFile::Block block;
   // For a copy of a live pool, where a hole in a thread's events means only that the rest came too late.
   bool is_racy = false;
+  // The part that is meant: its runs, and the bytes of each column that come before them.
+  uint32_t first_run = 0, end_run = UINT32_MAX;
+  std::array<uint32_t, 4> skipped_bytes{};
 };
 
 // Follows each thread through the payloads of one recording's events blocks. Blocks come in order; any may be
@@ -57,8 +60,9 @@ class EventWalk {
 
  protected:
   // Calls the functions open_row(), close_row() and take_extra() of `self`, whose class is final.
-  template <typename Self>
-  void walk(Self& self, std::string_view payload, bool racy);
+  // Between two runs it calls between(the rest of the block).
+  template <typename Self, typename Between>
+  void walk(Self& self, std::string_view payload, BlockPlace place, Between between);
 
   virtual ScopeId open_row(Writer& writer, format::OpenScope scope) = 0;
   virtual void discard_row(ScopeId row) = 0;
@@ -89,10 +93,22 @@ class EventWalk {
   std::optional<format::EndRecord> end_;
 };
 
-template <typename Self>
-void EventWalk::walk(Self& self, std::string_view payload, bool racy) {
+template <typename Self, typename Between>
+void EventWalk::walk(Self& self, std::string_view payload, BlockPlace place, Between between) {
   Columns columns = take_columns(payload);
-  for (const format::ByteReader& run : columns.runs) walk_run(self, format::read_run(run), columns, racy);
+  const std::array readers{&columns.codes, &columns.tick_heads, &columns.tick_tails, &columns.extras};
+  std::array<size_t, 4> sizes{};
+  for (size_t at = 0; at < readers.size(); ++at) {
+    sizes[at] = readers[at]->rest().size();
+    readers[at]->raw(place.skipped_bytes[at]);
+  }
+  const size_t end_run = std::min<size_t>(place.end_run, columns.runs.size());
+  while (place.first_run < end_run) {
+    walk_run(self, format::read_run(columns.runs[place.first_run]), columns, place.is_racy);
+    for (size_t at = 0; at < readers.size(); ++at)
+      place.skipped_bytes[at] = static_cast<uint32_t>(sizes[at] - readers[at]->rest().size());
+    if (++place.first_run < end_run) between(place);
+  }
 }
 
 template <typename Self>

@@ -1,5 +1,6 @@
 #include "import/native/native_reader.hpp"
 
+#include <map>
 #include <set>
 
 #include "base/error.hpp"
@@ -70,36 +71,73 @@ JobSize measure_job(const std::vector<InputFile>& files, std::optional<NumberRan
 }
 
 // The roles of a job's processes depend on each other, so they are read as one job.
-std::vector<Tables> read_job(const std::vector<InputFile>& files, Progress& progress,
-                             const JudgeProcess& judge, std::optional<NumberRange> steps = {}) {
-  const JobSize size = judge ? JobSize{} : measure_job(files, steps);
-  std::optional<WantedSteps> wanted;
-  if (steps && size.written.start_ns <= size.written.end_ns) wanted = {*steps, size.written};
+struct Recordings {
+  std::vector<ReadRecording> read;
+  std::vector<std::string> paths;  // of those
+  std::vector<std::string> failures;
+};
+
+template <typename Read>
+Recordings read_all(const std::vector<InputFile>& files, Read read) {
   std::vector<ReadRecording> recordings(files.size());
   std::vector<std::string> failures(files.size());
   parallel_for(files.size(), [&](size_t at) {
     try {
       refuse_if_compressed(files[at]);
-      recordings[at] =
-          size.events > most_whole_events()
-              ? outline_recording(files[at].path, progress, wanted)
-              : read_recording(files[at].path, progress, judge ? ReadBy::status : ReadBy::another);
-      if (judge) judge(files[at].path, recordings[at].tables.processes.front());
+      recordings[at] = read(files[at].path);
     } catch (const Error& error) {
       // Flight mode removes the files of helpers that have ended.
       if (files[at].named || fs::exists(files[at].path)) failures[at] = error.what();
     }
   });
-  std::erase_if(failures, [](const std::string& failure) { return failure.empty(); });
-  std::erase_if(recordings, [](const ReadRecording& recording) { return recording.tables.producer.empty(); });
-  if (recordings.empty())
-    throw Error(failures.empty() ? "the trace was removed while it was being read" : failures.front());
-  assign_roles(recordings);
-  for (std::string& failure : failures) recordings.front().tables.quality.mark_incomplete(std::move(failure));
+  Recordings all;
+  for (size_t at = 0; at < files.size(); ++at) {
+    if (!failures[at].empty()) all.failures.push_back(std::move(failures[at]));
+    if (recordings[at].tables.producer.empty()) continue;
+    all.read.push_back(std::move(recordings[at]));
+    all.paths.push_back(files[at].path);
+  }
+  if (all.read.empty())
+    throw Error(all.failures.empty() ? "the trace was removed while it was being read" : all.failures.front());
+  assign_roles(all.read);
+  return all;
+}
+
+void note_absences(Recordings& recordings, bool is_portion, Quality& quality) {
+  if (!is_portion) note_missing_ranks(recordings.read, quality);
+  for (std::string& failure : recordings.failures) quality.mark_incomplete(std::move(failure));
+}
+
+std::vector<Tables> sources_of(Recordings recordings, bool is_portion) {
+  note_absences(recordings, is_portion, recordings.read.front().tables.quality);
   std::vector<Tables> sources;
-  sources.reserve(recordings.size());
-  for (ReadRecording& recording : recordings) sources.push_back(std::move(recording.tables));
+  sources.reserve(recordings.read.size());
+  for (ReadRecording& recording : recordings.read) sources.push_back(std::move(recording.tables));
   return sources;
+}
+
+std::vector<Tables> read_job(const std::vector<InputFile>& files, Progress& progress, const ReadWishes& wishes) {
+  const JobSize size = measure_job(files, wishes.steps);
+  std::optional<WantedSteps> wanted;
+  if (wishes.steps && size.written.start_ns <= size.written.end_ns) wanted = {*wishes.steps, size.written};
+  const auto read = [&](const fs::path& path) {
+    return size.events > most_whole_events() ? outline_recording(path, progress, wanted) : read_recording(path, progress);
+  };
+  return sources_of(read_all(files, read), wishes.is_portion);
+}
+
+std::vector<Portion> split_job(const std::vector<InputFile>& files, Quality& of_files) {
+  Progress progress;
+  const WantedSteps no_events{{INT64_MAX, INT64_MIN}, {kTimeLimitNs, -kTimeLimitNs}};
+  Recordings recordings = read_all(files, [&](const fs::path& path) { return outline_recording(path, progress, no_events); });
+  note_absences(recordings, false, of_files);
+  std::map<int32_t, Portion> by_rank;
+  for (size_t at = 0; at < recordings.read.size(); ++at)
+    by_rank[recordings.read[at].tables.rank.value_or(0)].files.push_back(recordings.paths[at]);
+  std::vector<Portion> portions;
+  portions.reserve(by_rank.size());
+  for (auto& entry : by_rank) portions.push_back(std::move(entry.second));
+  return portions;
 }
 
 }  // namespace
@@ -109,7 +147,12 @@ std::vector<Tables> read_native_tails(const std::vector<std::string>& paths, con
   files.reserve(paths.size());
   for (const std::string& path : paths) files.push_back({path});
   Progress progress;
-  return read_job(files, progress, judge);
+  const auto read = [&](const fs::path& path) {
+    ReadRecording recording = read_recording(path, progress, ReadBy::status);
+    judge(path, recording.tables.processes.front());
+    return recording;
+  };
+  return sources_of(read_all(files, read), false);
 }
 
 std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
@@ -131,10 +174,10 @@ std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
                          file.path.filename() == format::kControlFile;
     return is_trace_file(file) || ((!file.named || of_ours) && directories.contains(file.path.parent_path()));
   });
-  const fs::path first = ours.front().path;
-  return {{first, bytes, {}, [ours = std::move(ours)](Progress& progress, std::optional<NumberRange> steps) {
-             return read_job(ours, progress, {}, steps);
-           }}};
+  return {{.path = ours.front().path,
+           .stored_bytes = bytes,
+           .read_as_wished = [ours](Progress& progress, const ReadWishes& wishes) { return read_job(ours, progress, wishes); },
+           .split = [ours](Quality& of_files) { return split_job(ours, of_files); }}};
 }
 
 }  // namespace opscope

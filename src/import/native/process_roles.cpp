@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -92,13 +93,11 @@ std::string who(const Member& member) {
                      tables.strings[tables.processes.front().host]);
 }
 
-void note_odd_ranks(const std::vector<Member>& members) {
+void note_twins(const std::vector<Member>& members) {
   std::map<int32_t, std::vector<const Member*>> by_rank;
-  int32_t world_size = 0;
   for (const Member& member : members) {
     const Tables& tables = member.tables();
     if (tables.processes.front().role != Process::Role::main) continue;
-    world_size = std::max(world_size, tables.world_size);
     std::vector<const Member*>& others = by_rank[tables.rank.value_or(0)];
     if (!member.has_steps && tables.groups.empty()) continue;
     // A restart follows the attempt before it, and is no duplicate.
@@ -113,13 +112,6 @@ void note_odd_ranks(const std::vector<Member>& members) {
                       who(member), tables.rank.value_or(0)));
     }
     others.push_back(&member);
-  }
-  std::vector<int32_t> present;
-  present.reserve(by_rank.size());
-  for (const auto& entry : by_rank) present.push_back(entry.first);
-  if (const std::vector<int32_t> missing = missing_ranks(present, world_size); !missing.empty()) {
-    members.front().tables().quality.note(fmt::format("the job has {} ranks, and there is no recording of {}",
-                                                      world_size, ranks_text(missing)));
   }
 }
 
@@ -164,12 +156,26 @@ void assign_roles(std::span<ReadRecording> recordings) {
           "; every event that it finished is here");
     }
   }
-  note_odd_ranks(members);
+  note_twins(members);
   if (std::ranges::any_of(members, &Member::has_steps)) return;
   for (const Member& member : members) {
     if (member.tables().processes.front().role == Process::Role::main)
       make_steps_of_modules(*member.recording);
   }
+}
+
+void note_missing_ranks(std::span<const ReadRecording> recordings, Quality& quality) {
+  std::set<int32_t> present;
+  int32_t world_size = 0;
+  for (const ReadRecording& recording : recordings) {
+    const Tables& tables = recording.tables;
+    if (tables.processes.front().role != Process::Role::main) continue;
+    world_size = std::max(world_size, tables.world_size);
+    present.insert(tables.rank.value_or(0));
+  }
+  const std::vector<int32_t> missing = missing_ranks(std::vector(present.begin(), present.end()), world_size);
+  if (!missing.empty())
+    quality.note(fmt::format("the job has {} ranks, and there is no recording of {}", world_size, ranks_text(missing)));
 }
 
 }  // namespace opscope

@@ -10,4 +10,7 @@ namespace opscope {
 // a rank, and judges whose unclean end makes the trace incomplete.
 void assign_roles(std::span<ReadRecording> recordings);
 
+// Once the roles are known.
+void note_missing_ranks(std::span<const ReadRecording> recordings, Quality& quality);
+
 }  // namespace opscope

@@ -59,6 +59,8 @@ class RecordingPieces::Loader {
 
   std::string_view payload_of(const SurveyMap::Block& block) {
     if (!block.place.source) return block.payload;
+    const std::pair wanted(block.place.source.get(), block.place.block.offset);
+    if (std::exchange(in_payload_, wanted) == wanted) return payload_;
     if (!blocks_.read(*block.place.source, block.place.block, payload_))
       throw Error(block.place.source->path +
                   ": it changed while it was being read; read a copy, as `opscope ctl snapshot` makes");
@@ -72,9 +74,14 @@ class RecordingPieces::Loader {
         tables_.define(type, in);
       });
     tables_.settle(known.forward_point, known.backward_point);
-    uint64_t events = 0;
-    for (size_t at = 0; at < visits_.size(); ++at)
-      events += visits_[at] == Visit::read ? map_.segments[at].events : 0;
+    uint64_t events = 0, tasks = 0;
+    for (size_t at = 0; at < visits_.size(); ++at) {
+      if (visits_[at] != Visit::read) continue;
+      events += map_.segments[at].events;
+      for (const SurveyMap::TaskRun& run : map_.segments[at].tasks) tasks += run.count;
+    }
+    tables_.devices.reserve(tasks);
+    events -= std::min(events, kTaskWeight * tasks);
     tables_.builder.tables().scopes.for_each_column([&](auto& column) { column.reserve(events + 1024); });
 
     for (size_t at = 0; at < visits_.size(); ++at) {
@@ -140,6 +147,7 @@ class RecordingPieces::Loader {
   EventDecoder decoder_;
   format::BlockReader blocks_;
   std::string payload_;
+  std::pair<const format::BlockSource*, uint64_t> in_payload_{};
   std::map<size_t, ScopeId> long_rows_;
 };
 

@@ -35,6 +35,10 @@ std::string describe(const format::EndRecord& end) {
   return "ended without stopping its recording (a kill, a crash, _exit or exec)";
 }
 
+bool has_unfinished(const ScopeTable& scopes) {
+  return std::ranges::any_of(scopes.flags, [](ScopeFlags flags) { return flags.unfinished; });
+}
+
 class RecordingReader {
  public:
   RecordingReader(const std::filesystem::path& path, Progress& progress, ReadBy reader)
@@ -58,31 +62,26 @@ class RecordingReader {
     Tables& tables = result_.tables = std::move(builder()).finish();
     add_collective_rows(tables);
     result_.has_steps = !tables.steps.empty();
-    result_.has_open_scopes =
-        std::ranges::any_of(tables.scopes.flags, [](ScopeFlags flags) { return flags.unfinished; });
+    result_.has_open_scopes = has_unfinished(tables.scopes);
     return std::move(result_);
   }
 
   ReadRecording outline(const std::optional<WantedSteps>& wanted) && {
     open();
     wanted_ = wanted;
-    EventSurvey survey(*tables_, pid_, std::clamp<uint64_t>(piece_events() / 16, 1, 1 << 15));
+    EventSurvey survey(*tables_, pid_, std::clamp<uint64_t>(piece_events() / 32, 1, 1 << 15));
     survey_ = &survey;
     read_events(survey);
+    const uint64_t open_scopes = survey.open_scopes();
     SurveyMap map = survey.conclude();
     const Interval extent{std::min(survey.extent().start_ns, unread_from_ns_), survey.extent().end_ns};
     if (extent.start_ns <= extent.end_ns) builder().cover(extent);
     Tables& tables = result_.tables = std::move(builder()).finish();
-    tables.quality.events += survey.events() + unread_events_;
+    // A block counts the scopes that end in it.
+    tables.quality.events += survey.events() + unread_events_ - (has_stopped_early_ ? open_scopes : 0);
     tables.has_other_tasks = survey.has_tasks();
     result_.has_steps = result_.has_steps || !tables.steps.empty();
-    const auto never_ends = [](const SurveyMap::LongScope& scope) {
-      return !scope.end_ticks && !scope.is_discarded;
-    };
-    result_.has_open_scopes =
-        !has_stopped_early_ &&
-        (std::ranges::any_of(map.long_scopes, never_ends) ||
-         std::ranges::any_of(tables.scopes.flags, [](ScopeFlags flags) { return flags.unfinished; }));
+    result_.has_open_scopes = !has_stopped_early_ && (open_scopes > 0 || has_unfinished(tables.scopes));
     const auto pieces = std::make_shared<const RecordingPieces>(
         RecordingPieces::Known{std::move(map), pid_, std::move(definitions_), options_["forward_point"],
                                options_["backward_point"], ticks_, tables_->devices.openings()},
@@ -318,7 +317,8 @@ class RecordingReader {
       if (!has_events(block)) continue;
       if (!is_wanted(static_cast<size_t>(&block - blocks_.data()))) {
         whole_since_ticks_ = header.contents.clock.ticks;
-        decoder.pass_gap();
+        // What is open after the last block that is read stays open.
+        if (!has_stopped_early_) decoder.pass_gap();
         if (&block == &*last && load(block)) decoder.take_state(payload_);
       } else if (load(block)) {
         decoder.decode(payload_, {source_, block});

@@ -28,9 +28,15 @@ void EventSurvey::pass_gap() { follows_gap_ = true; }
 void EventSurvey::decode(std::string_view payload, const BlockPlace& place) {
   map_.segments.back().blocks.push_back({place, follows_gap_, place.source ? "" : std::string(payload)});
   if (std::exchange(follows_gap_, false)) EventWalk::pass_gap();
-  const uint64_t before = events_ + weight_;
-  walk(*this, payload, place.is_racy);
-  if ((map_.segments.back().events += events_ + weight_ - before) >= segment_events_) end_segment();
+  ++blocks_;
+  const auto is_full = [this] { return events_ + weight_ - weight_before_ >= segment_events_; };
+  walk(*this, payload, place, [&](const BlockPlace& rest) {
+    if (!rest.source || !is_full()) return;
+    map_.segments.back().blocks.back().place.end_run = rest.first_run;
+    end_segment();
+    map_.segments.back().blocks.push_back({rest});
+  });
+  if (is_full()) end_segment();
 }
 
 ScopeId EventSurvey::open_row(Writer& /*writer*/, format::OpenScope scope) {
@@ -144,6 +150,7 @@ void EventSurvey::end_segment() {
     ++events_;
     cover(events.span.begin_ticks);
   });
+  map_.segments.back().events = events_ + weight_ - std::exchange(weight_before_, events_ + weight_);
   map_.segments.back().first_ticks = std::exchange(first_ticks_, UINT64_MAX);
   map_.segments.back().last_ticks = std::exchange(last_ticks_, 0);
   SurveyMap::Segment& next = map_.segments.emplace_back();
@@ -159,9 +166,9 @@ void EventSurvey::end_segment() {
     }
     // A thread with nothing open starts afresh with its next chunk. The pool may repeat the last that it
     // wrote.
-    if (!writer.open.empty() || !writer.sealed ||
-        std::exchange(sequences_[id], writer.sequence) != writer.sequence)
-      next.writers.push_back(writer);
+    auto& [sequence, block] = sequences_[id];
+    if (std::exchange(sequence, writer.sequence) != writer.sequence || block == 0) block = blocks_;
+    if (!writer.open.empty() || !writer.sealed || blocks_ <= block + 1) next.writers.push_back(writer);
   }
   said_.clear();
 }
@@ -179,6 +186,10 @@ bool EventSurvey::has_open_scope(uint64_t from_ticks, uint64_t until_ticks) cons
              return frame.scope.begin_ticks >= from_ticks && frame.scope.begin_ticks <= until_ticks;
            });
          });
+}
+
+uint64_t EventSurvey::open_scopes() const {
+  return std::ranges::count_if(map_.long_scopes, [](const SurveyMap::LongScope& scope) { return !scope.end_ticks && !scope.is_discarded; });
 }
 
 bool EventSurvey::awaits_tasks(uint64_t until_ticks) const {

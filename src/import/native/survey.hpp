@@ -86,6 +86,7 @@ class EventSurvey final : public EventWalk {
   SurveyMap conclude();
   // Those that have no rows here.
   uint64_t events() const { return events_; }
+  uint64_t open_scopes() const;
   bool has_tasks() const { return has_tasks_; }
   Interval extent() const { return extent_; }
 
@@ -120,7 +121,10 @@ class EventSurvey final : public EventWalk {
   uint64_t events_ = 0;
   uint64_t weight_ = 0;  // of what takes memory in a piece, beyond one for each event
   std::unordered_map<uint32_t, std::vector<Said>> said_;  // by writer, and by depth
-  std::unordered_map<uint32_t, int64_t> sequences_;       // by writer, as the last segment ended
+  // By writer: its last chunk, and the block by which that was seen.
+  std::unordered_map<uint32_t, std::pair<int64_t, uint64_t>> sequences_;
+  uint64_t blocks_ = 0;
+  uint64_t weight_before_ = 0;  // with the events, as this segment began
   bool has_tasks_ = false;
   std::map<uint32_t, uint64_t> last_answered_;  // by back end
   Interval extent_{kTimeLimitNs, -kTimeLimitNs};

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+namespace opscope {
+
+// std::partition_point as an index, for any `guess`. It takes a step or two where the answer is the guess or just
+// after it.
+template <typename Items, typename IsBefore>
+inline size_t partition_near(const Items& items, size_t guess, IsBefore is_before) {
+  const auto among = [&](size_t first, size_t last) {
+    return static_cast<size_t>(std::partition_point(items.data() + first, items.data() + last, is_before) - items.data());
+  };
+  const size_t size = items.size();
+  guess = std::min(guess, size);
+  if (guess > 0 && !is_before(items[guess - 1])) return guess == 1 || is_before(items[guess - 2]) ? guess - 1 : among(0, guess - 2);
+  for (const size_t last = std::min(guess + 4, size); guess < last; ++guess) {
+    if (!is_before(items[guess])) return guess;
+  }
+  return among(guess, size);
+}
+
+// Remembers where a search ended, as most of them come in the order of time. Threads may share one.
+class SearchHint {
+ public:
+  template <typename Items, typename IsBefore>
+  size_t partition(const Items& items, IsBefore is_before) const {
+    const size_t found = partition_near(items, __atomic_load_n(&last_, __ATOMIC_RELAXED), is_before);
+    __atomic_store_n(&last_, found, __ATOMIC_RELAXED);
+    return found;
+  }
+
+ private:
+  mutable size_t last_ = 0;
+};
+
+}  // namespace opscope

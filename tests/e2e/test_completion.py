@@ -1,0 +1,39 @@
+"""Completion, in the real shells."""
+
+import subprocess
+
+import pytest
+
+CASES = [
+    ("opscope su", ["summary"]),
+    ("opscope ops --so", ["--sort"]),
+    ("opscope ops trace --by mo", ["module"]),
+    ("opscope export --to c", ["chrome", "csv"]),
+    ("opscope run --detail-e", ["--detail-every"]),
+]
+
+
+def in_shell(opscope, shell, script):
+    (opscope.directory / "words").write_text(opscope("completion", shell).stdout)
+    done = subprocess.run([shell, "-c", script], cwd=opscope.directory, capture_output=True, text=True, check=True)
+    return sorted(line.split("\t")[0] for line in done.stdout.splitlines())
+
+
+@pytest.mark.parametrize(("line", "wanted"), [*CASES, ("opscope run -- python --", []), ("opscope ops tr", [])])
+def test_bash(opscope, line, wanted):
+    script = f"source words; COMP_WORDS=({line}); COMP_CWORD={line.count(' ')}; _opscope; for w in ${{COMPREPLY[@]}}; do echo $w; done"
+    assert in_shell(opscope, "bash", script) == wanted
+
+
+@pytest.mark.parametrize(("line", "wanted"), CASES)
+def test_fish(opscope, line, wanted):
+    assert in_shell(opscope, "fish", f"source words; complete -C '{line}'") == wanted
+
+
+def test_zsh_registers_it(opscope):
+    script = "autoload -U compinit; compinit -u -D; source ./words; echo $_comps[opscope]"
+    assert "-F _opscope" in in_shell(opscope, "zsh", script)[0]
+
+
+def test_an_unknown_shell_is_refused(opscope):
+    assert "bash" in opscope("completion", "csh", status=2).stderr
