@@ -1,7 +1,9 @@
 """How often `opscope diff` raises a false alarm, and how often it catches and names a 20% slowdown."""
 
 import argparse
+import importlib
 import json
+import multiprocessing
 import statistics
 import subprocess
 import sys
@@ -13,13 +15,38 @@ JOB = Path(__file__).with_name("diff_job.py")
 SIDES = {"base": [], "same": [], "slower": ["--slower"]}
 
 
-def record(opscope: str, directory: Path, rounds: int) -> None:
+def record_afresh(opscope: str, trace: Path, side: str) -> None:
+    subprocess.run([opscope, "run", "-q", "-o", trace, "--", sys.executable, JOB, *SIDES[side]], check=True)
+
+
+def record_in_fork(trace: Path, side: str) -> None:
+    """Importing PyTorch takes most of a run's time, and this does it once."""
+    job, package = importlib.import_module(JOB.stem), importlib.import_module("opscope")
+    importlib.import_module("torch._dynamo")
+
+    def run() -> None:
+        with package.record(trace):
+            job.train(side == "slower")
+
+    child = multiprocessing.get_context("fork").Process(target=run)
+    child.start()
+    child.join()
+    if child.exitcode != 0:
+        sys.exit(f"{trace}: the run failed")
+
+
+def record(opscope: str, directory: Path, rounds: int, forks: bool) -> None:
     """Each run is a process of its own. The order turns round, and rounds that are there already stay."""
+    directory.mkdir(parents=True, exist_ok=True)
     for number in range(rounds):
         for side in ("same", "base", "slower")[:: 1 if number % 2 else -1]:
             trace = directory / f"{side}-{number}"
-            if not trace.exists():
-                subprocess.run([opscope, "run", "-q", "-o", trace, "--", sys.executable, JOB, *SIDES[side]], check=True)
+            if trace.exists():
+                continue
+            if forks:
+                record_in_fork(trace, side)
+            else:
+                record_afresh(opscope, trace, side)
 
 
 def compare(opscope: str, directory: Path, side: str, numbers: range) -> Any:
@@ -35,13 +62,14 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=10, help="a side, in each comparison")
     parser.add_argument("--comparisons", type=int, default=20)
     parser.add_argument("--keep", type=Path, help="a directory for the traces")
+    parser.add_argument("--fork", action="store_true", help="import PyTorch once; needs the opscope package")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         directory = given.keep or Path(scratch)
-        record(given.opscope, directory, given.runs * given.comparisons)
+        record(given.opscope, directory, given.runs * given.comparisons, given.fork)
         print("runs a side  gate fails  any row changed  caught  caught and named")
         steps_ns = []
-        for runs in sorted({1, min(3, given.runs), min(5, given.runs), given.runs}):
+        for runs in sorted({min(runs, given.runs) for runs in (1, 3, 5, 10, given.runs)}):
             groups = [range(at * given.runs, at * given.runs + runs) for at in range(given.comparisons)]
             same = [compare(given.opscope, directory, "same", group) for group in groups]
             slower = [compare(given.opscope, directory, "slower", group) for group in groups]

@@ -1,6 +1,8 @@
 #include "analysis/diff.hpp"
 
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <set>
 
 #include "analysis/confidence.hpp"
@@ -14,8 +16,6 @@ using Labels = std::vector<const RunProfile::Label*>;  // one side's, from each 
 
 // The chance that a step's interval misses, and that any of all the other rows' does.
 constexpr double kStepChance = 0.05, kRowsChance = 0.01;
-// Two builds of one program differ by this much through where their code and data lie.
-constexpr double kLeastChange = 0.02;
 constexpr double kLeastOfStep = 0.002;
 
 struct Samples {
@@ -82,6 +82,17 @@ class LabelComparison {
     return samples_of(sides_[side], key, sides_[0].size() + sides_[1].size() > 2);
   }
 
+  void describe(size_t side, DiffResult::Side& into) const {
+    into.steps_ns = samples(side, kStepKey).times_ns;
+    std::vector<double> means_ns;
+    for (const RunProfile::Label* label : sides_[side]) {
+      const std::vector<double>& batches_ns = label->rows.at(kStepKey).batches_ns;
+      means_ns.push_back(std::accumulate(batches_ns.begin(), batches_ns.end(), 0.0) /
+                         static_cast<double>(batches_ns.size()));
+    }
+    into.untrimmed_ns = trimmed_mean(means_ns);
+  }
+
   // A row's share of the chance of a false alarm is its share of the time, so small rows do not blunt large
   // ones.
   std::vector<DiffResult::Row> rows(double share_of_chance) const {
@@ -122,7 +133,8 @@ class LabelComparison {
  private:
   static Outcome outcome_of(const DiffResult::Row& row, double step_ns) {
     const double size_ns = std::abs(row.change_ns());
-    if (size_ns - *row.margin_ns <= kLeastChange * row.base_ns || size_ns < kLeastOfStep * step_ns)
+    if (size_ns - *row.margin_ns <= DiffResult::kLeastChange * row.base_ns ||
+        size_ns < kLeastOfStep * step_ns)
       return Outcome::same;
     return row.change_ns() > 0 ? Outcome::slower : Outcome::faster;
   }
@@ -132,10 +144,12 @@ class LabelComparison {
   Basis basis_;
 };
 
+Category category_of(const DiffResult::Row& row) { return std::get<Category>(row.key); }
+
 double shared_share(const std::vector<DiffResult::Row>& rows) {
   std::array<double, 2> all_ns{}, shared_ns{};
   for (const DiffResult::Row& row : rows) {
-    if (std::get<Category>(row.key) < Category::op) continue;
+    if (category_of(row) < Category::op) continue;
     const bool is_shared = row.outcome != Outcome::added && row.outcome != Outcome::removed;
     all_ns = {all_ns[0] + row.base_ns, all_ns[1] + row.new_ns};
     if (is_shared) shared_ns = {shared_ns[0] + row.base_ns, shared_ns[1] + row.new_ns};
@@ -145,23 +159,54 @@ double shared_share(const std::vector<DiffResult::Row>& rows) {
   return std::max(shared_ns[0] / all_ns[0], shared_ns[1] / all_ns[1]);
 }
 
+bool is_on_device(const DiffResult::Row& row) {
+  const auto& [category, name, kind] = row.key;
+  if (category == Category::part) return name == "compute" || name == "communication" || name == "memory";
+  return category == Category::task || (category == Category::layer && kind == "device");
+}
+
+// The rows of the headline's label that have a tenth of its change. A slower kernel makes the host's wait for
+// it longer too, so rows count only on the side, host or device, whose parts of the step changed.
+std::vector<size_t> suspects_of(const DiffResult& result) {
+  constexpr double kLeastOfChange = 0.1;
+  const DiffResult::Row& step = result.rows[result.headline];
+  std::vector<size_t> suspects;
+  double device_share = 0;
+  bool has_tasks = false;
+  for (size_t at = result.headline + 1; at < result.rows.size() && result.rows[at].label == step.label;
+       ++at) {
+    const DiffResult::Row& row = result.rows[at];
+    const double share = row.change_ns() / step.change_ns();
+    has_tasks = has_tasks || category_of(row) == Category::task;
+    if (category_of(row) == Category::part && is_on_device(row)) device_share += share;
+    if (share >= kLeastOfChange && row.key != kBetweenStepsKey) suspects.push_back(at);
+  }
+  if (!has_tasks || !result.has_steps) return suspects;
+  std::erase_if(suspects, [&](size_t at) {
+    return (is_on_device(result.rows[at]) ? device_share : 1 - device_share) < kLeastOfChange;
+  });
+  return suspects;
+}
+
 void find_causes(DiffResult& result) {
   constexpr size_t kMostCauses = 5;
   const DiffResult::Row& step = result.rows[result.headline];
   if (step.outcome != Outcome::slower && step.outcome != Outcome::faster) return;
-  std::vector<size_t> sure, likely;
-  for (size_t at = result.headline + 1; at < result.rows.size() && result.rows[at].label == step.label;
-       ++at) {
-    const DiffResult::Row& row = result.rows[at];
-    if (row.change_ns() / step.change_ns() < 0.1 || std::get<1>(row.key) == "between steps") continue;
-    (row.outcome != Outcome::same ? sure : likely).push_back(at);
+  const auto is_sure = [&](size_t at) { return result.rows[at].outcome != Outcome::same; };
+  const auto is_part = [&](size_t at) { return category_of(result.rows[at]) == Category::part; };
+  std::vector<size_t>& causes = result.causes = suspects_of(result);
+  // Where the names that surely changed leave most of the change unexplained, the others are given too.
+  std::map<Category, double> explained;
+  for (const size_t at : causes) {
+    if (is_sure(at) && !is_part(at))
+      explained[category_of(result.rows[at])] += result.rows[at].change_ns() / step.change_ns();
   }
+  if (std::ranges::any_of(explained, [](const auto& entry) { return entry.second >= 0.5; }))
+    std::erase_if(causes, std::not_fn(is_sure));
   // A name says more than a part of the step does.
-  const auto has_name = [&](size_t at) { return std::get<Category>(result.rows[at].key) != Category::part; };
-  result.causes_are_sure = !sure.empty();
-  result.causes = sure.empty() ? likely : sure;
-  std::stable_partition(result.causes.begin(), result.causes.end(), has_name);
-  result.causes.resize(std::min(result.causes.size(), kMostCauses));
+  std::ranges::stable_sort(causes, {}, [&](size_t at) { return std::pair(is_part(at), !is_sure(at)); });
+  causes.resize(std::min(causes.size(), kMostCauses));
+  result.causes_are_sure = std::ranges::all_of(causes, is_sure);
 }
 
 }  // namespace
@@ -195,25 +240,23 @@ DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunPro
         comparison);
   }
   for (const auto& [time_ns, comparison] : by_time) {
-    if (result.rows.empty()) {
-      result.base.steps_ns = comparison.samples(0, kStepKey).times_ns;
-      result.other.steps_ns = comparison.samples(1, kStepKey).times_ns;
-    }
     std::vector<DiffResult::Row> rows = comparison.rows(1.0 / static_cast<double>(by_time.size()));
     DiffResult::Row& step = rows.front();
-    if (result.basis == Basis::nothing && step.margin_ns) {
-      result.basis = comparison.basis();
-      result.headline = result.rows.size();
-    }
     if (options.fail_above && step.margin_ns &&
         step.change_ns() - *step.margin_ns > *options.fail_above * step.base_ns) {
       step.outcome = Outcome::slower;
       if (!result.regression) result.regression = result.rows.size();
     }
+    if (result.rows.empty() || result.regression == result.rows.size() ||
+        (result.basis == Basis::nothing && step.margin_ns)) {
+      result.basis = comparison.basis();
+      result.headline = result.rows.size();
+      comparison.describe(0, result.base);
+      comparison.describe(1, result.other);
+    }
     result.rows.insert(result.rows.end(), rows.begin(), rows.end());
   }
   result.shared = result.rows.empty() ? 0 : shared_share(result.rows);
-  result.headline = result.regression.value_or(result.headline);
   if (!result.rows.empty()) find_causes(result);
   return result;
 }

@@ -14,6 +14,8 @@ struct DiffResult {
   // What the noise was judged between.
   enum class Basis : uint8_t { nothing, steps, runs, pairs };
   static constexpr uint64_t kLeastSteps = 4;
+  // Two builds of one program differ by this much through where their code and data lie.
+  static constexpr double kLeastChange = 0.02;
 
   // Times are of one step.
   struct Row {
@@ -29,7 +31,9 @@ struct DiffResult {
 
   struct Side {
     uint64_t runs = 0, steps = 0;
-    std::vector<double> steps_ns;  // of the first label: each run's step, or each batch's
+    // Of the headline's label:
+    std::vector<double> steps_ns;  // each run's step, or each batch's
+    double untrimmed_ns = 0;       // the step, with a run's slowest and fastest batches left in
   };
 
   // Of each label, the step and then its other rows, the largest change first. The label with the most time
@@ -39,9 +43,9 @@ struct DiffResult {
   Basis basis = Basis::nothing;
   bool has_steps = true;
   std::optional<size_t> regression;  // a step's row, which is slower than is allowed
-  size_t headline = 0;               // that, or the first
+  size_t headline = 0;               // that, or the first with a verdict
   std::vector<size_t> causes;        // of the headline's change
-  bool causes_are_sure = false;      // or else they only changed most
+  bool causes_are_sure = false;      // or else some only changed most
   double shared = 1;                 // the share of time, on the side that has more, in names that both have
   std::vector<std::string> lone_labels;
   Quality quality;

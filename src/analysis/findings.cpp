@@ -20,18 +20,34 @@ bool stays_on_its_device(std::string_view task_name) {
                              [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
+// A profiler may stop following the device before it stops marking steps.
+size_t steps_until_tasks_end(std::span<const StepSplit> steps, const StepChoice& choice) {
+  for (size_t count = steps.size(); count > 0; --count) {
+    const StepSplit& step = steps[count - 1];
+    const bool is_busy = std::ranges::any_of(std::array{Part::compute, Part::communication, Part::memory},
+                                             [&](Part part) { return step.parts_ns[index_of(part)] > 0; });
+    if (is_busy && choice.has_operators(step)) return count;
+  }
+  return steps.size();
+}
+
 class RankDoctor {
  public:
   RankDoctor(const RankFacts& facts, const Symptoms& symptoms)
       : facts_(facts), symptoms_(symptoms), turns_(turns_of(facts.steps.rows)) {
-    for (const StepSplit& turn : turns_) {
-      const StepChoice& choice = symptoms.choice;
+    std::vector<const StepSplit*> judged;
+    const StepChoice& choice = symptoms.choice;
+    const size_t count = facts.steps.has_device ? steps_until_tasks_end(turns_, choice) : turns_.size();
+    for (size_t at = 0; at < count; ++at) {
+      const StepSplit& turn = turns_[at];
       if (!(facts.steps.has_device ? choice.has_operators(turn) : choice.is_usual(turn))) continue;
+      judged.push_back(&facts.steps.rows[at]);
       ++steps_;
       accumulate(whole_ns_, turn.duration_ns);
       for (size_t part = 0; part < kPartCount; ++part) accumulate(parts_ns_[part], turn.parts_ns[part]);
       worst_input_ns_ = std::max(worst_input_ns_, turn.parts_ns[index_of(Part::data)]);
     }
+    slow_ = excess_of_slow_steps(judged);
     for (const DeviceUse& use : symptoms.devices.uses()) devices_.merge(use);
     if (!symptoms.choice.has_steps) judge_without_steps();
   }
@@ -71,10 +87,13 @@ class RankDoctor {
   template <typename Evidence>
   std::optional<Finding> if_costly(int64_t cost_ns, int64_t one_in, Evidence evidence) const {
     if (cost_ns <= 0 || cost_ns < whole_ns_ / one_in) return std::nullopt;
-    Finding finding = with_cost(cost_ns);
+    Finding finding = with_cost(std::min(cost_ns, whole_ns_));
     finding.evidence = std::move(evidence);
     return finding;
   }
+
+  // The idle time of slow steps comes out of the launches' time, then the synchronisations', then the rest.
+  int64_t slow_idle_beyond(int64_t taken_ns) const { return std::max<int64_t>(slow_.idle_ns - taken_ns, 0); }
 
   NamedTime most_of(Part part) const {
     NamedTime most;
@@ -94,13 +113,18 @@ class RankDoctor {
 
   std::optional<Finding> launch_bound() const {
     const Stalls& stalls = symptoms_.stalls;
-    LaunchBound evidence{stalls.idle_ns, stalls.tasks, stalls.task_ns,
+    LaunchBound evidence{std::min(stalls.idle_ns, whole_ns_), stalls.tasks, stalls.task_ns,
                          stalls.long_waits_ns > stalls.launch_ns / 2};
-    for (const auto& [scope, time_ns] : largest(stalls.host_scopes, 3)) {
+    TimeByScope scopes = stalls.host_scopes;
+    int64_t scoped_ns = 0;
+    for (const auto& entry : scopes) accumulate(scoped_ns, entry.second);
+    // With no scope at all, the host was not recorded.
+    if (scoped_ns > 0) scopes[{"", ScopeKind::python}] = stalls.launch_ns + stalls.sync_ns - scoped_ns;
+    for (const auto& [scope, time_ns] : largest(scopes, 3)) {
       if (time_ns >= stalls.launch_ns / 20) evidence.scopes.emplace_back(scope.first, time_ns);
     }
     // Compiling launches nothing either, and has a finding of its own.
-    int64_t cost_ns = stalls.launch_ns;
+    int64_t cost_ns = stalls.launch_ns - slow_.idle_ns;
     for (const auto& [scope, time_ns] : stalls.host_scopes)
       cost_ns -= scope.second == ScopeKind::compile ? time_ns : 0;
     return if_costly(cost_ns, kLaunchOneIn, std::move(evidence));
@@ -108,8 +132,9 @@ class RankDoctor {
 
   std::optional<Finding> idle_device() const {
     const Stalls& stalls = symptoms_.stalls;
-    return if_costly(stalls.delayed_ns + stalls.unknown_ns, kIdleOneIn,
-                     IdleDevice{stalls.delayed_ns, stalls.unknown_ns});
+    return if_costly(
+        stalls.delayed_ns + stalls.unknown_ns - slow_idle_beyond(stalls.launch_ns + stalls.sync_ns),
+        kIdleOneIn, IdleDevice{stalls.delayed_ns, stalls.unknown_ns});
   }
 
   std::optional<Finding> host_sync() const {
@@ -119,7 +144,7 @@ class RankDoctor {
                   [&](const auto& place) { return place.second.idle_ns <= stalls.sync_ns / 20; });
     std::ranges::stable_sort(evidence.places, std::greater(),
                              [](const auto& place) { return place.second.idle_ns; });
-    return if_costly(stalls.sync_ns, kSyncOneIn, std::move(evidence));
+    return if_costly(stalls.sync_ns - slow_idle_beyond(stalls.launch_ns), kSyncOneIn, std::move(evidence));
   }
 
   std::optional<Finding> exposed_communication() const {
@@ -127,7 +152,7 @@ class RankDoctor {
                               ? static_cast<double>(devices_.communication_ns) /
                                     static_cast<double>(devices_.exposed_communication_ns)
                               : 0;
-    const int64_t exposed_ns = part_ns(Part::communication);
+    const int64_t exposed_ns = part_ns(Part::communication) - slow_.communication_ns;
     return if_costly(
         exposed_ns, kCommunicationOneIn,
         ExposedCommunication{static_cast<int64_t>(std::min(hidden * static_cast<double>(exposed_ns), 1e18)),
@@ -169,8 +194,9 @@ class RankDoctor {
     // The copies have their share of the memory tasks that nothing hides.
     const double share =
         static_cast<double>(copies_ns) / static_cast<double>(std::max<int64_t>(memory_ns, 1));
-    return if_costly(static_cast<int64_t>(std::min(share, 1.0) * static_cast<double>(part_ns(Part::memory))),
-                     kCopiesOneIn, std::move(evidence));
+    const auto exposed_ns = static_cast<double>(part_ns(Part::memory) - slow_.memory_ns);
+    return if_costly(static_cast<int64_t>(std::min(share, 1.0) * exposed_ns), kCopiesOneIn,
+                     std::move(evidence));
   }
 
   static std::optional<MemoryGrowth> growth_of(const MemoryUse& use) {
@@ -213,6 +239,7 @@ class RankDoctor {
   const Symptoms& symptoms_;
   std::vector<StepSplit> turns_;
   DeviceUse devices_;
+  SlowExcess slow_;
   uint64_t steps_ = 0;
   int64_t whole_ns_ = 0, worst_input_ns_ = 0;
   PartTimes parts_ns_{};

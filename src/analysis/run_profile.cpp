@@ -46,7 +46,7 @@ void add_step(StepProfile& profile, uint32_t set, const StepSplit& step, int64_t
   add(kStepKey, step.duration_ns);
   for (size_t part = 0; part < kPartCount; ++part)
     add({Category::part, std::string(kPartNames[part]), ""}, step.parts_ns[part]);
-  add({Category::part, "between steps", ""}, before_ns);
+  add(kBetweenStepsKey, before_ns);
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ struct RunProfile {
 };
 
 inline const StepProfile::Key kStepKey{Category::step, "step", ""};
+inline const StepProfile::Key kBetweenStepsKey{Category::part, "between steps", ""};
 
 // Of the usual steps, and over all ranks.
 RunProfile profile_run(const Trace& trace);

@@ -8,25 +8,19 @@ constexpr size_t kLeastToTellSlow = 4;
 constexpr int64_t kHiccupNs = 15'000'000;
 constexpr int64_t kStallNs = 1'000'000'000;
 
-}  // namespace
+struct Outlier {
+  const StepSplit *step, *typical;
+  int64_t excess_ns;
+};
 
-std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice,
-                                       bool is_input_bound) {
+// Compiling has a finding of its own, and so may input.
+std::vector<Outlier> outliers_of(std::span<const StepSplit* const> steps, bool without_input) {
   const auto time_ns = [&](const StepSplit* step) {
-    return step->duration_ns - step->compile_ns - (is_input_bound ? step->parts_ns[index_of(Part::data)] : 0);
+    return step->duration_ns - step->compile_ns - (without_input ? step->parts_ns[index_of(Part::data)] : 0);
   };
   std::map<std::string_view, std::vector<const StepSplit*>> by_label;
-  std::map<std::string_view, const StepSplit*> firsts;
-  Finding finding;
-  for (const StepSplit& step : steps) {
-    firsts.try_emplace(step.label, &step);
-    if (!choice.is_usual(step)) continue;
-    ++finding.steps;
-    by_label[step.label].push_back(&step);
-    accumulate(finding.whole_ns, step.duration_ns);
-  }
-  SlowStep slow;
-  int64_t most_ns = 0;
+  for (const StepSplit* step : steps) by_label[step->label].push_back(step);
+  std::vector<Outlier> outliers;
   for (auto& [label, of_label] : by_label) {
     if (of_label.size() < kLeastToTellSlow) continue;
     std::ranges::stable_sort(of_label, {}, time_ns);
@@ -37,15 +31,51 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
         std::max(time_ns(typical) / 2 + kHiccupNs, 4 * std::min(spread_ns, INT64_MAX / 4));
     for (const StepSplit* step : of_label) {
       const int64_t excess_ns = time_ns(step) - time_ns(typical);
-      // Other profilers mark no warm-up, and start up in their first step.
-      if (excess_ns < least_ns || step == firsts[label]) continue;
-      ++slow.count;
-      accumulate(finding.cost_ns, excess_ns);
-      if (excess_ns <= most_ns) continue;
-      most_ns = excess_ns;
-      slow.slowest = *step;
-      slow.typical = *typical;
+      if (excess_ns >= least_ns) outliers.push_back({step, typical, excess_ns});
     }
+  }
+  return outliers;
+}
+
+}  // namespace
+
+SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps) {
+  SlowExcess excess;
+  for (const Outlier& outlier : outliers_of(steps, true)) {
+    const auto more_ns = [&](Part part) {
+      return outlier.step->parts_ns[index_of(part)] - outlier.typical->parts_ns[index_of(part)];
+    };
+    const int64_t busy_ns = more_ns(Part::compute) + more_ns(Part::communication) + more_ns(Part::memory);
+    accumulate(excess.communication_ns, std::max<int64_t>(more_ns(Part::communication), 0));
+    accumulate(excess.memory_ns, std::max<int64_t>(more_ns(Part::memory), 0));
+    accumulate(excess.idle_ns, outlier.excess_ns - std::clamp<int64_t>(busy_ns, 0, outlier.excess_ns));
+  }
+  return excess;
+}
+
+std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice,
+                                       bool is_input_bound) {
+  std::vector<const StepSplit*> usual;
+  std::map<std::string_view, const StepSplit*> firsts;
+  Finding finding;
+  for (const StepSplit& step : steps) {
+    firsts.try_emplace(step.label, &step);
+    if (!choice.is_usual(step)) continue;
+    usual.push_back(&step);
+    accumulate(finding.whole_ns, step.duration_ns);
+  }
+  finding.steps = usual.size();
+  SlowStep slow;
+  int64_t most_ns = 0;
+  for (const auto& [step, typical, excess_ns] : outliers_of(usual, is_input_bound)) {
+    // Other profilers mark no warm-up, and start up in their first step.
+    if (step == firsts[step->label]) continue;
+    ++slow.count;
+    accumulate(finding.cost_ns, excess_ns);
+    if (excess_ns <= most_ns) continue;
+    most_ns = excess_ns;
+    slow.slowest = *step;
+    slow.typical = *typical;
   }
   const bool is_stall = most_ns >= kStallNs && most_ns / 4 >= slow.typical.duration_ns;
   if (slow.count == 0 || (finding.cost_ns < finding.whole_ns / 20 && !is_stall)) return std::nullopt;

@@ -16,11 +16,12 @@ namespace opscope {
 namespace {
 
 constexpr int kRegressionStatus = 1;
+constexpr size_t kUsualRuns = 10;
 
 struct DiffArguments : Reading {
   std::array<std::vector<std::string>, 2> traces;
   std::array<std::string, 2> commands;
-  size_t runs = 10;
+  size_t runs = kUsualRuns;
   bool are_paired = false;
   std::string fail_above, keep, report;
 };
@@ -52,8 +53,8 @@ void check_sides(const DiffArguments& arguments) {
     throw Error("--paired needs as many traces for --new as for --base");
   if (has_commands && arguments.runs < 2)
     throw Error("--runs: give 2 or more, as noise is judged between them");
-  if (!has_commands && !arguments.keep.empty())
-    throw Error("--keep-traces goes with --base-command and --new-command");
+  if (!has_commands && (!arguments.keep.empty() || arguments.runs != kUsualRuns))
+    throw Error("--runs and --keep-traces go with --base-command and --new-command");
 }
 
 int compare(DiffArguments& arguments) {

@@ -47,8 +47,7 @@ std::string headline_text(const Diff& diff) {
   if (!step.margin_ns) {
     return fmt::format(
         "No verdict: too few steps to tell a change from noise. The {} went from {}. Give {} steps a side "
-        "after "
-        "warm-up, or several runs.",
+        "after warm-up, or several runs.",
         subject, figures, DiffResult::kLeastSteps);
   }
   const std::string change = fmt::format("{}, {} (95% interval {})", figures,
@@ -56,6 +55,9 @@ std::string headline_text(const Diff& diff) {
   if (result.regression)
     return fmt::format("Regression: the {} is slower by more than {:g}%: {}.", subject,
                        *diff.options.fail_above * 100, change);
+  if (step.outcome == Outcome::same && std::abs(step.change_ns()) > *step.margin_ns)
+    return fmt::format("No sure change in the {} of over {:g}%: {}.", subject, DiffResult::kLeastChange * 100,
+                       change);
   if (step.outcome == Outcome::same)
     return fmt::format("No change in the {} beyond noise: {}.", subject, change);
   return fmt::format("The {} is {}: {}.", subject, kOutcomes[index_of(*step.outcome)], change);
@@ -73,8 +75,32 @@ std::string causes_text(const DiffResult& result) {
   }
   if (causes.empty()) return "";
   return fmt::format("{}: {}.",
-                     result.causes_are_sure ? "Caused by" : "No one row changed beyond noise; most changed",
+                     result.causes_are_sure ? "Caused by" : "What changed most, though not all beyond noise",
                      fmt::join(causes, ", "));
+}
+
+// Time that the verdict on the step does not cover, where the new side has much more of it.
+void add_notes_on_uncounted_time(const DiffResult& result, std::vector<std::string>& notes) {
+  constexpr double kLeastOfStep = 0.1;
+  if (result.basis == Basis::nothing) return;
+  const DiffRow& step = result.rows[result.headline];
+  const double base_ns = result.base.untrimmed_ns;
+  const double new_ns = result.other.untrimmed_ns;
+  if (new_ns - base_ns - std::max(step.change_ns(), 0.0) > kLeastOfStep * base_ns) {
+    notes.push_back(
+        fmt::format("The verdict leaves out rare slow steps. With them, the mean step goes from {} to {}; "
+                    "`opscope summary` "
+                    "of a new run says what they do.",
+                    format_duration(whole_ns(base_ns)), format_duration(whole_ns(new_ns))));
+  }
+  for (const DiffRow& row : result.rows) {
+    if (row.key != kBetweenStepsKey || row.label != step.label || row.outcome != Outcome::slower ||
+        row.change_ns() < kLeastOfStep * step.base_ns)
+      continue;
+    notes.push_back(fmt::format("The verdict leaves out the time between steps, which goes from {} to {}.",
+                                format_duration(whole_ns(row.base_ns)),
+                                format_duration(whole_ns(row.new_ns))));
+  }
 }
 
 std::vector<std::string> notes_of(const Diff& diff) {
@@ -85,11 +111,11 @@ std::vector<std::string> notes_of(const Diff& diff) {
         "The two sides share little: {} of their time is in names that both have. Are they the same program?",
         format_share(result.shared)));
   }
+  add_notes_on_uncounted_time(result, notes);
   if (result.basis == Basis::steps) {
     notes.emplace_back(
         "With one run a side, noise is judged by the steps, and drift between runs is unknown. It is often "
-        "larger: "
-        "give several runs with --base and --new, or use --base-command and --new-command.");
+        "larger: give several runs with --base and --new, or use --base-command and --new-command.");
   }
   if (!result.has_steps && result.base.steps + result.other.steps == 0)
     notes.emplace_back("The runs have no steps, so each counts as one.");
@@ -101,9 +127,12 @@ std::vector<std::string> notes_of(const Diff& diff) {
           *diff.options.fail_above * 100));
     }
   }
-  if (!result.lone_labels.empty())
-    notes.push_back(fmt::format("Only one side has steps labelled `{}`, which are left out.",
-                                fmt::join(result.lone_labels, "`, `")));
+  if (!result.lone_labels.empty()) {
+    std::vector<std::string> labels = result.lone_labels;
+    std::ranges::replace(labels, std::string(), std::string(" "));
+    notes.push_back(
+        fmt::format("Only one side has steps labelled `{}`, which are left out.", fmt::join(labels, "`, `")));
+  }
   if (result.quality.detail_every > 1)
     notes.emplace_back("Light mode's detailed steps are left out, and with them its operators.");
   return notes;

@@ -8,7 +8,12 @@
 namespace opscope {
 namespace {
 
-std::string quoted(std::string_view name) { return fmt::format("`{}`", shorten(name, 72)); }
+constexpr int64_t kLeastForAverage = 10;
+
+// In Markdown, two backticks with nothing between them would begin a span and not end it.
+std::string quoted(std::string_view name) {
+  return name.empty() ? "` `" : fmt::format("`{}`", shorten(name, 72));
+}
 
 std::string listed(const std::vector<std::string>& items) {
   if (items.size() < 2) return items.empty() ? "" : items.front();
@@ -40,23 +45,29 @@ class Wording {
   FindingText operator()(const LaunchBound& launch) const {
     std::string evidence = fmt::format("It is idle for {} of the time",
                                        format_share(share_of(launch.idle_ns, finding_.whole_ns)));
-    if (launch.tasks > 0) {
+    if (launch.tasks >= kLeastForAverage) {
       evidence += fmt::format(". A task takes {} on average, and one comes every {}",
                               format_duration(launch.task_ns / launch.tasks),
                               format_duration(finding_.whole_ns / launch.tasks));
+    } else {
+      evidence += ", and runs only " + format_counted(static_cast<uint64_t>(launch.tasks), "task");
     }
     std::vector<std::string> scopes;
-    for (const auto& [name, time_ns] : launch.scopes)
-      scopes.push_back(fmt::format("{} ({})", quoted(name), each(time_ns)));
-    if (!scopes.empty()) evidence += ". Meanwhile the host is most in " + listed(scopes);
+    for (const auto& [name, time_ns] : launch.scopes) {
+      scopes.push_back(
+          fmt::format("{} ({})", name.empty() ? "outside any scope" : "in " + quoted(name), each(time_ns)));
+    }
+    if (!scopes.empty()) evidence += ". Meanwhile the host is " + listed(scopes);
+    std::string advice =
+        launch.in_long_waits
+            ? "Most of it comes in waits of over 1 ms, in which the host does other work. Make that work "
+              "shorter, move it to another thread or process, or launch ahead of it."
+            : "Launch fewer and larger tasks: a larger batch, torch.compile, fused operators and optimizers, "
+              "or CUDA graphs.";
+    if (launch.in_long_waits && finding_.steps <= 1)
+      advice += " If these are first calls, which load and tune kernels, record later ones.";
     return {fmt::format("The device waits for the host's next launch for {}{}.", cost(), where()),
-            evidence + '.',
-            launch.in_long_waits ? "Most of it comes in waits of over 1 ms, in which the host does other "
-                                   "work. Make that work shorter, "
-                                   "move it to another thread or process, or launch ahead of it."
-                                 : "Launch fewer and larger tasks: a larger batch, torch.compile, fused "
-                                   "operators and optimizers, or CUDA graphs.",
-            command("ops", "--sort self")};
+            evidence + '.', advice, command("ops", "--sort self")};
   }
 
   FindingText operator()(const IdleDevice& idle) const {
@@ -87,21 +98,20 @@ class Wording {
                 ? ""
                 : fmt::format("The host waits in {}, and then has no work queued.", listed(places)),
             "Keep values on the device: call .item(), .cpu() or print once in many steps, copy with "
-            "non_blocking=True "
-            "from pinned memory, and avoid shapes that depend on data.",
+            "non_blocking=True from pinned memory, and avoid shapes that depend on data.",
             command("ops", "--sort total")};
   }
 
   FindingText operator()(const ExposedCommunication& talk) const {
     std::string evidence =
-        talk.most.first.empty() ? "" : fmt::format("The most is in {}.", quoted(talk.most.first));
+        talk.most.first.empty() ? "" : fmt::format("The largest part is {}.", quoted(talk.most.first));
     if (talk.all_ns > 0)
       evidence += fmt::format(" Compute hides {} of all communication.",
                               format_share(1 - share_of(finding_.cost_ns, talk.all_ns)));
     return {fmt::format("Communication that no compute hides takes {}{}.", cost(), where()), evidence,
             "Overlap it with compute (smaller gradient buckets, prefetching, async_op=True), send less "
-            "(bf16, gradient "
-            "accumulation), or give each rank more work. Part of it may be waiting for other ranks.",
+            "(bf16, gradient accumulation), or give each rank more work. Part of it may be waiting for other "
+            "ranks.",
             summary_.ranks.size() > 1 ? fmt::format("opscope ranks {}", trace_) : command("steps")};
   }
 
@@ -156,11 +166,9 @@ class Wording {
         : culprit == Part::communication
             ? "Another rank or the network held it up; compare the ranks in that step."
         : culprit == Part::other ? "The time is in no scope. Put opscope.scope around logging, checkpoints "
-                                   "and evaluation, and look for "
-                                   "other load on the machine."
+                                   "and evaluation, and look for other load on the machine."
                                  : "Do that work less often or in the background. If the same work only took "
-                                   "longer, look for other load "
-                                   "on the machine, or a larger batch.",
+                                   "longer, look for other load on the machine, or a larger batch.",
         command("ops", fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
   }
 
@@ -172,15 +180,14 @@ class Wording {
                         format_duration(finding_.cost_ns), share(), where()),
             fmt::format("It happens in step{} {}.", again.count > 1 ? "s" : "", listed(steps)),
             "Shapes or Python values that change make a compiler start again. Pad inputs to a few sizes, or "
-            "mark the "
-            "dimension dynamic. TORCH_LOGS=recompiles or JAX_LOG_COMPILES=1 prints the reason.",
+            "mark the dimension dynamic. TORCH_LOGS=recompiles or JAX_LOG_COMPILES=1 prints the reason.",
             command("ops",
                     fmt::format("--by shape --steps {}:{}", again.first_steps[0], again.first_steps[0] + 1))};
   }
 
   FindingText operator()(const SlowCopies& copies) const {
     std::string evidence =
-        fmt::format("The most is in {}: {}", quoted(copies.name), format_counted(copies.count, "task"));
+        fmt::format("The largest part is {}: {}", quoted(copies.name), format_counted(copies.count, "task"));
     if (copies.bytes && copies.bytes_per_second) {
       evidence += fmt::format(", {} at {}/s", format_bytes(static_cast<double>(*copies.bytes)),
                               format_bytes(*copies.bytes_per_second));
@@ -236,7 +243,7 @@ class Wording {
                                 : quality.notes.back() + '.',
         is_pool_full ? "Record with a larger --pool-size, with fewer --kinds, or with --on-full wait."
         : quality.dropped() > 0
-            ? "The manual's page on bad input says what each cause means."
+            ? "The manual's page on recording says what each cause means."
             : "If a file was cut or damaged, copy it again. Otherwise its profiler wrote those events so.",
         fmt::format("opscope summary {} --format json", trace_)};
   }
