@@ -51,7 +51,7 @@ void TimelineView::merge(TimelineView other) {
   keep_longest(boxes, [](const Box& box) { return box.range.length_ns(); });
 }
 
-TimelineView view_timeline(const Tables& tables, Interval range) {
+TimelineView view_timeline(const Tables& tables, Interval range, Shown shown) {
   struct Candidate {
     Interval range;
     ScopeId scope = ScopeId::none;
@@ -59,8 +59,9 @@ TimelineView view_timeline(const Tables& tables, Interval range) {
     uint32_t depth = 0;  // from 1, or 0 if it does not nest
   };
   // What began before the range goes with the piece in which the range begins.
-  const auto is_wanted = [&](Interval of) {
-    return of.start_ns < range.end_ns && (of.end_ns > range.start_ns || of.start_ns == range.start_ns) &&
+  const auto is_wanted = [&](Interval of, bool is_excluded) {
+    return (shown == Shown::everything || !is_excluded) && of.start_ns < range.end_ns &&
+           (of.end_ns > range.start_ns || of.start_ns == range.start_ns) &&
            tables.window.holds(std::max(of.start_ns, range.start_ns));
   };
   const ScopeTable& scopes = tables.scopes;
@@ -69,11 +70,11 @@ TimelineView view_timeline(const Tables& tables, Interval range) {
   DrawnStack stack;
   for (const ScopeId id : scopes_by_thread(tables)) {
     const bool nests = stack.enter(scopes, id, [](ScopeId) {});
-    if (const Interval of{scopes.start_ns[id], scopes.end_ns[id]}; is_wanted(of))
+    if (const Interval of{scopes.start_ns[id], scopes.end_ns[id]}; is_wanted(of, scopes.flags[id].excluded))
       candidates.push_back({of, id, TaskId::none, nests ? static_cast<uint32_t>(stack.depth()) : 0});
   }
   for (const TaskId id : tasks.ids()) {
-    if (const Interval of{tasks.start_ns[id], tasks.end_ns[id]}; is_wanted(of))
+    if (const Interval of{tasks.start_ns[id], tasks.end_ns[id]}; is_wanted(of, tasks.excluded[id] != 0))
       candidates.push_back({of, ScopeId::none, id});
   }
   TimelineView view{.events = candidates.size()};

@@ -36,6 +36,9 @@ struct TimelineView {
   void merge(TimelineView other);
 };
 
-TimelineView view_timeline(const Tables& tables, Interval range);
+// A step is shown with all that ran during it, and a trace with only what was selected of it.
+enum class Shown : uint8_t { everything, selected };
+
+TimelineView view_timeline(const Tables& tables, Interval range, Shown shown);
 
 }  // namespace opscope

@@ -23,6 +23,8 @@ int write_export(const ExportArguments& arguments) {
     throw Error("--table goes with --to csv");
   if (request.weight != ExportRequest().weight && request.format != "folded")
     throw Error("--weight goes with --to folded");
+  if (request.path == "-" && request.format == "perfetto" && isatty(STDOUT_FILENO) != 0)
+    throw Error("Perfetto's format is not for a terminal; give -o a file, or pipe it");
   check_not_input(request.path, arguments.paths);
   const Trace trace = arguments.load();
   const Exported exported = export_trace(trace, request);
@@ -41,8 +43,9 @@ Action declare_export(Flags& flags) {
   ExportRequest& request = arguments->request;
   flags.choice("--to", {"perfetto", "chrome", "csv", "folded", "data"}, request.format,
                "For ui.perfetto.dev; Chrome JSON; rows; stacks for a flame graph; back ends' tagged bytes");
-  flags.text("-o,--output", "PATH", request.path,
-             "A file, compressed if it ends in .gz; - for standard output; for data, a new directory");
+  flags.text(
+      "-o,--output", "PATH", request.path,
+      "A file, compressed if it ends in .gz; - for standard output; for data, or for chrome by rank, DIR/");
   flags.choice("--table", {"events", "scopes", "tasks", "steps", "counters"}, request.table,
                "For csv; events are scopes and tasks");
   flags.choice("--weight", {"host", "device"}, request.weight, "For folded: whose time the stacks have");

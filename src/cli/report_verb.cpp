@@ -24,13 +24,15 @@ int write_report(const ReportArguments& arguments) {
   page.commit();
   const std::string line =
       fmt::format("{}: {}\n", printable(arguments.path), format_bytes(static_cast<double>(page.size())));
-  arguments.print(STDOUT_FILENO, arguments.path == "-" ? "" : line, trace.quality);
+  const bool is_piped = arguments.path == "-" || arguments.path == "/dev/stdout";
+  arguments.print(STDOUT_FILENO, is_piped ? "" : line, trace.quality);
   return 0;
 }
 
 Action declare_report(Flags& flags) {
   const auto arguments = std::make_shared<ReportArguments>();
-  flags.text("-o,--output", "FILE", arguments->path, "Where to write (default: report.html)");
+  flags.text("-o,--output", "FILE", arguments->path,
+             "Where to write; - for standard output (default: report.html)");
   arguments->declare_selection(flags);
   return [arguments] { return write_report(*arguments); };
 }

@@ -154,8 +154,8 @@ class ChromePiece {
   void write_rank() {
     const Tables& rank = *piece_.rank;
     begin_metadata("opscope_rank");
-    add(R"("rank":{},"world_size":{},"producer":{},{})", rank.rank.value_or(0), rank.world_size,
-        json_text(rank.producer), quality_members(rank.quality));
+    add(R"("rank":{},"world_size":{},"producer":{},"base_ns":{},{})", rank.rank.value_or(0), rank.world_size,
+        json_text(rank.producer), file_.base_ns, quality_members(rank.quality));
     end_arguments();
   }
 
@@ -163,7 +163,8 @@ class ChromePiece {
   template <typename Row>
   bool is_written_here(const Row& row) const {
     if constexpr (std::is_same_v<Row, Process> || std::is_same_v<Row, Thread> ||
-                  std::is_same_v<Row, GroupProgress> || std::is_same_v<Row, RotatedTime>) {
+                  std::is_same_v<Row, Device> || std::is_same_v<Row, GroupProgress> ||
+                  std::is_same_v<Row, RotatedTime>) {
       return begins_rank_;
     } else if constexpr (std::is_same_v<Row, Collective>) {
       return row.scope != ScopeId::none ? is_written(tables_, row.scope) : is_written(tables_, row.task);
@@ -292,6 +293,9 @@ class ChromePiece {
       if (has_launch) add("\"correlation\":{},", (*ids_)(task.launch));
       if (task.shape != StringId::empty) add("\"shape\":{},", text(task.shape));
       if (task.bytes >= 0) add("\"bytes\":{},", task.bytes);
+      if (task.task_class == TaskClass::memory && task.bytes >= 0 && task.end_ns > task.start_ns)
+        add("\"memory bandwidth (GB/s)\":{},",
+            static_cast<double>(task.bytes) / static_cast<double>(task.end_ns - task.start_ns));
       end_arguments();
       if (has_launch) write_flow('f', id, *track, task.start_ns);
     }
@@ -355,10 +359,7 @@ Exported export_chrome(const Trace& trace, const std::string& path) {
   const std::vector<Piece> pieces = pieces_of(trace);
   Exported exported{.noun = "event"};
   std::error_code error;
-  const bool names_file =
-      path == "-" || path.ends_with(".json") || path.ends_with(".gz") || path.starts_with("/dev/");
-  if (!path.ends_with('/') && !std::filesystem::is_directory(path, error) &&
-      (names_file || trace.ranks.size() == 1)) {
+  if (path == "-" || (!path.ends_with('/') && !std::filesystem::is_directory(path, error))) {
     write_chrome_file(trace, pieces, path, exported);
     return exported;
   }

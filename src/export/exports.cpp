@@ -22,7 +22,7 @@ void check_not_input(const std::string& path, std::span<const std::string> input
     if (is_harmless || !fs::is_directory(input, error)) continue;
     // Among opscope's own files, others are passed over.
     const bool is_ours = fs::exists(fs::path(input) / "opscope.job", error);
-    if (is_ours && !fs::exists(target, error)) continue;
+    if (is_ours && suffix != ".opscope" && !fs::exists(target, error)) continue;
     for (fs::path up = target.parent_path(); up != up.parent_path(); up = up.parent_path()) {
       if (fs::equivalent(up, input, error))
         throw Error(path + ": it is inside the trace that is being read; write it elsewhere");
@@ -31,6 +31,8 @@ void check_not_input(const std::string& path, std::span<const std::string> input
 }
 
 Exported export_trace(const Trace& trace, const ExportRequest& request) {
+  if (request.path.ends_with('/') && request.format != "chrome" && request.format != "data")
+    throw Error(request.path + ": " + request.format + " is one file; give a file's name");
   if (request.format == "perfetto") return export_perfetto(trace, request.path);
   if (request.format == "chrome") return export_chrome(trace, request.path);
   if (request.format == "csv") return export_csv(trace, request.path, request.table);

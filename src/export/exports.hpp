@@ -27,7 +27,7 @@ void check_not_input(const std::string& path, std::span<const std::string> input
 Exported export_trace(const Trace& trace, const ExportRequest& request);
 
 Exported export_perfetto(const Trace& trace, const std::string& path);
-// One file; or a directory with one for each rank, if there are several and the name is not a JSON file's.
+// One file; or one for each rank, if the path is a directory or ends in a slash.
 Exported export_chrome(const Trace& trace, const std::string& path);
 Exported export_csv(const Trace& trace, const std::string& path, std::string_view table);
 Exported export_folded(const Trace& trace, const std::string& path, bool by_device_time);

@@ -74,13 +74,14 @@ class PerfettoPiece {
 
   void write() {
     packet([&](pbf_writer& body) { body.add_uint32(kSequenceFlags, kStateCleared); });
-    std::map<std::string, uint64_t> counters = counter_names();
+    Counters counters = counters_here();
     EventIds::Firsts firsts;
     out_.in_turn([&] {
       firsts = file_.firsts.take(tables_);
       file_.tracks.place(tables_, placement_);
       for (const Track* track : placement_.added) describe(*track);
-      for (auto& [name, uuid] : counters) uuid = counter_track(name);
+      for (auto& [name, uuid] : counters.by_name) uuid = counter_track(std::string(tables_.strings[name]));
+      for (auto& [device, uuid] : counters.by_device) uuid = counter_track(memory_name(device));
     });
     const EventIds ids(tables_, firsts);
     write_steps();
@@ -94,6 +95,12 @@ class PerfettoPiece {
   // Words that are not in the tables' strings have the numbers after those.
   static constexpr size_t kOwnWords = 512;
   enum Word : uint16_t { kShape = 256, kBytes, kUnfinished, kStep, kLabel, kFirstClass };
+
+  // The tracks of samples, and of allocators' totals.
+  struct Counters {
+    std::map<StringId, uint64_t> by_name;
+    std::map<int32_t, uint64_t> by_device;
+  };
 
   template <typename Fill>
   void packet(Fill fill) {
@@ -204,16 +211,12 @@ class PerfettoPiece {
   }
   bool is_wanted(int64_t time_ns, bool excluded) const { return !excluded && tables_.window.holds(time_ns); }
 
-  std::map<std::string, uint64_t> counter_names() const {
-    std::set<StringId> names;
-    std::set<int32_t> devices;
-    for (const CounterSample& sample : tables_.counters) names.insert(sample.name);
+  Counters counters_here() const {
+    Counters counters;
+    for (const CounterSample& sample : tables_.counters) counters.by_name.try_emplace(sample.name);
     for (const Allocation& row : tables_.allocations) {
-      if (row.allocated_bytes != kUnknown) devices.insert(row.device);
+      if (row.allocated_bytes != kUnknown) counters.by_device.try_emplace(row.device);
     }
-    std::map<std::string, uint64_t> counters;
-    for (const StringId name : names) counters[std::string(tables_.strings[name])];
-    for (const int32_t device : devices) counters[memory_name(device)];
     return counters;
   }
 
@@ -300,10 +303,10 @@ class PerfettoPiece {
     }
   }
 
-  void write_points(const std::map<std::string, uint64_t>& counters) {
-    const auto count = [&](int64_t time_ns, const std::string& name, double value) {
+  void write_points(const Counters& counters) {
+    const auto count = [&](int64_t time_ns, uint64_t track, double value) {
       pbf_writer(extras_).add_double(kValue, value);
-      event(kCounter, time_ns, counters.at(name));
+      event(kCounter, time_ns, track);
     };
     for (const Instant& mark : tables_.instants) {
       if (!is_wanted(mark.time_ns, mark.excluded)) continue;
@@ -312,11 +315,11 @@ class PerfettoPiece {
     }
     for (const CounterSample& sample : tables_.counters) {
       if (is_wanted(sample.time_ns, sample.excluded))
-        count(sample.time_ns, std::string(tables_.strings[sample.name]), sample.value);
+        count(sample.time_ns, counters.by_name.at(sample.name), sample.value);
     }
     for (const Allocation& row : tables_.allocations) {
       if (is_wanted(row.time_ns, row.excluded) && row.allocated_bytes != kUnknown)
-        count(row.time_ns, memory_name(row.device), static_cast<double>(row.allocated_bytes));
+        count(row.time_ns, counters.by_device.at(row.device), static_cast<double>(row.allocated_bytes));
     }
   }
 

@@ -27,12 +27,16 @@ class TextList {
   size_t bytes_ = 0;
 };
 
-void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval range, std::string_view title,
-                  std::string_view detail) {
+void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval range, Shown shown,
+                  std::string_view title, std::string_view detail) {
   TimelineView view = merged(pieces_of(trace, place, range),
-                             [&](const Tables& tables) { return view_timeline(tables, range); });
+                             [&](const Tables& tables) { return view_timeline(tables, range, shown); });
   if (view.boxes.empty()) return;
   std::ranges::stable_sort(view.boxes, {}, [](const TimelineView::Box& box) { return box.range.start_ns; });
+  if (shown == Shown::selected) {
+    range = view.boxes.front().range;
+    for (const TimelineView::Box& box : view.boxes) range.end_ns = std::max(range.end_ns, box.range.end_ns);
+  }
   std::vector<uint32_t> depths(view.tracks.size());
   for (const TimelineView::Box& box : view.boxes)
     depths[box.track] = std::max(depths[box.track], box.is_nested ? box.depth + 1 : 0);
@@ -79,7 +83,8 @@ void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary)
     if (step.label == labels.front().label && choice.has_operators(step)) with_operators.push_back(&step);
   }
   const auto put_step = [&](const StepSplit& step, std::string_view title) {
-    put_timeline(json, trace, places[step.rank], {step.start_ns, step.start_ns + step.duration_ns}, title,
+    put_timeline(json, trace, places[step.rank], {step.start_ns, step.start_ns + step.duration_ns},
+                 Shown::everything, title,
                  fmt::format("step {}{}", step.index,
                              trace.ranks.size() > 1 ? fmt::format(" of rank {}", step.rank) : ""));
   };
@@ -87,7 +92,8 @@ void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary)
   if (usual.empty()) {
     const Tables& rank = *std::ranges::max_element(
         trace.ranks, {}, [](const Tables& tables) { return tables.quality.events; });
-    put_timeline(json, trace, places[rank.rank.value_or(0)], {rank.start_ns, rank.end_ns + 1}, "Whole trace",
+    put_timeline(json, trace, places[rank.rank.value_or(0)], {rank.start_ns, rank.end_ns + 1},
+                 Shown::selected, "No steps",
                  trace.ranks.size() > 1 ? fmt::format("rank {}", rank.rank.value_or(0)) : "");
     return json.end();
   }
@@ -103,8 +109,10 @@ void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary)
     if (step->index == slowest->index && step->rank != slowest->rank && own_ns(step) > own_ns(slowest))
       slowest = step;
   }
-  put_step(*typical, usual.size() > 1 ? "Typical step" : "The step");
-  if (slowest != typical) put_step(*slowest, "Slowest step");
+  const bool is_one_step =
+      std::ranges::all_of(usual, [&](const StepSplit* step) { return step->index == typical->index; });
+  put_step(*typical, is_one_step ? "Typical rank" : "Typical step");
+  if (slowest != typical) put_step(*slowest, is_one_step ? "Busiest rank" : "Slowest step");
   json.end();
 }
 

@@ -40,7 +40,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const std::string_view text(data, size);
   chrome::may_be_trace(text);
   try {
-    check(test::read_chrome(text));
+    const auto timeline = chrome::timeline_for(text);
+    timeline->read("trace.json", test::bytes_from(text));
+    for (const Tables& rank : timeline->finish_ranks()) check(rank);
   } catch (const Error&) {
     // Refusing is a right answer.
   }

@@ -33,8 +33,10 @@ class Promises {
 
 class ExportedRank {
  public:
-  ExportedRank(const Event& header, int64_t base_ns)
-      : builder_(header.arg("producer").text()), base_ns_(base_ns) {
+  explicit ExportedRank(const Event& header)
+      : builder_(header.arg("producer").text()),
+        base_ns_(
+            std::clamp(header.arg("base_ns").integer().value_or(0), 1 - kTimeLimitNs, kTimeLimitNs - 1)) {
     const auto number = [&](std::string_view key) {
       return std::max<int64_t>(header.arg(key).integer().value_or(0), 0);
     };
@@ -185,14 +187,12 @@ class OwnExport final : public Timeline {
  public:
   OwnExport() : Timeline("opscope") {}
 
-  void on_metadata(std::string_view key, JsonValue value) override {
-    if (key == "baseTimeNanoseconds")
-      base_ns_ = std::clamp(value.integer().value_or(0), 1 - kTimeLimitNs, kTimeLimitNs - 1);
-  }
-
   void on_event(const Event& event) override {
-    if (event.phase == 'M' && event.name == "opscope_rank") ranks_.emplace_back(event, base_ns_);
-    if (!ranks_.empty()) ranks_.back().add(event);
+    if (event.phase == 'M' && event.name == "opscope_rank") ranks_.emplace_back(event);
+    if (!ranks_.empty()) return ranks_.back().add(event);
+    if (event.phase != 'X') return;
+    builder().quality().skip("bad-value");
+    builder().quality().mark_incomplete("events of the exported file were moved or removed; export it again");
   }
 
   std::vector<Tables> finish_ranks() override {
@@ -210,14 +210,22 @@ class OwnExport final : public Timeline {
   }
 
  private:
-  int64_t base_ns_ = 0;
   std::deque<ExportedRank> ranks_;
 };
 
 }  // namespace
 
 std::unique_ptr<Timeline> own_export_timeline(std::string_view head) {
-  return head.starts_with("{\"opscopeExport\": 1,") ? std::make_unique<OwnExport>() : nullptr;
+  // Another tool may have written the file again, with other spaces and its keys in another order.
+  const auto has_key = [&](std::string_view quoted) {
+    const size_t at = head.find(quoted);
+    const size_t next =
+        at != std::string_view::npos ? head.find_first_not_of(" \t\r\n", at + quoted.size()) : at;
+    return next != std::string_view::npos && head[next] == ':';
+  };
+  const bool is_ours =
+      has_key("\"opscopeExport\"") || (has_key("\"steps_thinned_to\"") && contains(head, "\"opscope_rank\""));
+  return is_ours ? std::make_unique<OwnExport>() : nullptr;
 }
 
 }  // namespace opscope::chrome

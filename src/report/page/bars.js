@@ -18,14 +18,15 @@ class StepBars extends Chart {
   }
 
   height() { return 250; }
-  get pitch() { return Math.min((this.width - this.left) / this.columns.length, 200); }
+  get pitch() { return (this.width - this.left) / this.columns.length; }
   yOf = (ns) => this.bottom - (Math.min(ns, this.most) / this.most) * (this.bottom - this.top);
 
   draw() {
     this.gridLines(ticks(0, this.most, 5), this.yOf, this.left);
     const { pitch } = this;
-    const gap = pitch > 5 ? pitch * 0.2 : pitch > 2.5 ? 0.5 : 0;
+    const gap = pitch > 5 ? Math.max(pitch * 0.2, pitch - 120) : pitch > 2.5 ? 0.5 : 0;
     const labelEvery = Math.ceil(56 / pitch);
+    let nextLabel = 0;
     this.columns.forEach((column, at) => {
       const x = this.left + at * pitch + gap / 2;
       let below = 0;
@@ -35,7 +36,10 @@ class StepBars extends Chart {
         below += ns;
       });
       this.pen.globalAlpha = 1;
-      if (below > this.most) this.text(`↑ ${duration(below)}`, x, this.top - 9);
+      if (below > this.most && x >= nextLabel) {
+        this.text(`↑ ${duration(below)}`, x, this.top - 9);
+        nextLabel = x + 70;
+      }
       if (at % labelEvery === 0) this.text(column.first, x + (pitch - gap) / 2, this.bottom + 13, "center");
       if (at === this.selected) this.outline(x, this.yOf(below), pitch - gap, this.bottom - this.yOf(below));
     });
@@ -61,13 +65,31 @@ class StepBars extends Chart {
   }
 }
 
+// A lone step lies on its side.
+class StepStrip extends StepBars {
+  height() { return 44; }
+  itemAt() { return 0; }
+  placeOf() { return [0, 30]; }
+
+  draw() {
+    const [{ parts_ns }] = this.columns;
+    let x = 0;
+    parts_ns.forEach((ns, part) => {
+      const width = (ns / Math.max(sum(parts_ns), 1)) * this.width;
+      if (ns > 0) this.labelledBox(PARTS[part], `${partName(PARTS[part])} ${duration(ns)}`, x, 0, width, this.height());
+      x += width;
+    });
+  }
+}
+
 function stepsSection({ bars, ranks, labels }) {
   if (!bars) return;
   const totals = PARTS.map((part) => sum(labels.map((label) => label[part === "gone" ? "rotated_ns" : `${part}_ns`])));
   const means = [bars.steps_each > 1 && `${count(bars.steps_each)} steps`, ranks > 1 && "all ranks"].filter(Boolean);
-  const pale = bars.columns.some((column) => column.warmup || column.detailed);
+  const pale = [["warmup", "warm-up"], ["detailed", "steps that were recorded in detail, which slows them"]]
+    .filter(([key]) => bars.columns.some((column) => column[key])).map(([, words]) => words).join(", and ");
   section("Steps", `Where each step's time went${means.length ? `; a bar is the mean of ${means.join(" and ")}` : ""}`, null,
-    new StepBars(bars.columns).canvas,
+    new (bars.columns.length > 1 ? StepBars : StepStrip)(bars.columns).canvas,
     legend(PARTS.flatMap((part, at) => (totals[at] > 0 ? [[part, partName(part), el("b", null, share(totals[at] / sum(totals)))]] : []))),
-    pale && hint("Pale bars are warm-up or detailed steps, which the shares leave out."));
+    bars.columns.length > 1 && pale && hint(`Pale bars are ${pale}.`));
 }

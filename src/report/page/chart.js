@@ -8,6 +8,13 @@ function colour(name) {
   return colours.get(name);
 }
 
+// What the keys have selected keeps its tip, and what was under the pointer no longer is.
+function followScroll() {
+  const chart = charts.find((each) => each.canvas === document.activeElement && each.isByKey && each.selected !== null);
+  if (chart) chart.showTip();
+  else hideTip();
+}
+
 function redrawCharts() {
   colours = new Map();
   for (const chart of charts) chart.redraw();
@@ -15,7 +22,7 @@ function redrawCharts() {
 
 const KIND_COLOURS = {
   compute: "compute", communication: "communication", memory: "memory", runtime: "runtime", data: "data",
-  op: "host", module: "memory", python: "other", compile: "communication",
+  op: "host", module: "module", python: "other", compile: "compile",
 };
 const kindColour = (kind) => (Object.hasOwn(KIND_COLOURS, kind) ? KIND_COLOURS[kind] : "user");
 
@@ -47,9 +54,21 @@ class Chart {
     this.selected = item;
     if (changed) this.redraw();
     if (item === null) return hideTip();
+    if (!pointer) this.scrollTo(this.placeOf(item)[1]);
+    this.isByKey = !pointer;
+    this.showTip(pointer);
+  }
+
+  showTip(pointer) {
     const { left, top } = this.canvas.getBoundingClientRect();
-    const [x, y] = this.placeOf(item);
-    showTip(...(pointer ?? [left + x, top + y]), ...this.describe(item));
+    const [x, y] = this.placeOf(this.selected);
+    showTip(...(pointer ?? [left + x, top + y]), ...this.describe(this.selected));
+  }
+
+  // A tall chart scrolls within its section.
+  scrollTo(y) {
+    const frame = this.canvas.closest(".scroll");
+    if (frame) frame.scrollTop = clamp(frame.scrollTop, y + 40 - frame.clientHeight, y - 40);
   }
 
   // For items that are numbered from 0 along a row.
@@ -68,9 +87,11 @@ class Chart {
     this.canvas.style.height = `${height}px`;
     this.canvas.width = Math.round(this.width * scale);
     this.canvas.height = Math.round(height * scale);
+    if (this.width === 0) return;
     this.pen.scale(scale, scale);
     this.pen.font = `11.5px ${getComputedStyle(document.body).fontFamily}`;
     this.pen.textBaseline = "middle";
+    this.pen.textRendering = "optimizeSpeed";
     this.draw();
   }
 
@@ -103,7 +124,7 @@ class Chart {
     const isDark = name === "compute" || (name === "other" && document.documentElement.dataset.theme === "dark");
     this.pen.fillStyle = isDark ? "#fff" : "#05080c";
     this.pen.textAlign = "left";
-    this.pen.fillText(this.fitted(words, width - 8), x + 4, y + height / 2);
+    this.pen.fillText(this.fitted(words, width - 8), x + 4, y + height / 2, width - 6);
   }
 
   gridLines(marks, yOf, left) {

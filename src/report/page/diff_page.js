@@ -45,10 +45,11 @@ function diffTable(rows) {
   const columns = [
     ...(rows.some((row) => row.label !== rows[0].label) ? [["label", "name", (row) => row.label]] : []),
     ["name", "name", (row) => row.name],
-    ["what", "word", (row) => [row.category, row.kind !== row.category && row.kind].filter(Boolean).join(", ")],
+    ["kind", "word", (row) => row.kind ?? row.category],
     ["base", "duration", (row) => row.base_ns],
     ["new", "duration", (row) => row.new_ns],
     ["change", "change", (row) => row.change_ns],
+    ["change %", "percent", (row) => ofBase(row, row.change_ns)],
     ["at least", "percent", (row) => ofBase(row, row.change_low_ns)],
     ["at most", "percent", (row) => ofBase(row, row.change_high_ns)],
     ["verdict", "word", (row) => row.verdict],
@@ -68,12 +69,13 @@ function diffPage(data) {
     el("h1", null, "What changed"),
     el("p", { class: "soft" }, "From ", el("code", null, data.base.name), " to ", el("code", null, data.new.name)),
     el("section", { class: `verdict ${step?.verdict ?? ""}` }, el("h2", null, prose(data.message)),
+      data.causes.length > 0 && el("p", null, data.causes.every((row) => row.verdict === "same") ? "No one row changed beyond noise. These changed most:" : "Caused by:"),
       data.causes.length > 0 && el("ul", null, data.causes.map((row) =>
         el("li", null, `${row.category} `, el("code", null, row.name), ` ${FORMATS.change(row.change_ns)} a step (${row.verdict})`))),
       data.notes.map((note) => el("p", { class: "soft" }, prose(note)))),
     el("div", { class: "tiles" }, step && [sideTile("Base step", data.base, step.base_ns), sideTile("New step", data.new, step.new_ns),
-      tile("Change", FORMATS.percent(step.change_ns / Math.max(step.base_ns, 1)), step.verdict ?? "no verdict")]));
-  if (step) {
+      tile("Change", FORMATS.percent(step.change_ns / Math.max(step.base_ns, 1)), step.verdict === "same" ? "within the noise" : (step.verdict ?? "no verdict"))]));
+  if (step && data.base.samples_ns.length + data.new.samples_ns.length > 2) {
     const dots = new SampleDots(data);
     section("Noise", `A dot is the step time of one ${dots.noun}`, null, dots.canvas);
   }
@@ -82,5 +84,6 @@ function diffPage(data) {
   tableSection("Operators", "Self time in a step, the largest change first", of("op"));
   tableSection("Layers", "Time in a step that no layer below has", of("layer"));
   tableSection("Tasks", "Device time in a step", of("task"));
+  document.querySelector("main").append(hint("“At least” and “at most” are a confidence interval: 95% for the step, and wider for the other rows, as they are many."));
   qualitySection(data.quality);
 }

@@ -10,8 +10,9 @@ function el(tag, attributes, ...children) {
   return node;
 }
 
-// A sentence whose names are between backticks.
-const prose = (text) => text.split("`").map((part, at) => (at % 2 ? el("code", null, part) : part));
+// A sentence whose names are between backticks. No line ends within a flag.
+const withFlags = (text) => text.split(/(--[a-z-]+)/).map((part, at) => (at % 2 ? el("span", { class: "flag" }, part) : part));
+const prose = (text) => text.split("`").map((part, at) => (at % 2 ? el("code", null, part) : withFlags(part)));
 const hint = (text) => el("p", { class: "hint" }, text);
 const button = (text, click, label = text) => el("button", { type: "button", click, "aria-label": label }, text);
 const swatch = (name) => el("i", { class: "swatch", style: `background: var(--${name})` });

@@ -1,7 +1,7 @@
 // Time by call path, with the outermost scopes on top.
 
 class Flame extends Chart {
-  row = 20;
+  row = 22;
 
   constructor(rows) {
     super("Flame graph. The arrow keys choose a frame, Enter zooms to it, and Escape shows all.");
@@ -82,12 +82,17 @@ function flameSection({ flame, follows_warmup }) {
   if (!flame) return;
   const chart = new Flame(flame);
   const sides = [0, 1].filter((side) => chart.root.times[side] > 0);
-  chart.weigh(sides[0]);
+  const key = el("div");
+  function weigh(side) {
+    chart.weigh(side);
+    key.replaceChildren(kindsLegend(chart.frames.slice(1).filter((frame) => frame.times[side] > 0).map((frame) => frame.kind)));
+  }
+  weigh(sides[0]);
   section("Flame", `Time by call path, over all threads${follows_warmup ? ", after warm-up" : ""}`,
     choice(sides.map((side) => (side ? "Device time" : "Host time")), (at) => {
-      chart.weigh(sides[at]);
+      weigh(sides[at]);
       chart.redraw();
     }),
-    el("div", { class: "scroll" }, chart.canvas), kindsLegend(chart.frames.slice(1).map((frame) => frame.kind)),
+    el("div", { class: "scroll" }, chart.canvas), key,
     hint("Click a frame to zoom to it, and “all” to come back. Keys: arrows, Enter, Escape."));
 }

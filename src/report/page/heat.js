@@ -25,7 +25,7 @@ class HeatMap extends Chart {
   }
 
   height() { return this.rows.length * this.row + 24; }
-  get pitch() { return Math.min((this.width - this.left) / this.steps.length, 200); }
+  get pitch() { return (this.width - this.left) / this.steps.length; }
   cellOf(item) { return [Math.floor(item / this.steps.length), item % this.steps.length]; }
   nameOf({ first, last }) { return first === last ? `rank ${first}` : `ranks ${first}–${last}`; }
 
@@ -34,8 +34,13 @@ class HeatMap extends Chart {
     this.rows.forEach((ranks, place) => {
       if (place % Math.ceil(16 / row) === 0) this.text(`rank ${ranks.first}`, this.left - 8, place * row + Math.max(row / 2, 6), "right");
       ranks[this.key].forEach((ns, at) => {
-        this.pen.fillStyle = ns < 0 ? colour("inset") : rampColour((ns - this.least) / (this.most - this.least));
+        const part = (ns - this.least) / (this.most - this.least);
+        this.pen.fillStyle = ns < 0 ? colour("inset") : rampColour(part);
         this.pen.fillRect(this.left + at * pitch, place * row, pitch - (pitch > 8 ? 1 : -0.5), row - (row > 8 ? 1 : 0));
+        if (ns < 0 || pitch < 64 || row < 16) return;
+        this.pen.fillStyle = part < 0.48 ? "#fff" : "#05080c";
+        this.pen.textAlign = "center";
+        this.pen.fillText(duration(ns), this.left + (at + 0.5) * pitch, (place + 0.5) * row);
       });
     });
     const bottom = this.rows.length * row + 13;

@@ -13,8 +13,11 @@ const pageData = JSON.parse(document.getElementById("data").textContent);
 setTheme(darkQuery.matches);
 themeButton.addEventListener("click", () => setTheme(document.documentElement.dataset.theme !== "dark"));
 darkQuery.addEventListener("change", () => setTheme(darkQuery.matches));
-addEventListener("scroll", hideTip, { passive: true });
+addEventListener("scroll", followScroll, { passive: true, capture: true });
 new ResizeObserver(() => {
   for (const chart of charts) if (chart.width !== chart.canvas.clientWidth) chart.redraw();
 }).observe(document.querySelector("main"));
-performance.mark("drawn");
+// A task that is queued in a frame runs once that frame has been painted.
+requestAnimationFrame(() => setTimeout(() => {
+  document.documentElement.dataset.drawnMs = Math.round(performance.mark("drawn").startTime);
+}));

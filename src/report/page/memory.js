@@ -23,7 +23,7 @@ class MemoryChart extends Chart {
 
   draw() {
     const { pen } = this;
-    this.gridLines(ticks(0, this.most, 5, 1024, ["B", "KB", "MB", "GB", "TB"]), this.yOf, this.left);
+    this.gridLines(ticks(0, this.most, 5, BYTE_UNITS), this.yOf, this.left);
     for (const [ns, label] of ticks(this.from, this.to, this.width / 130)) {
       if (this.xOf(ns) < this.width - 30) this.text(label, this.xOf(ns), this.bottom + 13, "center");
     }
@@ -34,7 +34,8 @@ class MemoryChart extends Chart {
         pen.lineTo(this.xOf(ns), this.yOf(size));
       });
       pen.strokeStyle = pen.fillStyle = colour(SERIES[at]);
-      pen.lineWidth = 1.3;
+      // Many steps would merge into a block under a thick line.
+      pen.lineWidth = points.length > this.width / 2 ? 0.7 : 1.4;
       pen.stroke();
       pen.lineTo(this.xOf(points.at(-1)[0]), this.bottom);
       pen.lineTo(this.xOf(points[0][0]), this.bottom);
@@ -56,7 +57,8 @@ class MemoryChart extends Chart {
 }
 
 function memorySection({ memory, ranks, allocators }) {
-  if (!memory) return;
+  memory = memory?.filter((curve) => curve.points.length > 0);
+  if (!memory?.length) return;
   for (const curve of memory)
     curve.name = (ranks > 1 ? `rank ${curve.rank}, ` : "") + (curve.device < 0 ? "host" : `device ${curve.device}`);
   section("Memory", `Allocated bytes over time${allocators > memory.length ? `, of the ${memory.length} highest of ${allocators} allocators` : ""}`,

@@ -65,6 +65,7 @@ class Timeline extends Chart {
     length = clamp(length, Math.min(100, this.whole), this.whole);
     this.from = clamp(from, 0, this.whole - length);
     this.to = this.from + length;
+    this.canvas.dispatchEvent(new Event("view"));
     this.redraw();
   }
 
@@ -73,6 +74,7 @@ class Timeline extends Chart {
 
   point(event) {
     if (!event.buttons) return super.point(event);
+    if (event.movementX === 0) return;
     hideTip();
     this.pan(-event.movementX / (this.width - this.left));
   }
@@ -80,7 +82,7 @@ class Timeline extends Chart {
   draw() {
     for (const [ns, label] of ticks(this.from, this.to, (this.width - this.left) / 130)) {
       this.fill("line", Math.round(this.xOf(ns)), this.axis - 6, 1, this.bottom);
-      this.text(label, this.xOf(ns) + 4, 10);
+      if (this.xOf(ns) + 4 + this.pen.measureText(label).width <= this.width) this.text(label, this.xOf(ns) + 4, 10);
     }
     for (const track of this.shown) {
       this.fill("line", 0, track.y - 5, this.width, 1);
@@ -101,7 +103,7 @@ class Timeline extends Chart {
       }
     }
     this.drawArrows();
-    if (!this.selected || this.selected.end < this.from) return;
+    if (!this.selected || this.selected.end < this.from || this.selected.start > this.to) return;
     const [x, width] = span(this.selected);
     this.outline(x, this.lines[this.selected.line].y, Math.max(width - 1, 1), this.row - 1);
   }
@@ -201,16 +203,22 @@ const kindsLegend = (kinds) => legend([...new Set(kinds)].sort().slice(0, 16).ma
 function timelineSection({ timelines }) {
   if (!timelines.length) return;
   const chart = new Timeline();
-  const [remark, key] = [el("span"), el("div")];
+  const [remark, zoomed, key] = [el("span"), el("span", { role: "status" }), el("div")];
+  chart.canvas.addEventListener("view", () => {
+    const length = chart.to - chart.from;
+    zoomed.textContent = length < chart.whole * 0.999 ? ` · showing ${duration(length)} from ${duration(Math.round(chart.from))}` : "";
+  });
   function show(view) {
     chart.show(view);
-    const boxes = view.boxes.length / 9;
-    const events = boxes < view.events ? `the longest ${count(boxes)} of ${count(view.events)} events` : counted(boxes, "event");
-    remark.textContent = [view.detail || view.title, duration(view.duration_ns), events].filter(Boolean).join(" · ");
+    zoomed.textContent = "";
+    const boxes = sum(chart.lines.map((line) => line.boxes.length));
+    const which = boxes < view.boxes.length / 9 ? "outermost" : "longest";
+    const events = boxes < view.events ? `the ${which} ${count(boxes)} of ${count(view.events)} events` : counted(boxes, "event");
+    remark.textContent = [view.detail, duration(view.duration_ns), events].filter(Boolean).join(" · ");
     key.replaceChildren(kindsLegend(chart.lines.flatMap((line) => line.boxes.map((box) => box.kind))));
   }
   show(timelines[0]);
-  section("Timeline", remark, [
+  section("Timeline", [remark, zoomed], [
     choice(timelines.map((view) => view.title), (at) => {
       show(timelines[at]);
       chart.redraw();

@@ -12,7 +12,7 @@ function findingsSection({ findings }) {
         el("div", { class: "meter" }, el("i", { style: `width: ${100 * clamp(finding.share, 0, 1)}%` })),
       ]),
       el("div", null, el("h3", null, prose(finding.message)), el("p", null, prose(finding.evidence)),
-        el("p", null, el("b", null, "Try: "), finding.advice),
+        el("p", null, el("b", null, "Try: "), prose(finding.advice)),
         el("p", null, el("b", null, "More: "), el("code", null, finding.command))))));
 }
 
@@ -36,12 +36,14 @@ function qualitySection(quality) {
 function tracePage(data) {
   const { quality, findings, labels: [steps] } = data;
   const perRank = steps && Math.round(steps.count / (data.heat ? data.ranks : 1));
-  document.title = `${data.title} · opscope`;
+  const name = data.title.split("/").findLast((part) => part.replaceAll(".", "")) ?? data.title;
+  document.title = `${name} · opscope`;
   document.querySelector("main").append(
-    el("h1", null, data.title),
-    el("p", { class: "soft" }, [data.producer, counted(data.ranks, "rank"), duration(data.duration_ns)].join(" · ")),
+    el("h1", null, name),
+    el("p", { class: "soft" }, [data.producer, counted(data.ranks, "rank"), duration(data.duration_ns), name !== data.title && data.title]
+      .filter(Boolean).join(" · ")),
     el("div", { class: "tiles" },
-      steps && tile(`Median step${steps.label ? `, ${steps.label}` : ""}`, duration(steps.p50_ns), `of ${counted(perRank, "step")}`),
+      steps && tile(`${steps.count > 1 ? "Median step" : "Step"}${steps.label ? `, ${steps.label}` : ""}`, duration(steps.p50_ns), perRank > 1 ? `of ${counted(perRank, "step")}` : steps.count > 1 ? "of one step on each rank" : "the only one"),
       perRank > 1 && tile("Slowest step", duration(steps.max_ns), `${(steps.max_ns / Math.max(steps.p50_ns, 1)).toFixed(2)} × the median`),
       data.device_busy !== null && tile("Device busy", share(data.device_busy), "from its first task to its last"),
       tile("Findings", count(findings.length), findings[0]?.id ?? "nothing stands out"),
