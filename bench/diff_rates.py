@@ -80,8 +80,8 @@ def main() -> None:
             print(f"{runs:11}  {alarms:10}  {changed:15}  {len(caught):6}  {named:16}")
             steps_ns = [time_ns for answer in same for time_ns in answer["base"]["samples_ns"]]
         low, middle, high = min(steps_ns), statistics.median(steps_ns), max(steps_ns)
-        print(f"Each is of {given.comparisons} comparisons.", end=" ")
-        print(f"The base's runs had steps from {low / 1e6:.1f} to {high / 1e6:.1f} ms, with a median of {middle / 1e6:.1f}.")
+        print(f"Each is of {given.comparisons} comparisons. The base's runs had steps from", end=" ")
+        print(f"{low / 1e6:.1f} to {high / 1e6:.1f} ms, with a median of {middle / 1e6:.1f}.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 // Usage: long_trace DIRECTORY EVENTS
 //
-// Records a made-up training job as fast as it can, for timing the reader. A step has 4,000 events, and an eighth
-// of them are tasks.
+// Records a made-up training job as fast as it can, for timing the reader. A step has 4,000 events, and an
+// eighth of them are tasks.
 
 #include <cstdio>
 #include <cstdlib>
@@ -20,7 +20,8 @@ class Job {
   Job() {
     for (int64_t layer = 0; layer < kLayers; ++layer)
       layers_.push_back("model.block" + std::to_string(layer / 10) + ".linear" + std::to_string(layer % 10));
-    for (int width = 64; width <= 1024; width += 64) kernels_.push_back("sgemm_" + std::to_string(width) + "x64");
+    for (int width = 64; width <= 1024; width += 64)
+      kernels_.push_back("sgemm_" + std::to_string(width) + "x64");
   }
 
   bool open() { return static_cast<bool>(backend_.open_device(device_, "Generated GPU")); }
@@ -48,7 +49,10 @@ class Job {
     backend_.report_launch(++launches_);
     const uint64_t start_ns = std::max(busy_until_ns_, static_cast<uint64_t>(opscope::now_ns()) + 2000);
     busy_until_ns_ = start_ns + 100 + 8 * size + launches_ % 61;
-    opscope::DeviceTask(device_, 7, start_ns, busy_until_ns_).named(kernels_[size]).launched_by(launches_).report();
+    opscope::DeviceTask(device_, 7, start_ns, busy_until_ns_)
+        .named(kernels_[size])
+        .launched_by(launches_)
+        .report();
   }
 
   std::vector<std::string> layers_, kernels_;

@@ -1,7 +1,7 @@
 // Usage: many_ranks TRACE SLOW_RANK DIRECTORY RANKS NEW_SLOW_RANK
 //
-// Makes a job of many ranks from a real one in which one rank is slow. That becomes one new rank, and the others take
-// turns at being the rest. Each is a file of its own.
+// Makes a job of many ranks from a real one in which one rank is slow. That becomes one new rank, and the
+// others take turns at being the rest. Each is a file of its own.
 
 #include <cstdio>
 #include <filesystem>
@@ -27,10 +27,12 @@ void write_as(opscope::Tables& real, int32_t rank, int32_t ranks, const std::fil
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 6) throw std::invalid_argument("usage: many_ranks TRACE SLOW_RANK DIRECTORY RANKS NEW_SLOW_RANK");
+  if (count != 6)
+    throw std::invalid_argument("usage: many_ranks TRACE SLOW_RANK DIRECTORY RANKS NEW_SLOW_RANK");
   opscope::Progress progress;
   opscope::Trace real = opscope::read_trace({arguments[1]}, progress);
-  if (real.ranks.size() < 2 || real.ranks[0].is_outline()) throw std::invalid_argument("give a short trace of several ranks");
+  if (real.ranks.size() < 2 || real.ranks[0].is_outline())
+    throw std::invalid_argument("give a short trace of several ranks");
   std::swap(real.ranks.at(std::stoul(arguments[2])), real.ranks.back());
   std::filesystem::create_directories(arguments[3]);
   const int32_t ranks = std::stoi(arguments[4]);

@@ -1,4 +1,4 @@
-"""Reading at scale: a long recording, a job of 1,024 ranks, and the report and exports of ten million events."""
+"""Reading at scale: a long recording, 1,024 ranks, and the report and export of ten million events."""
 
 import argparse
 import json
@@ -23,7 +23,10 @@ def timed(rounds: int, *command: str | Path) -> tuple[Cost, str]:
 def show(title: str, cost: Cost, events: int = 0) -> None:
     rate = f"{events / cost.seconds / 1e6:6.1f} million events a second" if events else ""
     cores = cost.cpu_seconds / cost.seconds
-    print(f"  {title:28} {cost.seconds:7.3f} s {cost.peak_megabytes:5.0f} MB {cores:4.1f} cores {rate}", flush=True)
+    print(
+        f"  {title:28} {cost.seconds:7.3f} s {cost.peak_megabytes:5.0f} MB {cores:4.1f} cores {rate}",
+        flush=True,
+    )
 
 
 def long_recording(built: Path, scratch: Path, events: int) -> None:
@@ -37,15 +40,22 @@ def long_recording(built: Path, scratch: Path, events: int) -> None:
     show("summary, one core", cost, events)
     for verb in ("summary", "ops", "tasks", "steps"):
         show(verb, run(opscope, verb, trace)[0], events)
-    show("export --to perfetto", run(opscope, "export", trace, "--to", "perfetto", "-o", os.devnull)[0], events)
+    show(
+        "export --to perfetto", run(opscope, "export", trace, "--to", "perfetto", "-o", os.devnull)[0], events
+    )
     middle = summary["ranks"][0]["steps"] // 2
-    show("summary --steps, 10 of them", timed(5, opscope, "summary", trace, "--steps", f"{middle}:{middle + 10}")[0])
+    show(
+        "summary --steps, 10 of them",
+        timed(5, opscope, "summary", trace, "--steps", f"{middle}:{middle + 10}")[0],
+    )
 
 
 def many_ranks(built: Path, scratch: Path) -> None:
     opscope, real = built / "bin/opscope", scratch / "real"
     job = [opscope, "run", "-q", "-o", real, "--", sys.executable, DDP_JOB, "200", "spawn=4", "late=2"]
-    subprocess.run([str(word) for word in job], cwd=scratch, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"}, check=True)
+    subprocess.run(
+        [str(word) for word in job], cwd=scratch, env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"}, check=True
+    )
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
     print("Ranks made from a real gloo job of 200 steps, with at most 1,024 open files")
     for ranks in (128, 1024):
@@ -62,10 +72,19 @@ def many_ranks(built: Path, scratch: Path) -> None:
 def report(built: Path, scratch: Path) -> None:
     from playwright.sync_api import sync_playwright
 
-    opscope, trace, page, events = built / "bin/opscope", scratch / "short", scratch / "report.html", 10_000_000
+    opscope, trace, page, events = (
+        built / "bin/opscope",
+        scratch / "short",
+        scratch / "report.html",
+        10_000_000,
+    )
     run(built / "bench/long_trace", trace, str(events))
     print(f"A recording of {events:,} events")
-    show("export --to perfetto", timed(5, opscope, "export", trace, "--to", "perfetto", "-o", scratch / "a.pftrace")[0], events)
+    show(
+        "export --to perfetto",
+        timed(5, opscope, "export", trace, "--to", "perfetto", "-o", scratch / "a.pftrace")[0],
+        events,
+    )
     show("report", timed(5, opscope, "report", trace, "-o", page)[0])
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path="/usr/bin/chromium")
@@ -73,9 +92,11 @@ def report(built: Path, scratch: Path) -> None:
         for _ in range(5):
             tab = browser.new_page()
             tab.goto(page.as_uri())
-            times_ms.append(tab.wait_for_function("performance.getEntriesByName('drawn')[0]?.startTime").json_value())
+            times_ms.append(
+                tab.wait_for_function("performance.getEntriesByName('drawn')[0]?.startTime").json_value()
+            )
             tab.close()
-    print(f"  the report has {page.stat().st_size / 1e6:.2f} MB, and is drawn in {sorted(times_ms)[2] / 1e3:.2f} s")
+    print(f"  it has {page.stat().st_size / 1e6:.2f} MB, and is drawn in {sorted(times_ms)[2] / 1e3:.2f} s")
 
 
 def main() -> None:

@@ -16,7 +16,16 @@ from pathlib import Path
 from measure import megabytes_in, run
 
 ROOT = Path(__file__).resolve().parents[1]
-APART = ["unshare", "--user", "--map-user=1000", "--map-group=1000", "--net", "--pid", "--fork", "--kill-child"]
+APART = [
+    "unshare",
+    "--user",
+    "--map-user=1000",
+    "--map-group=1000",
+    "--net",
+    "--pid",
+    "--fork",
+    "--kill-child",
+]
 LTTNG = """
 set -e
 export LTTNG_HOME={home}
@@ -33,11 +42,20 @@ lttng destroy >&2
 
 
 def build(directory: Path, tracy: Path) -> None:
-    common = ["c++", "-std=c++20", "-O2", ROOT / "bench/peers/scope_loop.cpp", f"-I{ROOT}/src", f"-I{ROOT}/bench/peers"]
+    common = [
+        "c++",
+        "-std=c++20",
+        "-O2",
+        ROOT / "bench/peers/scope_loop.cpp",
+        f"-I{ROOT}/src",
+        f"-I{ROOT}/bench/peers",
+    ]
     with_tracy = ["-DWITH_TRACY", "-DTRACY_ENABLE", f"-I{tracy}/include", f"-I{tracy}/include/tracy"]
     with_tracy += [f"-L{tracy}/lib", f"-Wl,-rpath,{tracy}/lib", "-lTracyClient"]
     subprocess.run([*map(str, common), *with_tracy, "-o", directory / "tracy"], check=True)
-    subprocess.run([*map(str, common), "-DWITH_LTTNG", "-llttng-ust", "-ldl", "-o", directory / "lttng"], check=True)
+    subprocess.run(
+        [*map(str, common), "-DWITH_LTTNG", "-llttng-ust", "-ldl", "-o", directory / "lttng"], check=True
+    )
 
 
 def one_round(peer: str, built: Path, programs: Path, scopes: int) -> list[float]:
@@ -47,7 +65,13 @@ def one_round(peer: str, built: Path, programs: Path, scopes: int) -> list[float
         paths = {"home": home, "trace": trace, "loop": programs / "lttng"}
         script = LTTNG.format(scopes=scopes, **{key: shlex.quote(str(path)) for key, path in paths.items()})
         commands = {
-            "opscope": ["env", f"OPSCOPE_OUTPUT={trace}", "OPSCOPE_ON_FULL=wait", f"{built}/bench/scope_loop", str(scopes)],
+            "opscope": [
+                "env",
+                f"OPSCOPE_OUTPUT={trace}",
+                "OPSCOPE_ON_FULL=wait",
+                f"{built}/bench/scope_loop",
+                str(scopes),
+            ],
             "Tracy": [f"{programs}/tracy", str(scopes)],
             "LTTng-UST": ["sh", "-c", script],
         }
@@ -77,7 +101,8 @@ def main() -> None:
     print(f"  two counter reads {floor_ns:6.1f} ns")
     for peer, of_peer in rounds.items():
         scope_ns, _, megabytes, size = map(statistics.median, zip(*of_peer))
-        print(f"  {peer:17} {scope_ns:6.1f} ns {scope_ns / floor_ns:6.2f} x {megabytes:6.0f} MB {size:5.1f} bytes on disk")
+        print(f"  {peer:17} {scope_ns:6.1f} ns {scope_ns / floor_ns:6.2f} x", end=" ")
+        print(f"{megabytes:6.0f} MB {size:5.1f} bytes on disk")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@
 #define BENCH_LTTNG_POINTS_H
 #include <lttng/tracepoint.h>
 
-LTTNG_UST_TRACEPOINT_EVENT(bench, begin, LTTNG_UST_TP_ARGS(int, site), LTTNG_UST_TP_FIELDS(lttng_ust_field_integer(int, site, site)))
+LTTNG_UST_TRACEPOINT_EVENT(bench, begin, LTTNG_UST_TP_ARGS(int, site),
+                           LTTNG_UST_TP_FIELDS(lttng_ust_field_integer(int, site, site)))
 LTTNG_UST_TRACEPOINT_EVENT(bench, end, LTTNG_UST_TP_ARGS(), LTTNG_UST_TP_FIELDS())
 #endif
 

@@ -1,5 +1,5 @@
-// One round of scopes under opscope, or under the peer that a macro names. It prints the nanoseconds that a scope
-// takes, and that two bare counter reads take.
+// One round of scopes under opscope, or under the peer that a macro names. It prints the nanoseconds that a
+// scope takes, and that two bare counter reads take.
 
 #include <chrono>
 #include <cstdint>
@@ -34,7 +34,8 @@ double ns_each(int64_t turns, Work work) {
     work();
     asm volatile("" ::: "memory");
   }
-  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(turns);
+  return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count() /
+         static_cast<double>(turns);
 }
 
 }  // namespace
@@ -42,7 +43,9 @@ double ns_each(int64_t turns, Work work) {
 int main(int count, char** arguments) {
   if (count != 2) return 2;
   const int64_t turns = std::strtoll(arguments[1], nullptr, 10);
-  const double floor_ns = ns_each(turns, [] { asm volatile("" ::"r"(opscope::read_cycle_counter()), "r"(opscope::read_cycle_counter())); });
+  const double floor_ns = ns_each(turns, [] {
+    asm volatile("" ::"r"(opscope::read_cycle_counter()), "r"(opscope::read_cycle_counter()));
+  });
   const double scope_ns = ns_each(turns, [] { SCOPE("attention"); });
   std::printf("%f %f\n", scope_ns, floor_ns);
   return 0;

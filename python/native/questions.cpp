@@ -10,16 +10,22 @@ Question question_of(const std::vector<std::string>& words) {
   if (verb == "ops") return {Of::ops, words.at(1), words.at(2)};
   if (verb == "tasks") return {Of::tasks, words.at(1)};
   if (verb == "stages") {
-    return {.of = Of::stages, .by = words.at(1), .detail = words.at(2).empty() ? StageDetail::grouped : StageDetail::each,
+    return {.of = Of::stages,
+            .by = words.at(1),
+            .detail = words.at(2).empty() ? StageDetail::grouped : StageDetail::each,
             .resets = words.at(3).empty() ? Resets::heeded : Resets::ignored};
   }
-  return {verb == "steps" ? Of::steps : verb == "ranks" ? Of::ranks : verb == "memory" ? Of::memory : Of::summary};
+  return {verb == "steps"    ? Of::steps
+          : verb == "ranks"  ? Of::ranks
+          : verb == "memory" ? Of::memory
+                             : Of::summary};
 }
 
 Output output_for(bool as_json, size_t top) { return {as_json ? Format::json : Format::table, {}, top}; }
 
 std::string with_warnings(const std::string& answer, const Quality& quality, const Output& output) {
-  return to_valid_utf8(output.format == Format::json ? answer : answer + quality_text(quality, output.terminal));
+  return to_valid_utf8(output.format == Format::json ? answer
+                                                     : answer + quality_text(quality, output.terminal));
 }
 
 }  // namespace opscope

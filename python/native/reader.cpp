@@ -56,7 +56,8 @@ std::string ask(const OpenTrace& open, const std::vector<std::string>& question,
   const nb::gil_scoped_release unlocked;
   const Output output = output_for(as_json, top);
   if (question.at(0) == "status") return to_valid_utf8(answer_status(*open.trace, output));
-  return with_warnings(answer(*open.trace, question_of(question), output, open.name), open.trace->quality, output);
+  return with_warnings(answer(*open.trace, question_of(question), output, open.name), open.trace->quality,
+                       output);
 }
 
 OpenTrace look_again(const OpenTrace& open) {

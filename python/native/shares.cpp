@@ -35,7 +35,9 @@ auto unlocked(Work work) {
 }
 
 // The texts of --rank, --steps, --time and --step-scope.
-Selection selection_of(const Words& filters) { return parse_selection({filters.at(0), filters.at(1), filters.at(2), filters.at(3)}); }
+Selection selection_of(const Words& filters) {
+  return parse_selection({filters.at(0), filters.at(1), filters.at(2), filters.at(3)});
+}
 
 struct Overview {
   Choices choices;
@@ -67,7 +69,9 @@ class Share {
   Share(const Share&) = delete;
   Share& operator=(const Share&) = delete;
 
-  std::pair<std::vector<int32_t>, nb::bytes> overview() const { return {choices_.ranks, blob_of(wire::encode(Overview{choices_, trace_.quality}))}; }
+  std::pair<std::vector<int32_t>, nb::bytes> overview() const {
+    return {choices_.ranks, blob_of(wire::encode(Overview{choices_, trace_.quality}))};
+  }
 
   nb::bytes facts(const Words& question) const {
     return blob_of(unlocked([&] { return wire::encode(gather_facts(trace_, question_of(question))); }));
@@ -105,12 +109,17 @@ class Gatherer {
   int64_t first_event_ns() const { return all_.choices.extent.start_ns; }
 
   // `profile` has the share with a rank look at two of its steps.
-  std::string answer(const Words& question, const Blobs& facts, const std::function<nb::bytes(int32_t, nb::bytes)>& profile, bool as_json, size_t top) const {
+  std::string answer(const Words& question, const Blobs& facts,
+                     const std::function<nb::bytes(int32_t, nb::bytes)>& profile, bool as_json,
+                     size_t top) const {
     const auto look = [&](const StepSplit& slow, const StepSplit& typical) {
-      return wire::decode<StepProfile>(text_of(profile(slow.rank, blob_of(wire::encode(std::pair(slow, typical))))));
+      return wire::decode<StepProfile>(
+          text_of(profile(slow.rank, blob_of(wire::encode(std::pair(slow, typical))))));
     };
     const Output output = output_for(as_json, top);
-    return with_warnings(write_answer(question_of(question), Facts::of_all(decode_all<Facts>(facts)), {all_.quality, name_, look}, output), all_.quality, output);
+    return with_warnings(write_answer(question_of(question), Facts::of_all(decode_all<Facts>(facts)),
+                                      {all_.quality, name_, look}, output),
+                         all_.quality, output);
   }
 
  private:
@@ -123,7 +132,8 @@ class Gatherer {
 void bind_shares(nb::module_& module) {
   module.def("plan", plan);
   nb::class_<Share>(module, "Share")
-      .def(nb::init<const Blobs&, const Words&, std::optional<int64_t>>(), nb::arg(), nb::arg(), nb::arg().none())
+      .def(nb::init<const Blobs&, const Words&, std::optional<int64_t>>(), nb::arg(), nb::arg(),
+           nb::arg().none())
       .def("overview", &Share::overview)
       .def("facts", &Share::facts)
       .def("profile", &Share::profile);

@@ -63,7 +63,8 @@ auto tie_members(Aggregate& whole) {
 #undef OPSCOPE_TIE
 }
 
-// Writing and reading are one walk. `Stream` has number(), text() and length(); a reader's set their argument.
+// Writing and reading are one walk. `Stream` has number(), text() and length(); a reader's set their
+// argument.
 template <typename Stream, typename Value>
 void walk(Stream& stream, Value& value) {
   if constexpr (std::is_same_v<Value, double>) {
@@ -86,7 +87,8 @@ void walk(Stream& stream, Value& value) {
     if (is_there && !value) value = typename Value::value_type{};
     if (is_there) walk(stream, *value);
   } else if constexpr (requires { typename Value::mapped_type; }) {
-    std::vector<std::pair<typename Value::key_type, typename Value::mapped_type>> entries(std::move_iterator(value.begin()), std::move_iterator(value.end()));
+    std::vector<std::pair<typename Value::key_type, typename Value::mapped_type>> entries(
+        std::move_iterator(value.begin()), std::move_iterator(value.end()));
     walk(stream, entries);
     value = Value(std::move_iterator(entries.begin()), std::move_iterator(entries.end()));
   } else if constexpr (requires { value.resize(0); }) {
@@ -124,7 +126,8 @@ Value decode(std::string_view bytes) {
   } reader{format::ByteReader(bytes)};
   Value value{};
   walk(reader, value);
-  if (reader.in.overran() || !reader.in.empty()) throw Error("a worker's answer makes no sense; install the same opscope on all workers");
+  if (reader.in.overran() || !reader.in.empty())
+    throw Error("a worker's answer makes no sense; install the same opscope on all workers");
   return value;
 }
 

@@ -149,8 +149,14 @@ class Trace:
         for name in get_args(TableName):
             self.table(name).to_parquet(Path(directory) / f"{name}.parquet")
 
-    def export(self, path: StrPath, to: ExportFormat, *, table: CsvTable = "events", weight: Weight = "host") -> None:
-        choices = _chosen("to", to, ExportFormat), _chosen("table", table, CsvTable), _chosen("weight", weight, Weight)
+    def export(
+        self, path: StrPath, to: ExportFormat, *, table: CsvTable = "events", weight: Weight = "host"
+    ) -> None:
+        choices = (
+            _chosen("to", to, ExportFormat),
+            _chosen("table", table, CsvTable),
+            _chosen("weight", weight, Weight),
+        )
         self._trace.export(os.fsencode(path), *choices)
 
     def report(self, path: StrPath) -> None:

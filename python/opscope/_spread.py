@@ -18,7 +18,9 @@ MOST_SHARES = 64
 def _fingerprint(paths: Sequence[bytes]) -> tuple[str, list[bytes]]:
     """The same on workers that see the same files; and the paths that this one has."""
     present = [path for path in paths if os.path.exists(path)]
-    names = [os.path.join(folder, name) for path in present for folder, _, names in os.walk(path) for name in names]
+    names = [
+        os.path.join(folder, name) for path in present for folder, _, names in os.walk(path) for name in names
+    ]
     return hashlib.sha256(b"\0".join(sorted(present + names))).hexdigest(), present
 
 
@@ -49,7 +51,9 @@ class _Workers:
                 return future.result(timeout=2)
             except TimeoutError:
                 if not set(self.addresses) & set(self.executor.nthreads()):
-                    raise Error(f"only {', '.join(self.addresses)} had some of the trace's files, and it is gone") from None
+                    raise Error(
+                        f"only {', '.join(self.addresses)} had some of the trace's files, and it is gone"
+                    ) from None
         return future.result()
 
 
@@ -129,12 +133,20 @@ class SpreadTrace:
             portions = [portion for portion in portions if portion not in taken]
             taken.update(portions)
             size = max(1, -(-len(portions) // MOST_SHARES))
-            self._shares += [_Share(workers, portions[at : at + size]) for at in range(0, len(portions), size)]
+            self._shares += [
+                _Share(workers, portions[at : at + size]) for at in range(0, len(portions), size)
+            ]
         return of_files
 
     def _ask(self, shares: list[_Share], method: str, *arguments: Any) -> list[Any]:
         futures = [
-            share.workers.submit(_ask_share, version(), (share.portions, self._filters, self._first_event_ns), method, *arguments)
+            share.workers.submit(
+                _ask_share,
+                version(),
+                (share.portions, self._filters, self._first_event_ns),
+                method,
+                *arguments,
+            )
             for share in shares
         ]
         try:
@@ -146,7 +158,9 @@ class SpreadTrace:
 
     def _profile(self, rank: int, steps: bytes) -> bytes:
         if steps not in self._profiles:
-            self._profiles[steps] = self._ask([share for share in self._shares if rank in share.ranks], "profile", steps)[0]
+            self._profiles[steps] = self._ask(
+                [share for share in self._shares if rank in share.ranks], "profile", steps
+            )[0]
         return self._profiles[steps]
 
     def answer(self, question: Sequence[str], as_json: bool, top: int) -> str:

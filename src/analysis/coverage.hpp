@@ -18,9 +18,11 @@ class Coverage {
   // Sorted, apart and not empty.
   std::span<const Interval> intervals() const { return intervals_; }
   std::span<const Interval> touching(Interval range) const {
-    const size_t first = hint_.partition(intervals_, [&](const Interval& at) { return at.end_ns <= range.start_ns; });
+    const size_t first =
+        hint_.partition(intervals_, [&](const Interval& at) { return at.end_ns <= range.start_ns; });
     const std::span<const Interval> rest = intervals().subspan(first);
-    return rest.first(partition_near(rest, 0, [&](const Interval& at) { return at.start_ns < range.end_ns; }));
+    return rest.first(
+        partition_near(rest, 0, [&](const Interval& at) { return at.start_ns < range.end_ns; }));
   }
   int64_t total_ns() const;
   int64_t within_ns(Interval range) const {

@@ -100,7 +100,8 @@ DevicesResult analyse_devices(const Tables& tables) {
   std::map<int32_t, std::vector<TaskId>> by_device;
   auto last = by_device.end();
   for (const TaskId id : tables.tasks.ids()) {
-    if (last == by_device.end() || last->first != tables.tasks.device[id]) last = by_device.try_emplace(tables.tasks.device[id]).first;
+    if (last == by_device.end() || last->first != tables.tasks.device[id])
+      last = by_device.try_emplace(tables.tasks.device[id]).first;
     last->second.push_back(id);
   }
   DevicesResult result;

@@ -172,7 +172,8 @@ void select_pieces(Tables& outline, const Selection& selection, int64_t origin_n
 }  // namespace
 
 void Choices::merge(const Choices& other) {
-  std::inplace_merge(ranks.begin(), ranks.insert(ranks.end(), other.ranks.begin(), other.ranks.end()), ranks.end());
+  std::inplace_merge(ranks.begin(), ranks.insert(ranks.end(), other.ranks.begin(), other.ranks.end()),
+                     ranks.end());
   extent = {std::min(extent.start_ns, other.extent.start_ns), std::max(extent.end_ns, other.extent.end_ns)};
   least_step = std::min(least_step, other.least_step);
   most_step = std::max(most_step, other.most_step);
@@ -218,11 +219,15 @@ void check_selection(const Choices& choices, const Selection& selection) {
                 std::to_string(choices.most_step));
   }
   const Interval& extent = choices.extent;
-  if (selection.time_ns && extent.start_ns <= extent.end_ns && selection.time_ns->first > extent.length_ns()) {
-    throw Error("--time begins after the trace's end, which is at " + std::to_string(extent.length_ns() / 1000) + "us");
+  if (selection.time_ns && extent.start_ns <= extent.end_ns &&
+      selection.time_ns->first > extent.length_ns()) {
+    throw Error("--time begins after the trace's end, which is at " +
+                std::to_string(extent.length_ns() / 1000) + "us");
   }
 }
 
-void select(Trace& trace, const Selection& selection) { check_selection(apply_selection(trace, selection), selection); }
+void select(Trace& trace, const Selection& selection) {
+  check_selection(apply_selection(trace, selection), selection);
+}
 
 }  // namespace opscope

@@ -36,7 +36,8 @@ struct Choices {
   void merge(const Choices& other);
 };
 
-// The two halves of `select`, for a trace whose ranks are read apart. Times count from the first event of them all.
+// The two halves of `select`, for a trace whose ranks are read apart. Times count from the first event of
+// them all.
 Choices apply_selection(Trace& trace, const Selection& selection, std::optional<int64_t> first_event_ns = {});
 void check_selection(const Choices& choices, const Selection& selection);
 

@@ -22,7 +22,8 @@ std::optional<size_t> StepFinder::find(ThreadId thread, int64_t time_ns) const {
     const std::vector<size_t>& of_process = by_process_[tables_.threads[thread].process];
     if (!of_process.empty()) rows = by_thread_[thread].empty() ? &of_process : &by_thread_[thread];
   }
-  const size_t after = hint_.partition(*rows, [&](size_t row) { return tables_.steps[row].start_ns <= time_ns; });
+  const size_t after =
+      hint_.partition(*rows, [&](size_t row) { return tables_.steps[row].start_ns <= time_ns; });
   if (after == 0 || time_ns > tables_.steps[(*rows)[after - 1]].end_ns) return std::nullopt;
   return (*rows)[after - 1];
 }

@@ -31,12 +31,14 @@ SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
     if (all.producer.empty()) all.producer = other.producer;
     if (all.extent.end_ns == 0) all.extent = other.extent;
     if (other.extent.end_ns != 0)
-      all.extent = {std::min(all.extent.start_ns, other.extent.start_ns), std::max(all.extent.end_ns, other.extent.end_ns)};
+      all.extent = {std::min(all.extent.start_ns, other.extent.start_ns),
+                    std::max(all.extent.end_ns, other.extent.end_ns)};
     all.was_cut_off = all.was_cut_off || other.was_cut_off;
     all.ops_follow_warmup = all.ops_follow_warmup || other.ops_follow_warmup;
     all.ops.merge(std::move(other.ops));
     all.tasks.merge(std::move(other.tasks));
-    for (size_t place = 0; place < other.ranks.size(); ++place) by_rank[other.ranks[place].collectives.rank] = {&other, place};
+    for (size_t place = 0; place < other.ranks.size(); ++place)
+      by_rank[other.ranks[place].collectives.rank] = {&other, place};
   }
   for (const auto& entry : by_rank) {
     const auto [other, place] = entry.second;

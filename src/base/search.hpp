@@ -5,16 +5,18 @@
 
 namespace opscope {
 
-// std::partition_point as an index, for any `guess`. It takes a step or two where the answer is the guess or just
-// after it.
+// std::partition_point as an index, for any `guess`. It takes a step or two where the answer is the guess or
+// just after it.
 template <typename Items, typename IsBefore>
 inline size_t partition_near(const Items& items, size_t guess, IsBefore is_before) {
   const auto among = [&](size_t first, size_t last) {
-    return static_cast<size_t>(std::partition_point(items.data() + first, items.data() + last, is_before) - items.data());
+    return static_cast<size_t>(std::partition_point(items.data() + first, items.data() + last, is_before) -
+                               items.data());
   };
   const size_t size = items.size();
   guess = std::min(guess, size);
-  if (guess > 0 && !is_before(items[guess - 1])) return guess == 1 || is_before(items[guess - 2]) ? guess - 1 : among(0, guess - 2);
+  if (guess > 0 && !is_before(items[guess - 1]))
+    return guess == 1 || is_before(items[guess - 2]) ? guess - 1 : among(0, guess - 2);
   for (const size_t last = std::min(guess + 4, size); guess < last; ++guess) {
     if (!is_before(items[guess])) return guess;
   }

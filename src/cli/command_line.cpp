@@ -23,10 +23,12 @@ std::vector<VerbWords> words_of(CLI::App& app) {
     VerbWords& verb = verbs.emplace_back(VerbWords{sub->get_name(), sub->get_description()});
     for (const CLI::Option* option : sub->get_options()) {
       if (!option->nonpositional()) continue;
-      VerbWords::Flag& flag = verb.flags.emplace_back(VerbWords::Flag{{}, option->get_description(), option->get_expected_min() > 0});
+      VerbWords::Flag& flag = verb.flags.emplace_back(
+          VerbWords::Flag{{}, option->get_description(), option->get_expected_min() > 0});
       for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
       for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
-      if (const std::string type = option->get_type_name(); type.find('|') != std::string::npos) flag.choices = CLI::detail::split(type, '|');
+      if (const std::string type = option->get_type_name(); type.find('|') != std::string::npos)
+        flag.choices = CLI::detail::split(type, '|');
     }
   }
   return verbs;
@@ -34,11 +36,19 @@ std::vector<VerbWords> words_of(CLI::App& app) {
 
 // It is here, as it needs all the other verbs.
 std::pair<CLI::App*, Action> add_completion(CLI::App& app) {
-  CLI::App* sub = app.add_subcommand("completion", "Print a script that completes verbs and flags in a shell")->group("Verbs");
+  CLI::App* sub = app.add_subcommand("completion", "Print a script that completes verbs and flags in a shell")
+                      ->group("Verbs");
   sub->footer("Examples:\n  source <(opscope completion bash)\n  opscope completion fish | source");
   const auto shell = std::make_shared<std::string>();
-  sub->add_option("SHELL", *shell, "bash, zsh or fish")->type_name("")->required()->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""));
-  return {sub, [&app, shell] { return std::fputs(completion_script(*shell, words_of(app)).c_str(), stdout) < 0 ? kUsageOrInputError : 0; }};
+  sub->add_option("SHELL", *shell, "bash, zsh or fish")
+      ->type_name("")
+      ->required()
+      ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""));
+  return {sub, [&app, shell] {
+            return std::fputs(completion_script(*shell, words_of(app)).c_str(), stdout) < 0
+                       ? kUsageOrInputError
+                       : 0;
+          }};
 }
 
 int parse_and_run(int argc, char** argv) {
@@ -58,8 +68,8 @@ int parse_and_run(int argc, char** argv) {
 
   std::vector<std::pair<CLI::App*, Action>> actions;
   for (const Verb& verb : {run_verb(), summary_verb(), ops_verb(), tasks_verb(), steps_verb(), ranks_verb(),
-                           memory_verb(), stages_verb(), diff_verb(), report_verb(), export_verb(), convert_verb(),
-                           status_verb(), ctl_verb(), doctor_verb(), prepare_verb()}) {
+                           memory_verb(), stages_verb(), diff_verb(), report_verb(), export_verb(),
+                           convert_verb(), status_verb(), ctl_verb(), doctor_verb(), prepare_verb()}) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
     Flags flags(*sub, after_dashes);

@@ -28,11 +28,13 @@ std::string bash_script(const std::vector<VerbWords>& verbs) {
     for (const VerbWords::Flag& flag : verb.flags) {
       flags.insert(flags.end(), flag.names.begin(), flag.names.end());
       if (!flag.choices.empty())
-        cases += fmt::format("      '{} {} '*) words='{}' ;;\n", verb.name, flag.names.back(), fmt::join(flag.choices, " "));
+        cases += fmt::format("      '{} {} '*) words='{}' ;;\n", verb.name, flag.names.back(),
+                             fmt::join(flag.choices, " "));
     }
     cases += fmt::format("      '{} '*' -'*) words='{}' ;;\n", verb.name, fmt::join(flags, " "));
   }
-  return fmt::format(kBash, fmt::arg("verbs", fmt::format("{}", fmt::join(names, " "))), fmt::arg("cases", cases));
+  return fmt::format(kBash, fmt::arg("verbs", fmt::format("{}", fmt::join(names, " "))),
+                     fmt::arg("cases", cases));
 }
 
 std::string fish_quoted(std::string_view text) {
@@ -47,11 +49,15 @@ std::string fish_quoted(std::string_view text) {
 std::string fish_script(const std::vector<VerbWords>& verbs) {
   std::string script;
   for (const VerbWords& verb : verbs) {
-    script += fmt::format("complete -c opscope -n __fish_use_subcommand -f -a {} -d {}\n", verb.name, fish_quoted(verb.purpose));
+    script += fmt::format("complete -c opscope -n __fish_use_subcommand -f -a {} -d {}\n", verb.name,
+                          fish_quoted(verb.purpose));
     for (const VerbWords::Flag& flag : verb.flags) {
-      script += fmt::format("complete -c opscope -n 'test (commandline -opc)[2] = {} 2>/dev/null'", verb.name);
-      for (const std::string& name : flag.names) script += name.starts_with("--") ? " -l " + name.substr(2) : " -s " + name.substr(1);
-      if (flag.takes_value) script += flag.choices.empty() ? " -r" : fmt::format(" -x -a '{}'", fmt::join(flag.choices, " "));
+      script +=
+          fmt::format("complete -c opscope -n 'test (commandline -opc)[2] = {} 2>/dev/null'", verb.name);
+      for (const std::string& name : flag.names)
+        script += name.starts_with("--") ? " -l " + name.substr(2) : " -s " + name.substr(1);
+      if (flag.takes_value)
+        script += flag.choices.empty() ? " -r" : fmt::format(" -x -a '{}'", fmt::join(flag.choices, " "));
       script += " -d " + fish_quoted(flag.help) + "\n";
     }
   }

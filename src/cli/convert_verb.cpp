@@ -21,9 +21,11 @@ int convert(const ConvertArguments& arguments) {
   check_not_input(target, arguments.paths);
   const Trace trace = arguments.load();
   const uint64_t bytes = store_tables(trace, target);
-  arguments.print(STDOUT_FILENO,
-                  fmt::format("{}: {}, {}, {}\n", printable(target), format_counted(trace.ranks.size(), "rank"), format_counted(trace.quality.events, "event"), format_bytes(static_cast<double>(bytes))),
-                  trace.quality);
+  arguments.print(
+      STDOUT_FILENO,
+      fmt::format("{}: {}, {}, {}\n", printable(target), format_counted(trace.ranks.size(), "rank"),
+                  format_counted(trace.quality.events, "event"), format_bytes(static_cast<double>(bytes))),
+      trace.quality);
   return 0;
 }
 

@@ -19,7 +19,9 @@ Action declare_stages(Flags& flags) {
   flags.flag("--ignore-resets", arguments->ignore_resets, "Also what came before the program's last reset");
   arguments->declare(flags);
   return [arguments] {
-    return arguments->answer({.of = Question::Of::stages, .by = arguments->table, .detail = arguments->each ? StageDetail::each : StageDetail::grouped,
+    return arguments->answer({.of = Question::Of::stages,
+                              .by = arguments->table,
+                              .detail = arguments->each ? StageDetail::each : StageDetail::grouped,
                               .resets = arguments->ignore_resets ? Resets::ignored : Resets::heeded});
   };
 }

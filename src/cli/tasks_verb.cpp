@@ -17,7 +17,10 @@ Action declare_tasks(Flags& flags) {
                "What makes a row; geometry is the grid, block and registers");
   flags.flag("--counters", arguments->counters, "List the tasks' hardware counters under the table");
   arguments->declare(flags);
-  return [arguments] { return arguments->answer({.of = Question::Of::tasks, .by = arguments->by, .with_counters = arguments->counters}); };
+  return [arguments] {
+    return arguments->answer(
+        {.of = Question::Of::tasks, .by = arguments->by, .with_counters = arguments->counters});
+  };
 }
 
 }  // namespace

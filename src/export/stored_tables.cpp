@@ -33,7 +33,8 @@ class Section {
 
   void add(std::string_view name, std::string_view bytes) {
     constexpr size_t kSliceBytes = 4 << 20;
-    for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), kSliceBytes))) add_block(name, bytes.substr(0, kSliceBytes));
+    for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), kSliceBytes)))
+      add_block(name, bytes.substr(0, kSliceBytes));
   }
 
   std::string finish() && {
@@ -65,22 +66,25 @@ std::string fields_of(Fill fill) {
 }
 
 void add_columns(const Tables& tables, Section& section) {
-  for_each_stored_column(tables, [&](std::string_view name, const auto& column, Coding coding, const auto& starts_ns) {
-    std::string bytes;
-    format::ByteWriter out(bytes);
-    int64_t previous = 0;
-    for (const auto id : column.ids()) {
-      const int64_t value = stored_value(column[id]);
-      const uint64_t base = base_of(coding, index_of(id), std::exchange(previous, value), starts_ns[id]);
-      out.signed_number(coding == Coding::from_row && value < 0 ? 0 : static_cast<int64_t>(value - base));
-    }
-    section.add(name, bytes);
-  });
+  for_each_stored_column(
+      tables, [&](std::string_view name, const auto& column, Coding coding, const auto& starts_ns) {
+        std::string bytes;
+        format::ByteWriter out(bytes);
+        int64_t previous = 0;
+        for (const auto id : column.ids()) {
+          const int64_t value = stored_value(column[id]);
+          const uint64_t base = base_of(coding, index_of(id), std::exchange(previous, value), starts_ns[id]);
+          out.signed_number(coding == Coding::from_row && value < 0 ? 0 : static_cast<int64_t>(value - base));
+        }
+        section.add(name, bytes);
+      });
 }
 
 std::string blocks_of(const Tables& tables, const Tables& rank, int64_t place) {
   Section section(place);
-  RankHead head{*rank.rank, rank.world_size, rank.producer, rank.start_ns, rank.end_ns, tables.scopes.size(), tables.tasks.size(), rank.kinds.registered(), rank.quality};
+  RankHead head{*rank.rank,  rank.world_size,      rank.producer,       rank.start_ns,
+                rank.end_ns, tables.scopes.size(), tables.tasks.size(), rank.kinds.registered(),
+                rank.quality};
   section.add("head", fields_of([&](auto& codec) { head.for_each_field(codec); }));
   std::string bytes;
   for (const StringId id : tables.strings.ids()) format::ByteWriter(bytes).text(tables.strings[id]);
@@ -89,7 +93,8 @@ std::string blocks_of(const Tables& tables, const Tables& rank, int64_t place) {
   for_each_small_table(
       [&](std::string_view name, const auto& rows) {
         bytes.clear();
-        for (auto row : rows) format::ByteWriter(bytes).text(fields_of([&](auto& codec) { for_each_field(row, codec); }));
+        for (auto row : rows)
+          format::ByteWriter(bytes).text(fields_of([&](auto& codec) { for_each_field(row, codec); }));
         section.add(name, bytes);
       },
       tables);
@@ -104,10 +109,10 @@ std::string first_blocks(const Trace& trace) {
   of_files.notes.erase(of_files.notes.begin(), std::ranges::mismatch(of_files.notes, of_ranks.notes).in1);
   Section section(0);
   section.add("trace", fields_of([&](auto& codec) {
-    codec.count(trace.ranks.size());
-    for (const Tables& rank : trace.ranks) codec.count(*rank.rank);
-    for_each_quality_field(of_files, codec);
-  }));
+                codec.count(trace.ranks.size());
+                for (const Tables& rank : trace.ranks) codec.count(*rank.rank);
+                for_each_quality_field(of_files, codec);
+              }));
   return std::move(section).finish();
 }
 
@@ -126,7 +131,10 @@ uint64_t store_tables(const Trace& trace, const std::string& path) {
   file.write(format::bytes_of(format::make_file_header(0, 0)));
   file.write(first_blocks(trace));
   fold_pieces(
-      whole_ranks_of(trace), [&](const Tables& tables, const Tables& rank) { return blocks_of(tables, rank, &rank - trace.ranks.data() + 1); },
+      whole_ranks_of(trace),
+      [&](const Tables& tables, const Tables& rank) {
+        return blocks_of(tables, rank, &rank - trace.ranks.data() + 1);
+      },
       [&](const Piece& /*piece*/, const std::string& blocks) { file.write(blocks); });
   file.commit();
   return file.size();

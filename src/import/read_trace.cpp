@@ -51,8 +51,8 @@ void let_events_go(Tables& source, const ReadJob& job) {
 }
 
 // Gives what the jobs read, in the jobs' order, and adds a line to `problems` for each that failed.
-std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progress,
-                             const ReadWishes& wishes, std::vector<std::string>& problems) {
+std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progress, const ReadWishes& wishes,
+                             std::vector<std::string>& problems) {
   std::vector<size_t> order;
   for (const ReadJob& job : jobs) {
     order.push_back(order.size());
@@ -105,8 +105,9 @@ Inputs find_jobs(const std::vector<std::filesystem::path>& paths) {
 
 [[noreturn]] void fail_for_want_of_a_trace(const std::filesystem::path& path, const Inputs& inputs) {
   if (!inputs.problems.empty()) throw Error(inputs.problems.front());
-  throw Error(fmt::format("{}: {}; give the directory that the profiler wrote to", path.string(),
-                          inputs.has_files ? "no file in it is a trace that opscope reads" : "it holds no files"));
+  throw Error(
+      fmt::format("{}: {}; give the directory that the profiler wrote to", path.string(),
+                  inputs.has_files ? "no file in it is a trace that opscope reads" : "it holds no files"));
 }
 
 void add_refusals(const std::vector<std::filesystem::path>& paths, Inputs& inputs) {
@@ -129,7 +130,8 @@ Trace join_sources(std::vector<Tables> sources, Inputs inputs) {
 
 }  // namespace
 
-Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress, std::optional<NumberRange> steps) {
+Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress,
+                 std::optional<NumberRange> steps) {
   Inputs inputs = find_jobs(paths);
   std::vector<Tables> sources = run_jobs(inputs.jobs, progress, {steps}, inputs.problems);
   if (sources.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
@@ -144,14 +146,16 @@ TracePlan plan_portions(const std::vector<std::filesystem::path>& paths) {
   std::ranges::stable_sort(inputs.jobs, {}, [](const ReadJob& job) { return rank_in_name(job.path); });
   TracePlan plan;
   for (const ReadJob& job : inputs.jobs) {
-    for (Portion& portion : job.split ? job.split(plan.of_files) : std::vector<Portion>{{{job.path}, job.part}})
+    for (Portion& portion :
+         job.split ? job.split(plan.of_files) : std::vector<Portion>{{{job.path}, job.part}})
       plan.portions.push_back(std::move(portion));
   }
   for (std::string& problem : inputs.problems) plan.of_files.mark_incomplete(std::move(problem));
   return plan;
 }
 
-Trace read_portions(const std::vector<Portion>& portions, Progress& progress, std::optional<NumberRange> steps) {
+Trace read_portions(const std::vector<Portion>& portions, Progress& progress,
+                    std::optional<NumberRange> steps) {
   std::vector<std::filesystem::path> paths;
   std::set<std::pair<std::filesystem::path, uint64_t>> parts;
   for (const Portion& portion : portions) {
@@ -159,7 +163,9 @@ Trace read_portions(const std::vector<Portion>& portions, Progress& progress, st
     if (portion.part) parts.emplace(paths.back(), *portion.part);
   }
   Inputs inputs = find_jobs(paths);
-  std::erase_if(inputs.jobs, [&](const ReadJob& job) { return job.part && !parts.contains({job.path, *job.part}); });
+  std::erase_if(inputs.jobs, [&](const ReadJob& job) {
+    return job.part && !parts.contains({job.path, *job.part});
+  });
   std::vector<Tables> sources = run_jobs(inputs.jobs, progress, {steps, true}, inputs.problems);
   return join_sources(std::move(sources), std::move(inputs));
 }

@@ -23,8 +23,9 @@ struct TracePlan {
 // Splits a trace without reading its events. Throws Error as read_trace does.
 TracePlan plan_portions(const std::vector<std::filesystem::path>& paths);
 
-// What cannot be read is named in the trace's quality, so it may have no rank. Portions whose files state no rank
-// are given ranks from 0, so two calls may give the same rank, and must then be made as one.
-Trace read_portions(const std::vector<Portion>& portions, Progress& progress, std::optional<NumberRange> steps = {});
+// What cannot be read is named in the trace's quality, so it may have no rank. Portions whose files state no
+// rank are given ranks from 0, so two calls may give the same rank, and must then be made as one.
+Trace read_portions(const std::vector<Portion>& portions, Progress& progress,
+                    std::optional<NumberRange> steps = {});
 
 }  // namespace opscope

@@ -9,7 +9,7 @@
 namespace opscope {
 
 // The readers, in the order in which they claim files. The most general comes last.
-inline constexpr ClaimFiles kReaders[] = {claim_stored_files, claim_native_files, claim_ascend_files, claim_xplane_files,
-                                          claim_chrome_files};
+inline constexpr ClaimFiles kReaders[] = {claim_stored_files, claim_native_files, claim_ascend_files,
+                                          claim_xplane_files, claim_chrome_files};
 
 }  // namespace opscope

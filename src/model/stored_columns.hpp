@@ -2,7 +2,8 @@
 
 #include "model/tables.hpp"
 
-// The columns of scopes and tasks as `convert` stores them. Stored traces depend on the names and the codings.
+// The columns of scopes and tasks as `convert` stores them. Stored traces depend on the names and the
+// codings.
 namespace opscope {
 
 // What is stored of a value: itself, or its difference from the row before, from its row's start, or from its
@@ -13,7 +14,9 @@ enum class Coding : uint8_t { plain, from_previous, from_start, from_row };
 template <typename AnyTables, typename Visit>
 void for_each_stored_column(AnyTables& tables, Visit visit) {
   auto& scopes = tables.scopes;
-  const auto of_scopes = [&](std::string_view name, auto& column, Coding coding = Coding::plain) { visit(name, column, coding, scopes.start_ns); };
+  const auto of_scopes = [&](std::string_view name, auto& column, Coding coding = Coding::plain) {
+    visit(name, column, coding, scopes.start_ns);
+  };
   of_scopes("scopes.start", scopes.start_ns, Coding::from_previous);
   of_scopes("scopes.end", scopes.end_ns, Coding::from_start);
   of_scopes("scopes.name", scopes.name);
@@ -23,7 +26,9 @@ void for_each_stored_column(AnyTables& tables, Visit visit) {
   of_scopes("scopes.parent", scopes.parent, Coding::from_row);
   of_scopes("scopes.flags", scopes.flags);
   auto& tasks = tables.tasks;
-  const auto of_tasks = [&](std::string_view name, auto& column, Coding coding = Coding::plain) { visit(name, column, coding, tasks.start_ns); };
+  const auto of_tasks = [&](std::string_view name, auto& column, Coding coding = Coding::plain) {
+    visit(name, column, coding, tasks.start_ns);
+  };
   of_tasks("tasks.start", tasks.start_ns, Coding::from_previous);
   of_tasks("tasks.end", tasks.end_ns, Coding::from_start);
   of_tasks("tasks.name", tasks.name);
@@ -38,7 +43,8 @@ void for_each_stored_column(AnyTables& tables, Visit visit) {
 template <typename Value>
 int64_t stored_value(Value value) {
   if constexpr (std::is_same_v<Value, ScopeFlags>) {
-    return (value.asynchronous ? 1 : 0) | (value.unfinished ? 2 : 0) | (value.synchronizes ? 4 : 0) | (value.is_step ? 8 : 0);
+    return (value.asynchronous ? 1 : 0) | (value.unfinished ? 2 : 0) | (value.synchronizes ? 4 : 0) |
+           (value.is_step ? 8 : 0);
   } else if constexpr (requires { Value::none; }) {
     return value == Value::none ? -1 : static_cast<int64_t>(value);
   } else {
@@ -57,7 +63,10 @@ Value value_from_stored(int64_t stored) {
 
 // What a row's value is a difference from. Under from_row, 0 stands for no link. Differences wrap.
 inline uint64_t base_of(Coding coding, size_t row, int64_t previous, int64_t start_ns) {
-  return coding == Coding::from_previous ? previous : coding == Coding::from_start ? start_ns : coding == Coding::from_row ? row : 0;
+  return coding == Coding::from_previous ? previous
+         : coding == Coding::from_start  ? start_ns
+         : coding == Coding::from_row    ? row
+                                         : 0;
 }
 
 // `each` is a RowCodec.

@@ -21,15 +21,17 @@ GroupBy grouping_named(std::string_view by) {
   return by == "shape" ? GroupBy::shape : by == "geometry" ? GroupBy::geometry : GroupBy::name;
 }
 
-std::string write_ops(const Question& question, const Facts& facts, const Quality& quality, const Output& output) {
+std::string write_ops(const Question& question, const Facts& facts, const Quality& quality,
+                      const Output& output) {
   std::string key = question.sort;
   std::ranges::replace(key, '-', '_');
   if (!key.empty() && key != "count") key += "_ns";
   if (question.by == "module") return report_layers(facts.layers, key, quality, output);
   if (question.by == "node") return report_nodes(facts.nodes, key, quality, output);
   if (key.empty()) key = "self_ns";
-  return question.by == "kind" ? report_kinds(facts.summary.ops, key, quality, output)
-                               : report_ops(facts.summary.ops, grouping_named(question.by), key, quality, output);
+  return question.by == "kind"
+             ? report_kinds(facts.summary.ops, key, quality, output)
+             : report_ops(facts.summary.ops, grouping_named(question.by), key, quality, output);
 }
 
 template <typename Row>
@@ -65,7 +67,8 @@ Facts gather_facts(const Trace& trace, const Question& question) {
   } else if (question.of == Of::ops && question.by == "node") {
     facts.nodes = merged(trace, analyse_nodes);
   } else if (question.of == Of::ops) {
-    facts.summary.ops = merged(trace, [&](const Tables& tables) { return analyse_ops(tables, by, INT64_MIN, Flops::estimated); });
+    facts.summary.ops = merged(
+        trace, [&](const Tables& tables) { return analyse_ops(tables, by, INT64_MIN, Flops::estimated); });
   } else if (question.of == Of::tasks) {
     facts.summary.tasks = merged(trace, [&](const Tables& tables) { return analyse_tasks(tables, by); });
   } else if (question.of == Of::steps) {
@@ -75,21 +78,26 @@ Facts gather_facts(const Trace& trace, const Question& question) {
   } else if (question.of == Of::ranks) {
     facts.summary.ranks = per_rank(trace, rank_facts);
   } else {
-    facts.stages = merged(whole_ranks_of(trace), [&](const Tables& tables) { return analyse_stages(tables, question.resets); });
+    facts.stages = merged(whole_ranks_of(trace),
+                          [&](const Tables& tables) { return analyse_stages(tables, question.resets); });
   }
   return facts;
 }
 
-std::string write_answer(const Question& question, Facts facts, const Subject& subject, const Output& output) {
+std::string write_answer(const Question& question, Facts facts, const Subject& subject,
+                         const Output& output) {
   const Quality& quality = subject.quality;
   const std::string sampling = output.format == Format::table ? sampled_text(quality, output.terminal) : "";
   switch (question.of) {
     case Of::summary:
-      return report_summary(conclude(std::move(facts.summary), quality, subject.look), subject.name, quality, output);
+      return report_summary(conclude(std::move(facts.summary), quality, subject.look), subject.name, quality,
+                            output);
     case Of::ops:
       return write_ops(question, facts, quality, output) + sampling;
     case Of::tasks:
-      return report_tasks(facts.summary.tasks, grouping_named(question.by), question.with_counters, quality, output) + sampling;
+      return report_tasks(facts.summary.tasks, grouping_named(question.by), question.with_counters, quality,
+                          output) +
+             sampling;
     case Of::steps:
       return report_steps(facts.steps, quality, output);
     case Of::memory:
@@ -102,8 +110,11 @@ std::string write_answer(const Question& question, Facts facts, const Subject& s
   return report_stages(facts.stages, question.by, question.detail, quality, output);
 }
 
-std::string answer(const Trace& trace, const Question& question, const Output& output, const TraceName& name) {
-  const auto look = [&](const StepSplit& slow, const StepSplit& typical) { return look_at_steps(trace, slow, typical); };
+std::string answer(const Trace& trace, const Question& question, const Output& output,
+                   const TraceName& name) {
+  const auto look = [&](const StepSplit& slow, const StepSplit& typical) {
+    return look_at_steps(trace, slow, typical);
+  };
   return write_answer(question, gather_facts(trace, question), {trace.quality, name, look}, output);
 }
 

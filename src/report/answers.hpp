@@ -15,8 +15,8 @@ struct Question {
   enum class Of : uint8_t { summary, ops, tasks, steps, memory, ranks, stages };
 
   Of of = Of::summary;
-  // For ops, "name", "shape", "module", "kind" or "node"; for tasks, "name", "shape" or "geometry"; for stages, the
-  // table.
+  // For ops, "name", "shape", "module", "kind" or "node"; for tasks, "name", "shape" or "geometry"; for
+  // stages, the table.
   std::string by = "name";
   std::string sort;  // a word of --sort, or empty for the default
   bool with_counters = true;
@@ -41,13 +41,14 @@ Facts gather_facts(const Trace& trace, const Question& question);
 
 struct Subject {
   const Quality& quality;
-  TraceName name;    // these two are for a summary
+  TraceName name;  // these two are for a summary
   LookAtSteps look;
 };
 
 std::string write_answer(const Question& question, Facts facts, const Subject& subject, const Output& output);
 
-std::string answer(const Trace& trace, const Question& question, const Output& output, const TraceName& name = {});
+std::string answer(const Trace& trace, const Question& question, const Output& output,
+                   const TraceName& name = {});
 std::string answer_status(const Trace& trace, const Output& output);
 
 }  // namespace opscope

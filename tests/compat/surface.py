@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What programs may rely on, as lists of lines. tests/e2e/test_compatibility.py wants every stored line again.
+"""What programs may rely on, as lists of lines. test_compatibility.py wants every stored line again.
 
 Run it to add what is new to the lists, and the answers of a trace that has none yet. It removes nothing.
 """
@@ -56,8 +56,14 @@ def fields_in(value, path):
     if isinstance(value, list):
         return {field for item in value for field in fields_in(item, f"{path}[]")}
     if not isinstance(value, dict):
-        return set() if value is None else {f"{path} {'number' if type(value) in (int, float) else type(value).__name__}"}
-    return {field for key, item in value.items() for field in {f"{path}.{key}", *fields_in(item, f"{path}.{key}")}}
+        return (
+            set()
+            if value is None
+            else {f"{path} {'number' if type(value) in (int, float) else type(value).__name__}"}
+        )
+    return {
+        field for key, item in value.items() for field in {f"{path}.{key}", *fields_in(item, f"{path}.{key}")}
+    }
 
 
 def json_fields():
@@ -76,23 +82,41 @@ def json_fields():
 
 def c_symbols():
     libraries = "libopscope.so", "libopscope_tables.so"
-    return {f"{name} {line.split()[-1]}" for name in libraries for line in output_of("nm", "-D", "--defined-only", BUILD / "lib" / name).splitlines()}
+    return {
+        f"{name} {line.split()[-1]}"
+        for name in libraries
+        for line in output_of("nm", "-D", "--defined-only", BUILD / "lib" / name).splitlines()
+    }
+
+
+def members_in(body):
+    while "{" in body:
+        body = re.sub(r"\{[^{}]*\}", "", body)
+    body = re.sub(r"\(\*(\w+)\)\([^()]*\)", r" \1", body)
+    return re.findall(r"(\w+)(?:\[\w+\])?\s*[,;]", body)
 
 
 def c_layout():
-    """Each constant, each member's offset and size, and each struct's size. One with `struct_size` may grow."""
+    """Constants, members' offsets and sizes, and structs' sizes. One with `struct_size` may grow."""
     headers = sorted((ROOT / "include/opscope").rglob("*.h"))
     text = re.sub(r"/\*.*?\*/", "", "".join(path.read_text() for path in headers), flags=re.S)
-    prints = [f'printf("{name} = %ld\\n", (long){name});' for body in re.findall(r"enum[^{;]*\{(.*?)\}", text, re.S) for name in re.findall(r"(OPSCOPE_\w+)\s*(?:=[^,]*)?(?:,|$)", body.strip())]
+    prints = [
+        f'printf("{name} = %ld\\n", (long){name});'
+        for body in re.findall(r"enum[^{;]*\{(.*?)\}", text, re.S)
+        for name in re.findall(r"(OPSCOPE_\w+)\s*(?:=[^,]*)?(?:,|$)", body.strip())
+    ]
     for body, name in re.findall(r"^typedef struct \w+ \{(.*?)^\} (\w+);", text, re.S | re.M):
-        while "{" in body:
-            body = re.sub(r"\{[^{}]*\}", "", body)
-        body = re.sub(r"\(\*(\w+)\)\([^()]*\)", r" \1", body)
-        members = re.findall(r"(\w+)(?:\[\w+\])?\s*[,;]", body)
-        prints += [f'printf("{name}.{member} at %zu of %zu\\n", offsetof({name}, {member}), sizeof((({name}*)0)->{member}));' for member in members]
+        members = members_in(body)
+        prints += [
+            f'printf("{name}.{member} at %zu of %zu\\n", offsetof({name}, {member}), '
+            f"sizeof((({name}*)0)->{member}));"
+            for member in members
+        ]
         if "struct_size" not in members:
             prints.append(f'printf("{name} of %zu\\n", sizeof({name}));')
-    includes = "".join(f"#include <{name}>\n" for name in ("stddef.h", "stdio.h", "opscope/opscope.h", "opscope/backend.h"))
+    includes = "".join(
+        f"#include <{name}>\n" for name in ("stddef.h", "stdio.h", "opscope/opscope.h", "opscope/backend.h")
+    )
     with tempfile.TemporaryDirectory() as scratch:
         source = f"{includes}int main(void) {{\n{chr(10).join(prints)}\n}}\n"
         output_of("cc", "-x", "c", "-", f"-I{ROOT}/include", "-o", f"{scratch}/layout", input=source)
@@ -104,9 +128,13 @@ def flags():
     for line in output_of(BUILD / "bin/opscope", "completion", "fish").splitlines():
         if verb := re.search(r"= (\w+) 2>", line):
             options = line.split(" -d ")[0]
-            names = [f"--{name}" for name in re.findall(r" -l (\S+)", options)] + [f"-{name}" for name in re.findall(r" -s (\S+)", options)]
+            names = [f"--{name}" for name in re.findall(r" -l (\S+)", options)] + [
+                f"-{name}" for name in re.findall(r" -s (\S+)", options)
+            ]
             choices = " ".join(re.findall(r" -a '(.*)'", options)).split()
-            found |= {f"{verb[1]} {name}" for name in names} | {f"{verb[1]} {names[0]} {choice}" for choice in choices}
+            found |= {f"{verb[1]} {name}" for name in names} | {
+                f"{verb[1]} {names[0]} {choice}" for choice in choices
+            }
     return found
 
 
@@ -123,10 +151,20 @@ for name in opscope.__all__:
         if not member.startswith("_"):
             show(f"{name}.{member}", getattr(thing, member))
 """
-    return set(output_of(sys.executable, "-c", script, env={**os.environ, "PYTHONPATH": str(BUILD / "python")}).splitlines())
+    return set(
+        output_of(
+            sys.executable, "-c", script, env={**os.environ, "PYTHONPATH": str(BUILD / "python")}
+        ).splitlines()
+    )
 
 
-LISTS = {"c_symbols": c_symbols, "c_layout": c_layout, "flags": flags, "json_fields": json_fields, "python_names": python_names}
+LISTS = {
+    "c_symbols": c_symbols,
+    "c_layout": c_layout,
+    "flags": flags,
+    "json_fields": json_fields,
+    "python_names": python_names,
+}
 
 
 def stored_lines(name):
@@ -136,7 +174,9 @@ def stored_lines(name):
 
 if __name__ == "__main__":
     for name, make in LISTS.items():
-        (HERE / f"{name}.txt").write_text("".join(f"{line}\n" for line in sorted(stored_lines(name) | make())))
+        (HERE / f"{name}.txt").write_text(
+            "".join(f"{line}\n" for line in sorted(stored_lines(name) | make()))
+        )
     for trace in TRACES:
         if not stored_answers(trace).exists():
             stored_answers(trace).write_bytes(gzip.compress(json.dumps(answers_of(trace)).encode(), mtime=0))

@@ -58,7 +58,9 @@ def differences(one, other, path=""):
     if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
         return [found for key in one for found in differences(one[key], other[key], f"{path}.{key}")]
     if isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        return [found for at, item in enumerate(one) for found in differences(item, other[at], f"{path}[{at}]")]
+        return [
+            found for at, item in enumerate(one) for found in differences(item, other[at], f"{path}[{at}]")
+        ]
     same = one == (pytest.approx(other, rel=1e-9) if isinstance(other, float) else other)
     return [] if same else [f"{path}: {one!r:.300} against {other!r:.300}"]
 

@@ -14,7 +14,8 @@ ROWS = """async (sql) => {
   const result = await app.trace.engine.query(sql);
   const rows = [];
   for (const row = result.iter({}); row.valid(); row.next())
-    rows.push(result.columns().map((name) => row.get(name)).map((cell) => (typeof cell === "bigint" ? Number(cell) : cell)));
+    rows.push(result.columns().map((name) => row.get(name))
+      .map((cell) => (typeof cell === "bigint" ? Number(cell) : cell)));
   return rows;
 }"""
 

@@ -1,4 +1,4 @@
-"""Traces for the tests of exports and of the report: one as PyTorch's profiler writes it, and recorded ones."""
+"""Traces for the tests of exports and the report: one as PyTorch's profiler writes it, and recordings."""
 
 import json
 import sys
@@ -9,7 +9,7 @@ ODD_NAMES = [
     "<img src=x onerror=alert(1)>",
     "</script><script>alert(2)</script>",
     "<!-- <script>",
-    'say "hi", \\ \'you\'',
+    "say \"hi\", \\ 'you'",
     "=1+1",
     "a;b c",
     "/*DATA*/ ${x} `y`",
@@ -68,7 +68,9 @@ def write_gpu_job(directory, ranks=1, steps=6, slow_step=None, gemm_us=200, name
             made.allocate(at + 190, -1 << 20, 2 << 20)
             collective = {"Collective name": "allreduce", "Process Group Name": "0", "Seq": step}
             start = 200 + gemm
-            made.launch("c10d::allreduce_", at + 200, "ncclAllReduce", at + start, 950 - start, 9, **collective)
+            made.launch(
+                "c10d::allreduce_", at + 200, "ncclAllReduce", at + start, 950 - start, 9, **collective
+            )
             made.add("C", "loss", at + 900, args={"value": 1 / (step + 1)})
             made.add("i", "checkpoint", at + 910, s="t")
             for place, name in enumerate(names):
@@ -101,7 +103,12 @@ def record_training(opscope, ranks=1):
 
 def record_long_gpu_run(opscope, compile_program, stand_in):
     """Some 30,000 events, with a scope around them all, two threads, and a device far behind the host."""
-    flags = [f"-I{ROOT}/tests/cuda", f"-L{stand_in['LD_LIBRARY_PATH']}", "-Wl,--no-as-needed", "-l:libcuda.so.1"]
+    flags = [
+        f"-I{ROOT}/tests/cuda",
+        f"-L{stand_in['LD_LIBRARY_PATH']}",
+        "-Wl,--no-as-needed",
+        "-l:libcuda.so.1",
+    ]
     body = """
         OPSCOPE_SCOPE("epoch");
         for (int step = 0; step < 12; ++step) {

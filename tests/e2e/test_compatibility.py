@@ -15,7 +15,11 @@ import surface
 def cut_to(stored, now):
     """`now` without the fields that have been added since."""
     if isinstance(stored, dict) and isinstance(now, dict):
-        return {key: stored[key] if key in surface.FREE_TO_CHANGE else cut_to(stored[key], now[key]) for key in stored if key in now}
+        return {
+            key: stored[key] if key in surface.FREE_TO_CHANGE else cut_to(stored[key], now[key])
+            for key in stored
+            if key in now
+        }
     if isinstance(stored, list) and isinstance(now, list) and len(stored) == len(now):
         return list(map(cut_to, stored, now))
     return now

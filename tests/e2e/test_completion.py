@@ -15,13 +15,18 @@ CASES = [
 
 def in_shell(opscope, shell, script):
     (opscope.directory / "words").write_text(opscope("completion", shell).stdout)
-    done = subprocess.run([shell, "-c", script], cwd=opscope.directory, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [shell, "-c", script], cwd=opscope.directory, capture_output=True, text=True, check=True
+    )
     return sorted(line.split("\t")[0] for line in done.stdout.splitlines())
 
 
-@pytest.mark.parametrize(("line", "wanted"), [*CASES, ("opscope run -- python --", []), ("opscope ops tr", [])])
+@pytest.mark.parametrize(
+    ("line", "wanted"), [*CASES, ("opscope run -- python --", []), ("opscope ops tr", [])]
+)
 def test_bash(opscope, line, wanted):
-    script = f"source words; COMP_WORDS=({line}); COMP_CWORD={line.count(' ')}; _opscope; for w in ${{COMPREPLY[@]}}; do echo $w; done"
+    script = f"source words; COMP_WORDS=({line}); COMP_CWORD={line.count(' ')}; _opscope; "
+    script += "for w in ${COMPREPLY[@]}; do echo $w; done"
     assert in_shell(opscope, "bash", script) == wanted
 
 

@@ -32,7 +32,17 @@ def assert_same_answers(opscope, source, questions=QUESTIONS):
 
 def record_two_ranks(opscope):
     for rank in "01":
-        opscope("run", "-q", "-o", "trace", "--", BUILD / "tests/tangled_job", rank, 60, env={"RANK": rank, "OPSCOPE_JOB_ID": "a"})
+        opscope(
+            "run",
+            "-q",
+            "-o",
+            "trace",
+            "--",
+            BUILD / "tests/tangled_job",
+            rank,
+            60,
+            env={"RANK": rank, "OPSCOPE_JOB_ID": "a"},
+        )
 
 
 def test_every_reference_trace_keeps_its_answers(opscope, shared_traces):
@@ -45,8 +55,12 @@ def test_every_reference_trace_keeps_its_answers(opscope, shared_traces):
 
 def test_a_recording_keeps_its_answers_and_its_events(opscope):
     record_two_ranks(opscope)
-    assert_same_answers(opscope, "trace", [*QUESTIONS, ["ops", "--steps", "5:9"], ["steps", "--step-scope", "iteration"]])
-    exports = [opscope("export", name, "--to", "csv", "-o", "-").stdout for name in ("trace", "stored.optables")]
+    assert_same_answers(
+        opscope, "trace", [*QUESTIONS, ["ops", "--steps", "5:9"], ["steps", "--step-scope", "iteration"]]
+    )
+    exports = [
+        opscope("export", name, "--to", "csv", "-o", "-").stdout for name in ("trace", "stored.optables")
+    ]
     assert exports[0] == exports[1] and exports[0].count("\n") > 5000
 
 
@@ -60,7 +74,10 @@ def test_a_damaged_rank_is_named_and_the_other_is_read(opscope):
         file.write_bytes(broken)
         answer = opscope.json("summary", file.name)
         assert [rank["rank"] for rank in answer["ranks"]] == [0] and not answer["quality"]["complete"]
-        assert "stored.optables: rank 1 is cut or damaged in it; copy or convert it again" in answer["quality"]["notes"]
+        assert (
+            "stored.optables: rank 1 is cut or damaged in it; copy or convert it again"
+            in answer["quality"]["notes"]
+        )
     for broken in (b"", whole[:40]):
         file.write_bytes(broken)
         assert "stored.optables: it is cut or damaged" in opscope("summary", file.name, status=2).stderr
@@ -74,14 +91,22 @@ def test_wrong_calls_write_nothing(opscope):
     assert "in opscope's format already" in refusal.stderr
     assert [path.name for path in opscope.directory.iterdir()] == ["trace"]
     opscope("convert", "trace", "-o", "out.optables")
-    assert "it is the trace that is being read" in opscope("convert", "out.optables", "-o", "out.optables", status=2).stderr
+    assert (
+        "it is the trace that is being read"
+        in opscope("convert", "out.optables", "-o", "out.optables", status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("ignored", [False, True])
 def test_a_convert_that_is_stopped_while_it_writes_leaves_nothing(opscope, ignored):
     """A limit on a file's size kills it in the middle, or fails a write as a full disk does."""
-    subprocess.run([sys.executable, ROOT / "bench/generate_trace.py", opscope.directory / "in.json", "3"], check=True)
-    script = "trap '' XFSZ; " * ignored + f"ulimit -c 0; ulimit -f 4; exec {opscope.path} convert in.json -o out.optables"
+    subprocess.run(
+        [sys.executable, ROOT / "bench/generate_trace.py", opscope.directory / "in.json", "3"], check=True
+    )
+    script = (
+        "trap '' XFSZ; " * ignored
+        + f"ulimit -c 0; ulimit -f 4; exec {opscope.path} convert in.json -o out.optables"
+    )
     done = subprocess.run(["sh", "-c", script], cwd=opscope.directory, capture_output=True, check=False)
     assert done.returncode == (2 if ignored else -signal.SIGXFSZ)
     assert [path.name for path in opscope.directory.iterdir()] == ["in.json"]

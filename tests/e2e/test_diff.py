@@ -52,7 +52,10 @@ def test_runs_of_different_lengths_compare_by_the_step(opscope, made):
     answer = opscope.json("diff", made("a", steps=12), made("b", steps=90), "--fail-above", 5)
     assert changed(answer) == set() and answer["message"].startswith("No change in the step")
     assert (answer["regression"], answer["causes"], answer["shared"]) == (False, [], 1)
-    assert [(answer[side]["name"], answer[side]["steps"]) for side in ("base", "new")] == [("a", 12), ("b", 90)]
+    assert [(answer[side]["name"], answer[side]["steps"]) for side in ("base", "new")] == [
+        ("a", 12),
+        ("b", 90),
+    ]
     gemm = rows_of(answer)["task", "gemm", "compute"]
     assert [gemm["base_ns"], gemm["new_ns"]] == pytest.approx([4e6, 4e6], rel=0.01)
     assert [gemm["base_count"], gemm["new_count"]] == pytest.approx([1, 1])
@@ -192,7 +195,9 @@ def test_runs_without_steps_count_as_one_each(opscope, made, tmp_path):
     for at in range(3):
         serve(tmp_path / f"a{at}", decode=100 + at)
         serve(tmp_path / f"b{at}", decode=150 + at)
-    answer = opscope.json("diff", "--base", "a0", "a1", "a2", "--new", "b0", "b1", "b2", "--fail-above", 5, status=1)
+    answer = opscope.json(
+        "diff", "--base", "a0", "a1", "a2", "--new", "b0", "b1", "b2", "--fail-above", 5, status=1
+    )
     assert "the run is slower" in answer["message"] and answer["causes"][0]["name"] == "aten::mm"
     assert opscope.json("diff", "a0", "b0")["message"].startswith("No verdict")
     assert "only some of the runs have steps" in opscope.json("diff", made("steps"), "a0")["message"]
@@ -200,7 +205,12 @@ def test_runs_without_steps_count_as_one_each(opscope, made, tmp_path):
 
 def test_unrelated_traces_share_little(opscope, made, tmp_path):
     serve(tmp_path / "other", decode=10)
-    text = (tmp_path / "other").read_text().replace("aten::mm", "MatMul").replace("serve decode", "ProfilerStep#0")
+    text = (
+        (tmp_path / "other")
+        .read_text()
+        .replace("aten::mm", "MatMul")
+        .replace("serve decode", "ProfilerStep#0")
+    )
     (tmp_path / "other").write_text(text)
     assert opscope.json("diff", made("a"), "other")["shared"] == 0
     for form in "table", "markdown":
@@ -272,7 +282,9 @@ def test_two_commands_run_in_turn_and_a_failure_stops_them(opscope, compile_prog
     assert (answer["judged_by"], answer["causes"][0]["name"]) == ("pairs", "augment")
     assert (answer["base"]["name"], answer["base"]["runs"], answer["base"]["steps"]) == (base, 6, 12)
     base_runs, new_runs = ([f"kept/{side}-{run}" for run in range(1, 7)] for side in ("base", "new"))
-    assert opscope.json("diff", "--base", *base_runs, "--new", *new_runs, "--paired")["rows"] == answer["rows"]
+    assert (
+        opscope.json("diff", "--base", *base_runs, "--new", *new_runs, "--paired")["rows"] == answer["rows"]
+    )
     shutil.rmtree(tmp_path / "kept")
 
     for failure, cause in ("exit 1", "exited with status 1"), ("kill -9 $$", "was killed by signal 9"):
@@ -301,5 +313,8 @@ for base, options in ([], {}), ("missing", {}), ("a0", {"fail_above": -1}), (["a
     try: opscope.diff(base, "b0", **options)
     except opscope.Error as error: print("refused:", error)
 """)
-    assert printed.startswith("Regression: the step is slower by more than 5%") and printed.count("refused:") == 4
+    assert (
+        printed.startswith("Regression: the step is slower by more than 5%")
+        and printed.count("refused:") == 4
+    )
     assert "gemm" in (tmp_path / "page.html").read_text()

@@ -55,7 +55,8 @@ with pytest.raises(opscope.Error, match="give a Dask client"):
 def test_other_profilers_traces_of_several_files(run_with_package, shared_traces):
     run_with_package(
         as_main(f"""
-folders = [path for path in pathlib.Path("{shared_traces}").glob("*/*") if path.is_dir() and path.parent.name != "not-a-timeline"]
+entries = pathlib.Path("{shared_traces}").glob("*/*")
+folders = [path for path in entries if path.is_dir() and path.parent.name != "not-a-timeline"]
 folders = [path for path in folders if sum(file.is_file() for file in path.rglob("*")) > 1]
 assert len(folders) > 8
 with concurrent.futures.ThreadPoolExecutor(2) as pool:

@@ -18,7 +18,15 @@ from sample_traces import ODD_NAMES, record_long_gpu_run, record_script, record_
 from terminal import Terminal
 
 FORMATS = ["perfetto", "chrome", "csv", "folded"]
-QUESTIONS = ["summary", "steps", "ops --by shape", "ops --by module", "tasks --by geometry", "ranks", "memory"]
+QUESTIONS = [
+    "summary",
+    "steps",
+    "ops --by shape",
+    "ops --by module",
+    "tasks --by geometry",
+    "ranks",
+    "memory",
+]
 IN_PIECES = {"OPSCOPE_PIECE_EVENTS": "2000"}
 TOOLS = Path(os.environ.get("OPSCOPE_TOOLS_DIR", Path.home() / ".cache/opscope-dev"))
 
@@ -91,12 +99,21 @@ def test_tasks_that_overlap_on_a_stream_get_lanes(opscope, job):
     lanes = [{found.track for found in file.named(name)} for name in ("gemm", "overlap")]
     assert [[file.tracks[track].name for track in lane] for lane in lanes] == [["stream 7"]] * 2
     assert lanes[0] != lanes[1]
-    events = json.loads(opscope("export", job, "--to", "chrome", "-o", "-", "--rank", 0).stdout)["traceEvents"]
+    events = json.loads(opscope("export", job, "--to", "chrome", "-o", "-", "--rank", 0).stdout)[
+        "traceEvents"
+    ]
     assert len({event["tid"] for event in events if event["name"] in ("gemm", "overlap")}) == 2
 
 
 def test_scopes_that_cross_or_have_no_length_keep_their_times(opscope, tmp_path):
-    ranges = {"a": (0, 10), "same": (0, 10), "none": (10, 0), "b": (10, 10), "crosses": (15, 10), "c": (20, 9)}
+    ranges = {
+        "a": (0, 10),
+        "same": (0, 10),
+        "none": (10, 0),
+        "b": (10, 10),
+        "crosses": (15, 10),
+        "c": (20, 9),
+    }
     events = [
         {"ph": "X", "name": name, "pid": 1, "tid": 1, "ts": start, "dur": length}
         for name, (start, length) in ranges.items()
@@ -155,7 +172,9 @@ def test_every_real_trace_reads_back_to_the_same_figures(opscope, shared_traces)
         trace = shared_traces / case["trace"]
         opscope("export", trace, "--to", "chrome", "-o", "out.json")
         questions = ["summary", "ops --by shape"]
-        assert figures(opscope, "out.json", questions=questions) == figures(opscope, trace, questions=questions), trace
+        assert figures(opscope, "out.json", questions=questions) == figures(
+            opscope, trace, questions=questions
+        ), trace
 
 
 @pytest.mark.parametrize("layout", [{"indent": 2}, {"separators": (",", ":")}, {"sort_keys": True}])
@@ -213,9 +232,9 @@ def test_csv_tables_agree_with_the_verbs(opscope, job):
         op = by_id[by_id[task["launch"]]["parent"]]
         assert (op["name"], op["rank"], op["step"]) == (task["op"], task["rank"], task["step"])
     assert Counter(row["type"] for row in rows(opscope, job)) == {"scope": len(scopes), "task": len(tasks)}
-    assert [(int(row["start_ns"]), int(row["compute_ns"])) for row in rows(opscope, job, "--table", "steps")] == [
-        (row["start_ns"], row["compute_ns"]) for row in opscope.json("steps", job)["rows"]
-    ]
+    assert [
+        (int(row["start_ns"]), int(row["compute_ns"])) for row in rows(opscope, job, "--table", "steps")
+    ] == [(row["start_ns"], row["compute_ns"]) for row in opscope.json("steps", job)["rows"]]
     assert [float(row["value"]) for row in rows(opscope, job, "--table", "counters")][:2] == [1, 0.5]
 
 
@@ -229,7 +248,9 @@ def test_folded_stacks_hold_all_of_the_time(opscope, job):
 
 def test_odd_names_stay_text(opscope):
     names = [*ODD_NAMES, "two\nlines", "\x1b[2J", "@SUM(1)", "+1", "-1"]
-    trace = record_script(opscope, f"import time\nfor name in {names!r}:\n  with opscope.scope(name): time.sleep(0.001)")
+    trace = record_script(
+        opscope, f"import time\nfor name in {names!r}:\n  with opscope.scope(name): time.sleep(0.001)"
+    )
     assert [found.name for found in perfetto(opscope, trace).slices if found.category == "user"] == names
     events = json.loads(opscope("export", trace, "--to", "chrome", "-o", "-").stdout)["traceEvents"]
     assert [event["name"] for event in events if event.get("cat") == "user_annotation"] == names
@@ -269,15 +290,22 @@ trace = opscope.open("job", steps=(1, 3))
 trace.export(pathlib.Path("tasks"), "csv", table="tasks")
 trace.export("stacks", "folded", weight="device")
 trace.report("page.html")
-for wrong in (lambda: trace.export("x", "svg"), lambda: trace.export("job/rank-0.json", "csv"), lambda: trace.report("job")):
+export, report = trace.export, trace.report
+for wrong, *arguments in ((export, "x", "svg"), (export, "job/rank-0.json", "csv"), (report, "job")):
     try:
-        wrong()
+        wrong(*arguments)
     except opscope.Error as error:
         print(error)""")
     assert [line.split(":")[0] for line in said.splitlines()] == ["to", "job/rank-0.json", "job"]
-    calls = {"tasks": "export --to csv --table tasks", "stacks": "export --to folded --weight device", "page.html": "report"}
+    calls = {
+        "tasks": "export --to csv --table tasks",
+        "stacks": "export --to folded --weight device",
+        "page.html": "report",
+    }
     for name, call in calls.items():
-        assert (tmp_path / name).read_text() == opscope(*call.split(), job, "--steps", "1:3", "-o", "-").stdout
+        assert (tmp_path / name).read_text() == opscope(
+            *call.split(), job, "--steps", "1:3", "-o", "-"
+        ).stdout
 
 
 WRITERS = [*(f"export --to {form}" for form in FORMATS), "report"]
@@ -287,7 +315,9 @@ def contents(directory):
     return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}
 
 
-@pytest.mark.parametrize(("call", "path"), [*((call, "old") for call in WRITERS), ("export --to chrome", "new/")])
+@pytest.mark.parametrize(
+    ("call", "path"), [*((call, "old") for call in WRITERS), ("export --to chrome", "new/")]
+)
 def test_a_write_that_fails_changes_nothing(opscope, job, tmp_path, call, path):
     def allow_small_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -356,7 +386,7 @@ def test_a_recording_read_in_pieces_exports_as_a_whole_one(opscope, compile_prog
         """Ids differ, and a scope that crosses pieces has no self time."""
         starts = {"": None} | {row.pop("id"): row["start_ns"] for row in table if row["type"] == "scope"}
         for row in table:
-            row |= {link: starts.get(row[link]) for link in ("parent", "launch")}
+            row.update({link: starts.get(row[link]) for link in ("parent", "launch")})
         return {(row["name"], row["start_ns"], row["thread"], row["stream"]): row for row in table}
 
     for cut in ([], ["--steps", "3:8"]):

@@ -146,7 +146,9 @@ def test_a_straggler_is_named_and_the_others_wait_is_no_finding(opscope, tmp_pat
     assert list(findings) == (["straggler"] if late_ms else [])
     if late_ms:
         assert (findings["straggler"]["rank"], findings["straggler"]["cost_ns"]) == (1, STEPS * 20e6)
-        assert "20.0 ms more compute time than the typical rank, in `gemm`" in findings["straggler"]["evidence"]
+        assert (
+            "20.0 ms more compute time than the typical rank, in `gemm`" in findings["straggler"]["evidence"]
+        )
 
 
 def test_of_many_ranks_the_worst_stands_for_all(opscope, tmp_path):

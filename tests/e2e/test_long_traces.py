@@ -1,10 +1,13 @@
 """A trace that is read in pieces gives the answers of a whole read."""
 
+import re
+import resource
 import subprocess
 import sys
 
 import pytest
-from conftest import BUILD, ROOT, differences
+from conftest import BUILD, DDP_JOB, LOOPBACK, differences
+from sample_traces import record_training
 
 QUESTIONS = [
     ["summary"],
@@ -15,13 +18,33 @@ QUESTIONS = [
     ["steps"],
     ["ranks"],
 ]
-SELECTIONS = [[], ["--steps", "40:90"], ["--steps", "299"], ["--time", "30ms:70ms"], ["--step-scope", "iteration"]]
+SELECTIONS = [
+    [],
+    ["--steps", "40:90"],
+    ["--steps", "299"],
+    ["--time", "30ms:70ms"],
+    ["--step-scope", "iteration"],
+]
+WHOLE_TRACE_FIELDS = (".start_ns:", ".duration_ns:")
 
 
 def record_tangle(opscope, seed, *flags, killed=False):
     """A small pool makes small blocks, and so many places to cut at."""
     job = [BUILD / "tests/tangled_job", seed, 300, *["killed"] * killed]
-    opscope("run", "-q", "-o", "trace", "--pool-size", "256KB", "--on-full", "wait", *flags, "--", *job, status=None)
+    opscope(
+        "run",
+        "-q",
+        "-o",
+        "trace",
+        "--pool-size",
+        "256KB",
+        "--on-full",
+        "wait",
+        *flags,
+        "--",
+        *job,
+        status=None,
+    )
 
 
 def assert_same_in_pieces(opscope, questions, selections, sizes, trace="trace"):
@@ -30,7 +53,11 @@ def assert_same_in_pieces(opscope, questions, selections, sizes, trace="trace"):
             whole = opscope.json(*question, trace, *selection)
             for size in sizes:
                 pieces = opscope.json(*question, trace, *selection, env={"OPSCOPE_PIECE_EVENTS": str(size)})
-                assert differences(whole, pieces) == [], (question, selection, size)
+                found = differences(whole, pieces)
+                if "--steps" in selection:
+                    # The blocks that are not read count by their headers.
+                    found = [line for line in found if not line.startswith(WHOLE_TRACE_FIELDS)]
+                assert found == [], (question, selection, size)
 
 
 @pytest.mark.parametrize(("seed", "killed"), [(1, False), (2, True)])
@@ -38,3 +65,46 @@ def test_scopes_and_launches_that_cross_windows_count_once(opscope, seed, killed
     record_tangle(opscope, seed, killed=killed)
     assert opscope.rows("tasks")["gemm"]["count"] > 3000
     assert_same_in_pieces(opscope, QUESTIONS, SELECTIONS, [500, 7000])
+
+
+def test_a_flight_recording_with_rotated_steps(opscope):
+    job = [BUILD / "tests/tangled_job", 3, 3000]
+    opscope("run", "-q", "-o", "trace", "--max-size", "2MB", "--on-full", "wait", "--", *job)
+    assert opscope.json("summary", "trace")["quality"]["rotated"] > 0
+    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "2950:2980"]], [3000])
+
+
+def test_a_real_job_of_two_ranks(opscope):
+    record_training(opscope, ranks=2)
+    assert opscope.json("ops", "trace", "--by", "module")["rows"]
+    assert_same_in_pieces(opscope, [*QUESTIONS, ["memory"]], [[], ["--steps", "3:6"]], [700])
+
+
+def test_a_range_of_steps_reads_no_block_far_from_it(opscope, tmp_path):
+    record_tangle(opscope, 4)
+    question = ("ops", "trace", "--steps", "280:290")
+    in_pieces = {"OPSCOPE_PIECE_EVENTS": "2000"}
+    before = opscope.json(*question)
+    [path] = (tmp_path / "trace").glob("*.opscope")
+    data = bytearray(path.read_bytes())
+    has_events = (found.start() for found in re.finditer(b"\x89BLK", data) if data[found.start() + 24] == 2)
+    data[next(has_events) + 120] ^= 0xFF
+    path.write_bytes(data)
+    assert opscope.json("ops", "trace", env=in_pieces)["quality"]["skipped"] > 0
+    assert opscope.json(*question, env=in_pieces) == before
+
+
+def test_of_1024_ranks_an_unreadable_one_is_named_and_the_straggler_found(opscope, tmp_path):
+    job = [sys.executable, DDP_JOB, 8, "spawn=4", "late=2"]
+    opscope("run", "-q", "-o", "real", "--", *job, env=LOOPBACK)
+    subprocess.run(
+        [BUILD / "bench/many_ranks", "real", "2", "trace", "1024", "777"], cwd=tmp_path, check=True
+    )
+    (tmp_path / "trace/rank300.optables").write_bytes(b"\x89OPSCOPE" + bytes(100))
+
+    def allow_few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+    answer = opscope.json("ranks", "trace", preexec_fn=allow_few_files)
+    assert answer["straggler"] == 777 and len(answer["rows"]) == 1023
+    assert any("rank300.optables" in note for note in answer["quality"]["notes"])

@@ -1,7 +1,7 @@
 // Usage: tangled_job SEED STEPS [killed]
 //
-// A job whose events cross any cut in time: long and asynchronous scopes, threads that come and go, and tasks that
-// run and are reported long after their launches.
+// A job whose events cross any cut in time: long and asynchronous scopes, threads that come and go, and tasks
+// that run and are reported long after their launches.
 
 #include <unistd.h>
 
@@ -26,7 +26,8 @@ class Job {
   void step(int64_t index) {
     if (below(3) == 0) spans_.emplace_back(Kind::user, "request", opscope::Args{{"index", index}});
     if (below(3) == 0 && !spans_.empty()) spans_.pop_front();
-    opscope::Step step(index, index % 5 == 4 ? "check" : "train", index < 2 ? opscope::Warmup::yes : opscope::Warmup::no);
+    opscope::Step step(index, index % 5 == 4 ? "check" : "train",
+                       index < 2 ? opscope::Warmup::yes : opscope::Warmup::no);
     {
       OPSCOPE_SCOPE_KIND(Kind::data, "next batch");
       usleep(below(300));
@@ -59,7 +60,8 @@ class Job {
 
   void operate(int depth) {
     constexpr const char* kNames[] = {"aten::mm", "aten::add", "aten::relu"};
-    OPSCOPE_SCOPE_ARGS(Kind::op, std::string_view(kNames[below(3)]), opscope::Arg::tensor("float32", {8, 8 + below(3)}));
+    OPSCOPE_SCOPE_ARGS(Kind::op, std::string_view(kNames[below(3)]),
+                       opscope::Arg::tensor("float32", {8, 8 + below(3)}));
     for (uint32_t child = depth > 0 ? below(3) : 0; child > 0; --child) operate(depth - 1);
     if (below(2) == 0) launch(below(5) == 0 ? "Memcpy HtoD" : "gemm", below(2));
   }
@@ -71,12 +73,16 @@ class Job {
     uint64_t& busy_ns = busy_until_ns_[device][stream];
     const uint64_t start_ns = std::max(busy_ns, static_cast<uint64_t>(opscope::now_ns())) + below(3000);
     busy_ns = start_ns + (below(300) == 0 ? 2'000'000 : below(20'000));
-    unreported_.push_back(opscope::DeviceTask(devices_[device], stream, start_ns, busy_ns).named(name).launched_by(below(50) == 0 ? 0 : launches_));
-    if (name[0] != 'g') unreported_.back().task_class = name[0] == 'M' ? OPSCOPE_TASK_MEMORY : OPSCOPE_TASK_COMMUNICATION;
+    unreported_.push_back(opscope::DeviceTask(devices_[device], stream, start_ns, busy_ns)
+                              .named(name)
+                              .launched_by(below(50) == 0 ? 0 : launches_));
+    if (name[0] != 'g')
+      unreported_.back().task_class = name[0] == 'M' ? OPSCOPE_TASK_MEMORY : OPSCOPE_TASK_COMMUNICATION;
   }
 
   void reduce(int64_t sequence) {
-    const opscope_collective_info info{sizeof info, "all_reduce", "world", 2, OPSCOPE_COLLECTIVE_ON_DEVICE, sequence, 4096};
+    const opscope_collective_info info{sizeof info, "all_reduce", "world", 2, OPSCOPE_COLLECTIVE_ON_DEVICE,
+                                       sequence,    4096};
     const opscope_collective collective = opscope_collective_begin(&info);
     launch("ncclAllReduce", 2);
     opscope_collective_end(collective);

@@ -85,9 +85,12 @@ void DeviceTables::add_data(const format::DataPiece& piece, const Origin& origin
 DeviceTables::Launch* DeviceTables::launch_of(uint32_t backend, uint64_t id, int64_t start_ns) {
   const auto key = [](const Launch& launch) { return std::pair(launch.record.backend, launch.record.id); };
   const std::pair wanted(backend, id);
-  const size_t place = launch_hint_.partition(launches_, [&](const Launch& launch) { return key(launch) < wanted; });
+  const size_t place =
+      launch_hint_.partition(launches_, [&](const Launch& launch) { return key(launch) < wanted; });
   const auto first = launches_.begin() + static_cast<ptrdiff_t>(place);
-  const auto last = launches_.begin() + static_cast<ptrdiff_t>(partition_near(launches_, place, [&](const Launch& launch) { return key(launch) <= wanted; }));
+  const auto last =
+      launches_.begin() + static_cast<ptrdiff_t>(partition_near(
+                              launches_, place, [&](const Launch& launch) { return key(launch) <= wanted; }));
   if (id == 0 || first == last) return nullptr;
   const auto after = std::ranges::upper_bound(first, last, start_ns, {}, &Launch::time_ns);
   if (after != first) return &after[-1];
@@ -168,7 +171,9 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
 }
 
 void DeviceTables::finish_tasks() {
-  const auto place = [](const Launch& launch) { return std::tuple(launch.record.backend, launch.record.id, launch.time_ns); };
+  const auto place = [](const Launch& launch) {
+    return std::tuple(launch.record.backend, launch.record.id, launch.time_ns);
+  };
   if (!std::ranges::is_sorted(launches_, {}, place)) std::ranges::sort(launches_, {}, place);
   const size_t reported = tasks_.size();
   std::erase_if(tasks_, [&](const Task& task) { return !openings_.contains(task.record.opening); });
@@ -201,7 +206,8 @@ void DeviceTables::reserve(size_t tasks) {
   launches_.reserve(tasks + tasks / 8);
   TaskTable& table = builder_.tables().tasks;
   const auto make_room = [&](auto&... columns) { (columns.reserve(tasks), ...); };
-  make_room(table.start_ns, table.end_ns, table.stream, table.bytes, table.name, table.shape, table.task_class, table.device, table.launch, table.excluded);
+  make_room(table.start_ns, table.end_ns, table.stream, table.bytes, table.name, table.shape,
+            table.task_class, table.device, table.launch, table.excluded);
 }
 
 std::optional<StepRow> DeviceTables::step_row(Opening& opening, const StreamStep& step) {

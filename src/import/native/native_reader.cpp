@@ -98,7 +98,8 @@ Recordings read_all(const std::vector<InputFile>& files, Read read) {
     all.paths.push_back(files[at].path);
   }
   if (all.read.empty())
-    throw Error(all.failures.empty() ? "the trace was removed while it was being read" : all.failures.front());
+    throw Error(all.failures.empty() ? "the trace was removed while it was being read"
+                                     : all.failures.front());
   assign_roles(all.read);
   return all;
 }
@@ -116,12 +117,14 @@ std::vector<Tables> sources_of(Recordings recordings, bool is_portion) {
   return sources;
 }
 
-std::vector<Tables> read_job(const std::vector<InputFile>& files, Progress& progress, const ReadWishes& wishes) {
+std::vector<Tables> read_job(const std::vector<InputFile>& files, Progress& progress,
+                             const ReadWishes& wishes) {
   const JobSize size = measure_job(files, wishes.steps);
   std::optional<WantedSteps> wanted;
   if (wishes.steps && size.written.start_ns <= size.written.end_ns) wanted = {*wishes.steps, size.written};
   const auto read = [&](const fs::path& path) {
-    return size.events > most_whole_events() ? outline_recording(path, progress, wanted) : read_recording(path, progress);
+    return size.events > most_whole_events() ? outline_recording(path, progress, wanted)
+                                             : read_recording(path, progress);
   };
   return sources_of(read_all(files, read), wishes.is_portion);
 }
@@ -129,7 +132,8 @@ std::vector<Tables> read_job(const std::vector<InputFile>& files, Progress& prog
 std::vector<Portion> split_job(const std::vector<InputFile>& files, Quality& of_files) {
   Progress progress;
   const WantedSteps no_events{{INT64_MAX, INT64_MIN}, {kTimeLimitNs, -kTimeLimitNs}};
-  Recordings recordings = read_all(files, [&](const fs::path& path) { return outline_recording(path, progress, no_events); });
+  Recordings recordings =
+      read_all(files, [&](const fs::path& path) { return outline_recording(path, progress, no_events); });
   note_absences(recordings, false, of_files);
   std::map<int32_t, Portion> by_rank;
   for (size_t at = 0; at < recordings.read.size(); ++at)
@@ -176,7 +180,8 @@ std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
   });
   return {{.path = ours.front().path,
            .stored_bytes = bytes,
-           .read_as_wished = [ours](Progress& progress, const ReadWishes& wishes) { return read_job(ours, progress, wishes); },
+           .read_as_wished = [ours](Progress& progress,
+                                    const ReadWishes& wishes) { return read_job(ours, progress, wishes); },
            .split = [ours](Quality& of_files) { return split_job(ours, of_files); }}};
 }
 

@@ -175,7 +175,8 @@ void note_missing_ranks(std::span<const ReadRecording> recordings, Quality& qual
   }
   const std::vector<int32_t> missing = missing_ranks(std::vector(present.begin(), present.end()), world_size);
   if (!missing.empty())
-    quality.note(fmt::format("the job has {} ranks, and there is no recording of {}", world_size, ranks_text(missing)));
+    quality.note(fmt::format("the job has {} ranks, and there is no recording of {}", world_size,
+                             ranks_text(missing)));
 }
 
 }  // namespace opscope

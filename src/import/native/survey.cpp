@@ -189,7 +189,9 @@ bool EventSurvey::has_open_scope(uint64_t from_ticks, uint64_t until_ticks) cons
 }
 
 uint64_t EventSurvey::open_scopes() const {
-  return std::ranges::count_if(map_.long_scopes, [](const SurveyMap::LongScope& scope) { return !scope.end_ticks && !scope.is_discarded; });
+  return std::ranges::count_if(map_.long_scopes, [](const SurveyMap::LongScope& scope) {
+    return !scope.end_ticks && !scope.is_discarded;
+  });
 }
 
 bool EventSurvey::awaits_tasks(uint64_t until_ticks) const {

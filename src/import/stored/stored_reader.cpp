@@ -56,18 +56,22 @@ std::optional<Streams> read_streams(const std::string& path, const Blocks& block
 }
 
 bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
-  if (head.scopes > streams["scopes.start"].size() || head.tasks > streams["tasks.start"].size()) return false;
+  if (head.scopes > streams["scopes.start"].size() || head.tasks > streams["tasks.start"].size())
+    return false;
   tables.scopes.start_ns.resize(head.scopes);
   tables.tasks.start_ns.resize(head.tasks);
   tables.tasks.excluded.resize(head.tasks);
-  for_each_stored_column(tables, [&]<typename Column>(std::string_view name, Column& column, Coding coding, const auto& starts_ns) {
+  for_each_stored_column(tables, [&]<typename Column>(std::string_view name, Column& column, Coding coding,
+                                                      const auto& starts_ns) {
     const std::string bytes = std::move(streams[std::string(name)]);
     format::ByteReader in(bytes);
     column.resize(starts_ns.size());
     int64_t value = 0;
     for (const auto id : column.ids()) {
       const int64_t stored = in.signed_number();
-      value = coding == Coding::from_row && stored == 0 ? -1 : static_cast<int64_t>(base_of(coding, index_of(id), value, starts_ns[id]) + stored);
+      value = coding == Coding::from_row && stored == 0
+                  ? -1
+                  : static_cast<int64_t>(base_of(coding, index_of(id), value, starts_ns[id]) + stored);
       column[id] = value_from_stored<typename Column::value_type>(value);
     }
   });
@@ -75,16 +79,23 @@ bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
 }
 
 bool are_columns_sound(const Tables& tables) {
-  const auto is_range = [](int64_t start_ns, int64_t end_ns) { return start_ns > -kTimeLimitNs && start_ns <= end_ns && end_ns < kTimeLimitNs; };
-  const auto are_texts = [&](StringId name, StringId shape) { return index_of(std::max(name, shape)) < tables.strings.size(); };
+  const auto is_range = [](int64_t start_ns, int64_t end_ns) {
+    return start_ns > -kTimeLimitNs && start_ns <= end_ns && end_ns < kTimeLimitNs;
+  };
+  const auto are_texts = [&](StringId name, StringId shape) {
+    return index_of(std::max(name, shape)) < tables.strings.size();
+  };
   for (const ScopeId id : tables.scopes.ids()) {
     const ScopeRow row = tables.scopes.row(id);
-    if (!is_range(row.start_ns, row.end_ns) || !are_texts(row.name, row.shape) || index_of(row.thread) >= tables.threads.size() || (row.parent != ScopeId::none && row.parent >= id))
+    if (!is_range(row.start_ns, row.end_ns) || !are_texts(row.name, row.shape) ||
+        index_of(row.thread) >= tables.threads.size() || (row.parent != ScopeId::none && row.parent >= id))
       return false;
   }
   for (const TaskId id : tables.tasks.ids()) {
     const TaskRow row = tables.tasks.row(id);
-    if (!is_range(row.start_ns, row.end_ns) || !are_texts(row.name, row.shape) || row.task_class > TaskClass::memory || (row.launch != ScopeId::none && index_of(row.launch) >= tables.scopes.size()))
+    if (!is_range(row.start_ns, row.end_ns) || !are_texts(row.name, row.shape) ||
+        row.task_class > TaskClass::memory ||
+        (row.launch != ScopeId::none && index_of(row.launch) >= tables.scopes.size()))
       return false;
   }
   return is_range(tables.start_ns, tables.end_ns);
@@ -93,7 +104,12 @@ bool are_columns_sound(const Tables& tables) {
 std::optional<Tables> tables_of(Streams streams) {
   RankHead head;
   read_fields(streams["head"], [&](auto& codec) { head.for_each_field(codec); });
-  Tables tables{.rank = head.rank, .world_size = head.world_size, .producer = head.producer, .quality = head.quality, .start_ns = head.start_ns, .end_ns = head.end_ns};
+  Tables tables{.rank = head.rank,
+                .world_size = head.world_size,
+                .producer = head.producer,
+                .quality = head.quality,
+                .start_ns = head.start_ns,
+                .end_ns = head.end_ns};
   for (const std::string& kind : head.kinds) tables.kinds.intern(kind);
   for (format::ByteReader in(streams["strings"]); !in.empty();) tables.strings.intern(in.text());
   for_each_small_table(
@@ -102,7 +118,9 @@ std::optional<Tables> tables_of(Streams streams) {
           read_fields(in.text(), [&](auto& codec) { for_each_field(rows.emplace_back(), codec); });
       },
       tables);
-  if (head.rank < 0 || !read_columns(head, streams, tables) || !are_columns_sound(tables) || !remove_broken_rows(tables)) return std::nullopt;
+  if (head.rank < 0 || !read_columns(head, streams, tables) || !are_columns_sound(tables) ||
+      !remove_broken_rows(tables))
+    return std::nullopt;
   return tables;
 }
 
@@ -127,16 +145,20 @@ Contents contents_of(const std::string& path, const Blocks& blocks) {
 
 void add_jobs(const std::string& path, std::vector<ReadJob>& jobs) {
   std::map<uint64_t, Blocks> sections;
-  for (const format::TraceFile::Block& block : format::TraceFile(path).find_blocks()) sections[block.header.events_before].push_back(block);
+  for (const format::TraceFile::Block& block : format::TraceFile(path).find_blocks())
+    sections[block.header.events_before].push_back(block);
   Contents contents = contents_of(path, sections[0]);
   for (size_t place = 0; place < contents.ranks.size(); ++place) {
     ReadJob& job = jobs.emplace_back(ReadJob{.path = path, .part = place});
-    for (const format::TraceFile::Block& block : sections[place + 1]) job.stored_bytes += block.end() - block.offset;
+    for (const format::TraceFile::Block& block : sections[place + 1])
+      job.stored_bytes += block.end() - block.offset;
     job.of_files = std::exchange(contents.quality, {});
-    job.read = [path, blocks = std::move(sections[place + 1]), rank = contents.ranks[place], bytes = job.stored_bytes](Progress& progress) {
+    job.read = [path, blocks = std::move(sections[place + 1]), rank = contents.ranks[place],
+                bytes = job.stored_bytes](Progress& progress) {
       std::optional<Streams> streams = read_streams(path, blocks);
       std::optional<Tables> tables = streams ? tables_of(std::move(*streams)) : std::nullopt;
-      if (!tables) throw Error(fmt::format("{}: rank {} is cut or damaged in it; copy or convert it again", path, rank));
+      if (!tables)
+        throw Error(fmt::format("{}: rank {} is cut or damaged in it; copy or convert it again", path, rank));
       progress.done_bytes += bytes;
       std::vector<Tables> sources;
       sources.push_back(std::move(*tables));
@@ -148,7 +170,9 @@ void add_jobs(const std::string& path, std::vector<ReadJob>& jobs) {
 bool holds_tables(const InputFile& file) {
   constexpr size_t kTypeAt = sizeof(format::FileHeader) + offsetof(format::BlockHeader, contents);
   return file.path.extension() == format::kTablesSuffix ||
-         (file.head.starts_with(format::kFileMagic) && file.head.size() > kTypeAt && file.head[kTypeAt] == static_cast<char>(format::BlockType::tables) && file.path.extension() != format::kTraceSuffix);
+         (file.head.starts_with(format::kFileMagic) && file.head.size() > kTypeAt &&
+          file.head[kTypeAt] == static_cast<char>(format::BlockType::tables) &&
+          file.path.extension() != format::kTraceSuffix);
 }
 
 }  // namespace
@@ -160,7 +184,9 @@ std::vector<ReadJob> claim_stored_files(std::vector<InputFile>& files) {
     try {
       add_jobs(file.path, jobs);
     } catch (const Error& error) {
-      jobs.push_back({.path = file.path, .read = [why = std::string(error.what())](Progress& /*progress*/) -> std::vector<Tables> { throw Error(why); }});
+      jobs.push_back({.path = file.path,
+                      .read = [why = std::string(error.what())](
+                                  Progress& /*progress*/) -> std::vector<Tables> { throw Error(why); }});
     }
     return true;
   });
