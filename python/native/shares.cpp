@@ -42,6 +42,7 @@ Selection selection_of(const Words& filters) {
 struct Overview {
   Choices choices;
   Quality quality;
+  RollCall roll;
 };
 
 // Gives an overview of what no portion tells, and the portions.
@@ -51,7 +52,7 @@ std::pair<nb::bytes, Blobs> plan(const Blobs& given) {
   const TracePlan made = unlocked([&] { return plan_portions(paths); });
   Blobs portions;
   for (const Portion& portion : made.portions) portions.push_back(blob_of(wire::encode(portion)));
-  return {blob_of(wire::encode(Overview{{}, made.of_files})), portions};
+  return {blob_of(wire::encode(Overview{{}, made.of_files, made.roll})), portions};
 }
 
 // Some portions, read on a worker.
@@ -97,7 +98,9 @@ class Gatherer {
     for (const Overview& overview : decode_all<Overview>(overviews)) {
       all_.choices.merge(overview.choices);
       all_.quality.merge(overview.quality);
+      all_.roll.merge(overview.roll);
     }
+    all_.roll.note_missing(all_.quality);
     if (all_.choices.ranks.empty()) throw Error(all_.quality.notes.at(0));
     try {
       check_selection(all_.choices, selection_of(filters));

@@ -172,8 +172,8 @@ void select_pieces(Tables& outline, const Selection& selection, int64_t origin_n
 }  // namespace
 
 void Choices::merge(const Choices& other) {
-  std::inplace_merge(ranks.begin(), ranks.insert(ranks.end(), other.ranks.begin(), other.ranks.end()),
-                     ranks.end());
+  const auto added = ranks.insert(ranks.end(), other.ranks.begin(), other.ranks.end());
+  std::inplace_merge(ranks.begin(), added, ranks.end());
   extent = {std::min(extent.start_ns, other.extent.start_ns), std::max(extent.end_ns, other.extent.end_ns)};
   least_step = std::min(least_step, other.least_step);
   most_step = std::max(most_step, other.most_step);

@@ -21,7 +21,8 @@ namespace {
 struct ChromeFile {
   Tracks tracks;
   int64_t base_ns = 0;
-  EventIds::Firsts firsts{1, 1};
+  // Holistic Trace Analysis keeps row numbers in the least type that holds the ids.
+  EventIds::Firsts firsts{100'000, 1};
   std::array<int64_t, 3> rows{};  // of the rank's geometries, origins and nodes so far
   std::optional<size_t> place;    // of the rank that was begun last
   std::atomic<uint64_t> events{0};
@@ -154,8 +155,9 @@ class ChromePiece {
   void write_rank() {
     const Tables& rank = *piece_.rank;
     begin_metadata("opscope_rank");
-    add(R"("rank":{},"world_size":{},"producer":{},"base_ns":{},{})", rank.rank.value_or(0), rank.world_size,
-        json_text(rank.producer), file_.base_ns, quality_members(rank.quality));
+    add(R"("rank":{},"world_size":{},"producer":{},"base_ns":{},"start_ns":{},"end_ns":{},{})",
+        rank.rank.value_or(0), rank.world_size, json_text(rank.producer), file_.base_ns, rank.start_ns,
+        rank.end_ns, quality_members(rank.quality));
     end_arguments();
   }
 

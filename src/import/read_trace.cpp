@@ -146,8 +146,7 @@ TracePlan plan_portions(const std::vector<std::filesystem::path>& paths) {
   std::ranges::stable_sort(inputs.jobs, {}, [](const ReadJob& job) { return rank_in_name(job.path); });
   TracePlan plan;
   for (const ReadJob& job : inputs.jobs) {
-    for (Portion& portion :
-         job.split ? job.split(plan.of_files) : std::vector<Portion>{{{job.path}, job.part}})
+    for (Portion& portion : job.split ? job.split(plan) : std::vector<Portion>{{{job.path}, job.part}})
       plan.portions.push_back(std::move(portion));
   }
   for (std::string& problem : inputs.problems) plan.of_files.mark_incomplete(std::move(problem));

@@ -15,11 +15,6 @@ namespace opscope {
 Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress,
                  std::optional<NumberRange> steps = {});
 
-struct TracePlan {
-  std::vector<Portion> portions;  // in the order of their ranks, as far as that is known
-  Quality of_files;               // what no portion will say
-};
-
 // Splits a trace without reading its events. Throws Error as read_trace does.
 TracePlan plan_portions(const std::vector<std::filesystem::path>& paths);
 

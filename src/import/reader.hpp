@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "model/rank_list.hpp"
 #include "model/tables.hpp"
 
 // What a reader of one format provides. readers.hpp lists the readers.
@@ -31,6 +32,12 @@ struct Portion {
   std::optional<uint64_t> part;  // of a file that holds several ranks
 };
 
+struct TracePlan {
+  std::vector<Portion> portions;  // in the order of their ranks, as far as that is known
+  Quality of_files;               // what no portion will say
+  RollCall roll;                  // another machine may have the ranks that are missing here
+};
+
 struct ReadWishes {
   std::optional<NumberRange> steps;  // a reader may leave out what is far from these
   bool is_portion = false;           // so ranks that are absent are not missing
@@ -44,7 +51,7 @@ struct ReadJob {
   // In place of `read`, for a format that makes its own outlines when it is large.
   std::function<std::vector<Tables>(Progress&, const ReadWishes&)> read_as_wished;
   // Without this, the job is one portion: `path` and `part`. It adds what is wrong with the whole.
-  std::function<std::vector<Portion>(Quality&)> split;
+  std::function<std::vector<Portion>(TracePlan&)> split;
   std::optional<uint64_t> part;
   Quality of_files;  // what its file says of the whole trace
 };

@@ -28,4 +28,17 @@ std::string ranks_text(std::span<const int32_t> ranks) {
   return text;
 }
 
+void RollCall::merge(const RollCall& other) {
+  present.insert(present.end(), other.present.begin(), other.present.end());
+  world_size = std::max(world_size, other.world_size);
+}
+
+void RollCall::note_missing(Quality& quality) const {
+  std::vector<int32_t> sorted = present;
+  std::ranges::sort(sorted);
+  if (const std::vector<int32_t> missing = missing_ranks(sorted, world_size); !missing.empty())
+    quality.note("the job has " + std::to_string(world_size) + " ranks, and there is no recording of " +
+                 ranks_text(missing));
+}
+
 }  // namespace opscope

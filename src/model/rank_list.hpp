@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "model/quality.hpp"
+
 namespace opscope {
 
 // Those below `world_size` that are not among `present`, which is in ascending order.
@@ -12,5 +14,14 @@ std::vector<int32_t> missing_ranks(std::span<const int32_t> present, int32_t wor
 
 // "rank 2", or "ranks 0, 2-5". They are in ascending order, and a long list is cut short.
 std::string ranks_text(std::span<const int32_t> ranks);
+
+// The ranks that a job has, and those that were recorded.
+struct RollCall {
+  std::vector<int32_t> present;
+  int32_t world_size = 0;
+
+  void merge(const RollCall& other);
+  void note_missing(Quality& quality) const;
+};
 
 }  // namespace opscope

@@ -69,7 +69,7 @@ def write_gpu_job(directory, ranks=1, steps=6, slow_step=None, gemm_us=200, name
             collective = {"Collective name": "allreduce", "Process Group Name": "0", "Seq": step}
             start = 200 + gemm
             made.launch(
-                "c10d::allreduce_", at + 200, "ncclAllReduce", at + start, 950 - start, 9, **collective
+                "c10d::allreduce_", at + 200, "ncclKernel_AllReduce", at + start, 950 - start, 9, **collective
             )
             made.add("C", "loss", at + 900, args={"value": 1 / (step + 1)})
             made.add("i", "checkpoint", at + 910, s="t")

@@ -97,16 +97,25 @@ def test_wrong_calls_write_nothing(opscope):
     )
 
 
-@pytest.mark.parametrize("ignored", [False, True])
-def test_a_convert_that_is_stopped_while_it_writes_leaves_nothing(opscope, ignored):
-    """A limit on a file's size kills it in the middle, or fails a write as a full disk does."""
-    subprocess.run(
-        [sys.executable, ROOT / "bench/generate_trace.py", opscope.directory / "in.json", "3"], check=True
-    )
-    script = (
-        "trap '' XFSZ; " * ignored
-        + f"ulimit -c 0; ulimit -f 4; exec {opscope.path} convert in.json -o out.optables"
-    )
-    done = subprocess.run(["sh", "-c", script], cwd=opscope.directory, capture_output=True, check=False)
-    assert done.returncode == (2 if ignored else -signal.SIGXFSZ)
-    assert [path.name for path in opscope.directory.iterdir()] == ["in.json"]
+KILL_AT_SECOND_WRITE = """
+#define _GNU_SOURCE
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+ssize_t pwrite(int fd, const void* bytes, size_t count, off_t offset) {
+  if (offset > 0) raise(SIGKILL);
+  return syscall(SYS_pwrite64, fd, bytes, count, offset);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("hindrance", "status"), [("ulimit -f 4", 2), ("export LD_PRELOAD=./kill.so", -signal.SIGKILL)]
+)
+def test_a_convert_that_is_stopped_while_it_writes_leaves_nothing(opscope, tmp_path, hindrance, status):
+    subprocess.run([sys.executable, ROOT / "bench/generate_trace.py", tmp_path / "in.json", "3"], check=True)
+    compiler = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", tmp_path / "kill.so"]
+    subprocess.run(compiler, input=KILL_AT_SECOND_WRITE, text=True, check=True)
+    script = f"{hindrance}; exec {opscope.path} convert in.json -o out.optables"
+    assert subprocess.run(["sh", "-c", script], cwd=tmp_path, check=False).returncode == status
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.json", "kill.so"]

@@ -33,7 +33,9 @@ def record_ranks(opscope, ranks, directory="trace", steps=40):
 
 
 def test_a_real_job_with_its_launcher_in_a_pool_of_processes(opscope, run_with_package):
-    opscope("run", "-q", "-o", "trace", "--memory", "--", *torchrun(3), DDP_JOB, 12, "late=1", env=LOOPBACK)
+    opscope(
+        "run", "-q", "-o", "trace", "--memory", "on", "--", *torchrun(3), DDP_JOB, 12, "late=1", env=LOOPBACK
+    )
     run_with_package(
         as_main("""
 with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:

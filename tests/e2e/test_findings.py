@@ -313,7 +313,7 @@ def slow_start(compile_program):
     """Its first step waits for input. It has STEPS of them."""
     return compile_program("""
         for (int index = 0; index < atoi(getenv("STEPS")); ++index) {
-          opscope::Step step{index};
+          opscope::Step step{index, {}, index == 0 ? opscope::Warmup::yes : opscope::Warmup::no};
           if (index == 0) { OPSCOPE_SCOPE_KIND(opscope::Kind::data, "load"); usleep(300'000); }
           OPSCOPE_SCOPE("work");
         }""")

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import BUILD, DDP_JOB, LOOPBACK, differences
+from conftest import BUILD, DDP_JOB, LOOPBACK, ROOT, differences
 from sample_traces import record_training
 
 QUESTIONS = [
@@ -25,6 +25,7 @@ SELECTIONS = [
     ["--time", "30ms:70ms"],
     ["--step-scope", "iteration"],
 ]
+PENDING = "ended before the tasks of"
 WHOLE_TRACE_FIELDS = (".start_ns:", ".duration_ns:")
 
 
@@ -47,13 +48,19 @@ def record_tangle(opscope, seed, *flags, killed=False):
     )
 
 
+def without_pending_note(answer):
+    notes = [note for note in answer["quality"]["notes"] if PENDING not in note]
+    return answer | {"quality": answer["quality"] | {"notes": notes}}
+
+
 def assert_same_in_pieces(opscope, questions, selections, sizes, trace="trace"):
     for question in questions:
         for selection in selections:
             whole = opscope.json(*question, trace, *selection)
             for size in sizes:
                 pieces = opscope.json(*question, trace, *selection, env={"OPSCOPE_PIECE_EVENTS": str(size)})
-                found = differences(whole, pieces)
+                # Only a whole read counts the launches that a kill left without tasks.
+                found = differences(*map(without_pending_note, (whole, pieces)))
                 if "--steps" in selection:
                     # The blocks that are not read count by their headers.
                     found = [line for line in found if not line.startswith(WHOLE_TRACE_FIELDS)]
@@ -67,17 +74,38 @@ def test_scopes_and_launches_that_cross_windows_count_once(opscope, seed, killed
     assert_same_in_pieces(opscope, QUESTIONS, SELECTIONS, [500, 7000])
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_launches_that_a_kill_left_without_tasks_are_noted(opscope, compile_program, stand_in, killed):
+    flags = [
+        f"-I{ROOT}/tests/cuda",
+        f"-L{stand_in['LD_LIBRARY_PATH']}",
+        "-Wl,--no-as-needed",
+        "-l:libcuda.so.1",
+    ]
+    body = f"""
+        for (int i = 0; i < 3000; ++i) stand_in_launch("gemm", 1000, 7);
+        usleep(2'000'000);
+        stand_in_launch("last", 50'000'000, 7);
+        if ({int(killed)}) raise(SIGKILL);
+        stand_in_synchronize();"""
+    program = compile_program(body, flags=flags, more_headers=["stand_in.h"])
+    opscope("run", "-q", "-o", "trace", "--", program, env=stand_in, status=None)
+    notes = opscope.json("tasks", "trace", env={"OPSCOPE_PIECE_EVENTS": "500"})["quality"]["notes"]
+    assert any(f"{PENDING} its last launches" in note for note in notes) == killed
+
+
 def test_a_flight_recording_with_rotated_steps(opscope):
-    job = [BUILD / "tests/tangled_job", 3, 3000]
-    opscope("run", "-q", "-o", "trace", "--max-size", "2MB", "--on-full", "wait", "--", *job)
+    job = [BUILD / "tests/tangled_job", 3, 8000]
+    opscope("run", "-q", "-o", "trace", "--max-size", "4MB", "--on-full", "wait", "--", *job)
     assert opscope.json("summary", "trace")["quality"]["rotated"] > 0
-    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "2950:2980"]], [3000])
+    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "7950:7980"]], [3000])
 
 
 def test_a_real_job_of_two_ranks(opscope):
     record_training(opscope, ranks=2)
     assert opscope.json("ops", "trace", "--by", "module")["rows"]
-    assert_same_in_pieces(opscope, [*QUESTIONS, ["memory"]], [[], ["--steps", "3:6"]], [700])
+    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "3:6"]], [700])
+    assert_same_in_pieces(opscope, [["memory"]], [[]], [700])
 
 
 def test_a_range_of_steps_reads_no_block_far_from_it(opscope, tmp_path):

@@ -85,7 +85,7 @@ def test_the_keyboard_reads_each_chart(page):
         "Step 1, rank 2"
     )
     assert tip_after(page, "flame", "ArrowDown").startswith("all host")
-    assert "rank 0, device 0 2.00 MiB" in tip_after(page, "memory", "End")
+    assert "rank 0, device 0 2.10 MB" in tip_after(page, "memory", "End")
 
 
 def test_tab_reaches_every_control(page):

@@ -177,7 +177,7 @@ std::vector<ReadJob> claim_ascend_files(std::vector<InputFile>& files) {
   for (const ascend::Recording& recording : recordings) {
     ReadJob& job = jobs.emplace_back(ReadJob{recording.files.front().path});
     for (const ascend::RecordingFile& file : recording.files) job.stored_bytes += file.stored_bytes;
-    job.split = [recording](Quality& /*of_files*/) {
+    job.split = [recording](TracePlan& /*plan*/) {
       Portion portion;
       for (const ascend::RecordingFile& file : recording.files) portion.files.push_back(file.path);
       return std::vector{portion};

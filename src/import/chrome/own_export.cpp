@@ -42,6 +42,9 @@ class ExportedRank {
     };
     builder_.tables().rank = static_cast<int32_t>(std::min<int64_t>(number("rank"), INT32_MAX));
     builder_.tables().world_size = static_cast<int32_t>(std::min<int64_t>(number("world_size"), INT32_MAX));
+    const Interval extent{header.arg("start_ns").integer().value_or(0), number("end_ns")};
+    if (extent.start_ns > -kTimeLimitNs && extent.start_ns < extent.end_ns && extent.end_ns < kTimeLimitNs)
+      builder_.cover(extent);
     Quality& quality = builder_.quality();
     quality.complete = header.arg("complete").json() != "false";
     quality.clock_skew_ns = number("clock_skew_ns");

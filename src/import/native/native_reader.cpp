@@ -105,7 +105,7 @@ Recordings read_all(const std::vector<InputFile>& files, Read read) {
 }
 
 void note_absences(Recordings& recordings, bool is_portion, Quality& quality) {
-  if (!is_portion) note_missing_ranks(recordings.read, quality);
+  if (!is_portion) call_roll(recordings.read).note_missing(quality);
   for (std::string& failure : recordings.failures) quality.mark_incomplete(std::move(failure));
 }
 
@@ -129,12 +129,13 @@ std::vector<Tables> read_job(const std::vector<InputFile>& files, Progress& prog
   return sources_of(read_all(files, read), wishes.is_portion);
 }
 
-std::vector<Portion> split_job(const std::vector<InputFile>& files, Quality& of_files) {
+std::vector<Portion> split_job(const std::vector<InputFile>& files, TracePlan& plan) {
   Progress progress;
   const WantedSteps no_events{{INT64_MAX, INT64_MIN}, {kTimeLimitNs, -kTimeLimitNs}};
   Recordings recordings =
       read_all(files, [&](const fs::path& path) { return outline_recording(path, progress, no_events); });
-  note_absences(recordings, false, of_files);
+  note_absences(recordings, true, plan.of_files);
+  plan.roll.merge(call_roll(recordings.read));
   std::map<int32_t, Portion> by_rank;
   for (size_t at = 0; at < recordings.read.size(); ++at)
     by_rank[recordings.read[at].tables.rank.value_or(0)].files.push_back(recordings.paths[at]);
@@ -182,7 +183,7 @@ std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
            .stored_bytes = bytes,
            .read_as_wished = [ours](Progress& progress,
                                     const ReadWishes& wishes) { return read_job(ours, progress, wishes); },
-           .split = [ours](Quality& of_files) { return split_job(ours, of_files); }}};
+           .split = [ours](TracePlan& plan) { return split_job(ours, plan); }}};
 }
 
 }  // namespace opscope

@@ -164,19 +164,14 @@ void assign_roles(std::span<ReadRecording> recordings) {
   }
 }
 
-void note_missing_ranks(std::span<const ReadRecording> recordings, Quality& quality) {
-  std::set<int32_t> present;
-  int32_t world_size = 0;
+RollCall call_roll(std::span<const ReadRecording> recordings) {
+  RollCall roll;
   for (const ReadRecording& recording : recordings) {
     const Tables& tables = recording.tables;
-    if (tables.processes.front().role != Process::Role::main) continue;
-    world_size = std::max(world_size, tables.world_size);
-    present.insert(tables.rank.value_or(0));
+    if (tables.processes.front().role == Process::Role::main)
+      roll.merge({{tables.rank.value_or(0)}, tables.world_size});
   }
-  const std::vector<int32_t> missing = missing_ranks(std::vector(present.begin(), present.end()), world_size);
-  if (!missing.empty())
-    quality.note(fmt::format("the job has {} ranks, and there is no recording of {}", world_size,
-                             ranks_text(missing)));
+  return roll;
 }
 
 }  // namespace opscope

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "import/native/recording_reader.hpp"
+#include "model/rank_list.hpp"
 
 namespace opscope {
 
@@ -11,6 +12,6 @@ namespace opscope {
 void assign_roles(std::span<ReadRecording> recordings);
 
 // Once the roles are known.
-void note_missing_ranks(std::span<const ReadRecording> recordings, Quality& quality);
+RollCall call_roll(std::span<const ReadRecording> recordings);
 
 }  // namespace opscope

@@ -19,6 +19,8 @@ using format::RecordType;
 using Block = format::TraceFile::Block;
 using How = format::EndRecord::How;
 
+bool was_stopped(const EventWalk& walk) { return walk.end() && walk.end()->how == How::stopped; }
+
 bool has_unfinished(const ScopeTable& scopes) {
   return std::ranges::any_of(scopes.flags, [](ScopeFlags flags) { return flags.unfinished; });
 }
@@ -37,10 +39,11 @@ class RecordingReader {
     if (reader_ != ReadBy::status) reserve_rows();
     read_events(decoder);
     tables_->graphs.check_points();
-    if (!decoder.end() || decoder.end()->how != How::stopped) {
+    if (!was_stopped(decoder)) {
       tables_->devices.add_pending_launches(tables_->clock(whole_since_ticks_),
                                             builder().quality().dropped() > 0);
-      report_pending_launches(files_, *tables_);
+      if (const std::vector<PendingLaunch>& pending = builder().tables().pending_launches; !pending.empty())
+        report_pending_launches(files_, *tables_, std::to_string(pending.size()), pending.front().time_ns);
     }
     Tables& tables = result_.tables = std::move(builder()).finish();
     add_collective_rows(tables);
@@ -55,6 +58,9 @@ class RecordingReader {
     EventSurvey survey(*tables_, files_.pid(), std::clamp<uint64_t>(piece_events() / 32, 1, 1 << 15));
     survey_ = &survey;
     read_events(survey);
+    if (const uint64_t ticks = survey.first_awaiting_ticks();
+        ticks != UINT64_MAX && !has_stopped_early_ && !was_stopped(survey))
+      report_pending_launches(files_, *tables_, "its last", tables_->clock(ticks));
     const uint64_t open_scopes = survey.open_scopes();
     SurveyMap map = survey.conclude();
     const Interval extent{std::min(survey.extent().start_ns, unread_from_ns_), survey.extent().end_ns};

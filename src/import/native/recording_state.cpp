@@ -60,14 +60,14 @@ void report_drops(const RecordingFiles& files, const format::StateRecord& state,
   }
 }
 
-void report_pending_launches(const RecordingFiles& files, RecordingTables& tables) {
-  const std::vector<PendingLaunch>& pending = tables.builder.tables().pending_launches;
-  if (pending.empty() || files.alive) return;
+void report_pending_launches(const RecordingFiles& files, RecordingTables& tables, std::string_view how_many,
+                             int64_t first_ns) {
+  if (files.alive) return;
   tables.builder.quality().mark_incomplete(fmt::format(
       "process {} ended before the tasks of {} launches were reported; its device data is complete for its "
       "first {:.3f} s",
-      files.pid(), pending.size(),
-      static_cast<double>(pending.front().time_ns - tables.clock(files.process.first_clock.ticks)) / 1e9));
+      files.pid(), how_many,
+      static_cast<double>(first_ns - tables.clock(files.process.first_clock.ticks)) / 1e9));
 }
 
 void report_missing_end(const RecordingFiles& files, const EventWalk& walk, RecordingTables& tables) {

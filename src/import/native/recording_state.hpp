@@ -9,7 +9,8 @@ namespace opscope {
 
 ProcessId describe_process(const RecordingFiles& files, const EventWalk& walk, RecordingTables& tables);
 void report_drops(const RecordingFiles& files, const format::StateRecord& state, Quality& quality);
-void report_pending_launches(const RecordingFiles& files, RecordingTables& tables);
+void report_pending_launches(const RecordingFiles& files, RecordingTables& tables, std::string_view how_many,
+                             int64_t first_ns);
 // For a recording that has no end record and is not alive.
 void report_missing_end(const RecordingFiles& files, const EventWalk& walk, RecordingTables& tables);
 

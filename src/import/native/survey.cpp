@@ -194,14 +194,17 @@ uint64_t EventSurvey::open_scopes() const {
   });
 }
 
-bool EventSurvey::awaits_tasks(uint64_t until_ticks) const {
-  return std::ranges::any_of(map_.segments, [&](const SurveyMap::Segment& segment) {
-    return (&segment == &map_.segments.back() || segment.first_ticks <= until_ticks) &&
-           std::ranges::any_of(segment.launches, [&](const auto& entry) {
-             const auto answered = last_answered_.find(entry.first);
-             return answered == last_answered_.end() || answered->second < entry.second.most;
-           });
-  });
+uint64_t EventSurvey::first_awaiting_ticks() const {
+  uint64_t first_ticks = UINT64_MAX;
+  for (const SurveyMap::Segment& segment : map_.segments) {
+    for (const auto& [backend, ids] : segment.launches) {
+      const auto answered = last_answered_.find(backend);
+      if (answered == last_answered_.end() || answered->second < ids.most)
+        first_ticks =
+            std::min(first_ticks, &segment == &map_.segments.back() ? first_ticks_ : segment.first_ticks);
+    }
+  }
+  return first_ticks;
 }
 
 void EventSurvey::time_segments() {
@@ -232,20 +235,31 @@ void EventSurvey::link_segments() {
   for (uint32_t at = 0; at < segments.size(); ++at) {
     if (!segments[at].launches.empty()) launching.push_back(at);
   }
-  const auto start_ns = [&](uint32_t at) { return segments[at].time.start_ns; };
-  std::ranges::stable_sort(launching, {}, start_ns);
+  // By their ends, as a slow thread's old events can put a segment's start far back.
+  std::ranges::stable_sort(launching, {}, [&](uint32_t at) { return segments[at].time.end_ns; });
+  std::vector<int64_t> earliest_ns(launching.size());  // of the segments from each on
+  for (size_t place = launching.size(); place-- > 0;) {
+    earliest_ns[place] = std::min(segments[launching[place]].time.start_ns,
+                                  place + 1 < launching.size() ? earliest_ns[place + 1] : kTimeLimitNs);
+  }
   for (uint32_t at = 0; at < segments.size(); ++at) {
     for (SurveyMap::TaskRun& run : segments[at].tasks) {
       const uint32_t backend = devices_.device_of(run.opening)->backend;
-      auto next = std::ranges::upper_bound(launching, run.time.end_ns + kLinkSlackNs, {}, start_ns);
-      size_t passed = 0;
-      while (next != launching.begin() && run.launch_segments.size() < kMostLinks && passed < kMostLinks) {
+      const int64_t latest_ns = run.time.end_ns + kLinkSlackNs;
+      auto next =
+          launching.begin() + (std::ranges::upper_bound(earliest_ns, latest_ns) - earliest_ns.begin());
+      size_t passed = 0, repeats = 0;
+      uint64_t least = UINT64_MAX;
+      while (next != launching.begin() && repeats < kMostLinks && passed < kMostLinks) {
         SurveyMap::Segment& source = segments[*--next];
+        if (source.time.start_ns > latest_ns) continue;
         const auto ids = source.launches.find(backend);
         if (ids == source.launches.end() || !ids->second.meets(run.launches)) {
           passed += ids == source.launches.end() || ids->second.most < run.launches.least ? 1 : 0;
           continue;
         }
+        repeats += ids->second.least < least ? 0 : 1;
+        least = std::min(least, ids->second.least);
         run.launch_segments.push_back(*next);
         if (source.task_segments.empty() || source.task_segments.back() != at)
           source.task_segments.push_back(at);

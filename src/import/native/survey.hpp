@@ -80,7 +80,12 @@ class EventSurvey final : public EventWalk {
 
   // Whether a scope that began in these ticks is open, or a launch of that time may still have tasks to come.
   bool has_open_scope(uint64_t from_ticks, uint64_t until_ticks) const;
-  bool awaits_tasks(uint64_t until_ticks) const;
+  bool awaits_tasks(uint64_t until_ticks) const {
+    const uint64_t ticks = first_awaiting_ticks();
+    return ticks != UINT64_MAX && ticks <= until_ticks;
+  }
+  // Where the first segment begins that has a launch later than any task's; UINT64_MAX if there is none.
+  uint64_t first_awaiting_ticks() const;
 
   // Once the devices have finished.
   SurveyMap conclude();
