@@ -149,7 +149,8 @@ Category category_of(const DiffResult::Row& row) { return std::get<Category>(row
 double shared_share(const std::vector<DiffResult::Row>& rows) {
   std::array<double, 2> all_ns{}, shared_ns{};
   for (const DiffResult::Row& row : rows) {
-    if (category_of(row) < Category::op) continue;
+    // Any two programs on a device make the same calls to its runtime.
+    if (category_of(row) < Category::op || std::get<2>(row.key) == "runtime") continue;
     const bool is_shared = row.outcome != Outcome::added && row.outcome != Outcome::removed;
     all_ns = {all_ns[0] + row.base_ns, all_ns[1] + row.new_ns};
     if (is_shared) shared_ns = {shared_ns[0] + row.base_ns, shared_ns[1] + row.new_ns};
@@ -161,7 +162,10 @@ double shared_share(const std::vector<DiffResult::Row>& rows) {
 
 bool is_on_device(const DiffResult::Row& row) {
   const auto& [category, name, kind] = row.key;
-  if (category == Category::part) return name == "compute" || name == "communication" || name == "memory";
+  if (category == Category::part)
+    return std::ranges::any_of(
+        std::array{Part::compute, Part::communication, Part::memory},
+        [&row](Part part) { return std::get<1>(row.key) == kPartNames[index_of(part)]; });
   return category == Category::task || (category == Category::layer && kind == "device");
 }
 

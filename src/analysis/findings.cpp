@@ -11,12 +11,13 @@ namespace {
 // The least cost that is worth a finding, as one part in so many of the time.
 constexpr int64_t kInputOneIn = 10, kLaunchOneIn = 5, kSyncOneIn = 20, kCommunicationOneIn = 10;
 constexpr int64_t kCopiesOneIn = 20, kCompileOneIn = 50, kIdleOneIn = 3;
+constexpr int64_t kLeastCostNs = 200'000;
 constexpr int64_t kLeastGrowthBytes = 16 << 10;
 
 bool stays_on_its_device(std::string_view task_name) {
   const std::string name = to_lower(task_name);
-  return std::ranges::any_of(std::array{"set", "fill", "dtod", "d2d", "device_to_device", "device -> device",
-                                        "copybuffer", "dma_request", "copy-", "copy."},
+  return std::ranges::any_of(std::array{"memset", "mem_set", "fill", "dtod", "d2d", "device_to_device",
+                                        "device -> device", "copybuffer", "dma_request", "copy-", "copy."},
                              [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
@@ -86,7 +87,7 @@ class RankDoctor {
 
   template <typename Evidence>
   std::optional<Finding> if_costly(int64_t cost_ns, int64_t one_in, Evidence evidence) const {
-    if (cost_ns <= 0 || cost_ns < whole_ns_ / one_in) return std::nullopt;
+    if (cost_ns < kLeastCostNs || cost_ns < whole_ns_ / one_in) return std::nullopt;
     Finding finding = with_cost(std::min(cost_ns, whole_ns_));
     finding.evidence = std::move(evidence);
     return finding;
@@ -115,6 +116,7 @@ class RankDoctor {
     const Stalls& stalls = symptoms_.stalls;
     LaunchBound evidence{std::min(stalls.idle_ns, whole_ns_), stalls.tasks, stalls.task_ns,
                          stalls.long_waits_ns > stalls.launch_ns / 2};
+    evidence.devices = symptoms_.devices.uses().size();
     TimeByScope scopes = stalls.host_scopes;
     int64_t scoped_ns = 0;
     for (const auto& entry : scopes) accumulate(scoped_ns, entry.second);
@@ -245,6 +247,14 @@ class RankDoctor {
   PartTimes parts_ns_{};
 };
 
+void add_waiting(ExposedCommunication& talk, const RanksResult& ranks, int32_t rank) {
+  const auto row = std::ranges::find(ranks.rows, rank, &RanksResult::Row::rank);
+  if (row == ranks.rows.end() || row->wait_ns <= 0) return;
+  const auto wait_ns = static_cast<double>(row->wait_ns);
+  talk.waiting_share = wait_ns / (wait_ns + static_cast<double>(row->transfer_ns));
+  talk.most_often_last = std::ranges::max_element(ranks.rows, {}, &RanksResult::Row::last_arrivals)->rank;
+}
+
 // How much a rank's finding has to say of the job's.
 int64_t weight_of(const Finding& finding) {
   if (const auto* slow = std::get_if<SlowStep>(&finding.evidence)) return own_excess_ns(*slow);
@@ -282,8 +292,8 @@ Symptoms symptoms_of(const Tables& tables, const Tables& rank, const TasksResult
 
 std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<const Symptoms> symptoms,
                                  const LookAtSteps& look) {
-  const std::optional<RanksResult::Straggler> straggler =
-      facts.size() > 1 ? analyse_ranks(facts).straggler : std::nullopt;
+  const RanksResult ranks = facts.size() > 1 ? analyse_ranks(facts) : RanksResult();
+  const std::optional<RanksResult::Straggler>& straggler = ranks.straggler;
   std::map<std::string_view, Finding> by_id;
   for (size_t place = 0; place < facts.size(); ++place) {
     const RankDoctor doctor(facts[place], symptoms[place]);
@@ -311,6 +321,8 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   for (auto& [id, finding] : by_id) {
     if (auto* slow = std::get_if<SlowStep>(&finding.evidence))
       explain(*slow, look(slow->slowest, slow->typical));
+    if (auto* talk = std::get_if<ExposedCommunication>(&finding.evidence))
+      add_waiting(*talk, ranks, finding.rank.value_or(0));
     findings.push_back(std::move(finding));
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::cost_ns);

@@ -24,6 +24,7 @@ struct LaunchBound {
   int64_t tasks = 0, task_ns = 0;
   bool in_long_waits = false;  // the host does other work, rather than launch too slowly
   std::vector<NamedTime> scopes;
+  size_t devices = 0;
 };
 
 // Idle time that the host is not known to have caused.
@@ -38,6 +39,8 @@ struct HostSync {
 struct ExposedCommunication {
   int64_t all_ns = 0;  // hidden or not; 0 if unknown
   NamedTime most;
+  double waiting_share = 0;  // of the rank's time in matched collectives
+  int32_t most_often_last = 0;
 };
 
 struct SlowStep {

@@ -67,6 +67,7 @@ TimeByScope host_scopes_during(const Tables& tables, const Column<ThreadId, Cove
     const ScopeId outer = scopes.parent[id] == ScopeId::none ? ScopeId::none : named[scopes.parent[id]];
     named[id] = says_what_the_host_did(scopes, id) ? id : outer;
     if (named[id] != id) continue;
+    if (outer != ScopeId::none && idle_ns[outer] == 0 && scopes.end_ns[id] <= scopes.end_ns[outer]) continue;
     idle_ns[id] = of_thread.within_ns({scopes.start_ns[id], scopes.end_ns[id]});
     if (outer != ScopeId::none) idle_ns[outer] -= std::min(idle_ns[outer], idle_ns[id]);
   }

@@ -26,9 +26,10 @@ std::vector<Outlier> outliers_of(std::span<const StepSplit* const> steps, bool w
     std::ranges::stable_sort(of_label, {}, time_ns);
     const size_t last = of_label.size() - 1;
     const StepSplit* const typical = of_label[last / 2];
-    const int64_t spread_ns = time_ns(of_label[3 * last / 4]) - time_ns(of_label[last / 4]);
+    // Of the faster half, so that frequent slow steps do not hide each other.
+    const int64_t spread_ns = time_ns(typical) - time_ns(of_label[last / 4]);
     const int64_t least_ns =
-        std::max(time_ns(typical) / 2 + kHiccupNs, 4 * std::min(spread_ns, INT64_MAX / 4));
+        std::max(time_ns(typical) / 2 + kHiccupNs, 8 * std::min(spread_ns, INT64_MAX / 8));
     for (const StepSplit* step : of_label) {
       const int64_t excess_ns = time_ns(step) - time_ns(typical);
       if (excess_ns >= least_ns) outliers.push_back({step, typical, excess_ns});

@@ -99,6 +99,9 @@ Stalls analyse_stalls(const Tables& tables, const StepChoice& choice) {
     gap_ranges.push_back(gap.range);
     stalls.idle_ns += judged.within_ns(gap.range);
   }
+  int64_t busy_until_ns = -kTimeLimitNs;
+  for (const int64_t end_ns : tables.tasks.end_ns) busy_until_ns = std::max(busy_until_ns, end_ns);
+  stalls.idle_ns += judged.within_ns({busy_until_ns, kTimeLimitNs});
   const IdleTime idle(tables, gaps, judged);
   stalls.input_ns = idle.times().input_ns;
   stalls.delayed_ns = idle.times().delayed_ns;

@@ -32,8 +32,12 @@ std::string scratch_beside(const std::string& path) {
 WholeFile::WholeFile(const std::string& path) : name_(path == "-" ? "standard output" : path) {
   namespace fs = std::filesystem;
   std::error_code error;
-  if (path == "-" || (fs::exists(path, error) && !fs::is_regular_file(path, error))) {
-    file_ = path == "-" ? File::duplicate(STDOUT_FILENO) : File::try_open(path, O_WRONLY);
+  const bool is_open_already =
+      path == "/dev/stderr" || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/fd/");
+  if (is_standard_output(path) || is_open_already ||
+      (fs::exists(path, error) && !fs::is_regular_file(path, error))) {
+    file_ =
+        is_standard_output(path) ? File::duplicate(STDOUT_FILENO) : File::try_open(path, O_WRONLY | O_APPEND);
     if (!file_) fail(errno);
     return;
   }
@@ -70,6 +74,7 @@ void WholeFile::write(std::string_view bytes) {
 
 void WholeFile::commit() {
   if (target_.empty()) return;
+  if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(file_.fd(), old.st_mode & 0777);
   if (scratch_.empty()) {
     const std::string scratch = scratch_beside(target_);
     const std::string own = "/proc/self/fd/" + std::to_string(file_.fd());

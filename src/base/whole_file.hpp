@@ -7,6 +7,8 @@
 
 namespace opscope {
 
+inline bool is_standard_output(std::string_view path) { return path == "-" || path == "/dev/stdout"; }
+
 // A file that appears whole or not at all. "-" is standard output; it, a pipe and a device are written as the
 // bytes come. All throw Error.
 class WholeFile {

@@ -27,7 +27,8 @@ std::vector<VerbWords> words_of(CLI::App& app) {
           VerbWords::Flag{{}, option->get_description(), option->get_expected_min() > 0});
       for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
       for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
-      if (const std::string type = option->get_type_name(); type.find('|') != std::string::npos)
+      if (const std::string type = option->get_type_name();
+          type.find('|') != std::string::npos && type == to_lower(type))
         flag.choices = CLI::detail::split(type, '|');
     }
   }

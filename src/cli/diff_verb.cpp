@@ -3,13 +3,16 @@
 
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 #include <memory>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/whole_file.hpp"
 #include "cli/diff_runs.hpp"
 #include "cli/reading.hpp"
 #include "export/exports.hpp"
+#include "export/piece_output.hpp"
 #include "report/page.hpp"
 
 namespace opscope {
@@ -17,17 +20,19 @@ namespace {
 
 constexpr int kRegressionStatus = 1;
 constexpr size_t kUsualRuns = 10;
+// No argument can be this. An empty one, as from an unset variable, must not turn the gate off.
+constexpr std::string_view kNoLimit{"\0", 1};
 
 struct DiffArguments : Reading {
   std::array<std::vector<std::string>, 2> traces;
   std::array<std::string, 2> commands;
   size_t runs = kUsualRuns;
   bool are_paired = false;
-  std::string fail_above, keep, report;
+  std::string fail_above{kNoLimit}, keep, report;
 };
 
 std::optional<double> parse_limit(std::string_view text) {
-  if (text.empty()) return std::nullopt;
+  if (text == kNoLimit) return std::nullopt;
   if (text.ends_with('%')) text.remove_suffix(1);
   double percent = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), percent);
@@ -49,8 +54,17 @@ void check_sides(const DiffArguments& arguments) {
     throw Error(
         "give two traces, or --base and --new, or --base-command and --new-command; see `opscope diff "
         "--help`");
-  if (arguments.are_paired && base.size() != other.size())
-    throw Error("--paired needs as many traces for --new as for --base");
+  if (arguments.are_paired && !has_commands && (base.size() != other.size() || base.size() < 2))
+    throw Error("--paired needs as many traces for --new as for --base, and two or more");
+  for (const std::vector<std::string>& side : arguments.traces) {
+    std::set<std::filesystem::path> seen;
+    for (const std::string& trace : side) {
+      if (std::error_code error; !seen.insert(std::filesystem::canonical(trace, error)).second && !error)
+        throw Error(trace + ": it is given twice on one side, which would hide the noise");
+    }
+  }
+  if (is_standard_output(arguments.report))
+    throw Error("--report: give a file, as the verdict goes to standard output");
   if (has_commands && arguments.runs < 2)
     throw Error("--runs: give 2 or more, as noise is judged between them");
   if (!has_commands && (!arguments.keep.empty() || arguments.runs != kUsualRuns))
@@ -63,7 +77,7 @@ int compare(DiffArguments& arguments) {
   Diff diff{
       .options = {arguments.are_paired || !arguments.commands[0].empty(), parse_limit(arguments.fail_above)}};
   if (!arguments.paths.empty()) arguments.traces = {{{arguments.paths[0]}, {arguments.paths[1]}}};
-  std::optional<WholeFile> page;
+  std::optional<ExportFile> page;
   if (!arguments.report.empty()) {
     for (const std::vector<std::string>& side : arguments.traces) check_not_input(arguments.report, side);
     page.emplace(arguments.report);

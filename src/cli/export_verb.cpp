@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/whole_file.hpp"
 #include "cli/reading.hpp"
 #include "export/exports.hpp"
 #include "report/units.hpp"
@@ -23,13 +24,13 @@ int write_export(const ExportArguments& arguments) {
     throw Error("--table goes with --to csv");
   if (request.weight != ExportRequest().weight && request.format != "folded")
     throw Error("--weight goes with --to folded");
-  if (request.path == "-" && request.format == "perfetto" && isatty(STDOUT_FILENO) != 0)
+  if (is_standard_output(request.path) && request.format == "perfetto" && isatty(STDOUT_FILENO) != 0)
     throw Error("Perfetto's format is not for a terminal; give -o a file, or pipe it");
   check_not_input(request.path, arguments.paths);
   const Trace trace = arguments.load();
   const Exported exported = export_trace(trace, request);
   arguments.print(STDOUT_FILENO,
-                  request.path == "-" || request.path == "/dev/stdout"
+                  is_standard_output(request.path)
                       ? ""
                       : fmt::format("{}: {}, {}\n", printable(request.path),
                                     format_counted(exported.count, exported.noun),

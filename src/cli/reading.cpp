@@ -1,6 +1,7 @@
 #include "cli/reading.hpp"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -12,6 +13,17 @@
 #include "report/selection_text.hpp"
 
 namespace opscope {
+namespace {
+
+// Each window needs the memory that the one before freed, and fresh pages cost an eighth of a read.
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
+}  // namespace
 
 void Reading::declare(Flags& flags) {
   flags.choice("--format", {"table", "json", "csv"}, format, "JSON and CSV hold every row");
@@ -40,6 +52,7 @@ Trace Reading::load() const {
   Progress progress;
   const ProgressBar bar(progress);
   Trace trace = read_trace({paths.begin(), paths.end()}, progress, steps_to_read(selection));
+  if (std::ranges::any_of(trace.ranks, &Tables::is_outline)) keep_freed_memory();
   try {
     select(trace, selection);
   } catch (const Error& error) {

@@ -6,6 +6,7 @@
 #include "base/whole_file.hpp"
 #include "cli/reading.hpp"
 #include "export/exports.hpp"
+#include "export/piece_output.hpp"
 #include "report/page.hpp"
 #include "report/units.hpp"
 
@@ -18,14 +19,13 @@ struct ReportArguments : Reading {
 
 int write_report(const ReportArguments& arguments) {
   check_not_input(arguments.path, arguments.paths);
-  WholeFile page(arguments.path);
+  ExportFile page(arguments.path);
   const Trace trace = arguments.load();
   page.write(trace_page(trace, summarise(trace), arguments.name()));
-  page.commit();
+  const uint64_t bytes = page.commit();
   const std::string line =
-      fmt::format("{}: {}\n", printable(arguments.path), format_bytes(static_cast<double>(page.size())));
-  const bool is_piped = arguments.path == "-" || arguments.path == "/dev/stdout";
-  arguments.print(STDOUT_FILENO, is_piped ? "" : line, trace.quality);
+      fmt::format("{}: {}\n", printable(arguments.path), format_bytes(static_cast<double>(bytes)));
+  arguments.print(STDOUT_FILENO, is_standard_output(arguments.path) ? "" : line, trace.quality);
   return 0;
 }
 

@@ -21,7 +21,8 @@ void check_not_input(const std::string& path, std::span<const std::string> input
       throw Error(path + ": it is the trace that is being read; give another name");
     if (is_harmless || !fs::is_directory(input, error)) continue;
     // Among opscope's own files, others are passed over.
-    const bool is_ours = fs::exists(fs::path(input) / "opscope.job", error);
+    const bool is_ours = fs::exists(fs::path(input) / "opscope.job", error) && !path.ends_with('/') &&
+                         fs::equivalent(target.parent_path(), input, error);
     if (is_ours && suffix != ".opscope" && !fs::exists(target, error)) continue;
     for (fs::path up = target.parent_path(); up != up.parent_path(); up = up.parent_path()) {
       if (fs::equivalent(up, input, error))

@@ -71,8 +71,11 @@ class ByteReader {
     return value;
   }
   uint64_t number() {
-    uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
+    uint64_t value = byte();
+    if (value < 0x80) [[likely]]
+      return value;
+    value &= 0x7FU;
+    for (unsigned shift = 7; shift < 64; shift += 7) {
       const uint8_t next = byte();
       value |= uint64_t{next & 0x7FU} << shift;
       if (next < 0x80) break;
@@ -93,7 +96,9 @@ class ByteReader {
   double real() { return std::bit_cast<double>(fixed()); }
   uint64_t fixed() {
     uint64_t value = 0;
-    raw(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
+    // A copy of a fixed size is one load.
+    if (const std::string_view bytes = raw(sizeof value); bytes.size() == sizeof value)
+      std::memcpy(&value, bytes.data(), sizeof value);
     return value;
   }
 

@@ -18,6 +18,7 @@ constexpr std::string_view kOutcomes[] = {"slower", "faster", "same", "added", "
 constexpr std::string_view kBases[] = {"nothing", "steps", "runs", "pairs"};
 
 int64_t whole_ns(double time_ns) { return std::llround(std::clamp(time_ns, -4e18, 4e18)); }
+double rounded(double count) { return std::round(count * 1e6) / 1e6; }
 std::string signed_duration(double time_ns) {
   return (time_ns < 0 ? "-" : "+") + format_duration(whole_ns(std::abs(time_ns)));
 }
@@ -31,6 +32,15 @@ std::string interval_text(const DiffRow& row) {
   return fmt::format("{} to {}",
                      signed_share(std::max(row.change_ns() - *row.margin_ns, -row.base_ns), row.base_ns),
                      signed_share(row.change_ns() + *row.margin_ns, row.base_ns));
+}
+
+// Time that the verdict on the step does not cover is noted from this share of the step.
+constexpr double kLeastUncounted = 0.1;
+
+bool has_more_slow_steps(const DiffResult& result) {
+  const double usual_ns = std::max(result.rows[result.headline].change_ns(), 0.0);
+  return result.other.untrimmed_ns - result.base.untrimmed_ns - usual_ns >
+         kLeastUncounted * result.base.untrimmed_ns;
 }
 
 std::string headline_text(const Diff& diff) {
@@ -55,6 +65,10 @@ std::string headline_text(const Diff& diff) {
   if (result.regression)
     return fmt::format("Regression: the {} is slower by more than {:g}%: {}.", subject,
                        *diff.options.fail_above * 100, change);
+  if (step.outcome == Outcome::same && has_more_slow_steps(result))
+    return fmt::format("The usual {} shows no change, but slow ones raise the mean by {}: {}.", subject,
+                       format_share(result.other.untrimmed_ns / std::max(result.base.untrimmed_ns, 1.0) - 1),
+                       change);
   if (step.outcome == Outcome::same && std::abs(step.change_ns()) > *step.margin_ns)
     return fmt::format("No sure change in the {} of over {:g}%: {}.", subject, DiffResult::kLeastChange * 100,
                        change);
@@ -79,23 +93,21 @@ std::string causes_text(const DiffResult& result) {
                      fmt::join(causes, ", "));
 }
 
-// Time that the verdict on the step does not cover, where the new side has much more of it.
 void add_notes_on_uncounted_time(const DiffResult& result, std::vector<std::string>& notes) {
-  constexpr double kLeastOfStep = 0.1;
   if (result.basis == Basis::nothing) return;
   const DiffRow& step = result.rows[result.headline];
   const double base_ns = result.base.untrimmed_ns;
   const double new_ns = result.other.untrimmed_ns;
-  if (new_ns - base_ns - std::max(step.change_ns(), 0.0) > kLeastOfStep * base_ns) {
+  if (has_more_slow_steps(result)) {
     notes.push_back(
-        fmt::format("The verdict leaves out rare slow steps. With them, the mean step goes from {} to {}; "
+        fmt::format("The verdict leaves out the slowest steps. With them, the mean step goes from {} to {}; "
                     "`opscope summary` "
                     "of a new run says what they do.",
                     format_duration(whole_ns(base_ns)), format_duration(whole_ns(new_ns))));
   }
   for (const DiffRow& row : result.rows) {
     if (row.key != kBetweenStepsKey || row.label != step.label || row.outcome != Outcome::slower ||
-        row.change_ns() < kLeastOfStep * step.base_ns)
+        row.change_ns() < kLeastUncounted * step.base_ns)
       continue;
     notes.push_back(fmt::format("The verdict leaves out the time between steps, which goes from {} to {}.",
                                 format_duration(whole_ns(row.base_ns)),
@@ -146,7 +158,7 @@ Table rows_table(const DiffResult& result, const std::vector<const DiffRow*>& ro
   const bool has_labels =
       std::ranges::any_of(result.rows, [&](const DiffRow& row) { return row.label != result.rows[0].label; });
   Table table{{{"label", has_labels ? "label" : "", Style::name},
-               {"category", "what"},
+               {"category", "category"},
                {"name"},
                {"", "name", Style::name},
                {"kind"},
@@ -170,7 +182,7 @@ Table rows_table(const DiffResult& result, const std::vector<const DiffRow*>& ro
                           category == Category::layer && kind == "device" ? name + " (device)" : name,
                           kind.empty() ? Cell() : Cell(kind), whole_ns(row->base_ns), whole_ns(row->new_ns),
                           whole_ns(row->change_ns()), signed_duration(row->change_ns()), bound(-1), bound(1),
-                          interval_text(*row), row->base_count, row->new_count,
+                          interval_text(*row), rounded(row->base_count), rounded(row->new_count),
                           row->outcome ? Cell(kOutcomes[index_of(*row->outcome)]) : Cell()});
   }
   return table;
@@ -217,9 +229,11 @@ std::string code_span(std::string_view text) {
 void put_diff(JsonAnswer& json, const Diff& diff, size_t most_rows) {
   const DiffResult& result = diff.result;
   json.put("message", headline_text(diff));
-  json.put("regression", result.regression.has_value());
+  json.put("regression", diff.options.fail_above && result.basis != Basis::nothing
+                             ? Cell(result.regression.has_value())
+                             : Cell());
   json.put("judged_by", result.basis == Basis::nothing ? Cell() : Cell(kBases[index_of(result.basis)]));
-  json.put("shared", result.shared);
+  json.put("common_share", result.shared);
   json.put_list("notes", notes_of(diff));
   for (const auto& [key, side, title] :
        {std::tuple("base", &result.base, &diff.base_title), {"new", &result.other, &diff.new_title}}) {
@@ -227,6 +241,7 @@ void put_diff(JsonAnswer& json, const Diff& diff, size_t most_rows) {
     json.put("name", *title);
     json.put("runs", side->runs);
     json.put("steps", side->steps);
+    json.put("mean_ns", whole_ns(side->untrimmed_ns));
     json.begin_array("samples_ns");
     for (const double time_ns : side->steps_ns) json.put({}, whole_ns(time_ns));
     json.end();

@@ -34,23 +34,26 @@ class Wording {
         evidence += fmt::format(" The longest wait in a step is {}.", format_duration(input.worst_ns));
     }
     return {fmt::format("Waiting for input takes {}{}.", cost(), where()), evidence,
-            is_in_process
-                ? "Give the DataLoader workers, as num_workers=4, with persistent_workers=True and "
-                  "pin_memory=True."
-                : "Add data workers or raise prefetch_factor. If the cores or the disk are full already, "
-                  "decode and resize the data ahead of time.",
+            is_in_process ? "Give the DataLoader workers, as num_workers=4, with persistent_workers=True and "
+                            "pin_memory=True."
+                          : fmt::format("Add data workers or {}. If the cores or the disk are full already, "
+                                        "decode and resize the data ahead of time.",
+                                        is_pytorch() ? "raise prefetch_factor" : "prefetch more"),
             command("ops", "--sort total")};
   }
 
   FindingText operator()(const LaunchBound& launch) const {
-    std::string evidence = fmt::format("It is idle for {} of the time",
-                                       format_share(share_of(launch.idle_ns, finding_.whole_ns)));
+    std::string evidence =
+        fmt::format("{} idle for {} of the time",
+                    launch.devices > 1 ? fmt::format("All {} devices are", launch.devices) : "It is",
+                    format_share(share_of(launch.idle_ns, finding_.whole_ns)));
     if (launch.tasks >= kLeastForAverage) {
-      evidence += fmt::format(". A task takes {} on average, and one comes every {}",
+      evidence += fmt::format(". A task takes {} on average, and {} one every {}",
                               format_duration(launch.task_ns / launch.tasks),
+                              launch.devices > 1 ? "together they get" : "it gets",
                               format_duration(finding_.whole_ns / launch.tasks));
     } else {
-      evidence += ", and runs only " + format_counted(static_cast<uint64_t>(launch.tasks), "task");
+      evidence += ", with only " + format_counted(static_cast<uint64_t>(launch.tasks), "task");
     }
     std::vector<std::string> scopes;
     for (const auto& [name, time_ns] : launch.scopes) {
@@ -62,8 +65,10 @@ class Wording {
         launch.in_long_waits
             ? "Most of it comes in waits of over 1 ms, in which the host does other work. Make that work "
               "shorter, move it to another thread or process, or launch ahead of it."
-            : "Launch fewer and larger tasks: a larger batch, torch.compile, fused operators and optimizers, "
-              "or CUDA graphs.";
+            : fmt::format(
+                  "Launch fewer and larger tasks: a larger batch, {}, fused operators and optimizers, or "
+                  "captured graphs.",
+                  is_pytorch() ? "torch.compile" : "a compiler");
     if (launch.in_long_waits && finding_.steps <= 1)
       advice += " If these are first calls, which load and tune kernels, record later ones.";
     return {fmt::format("The device waits for the host's next launch for {}{}.", cost(), where()),
@@ -108,10 +113,19 @@ class Wording {
     if (talk.all_ns > 0)
       evidence += fmt::format(" Compute hides {} of all communication.",
                               format_share(1 - share_of(finding_.cost_ns, talk.all_ns)));
+    const bool is_waiting = talk.waiting_share > 0.5;
+    if (is_waiting)
+      evidence +=
+          fmt::format(" Of its time in collectives, {} is waiting for other ranks, most often for rank {}.",
+                      format_share(talk.waiting_share), talk.most_often_last);
     return {fmt::format("Communication that no compute hides takes {}{}.", cost(), where()), evidence,
-            "Overlap it with compute (smaller gradient buckets, prefetching, async_op=True), send less "
-            "(bf16, gradient accumulation), or give each rank more work. Part of it may be waiting for other "
-            "ranks.",
+            is_waiting
+                ? "A faster network will not help. Even out the ranks' work, and cure the other findings of "
+                  "those that come late."
+                : fmt::format("Overlap it with compute (smaller gradient buckets, prefetching{}), send less "
+                              "(bf16, gradient accumulation), or give each rank more work.{}",
+                              is_pytorch() ? ", async_op=True" : "",
+                              talk.waiting_share > 0 ? "" : " Part of it may be waiting for other ranks."),
             summary_.ranks.size() > 1 ? fmt::format("opscope ranks {}", trace_) : command("steps")};
   }
 
@@ -249,6 +263,11 @@ class Wording {
   }
 
  private:
+  // Our own recordings are PyTorch's as a rule.
+  bool is_pytorch() const {
+    return summary_.producer == "opscope" || to_lower(summary_.producer).find("torch") != std::string::npos;
+  }
+
   std::string share() const { return format_share(share_of(finding_.cost_ns, finding_.whole_ns)); }
 
   std::string each(int64_t time_ns) const {

@@ -145,9 +145,11 @@ std::string summary_text(const Summary& summary, const TraceName& name, const Qu
   std::string text = title_line(summary, name.title, quality, terminal) +
                      step_overview_text(summary.steps, terminal) + ranks_text(summary, terminal) +
                      devices_text(summary, terminal);
-  // Tasks and scopes share the screen where there are both.
-  const size_t rows =
-      summary.tasks.rows.empty() || summary.ops.rows.empty() ? output.top : (output.top + 1) / 2;
+  // Tasks and scopes share the screen where there are both, and leave half of it to several findings.
+  const size_t ways = summary.tasks.rows.empty() || summary.ops.rows.empty() ? 1
+                      : summary.findings.size() > 1                          ? 4
+                                                                             : 2;
+  const size_t rows = output.top / ways + (output.top % ways != 0 ? 1 : 0);
   if (!summary.tasks.rows.empty()) {
     const Table tasks =
         without(tasks_table(summary.tasks, GroupBy::name), {"bytes", "bytes_per_second", "p99_ns"});

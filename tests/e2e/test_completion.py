@@ -9,6 +9,7 @@ CASES = [
     ("opscope ops --so", ["--sort"]),
     ("opscope ops trace --by mo", ["module"]),
     ("opscope export --to c", ["chrome", "csv"]),
+    ("opscope run --slow T", []),
     ("opscope run --detail-e", ["--detail-every"]),
 ]
 

@@ -4,6 +4,7 @@ import csv
 import io
 import random
 import re
+import shlex
 import shutil
 
 import pytest
@@ -51,7 +52,7 @@ def words(text):
 def test_runs_of_different_lengths_compare_by_the_step(opscope, made):
     answer = opscope.json("diff", made("a", steps=12), made("b", steps=90), "--fail-above", 5)
     assert changed(answer) == set() and answer["message"].startswith("No change in the step")
-    assert (answer["regression"], answer["causes"], answer["shared"]) == (False, [], 1)
+    assert (answer["regression"], answer["causes"], answer["common_share"]) == (False, [], 1)
     assert [(answer[side]["name"], answer[side]["steps"]) for side in ("base", "new")] == [
         ("a", 12),
         ("b", 90),
@@ -71,7 +72,7 @@ def test_one_run_a_side_says_that_drift_is_unknown(opscope, made):
 def test_a_slower_task_is_named_with_its_layer_and_the_wait_for_it_is_not(opscope, made):
     answer = opscope.json("diff", made("a"), made("b", slower={"gemm": 1.5}))
     rows = rows_of(answer)
-    assert answer["rows"][0]["name"] == "step" and not answer["regression"]
+    assert answer["rows"][0]["name"] == "step" and answer["regression"] is None
     assert answer["rows"][0]["change_low_ns"] < 2e6 < answer["rows"][0]["change_high_ns"]
     assert changed(answer) == {"step", "compute", "gemm", "Net_0.Body_0", "cudaStreamSynchronize"}
     assert rows["layer", "Net_0.Body_0", "device"]["change_ns"] == pytest.approx(2e6, rel=0.05)
@@ -150,13 +151,15 @@ def test_too_few_steps_give_no_verdict(opscope, made, steps):
     assert {(row["verdict"], row["change_low_ns"]) for row in answer["rows"]} == {(None, None)}
 
 
-def test_rare_slow_steps_stay_out_of_the_verdict_and_are_noted(opscope, made):
+def test_a_few_slow_steps_stay_out_of_the_verdict_and_are_noted(opscope, made):
     made("a", steps=40)
     made("b", steps=40, extra=lambda run, index: index == 9 and run.spend("save", 400 * MS))
     answer = opscope.json("diff", "a", "b", "--fail-above", 5)
     assert answer["rows"][0]["verdict"] == "same"
-    assert "rare slow steps. With them, the mean step goes from 10.0 ms to 20.0 ms" in answer["notes"][0]
-    assert not any("rare" in note for note in opscope.json("diff", "b", "a")["notes"])
+    assert answer["message"].startswith("The usual step shows no change, but slow ones raise the mean by")
+    assert answer["new"]["mean_ns"] == pytest.approx(20e6, rel=0.01)
+    assert "the slowest steps. With them, the mean step goes from 10.0 ms to 20.0 ms" in answer["notes"][0]
+    assert not any("slowest" in note for note in opscope.json("diff", "b", "a")["notes"])
 
 
 def test_time_between_steps_is_noted(opscope, tmp_path):
@@ -212,13 +215,16 @@ def test_unrelated_traces_share_little(opscope, made, tmp_path):
         .replace("serve decode", "ProfilerStep#0")
     )
     (tmp_path / "other").write_text(text)
-    assert opscope.json("diff", made("a"), "other")["shared"] == 0
+    assert opscope.json("diff", made("a"), "other")["common_share"] == 0
     for form in "table", "markdown":
         assert "share little" in words(opscope("diff", "a", "other", "--format", form).stdout)
 
 
-def test_two_real_models_share_little(opscope, shared_traces):
-    traces = shared_traces / "kineto-old/tb_resnet50_workers0", shared_traces / "kineto-cuda/tl_h100_bert"
+@pytest.mark.parametrize(
+    "names", [("tb_resnet50_workers0", "tl_h100_bert"), ("hta_negative_queue", "tb_2021feb_profiler_api")]
+)
+def test_two_real_models_share_little(opscope, shared_traces, names):
+    traces = [next(shared_traces.glob(f"*/{name}")) for name in names]
     assert "share little" in opscope.json("diff", *traces)["notes"][0]
 
 
@@ -252,6 +258,10 @@ def test_odd_names_stay_text(opscope, made):
         ("--base a a --new a --paired", "as many"),
         ("a a --fail-above fast", "not a percentage"),
         ("a a --fail-above=-5", "not a percentage"),
+        ("a a --fail-above ''", "not a percentage"),
+        ("a a --paired", "two or more"),
+        ("--base a ./a --new a", "twice"),
+        ("a a --report -", "give a file"),
         ("a a --runs 3", "--base-command"),
         ("a a --report a", "a: "),
         ("--base-command true --new-command true --runs 1", "2 or more"),
@@ -261,7 +271,7 @@ def test_odd_names_stay_text(opscope, made):
 )
 def test_a_wrong_call_gets_status_2_and_its_cause(opscope, made, tmp_path, arguments, cause):
     before = (tmp_path / made("a")).read_text()
-    done = opscope("diff", *arguments.split(), status=2)
+    done = opscope("diff", *shlex.split(arguments), status=2)
     assert cause in done.stderr.splitlines()[-1] and done.stdout == ""
     assert (tmp_path / "a").read_text() == before
 

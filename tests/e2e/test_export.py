@@ -368,6 +368,31 @@ def test_a_wrong_call_gets_one_line_and_no_file(opscope, job, tmp_path, flags, w
     assert words in line and sorted(os.listdir(tmp_path)) == ["full", "job"]
 
 
+def test_an_export_cannot_become_part_of_its_recording(opscope, tmp_path):
+    trace = record_script(opscope, "with opscope.scope('work'): pass")
+    (tmp_path / "trace/old").mkdir()
+    for path in ("trace/new/", "trace/old/out.json"):
+        assert "being read" in opscope("export", trace, "--to", "chrome", "-o", path, status=2).stderr
+    opscope("export", trace, "--to", "chrome", "-o", "trace/out.json")
+    assert opscope.rows("ops")["work"]["count"] == 1
+
+
+@pytest.mark.parametrize("path", ["/dev/stdout", "/dev/fd/1"])
+def test_a_file_that_the_shell_appends_to_keeps_its_start(opscope, job, tmp_path, path):
+    script = f"echo keep > all; {opscope.path} export {job} --to folded -o {path} >> all"
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, check=True)
+    assert (tmp_path / "all").read_text().startswith("keep\n") and "aten::mm" in (
+        tmp_path / "all"
+    ).read_text()
+
+
+def test_a_private_output_stays_private_when_it_is_replaced(opscope, job, tmp_path):
+    (tmp_path / "page.html.gz").touch(0o600)
+    opscope("report", job, "-o", "page.html.gz")
+    assert (tmp_path / "page.html.gz").stat().st_mode & 0o777 == 0o600
+    assert gzip.decompress((tmp_path / "page.html.gz").read_bytes()).startswith(b"<!doctype html>")
+
+
 def test_protobuf_is_not_written_to_a_terminal(opscope, job, tmp_path):
     shown = Terminal(opscope.path, "export", job, "--to", "perfetto", "-o", "-", cwd=tmp_path).read_until()
     assert "not for a terminal" in shown and "gemm" not in shown

@@ -105,7 +105,7 @@ def lose(run, index, faulty):
     ("fault", "body", "cost_ms", "evidence", "advice"),
     [
         ("input-bound", load, 110, "SingleProcess", "num_workers"),
-        ("launch-bound", launch, 45, "`aten::add`", "CUDA graphs"),
+        ("launch-bound", launch, 45, "`aten::add`", "torch.compile"),
         ("host-sync", read_back, 45, "`aten::item` (10 calls", ".item()"),
         ("exposed-communication", reduce, 40, "ncclKernel_AllReduce", "Overlap"),
         ("slow-step", save, 200, "`save checkpoint` takes 200 ms and is not in the typical", "less often"),
@@ -169,6 +169,25 @@ def test_several_faults_come_costliest_first(opscope, tmp_path):
 
     job(body).write(tmp_path / "trace.json")
     assert list(findings_of(opscope, "trace.json")) == ["input-bound", "slow-copies", "memory-growth"]
+
+
+def test_frequent_slow_steps_do_not_hide_each_other(opscope, tmp_path):
+    job(lambda run, index: run.op("aten::mm", (200 if index % 3 == 2 else 50) * MS), 30).write(
+        tmp_path / "a.json"
+    )
+    assert findings_of(opscope, "a.json")["slow-step"]["cost_ns"] == 10 * 150e6
+
+
+def test_idle_time_after_the_last_task_counts(opscope, tmp_path):
+    job(lambda run, _: (run.spend("a", 40 * MS), train(run), run.spend("b", 60 * MS)), 1).write(
+        tmp_path / "a.json"
+    )
+    assert "idle for 90.0% of the time" in findings_of(opscope, "a.json")["launch-bound"]["evidence"]
+
+
+def test_communication_that_is_waiting_is_told_as_such(opscope, shared_traces):
+    talk = findings_of(opscope, shared_traces / "kineto-cuda/param_dlrm_8rank")["exposed-communication"]
+    assert "most often for rank 7" in talk["evidence"] and "network will not help" in talk["advice"]
 
 
 def test_one_long_wait_for_input_is_a_slow_step(opscope, tmp_path):

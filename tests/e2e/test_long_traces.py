@@ -63,7 +63,8 @@ def assert_same_in_pieces(opscope, questions, selections, sizes, trace="trace"):
                 found = differences(*map(without_pending_note, (whole, pieces)))
                 if "--steps" in selection:
                     # The blocks that are not read count by their headers.
-                    found = [line for line in found if not line.startswith(WHOLE_TRACE_FIELDS)]
+                    rough = WHOLE_TRACE_FIELDS + (".quality.events:",) * (whole["quality"]["rotated"] > 0)
+                    found = [line for line in found if not line.startswith(rough)]
                 assert found == [], (question, selection, size)
 
 
@@ -104,8 +105,22 @@ def test_a_flight_recording_with_rotated_steps(opscope):
 def test_a_real_job_of_two_ranks(opscope):
     record_training(opscope, ranks=2)
     assert opscope.json("ops", "trace", "--by", "module")["rows"]
-    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "3:6"]], [700])
+    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "3:6"], ["--steps", "0"]], [700])
     assert_same_in_pieces(opscope, [["memory"]], [[]], [700])
+
+
+def test_a_first_step_has_what_came_before_its_mark(opscope):
+    script = """
+import time, torch
+model = torch.nn.Linear(4, 4)
+optimizer = torch.optim.SGD(model.parameters())
+for step in range(6):
+    model(torch.ones(4)).sum().backward()
+    time.sleep(0.6 if step == 0 else 0)
+    optimizer.step()"""
+    opscope.run_python(script, "-q")
+    assert "aten::addmm" in opscope.rows("ops", "--steps", "0")
+    assert_same_in_pieces(opscope, [["ops"]], [["--steps", "0"], ["--steps", ":2"]], [50])
 
 
 def test_a_range_of_steps_reads_no_block_far_from_it(opscope, tmp_path):

@@ -190,7 +190,7 @@ def test_the_example_learns_and_all_its_device_time_goes_to_nodes(opscope, tmp_p
     with open(tmp_path / "raw/index.csv") as index:
         [entry] = csv.DictReader(index)
     assert (tmp_path / "raw" / entry["file"]).stat().st_size == int(entry["bytes"]) == 128 * 4
-    assert "exists already" in opscope("export", "trace", "--to", "data", "-o", "trace", status=2).stderr
+    assert "exists already" in opscope("export", "trace", "--to", "data", "-o", "raw", status=2).stderr
 
 
 def test_the_example_runs_with_no_trace_and_its_subscriber_still_hears(tmp_path):

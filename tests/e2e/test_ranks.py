@@ -83,7 +83,7 @@ def test_one_run_for_each_rank_under_mpirun(opscope):
         command, cwd=opscope.directory, capture_output=True, text=True, timeout=300, check=True
     )
     assert (
-        done.stderr.count("More: opscope") == 1
+        done.stderr.count("\nMore: opscope") == 1
         and "3 ranks" in done.stderr
         and "incomplete" not in done.stderr
     )

@@ -124,10 +124,12 @@ def test_only_rank_0_of_a_shared_job_prints(opscope, compile_program):
 
 
 def test_a_trace_too_large_for_memory_keeps_the_commands_status(opscope, compile_program):
-    program = compile_program('for (int i = 0; i < 5000000; ++i) { OPSCOPE_SCOPE("work"); } return 3;')
+    program = compile_program('for (int i = 0; i < 12000000; ++i) { OPSCOPE_SCOPE("work"); } return 3;')
     limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (400 << 20, 400 << 20))
-    done = opscope("run", "-o", "trace", "--on-full", "wait", "--", program, preexec_fn=limit, status=3)
-    assert "trace: the trace is too large" in done.stderr
+    call = ("run", "-o", "trace", "--overwrite", "--on-full", "wait", "--", program)
+    assert "12,000,000 events" in opscope(*call, preexec_fn=limit, status=3).stderr
+    as_one_piece = {"OPSCOPE_PIECE_EVENTS": "100000000"}
+    assert "needs more memory" in opscope(*call, preexec_fn=limit, status=3, env=as_one_piece).stderr
 
 
 def test_a_bad_option_stops_run_before_the_command_starts(opscope, tmp_path):

@@ -59,6 +59,13 @@ std::pair<size_t, size_t> blocks_for(const Blocks& blocks, const WantedSteps& wa
                        written_ns <= wanted.written.end_ns + kMostWriteDelayNs)
       range = {std::min(range.first, at), at};
   }
+  // A recording's first step may reach back to its first event.
+  const auto has_steps = [](const auto& block) {
+    return block.header.contents.first_step <= block.header.contents.last_step;
+  };
+  if (has_them &&
+      std::none_of(blocks.begin(), blocks.begin() + static_cast<ptrdiff_t>(range.first), has_steps))
+    range.first = 0;
   return range;
 }
 

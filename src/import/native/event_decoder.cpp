@@ -13,21 +13,24 @@ void EventDecoder::decode(std::string_view payload, const BlockPlace& place) {
   walk(*this, payload, place, [](const BlockPlace& /*rest*/) {});
 }
 
-ScopeId EventDecoder::open_row(Writer& writer, format::OpenScope scope) {
+// Flat, so that the row is never built in memory.
+[[gnu::flatten]] ScopeId EventDecoder::open_row(Writer& writer, format::OpenScope scope) {
   const SiteNames::Site& site = sites_[scope.site];
+  const int64_t start_ns = clock_(scope.begin_ticks);
   const ScopeId row =
-      builder_.add_scope({.start_ns = clock_(scope.begin_ticks),
-                          .name = site.name,
-                          .kind = site.kind,
-                          .thread = writer.thread,
-                          .shape = site.shape,
-                          .parent = writer.open.empty() ? ScopeId::none : writer.open.back().row,
-                          .flags = {.unfinished = true}});
+      builder_.open_scope({.start_ns = start_ns,
+                           .end_ns = start_ns,
+                           .name = site.name,
+                           .kind = site.kind,
+                           .thread = writer.thread,
+                           .shape = site.shape,
+                           .parent = writer.open.empty() ? ScopeId::none : writer.open.back().row,
+                           .flags = {.unfinished = true}});
   if (site.node && row != ScopeId::none) take_site(row, site);
   return row;
 }
 
-void EventDecoder::take_site(ScopeId row, const SiteNames::Site& site) {
+[[gnu::noinline]] void EventDecoder::take_site(ScopeId row, const SiteNames::Site& site) {
   Tables& tables = builder_.tables();
   tables.scopes.name[row] = site.name;
   tables.scopes.shape[row] = site.shape;

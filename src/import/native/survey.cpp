@@ -1,6 +1,7 @@
 #include "import/native/survey.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace opscope {
 namespace {
@@ -13,6 +14,11 @@ constexpr int64_t kLinkSlackNs = 2'000'000;
 // Where ids do not count up, every segment may have a task's launch, and only the nearest are looked at.
 constexpr size_t kMostLinks = 24;
 constexpr uint32_t kMostTasksInRun = 1024;
+
+// Ids of 32 bits wrap around.
+bool is_later_id(uint64_t id, uint64_t other) {
+  return (id | other) >> 32 != 0 ? id > other : static_cast<int32_t>(id - other) > 0;
+}
 
 }  // namespace
 
@@ -100,7 +106,8 @@ void EventSurvey::add_task(const format::TaskRecord& task) {
   run->last_ticks = std::max(run->last_ticks, task.end_ticks);
   if (task.launch == 0) return;
   run->launches.add(task.launch);
-  last_answered_[device->backend] = std::max(last_answered_[device->backend], task.launch);
+  uint64_t& answered = last_answered_[device->backend];
+  if (answered == 0 || is_later_id(task.launch, answered)) answered = task.launch;
 }
 
 void EventSurvey::take_extra(Writer& writer, Extra type, format::ByteReader in, uint64_t ticks) {
@@ -196,12 +203,16 @@ uint64_t EventSurvey::open_scopes() const {
 
 uint64_t EventSurvey::first_awaiting_ticks() const {
   uint64_t first_ticks = UINT64_MAX;
-  for (const SurveyMap::Segment& segment : map_.segments) {
+  std::set<uint32_t> settled;
+  for (size_t at = map_.segments.size(); at-- > 0;) {
+    const SurveyMap::Segment& segment = map_.segments[at];
     for (const auto& [backend, ids] : segment.launches) {
       const auto answered = last_answered_.find(backend);
-      if (answered == last_answered_.end() || answered->second < ids.most)
+      if (answered != last_answered_.end() && !is_later_id(ids.last, answered->second))
+        settled.insert(backend);
+      if (!settled.contains(backend))
         first_ticks =
-            std::min(first_ticks, &segment == &map_.segments.back() ? first_ticks_ : segment.first_ticks);
+            std::min(first_ticks, at + 1 == map_.segments.size() ? first_ticks_ : segment.first_ticks);
     }
   }
   return first_ticks;

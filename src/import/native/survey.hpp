@@ -15,9 +15,9 @@ inline constexpr uint64_t kTaskWeight = 3;
 struct SurveyMap {
   // Launch ids count up as a rule, so their range tells where else to look.
   struct IdRange {
-    uint64_t least = UINT64_MAX, most = 0;
+    uint64_t least = UINT64_MAX, most = 0, last = 0;
 
-    void add(uint64_t id) { least = std::min(least, id), most = std::max(most, id); }
+    void add(uint64_t id) { least = std::min(least, id), most = std::max(most, id), last = id; }
     bool meets(const IdRange& other) const { return least <= other.most && other.least <= most; }
   };
 

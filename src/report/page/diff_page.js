@@ -42,16 +42,17 @@ class SampleDots extends Chart {
 
 function diffTable(rows) {
   const ofBase = (row, ns) => (ns === null || row.base_ns === 0 ? null : Math.max(ns / row.base_ns, -1));
+  const bound = (row, ns) => (row.verdict === "removed" ? null : ofBase(row, ns));
   const columns = [
     ...(rows.some((row) => row.label !== rows[0].label) ? [["label", "name", (row) => row.label]] : []),
     ["name", "name", (row) => row.name],
-    ["kind", "word", (row) => row.kind ?? row.category],
+    rows[0]?.kind ? ["kind", "word", (row) => row.kind] : ["category", "word", (row) => row.category],
     ["base", "duration", (row) => row.base_ns],
     ["new", "duration", (row) => row.new_ns],
     ["change", "change", (row) => row.change_ns],
     ["change %", "percent", (row) => ofBase(row, row.change_ns)],
-    ["at least", "percent", (row) => ofBase(row, row.change_low_ns)],
-    ["at most", "percent", (row) => ofBase(row, row.change_high_ns)],
+    ["at least", "percent", (row) => bound(row, row.change_low_ns)],
+    ["at most", "percent", (row) => bound(row, row.change_high_ns)],
     ["verdict", "word", (row) => row.verdict],
   ];
   return rows.length > 0 && {

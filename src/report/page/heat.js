@@ -87,7 +87,7 @@ function ranksSection({ heat }) {
     key.replaceChildren(el("span", null, duration(chart.least), ramp, duration(chart.most)));
   }
   measure(0);
-  section("Ranks", "A bright row is a rank that the others wait for, and a bright column is a slow step",
+  section("Ranks", "A bright row is a rank with more work than the others, and a bright column is a slow step",
     choice(["Own work", "Whole step"], (at) => {
       measure(at);
       chart.redraw();

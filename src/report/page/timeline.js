@@ -225,5 +225,5 @@ function timelineSection({ timelines }) {
     }),
     button("+", () => chart.zoom(0.5), "Zoom in"), button("−", () => chart.zoom(2), "Zoom out"), button("Reset", () => chart.press("0")),
   ], el("div", { class: "scroll" }, chart.canvas), key,
-  hint("Click it and scroll to zoom, drag to pan, double-click a box to fill the view. Keys: W S A D, arrows, Enter, 0."));
+  hint("Click it and scroll to zoom, drag to pan, double-click a box to fill the view. Keys: W S A D, arrows, Enter, Escape."));
 }
