@@ -50,7 +50,7 @@ def record(opscope: str, directory: Path, rounds: int, forks: bool) -> None:
 
 
 def compare(opscope: str, directory: Path, side: str, numbers: range) -> Any:
-    traces = {name: [directory / f"{name}-{number}" for number in numbers] for name in ("base", side)}
+    traces = {name: [f"{directory}/{name}-{number}" for number in numbers] for name in ("base", side)}
     flags = ["--fail-above", "5", "--format", "json", *(["--paired"] if len(numbers) > 1 else [])]
     command = [opscope, "diff", "--base", *traces["base"], "--new", *traces[side], *flags]
     return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)

@@ -8,7 +8,8 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from ._reading import StrPath, Trace, native
+from ._native import native
+from ._reading import StrPath, Trace
 from ._reading import open as open_trace
 from ._recorder import Error
 

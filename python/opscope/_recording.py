@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _reading, _recorder, _runtime, _steps
+from ._native import native
 
 _OWN_WHEN_JOINING = {"preset", "kinds", "devices", "backends", "cuda"}
 
@@ -80,7 +81,7 @@ class Recording:
         is_first = Recording._open == 0 and not os.environ.get("OPSCOPE_OUTPUT")
         text = json.dumps(options, default=os.fspath)
         if self._overwrite and is_first:
-            _reading.native().remove_other_trace(os.fsencode(self.path), str(options["job_id"]), text)
+            native().remove_other_trace(os.fsencode(self.path), str(options["job_id"]), text)
             _remove_earlier_recordings(self.path)
         if not is_first and (ignored := sorted(set(self._options) - _OWN_WHEN_JOINING)):
             warnings.warn(f"opscope.record joins a recording, and ignores {', '.join(ignored)}", stacklevel=2)

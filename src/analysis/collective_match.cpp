@@ -10,7 +10,6 @@
 namespace opscope {
 namespace {
 
-using Part = RankCollectives::Part;
 using Members = std::vector<MatchedCollectives::Member>;
 using By = MatchedCollectives::By;
 
@@ -42,7 +41,7 @@ MatchedCollectives match_by(std::span<const RankCollectives> ranks, By by) {
     const std::vector<std::string>& texts = ranks[rank].texts;
     Attempts attempts;
     std::map<std::pair<uint32_t, uint32_t>, int64_t> counts;
-    for (const Part& part : ranks[rank].parts) {
+    for (const RankCollectives::Part& part : ranks[rank].parts) {
       if (by == By::order) {
         by_key[{texts[part.group], texts[part.name], 0, counts[{part.group, part.name}]++}].push_back(
             {rank, &part});
@@ -115,7 +114,7 @@ void RankCollectives::merge(RankCollectives later) {
     places.push_back(static_cast<uint32_t>(std::ranges::find(texts, text) - texts.begin()));
     if (places.back() == texts.size()) texts.push_back(std::move(text));
   }
-  for (Part part : later.parts) {
+  for (RankCollectives::Part part : later.parts) {
     part.name = places[part.name];
     part.group = places[part.group];
     parts.push_back(part);
@@ -135,10 +134,11 @@ RankCollectives collectives_of(const Tables& tables) {
     return known->second;
   };
   const ScopeTable& scopes = tables.scopes;
+  const auto goes_by_scope = [](const Collective* row) {
+    return row->task == TaskId::none || (row->scope != ScopeId::none && row->sequence != kUnknown);
+  };
   const auto entered_ns = [&](const Collective* row) {
-    const bool by_scope =
-        row->task == TaskId::none || (row->scope != ScopeId::none && row->sequence != kUnknown);
-    return by_scope ? scopes.start_ns[row->scope] : tables.tasks.start_ns[row->task];
+    return goes_by_scope(row) ? scopes.start_ns[row->scope] : tables.tasks.start_ns[row->task];
   };
   std::vector<const Collective*> rows;
   for (const Collective& row : tables.collectives) {
@@ -153,14 +153,16 @@ RankCollectives collectives_of(const Tables& tables) {
         {text(row->name), text(row->group), row->sequence, row->bytes,
          has_task ? Interval{tables.tasks.start_ns[row->task], tables.tasks.end_ns[row->task]}
                   : Interval{scopes.start_ns[row->scope], scopes.end_ns[row->scope]},
-         has_task, has_task ? tables.tasks.excluded[row->task] == 0 : !scopes.flags[row->scope].excluded});
+         has_task,
+         goes_by_scope(row) ? !scopes.flags[row->scope].excluded : tables.tasks.excluded[row->task] == 0});
   }
   return own;
 }
 
 MatchedCollectives match_collectives(std::span<const RankCollectives> ranks) {
   const bool are_numbered = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
-    return std::ranges::any_of(rank.parts, [](const Part& part) { return part.sequence != kUnknown; });
+    return std::ranges::any_of(rank.parts,
+                               [](const RankCollectives::Part& part) { return part.sequence != kUnknown; });
   });
   MatchedCollectives matched = match_by(ranks, are_numbered ? By::sequence : By::order);
   std::vector<int64_t> spreads_ns;

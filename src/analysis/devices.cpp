@@ -75,6 +75,7 @@ void DeviceUse::merge(const DeviceUse& other) {
 }
 
 void DevicesResult::merge(DevicesResult later) {
+  devices.merge(later.devices);
   for (auto& [device, next] : later.devices) {
     Stretches& known = devices[device];
     if (!known.has_tasks) {

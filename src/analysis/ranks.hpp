@@ -75,7 +75,7 @@ struct RanksResult {
   std::vector<int32_t> missing, duplicate, ended_early;
 };
 
-// Who waits for whom. `ranks` are in ascending order.
-RanksResult analyse_ranks(std::span<const RankFacts> ranks);
+// Who waits for whom. The ranks are in ascending order.
+RanksResult analyse_ranks(std::span<const RankFacts> all);
 
 }  // namespace opscope

@@ -35,15 +35,20 @@ inline Column<ScopeId, int64_t> self_times(const Tables& tables) {
       self_times(scopes, [window = tables.window](Interval range) { return window.clip(range).length_ns(); });
   if (tables.rotated_times.empty()) return self_ns;
   for (const ScopeId id : scopes.ids()) {
-    int64_t unseen_ns = 0;
+    const ScopeId parent = scopes.parent[id];
     for (const RotatedTime& gap : tables.rotated_times) {
-      if (scopes.start_ns[id] < gap.end_ns && scopes.end_ns[id] >= gap.end_ns &&
-          gap.process == tables.threads[scopes.thread[id]].process)
-        unseen_ns +=
-            tables.window.clip({std::max(gap.start_ns, scopes.start_ns[id]), gap.end_ns}).length_ns();
+      if (gap.process != tables.threads[scopes.thread[id]].process) continue;
+      const auto outlasts_gap = [&](ScopeId scope) {
+        return scopes.start_ns[scope] < gap.end_ns && scopes.end_ns[scope] >= gap.end_ns;
+      };
+      // The first block after a gap has scopes that lie wholly in it.
+      const Interval shared{std::max(gap.start_ns, scopes.start_ns[id]),
+                            std::min(gap.end_ns, scopes.end_ns[id])};
+      if (shared.end_ns <= shared.start_ns) continue;
+      const int64_t shared_ns = tables.window.clip(shared).length_ns();
+      if (outlasts_gap(id)) self_ns[id] -= shared_ns;
+      if (parent != ScopeId::none && outlasts_gap(parent)) self_ns[parent] += shared_ns;
     }
-    self_ns[id] -= unseen_ns;
-    if (scopes.parent[id] != ScopeId::none) self_ns[scopes.parent[id]] += unseen_ns;
   }
   for (int64_t& own_ns : self_ns) own_ns = std::max<int64_t>(own_ns, 0);
   return self_ns;

@@ -164,10 +164,10 @@ struct Restart {
 };
 
 // For each rank that has one, its position among the processes.
-using Attempts = std::map<int32_t, size_t>;
+using AttemptByRank = std::map<int32_t, size_t>;
 
-Attempts current_attempts(const std::vector<ProcessStatus>& processes) {
-  Attempts current;
+AttemptByRank current_attempts(const std::vector<ProcessStatus>& processes) {
+  AttemptByRank current;
   std::map<int32_t, Restart> restarts;
   for (size_t at = 0; at < processes.size(); ++at) {
     const ProcessStatus& status = processes[at];
@@ -189,7 +189,7 @@ Attempts current_attempts(const std::vector<ProcessStatus>& processes) {
 }
 
 std::string name_of_collective(const Trace& trace, const std::vector<ProcessStatus>& processes,
-                               const Attempts& current, const Verdict& verdict) {
+                               const AttemptByRank& current, const Verdict& verdict) {
   for (const Tables& tables : trace.ranks) {
     const auto attempt = current.find(tables.rank.value_or(0));
     if (attempt == current.end()) continue;
@@ -204,7 +204,8 @@ std::string name_of_collective(const Trace& trace, const std::vector<ProcessStat
 }
 
 std::optional<Verdict> judge_group(const Trace& trace, const std::vector<ProcessStatus>& processes,
-                                   const Attempts& current, const std::string& name, int32_t world_size) {
+                                   const AttemptByRank& current, const std::string& name,
+                                   int32_t world_size) {
   std::map<int32_t, const ProcessStatus::Group*> members;
   int32_t size = 0;
   for (const auto& [rank, at] : current) {
@@ -259,7 +260,7 @@ StatusResult analyse_status(const Trace& trace) {
     for (const GroupProgress& group : tables.groups) groups.emplace(tables.strings[group.group]);
     for (ProcessStatus& status : processes_of(tables)) result.processes.push_back(std::move(status));
   }
-  const Attempts current = current_attempts(result.processes);
+  const AttemptByRank current = current_attempts(result.processes);
   std::set<int32_t> waiting;
   for (const std::string& group : groups) {
     std::optional<Verdict> verdict = judge_group(trace, result.processes, current, group, world_size);

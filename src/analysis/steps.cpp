@@ -143,8 +143,9 @@ StepSplit* same_step(std::vector<StepSplit>& rows, const StepSplit& wanted) {
 }
 
 void add_rest(StepSplit& step, StepSplit later) {
+  // A piece may not see how late the tasks of the step before ended.
+  step.start_ns = std::max(step.start_ns, later.start_ns);
   if (!later.is_rest) {
-    step.start_ns = later.start_ns;
     step.phases = later.phases;
     step.is_rest = false;
   }

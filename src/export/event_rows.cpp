@@ -234,7 +234,7 @@ class AllPieces final : public EventRows {
 
 }  // namespace
 
-std::vector<Field> event_fields(std::string_view table) {
+std::vector<EventRows::Field> event_fields(std::string_view table) {
   if (table == "scopes") return with_rank<ScopeRows>();
   if (table == "tasks") return with_rank<TaskRows>();
   if (table == "steps") return with_rank<StepRows>();

@@ -96,7 +96,7 @@ uint64_t append_request(const std::string& directory, const ControlRequest& requ
   // The first line break ends whatever else was written there.
   const std::string line =
       concat("\n", request.verb, "\t", request.kinds, "\t", request.devices, "\t", request.ranks, "\n");
-  if (write(file.fd(), line.data(), line.size()) != static_cast<ssize_t>(line.size())) {
+  if (::write(file.fd(), line.data(), line.size()) != static_cast<ssize_t>(line.size())) {
     throw Error(path + ": cannot write: " + describe_errno(errno));
   }
   return static_cast<uint64_t>(lseek(file.fd(), 0, SEEK_CUR));

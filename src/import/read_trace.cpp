@@ -51,7 +51,8 @@ void let_events_go(Tables& source, const ReadJob& job) {
 }
 
 // Gives what the jobs read, in the jobs' order, and adds a line to `problems` for each that failed.
-std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progress, const ReadWishes& wishes,
+std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progress,
+                             std::optional<NumberRange> steps, TracePlan& plan,
                              std::vector<std::string>& problems) {
   std::vector<size_t> order;
   for (const ReadJob& job : jobs) {
@@ -63,13 +64,14 @@ std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progres
                    [&](size_t a, size_t b) { return jobs[a].stored_bytes > jobs[b].stored_bytes; });
   std::vector<std::vector<Tables>> results(jobs.size());
   std::vector<std::string> failures(jobs.size());
+  std::vector<TracePlan> plans(jobs.size());
   // A few files are held whatever their size, as reading them again would save nothing.
   std::atomic<uint64_t> events = 0;
   const auto is_too_much = [&] { return jobs.size() > 2 && events > 2 * most_whole_events(); };
   parallel_for(jobs.size(), [&](size_t turn) {
     const size_t at = order[turn];
     try {
-      results[at] = jobs[at].read ? jobs[at].read(progress) : jobs[at].read_as_wished(progress, wishes);
+      results[at] = jobs[at].read ? jobs[at].read(progress) : jobs[at].read_steps(progress, steps, plans[at]);
     } catch (const Error& error) {
       failures[at] = error.what();
     }
@@ -79,6 +81,8 @@ std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progres
   std::vector<Tables> sources;
   for (size_t at = 0; at < jobs.size(); ++at) {
     std::move(results[at].begin(), results[at].end(), std::back_inserter(sources));
+    plan.of_files.merge(plans[at].of_files);
+    plan.roll.merge(plans[at].roll);
     if (!failures[at].empty()) problems.push_back(std::move(failures[at]));
   }
   return sources;
@@ -118,8 +122,7 @@ void add_refusals(const std::vector<std::filesystem::path>& paths, Inputs& input
   }
 }
 
-Trace join_sources(std::vector<Tables> sources, Inputs inputs) {
-  Quality of_files;
+Trace join_sources(std::vector<Tables> sources, Inputs inputs, Quality of_files) {
   for (const ReadJob& job : inputs.jobs) of_files.merge(job.of_files);
   assign_ranks(sources, of_files);
   Trace trace = join_ranks(std::move(sources));
@@ -133,10 +136,13 @@ Trace join_sources(std::vector<Tables> sources, Inputs inputs) {
 Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress,
                  std::optional<NumberRange> steps) {
   Inputs inputs = find_jobs(paths);
-  std::vector<Tables> sources = run_jobs(inputs.jobs, progress, {steps}, inputs.problems);
+  TracePlan plan;
+  std::vector<Tables> sources = run_jobs(inputs.jobs, progress, steps, plan, inputs.problems);
   if (sources.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
   add_refusals(paths, inputs);
-  return join_sources(std::move(sources), std::move(inputs));
+  Trace trace = join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
+  plan.roll.note_missing(trace.quality);
+  return trace;
 }
 
 TracePlan plan_portions(const std::vector<std::filesystem::path>& paths) {
@@ -165,8 +171,9 @@ Trace read_portions(const std::vector<Portion>& portions, Progress& progress,
   std::erase_if(inputs.jobs, [&](const ReadJob& job) {
     return job.part && !parts.contains({job.path, *job.part});
   });
-  std::vector<Tables> sources = run_jobs(inputs.jobs, progress, {steps, true}, inputs.problems);
-  return join_sources(std::move(sources), std::move(inputs));
+  TracePlan plan;  // ranks that are absent from a portion are not missing
+  std::vector<Tables> sources = run_jobs(inputs.jobs, progress, steps, plan, inputs.problems);
+  return join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
 }
 
 }  // namespace opscope

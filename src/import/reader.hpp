@@ -38,18 +38,14 @@ struct TracePlan {
   RollCall roll;                  // another machine may have the ranks that are missing here
 };
 
-struct ReadWishes {
-  std::optional<NumberRange> steps;  // a reader may leave out what is far from these
-  bool is_portion = false;           // so ranks that are absent are not missing
-};
-
 // Work that can run beside other jobs. `read` throws Error if it can give nothing at all.
 struct ReadJob {
   std::filesystem::path path;  // for messages
   uint64_t stored_bytes = 0;
   std::function<std::vector<Tables>(Progress&)> read;
-  // In place of `read`, for a format that makes its own outlines when it is large.
-  std::function<std::vector<Tables>(Progress&, const ReadWishes&)> read_as_wished;
+  // In place of `read`, for a format that makes its own outlines when it is large. It may leave out what is
+  // far from the steps, and it adds what is wrong with the whole.
+  std::function<std::vector<Tables>(Progress&, std::optional<NumberRange> steps, TracePlan&)> read_steps;
   // Without this, the job is one portion: `path` and `part`. It adds what is wrong with the whole.
   std::function<std::vector<Portion>(TracePlan&)> split;
   std::optional<uint64_t> part;

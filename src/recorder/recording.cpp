@@ -20,7 +20,9 @@ constexpr int64_t kSweepNs = 250'000'000;
 constexpr int64_t kFoldNs = 2'000'000'000;
 // Under load the packer wakes itself, which spares writers the system call.
 constexpr int64_t kNapNs = 2'000'000;
-constexpr int kMostBusyRounds = 25;
+// A round gives the directory's lock 20 ms. A program that asked to wait rides out a stalled disk, but not a
+// process that was stopped with the lock.
+constexpr int kMostBusyRounds = 25, kMostBusyRoundsWaiting = 500;
 
 std::string claim(const Settings& settings) {
   format::claim_directory(settings.output(), settings.job_id());
@@ -202,7 +204,8 @@ int Recording::pack(Packer::Reach reach) {
     if (stretch) packer_->keep(stretch->from_ticks, stretch->until_ticks);
     code = packer_->pack(reach);
     // Another process has the directory's lock, and the next round will do.
-    if (code == EBUSY && reach != Packer::Reach::end && ++busy_rounds_ < kMostBusyRounds) return 0;
+    const int most_rounds = waits_when_full_ ? kMostBusyRoundsWaiting : kMostBusyRounds;
+    if (code == EBUSY && reach != Packer::Reach::end && ++busy_rounds_ < most_rounds) return 0;
     busy_rounds_ = 0;
     if (code != 0 && !std::exchange(warned_, true)) {
       warn(packer_->path() + ": cannot write: " + describe_errno(code) +

@@ -131,15 +131,13 @@ class Wording {
 
   FindingText operator()(const RanksResult::Straggler& late) const {
     constexpr std::string_view kAdvice[kPartCount] = {
-        "Check that it has no more work than the others, and that its device or cores are not throttled or "
-        "shared.",
+        "Check that it has no extra work, and that its device or cores are not throttled or shared.",
         "Check its network.",
         "Check its link to its device, and which memory node it runs on.",
         "Check its driver, and whether another process shares its device.",
         "Check its share of the data, its data workers and its disk.",
         "Look for work that only it does, such as logging, and for other load on its cores.",
-        "The time is in no scope. Put scopes around work that only it does, and look for other load on its "
-        "cores."};
+        "The time is in no scope. Put scopes around work that only it does, and check its cores' load."};
     return {
         fmt::format("Rank {} keeps the others waiting for {}.", late.rank, cost()),
         fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,

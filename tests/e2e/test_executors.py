@@ -71,7 +71,10 @@ with concurrent.futures.ThreadPoolExecutor(2) as pool:
 
 def test_dask_survives_a_worker_that_is_killed_midway(opscope, run_with_package):
     record_ranks(opscope, range(12))
-    unreadable = next(opscope.directory.glob("trace/*.opscope"))
+    # Rank 1, which the job's collectives show to be missing too.
+    unreadable = sorted(opscope.directory.glob("trace/*.opscope"), key=lambda path: path.stat().st_mtime_ns)[
+        1
+    ]
     unreadable.write_bytes(unreadable.read_bytes()[:20])
     run_with_package(
         as_main("""

@@ -44,6 +44,22 @@ def test_the_cap_holds_and_every_step_has_a_row(opscope, compile_program):
     assert "flight mode let" in opscope("summary", "trace").stderr
 
 
+def test_a_program_that_waits_loses_nothing_while_another_holds_the_directory(opscope, compile_program):
+    body = """
+        { OPSCOPE_SCOPE("first"); }
+        const int job = open("trace/opscope.job", O_RDWR);
+        struct flock whole {F_WRLCK};
+        if (fcntl(job, F_OFD_SETLKW, &whole) != 0) return 1;
+        std::thread holder([&] { sleep(2), close(job); });
+        for (int turn = 0; turn < 5'000'000; ++turn) opscope::Scope{"work"};
+        holder.join();"""
+    program = compile_program(body, more_headers=["fcntl.h"])
+    opscope(
+        "run", "-o", "trace", "--max-size", "12MB", "--pool-size", "1MB", "--on-full", "wait", "--", program
+    )
+    assert opscope.json("ops", "trace")["quality"]["dropped"] == 0
+
+
 def test_the_cap_is_shared_by_many_processes(opscope, compile_program):
     program = compile_program("""
         for (int rank = 0; rank < 6; ++rank) {

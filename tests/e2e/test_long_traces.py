@@ -26,7 +26,7 @@ SELECTIONS = [
     ["--step-scope", "iteration"],
 ]
 PENDING = "ended before the tasks of"
-WHOLE_TRACE_FIELDS = (".start_ns:", ".duration_ns:")
+WHOLE_TRACE_FIELDS = (".start_ns:", ".duration_ns:", ".quality.events:")
 
 
 def record_tangle(opscope, seed, *flags, killed=False):
@@ -63,8 +63,8 @@ def assert_same_in_pieces(opscope, questions, selections, sizes, trace="trace"):
                 found = differences(*map(without_pending_note, (whole, pieces)))
                 if "--steps" in selection:
                     # The blocks that are not read count by their headers.
-                    rough = WHOLE_TRACE_FIELDS + (".quality.events:",) * (whole["quality"]["rotated"] > 0)
-                    found = [line for line in found if not line.startswith(rough)]
+                    found = [line for line in found if not line.startswith(WHOLE_TRACE_FIELDS)]
+                    assert pieces["quality"]["events"] == pytest.approx(whole["quality"]["events"], rel=0.1)
                 assert found == [], (question, selection, size)
 
 
@@ -93,6 +93,26 @@ def test_launches_that_a_kill_left_without_tasks_are_noted(opscope, compile_prog
     opscope("run", "-q", "-o", "trace", "--", program, env=stand_in, status=None)
     notes = opscope.json("tasks", "trace", env={"OPSCOPE_PIECE_EVENTS": "500"})["quality"]["notes"]
     assert any(f"{PENDING} its last launches" in note for note in notes) == killed
+
+
+def test_steps_of_a_device_that_is_far_behind_its_host(opscope, compile_program):
+    body = """
+        opscope::DeviceDriver driver;
+        opscope::Backend backend{"late", driver};
+        int32_t device = 0;
+        if (!backend.open_device(device, "late")) return 1;
+        for (int64_t index = 0; index < 200; ++index) {
+          const opscope::Step step{index};
+          OPSCOPE_SCOPE("launch");
+          backend.report_launch(index + 1);
+          const uint64_t start_ns = opscope::now_ns();
+          for (int turn = 0; turn < 3000; ++turn) opscope::Scope{"work"};
+          if (index >= 40)
+            opscope::DeviceTask(device, 0, start_ns, opscope::now_ns()).launched_by(index - 39).report();
+        }"""
+    program = compile_program(body, more_headers=["opscope/backend.hpp"])
+    opscope("run", "-q", "-o", "trace", "--pool-size", "256KB", "--on-full", "wait", "--", program)
+    assert_same_in_pieces(opscope, [["summary"], ["steps"]], [["--steps", "100:110"]], [5000])
 
 
 def test_a_flight_recording_with_rotated_steps(opscope):

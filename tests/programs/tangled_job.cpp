@@ -47,12 +47,18 @@ class Job {
     opscope::instant("mark");
     step.end();
     if (below(4) == 0) operate(1);
-    if (below(6) == 0) report_tasks();
+    if (below(6) == 0) report_tasks(static_cast<uint64_t>(opscope::now_ns()));
   }
 
-  void report_tasks() {
+  void report_tasks(uint64_t ended_by_ns = UINT64_MAX) {
     std::shuffle(unreported_.begin(), unreported_.end(), random_);
-    for (const opscope::DeviceTask& task : std::exchange(unreported_, {})) task.report();
+    for (const opscope::DeviceTask& task : std::exchange(unreported_, {})) {
+      if (task.end_ticks <= ended_by_ns) {
+        task.report();
+      } else {
+        unreported_.push_back(task);
+      }
+    }
   }
 
  private:

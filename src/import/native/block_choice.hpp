@@ -40,13 +40,14 @@ struct WantedSteps {
   // When the blocks that have those steps were written, in real time. A helper has no steps, and goes by
   // this.
   Interval written;
+  // How many steps before them are read too. A step begins where the tasks of the one before it end.
+  int64_t lead = 2;
 };
 
 // The first block and the last that a reader surely needs. The first is above the last if there is none.
 template <typename Blocks>
 std::pair<size_t, size_t> blocks_for(const Blocks& blocks, const WantedSteps& wanted) {
-  // A step begins where the tasks of the one before it end.
-  const NumberRange near{wanted.steps.first > INT64_MIN + 2 ? wanted.steps.first - 2 : INT64_MIN,
+  const NumberRange near{std::max(wanted.steps.first, INT64_MIN + wanted.lead) - wanted.lead,
                          wanted.steps.last < INT64_MAX ? wanted.steps.last + 1 : INT64_MAX};
   const bool has_them = std::ranges::any_of(
       blocks, [&](const auto& block) { return has_steps_of(block.header.contents, wanted.steps); });

@@ -104,13 +104,13 @@ Recordings read_all(const std::vector<InputFile>& files, Read read) {
   return all;
 }
 
-void note_absences(Recordings& recordings, bool is_portion, Quality& quality) {
-  if (!is_portion) call_roll(recordings.read).note_missing(quality);
-  for (std::string& failure : recordings.failures) quality.mark_incomplete(std::move(failure));
+void note_absences(Recordings& recordings, TracePlan& plan) {
+  for (std::string& failure : recordings.failures) plan.of_files.mark_incomplete(std::move(failure));
+  plan.roll.merge(call_roll(recordings.read));
 }
 
-std::vector<Tables> sources_of(Recordings recordings, bool is_portion) {
-  note_absences(recordings, is_portion, recordings.read.front().tables.quality);
+std::vector<Tables> sources_of(Recordings recordings, TracePlan& plan) {
+  note_absences(recordings, plan);
   std::vector<Tables> sources;
   sources.reserve(recordings.read.size());
   for (ReadRecording& recording : recordings.read) sources.push_back(std::move(recording.tables));
@@ -118,15 +118,15 @@ std::vector<Tables> sources_of(Recordings recordings, bool is_portion) {
 }
 
 std::vector<Tables> read_job(const std::vector<InputFile>& files, Progress& progress,
-                             const ReadWishes& wishes) {
-  const JobSize size = measure_job(files, wishes.steps);
+                             std::optional<NumberRange> steps, TracePlan& plan) {
+  const JobSize size = measure_job(files, steps);
   std::optional<WantedSteps> wanted;
-  if (wishes.steps && size.written.start_ns <= size.written.end_ns) wanted = {*wishes.steps, size.written};
+  if (steps && size.written.start_ns <= size.written.end_ns) wanted = {*steps, size.written};
   const auto read = [&](const fs::path& path) {
     return size.events > most_whole_events() ? outline_recording(path, progress, wanted)
                                              : read_recording(path, progress);
   };
-  return sources_of(read_all(files, read), wishes.is_portion);
+  return sources_of(read_all(files, read), plan);
 }
 
 std::vector<Portion> split_job(const std::vector<InputFile>& files, TracePlan& plan) {
@@ -134,8 +134,7 @@ std::vector<Portion> split_job(const std::vector<InputFile>& files, TracePlan& p
   const WantedSteps no_events{{INT64_MAX, INT64_MIN}, {kTimeLimitNs, -kTimeLimitNs}};
   Recordings recordings =
       read_all(files, [&](const fs::path& path) { return outline_recording(path, progress, no_events); });
-  note_absences(recordings, true, plan.of_files);
-  plan.roll.merge(call_roll(recordings.read));
+  note_absences(recordings, plan);
   std::map<int32_t, Portion> by_rank;
   for (size_t at = 0; at < recordings.read.size(); ++at)
     by_rank[recordings.read[at].tables.rank.value_or(0)].files.push_back(recordings.paths[at]);
@@ -157,7 +156,11 @@ std::vector<Tables> read_native_tails(const std::vector<std::string>& paths, con
     judge(path, recording.tables.processes.front());
     return recording;
   };
-  return sources_of(read_all(files, read), false);
+  TracePlan plan;
+  std::vector<Tables> sources = sources_of(read_all(files, read), plan);
+  plan.roll.note_missing(plan.of_files);
+  sources.front().quality.merge(plan.of_files);
+  return sources;
 }
 
 std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
@@ -181,8 +184,7 @@ std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
   });
   return {{.path = ours.front().path,
            .stored_bytes = bytes,
-           .read_as_wished = [ours](Progress& progress,
-                                    const ReadWishes& wishes) { return read_job(ours, progress, wishes); },
+           .read_steps = std::bind_front(read_job, ours),
            .split = [ours](TracePlan& plan) { return split_job(ours, plan); }}};
 }
 

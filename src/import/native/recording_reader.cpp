@@ -19,6 +19,9 @@ using format::RecordType;
 using Block = format::TraceFile::Block;
 using How = format::EndRecord::How;
 
+// Where launch ids do not count up, any lead seems too short.
+constexpr int64_t kMostLead = 1024;
+
 bool was_stopped(const EventWalk& walk) { return walk.end() && walk.end()->how == How::stopped; }
 
 bool has_unfinished(const ScopeTable& scopes) {
@@ -52,12 +55,15 @@ class RecordingReader {
     return std::move(result_);
   }
 
-  ReadRecording outline(const std::optional<WantedSteps>& wanted) && {
+  // Nothing, if the device was so far behind that the wanted steps need a longer lead.
+  std::optional<ReadRecording> outline(const std::optional<WantedSteps>& wanted) && {
     open();
     wanted_ = wanted;
     EventSurvey survey(*tables_, files_.pid(), std::clamp<uint64_t>(piece_events() / 32, 1, 1 << 15));
     survey_ = &survey;
     read_events(survey);
+    if (wanted && has_started_late_ && wanted->lead < kMostLead && has_orphans_in_wanted_steps())
+      return std::nullopt;
     if (const uint64_t ticks = survey.first_awaiting_ticks();
         ticks != UINT64_MAX && !has_stopped_early_ && !was_stopped(survey))
       report_pending_launches(files_, *tables_, "its last", tables_->clock(ticks));
@@ -83,6 +89,13 @@ class RecordingReader {
 
  private:
   TablesBuilder& builder() { return tables_->builder; }
+
+  bool has_orphans_in_wanted_steps() {
+    const std::vector<StepRow>& steps = builder().tables().steps;
+    return std::ranges::any_of(steps, [this, until_ns = survey_->orphans_until_ns()](const StepRow& step) {
+      return wanted_->steps.holds(step.index) && step.start_ns < until_ns;
+    });
+  }
 
   void open() {
     ticks_ = TickConverter::fit(files_.clock_pairs());
@@ -189,6 +202,7 @@ class RecordingReader {
       if (at >= first && at > last && !has_stopped) has_stopped = !needs_more(blocks, at, last);
       if (at >= first && !has_stopped) return true;
       const format::BlockContents& contents = blocks[at].header.contents;
+      has_started_late_ = has_started_late_ || (at < first && contents.events > 0);
       has_stopped_early_ = has_stopped_early_ || has_stopped || first > last;
       result_.has_steps = result_.has_steps || contents.first_step <= contents.last_step;
       unread_events_ += contents.events;
@@ -331,7 +345,7 @@ class RecordingReader {
   std::vector<SurveyMap::Block> definitions_;
   EventSurvey* survey_ = nullptr;
   std::optional<WantedSteps> wanted_;
-  bool has_stopped_early_ = false;
+  bool has_started_late_ = false, has_stopped_early_ = false;
   uint64_t unread_events_ = 0;
   int64_t unread_from_ns_ = kTimeLimitNs;
   std::map<int64_t, StringId> thread_names_;
@@ -352,8 +366,11 @@ ReadRecording read_recording(const std::filesystem::path& path, Progress& progre
 }
 
 ReadRecording outline_recording(const std::filesystem::path& path, Progress& progress,
-                                const std::optional<WantedSteps>& wanted) {
-  return RecordingReader(path, progress, ReadBy::another).outline(wanted);
+                                std::optional<WantedSteps> wanted) {
+  for (;; wanted->lead *= 8) {
+    if (std::optional<ReadRecording> read = RecordingReader(path, progress, ReadBy::another).outline(wanted))
+      return std::move(*read);
+  }
 }
 
 }  // namespace opscope

@@ -30,6 +30,6 @@ ReadRecording read_recording(const std::filesystem::path& path, Progress& progre
                              ReadBy reader = ReadBy::another);
 // The same, as an outline. With `wanted`, it has only what lies around those steps.
 ReadRecording outline_recording(const std::filesystem::path& path, Progress& progress,
-                                const std::optional<WantedSteps>& wanted);
+                                std::optional<WantedSteps> wanted);
 
 }  // namespace opscope

@@ -15,9 +15,9 @@ constexpr int64_t kLinkSlackNs = 2'000'000;
 constexpr size_t kMostLinks = 24;
 constexpr uint32_t kMostTasksInRun = 1024;
 
-// Ids of 32 bits wrap around.
+// Ids of 32 bits wrap around. CUDA's are one higher, as 0 is none.
 bool is_later_id(uint64_t id, uint64_t other) {
-  return (id | other) >> 32 != 0 ? id > other : static_cast<int32_t>(id - other) > 0;
+  return std::max(id, other) > uint64_t{1} << 32 ? id > other : static_cast<int32_t>(id - other) > 0;
 }
 
 }  // namespace
@@ -106,6 +106,11 @@ void EventSurvey::add_task(const format::TaskRecord& task) {
   run->last_ticks = std::max(run->last_ticks, task.end_ticks);
   if (task.launch == 0) return;
   run->launches.add(task.launch);
+  if (const auto first = first_launches_.find(device->backend);
+      first == first_launches_.end() || is_later_id(first->second, task.launch)) {
+    uint64_t& until_ticks = orphans_until_ticks_[task.opening];
+    until_ticks = std::max(until_ticks, task.end_ticks);
+  }
   uint64_t& answered = last_answered_[device->backend];
   if (answered == 0 || is_later_id(task.launch, answered)) answered = task.launch;
 }
@@ -121,6 +126,7 @@ void EventSurvey::take_extra(Writer& writer, Extra type, format::ByteReader in, 
     case Extra::launch: {
       const format::LaunchRecord launch = format::read_launch(in);
       map_.segments.back().launches[launch.backend].add(launch.id);
+      first_launches_.try_emplace(launch.backend, launch.id);
       ++weight_;
       return cover(ticks);
     }
@@ -216,6 +222,13 @@ uint64_t EventSurvey::first_awaiting_ticks() const {
     }
   }
   return first_ticks;
+}
+
+int64_t EventSurvey::orphans_until_ns() const {
+  int64_t until_ns = -kTimeLimitNs;
+  for (const auto& [opening, ticks] : orphans_until_ticks_)
+    until_ns = std::max(until_ns, devices_.host_time_ns(opening, ticks));
+  return until_ns;
 }
 
 void EventSurvey::time_segments() {

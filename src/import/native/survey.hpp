@@ -89,6 +89,8 @@ class EventSurvey final : public EventWalk {
 
   // Once the devices have finished.
   SurveyMap conclude();
+  // By when the tasks have ended that were launched before the first block.
+  int64_t orphans_until_ns() const;
   // Those that have no rows here.
   uint64_t events() const { return events_; }
   uint64_t open_scopes() const;
@@ -131,7 +133,8 @@ class EventSurvey final : public EventWalk {
   uint64_t blocks_ = 0;
   uint64_t weight_before_ = 0;  // with the events, as this segment began
   bool has_tasks_ = false;
-  std::map<uint32_t, uint64_t> last_answered_;  // by back end
+  std::map<uint32_t, uint64_t> first_launches_, last_answered_;  // by back end
+  std::map<format::DeviceOpening, uint64_t> orphans_until_ticks_;
   Interval extent_{kTimeLimitNs, -kTimeLimitNs};
 };
 
