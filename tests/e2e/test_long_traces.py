@@ -95,24 +95,36 @@ def test_launches_that_a_kill_left_without_tasks_are_noted(opscope, compile_prog
     assert any(f"{PENDING} its last launches" in note for note in notes) == killed
 
 
-def test_steps_of_a_device_that_is_far_behind_its_host(opscope, compile_program):
-    body = """
+@pytest.mark.parametrize(
+    "each_step",
+    [
+        "if (index >= 40) report(index - 40);",
+        "if (index != 105) report(index); if (index == 190) report(105);",
+        'report(index); std::thread([] { OPSCOPE_SCOPE("errand"); }).join();',
+    ],
+    ids=["the device is far behind", "one task comes late", "other threads write first"],
+)
+def test_steps_whose_events_lie_in_far_blocks(opscope, compile_program, each_step):
+    body = f"""
         opscope::DeviceDriver driver;
-        opscope::Backend backend{"late", driver};
+        opscope::Backend backend{{"late", driver}};
         int32_t device = 0;
         if (!backend.open_device(device, "late")) return 1;
-        for (int64_t index = 0; index < 200; ++index) {
-          const opscope::Step step{index};
+        for (int64_t index = 0; index < 200; ++index) {{
+          const opscope::Step step{{index}};
           OPSCOPE_SCOPE("launch");
           backend.report_launch(index + 1);
           const uint64_t start_ns = opscope::now_ns();
-          for (int turn = 0; turn < 3000; ++turn) opscope::Scope{"work"};
-          if (index >= 40)
-            opscope::DeviceTask(device, 0, start_ns, opscope::now_ns()).launched_by(index - 39).report();
-        }"""
+          for (int turn = 0; turn < 100; ++turn) opscope::Scope{{"work"}};
+          const auto report = [&](int64_t of_step) {{
+            opscope::DeviceTask(device, 0, start_ns, opscope::now_ns()).launched_by(of_step + 1).report();
+          }};
+          {each_step}
+        }}"""
     program = compile_program(body, more_headers=["opscope/backend.hpp"])
-    opscope("run", "-q", "-o", "trace", "--pool-size", "256KB", "--on-full", "wait", "--", program)
-    assert_same_in_pieces(opscope, [["summary"], ["steps"]], [["--steps", "100:110"]], [5000])
+    opscope("run", "-q", "-o", "trace", "--pool-size", "64KB", "--on-full", "wait", "--", program)
+    selections = [["--steps", f"{first}:110"] for first in range(97, 106)]
+    assert_same_in_pieces(opscope, [["summary"], ["steps"]], selections, [500])
 
 
 def test_a_flight_recording_with_rotated_steps(opscope):

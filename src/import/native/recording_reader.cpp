@@ -55,15 +55,15 @@ class RecordingReader {
     return std::move(result_);
   }
 
-  // Nothing, if the device was so far behind that the wanted steps need a longer lead.
+  // Nothing, if the wanted steps need a longer lead.
   std::optional<ReadRecording> outline(const std::optional<WantedSteps>& wanted) && {
     open();
     wanted_ = wanted;
     EventSurvey survey(*tables_, files_.pid(), std::clamp<uint64_t>(piece_events() / 32, 1, 1 << 15));
     survey_ = &survey;
+    if (wanted) survey.follow_each_launch();
     read_events(survey);
-    if (wanted && has_started_late_ && wanted->lead < kMostLead && has_orphans_in_wanted_steps())
-      return std::nullopt;
+    if (wanted && wanted->lead < kMostLead && has_started_too_late()) return std::nullopt;
     if (const uint64_t ticks = survey.first_awaiting_ticks();
         ticks != UINT64_MAX && !has_stopped_early_ && !was_stopped(survey))
       report_pending_launches(files_, *tables_, "its last", tables_->clock(ticks));
@@ -90,9 +90,11 @@ class RecordingReader {
  private:
   TablesBuilder& builder() { return tables_->builder; }
 
-  bool has_orphans_in_wanted_steps() {
-    const std::vector<StepRow>& steps = builder().tables().steps;
-    return std::ranges::any_of(steps, [this, until_ns = survey_->orphans_until_ns()](const StepRow& step) {
+  // Another thread's events may be written before the steps that they lie in, and a device may be far behind.
+  bool has_started_too_late() {
+    if (skipped_until_ticks_ == 0) return false;
+    const int64_t until_ns = std::max(tables_->clock(skipped_until_ticks_), survey_->orphans_until_ns());
+    return std::ranges::any_of(builder().tables().steps, [&](const StepRow& step) {
       return wanted_->steps.holds(step.index) && step.start_ns < until_ns;
     });
   }
@@ -189,7 +191,7 @@ class RecordingReader {
     for (; at < blocks.size() && written_ns(at) - written_ns(last_sure) < kMostWriteDelayNs; ++at) {
       if (blocks[at].header.contents.first_ticks <= until_ticks) return true;
     }
-    return false;
+    return at == blocks.size() && files_.pool;
   }
 
   // Tells of each of the blocks in turn whether to read it. The last always gives the recording's state.
@@ -202,7 +204,7 @@ class RecordingReader {
       if (at >= first && at > last && !has_stopped) has_stopped = !needs_more(blocks, at, last);
       if (at >= first && !has_stopped) return true;
       const format::BlockContents& contents = blocks[at].header.contents;
-      has_started_late_ = has_started_late_ || (at < first && contents.events > 0);
+      if (at < first) skipped_until_ticks_ = std::max(skipped_until_ticks_, contents.last_ticks);
       has_stopped_early_ = has_stopped_early_ || has_stopped || first > last;
       result_.has_steps = result_.has_steps || contents.first_step <= contents.last_step;
       unread_events_ += contents.events;
@@ -345,7 +347,8 @@ class RecordingReader {
   std::vector<SurveyMap::Block> definitions_;
   EventSurvey* survey_ = nullptr;
   std::optional<WantedSteps> wanted_;
-  bool has_started_late_ = false, has_stopped_early_ = false;
+  uint64_t skipped_until_ticks_ = 0;  // of the blocks before the first that is read
+  bool has_stopped_early_ = false;
   uint64_t unread_events_ = 0;
   int64_t unread_from_ns_ = kTimeLimitNs;
   std::map<int64_t, StringId> thread_names_;

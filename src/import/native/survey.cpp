@@ -14,6 +14,7 @@ constexpr int64_t kLinkSlackNs = 2'000'000;
 // Where ids do not count up, every segment may have a task's launch, and only the nearest are looked at.
 constexpr size_t kMostLinks = 24;
 constexpr uint32_t kMostTasksInRun = 1024;
+constexpr size_t kMostUnanswered = 1 << 18;
 
 // Ids of 32 bits wrap around. CUDA's are one higher, as 0 is none.
 bool is_later_id(uint64_t id, uint64_t other) {
@@ -86,6 +87,7 @@ void EventSurvey::note(const Writer& writer, Extra type, std::string_view bytes)
 void EventSurvey::add_task(const format::TaskRecord& task) {
   const format::DeviceRecord* const device = devices_.device_of(task.opening);
   if (device == nullptr) return builder_.quality().skip("device-lost");
+  if (follows_each_launch_) unanswered_ticks_.erase({device->backend, task.launch});
   if (task.end_ticks == 0 || task.end_ticks < task.start_ticks)
     return builder_.quality().skip("untimed-task");
   ++events_;
@@ -127,6 +129,8 @@ void EventSurvey::take_extra(Writer& writer, Extra type, format::ByteReader in, 
       const format::LaunchRecord launch = format::read_launch(in);
       map_.segments.back().launches[launch.backend].add(launch.id);
       first_launches_.try_emplace(launch.backend, launch.id);
+      if (follows_each_launch_ && unanswered_ticks_.size() < kMostUnanswered)
+        unanswered_ticks_[{launch.backend, launch.id}] = ticks;
       ++weight_;
       return cover(ticks);
     }
@@ -199,6 +203,11 @@ bool EventSurvey::has_open_scope(uint64_t from_ticks, uint64_t until_ticks) cons
              return frame.scope.begin_ticks >= from_ticks && frame.scope.begin_ticks <= until_ticks;
            });
          });
+}
+
+bool EventSurvey::awaits_tasks(uint64_t until_ticks) const {
+  return std::ranges::any_of(unanswered_ticks_,
+                             [&](const auto& entry) { return entry.second <= until_ticks; });
 }
 
 uint64_t EventSurvey::open_scopes() const {

@@ -78,12 +78,11 @@ class EventSurvey final : public EventWalk {
   void pass_gap() override;
   void finish() override;
 
-  // Whether a scope that began in these ticks is open, or a launch of that time may still have tasks to come.
+  // Whether a scope that began in these ticks is open.
   bool has_open_scope(uint64_t from_ticks, uint64_t until_ticks) const;
-  bool awaits_tasks(uint64_t until_ticks) const {
-    const uint64_t ticks = first_awaiting_ticks();
-    return ticks != UINT64_MAX && ticks <= until_ticks;
-  }
+  // Whether a launch up to then has no task yet. It is slow to follow each, so that has to be asked for.
+  void follow_each_launch() { follows_each_launch_ = true; }
+  bool awaits_tasks(uint64_t until_ticks) const;
   // Where the first segment begins that has a launch later than any task's; UINT64_MAX if there is none.
   uint64_t first_awaiting_ticks() const;
 
@@ -135,6 +134,8 @@ class EventSurvey final : public EventWalk {
   bool has_tasks_ = false;
   std::map<uint32_t, uint64_t> first_launches_, last_answered_;  // by back end
   std::map<format::DeviceOpening, uint64_t> orphans_until_ticks_;
+  bool follows_each_launch_ = false;
+  std::map<std::pair<uint32_t, uint64_t>, uint64_t> unanswered_ticks_;  // by back end and id
   Interval extent_{kTimeLimitNs, -kTimeLimitNs};
 };
 
