@@ -191,13 +191,13 @@ std::vector<Stretch> RecordingPieces::stretches() const {
   return all;
 }
 
-// The tasks in the window, each device's last before it and first after it, the launches of those, and the
-// tasks of all launches that are read.
+// The tasks in the window, each device's last before it and first after it, the last of those that wait all
+// through it, the launches of those, and the tasks of all launches that are read.
 void RecordingPieces::plan_tasks(Window window, std::vector<Visit>& visits) const {
   const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
   using Found = std::pair<size_t, const SurveyMap::TaskRun*>;
   std::vector<Found> wanted;
-  std::map<format::DeviceOpening, Found> before, after;
+  std::map<format::DeviceOpening, Found> before, after, waiting;
   for (size_t at = 0; at < segments.size(); ++at) {
     for (const SurveyMap::TaskRun& run : segments[at].tasks) {
       if (window.touches(run.time)) {
@@ -209,9 +209,13 @@ void RecordingPieces::plan_tasks(Window window, std::vector<Visit>& visits) cons
       if (is_before ? run.time.end_ns > nearest.second->time.end_ns
                     : run.time.start_ns < nearest.second->time.start_ns)
         nearest = {at, &run};
+      const auto is_early = [&](uint32_t source) { return segments[source].time.start_ns < window.start_ns; };
+      if (is_before || std::ranges::none_of(run.launch_segments, is_early)) continue;
+      Found& last = waiting.try_emplace(run.opening, at, &run).first->second;
+      if (run.time.end_ns > last.second->time.end_ns) last = {at, &run};
     }
   }
-  for (const auto* nearest : {&before, &after}) {
+  for (const auto* nearest : {&before, &after, &waiting}) {
     for (const auto& entry : *nearest) wanted.push_back(entry.second);
   }
   std::vector<size_t> launching;
