@@ -59,7 +59,7 @@ def compare(opscope: str, directory: Path, side: str, numbers: range) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("opscope")
-    parser.add_argument("--runs", type=int, default=10, help="a side, in each comparison")
+    parser.add_argument("--runs", type=int, default=16, help="a side, in each comparison")
     parser.add_argument("--comparisons", type=int, default=20)
     parser.add_argument("--keep", type=Path, help="a directory for the traces")
     parser.add_argument("--fork", action="store_true", help="import PyTorch once; needs the opscope package")

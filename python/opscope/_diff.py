@@ -6,10 +6,10 @@ import json
 import math
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ._native import native
-from ._reading import StrPath, Trace
+from ._reading import PrintedDict, StrPath, Trace
 from ._reading import open as open_trace
 from ._recorder import Error
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Runs = Trace | StrPath | Iterable[Trace | StrPath]
 
 
-class Diff(dict[str, Any]):
+class Diff(PrintedDict):
     """The JSON of `opscope diff`, as a dict. It prints as its table."""
 
     def __init__(self, comparison: Comparison) -> None:
@@ -34,15 +34,6 @@ class Diff(dict[str, Any]):
 
     def report(self, path: StrPath) -> None:
         native().write_file(os.fsencode(path), self._comparison.text("html", 0))
-
-    def __str__(self) -> str:
-        return self.text()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        printer.text(self.text())
 
 
 def _opened(name: str, runs: Runs) -> list[OpenTrace]:

@@ -36,7 +36,23 @@ def _chosen(name: str, word: str, choices: Any) -> str:
     return word
 
 
-class Answer(dict[str, Any]):
+class PrintedDict(dict[str, Any]):
+    """It prints as its text(), and is pickled as a plain dict."""
+
+    def text(self) -> str:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(self.text())
+
+
+class Answer(PrintedDict):
     """A verb's JSON, as a dict. It prints as the verb's table."""
 
     def __init__(self, trace: OpenTrace | SpreadTrace, *question: str) -> None:
@@ -48,15 +64,6 @@ class Answer(dict[str, Any]):
         if top is None:
             top = 10 if self._question[0] in ("summary", "memory") else 25
         return self._trace.answer(self._question, False, top).rstrip("\n")
-
-    def __str__(self) -> str:
-        return self.text()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        printer.text(self.text())
 
 
 class Table:

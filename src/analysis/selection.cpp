@@ -41,11 +41,7 @@ std::vector<StepRow> mark_step_scopes(Tables& tables, std::string_view glob) {
     if (in_step[id] || !matches[scopes.name[id]]) continue;
     in_step[id] = 1;
     scopes.flags[id].is_step = true;
-    steps.push_back({.start_ns = scopes.start_ns[id],
-                     .end_ns = scopes.end_ns[id],
-                     .thread = scopes.thread[id],
-                     .label = scopes.name[id],
-                     .unfinished = scopes.flags[id].unfinished});
+    steps.push_back(as_step(scopes, id));
   }
   return steps;
 }

@@ -19,7 +19,7 @@ namespace opscope {
 namespace {
 
 constexpr int kRegressionStatus = 1;
-constexpr size_t kUsualRuns = 10;
+constexpr size_t kUsualRuns = 16;
 // No argument can be this. An empty one, as from an unset variable, must not turn the gate off.
 constexpr std::string_view kNoLimit{"\0", 1};
 

@@ -29,4 +29,13 @@ void copy_steps(const Tables& outline, Tables& piece);
 // start there. Their names are in the strings of `tables`.
 std::vector<StepRow> pick_steps(Tables& tables, const std::function<std::vector<StepRow>(Tables&)>& pick);
 
+// For such a `pick`: the step that a scope stands for.
+inline StepRow as_step(const ScopeTable& scopes, ScopeId id) {
+  return {.start_ns = scopes.start_ns[id],
+          .end_ns = scopes.end_ns[id],
+          .thread = scopes.thread[id],
+          .label = scopes.name[id],
+          .unfinished = scopes.flags[id].unfinished};
+}
+
 }  // namespace opscope

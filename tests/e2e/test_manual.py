@@ -49,7 +49,7 @@ def test_the_tutorial_runs_as_written(opscope, tmp_path):
     page = ROOT / "docs/tutorial.md"
     (tmp_path / "train.py").write_text(blocks_in(page, "python")[0])
     path = os.pathsep.join([str(BUILD / "bin"), os.path.dirname(sys.executable), os.environ["PATH"]])
-    # Two runs a side are quicker than ten, and have no gate to pass.
+    # Two runs a side are quick, and have no gate to pass.
     script = "".join(blocks_in(page, "sh")).replace("--fail-above 5", "--runs 2")
     subprocess.run(["sh", "-ec", script], cwd=tmp_path, env={**os.environ, "PATH": path}, check=True)
     assert "input-bound" in [finding["id"] for finding in opscope.json("summary", "before")["findings"]]

@@ -65,11 +65,7 @@ std::vector<StepRow> outermost_modules(const Tables& tables) {
   for (const ScopeId id : scopes.ids()) {
     in_module[id] = scopes.parent[id] != ScopeId::none ? in_module[scopes.parent[id]] : 0;
     if (scopes.kind[id] != ScopeKind::module || std::exchange(in_module[id], 1) != 0) continue;
-    steps.push_back({.start_ns = scopes.start_ns[id],
-                     .end_ns = scopes.end_ns[id],
-                     .thread = scopes.thread[id],
-                     .label = scopes.name[id],
-                     .unfinished = scopes.flags[id].unfinished});
+    steps.push_back(as_step(scopes, id));
   }
   return steps;
 }
