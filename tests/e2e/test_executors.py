@@ -72,9 +72,8 @@ with concurrent.futures.ThreadPoolExecutor(2) as pool:
 def test_dask_survives_a_worker_that_is_killed_midway(opscope, run_with_package):
     record_ranks(opscope, range(12))
     # Rank 1, which the job's collectives show to be missing too.
-    unreadable = sorted(opscope.directory.glob("trace/*.opscope"), key=lambda path: path.stat().st_mtime_ns)[
-        1
-    ]
+    by_rank = sorted(opscope.directory.glob("trace/*.opscope"), key=lambda path: path.stat().st_mtime_ns)
+    unreadable = by_rank[1]
     unreadable.write_bytes(unreadable.read_bytes()[:20])
     run_with_package(
         as_main("""

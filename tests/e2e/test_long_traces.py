@@ -53,7 +53,7 @@ def without_pending_note(answer):
     return answer | {"quality": answer["quality"] | {"notes": notes}}
 
 
-def assert_same_in_pieces(opscope, questions, selections, sizes, trace="trace"):
+def assert_same_in_pieces(opscope, questions, selections, sizes, trace="trace", events_off_by=0):
     for question in questions:
         for selection in selections:
             whole = opscope.json(*question, trace, *selection)
@@ -64,7 +64,9 @@ def assert_same_in_pieces(opscope, questions, selections, sizes, trace="trace"):
                 if "--steps" in selection:
                     # The blocks that are not read count by their headers.
                     found = [line for line in found if not line.startswith(WHOLE_TRACE_FIELDS)]
-                    assert pieces["quality"]["events"] == pytest.approx(whole["quality"]["events"], rel=0.1)
+                    events = whole["quality"]["events"]
+                    slack = events // 10 if whole["quality"]["rotated"] > 0 else events_off_by
+                    assert abs(pieces["quality"]["events"] - events) <= slack, (question, selection, size)
                 assert found == [], (question, selection, size)
 
 
@@ -124,7 +126,7 @@ def test_steps_whose_events_lie_in_far_blocks(opscope, compile_program, each_ste
     program = compile_program(body, more_headers=["opscope/backend.hpp"])
     opscope("run", "-q", "-o", "trace", "--pool-size", "64KB", "--on-full", "wait", "--", program)
     selections = [["--steps", f"{first}:110"] for first in range(97, 106)]
-    assert_same_in_pieces(opscope, [["summary"], ["steps"]], selections, [500])
+    assert_same_in_pieces(opscope, [["summary"], ["steps"]], selections, [500], events_off_by=2)
 
 
 def test_a_flight_recording_with_rotated_steps(opscope):
@@ -137,7 +139,9 @@ def test_a_flight_recording_with_rotated_steps(opscope):
 def test_a_real_job_of_two_ranks(opscope):
     record_training(opscope, ranks=2)
     assert opscope.json("ops", "trace", "--by", "module")["rows"]
-    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "3:6"], ["--steps", "0"]], [700])
+    # Each rank may have a step and a few collectives open where the reading stops.
+    selections = [[], ["--steps", "3:6"], ["--steps", "0"]]
+    assert_same_in_pieces(opscope, QUESTIONS, selections, [700], events_off_by=8)
     assert_same_in_pieces(opscope, [["memory"]], [[]], [700])
 
 

@@ -84,12 +84,26 @@ void EventSurvey::note(const Writer& writer, Extra type, std::string_view bytes)
   spare.bytes = bytes;
 }
 
+void EventSurvey::follow_launch(const format::LaunchRecord& launch, uint64_t ticks) {
+  first_launches_.try_emplace(launch.backend, launch.id);
+  if (unanswered_ticks_.size() < kMostUnanswered) unanswered_ticks_[{launch.backend, launch.id}] = ticks;
+}
+
+void EventSurvey::follow_task(const format::TaskRecord& task, uint32_t backend, bool is_timed) {
+  unanswered_ticks_.erase({backend, task.launch});
+  if (!is_timed || task.launch == 0) return;
+  const auto first = first_launches_.find(backend);
+  if (first != first_launches_.end() && !is_later_id(first->second, task.launch)) return;
+  uint64_t& until_ticks = orphans_until_ticks_[task.opening];
+  until_ticks = std::max(until_ticks, task.end_ticks);
+}
+
 void EventSurvey::add_task(const format::TaskRecord& task) {
   const format::DeviceRecord* const device = devices_.device_of(task.opening);
   if (device == nullptr) return builder_.quality().skip("device-lost");
-  if (follows_each_launch_) unanswered_ticks_.erase({device->backend, task.launch});
-  if (task.end_ticks == 0 || task.end_ticks < task.start_ticks)
-    return builder_.quality().skip("untimed-task");
+  const bool is_timed = task.end_ticks != 0 && task.end_ticks >= task.start_ticks;
+  if (follows_each_launch_) follow_task(task, device->backend, is_timed);
+  if (!is_timed) return builder_.quality().skip("untimed-task");
   ++events_;
   weight_ += kTaskWeight - 1;
   has_tasks_ = true;
@@ -108,11 +122,6 @@ void EventSurvey::add_task(const format::TaskRecord& task) {
   run->last_ticks = std::max(run->last_ticks, task.end_ticks);
   if (task.launch == 0) return;
   run->launches.add(task.launch);
-  if (const auto first = first_launches_.find(device->backend);
-      first == first_launches_.end() || is_later_id(first->second, task.launch)) {
-    uint64_t& until_ticks = orphans_until_ticks_[task.opening];
-    until_ticks = std::max(until_ticks, task.end_ticks);
-  }
   uint64_t& answered = last_answered_[device->backend];
   if (answered == 0 || is_later_id(task.launch, answered)) answered = task.launch;
 }
@@ -128,9 +137,7 @@ void EventSurvey::take_extra(Writer& writer, Extra type, format::ByteReader in, 
     case Extra::launch: {
       const format::LaunchRecord launch = format::read_launch(in);
       map_.segments.back().launches[launch.backend].add(launch.id);
-      first_launches_.try_emplace(launch.backend, launch.id);
-      if (follows_each_launch_ && unanswered_ticks_.size() < kMostUnanswered)
-        unanswered_ticks_[{launch.backend, launch.id}] = ticks;
+      if (follows_each_launch_) follow_launch(launch, ticks);
       ++weight_;
       return cover(ticks);
     }

@@ -80,8 +80,9 @@ class EventSurvey final : public EventWalk {
 
   // Whether a scope that began in these ticks is open.
   bool has_open_scope(uint64_t from_ticks, uint64_t until_ticks) const;
-  // Whether a launch up to then has no task yet. It is slow to follow each, so that has to be asked for.
+  // It is slow, and only awaits_tasks() and orphans_until_ns() need it.
   void follow_each_launch() { follows_each_launch_ = true; }
+  // Whether a launch up to then has no task yet.
   bool awaits_tasks(uint64_t until_ticks) const;
   // Where the first segment begins that has a launch later than any task's; UINT64_MAX if there is none.
   uint64_t first_awaiting_ticks() const;
@@ -114,6 +115,8 @@ class EventSurvey final : public EventWalk {
     last_ticks_ = std::max(last_ticks_, ticks);
   }
   void note(const Writer& writer, format::Extra type, std::string_view bytes);
+  void follow_launch(const format::LaunchRecord& launch, uint64_t ticks);
+  void follow_task(const format::TaskRecord& task, uint32_t backend, bool is_timed);
   void add_task(const format::TaskRecord& task);
   void end_segment();
   void time_segments();
