@@ -17,19 +17,26 @@ int fail(const std::string& message) {
   return kUsageOrInputError;
 }
 
+// The help shows them as a|b, and a placeholder in capitals.
+std::vector<std::string> choices_of(const CLI::Option& option) {
+  const std::string type = option.get_type_name();
+  if (type.find('|') == std::string::npos || type != to_lower(type)) return {};
+  return CLI::detail::split(type, '|');
+}
+
 std::vector<VerbWords> words_of(CLI::App& app) {
   std::vector<VerbWords> verbs;
   for (CLI::App* sub : app.get_subcommands({})) {
     VerbWords& verb = verbs.emplace_back(VerbWords{sub->get_name(), sub->get_description()});
     for (const CLI::Option* option : sub->get_options()) {
-      if (!option->nonpositional()) continue;
-      VerbWords::Flag& flag = verb.flags.emplace_back(
-          VerbWords::Flag{{}, option->get_description(), option->get_expected_min() > 0});
+      if (!option->nonpositional()) {
+        verb.places.push_back(choices_of(*option));
+        continue;
+      }
+      VerbWords::Flag& flag = verb.flags.emplace_back(VerbWords::Flag{
+          {}, option->get_description(), option->get_expected_min() > 0, choices_of(*option)});
       for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
       for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
-      if (const std::string type = option->get_type_name();
-          type.find('|') != std::string::npos && type == to_lower(type))
-        flag.choices = CLI::detail::split(type, '|');
     }
   }
   return verbs;
@@ -41,10 +48,7 @@ std::pair<CLI::App*, Action> add_completion(CLI::App& app) {
                       ->group("Verbs");
   sub->footer("Examples:\n  source <(opscope completion bash)\n  opscope completion fish | source");
   const auto shell = std::make_shared<std::string>();
-  sub->add_option("SHELL", *shell, "bash, zsh or fish")
-      ->type_name("")
-      ->required()
-      ->check(CLI::IsMember({"bash", "zsh", "fish"}).description(""));
+  Flags(*sub, {}).word("SHELL", {"bash", "zsh", "fish"}, *shell, "The shell to complete in");
   return {sub, [&app, shell] {
             return std::fputs(completion_script(*shell, words_of(app)).c_str(), stdout) < 0
                        ? kUsageOrInputError
@@ -117,6 +121,17 @@ void Flags::count(const std::string& names, size_t& into, const std::string& hel
       ->check([](const std::string& text) {
         return parse_integer<size_t>(text) ? "" : text + " is not a count";
       });
+}
+
+void Flags::note_if_given(const std::string& name, bool& into) {
+  app_.get_option(name)->each([&into](const std::string&) { into = true; });
+}
+
+void Flags::word(const std::string& name, const std::vector<std::string>& choices, std::string& into,
+                 const std::string& help) {
+  CLI::Option* option =
+      app_.add_option(name, into, help)->type_name(CLI::detail::join(choices, "|"))->required();
+  if (!choices.empty()) option->check(CLI::IsMember(choices).description(""));
 }
 
 void Flags::words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into,

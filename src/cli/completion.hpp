@@ -16,6 +16,8 @@ struct VerbWords {
 
   std::string name, purpose;
   std::vector<Flag> flags;
+  // The choices for each word that is no flag, in order. A path has none.
+  std::vector<std::vector<std::string>> places;
 };
 
 // `shell` is "bash", "zsh" or "fish".

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "base/error.hpp"
 #include "cli/reading.hpp"
 #include "export/exports.hpp"
 #include "export/stored_tables.hpp"
@@ -17,6 +18,7 @@ struct ConvertArguments : Reading {
 
 int convert(const ConvertArguments& arguments) {
   const std::string& target = arguments.target;
+  if (target.empty()) throw Error("say where to write with -o, as -o run.optables");
   check_tables_name(target);
   check_not_input(target, arguments.paths);
   const Trace trace = arguments.load();

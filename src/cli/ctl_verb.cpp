@@ -27,7 +27,7 @@ namespace {
 constexpr std::string_view kNotGiven("\0", 1);
 
 struct CtlArguments {
-  std::vector<std::string> words;
+  std::string directory;
   format::ControlRequest request{"", std::string(kNotGiven), std::string(kNotGiven), std::string(kNotGiven)};
   std::string destination;
 };
@@ -114,10 +114,7 @@ std::vector<int32_t> await_answers(std::vector<Addressee> waiting, uint64_t cont
 }
 
 void check_words(CtlArguments& arguments) {
-  if (arguments.words.size() != 2)
-    throw Error("give a trace directory and one of start, stop and snapshot; see `opscope ctl --help`");
   format::ControlRequest& request = arguments.request;
-  request.verb = arguments.words[1];
   for (const auto& [flag, list] :
        {std::pair("--kinds", &request.kinds), {"--devices", &request.devices}, {"--rank", &request.ranks}}) {
     if (trim(*list).empty()) throw Error(concat(flag, ": the list is empty; leave the flag out to mean all"));
@@ -128,8 +125,8 @@ void check_words(CtlArguments& arguments) {
     throw Error("a snapshot is of the whole trace; choose its ranks when you read it");
   }
   if (request.verb != "snapshot" && !arguments.destination.empty()) throw Error("-o is for a snapshot");
-  if (!format::await_job(arguments.words[0])) {
-    throw Error(concat(arguments.words[0], ": ",
+  if (!format::await_job(arguments.directory)) {
+    throw Error(concat(arguments.directory, ": ",
                        errno == EACCES ? "it is another user's" : "no job has recorded there",
                        "; give the directory of `opscope run -o`"));
   }
@@ -137,7 +134,7 @@ void check_words(CtlArguments& arguments) {
 
 int control(CtlArguments& arguments) {
   check_words(arguments);
-  const std::string& directory = arguments.words[0];
+  const std::string& directory = arguments.directory;
   const format::ControlRequest& request = arguments.request;
   const bool is_snapshot = request.verb == "snapshot";
   const std::filesystem::path plain =
@@ -175,8 +172,8 @@ int control(CtlArguments& arguments) {
 
 Action declare_ctl(Flags& flags) {
   const auto arguments = std::make_shared<CtlArguments>();
-  flags.paths("TRACE", arguments->words,
-              "The running job's trace directory, and then start, stop or snapshot");
+  flags.word("TRACE", {}, arguments->directory, "The running job's trace directory");
+  flags.word("REQUEST", {"start", "stop", "snapshot"}, arguments->request.verb, "What the job is to do");
   flags.text("--kinds", "LIST", arguments->request.kinds,
              "Start or stop only these kinds of scope, as op,module");
   flags.text("--devices", "LIST", arguments->request.devices,

@@ -19,14 +19,14 @@ namespace opscope {
 namespace {
 
 constexpr int kRegressionStatus = 1;
-constexpr size_t kUsualRuns = 16;
 // No argument can be this. An empty one, as from an unset variable, must not turn the gate off.
 constexpr std::string_view kNoLimit{"\0", 1};
 
 struct DiffArguments : Reading {
   std::array<std::vector<std::string>, 2> traces;
   std::array<std::string, 2> commands;
-  size_t runs = kUsualRuns;
+  size_t runs = 16;
+  bool has_runs = false;
   bool are_paired = false;
   std::string fail_above{kNoLimit}, keep, report;
 };
@@ -67,7 +67,7 @@ void check_sides(const DiffArguments& arguments) {
     throw Error("--report: give a file, as the verdict goes to standard output");
   if (has_commands && arguments.runs < 2)
     throw Error("--runs: give 2 or more, as noise is judged between them");
-  if (!has_commands && (!arguments.keep.empty() || arguments.runs != kUsualRuns))
+  if (!has_commands && (!arguments.keep.empty() || arguments.has_runs))
     throw Error("--runs and --keep-traces go with --base-command and --new-command");
 }
 
@@ -111,13 +111,14 @@ Action declare_diff(Flags& flags) {
   const auto arguments = std::make_shared<DiffArguments>();
   arguments->top = 15;
   flags.words("TRACE", "", arguments->paths, "The base's trace, and the new one");
-  flags.words("--base", "TRACE...", arguments->traces[0], "Several runs of the base, a trace each");
-  flags.words("--new", "TRACE...", arguments->traces[1], "Several runs of the new program");
+  flags.words("--base", "TRACE", arguments->traces[0], "Several runs of the base, a trace each");
+  flags.words("--new", "TRACE", arguments->traces[1], "Several runs of the new program");
   flags.flag("--paired", arguments->are_paired,
              "Each base run was made right beside the new run in its place");
   flags.text("--base-command", "CMD", arguments->commands[0], "A shell command to record as the base");
   flags.text("--new-command", "CMD", arguments->commands[1], "One to record in turn with it");
   flags.count("--runs", arguments->runs, "How often to run each command");
+  flags.note_if_given("--runs", arguments->has_runs);
   flags.text("--keep-traces", "DIR", arguments->keep, "Keep the commands' traces in this new directory");
   flags.text("--fail-above", "PERCENT", arguments->fail_above,
              "Exit with 1 if the step is surely slower by more than this");

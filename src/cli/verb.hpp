@@ -23,6 +23,11 @@ class Flags {
   void choice(const std::string& names, const std::vector<std::string>& choices, std::string& into,
               const std::string& help);
   void count(const std::string& names, size_t& into, const std::string& help);
+  // For a flag that is wrong in some calls, even with its default value.
+  void note_if_given(const std::string& name, bool& into);
+  // The next word that is no flag. It must be there, and be one of `choices` if there are any.
+  void word(const std::string& name, const std::vector<std::string>& choices, std::string& into,
+            const std::string& help);
   // Any number of words, after a flag or on their own.
   void words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into,
              const std::string& help);

@@ -1,5 +1,7 @@
 """Completion, in the real shells."""
 
+import re
+import shlex
 import subprocess
 
 import pytest
@@ -11,6 +13,18 @@ CASES = [
     ("opscope export --to c", ["chrome", "csv"]),
     ("opscope run --slow T", []),
     ("opscope run --detail-e", ["--detail-every"]),
+    ("opscope ctl trace s", ["snapshot", "start", "stop"]),
+    ("opscope ctl trace ", ["snapshot", "start", "stop"]),
+    ("opscope ctl --rank 1 trace --kinds op sto", ["stop"]),
+    ("opscope ctl --rank=1 trace sto", ["stop"]),
+    ("opscope ctl sto", []),
+    ("opscope ctl --rank 1 sto", []),
+    ("opscope ctl trace -o sto", []),
+    ("opscope ctl trace start sto", []),
+    ("opscope ctl trace stop --k", ["--kinds"]),
+    ("opscope completion f", ["fish"]),
+    ("opscope ops --steps 1:2 --by mo", ["module"]),
+    ("opscope run -q -- sha256s", ["sha256sum"]),
 ]
 
 
@@ -19,14 +33,23 @@ def in_shell(opscope, shell, script):
     done = subprocess.run(
         [shell, "-c", script], cwd=opscope.directory, capture_output=True, text=True, check=True
     )
-    return sorted(line.split("\t")[0] for line in done.stdout.splitlines())
+    return sorted({line.split("\t")[0] for line in done.stdout.splitlines()})
 
 
 @pytest.mark.parametrize(
-    ("line", "wanted"), [*CASES, ("opscope run -- python --", []), ("opscope ops tr", [])]
+    ("line", "wanted"),
+    [
+        *CASES,
+        ("opscope run -- python --", []),
+        ("opscope run -- python sha256s", []),
+        ("opscope ops tr", []),
+        ("opscope ops --by=mo", ["module"]),
+        ("opscope export --weight=", ["device", "host"]),
+    ],
 )
 def test_bash(opscope, line, wanted):
-    script = f"source words; COMP_WORDS=({line}); COMP_CWORD={line.count(' ')}; _opscope; "
+    words = re.findall(r"[=:]|[^ =:]+|(?<= )$", line)
+    script = f"source words; COMP_WORDS=({shlex.join(words)}); COMP_CWORD={len(words) - 1}; _opscope; "
     script += "for w in ${COMPREPLY[@]}; do echo $w; done"
     assert in_shell(opscope, "bash", script) == wanted
 

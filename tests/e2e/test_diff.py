@@ -263,6 +263,8 @@ def test_odd_names_stay_text(opscope, made):
         ("--base a ./a --new a", "twice"),
         ("a a --report -", "give a file"),
         ("a a --runs 3", "--base-command"),
+        ("a a --runs 16", "--base-command"),
+        ("--base a --new a --runs 16", "--base-command"),
         ("a a --report a", "a: "),
         ("--base-command true --new-command true --runs 1", "2 or more"),
         ("--base-command true --new-command true --keep-traces .", "exists already"),
