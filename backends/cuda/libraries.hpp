@@ -10,13 +10,12 @@
 // NVIDIA's two libraries, which are loaded at run time so that a machine without them can still run opscope.
 namespace opscope::cuda {
 
-#define OPSCOPE_CUPTI_FUNCTIONS(each)                                                                       \
-  each(cuptiGetVersion) each(cuptiGetResultString) each(cuptiSubscribe) each(cuptiUnsubscribe)              \
-      each(cuptiEnableCallback) each(cuptiGetCallbackName) each(cuptiGetDeviceId) each(cuptiGetGraphNodeId) \
-          each(cuptiGetTimestamp) each(cuptiActivityRegisterCallbacks)                                      \
-              each(cuptiActivityRegisterTimestampCallback) each(cuptiActivityEnable)                        \
-                  each(cuptiActivityDisable) each(cuptiActivityFlushAll) each(cuptiActivityGetNextRecord)   \
-                      each(cuptiActivityGetNumDroppedRecords)
+#define OPSCOPE_CUPTI_FUNCTIONS(each)                                                                     \
+  each(cuptiGetVersion) each(cuptiGetResultString) each(cuptiSubscribe) each(cuptiEnableCallback)         \
+      each(cuptiGetCallbackName) each(cuptiGetDeviceId) each(cuptiGetGraphNodeId) each(cuptiGetTimestamp) \
+          each(cuptiActivityRegisterCallbacks) each(cuptiActivityRegisterTimestampCallback)               \
+              each(cuptiActivityEnable) each(cuptiActivityDisable) each(cuptiActivityFlushAll)            \
+                  each(cuptiActivityGetNextRecord) each(cuptiActivityGetNumDroppedRecords)
 
 // The names are those of the symbols, with their versions, so that they are the same in CUDA 12 and 13.
 #define OPSCOPE_DRIVER_FUNCTIONS(each)                                                                  \

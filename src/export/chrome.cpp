@@ -172,10 +172,8 @@ class ChromePiece {
       return row.scope != ScopeId::none ? is_written(tables_, row.scope) : is_written(tables_, row.task);
     } else if constexpr (std::is_same_v<Row, BackwardLink>) {
       return is_written(tables_, row.forward) && is_written(tables_, row.backward);
-    } else if constexpr (std::is_same_v<Row, StepRow>) {
-      return !row.excluded && tables_.window.holds(row.start_ns);
     } else if constexpr (requires { row.excluded; }) {
-      return !row.excluded && tables_.window.holds(row.time_ns);
+      return is_written(tables_, row);
     } else if constexpr (requires { row.task; }) {
       return is_written(tables_, row.task);
     } else if constexpr (requires { row.scope; }) {

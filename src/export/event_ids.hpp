@@ -11,6 +11,13 @@ inline bool is_written(const Tables& tables, ScopeId id) {
 inline bool is_written(const Tables& tables, TaskId id) {
   return tables.tasks.excluded[id] == 0 && starts_here(tables, id);
 }
+inline bool is_written(const Tables& tables, const StepRow& step) {
+  return !step.excluded && tables.window.holds(step.start_ns);
+}
+template <typename Point>
+bool is_written(const Tables& tables, const Point& point) {
+  return !point.excluded && tables.window.holds(point.time_ns);
+}
 
 // Numbers for scopes and tasks that are unique in an export, and the same in every piece that knows the
 // event. They fit a double. Most count up from the piece's first; one that another piece may name is a hash.

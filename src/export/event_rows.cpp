@@ -164,7 +164,7 @@ class CounterRows {
   bool fill(size_t at, Row& row) const {
     const CounterSample& sample = tables_.counters[at];
     row.insert(row.end(), {tables_.strings[sample.name], sample.time_ns, sample.value});
-    return !sample.excluded && tables_.window.holds(sample.time_ns);
+    return is_written(tables_, sample);
   }
 
  private:

@@ -3,7 +3,6 @@
 #include <filesystem>
 
 #include "base/error.hpp"
-#include "export/tagged_data.hpp"
 
 namespace opscope {
 
@@ -38,8 +37,7 @@ Exported export_trace(const Trace& trace, const ExportRequest& request) {
   if (request.format == "chrome") return export_chrome(trace, request.path);
   if (request.format == "csv") return export_csv(trace, request.path, request.table);
   if (request.format == "folded") return export_folded(trace, request.path, request.weight == "device");
-  const ExportedData data = export_tagged_data(trace, request.path);
-  return {data.files, "file", data.bytes};
+  return export_tagged_data(trace, request.path);
 }
 
 }  // namespace opscope

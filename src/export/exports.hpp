@@ -31,5 +31,8 @@ Exported export_perfetto(const Trace& trace, const std::string& path);
 Exported export_chrome(const Trace& trace, const std::string& path);
 Exported export_csv(const Trace& trace, const std::string& path, std::string_view table);
 Exported export_folded(const Trace& trace, const std::string& path, bool by_device_time);
+// Makes a directory with a file for each rank, device and tag, which holds that tag's reports one after
+// another in time order, and an index.csv that tells the reports apart.
+Exported export_tagged_data(const Trace& trace, const std::string& path);
 
 }  // namespace opscope

@@ -1,9 +1,10 @@
 #include <fmt/format.h>
 
 #include "analysis/call_tree.hpp"
+#include "analysis/pieces.hpp"
 #include "base/error.hpp"
+#include "export/export_file.hpp"
 #include "export/exports.hpp"
-#include "export/piece_output.hpp"
 #include "report/terminal.hpp"
 
 namespace opscope {

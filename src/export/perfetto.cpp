@@ -209,8 +209,6 @@ class PerfettoPiece {
     return device == Allocation::kHost ? "bytes allocated on the host"
                                        : fmt::format("bytes allocated on device {}", device);
   }
-  bool is_wanted(int64_t time_ns, bool excluded) const { return !excluded && tables_.window.holds(time_ns); }
-
   Counters counters_here() const {
     Counters counters;
     for (const CounterSample& sample : tables_.counters) counters.by_name.try_emplace(sample.name);
@@ -309,16 +307,15 @@ class PerfettoPiece {
       event(kCounter, time_ns, track);
     };
     for (const Instant& mark : tables_.instants) {
-      if (!is_wanted(mark.time_ns, mark.excluded)) continue;
+      if (!is_written(tables_, mark)) continue;
       const Track* track = mark.thread != ThreadId::none ? placement_.threads[mark.thread] : placement_.first;
       event(kMark, mark.time_ns, uuid(track), intern(kNames, mark.name));
     }
     for (const CounterSample& sample : tables_.counters) {
-      if (is_wanted(sample.time_ns, sample.excluded))
-        count(sample.time_ns, counters.by_name.at(sample.name), sample.value);
+      if (is_written(tables_, sample)) count(sample.time_ns, counters.by_name.at(sample.name), sample.value);
     }
     for (const Allocation& row : tables_.allocations) {
-      if (is_wanted(row.time_ns, row.excluded) && row.allocated_bytes != kUnknown)
+      if (is_written(tables_, row) && row.allocated_bytes != kUnknown)
         count(row.time_ns, counters.by_device.at(row.device), static_cast<double>(row.allocated_bytes));
     }
   }

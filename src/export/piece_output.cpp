@@ -1,10 +1,7 @@
 #include "export/piece_output.hpp"
 
-#include <isa-l/igzip_lib.h>
-
-#include <memory>
-
-#include "base/error.hpp"
+#include <condition_variable>
+#include <mutex>
 
 namespace opscope {
 namespace {
@@ -14,53 +11,39 @@ struct Abandoned {};
 
 }  // namespace
 
-// Each call makes a gzip member of its own.
-std::string ExportFile::compressed(std::string_view bytes) {
-  const auto stream = std::make_unique<isal_zstream>();
-  std::vector<uint8_t> work(ISAL_DEF_LVL1_DEFAULT);
-  std::string packed(bytes.size() + bytes.size() / 16 + 1024, '\0');
-  isal_deflate_stateless_init(stream.get());
-  stream->gzip_flag = IGZIP_GZIP;
-  stream->level = 1;
-  stream->level_buf = work.data();
-  stream->level_buf_size = static_cast<uint32_t>(work.size());
-  stream->end_of_stream = 1;
-  stream->next_in = reinterpret_cast<uint8_t*>(const_cast<char*>(bytes.data()));
-  stream->avail_in = static_cast<uint32_t>(bytes.size());
-  stream->next_out = reinterpret_cast<uint8_t*>(packed.data());
-  stream->avail_out = static_cast<uint32_t>(packed.size());
-  if (isal_deflate_stateless(stream.get()) != COMP_OK) throw Error("the output could not be compressed");
-  packed.resize(stream->total_out);
-  return packed;
-}
+// Lets the pieces through one at a time, in their order.
+class PieceOutput::Turns {
+ public:
+  bool has_come(size_t piece) {
+    const std::lock_guard lock(mutex_);
+    return next_ == piece;
+  }
 
-uint64_t ExportFile::commit() {
-  file_.commit();
-  return file_.size();
-}
+  // Throws if another piece has failed.
+  void wait(size_t piece) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return next_ == piece || is_abandoned_; });
+    if (is_abandoned_) throw Abandoned{};
+  }
 
-bool Turns::has_come(size_t piece) {
-  const std::lock_guard lock(mutex_);
-  return next_ == piece;
-}
+  void pass() {
+    const std::lock_guard lock(mutex_);
+    ++next_;
+    changed_.notify_all();
+  }
 
-void Turns::wait(size_t piece) {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return next_ == piece || is_abandoned_; });
-  if (is_abandoned_) throw Abandoned{};
-}
+  void abandon() {
+    const std::lock_guard lock(mutex_);
+    is_abandoned_ = true;
+    changed_.notify_all();
+  }
 
-void Turns::pass() {
-  const std::lock_guard lock(mutex_);
-  ++next_;
-  changed_.notify_all();
-}
-
-void Turns::abandon() {
-  const std::lock_guard lock(mutex_);
-  is_abandoned_ = true;
-  changed_.notify_all();
-}
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  size_t next_ = 0;
+  bool is_abandoned_ = false;
+};
 
 void PieceOutput::in_turn(const std::function<void()>& work) {
   preparing_.wait(number_);
@@ -71,11 +54,11 @@ void PieceOutput::in_turn(const std::function<void()>& work) {
 
 void PieceOutput::flush(bool is_last) {
   const size_t most_held = std::max<size_t>(128 / usable_cores(), 2);
-  if (!bytes.empty()) held_.push_back(file_.is_gzip_ ? ExportFile::compressed(bytes) : bytes);
+  if (!bytes.empty()) held_.push_back(file_.encode(bytes));
   bytes.clear();
   if (!is_last && held_.size() < most_held && !writing_.has_come(number_)) return;
   writing_.wait(number_);
-  for (const std::string& part : held_) file_.file_.write(part);
+  for (const std::string& part : held_) file_.write_encoded(part);
   held_.clear();
 }
 

@@ -1,5 +1,3 @@
-#include "export/tagged_data.hpp"
-
 #include <fcntl.h>
 #include <fmt/format.h>
 
@@ -9,6 +7,7 @@
 #include "analysis/pieces.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "export/exports.hpp"
 #include "export/whole_directory.hpp"
 #include "report/table.hpp"
 
@@ -33,8 +32,8 @@ void write_at(const fs::path& path, uint64_t offset, std::string_view bytes) {
   }
 }
 
-ExportedData fill(const Trace& trace, const fs::path& directory) {
-  ExportedData exported;
+Exported fill(const Trace& trace, const fs::path& directory) {
+  Exported exported{.noun = "file"};
   Table index{{{"rank"}, {"device"}, {"tag"}, {"time_ns"}, {"file"}, {"offset"}, {"bytes"}}, {}};
   bool has_any = false;
   const auto write_rank = [&](const Tables& tables) {
@@ -48,7 +47,7 @@ ExportedData fill(const Trace& trace, const fs::path& directory) {
       if (data->excluded) continue;
       auto& [name, size] = files[{data->device, data->tag}];
       if (name.empty())
-        name = file_name(*tables.rank, data->device, tables.strings[data->tag], exported.files++);
+        name = file_name(*tables.rank, data->device, tables.strings[data->tag], exported.count++);
       write_at(directory / name, size, data->bytes);
       index.rows.push_back({*tables.rank, data->device, tables.strings[data->tag], data->time_ns, name, size,
                             data->bytes.size()});
@@ -64,9 +63,9 @@ ExportedData fill(const Trace& trace, const fs::path& directory) {
 
 }  // namespace
 
-ExportedData export_tagged_data(const Trace& trace, const fs::path& directory) {
-  ExportedData exported;
-  write_whole_directory(directory, [&](const fs::path& scratch) { exported = fill(trace, scratch); });
+Exported export_tagged_data(const Trace& trace, const std::string& path) {
+  Exported exported;
+  write_whole_directory(path, [&](const fs::path& scratch) { exported = fill(trace, scratch); });
   return exported;
 }
 

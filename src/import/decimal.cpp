@@ -1,5 +1,8 @@
 #include "import/decimal.hpp"
 
+#include <charconv>
+#include <cmath>
+
 #include "base/text.hpp"
 
 namespace opscope {
@@ -50,6 +53,13 @@ std::optional<int64_t> parse_scaled(std::string_view text, int decimals) {
   value += digit(kept) >= 5 ? 1 : 0;
   if (value > INT64_MAX) return std::nullopt;
   return negative ? -static_cast<int64_t>(value) : static_cast<int64_t>(value);
+}
+
+std::optional<double> parse_real(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(value)) return std::nullopt;
+  return value;
 }
 
 }  // namespace opscope

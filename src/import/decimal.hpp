@@ -11,4 +11,7 @@ namespace opscope {
 // `text` is not a number or the result does not fit.
 std::optional<int64_t> parse_scaled(std::string_view text, int decimals);
 
+// Nothing for NaN and infinities too.
+std::optional<double> parse_real(std::string_view text);
+
 }  // namespace opscope

@@ -66,6 +66,14 @@ std::string_view element_type_name(std::string_view spelling) {
   return type == nullptr ? std::string_view() : type->name;
 }
 
+std::vector<int64_t> parse_sizes(std::string_view list) {
+  std::vector<int64_t> sizes;
+  if (list.empty()) return sizes;
+  for (const std::string_view size : split(list, ','))
+    sizes.push_back(parse_integer(trim(size)).value_or(kUnknown));
+  return sizes;
+}
+
 int64_t tensor_bytes(std::string_view element_type, std::span<const int64_t> dimensions) {
   const ElementType* type = find_element_type(element_type);
   if (type == nullptr) return kUnknown;

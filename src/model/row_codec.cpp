@@ -1,5 +1,7 @@
 #include "model/row_codec.hpp"
 
+#include <cmath>
+
 namespace opscope {
 namespace {
 
@@ -47,7 +49,11 @@ class FieldCheck {
   static bool keeps_its_rules(const Row& /*row*/) {
     return true;
   }
-  static bool keeps_its_rules(const StepRow& row) { return row.start_ns <= row.end_ns; }
+  static bool keeps_its_rules(const StepRow& row) {
+    return row.start_ns <= row.end_ns &&
+           (!row.device_times || row.device_times->start_ns <= row.device_times->end_ns);
+  }
+  static bool keeps_its_rules(const TaskCounter& row) { return std::isfinite(row.value); }
   static bool keeps_its_rules(const Collective& row) {
     return row.scope != ScopeId::none || row.task != TaskId::none;
   }

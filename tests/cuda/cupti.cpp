@@ -217,10 +217,6 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFun
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*subscriber*/) {
-  return state().subscriber = nullptr, CUPTI_SUCCESS;
-}
-
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle /*subscriber*/,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId cbid) {
   static const bool is_late = has_quirk("late");

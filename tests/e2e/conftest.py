@@ -135,6 +135,14 @@ def _own_environment():
     os.environ["OPSCOPE_CACHE_DIR"] = str(BUILD / "tests/adapters")
 
 
+STAND_IN_FLAGS = (
+    f"-I{ROOT}/tests/cuda",
+    f"-L{BUILD}/tests/stand-in",
+    "-Wl,--no-as-needed",
+    "-l:libcuda.so.1",
+)
+
+
 @pytest.fixture
 def stand_in():
     """The environment in which a program finds the stand-ins for CUDA's driver and CUPTI."""

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from conftest import BUILD, ROOT
+from conftest import BUILD, ROOT, STAND_IN_FLAGS
 
 ODD_NAMES = [
     "<img src=x onerror=alert(1)>",
@@ -103,12 +103,6 @@ def record_training(opscope, ranks=1):
 
 def record_long_gpu_run(opscope, compile_program, stand_in):
     """Some 30,000 events, with a scope around them all, two threads, and a device far behind the host."""
-    flags = [
-        f"-I{ROOT}/tests/cuda",
-        f"-L{stand_in['LD_LIBRARY_PATH']}",
-        "-Wl,--no-as-needed",
-        "-l:libcuda.so.1",
-    ]
     body = """
         OPSCOPE_SCOPE("epoch");
         for (int step = 0; step < 12; ++step) {
@@ -123,6 +117,6 @@ def record_long_gpu_run(opscope, compile_program, stand_in):
           stand_in_synchronize();
           usleep(20'000);
         }"""
-    program = compile_program(body, flags=flags, more_headers=["stand_in.h"])
+    program = compile_program(body, flags=STAND_IN_FLAGS, more_headers=["stand_in.h"])
     opscope("run", "-q", "-o", "trace", "--", program, env=stand_in)
     return "trace"

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT, eventually, headers_named
+from conftest import BUILD, ROOT, STAND_IN_FLAGS, eventually, headers_named
 
 KERNEL = "_ZN2at6native13reduce_kernelILi512EEEvi"
 DEMANGLED = "void at::native::reduce_kernel<512>(int)"
@@ -19,13 +19,7 @@ DEMANGLED = "void at::native::reduce_kernel<512>(int)"
 @pytest.fixture
 def cuda_program(compile_program, stand_in):
     def build(body):
-        flags = [
-            f"-I{ROOT}/tests/cuda",
-            f"-L{stand_in['LD_LIBRARY_PATH']}",
-            "-Wl,--no-as-needed",
-            "-l:libcuda.so.1",
-        ]
-        return compile_program(body, flags=flags, more_headers=["stand_in.h"])
+        return compile_program(body, flags=STAND_IN_FLAGS, more_headers=["stand_in.h"])
 
     return build
 

@@ -11,10 +11,10 @@ namespace {
 
 void read_with_table(std::string_view json, std::string_view table_text) {
   ascend::AscendTimeline timeline(true);
-  timeline.read("trace_view.json", csv::bytes_of(json));
+  timeline.read("trace_view.json", bytes_from(json));
   timeline.before_finish([&] {
     ascend::TaskTables tasks(timeline.builder());
-    csv::Table table(csv::bytes_of(table_text), ascend::is_known_table);
+    csv::Table table(bytes_from(table_text), ascend::is_known_table);
     ascend::add_table("table.csv", table, 0, tasks, timeline.builder());
     tasks.finish();
   });
@@ -29,7 +29,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   try {
     if (ascend::kind_of_file(json, true) == ascend::FileKind::display_timeline) {
       ascend::DisplayTimeline timeline;
-      timeline.read("timeline_display_0.json", csv::bytes_of(json));
+      timeline.read("timeline_display_0.json", bytes_from(json));
       test::require_linked(timeline.finish());
     } else {
       read_with_table(json, text.substr(std::min(json.size() + 1, size)));

@@ -13,7 +13,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   std::vector<std::string_view> texts = split({data, size}, '\f');
   texts.resize(std::min(texts.size(), kMaxTables));
   for (const std::string_view text : texts) {
-    csv::Table table(csv::bytes_of(text), ascend::is_known_table);
+    csv::Table table(bytes_from(text), ascend::is_known_table);
     try {
       ascend::add_table("table.csv", table, 0, tasks, builder);
     } catch (const Error&) {

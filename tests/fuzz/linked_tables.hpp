@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdlib>
 
 #include "model/tables.hpp"
@@ -18,8 +19,8 @@ inline void require_linked(const Tables& tables) {
   for (const ScopeId id : tables.scopes.ids()) {
     const ScopeRow row = tables.scopes.row(id);
     range(row.start_ns, row.end_ns);
-    link(row.parent, tables.scopes);
-    sound = sound && index_of(row.thread) < tables.threads.size();
+    sound = sound && (row.parent == ScopeId::none || row.parent < id) &&
+            index_of(row.thread) < tables.threads.size() && index_of(row.shape) < tables.strings.size();
   }
   for (const TaskId id : tables.tasks.ids()) {
     const TaskRow row = tables.tasks.row(id);
@@ -38,7 +39,12 @@ inline void require_linked(const Tables& tables) {
   for (const StageRow& row : tables.stages) link(row.thread, tables.threads);
   for (const Collective& row : tables.collectives)
     link(row.task, tables.tasks), link(row.scope, tables.scopes);
-  for (const TaskCounter& row : tables.task_counters) link(row.task, tables.tasks);
+  for (const BackwardLink& row : tables.backward_links)
+    link(row.forward, tables.scopes), link(row.backward, tables.scopes);
+  for (const TaskCounter& row : tables.task_counters) {
+    link(row.task, tables.tasks);
+    sound = sound && std::isfinite(row.value);
+  }
   for (const Allocation& row : tables.allocations) link(row.thread, tables.threads);
   if (!sound) std::abort();
 }

@@ -165,13 +165,13 @@ TEST(Lines, EndsAndCharactersMayStraddlePieces) {
   // The piece is 64 KiB, so one of these lengths puts each pair across its edge.
   for (size_t length = 65530; length < 65540; ++length) {
     const std::string text = std::string(length, 'a') + "\r\nb";
-    csv::Lines lines(csv::bytes_of(text));
+    csv::Lines lines(bytes_from(text));
     EXPECT_EQ(lines.next()->size(), length);
     EXPECT_EQ(lines.next(), "b");
     EXPECT_EQ(lines.next(), std::nullopt);
 
     const std::string wide = utf16(std::string(length / 2, 'a'), false) + std::string("\x3D\xD8\x00\xDE", 4);
-    EXPECT_TRUE(csv::Lines(csv::bytes_of(wide)).next()->ends_with("a\xF0\x9F\x98\x80"));
+    EXPECT_TRUE(csv::Lines(bytes_from(wide)).next()->ends_with("a\xF0\x9F\x98\x80"));
   }
 }
 

@@ -25,7 +25,6 @@ class Steps:
 
     def __init__(self, torch: ModuleType, library: ctypes.CDLL) -> None:
         self._torch = torch
-        self._library = library
         self.restart()
         optimizers = importlib.import_module("torch.optim.optimizer")
         is_compiling = torch.compiler.is_compiling

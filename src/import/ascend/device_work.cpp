@@ -6,16 +6,12 @@
 
 #include "base/text.hpp"
 #include "import/element_type.hpp"
+#include "import/text_match.hpp"
 #include "model/shape_text.hpp"
 #include "model/task_class.hpp"
 
 namespace opscope::ascend {
 namespace {
-
-bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::any_of(parts.begin(), parts.end(),
-                     [&](auto part) { return text.find(part) != std::string_view::npos; });
-}
 
 // A task that runs no kernel is named after its type, such as EVENT_WAIT.
 bool is_type_word(std::string_view name) {
@@ -32,10 +28,7 @@ std::string_view unquote(std::string_view text) {
 }  // namespace
 
 bool runs_on_cores(std::string_view type) {
-  const std::string word = to_lower(type);
-  const auto prefixes = {"ai_", "aicore", "aicpu", "mix_", "dsa", "kernel", "dvpp"};
-  return std::any_of(prefixes.begin(), prefixes.end(),
-                     [&](const char* prefix) { return word.starts_with(prefix); });
+  return starts_with_any(to_lower(type), {"ai_", "aicore", "aicpu", "mix_", "dsa", "kernel", "dvpp"});
 }
 
 std::optional<TaskClass> classify_task(std::string_view type, std::string_view name) {
@@ -47,10 +40,10 @@ std::optional<TaskClass> classify_task(std::string_view type, std::string_view n
   std::string word = to_lower(type);
   const bool runs_no_kernel = name == type || is_type_word(name);
   if (runs_no_kernel) word += to_lower(name);
-  if (has_any(word, {"hccl", "communication", "rdma", "reduce"})) return TaskClass::communication;
-  if (has_any(word, {"dma", "memcpy", "memset"})) return TaskClass::memory;
+  if (contains_any(word, {"hccl", "communication", "rdma", "reduce"})) return TaskClass::communication;
+  if (contains_any(word, {"dma", "memcpy", "memset"})) return TaskClass::memory;
   if (runs_no_kernel ||
-      has_any(word, {"event", "notify", "wait", "place_holder", "value", "profil", "label"})) {
+      contains_any(word, {"event", "notify", "wait", "place_holder", "value", "profil", "label"})) {
     return std::nullopt;
   }
   return classify_kernel(name);
@@ -60,18 +53,12 @@ StringId intern_shape(std::string_view sizes, std::string_view types, TablesBuil
   const std::vector<std::string_view> type_list = split(unquote(types), ';');
   const std::vector<std::string_view> size_list = split(unquote(sizes), ';');
   ShapeText shape;
-  std::vector<int64_t> dimensions;
   for (size_t at = 0; at < size_list.size(); ++at) {
     const std::string_view type =
         at < type_list.size() ? element_type_name(type_list[at]) : std::string_view();
     const std::string_view list = unquote(size_list[at]);
     if (list.empty() && type.empty()) continue;
-    dimensions.clear();
-    if (!list.empty()) {
-      for (const std::string_view size : split(list, ','))
-        dimensions.push_back(parse_integer(trim(size)).value_or(kUnknown));
-    }
-    shape.tensor(type, dimensions);
+    shape.tensor(type, parse_sizes(list));
   }
   return builder.intern(shape.text());
 }
@@ -98,7 +85,8 @@ TaskId add_collective(TaskRow row, TablesBuilder& builder) {
 void leave_out_point_to_point(Tables& tables) {
   std::unordered_map<StringId, std::vector<int64_t>> taken;
   for (Collective& row : tables.collectives) {
-    if (row.sequence == kUnknown || !has_any(to_lower(tables.strings[row.name]), {"send", "receive", "recv"}))
+    if (row.sequence == kUnknown ||
+        !contains_any(to_lower(tables.strings[row.name]), {"send", "receive", "recv"}))
       continue;
     taken[row.group].push_back(std::exchange(row.sequence, kUnknown));
   }

@@ -6,6 +6,7 @@
 #include "import/ascend/memory_tables.hpp"
 #include "import/ascend/task_table.hpp"
 #include "import/chrome/parser.hpp"
+#include "import/text_match.hpp"
 
 namespace opscope::ascend {
 namespace {
@@ -14,8 +15,7 @@ FileKind kind_of_timeline(std::string_view head) {
   std::string text;
   std::remove_copy_if(head.begin(), head.end(), std::back_inserter(text), chrome::is_space);
   const auto has_any = [&](std::initializer_list<std::string_view> parts) {
-    return std::any_of(parts.begin(), parts.end(),
-                       [&](auto part) { return text.find(part) != std::string::npos; });
+    return contains_any(text, parts);
   };
   // Kineto has the same categories, but its operators carry an external id and its times are numbers.
   if (has_any({R"("Externalid")", R"("externalid")", R"("schemaVersion")"})) return FileKind::other;
@@ -50,7 +50,7 @@ FileKind kind_of_table(const csv::Header& header) {
 
 FileKind kind_of_file(std::string_view head, bool named) {
   if (chrome::looks_like_trace(head)) return kind_of_timeline(head);
-  const csv::Table table(csv::bytes_of(head), is_known_table);
+  const csv::Table table(bytes_from(head), is_known_table);
   if (table.has_header()) return kind_of_table(table.header());
   return named && chrome::may_be_trace(head) ? kind_of_timeline(head) : FileKind::other;
 }

@@ -1,14 +1,10 @@
 #include "import/ascend/host_names.hpp"
 
-#include <algorithm>
-
 #include "base/text.hpp"
-#include "import/chrome/producers.hpp"
+#include "import/text_match.hpp"
 
 namespace opscope::ascend {
 namespace {
-
-using chrome::contains;
 
 // torch_npu files operators and record_function's ranges, such as "Optimizer.step#SGD.step", under one
 // category.
@@ -43,9 +39,9 @@ HostMeaning mindspore_meaning(std::string_view name) {
 HostMeaning cann_meaning(std::string_view name) {
   const std::string_view call = name.substr(name.find('@') + 1);
   // These copies and this run of a model return only when the device has done them.
-  const auto blocking = {"aclrtMemcpy", "aclrtMemcpy2d", "aclrtMemset", "MemCopySync", "aclmdlExecute"};
-  return {ScopeKind::runtime, contains(call, "Synchronize") ||
-                                  std::find(blocking.begin(), blocking.end(), call) != blocking.end()};
+  const bool blocks =
+      is_one_of(call, {"aclrtMemcpy", "aclrtMemcpy2d", "aclrtMemset", "MemCopySync", "aclmdlExecute"});
+  return {ScopeKind::runtime, blocks || contains(call, "Synchronize")};
 }
 
 std::optional<int64_t> step_index(std::string_view name) {

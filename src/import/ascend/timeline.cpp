@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "import/ascend/device_work.hpp"
 #include "import/element_type.hpp"
+#include "import/text_match.hpp"
 
 namespace opscope::ascend {
 namespace {
@@ -25,10 +26,6 @@ constexpr int64_t kPartSlackNs = 10;
 std::optional<int64_t> connection_of(const Event& event) {
   const std::optional<int64_t> id = event.arg("connection_id").integer();
   return id && *id >= 0 && *id != UINT32_MAX ? id : std::nullopt;
-}
-
-bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), name) != names.end();
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "import/ascend/ascend_reader.hpp"
 #include "import/chrome/producers.hpp"
 #include "import/input_ranks.hpp"
+#include "import/text_match.hpp"
 
 namespace opscope {
 

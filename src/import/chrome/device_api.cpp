@@ -1,7 +1,7 @@
 #include "import/chrome/device_api.hpp"
 
 #include "base/text.hpp"
-#include "import/chrome/producers.hpp"
+#include "import/text_match.hpp"
 
 namespace opscope::chrome {
 

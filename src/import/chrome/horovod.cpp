@@ -2,6 +2,7 @@
 #include "base/text.hpp"
 #include "import/chrome/producers.hpp"
 #include "import/chrome/tensors.hpp"
+#include "import/text_match.hpp"
 #include "model/shape_text.hpp"
 
 namespace opscope::chrome {

@@ -1,10 +1,10 @@
 #include "import/chrome/json_value.hpp"
 
 #include <charconv>
-#include <cmath>
 
 #include "base/text.hpp"
 #include "import/decimal.hpp"
+#include "import/utf8.hpp"
 
 namespace opscope::chrome {
 namespace {
@@ -21,22 +21,12 @@ std::optional<uint64_t> code_unit(std::string_view text) {
   return text.size() >= 6 && text.starts_with("\\u") ? parse_hex(text.substr(2, 4)) : std::nullopt;
 }
 
-void append_utf8(uint64_t code, std::string& to) {
-  if (code >= 0xD800 && code < 0xE000) code = 0xFFFD;
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  static constexpr uint8_t kLead[] = {0, 0xC0, 0xE0, 0xF0};
-  to += static_cast<char>(kLead[trailing] | code >> (6 * trailing));
-  for (int shift = 6 * (trailing - 1); shift >= 0; shift -= 6) {
-    to += static_cast<char>(0x80 | (code >> shift & 0x3F));
-  }
-}
-
 // Gives the bytes that it took. A backslash that begins no escape stands for itself.
 size_t append_escape(std::string_view text, std::string& to) {
   if (const auto high = code_unit(text)) {
     const uint64_t low = code_unit(text.substr(6)).value_or(0);
     const bool is_pair = (*high & 0xFC00) == 0xD800 && (low & 0xFC00) == 0xDC00;
-    append_utf8(is_pair ? 0x10000 + ((*high & 0x3FF) << 10) + (low & 0x3FF) : *high, to);
+    append_utf8(to, is_pair ? 0x10000 + ((*high & 0x3FF) << 10) + (low & 0x3FF) : *high);
     return is_pair ? 12 : 6;
   }
   const size_t which = text.size() > 1 ? std::string_view("\"\\/bfnrt").find(text[1]) : std::string::npos;
@@ -72,16 +62,7 @@ std::optional<int64_t> JsonValue::integer() const {
   return bits ? static_cast<int64_t>(*bits) : parse_scaled(digits, 0);
 }
 
-std::optional<double> JsonValue::real() const {
-  const std::string_view digits = bare();
-  if (digits.empty()) return std::nullopt;
-  double value = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  if (error != std::errc{} || end != digits.data() + digits.size() || !std::isfinite(value)) {
-    return std::nullopt;
-  }
-  return value;
-}
+std::optional<double> JsonValue::real() const { return parse_real(bare()); }
 
 std::optional<int64_t> JsonValue::microseconds_as_ns() const { return parse_scaled(bare(), 3); }
 

@@ -11,6 +11,7 @@
 #include "import/chrome/kineto_collectives.hpp"
 #include "import/chrome/kineto_shapes.hpp"
 #include "import/chrome/producers.hpp"
+#include "import/text_match.hpp"
 #include "model/task_class.hpp"
 
 namespace opscope::chrome {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "import/chrome/producers.hpp"
-#include "import/chrome/tensors.hpp"
+#include "import/element_type.hpp"
+#include "import/text_match.hpp"
 
 namespace opscope::chrome {
 namespace {

@@ -2,6 +2,7 @@
 #include "import/chrome/device_api.hpp"
 #include "import/chrome/producers.hpp"
 #include "import/chrome/tensors.hpp"
+#include "import/text_match.hpp"
 #include "model/shape_text.hpp"
 #include "model/task_class.hpp"
 

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "import/chrome/producers.hpp"
+#include "import/text_match.hpp"
 #include "model/row_codec.hpp"
 
 namespace opscope::chrome {

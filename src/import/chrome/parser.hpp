@@ -1,19 +1,15 @@
 #pragma once
 
-#include <functional>
-#include <span>
 #include <string_view>
 
 #include "import/chrome/event.hpp"
+#include "import/read_bytes.hpp"
 #include "model/quality.hpp"
 
 namespace opscope::chrome {
 
 // The most that is held at once: one event, or one top-level member beside the events.
 inline constexpr size_t kMaxEventBytes = 32 << 20;
-
-// Fills its argument and gives the count, which is short only at the end.
-using ReadBytes = std::function<size_t(std::span<char>)>;
 
 struct ParseResult {
   bool has_event_list = false;

@@ -22,8 +22,4 @@ std::unique_ptr<Timeline> xprof_timeline(std::string_view head);
 // reads a trace as a plain one until an event shows it to be Kineto's.
 std::unique_ptr<Timeline> kineto_or_plain_timeline(std::string_view head);
 
-inline bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 }  // namespace opscope::chrome

@@ -47,7 +47,6 @@ class Timeline : public EventHandler {
   // The phases s, t and f. Flows between host ranges have no table, so by default they are passed over.
   virtual void on_flow(const Event& /*event*/) {}
   virtual void on_instant(const Event& event);
-  virtual void on_counter(const Event& event);
   // After the last event and before the builder finishes.
   virtual void on_end() {}
   // For what needs parents and launches. The time base has been added.
@@ -72,6 +71,7 @@ class Timeline : public EventHandler {
   StringId intern(JsonValue value) { return builder_.intern(value.text(scratch_)); }
 
  private:
+  void on_counter(const Event& event);
   void on_description(const Event& event);
   void name_processes_and_threads();
 

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "import/chrome/device_api.hpp"
 #include "import/chrome/producers.hpp"
+#include "import/text_match.hpp"
 #include "import/xplane/hlo_text.hpp"
 #include "model/task_class.hpp"
 

@@ -1,18 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+
+#include "import/read_bytes.hpp"
 
 namespace opscope::csv {
 
 inline constexpr size_t kMaxLineBytes = 1 << 20;
-
-// Fills its argument and gives the count, which is short only at the end.
-using ReadBytes = std::function<size_t(std::span<char>)>;
 
 // Cuts text into lines, at LF, CRLF or CR. UTF-16 becomes UTF-8, and a byte-order mark is dropped.
 class Lines {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/text.hpp"
 #include "import/decimal.hpp"
@@ -91,7 +90,7 @@ void Table::learn_number_style() {
   for (size_t at = 0; at < header_.keys().size(); ++at) {
     if (!header_.keys()[at].ends_with("shapes")) numbers.push_back(at);
   }
-  for (Lines sample(bytes_of(lines_.ahead())); const auto line = sample.next();) {
+  for (Lines sample(bytes_from(lines_.ahead())); const auto line = sample.next();) {
     split_line(*line, separator_);
     for (size_t at = 0; at < numbers.size() && numbers[at] < cells_.size(); ++at) {
       style_.learn(numbers[at], cells_[numbers[at]]);
@@ -127,13 +126,7 @@ std::optional<int64_t> Table::scaled(Place place, int decimals) {
   return parse_scaled(number_text(place), decimals);
 }
 
-std::optional<double> Table::real(Place place) {
-  const std::string_view text = number_text(place);
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size() || !std::isfinite(value)) return std::nullopt;
-  return value;
-}
+std::optional<double> Table::real(Place place) { return parse_real(number_text(place)); }
 
 void Table::reject_row() {
   if (bad_rows_++ == 0) first_bad_line_ = line();
@@ -148,14 +141,6 @@ void Table::report(const std::string& name, Quality& quality) const {
     const std::string where = bad_rows_ > 0 ? fmt::format(", the first on line {}", first_bad_line_) : "";
     quality.mark_incomplete(fmt::format("{}: {} of its rows could not be read{}", name, lost, where));
   }
-}
-
-ReadBytes bytes_of(std::string_view text) {
-  return [text](std::span<char> into) mutable {
-    const size_t count = text.copy(into.data(), into.size());
-    text.remove_prefix(count);
-    return count;
-  };
 }
 
 }  // namespace opscope::csv

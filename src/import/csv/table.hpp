@@ -73,7 +73,4 @@ class Table {
   bool cut_short_ = false;
 };
 
-// For a table that is in memory, such as a file's head. `text` must outlive the result.
-ReadBytes bytes_of(std::string_view text);
-
 }  // namespace opscope::csv

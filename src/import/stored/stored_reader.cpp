@@ -58,7 +58,7 @@ std::optional<Streams> read_streams(const std::string& path, const Blocks& block
 bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
   if (head.scopes > streams["scopes.start"].size() || head.tasks > streams["tasks.start"].size())
     return false;
-  tables.scopes.start_ns.resize(head.scopes);
+  tables.scopes.start_ns.resize(head.scopes, 0);
   tables.tasks.start_ns.resize(head.tasks);
   tables.tasks.excluded.resize(head.tasks);
   for_each_stored_column(tables, [&]<typename Column>(std::string_view name, Column& column, Coding coding,
@@ -94,11 +94,25 @@ bool are_columns_sound(const Tables& tables) {
   for (const TaskId id : tables.tasks.ids()) {
     const TaskRow row = tables.tasks.row(id);
     if (!is_range(row.start_ns, row.end_ns) || !are_texts(row.name, row.shape) ||
-        row.task_class > TaskClass::memory ||
+        row.task_class > TaskClass::memory || row.bytes < kUnknown ||
         (row.launch != ScopeId::none && index_of(row.launch) >= tables.scopes.size()))
       return false;
   }
   return is_range(tables.start_ns, tables.end_ns);
+}
+
+// Analyses take it that no event lies outside the extent, which the head only claims.
+void widen_extent(Tables& tables) {
+  const auto cover = [&](int64_t start_ns, int64_t end_ns) {
+    tables.start_ns = std::min(tables.start_ns, start_ns);
+    tables.end_ns = std::max(tables.end_ns, end_ns);
+  };
+  for (const ScopeId id : tables.scopes.ids()) cover(tables.scopes.start_ns[id], tables.scopes.end_ns[id]);
+  for (const TaskId id : tables.tasks.ids()) cover(tables.tasks.start_ns[id], tables.tasks.end_ns[id]);
+  for (const StepRow& row : tables.steps) {
+    cover(row.start_ns, row.end_ns);
+    if (row.device_times) cover(row.device_times->start_ns, row.device_times->end_ns);
+  }
 }
 
 std::optional<Tables> tables_of(Streams streams) {
@@ -121,6 +135,7 @@ std::optional<Tables> tables_of(Streams streams) {
   if (head.rank < 0 || !read_columns(head, streams, tables) || !are_columns_sound(tables) ||
       !remove_broken_rows(tables))
     return std::nullopt;
+  widen_extent(tables);
   return tables;
 }
 

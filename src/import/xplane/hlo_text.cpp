@@ -1,10 +1,10 @@
 #include "import/xplane/hlo_text.hpp"
 
-#include <algorithm>
 #include <vector>
 
 #include "base/text.hpp"
 #include "import/element_type.hpp"
+#include "import/text_match.hpp"
 #include "model/shape_text.hpp"
 #include "model/tables.hpp"
 
@@ -29,19 +29,12 @@ size_t find_outside_brackets(std::string_view text, char wanted) {
 Tensors parse_tensors(std::string_view text) {
   ShapeText shape;
   int64_t total_bytes = 0;
-  std::vector<int64_t> dimensions;
   for (size_t open = text.find('['); open != kNone; open = text.find('[')) {
     const size_t close = text.find(']', open);
     if (close == kNone) break;
     const std::string_view before = text.substr(0, open);
     const std::string_view type = element_type_name(before.substr(before.find_last_of(" (;,/") + 1));
-    const std::string_view sizes = text.substr(open + 1, close - open - 1);
-    dimensions.clear();
-    if (!sizes.empty()) {
-      for (const std::string_view size : split(sizes, ',')) {
-        dimensions.push_back(parse_integer(trim(size)).value_or(kUnknown));
-      }
-    }
+    const std::vector<int64_t> dimensions = parse_sizes(text.substr(open + 1, close - open - 1));
     shape.tensor(type, dimensions);
     const int64_t bytes = tensor_bytes(type, dimensions);
     if (bytes == kUnknown || total_bytes == kUnknown ||
@@ -71,21 +64,9 @@ Instruction parse_instruction(std::string_view text) {
 
 bool is_collective(std::string_view name) {
   // JAX names an instruction after its own primitive, such as psum.
-  static constexpr std::string_view kStems[] = {"all-reduce",
-                                                "all-gather",
-                                                "all-to-all",
-                                                "reduce-scatter",
-                                                "collective-",
-                                                "ragged-all-to-all",
-                                                "async-collective",
-                                                "all_gather",
-                                                "all_to_all",
-                                                "reduce_scatter",
-                                                "psum",
-                                                "pmax",
-                                                "pmin",
-                                                "ppermute"};
-  return std::any_of(std::begin(kStems), std::end(kStems), [&](auto stem) { return name.starts_with(stem); });
+  return starts_with_any(name, {"all-reduce", "all-gather", "all-to-all", "reduce-scatter", "collective-",
+                                "ragged-all-to-all", "async-collective", "all_gather", "all_to_all",
+                                "reduce_scatter", "psum", "pmax", "pmin", "ppermute"});
 }
 
 }  // namespace opscope::xplane

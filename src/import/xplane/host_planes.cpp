@@ -6,13 +6,11 @@
 
 #include "base/text.hpp"
 #include "import/chrome/device_api.hpp"
-#include "import/chrome/producers.hpp"
+#include "import/text_match.hpp"
 #include "import/xplane/hlo_text.hpp"
 
 namespace opscope::xplane {
 namespace {
-
-using chrome::contains;
 
 // Real chains have three links, and real consumers nest two deep. The bounds stop cycles and long searches.
 constexpr int kMaxHandOffs = 8;
@@ -36,10 +34,6 @@ std::string_view tensorflow_op_type(std::string_view name) {
   };
   const bool valid = !type.empty() && is_initial(type[0]) && std::all_of(type.begin(), type.end(), is_letter);
   return valid ? type : std::string_view();
-}
-
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(), [&](auto prefix) { return text.starts_with(prefix); });
 }
 
 ScopeKind kind_by_name(std::string_view name) {

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "import/input.hpp"
 #include "import/input_ranks.hpp"
+#include "import/text_match.hpp"
 #include "import/xplane/device_planes.hpp"
 
 namespace opscope {
@@ -95,9 +96,8 @@ Tables read_file(const fs::path& path, Progress& progress) {
 }
 
 bool is_derived_trace(std::string_view head) {
-  return trim(head).starts_with('{') && head.find("\"process_name\"") != std::string_view::npos &&
-         (head.find("/host:CPU") != std::string_view::npos ||
-          head.find("/device:") != std::string_view::npos);
+  return trim(head).starts_with('{') && contains(head, "\"process_name\"") &&
+         contains_any(head, {"/host:CPU", "/device:"});
 }
 
 }  // namespace

@@ -119,7 +119,6 @@ Plane decode_plane(std::string_view message, Damage& damage) {
   const auto add_metadata = [&](int64_t key, const Field& part) {
     EventMetadata& metadata = plane.event_metadata[key];
     if (part.tag == 2) metadata.name = name_of(part);
-    if (part.tag == 4) metadata.display_name = name_of(part);
     if (part.tag == 5) damage.messages += !add_stat(plane, part.bytes, metadata.stats);
   };
   for_each_field(message, [&](const Field& field) {

@@ -38,7 +38,6 @@ class Stats : public std::vector<Stat> {
 
 struct EventMetadata {
   std::string_view name;
-  std::string_view display_name;
   Stats stats;
 };
 
