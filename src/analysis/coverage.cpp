@@ -1,24 +1,33 @@
 #include "analysis/coverage.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace opscope {
 
-Coverage::Coverage(std::vector<Interval> intervals) : intervals_(std::move(intervals)) {
-  const auto earlier = [](const Interval& a, const Interval& b) { return a.start_ns < b.start_ns; };
-  if (!std::is_sorted(intervals_.begin(), intervals_.end(), earlier)) {
-    std::sort(intervals_.begin(), intervals_.end(), earlier);
-  }
-  size_t kept = 0;
-  for (const Interval next : intervals_) {
+namespace {
+
+// Joins those that touch, in place. It stops, with nothing lost, where they are out of order.
+bool join_sorted(std::vector<Interval>& intervals) {
+  Interval* kept = intervals.data();
+  int64_t from_ns = INT64_MIN, until_ns = INT64_MIN;  // of the last that was kept
+  for (const Interval next : intervals) {
     if (next.end_ns <= next.start_ns) continue;
-    if (kept > 0 && next.start_ns <= intervals_[kept - 1].end_ns) {
-      intervals_[kept - 1].end_ns = std::max(intervals_[kept - 1].end_ns, next.end_ns);
-    } else {
-      intervals_[kept++] = next;
-    }
+    if (next.start_ns < from_ns) return false;
+    if (next.start_ns > until_ns || kept == intervals.data()) from_ns = next.start_ns, ++kept;
+    until_ns = std::max(until_ns, next.end_ns);
+    kept[-1] = {from_ns, until_ns};
   }
-  intervals_.resize(kept);
+  intervals.resize(static_cast<size_t>(kept - intervals.data()));
+  return true;
+}
+
+}  // namespace
+
+Coverage::Coverage(std::vector<Interval> intervals) : intervals_(std::move(intervals)) {
+  if (join_sorted(intervals_)) return;
+  std::ranges::sort(intervals_, {}, &Interval::start_ns);
+  join_sorted(intervals_);
 }
 
 int64_t Coverage::total_ns() const {
@@ -28,19 +37,27 @@ int64_t Coverage::total_ns() const {
 }
 
 int64_t Coverage::remove(const Coverage& other) {
-  if (other.intervals_.empty()) return 0;
-  const int64_t before_ns = total_ns();
-  std::vector<Interval> left;
-  left.reserve(intervals_.size() + 1);
-  for (Interval rest : intervals_) {
-    for (const Interval& cut : other.touching(rest)) {
-      if (cut.start_ns > rest.start_ns) left.push_back({rest.start_ns, cut.start_ns});
-      rest.start_ns = cut.end_ns;
+  if (intervals_.empty()) return 0;
+  const std::span<const Interval> cuts =
+      other.touching({intervals_.front().start_ns, intervals_.back().end_ns});
+  if (cuts.empty() || (cuts.size() == 1 && touching(cuts.front()).empty())) return 0;
+  spare_.resize(intervals_.size() + cuts.size());
+  Interval* out = spare_.data();
+  int64_t removed_ns = 0;
+  const Interval *cut = cuts.data(), *const no_cut = cut + cuts.size();
+  for (auto [start_ns, end_ns] : intervals_) {
+    for (; cut != no_cut && cut->start_ns < end_ns; ++cut) {
+      if (cut->end_ns <= start_ns) continue;
+      if (cut->start_ns > start_ns) *out++ = {std::exchange(start_ns, cut->start_ns), cut->start_ns};
+      const int64_t until_ns = std::min(cut->end_ns, end_ns);
+      removed_ns += until_ns - std::exchange(start_ns, until_ns);
+      if (until_ns == end_ns) break;
     }
-    if (rest.start_ns < rest.end_ns) left.push_back(rest);
+    if (start_ns < end_ns) *out++ = {start_ns, end_ns};
   }
-  intervals_ = std::move(left);
-  return before_ns - total_ns();
+  spare_.resize(static_cast<size_t>(out - spare_.data()));
+  intervals_.swap(spare_);
+  return removed_ns;
 }
 
 }  // namespace opscope

@@ -32,20 +32,14 @@ class Coverage {
     return sum_ns;
   }
 
+  void assign(Interval range) { intervals_.assign(range.length_ns() > 0 ? 1 : 0, range); }
   // Takes the instants of `other` out of this set, and gives how many nanoseconds that was.
   int64_t remove(const Coverage& other);
 
  private:
   std::vector<Interval> intervals_;
+  std::vector<Interval> spare_;  // for remove() to write into
   SearchHint hint_;
 };
-
-// Appends, unless the last interval already holds it, as a parent holds its child.
-inline void append_interval(std::vector<Interval>& intervals, Interval interval) {
-  if (intervals.empty() || interval.start_ns < intervals.back().start_ns ||
-      interval.end_ns > intervals.back().end_ns) {
-    intervals.push_back(interval);
-  }
-}
 
 }  // namespace opscope

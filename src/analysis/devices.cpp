@@ -1,7 +1,6 @@
 #include "analysis/devices.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "analysis/durations.hpp"
 #include "analysis/origins.hpp"
@@ -10,37 +9,46 @@ namespace opscope {
 namespace {
 
 // Tasks that are not selected count too, or the time in which they ran would pass for idle.
-DeviceUse measure(const Tables& tables, std::span<const TaskId> ids, std::span<const Gap> gaps,
-                  Interval range) {
+DeviceUse measure(const Tables& tables, IdleTime& idle, Interval range) {
   if (range.length_ns() <= 0) return {};
-  const TaskTable& tasks = tables.tasks;
-  const Window span{range.start_ns, range.end_ns};
-  std::array<std::vector<Interval>, 3> by_class;
-  for (const TaskId id : ids)
-    by_class[index_of(tasks.task_class[id])].push_back(span.clip({tasks.start_ns[id], tasks.end_ns[id]}));
-  DeviceUse use{.span_ns = range.length_ns()};
-  for (const Gap& gap : gaps) use.idle_ns += span.clip(gap.range).length_ns();
-  use.busy_ns = use.span_ns - use.idle_ns;
-  use.idle = IdleTime(tables, gaps, Coverage({range})).causes();
+  // The time that ranges cover, given in the order of their starts.
+  struct Covered {
+    int64_t until_ns, time_ns = 0;
 
-  const auto covered = [&](TaskClass of) { return Coverage(std::move(by_class[index_of(of)])); };
-  const Coverage compute = covered(TaskClass::compute);
-  Coverage communication = covered(TaskClass::communication);
-  use.compute_ns = compute.total_ns();
-  use.memory_ns = covered(TaskClass::memory).total_ns();
-  use.communication_ns = communication.total_ns();
-  use.exposed_communication_ns = use.communication_ns - communication.remove(compute);
-  return use;
+    void add(int64_t start_ns, int64_t end_ns) {
+      start_ns = std::max(start_ns, until_ns);
+      until_ns = std::max(end_ns, until_ns);
+      time_ns += std::max(start_ns, until_ns) - start_ns;
+    }
+  };
+  const TaskTable& tasks = tables.tasks;
+  Covered compute{range.start_ns}, communication = compute, either = compute, memory = compute;
+  for (const TaskId id : idle.tasks()) {
+    const int64_t start_ns = tasks.start_ns[id], end_ns = std::min(tasks.end_ns[id], range.end_ns);
+    if (tasks.task_class[id] == TaskClass::compute) compute.add(start_ns, end_ns);
+    if (tasks.task_class[id] == TaskClass::communication) communication.add(start_ns, end_ns);
+    tasks.task_class[id] == TaskClass::memory ? memory.add(start_ns, end_ns) : either.add(start_ns, end_ns);
+  }
+  const Coverage wanted({range});
+  IdleTime::Split split = idle.split(wanted);
+  split.causes.host_scopes = idle.scopes_during(wanted);
+  return {.span_ns = range.length_ns(),
+          .busy_ns = range.length_ns() - split.idle_ns,
+          .idle_ns = split.idle_ns,
+          .compute_ns = compute.time_ns,
+          .communication_ns = communication.time_ns,
+          .memory_ns = memory.time_ns,
+          .exposed_communication_ns = either.time_ns - compute.time_ns,
+          .idle = std::move(split.causes)};
 }
 
-DevicesResult::Stretches measure_device(const Tables& tables, std::vector<TaskId>& ids) {
+DevicesResult::Stretches measure_device(const Tables& tables, IdleTime& idle) {
   const TaskTable& tasks = tables.tasks;
   const Window window = tables.window;
-  const std::vector<Gap> gaps = gaps_between(tables, ids);
   uint64_t count = 0;
   Interval span{kTimeLimitNs, -kTimeLimitNs};
   Interval known{kTimeLimitNs, -kTimeLimitNs};
-  for (const TaskId id : ids) {
+  for (const TaskId id : idle.tasks()) {
     if (tasks.excluded[id]) continue;
     known = {std::min(known.start_ns, tasks.start_ns[id]), std::max(known.end_ns, tasks.end_ns[id])};
     if (!window.touches({tasks.start_ns[id], tasks.end_ns[id]})) continue;
@@ -51,15 +59,15 @@ DevicesResult::Stretches measure_device(const Tables& tables, std::vector<TaskId
   const bool has_earlier = window.start_ns != INT64_MIN;
   const bool has_later = window.end_ns != INT64_MAX;
   if (!found.has_tasks) {
-    if (has_earlier && has_later) found.after = measure(tables, ids, gaps, {window.start_ns, window.end_ns});
+    if (has_earlier && has_later) found.after = measure(tables, idle, {window.start_ns, window.end_ns});
     return found;
   }
   // Where the context shows tasks beyond the window, nothing is left to decide.
   span = window.clip(known);
-  found.span = measure(tables, ids, gaps, span);
+  found.span = measure(tables, idle, span);
   found.span.tasks = count;
-  if (has_earlier) found.before = measure(tables, ids, gaps, {window.start_ns, span.start_ns});
-  if (has_later) found.after = measure(tables, ids, gaps, {span.end_ns, window.end_ns});
+  if (has_earlier) found.before = measure(tables, idle, {window.start_ns, span.start_ns});
+  if (has_later) found.after = measure(tables, idle, {span.end_ns, window.end_ns});
   return found;
 }
 
@@ -97,17 +105,10 @@ std::vector<DeviceUse> DevicesResult::uses() const {
   return all;
 }
 
-DevicesResult analyse_devices(const Tables& tables) {
-  std::map<int32_t, std::vector<TaskId>> by_device;
-  auto last = by_device.end();
-  for (const TaskId id : tables.tasks.ids()) {
-    if (last == by_device.end() || last->first != tables.tasks.device[id])
-      last = by_device.try_emplace(tables.tasks.device[id]).first;
-    last->second.push_back(id);
-  }
+DevicesResult analyse_devices(const Tables& tables, IdleTimes& idle) {
   DevicesResult result;
-  for (auto& [device, ids] : by_device) {
-    DeviceUse& use = (result.devices[device] = measure_device(tables, ids)).span;
+  for (auto& [device, of_device] : idle.by_device()) {
+    DeviceUse& use = (result.devices[device] = measure_device(tables, of_device)).span;
     use.device = device;
     for (const Device& described : tables.devices) {
       if (described.device == device) use.name = tables.strings[described.name];

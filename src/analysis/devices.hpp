@@ -40,6 +40,6 @@ struct DevicesResult {
 };
 
 // Overlapping tasks count once.
-DevicesResult analyse_devices(const Tables& tables);
+DevicesResult analyse_devices(const Tables& tables, IdleTimes& idle);
 
 }  // namespace opscope

@@ -1,10 +1,13 @@
 #include "analysis/durations.hpp"
 
+#include <numeric>
 #include <utility>
 
 namespace opscope {
 
-void Durations::make_room(uint32_t bucket) {
+void Durations::widen(int64_t duration_ns) {
+  min_ns = std::min(min_ns, duration_ns), max_ns = std::max(max_ns, duration_ns);
+  const uint32_t bucket = bucket_of(duration_ns);
   if (counts.empty()) first_bucket = bucket;
   if (bucket < first_bucket) {
     counts.insert(counts.begin(), first_bucket - bucket, 0);
@@ -14,29 +17,51 @@ void Durations::make_room(uint32_t bucket) {
 }
 
 void Durations::tally_values() {
-  for (const int64_t duration_ns : std::exchange(values, {})) tally(duration_ns);
+  if (values.empty()) return;
+  const auto [least_ns, most_ns] = std::ranges::minmax(values);
+  widen(least_ns);
+  widen(most_ns);
+  for (const int64_t duration_ns : std::exchange(values, {})) ++counts[bucket_of(duration_ns) - first_bucket];
+}
+
+void Durations::add_beyond(int64_t duration_ns) {
+  if (counts.empty() && values.size() < kMostExact) {
+    values.reserve(std::clamp<size_t>(values.size() * (values.size() < 512 ? 8 : 2), 1, kMostExact));
+    return values.push_back(duration_ns);
+  }
+  tally_values();
+  widen(duration_ns);
+  ++counts[bucket_of(duration_ns) - first_bucket];
+}
+
+uint64_t Durations::count() const {
+  return std::accumulate(counts.begin(), counts.end(), uint64_t{values.size()});
 }
 
 void Durations::merge(const Durations& other) {
   for (const int64_t duration_ns : other.values) add(duration_ns);
   if (other.counts.empty()) return;
   tally_values();
-  make_room(other.first_bucket);
-  make_room(other.first_bucket + static_cast<uint32_t>(other.counts.size()) - 1);
+  widen(other.min_ns);
+  widen(other.max_ns);
   for (size_t at = 0; at < other.counts.size(); ++at)
     counts[other.first_bucket - first_bucket + at] += other.counts[at];
-  tallied += other.tallied;
-  min_ns = std::min(min_ns, other.min_ns);
-  max_ns = std::max(max_ns, other.max_ns);
 }
 
 Percentiles Durations::percentiles() const {
-  if (count() == 0) return {};
-  const auto rank_of = [&](uint64_t percent) { return (count() * percent + 99) / 100 - 1; };
+  const uint64_t all = count();
+  if (all == 0) return {};
+  const auto rank_of = [&](uint64_t percent) { return (all * percent + 99) / 100 - 1; };
   if (counts.empty()) {
-    std::vector<int64_t> sorted = values;
-    std::ranges::sort(sorted);
-    return {sorted.front(), sorted[rank_of(50)], sorted[rank_of(90)], sorted[rank_of(99)], sorted.back()};
+    std::vector<int64_t> rest = values;
+    auto first = rest.begin();
+    // In ascending order, so that each need look only at those above the one before.
+    const auto select = [&](uint64_t percent) {
+      const auto wanted = rest.begin() + static_cast<ptrdiff_t>(rank_of(percent));
+      std::nth_element(std::exchange(first, wanted), wanted, rest.end());
+      return *wanted;
+    };
+    return {std::ranges::min(values), select(50), select(90), select(99), select(100)};
   }
   const auto find = [&](uint64_t percent) {
     size_t at = 0;

@@ -26,11 +26,16 @@ struct Durations {
   static constexpr size_t kMostExact = 10'000;
 
   void add(int64_t duration_ns) {
-    if (counts.empty()) return add_exact(duration_ns);
-    tally(duration_ns);
+    if (duration_ns >= min_ns && duration_ns <= max_ns) [[likely]] {
+      ++counts[bucket_of(duration_ns) - first_bucket];
+      return;
+    }
+    if (!counts.empty() || values.size() == values.capacity() || values.size() == kMostExact)
+      return add_beyond(duration_ns);
+    values.push_back(duration_ns);
   }
   void merge(const Durations& other);
-  uint64_t count() const { return counts.empty() ? values.size() : tallied; }
+  uint64_t count() const;
 
   // By nearest rank, so each is a duration that occurred; of more than kMostExact, within 0.4% of it. The
   // least and the most are always exact. All are 0 where there is none.
@@ -39,31 +44,20 @@ struct Durations {
   std::vector<int64_t> values;   // in no order; empty once there are counts
   std::vector<uint64_t> counts;  // by bucket, from `first_bucket` on
   uint32_t first_bucket = 0;
-  uint64_t tallied = 0;
-  int64_t min_ns = INT64_MAX, max_ns = 0;
+  int64_t min_ns = INT64_MAX, max_ns = 0;  // of those counted
 
  private:
   // Each power of two has 128 buckets, and each duration below 256 its own.
   static uint32_t bucket_of(int64_t duration_ns) {
     const auto value = static_cast<uint64_t>(std::max<int64_t>(duration_ns, 0));
-    const int shift = 56 - __builtin_clzll(value | 128);
+    const auto shift = static_cast<uint32_t>(63 ^ __builtin_clzll(value >> 7 | 1));
     return static_cast<uint32_t>((shift << 7) + (value >> shift));
   }
 
-  void tally(int64_t duration_ns) {
-    const uint32_t bucket = bucket_of(duration_ns);
-    if (bucket - first_bucket >= counts.size()) make_room(bucket);
-    ++counts[bucket - first_bucket];
-    ++tallied;
-    min_ns = std::min(min_ns, duration_ns);
-    max_ns = std::max(max_ns, duration_ns);
-  }
-  void add_exact(int64_t duration_ns) {
-    values.push_back(duration_ns);
-    if (values.size() > kMostExact) tally_values();
-  }
+  // For one that there is no room for yet.
+  void add_beyond(int64_t duration_ns);
   void tally_values();
-  void make_room(uint32_t bucket);
+  void widen(int64_t duration_ns);
 };
 
 }  // namespace opscope

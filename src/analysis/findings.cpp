@@ -277,10 +277,12 @@ void Symptoms::merge(Symptoms later) {
   }
 }
 
-Symptoms symptoms_of(const Tables& tables, const Tables& rank, const TasksResult& tasks) {
+Symptoms symptoms_of(const Tables& tables, const Tables& rank, std::span<const Interval> step_bounds,
+                     const TasksResult& tasks) {
   const StepChoice choice = choose_steps(rank);
-  Symptoms symptoms{choice, rank.end_ns - rank.start_ns, analyse_devices(tables),
-                    analyse_stalls(tables, choice), analyse_memory(tables)};
+  IdleTimes idle(tables);
+  Symptoms symptoms{choice, rank.end_ns - rank.start_ns, analyse_devices(tables, idle),
+                    analyse_stalls(tables, step_bounds, choice, idle), analyse_memory(tables)};
   for (const auto& [key, totals] : tasks.rows) {
     const std::string& name = std::get<0>(key);
     if (std::get<TaskClass>(key) == TaskClass::memory && !stays_on_its_device(name))

@@ -114,7 +114,8 @@ struct Symptoms {
 };
 
 // `rank` is the whole of which `tables` is a piece, or the same.
-Symptoms symptoms_of(const Tables& tables, const Tables& rank, const TasksResult& tasks);
+Symptoms symptoms_of(const Tables& tables, const Tables& rank, std::span<const Interval> step_bounds,
+                     const TasksResult& tasks);
 
 // Gives the profile of a slow step, as set 0, and of a typical one of its rank, as set 1.
 using LookAtSteps = std::function<StepProfile(const StepSplit& slow, const StepSplit& typical)>;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/coverage.hpp"
-#include "model/tables.hpp"
+#include "analysis/grouping.hpp"
 
 namespace opscope {
 
@@ -30,35 +30,68 @@ struct IdleCauses {
   void merge(const IdleCauses& other);
 };
 
-// A stretch with no task, and the task that ended it.
-struct Gap {
-  Interval range;
-  TaskId next{};
-};
-
-// Sorts `tasks` by their starts. The first gap is all the time before them.
-std::vector<Gap> gaps_between(const Tables& tables, std::vector<TaskId>& tasks);
-
-// The gaps' time within `wanted`, by cause.
+// The time in which none of some tasks ran, before the last of them.
 class IdleTime {
  public:
-  IdleTime(const Tables& tables, std::span<const Gap> gaps, const Coverage& wanted);
+  struct Sums {
+    int64_t idle_ns = 0, unknown_ns = 0, delayed_ns = 0;
+    int64_t unlaunched_ns = 0;  // until the launch of the next task returned
+    int64_t long_waits_ns = 0;  // of that, in stretches of a millisecond or more
+  };
 
-  IdleCauses causes() const;
-  // The same without its scopes.
-  const IdleCauses& times() const { return causes_; }
-  // The time of `not_launched_ns`, and the scopes that were open in it.
-  const Coverage& not_launched() const { return not_launched_; }
-  TimeByScope scopes_while_not_launched() const;
+  struct Split {
+    IdleCauses causes;  // without their scopes
+    int64_t idle_ns = 0;
+    int64_t long_waits_ns = 0;  // of `not_launched_ns`
+    Coverage unblocked;         // the wanted time, less the waits for input and the synchronisations
+  };
+
+  IdleTime(const Tables& tables, std::vector<TaskId> tasks);
+
+  // Of the wanted time, as far as it is in the window.
+  Sums sum(std::span<const Interval> wanted, Window window = {}) const;
+  Split split(const Coverage& wanted) const;
+  // As IdleCauses has them. It is quick for a time that differs little from one asked for earlier.
+  TimeByScope scopes_during(const Coverage& wanted);
+
+  const std::vector<TaskId>& tasks() const { return tasks_; }  // by start
+  int64_t busy_until_ns() const { return busy_until_ns_; }
   // The synchronisations of the threads that drive the device.
   const std::vector<ScopeId>& syncs() const { return syncs_; }
 
  private:
+  // The first is all the time before the tasks.
+  struct Gap {
+    int64_t start_ns, launched_ns, end_ns;
+    ThreadId thread;  // that launched the task which ended it; none if that is unknown
+  };
+
+  std::span<const Gap> gaps_in(Interval range) const;
+  void add_scopes(const Coverage& wanted, int64_t sign, std::vector<int64_t>& sums_ns);
+
   const Tables& tables_;
-  IdleCauses causes_;
-  Column<ThreadId, Coverage> awaited_;  // when each thread owed the next launch
-  Coverage not_launched_, blocked_;
+  std::vector<TaskId> tasks_;
+  std::vector<Gap> gaps_;
+  SearchHint hint_;
+  int64_t busy_until_ns_ = 0;
   std::vector<ScopeId> syncs_;
+  Coverage input_time_, sync_time_;
+  GroupIndex groups_;
+  Coverage known_time_;
+  std::vector<int64_t> known_sums_ns_;  // by group
+};
+
+class IdleTimes {
+ public:
+  explicit IdleTimes(const Tables& tables);
+
+  std::map<int32_t, IdleTime>& by_device() { return by_device_; }
+  IdleTime& of_all_devices();
+
+ private:
+  const Tables& tables_;
+  std::map<int32_t, IdleTime> by_device_;
+  std::optional<IdleTime> of_all_;
 };
 
 // The largest first.

@@ -1,96 +1,83 @@
 #include "analysis/ops.hpp"
 
 #include <algorithm>
+#include <array>
+#include <deque>
+#include <utility>
 
 #include "analysis/flops.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/self_time.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 namespace {
 
-// Both columns are empty where there are no tasks.
-struct DeviceTimes {
-  Column<ScopeId, int64_t> under_ns;
-  Column<ScopeId, int64_t> self_ns;
+// A scope's own launches, by scope. One for no scope comes last.
+struct Launched {
+  ScopeId scope;
+  int64_t all_ns, not_replayed_ns;
 };
 
-DeviceTimes attribute_tasks(const Tables& tables, OpsResult& result) {
-  const ScopeTable& scopes = tables.scopes;
-  DeviceTimes times;
-  if (tables.tasks.size() == 0) return times;
-  times.under_ns.resize(scopes.size());
-  times.self_ns.resize(scopes.size());
+std::vector<Launched> attribute_tasks(const Tables& tables, OpsResult& result) {
+  const TaskTable& tasks = tables.tasks;
   const Column<TaskId, OriginId> origins = origins_by_task(tables);
-  for (const TaskId task : tables.tasks.ids()) {
+  std::vector<Launched> launched;
+  launched.reserve(tasks.size() + 1);
+  int64_t device_ns = 0;
+  for (const TaskId task : tasks.ids()) {
     if (!starts_here(tables, task)) continue;
-    const int64_t duration_ns = tables.tasks.duration_ns(task);
-    const ScopeId launch = tables.tasks.launch[task];
+    const int64_t duration_ns = tasks.duration_ns(task);
     // A scope that is selected has all its tasks, whenever they ran.
-    if (launch != ScopeId::none) {
-      accumulate(times.under_ns[launch], duration_ns);
-      if (origins.empty() || origins[task] == OriginId::none) accumulate(times.self_ns[launch], duration_ns);
-      if (!scopes.flags[launch].excluded) accumulate(result.device_ns, duration_ns);
-    } else if (!tables.tasks.excluded[task]) {
-      accumulate(result.device_ns, duration_ns);
+    if (const ScopeId launch = tasks.launch[task]; launch != ScopeId::none) {
+      Launched& added = launched.emplace_back();
+      added.scope = launch, added.all_ns = duration_ns;
+      added.not_replayed_ns = origins.empty() || origins[task] == OriginId::none ? duration_ns : 0;
+      if (!tables.scopes.flags[launch].excluded) accumulate(device_ns, duration_ns);
+    } else if (!tasks.excluded[task]) {
+      accumulate(device_ns, duration_ns);
       accumulate(result.unlaunched_device_ns, duration_ns);
     }
   }
-  for (size_t row = scopes.size(); row-- > 0;) {
-    const auto id = static_cast<ScopeId>(row);
-    const ScopeId parent = scopes.parent[id];
-    if (parent == ScopeId::none) continue;
-    accumulate(times.under_ns[parent], times.under_ns[id]);
-    if (scopes.kind[id] == ScopeKind::runtime) {
-      accumulate(times.self_ns[parent], std::exchange(times.self_ns[id], 0));
-    }
-  }
-  return times;
+  result.device_ns = device_ns;
+  if (!std::ranges::is_sorted(launched, {}, &Launched::scope))
+    std::ranges::stable_sort(launched, {}, &Launched::scope);
+  launched.push_back({ScopeId::none, 0, 0});
+  return launched;
 }
 
 class OpCounter {
  public:
-  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, DeviceTimes device,
+  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, std::vector<Launched> launched,
             Column<ScopeId, double> flops)
       : tables_(tables),
         by_(by),
         since_ns_(since_ns),
-        device_(std::move(device)),
+        launched_(std::move(launched)),
         flops_(std::move(flops)),
-        index_(tables.strings.size()) {}
+        index_(tables.strings.size()),
+        last_groups_(tables.strings.size()),
+        plain_{std::max(since_ns + 1, tables.window.start_ns), tables.window.end_ns} {
+    for (const RotatedTime& gap : tables.rotated_times)
+      plain_.start_ns = std::max(plain_.start_ns, gap.end_ns);
+  }
 
-  // Takes one thread's scopes in order.
-  void count(ScopeId id, int64_t self_ns) {
-    const ScopeTable& scopes = tables_.scopes;
-    const ScopeFlags flags = scopes.flags[id];
-    if (!flags.asynchronous) leave_until(scopes.parent[id]);
-    if (flags.excluded || scopes.end_ns[id] <= since_ns_) {
-      if (!flags.asynchronous) path_.push_back({id, nullptr, false});
-      return;
-    }
-    Group& group = group_of(id);
-    OpTotals& totals = group.totals;
-    if (!device_.under_ns.empty()) {
-      if (group.open == 0 || flags.asynchronous) accumulate(totals.device_ns, device_.under_ns[id]);
-      accumulate(totals.self_device_ns, device_.self_ns[id]);
-    }
-    const bool counts_here = starts_here(tables_, id);
-    if (flags.unfinished) {
-      totals.unfinished += counts_here ? 1 : 0;
-    } else {
-      if (counts_here) totals.durations.add(scopes.duration_ns(id));
-      accumulate(totals.self_ns, self_ns);
-      if (group.open_finished == 0 || flags.asynchronous) {
-        if (counts_here) accumulate(totals.total_ns, scopes.duration_ns(id));
-        if (!flops_.empty()) totals.flops += flops_[id];
+  void count_scopes() {
+    std::vector<ScopeId> flagged =
+        flagged_scopes(tables_.scopes, {.asynchronous = true, .unfinished = true, .excluded = true});
+    flagged.push_back(ScopeId::none);
+    for (const ThreadRun& run : thread_runs(tables_)) {
+      const auto first = static_cast<ScopeId>(run.first);
+      launch_ = &*std::ranges::lower_bound(launched_, first, {}, &Launched::scope);
+      auto next = std::ranges::lower_bound(flagged, first);
+      for (size_t row = run.first; row < run.end; ++row) {
+        while (index_of(*next) < row) ++next;
+        if (const size_t end = std::min(index_of(*next), run.end); row + 1 < end)
+          row = by_ == GroupBy::shape ? count_plain<true>(row, end - 1) : count_plain<false>(row, end - 1);
+        count_any(static_cast<ScopeId>(row));
       }
     }
-    if (flags.asynchronous) return;
-    ++group.open;
-    group.open_finished += flags.unfinished ? 0 : 1;
-    // Field by field: a whole one would be loaded before its parts are stored.
-    Ancestor& entered = path_.emplace_back();
-    entered.id = id, entered.group = &group, entered.finished = !flags.unfinished;
+    leave_until(top_, ScopeId::none);
   }
 
   // A replayed task goes to the scopes that it was captured under, as well as to those around its launch. No
@@ -130,52 +117,211 @@ class OpCounter {
     for (size_t group = 0; group < groups_.size(); ++group) {
       const GroupIndex::Key& key = index_.keys()[group];
       const auto kind = static_cast<ScopeKind>(key.tag);
+      OpTotals& totals = groups_[group].totals;
+      accumulate(totals.total_ns, groups_[group].short_total_ns);
+      accumulate(totals.self_ns, groups_[group].short_self_ns);
       result.rows.emplace(OpsResult::Key(tables_.strings[key.name], kind, tables_.strings[key.shape]),
-                          std::move(groups_[group]->totals));
+                          std::move(totals));
     }
   }
 
  private:
   struct Group {
+    static constexpr uint64_t kUnfinished = uint64_t{1} << 32;
+
+    bool has_open_finished() const { return open % kUnfinished != 0; }
+
+    uint64_t open = 0;  // its scopes on the path, of which one that does not finish counts kUnfinished
+    int64_t short_total_ns = 0, short_self_ns = 0;  // of scopes so short that no sum of them overflows
     OpTotals totals;
-    uint32_t open = 0;  // its scopes on the path, and those of them that finish
-    uint32_t open_finished = 0;
   };
+
+  // The group that a name was last in.
+  struct LastGroup {
+    uint32_t shape = 0, kind = UINT32_MAX;
+    Group* group = nullptr;
+  };
+
+  enum class Way : uint32_t { plain, unfinished, other };
+
+  // A scope around the present one. The first on the path is none, and has no time.
   struct Ancestor {
-    ScopeId id;
-    Group* group;
-    bool finished;
+    ScopeId id = ScopeId::none;
+    Way way = Way::other;
+    Group* group = nullptr;
+    int64_t until_ns = 0, end_ns = 0;  // its time in the window that comes after its children so far
+    int64_t self_ns = 0;
+    uint64_t launched_before_ns = 0;
+
+    // A child counts only as far as it is inside its parent and after its elder siblings.
+    void take_child(Interval range) {
+      const int64_t first_ns = std::max(range.start_ns, until_ns), last_ns = std::min(range.end_ns, end_ns);
+      if (first_ns < last_ns) self_ns -= last_ns - first_ns, until_ns = last_ns;
+    }
   };
+
+  // Nearly all scopes pass through this loop. It takes short ones that have no flags and lie inside the
+  // window, in groups that are known. It gives the first row that it leaves, and looks one row ahead.
+  template <bool kByShape>
+  [[gnu::noinline]] size_t count_plain(size_t row, size_t end) {
+    const ScopeTable& scopes = tables_.scopes;
+    const double* const flops = flops_.empty() ? nullptr : flops_.data();
+    Ancestor* top = top_;
+    for (; row < end; ++row) {
+      const auto id = static_cast<ScopeId>(row);
+      const Interval range{scopes.start_ns[id], scopes.end_ns[id]};
+      if (range.start_ns < plain_.start_ns) break;
+      if (range.end_ns >= plain_.end_ns) break;
+      if (static_cast<uint64_t>(range.length_ns()) > INT32_MAX) break;
+      const LastGroup& last = last_groups_[scopes.name[id]];
+      if (last.kind != index_of(scopes.kind[id])) break;
+      if (kByShape && last.shape != index_of(scopes.shape[id])) break;
+      top = leave_until(top, scopes.parent[id]);
+      top->take_child(range);
+      Group& group = *last.group;
+      group.totals.durations.add(range.length_ns());
+      if (!group.has_open_finished()) {
+        group.short_total_ns += range.length_ns();
+        if (flops != nullptr) group.totals.flops += flops[row];
+      }
+      if (scopes.parent[static_cast<ScopeId>(row + 1)] == id) {
+        top = above(top);
+        enter(*top, id, group, range, Way::plain);
+        take_launches(id, group, top - 1);
+        continue;
+      }
+      group.short_self_ns += range.length_ns();
+      const uint64_t launched_before_ns = launched_ns_;
+      if (take_launches(id, group, top) && group.open == 0) add_device_time(group, launched_before_ns);
+    }
+    top_ = top;
+    return row;
+  }
+
+  void count_any(ScopeId id) {
+    if (tables_.scopes.flags[id].asynchronous) return count_asynchronous(id);
+    top_ = above(leave_until(top_, tables_.scopes.parent[id]));
+    enter_any(id, *top_, top_[-1]);
+    take_launches(id, *top_->group, top_ - 1);
+  }
+
+  [[gnu::always_inline]] Ancestor* leave_until(Ancestor* top, ScopeId parent) const {
+    for (; top->id != parent; --top) {
+      if (top->way != Way::plain && top->id == ScopeId::none) [[unlikely]]
+        break;
+      leave(*top);
+    }
+    return top;
+  }
+
+  Ancestor* above(Ancestor* top) { return top != &path_.back() ? top + 1 : lengthen_path(); }
+
+  void enter(Ancestor& place, ScopeId id, Group& group, Interval range, Way way) const {
+    place.id = id, place.group = &group, place.way = way;
+    place.until_ns = range.start_ns, place.end_ns = range.end_ns, place.self_ns = range.length_ns();
+    place.launched_before_ns = launched_ns_;
+    group.open += way == Way::unfinished ? Group::kUnfinished : 1;
+  }
+
+  [[gnu::noinline]] void enter_any(ScopeId id, Ancestor& entered, Ancestor& parent) {
+    const ScopeTable& scopes = tables_.scopes;
+    Group& group = is_left_out(id) ? left_out_ : group_of(id);
+    if (scopes.flags[id].unfinished) {
+      group.totals.unfinished += starts_here(tables_, id) ? 1 : 0;
+    } else {
+      if (!group.has_open_finished() && !flops_.empty()) group.totals.flops += flops_[id];
+      if (&group != &left_out_ && starts_here(tables_, id)) {
+        if (!group.has_open_finished()) accumulate(group.totals.total_ns, scopes.duration_ns(id));
+        group.totals.durations.add(scopes.duration_ns(id));
+      }
+    }
+    const Interval range = tables_.window.clip({scopes.start_ns[id], scopes.end_ns[id]});
+    parent.take_child(range);
+    enter(entered, id, group, range, scopes.flags[id].unfinished ? Way::unfinished : Way::other);
+    if (tables_.rotated_times.empty()) return;
+    entered.self_ns -= rotated_ns(tables_, id, id);
+    if (parent.id != ScopeId::none) parent.self_ns += rotated_ns(tables_, id, parent.id);
+  }
+
+  [[gnu::always_inline]] void leave(const Ancestor& left) const {
+    Group& group = *left.group;
+    uint64_t open = group.open - 1;
+    if (left.way == Way::plain) [[likely]] {
+      group.short_self_ns += left.self_ns;
+    } else if (left.way == Way::unfinished) {
+      open = group.open - Group::kUnfinished;
+    } else {
+      accumulate(group.totals.self_ns, std::max<int64_t>(left.self_ns, 0));
+    }
+    group.open = open;
+    if (open == 0 && launched_ns_ != left.launched_before_ns) add_device_time(group, left.launched_before_ns);
+  }
+
+  void add_device_time(Group& group, uint64_t launched_before_ns) const {
+    accumulate(group.totals.device_ns, static_cast<int64_t>((launched_ns_ - launched_before_ns) & INT64_MAX));
+  }
+
+  // What a runtime call launches is its caller's own.
+  [[gnu::always_inline]] bool take_launches(ScopeId id, Group& group, const Ancestor* parent) {
+    if (launch_->scope != id) return false;
+    Group* owner = &group;
+    for (ScopeId at = id; tables_.scopes.kind[at] == ScopeKind::runtime && parent->id != ScopeId::none;
+         --parent)
+      at = parent->id, owner = parent->group;
+    for (; launch_->scope == id; ++launch_) {
+      launched_ns_ += static_cast<uint64_t>(launch_->all_ns);
+      accumulate(owner->totals.self_device_ns, launch_->not_replayed_ns);
+    }
+    return true;
+  }
+
+  // It is inside no other, whatever is on the path.
+  void count_asynchronous(ScopeId id) {
+    Group& group = is_left_out(id) ? left_out_ : group_of(id);
+    const uint64_t on_path = std::exchange(group.open, 0);
+    std::array<Ancestor, 2> path{};
+    enter_any(id, path[1], path[0]);
+    take_launches(id, group, path.data());
+    leave(path[1]);
+    group.open = on_path;
+    launched_ns_ = path[1].launched_before_ns;
+  }
+
+  bool is_left_out(ScopeId id) const {
+    return tables_.scopes.flags[id].excluded || tables_.scopes.end_ns[id] <= since_ns_;
+  }
+
+  [[gnu::noinline]] Ancestor* lengthen_path() {
+    path_.resize(2 * path_.size());
+    return &path_[path_.size() / 2];
+  }
 
   Group& group_of(ScopeId id) {
     return group_of(tables_.scopes.name[id], tables_.scopes.shape[id], tables_.scopes.kind[id]);
   }
 
   Group& group_of(StringId name, StringId shape, ScopeKind kind) {
-    const uint32_t group =
-        index_[{name, by_ == GroupBy::shape ? shape : StringId::empty, static_cast<uint8_t>(kind)}];
-    return group < groups_.size() ? *groups_[group] : add_group();
-  }
-
-  [[gnu::noinline]] Group& add_group() { return *groups_.emplace_back(std::make_unique<Group>()); }
-
-  void leave_until(ScopeId parent) {
-    for (; !path_.empty() && path_.back().id != parent; path_.pop_back()) {
-      if (Group* group = path_.back().group) {
-        --group->open;
-        group->open_finished -= path_.back().finished ? 1 : 0;
-      }
-    }
+    if (by_ != GroupBy::shape) shape = StringId::empty;
+    const uint32_t group = index_[{name, shape, static_cast<uint8_t>(kind)}];
+    if (group == groups_.size()) groups_.emplace_back();
+    last_groups_[name] = {static_cast<uint32_t>(shape), static_cast<uint32_t>(kind), &groups_[group]};
+    return groups_[group];
   }
 
   const Tables& tables_;
   GroupBy by_;
   int64_t since_ns_;
-  DeviceTimes device_;
+  std::vector<Launched> launched_;
   Column<ScopeId, double> flops_;
   GroupIndex index_;
-  std::vector<std::unique_ptr<Group>> groups_;
-  std::vector<Ancestor> path_;
+  std::deque<Group> groups_;
+  Column<StringId, LastGroup> last_groups_;
+  Window plain_;    // where a scope counts in full
+  Group left_out_;  // is in no row
+  std::vector<Ancestor> path_ = std::vector<Ancestor>(64);
+  Ancestor* top_ = path_.data();
+  const Launched* launch_ = nullptr;  // the next
+  uint64_t launched_ns_ = 0;          // by the scopes so far
 };
 
 }  // namespace
@@ -202,8 +348,7 @@ OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns, Flops 
   OpsResult result{.kinds = tables.kinds};
   OpCounter counter(tables, by, since_ns, attribute_tasks(tables, result),
                     flops == Flops::estimated ? count_flops(tables).under : Column<ScopeId, double>());
-  const Column<ScopeId, int64_t> self_ns = self_times(tables);
-  for (const ScopeId id : scopes_by_thread(tables)) counter.count(id, self_ns[id]);
+  counter.count_scopes();
   counter.count_replays(result);
   counter.finish(result);
   return result;

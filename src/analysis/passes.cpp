@@ -14,6 +14,13 @@ std::string_view without_engine_prefix(std::string_view name) {
   return name.substr(is_engine_range(name) ? kEnginePrefix.size() : 0);
 }
 
+bool has_backward_work(const Tables& tables) {
+  for (const StringId id : tables.strings.ids()) {
+    if (is_engine_range(tables.strings[id])) return true;
+  }
+  return !tables.backward_links.empty() || !tables.backward_layers.empty();
+}
+
 Column<ScopeId, Pass> passes_of(const Tables& tables) {
   const ScopeTable& scopes = tables.scopes;
   if (tables.backward_links.empty() && tables.backward_layers.empty() &&

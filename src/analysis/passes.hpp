@@ -16,6 +16,7 @@ bool is_engine_range(std::string_view name);
 // "AddmmBackward0" for such a range; any other name as it is.
 std::string_view without_engine_prefix(std::string_view name);
 
+bool has_backward_work(const Tables& tables);
 // Empty if the trace knows of neither layers nor backward work.
 Column<ScopeId, Pass> passes_of(const Tables& tables);
 

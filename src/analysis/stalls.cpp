@@ -5,11 +5,8 @@
 namespace opscope {
 namespace {
 
-constexpr int64_t kLongWaitNs = 1'000'000;
-
-Coverage judged_time(const Tables& tables, const StepChoice& choice) {
+Coverage judged_time(const Tables& tables, std::span<const Interval> bounds, const StepChoice& choice) {
   std::vector<Interval> ranges;
-  const std::vector<Interval> bounds = step_bounds(tables);
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
     if (!step.excluded && !step.unfinished && choice.has_operators(step))
@@ -39,8 +36,8 @@ std::string_view place_of_sync(const Tables& tables, ScopeId call) {
 
 // Had the host not waited for a busy device, it would have been that far ahead with its launches. So as much
 // of the idle time that follows is the synchronisation's doing.
-void charge_syncs(const Tables& tables, const IdleTime& idle, const Coverage& gaps, const Coverage& judged,
-                  Stalls& stalls) {
+void charge_syncs(const Tables& tables, const IdleTime& idle, const Coverage& judged,
+                  const Coverage& unblocked, Stalls& stalls) {
   const ScopeTable& scopes = tables.scopes;
   std::vector<ScopeId> calls = idle.syncs();
   std::ranges::stable_sort(calls, {}, [&](ScopeId id) { return scopes.end_ns[id]; });
@@ -50,7 +47,7 @@ void charge_syncs(const Tables& tables, const IdleTime& idle, const Coverage& ga
   for (size_t at = 0; at < calls.size(); ++at) {
     const Interval call{std::max(scopes.start_ns[calls[at]], until_ns), scopes.end_ns[calls[at]]};
     until_ns = call.end_ns;
-    const int64_t blocked_ns = call.length_ns() - gaps.within_ns(call);
+    const int64_t blocked_ns = call.length_ns() - idle.sum({&call, 1}).idle_ns;
     const bool is_judged = judged.within_ns({call.start_ns, call.start_ns + 1}) > 0;
     Stalls::Sync& own = stalls.syncs[std::string(place_of_sync(tables, calls[at]))];
     own.calls += is_judged ? 1 : 0;
@@ -59,7 +56,8 @@ void charge_syncs(const Tables& tables, const IdleTime& idle, const Coverage& ga
     lead_ns = is_judged ? lead_ns + blocked_ns : blocked_ns;
     if (culprit == nullptr || blocked_ns >= lead_ns / 10) culprit = &own;
     const int64_t next_ns = at + 1 < calls.size() ? scopes.end_ns[calls[at + 1]] : kTimeLimitNs;
-    const int64_t cost_ns = std::min(lead_ns, idle.not_launched().within_ns({call.end_ns, next_ns}));
+    const int64_t cost_ns = std::min(
+        lead_ns, idle.sum(unblocked.touching({call.end_ns, next_ns}), {call.end_ns, next_ns}).unlaunched_ns);
     lead_ns -= cost_ns;
     culprit->idle_ns += cost_ns;
     stalls.sync_ns += cost_ns;
@@ -81,36 +79,30 @@ void Stalls::merge(const Stalls& other) {
   }
 }
 
-Stalls analyse_stalls(const Tables& tables, const StepChoice& choice) {
+Stalls analyse_stalls(const Tables& tables, std::span<const Interval> bounds, const StepChoice& choice,
+                      IdleTimes& idle_times) {
   if (!tables.has_device()) return {};
-  const Coverage judged = judged_time(tables, choice);
-  Stalls stalls{.judged_ns = judged.total_ns()};
-  std::vector<TaskId> ids;
-  ids.reserve(tables.tasks.size());
-  for (const TaskId id : tables.tasks.ids()) {
-    ids.push_back(id);
-    if (judged.within_ns({tables.tasks.start_ns[id], tables.tasks.start_ns[id] + 1}) == 0) continue;
-    ++stalls.tasks;
-    accumulate(stalls.task_ns, tables.tasks.duration_ns(id));
+  const Coverage judged = judged_time(tables, bounds, choice);
+  IdleTime& idle = idle_times.of_all_devices();
+  const IdleTime::Split split = idle.split(judged);
+  Stalls stalls{.judged_ns = judged.total_ns(),
+                .idle_ns = split.idle_ns + judged.within_ns({idle.busy_until_ns(), kTimeLimitNs}),
+                .input_ns = split.causes.input_ns,
+                .launch_ns = split.causes.not_launched_ns,
+                .delayed_ns = split.causes.delayed_ns,
+                .unknown_ns = split.causes.unknown_ns,
+                .long_waits_ns = split.long_waits_ns,
+                .host_scopes = idle.scopes_during(split.unblocked)};
+  const TaskTable& tasks = tables.tasks;
+  auto next = idle.tasks().begin();
+  for (const Interval range : judged.intervals()) {
+    for (; next != idle.tasks().end() && tasks.start_ns[*next] < range.end_ns; ++next) {
+      if (tasks.start_ns[*next] < range.start_ns) continue;
+      ++stalls.tasks;
+      accumulate(stalls.task_ns, tasks.duration_ns(*next));
+    }
   }
-  const std::vector<Gap> gaps = gaps_between(tables, ids);
-  std::vector<Interval> gap_ranges;
-  for (const Gap& gap : gaps) {
-    gap_ranges.push_back(gap.range);
-    stalls.idle_ns += judged.within_ns(gap.range);
-  }
-  int64_t busy_until_ns = -kTimeLimitNs;
-  for (const int64_t end_ns : tables.tasks.end_ns) busy_until_ns = std::max(busy_until_ns, end_ns);
-  stalls.idle_ns += judged.within_ns({busy_until_ns, kTimeLimitNs});
-  const IdleTime idle(tables, gaps, judged);
-  stalls.input_ns = idle.times().input_ns;
-  stalls.delayed_ns = idle.times().delayed_ns;
-  stalls.unknown_ns = idle.times().unknown_ns;
-  stalls.launch_ns = idle.times().not_launched_ns;
-  stalls.host_scopes = idle.scopes_while_not_launched();
-  for (const Interval& wait : idle.not_launched().intervals())
-    stalls.long_waits_ns += wait.length_ns() >= kLongWaitNs ? wait.length_ns() : 0;
-  charge_syncs(tables, idle, Coverage(std::move(gap_ranges)), judged, stalls);
+  charge_syncs(tables, idle, judged, split.unblocked, stalls);
   return stalls;
 }
 

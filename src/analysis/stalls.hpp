@@ -27,6 +27,7 @@ struct Stalls {
   void merge(const Stalls& other);
 };
 
-Stalls analyse_stalls(const Tables& tables, const StepChoice& choice);
+Stalls analyse_stalls(const Tables& tables, std::span<const Interval> bounds, const StepChoice& choice,
+                      IdleTimes& idle_times);
 
 }  // namespace opscope

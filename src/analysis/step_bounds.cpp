@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "model/scans.hpp"
+
 namespace opscope {
 
 StepFinder::StepFinder(const Tables& tables)
@@ -16,7 +18,7 @@ StepFinder::StepFinder(const Tables& tables)
   }
 }
 
-std::optional<size_t> StepFinder::find(ThreadId thread, int64_t time_ns) const {
+StepFinder::Found StepFinder::look_up(ThreadId thread, int64_t time_ns) const {
   const std::vector<size_t>* rows = &all_;
   if (thread != ThreadId::none) {
     const std::vector<size_t>& of_process = by_process_[tables_.threads[thread].process];
@@ -24,8 +26,11 @@ std::optional<size_t> StepFinder::find(ThreadId thread, int64_t time_ns) const {
   }
   const size_t after =
       hint_.partition(*rows, [&](size_t row) { return tables_.steps[row].start_ns <= time_ns; });
-  if (after == 0 || time_ns > tables_.steps[(*rows)[after - 1]].end_ns) return std::nullopt;
-  return (*rows)[after - 1];
+  const int64_t next_ns = after < rows->size() ? tables_.steps[(*rows)[after]].start_ns : INT64_MAX;
+  if (after == 0) return {thread, {INT64_MIN, next_ns}};
+  const StepRow& step = tables_.steps[(*rows)[after - 1]];
+  if (time_ns > step.end_ns) return {thread, {step.end_ns + 1, next_ns}};
+  return {thread, {step.start_ns, std::min(step.end_ns + 1, next_ns)}, (*rows)[after - 1]};
 }
 
 std::vector<Interval> step_bounds(const Tables& tables) {
@@ -37,7 +42,7 @@ std::vector<Interval> step_bounds(const Tables& tables) {
   for (const TaskId task : tables.tasks.ids()) {
     const ScopeId launch = tables.tasks.launch[task];
     if (launch == ScopeId::none) continue;
-    if (const auto row = finder.find(tables.scopes.thread[launch], tables.scopes.start_ns[launch])) {
+    if (const auto row = finder.find(thread_of(tables, launch), tables.scopes.start_ns[launch])) {
       bounds[*row].end_ns = std::max(bounds[*row].end_ns, tables.tasks.end_ns[task]);
     }
   }
@@ -71,6 +76,7 @@ StepChoice choose_steps(const Tables& rank) {
     choice.has_steps = true;
     choice.has_warm = choice.has_warm || !step.warmup;
     choice.has_light = choice.has_light || (!step.warmup && !step.detailed);
+    if (choice.has_light) break;
   }
   return choice;
 }

@@ -4,12 +4,14 @@
 
 #include "analysis/passes.hpp"
 #include "analysis/step_bounds.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 namespace {
 
 // Where the passes launched tasks, those say when they ran.
 std::vector<std::optional<Interval>> passes_as_they_ran(const Tables& tables) {
+  if (!has_backward_work(tables)) return std::vector<std::optional<Interval>>(tables.steps.size());
   std::vector<std::optional<Interval>> on_host = forward_backward_ranges(tables, passes_of(tables));
   if (std::ranges::none_of(on_host, [](const auto& range) { return range.has_value(); })) return on_host;
   std::vector<std::optional<Interval>> on_device(on_host.size());
@@ -63,9 +65,11 @@ StepContents::StepContents(const Tables& tables) : tables_(tables), passes_(pass
       continue;
     collectives_.push_back({{scopes.start_ns[row.scope], scopes.end_ns[row.scope]}, row.name});
   }
-  for (const ScopeId id : IdRange<ScopeId>(!tables.has_device() && !are_numbered ? scopes.size() : 0)) {
+  for (const ScopeId id : tables.has_device() || are_numbered
+                              ? std::vector<ScopeId>()
+                              : scopes_of_kind(scopes, ScopeKind::communication)) {
     const ScopeId parent = scopes.parent[id];
-    if (scopes.kind[id] != ScopeKind::communication || scopes.flags[id].unfinished) continue;
+    if (scopes.flags[id].unfinished) continue;
     if (parent != ScopeId::none && scopes.kind[parent] == ScopeKind::communication) continue;
     collectives_.push_back({{scopes.start_ns[id], scopes.end_ns[id]}, scopes.name[id]});
   }

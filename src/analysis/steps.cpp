@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "analysis/step_bounds.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 namespace {
@@ -26,27 +27,27 @@ class Activity {
     std::vector<std::array<std::vector<Interval>, kPartCount>> intervals(owner_count);
     Column<ThreadId, std::vector<Interval>> waits(tables.threads.size());
     const TaskTable& tasks = tables.tasks;
+    intervals[0][index_of(Part::compute)].reserve(tasks.size());
+    if (owner_count <= 2) {
+      for (const Part part : {Part::runtime, Part::host})
+        intervals.back()[index_of(part)].reserve(tasks.size() * 9 / 8);
+    }
     for (const TaskId id : tasks.ids()) {
       static_assert(index_of(TaskClass::memory) == index_of(Part::memory));
-      intervals[0][index_of(tasks.task_class[id])].push_back({tasks.start_ns[id], tasks.end_ns[id]});
+      Interval& added = intervals[0][index_of(tasks.task_class[id])].emplace_back();
+      added.start_ns = tasks.start_ns[id], added.end_ns = tasks.end_ns[id];
     }
-    const ScopeTable& scopes = tables.scopes;
-    std::vector<Interval> compiles, talks;
-    for (const ScopeId id : scopes.ids()) {
-      const ProcessId process = tables.threads[scopes.thread[id]].process;
-      const Part part = part_of(scopes.kind[id], tables.has_device());
-      if (scopes.flags[id].is_step || part == Part::other) continue;
-      if (tables.processes[process].role != Process::Role::main) continue;
-      if (scopes.kind[id] == ScopeKind::compile)
-        append_interval(compiles, {scopes.start_ns[id], scopes.end_ns[id]});
-      if (scopes.kind[id] == ScopeKind::communication)
-        append_interval(talks, {scopes.start_ns[id], scopes.end_ns[id]});
-      append_interval(
-          part == Part::data ? waits[scopes.thread[id]] : intervals[owners_[process]][index_of(part)],
-          {scopes.start_ns[id], scopes.end_ns[id]});
+    for (size_t kind = 0; kind < part_by_kind_.size(); ++kind)
+      part_by_kind_[kind] = part_of(static_cast<ScopeKind>(kind), tables.has_device());
+    for (const ThreadRun& run : thread_runs(tables)) {
+      if (!counts(run.thread)) continue;
+      auto& lists = intervals[owners_[tables.threads[run.thread].process]];
+      std::swap(lists[index_of(Part::data)], waits[run.thread]);
+      add_scopes(run, lists);
+      std::swap(lists[index_of(Part::data)], waits[run.thread]);
     }
-    compiles_ = Coverage(std::move(compiles));
-    talks_ = Coverage(std::move(talks));
+    compiles_ = time_of(ScopeKind::compile);
+    talks_ = time_of(ScopeKind::communication);
     parts_.resize(owner_count);
     for (size_t owner = 0; owner < owner_count; ++owner) {
       for (size_t part = 0; part < kPartCount; ++part) {
@@ -72,7 +73,40 @@ class Activity {
   int64_t compile_ns(Interval range) const { return compiles_.within_ns(range); }
 
  private:
+  bool counts(ThreadId thread) const {
+    return tables_.processes[tables_.threads[thread].process].role == Process::Role::main;
+  }
+
+  // Most scopes lie inside the last of their part, and add nothing.
+  [[gnu::noinline]] void add_scopes(const ThreadRun& run,
+                                    std::array<std::vector<Interval>, kPartCount>& lists) const {
+    const ScopeTable& scopes = tables_.scopes;
+    const int64_t *const starts_ns = scopes.start_ns.data(), *const ends_ns = scopes.end_ns.data();
+    const ScopeKind* const kinds = scopes.kind.data();
+    std::array<Interval, kPartCount> last{};
+    last[index_of(Part::other)] = {INT64_MIN, INT64_MAX};
+    for (size_t row = run.first, end = run.end; row < end; ++row) {
+      const size_t part = index_of(part_by_kind_[index_of(kinds[row])]);
+      const int64_t start_ns = starts_ns[row], end_ns = ends_ns[row];
+      if (end_ns <= last[part].end_ns && start_ns >= last[part].start_ns) continue;
+      if (scopes.flags[static_cast<ScopeId>(row)].is_step) continue;
+      Interval& added = lists[part].emplace_back();
+      added.start_ns = last[part].start_ns = start_ns, added.end_ns = last[part].end_ns = end_ns;
+    }
+  }
+
+  Coverage time_of(ScopeKind kind) const {
+    const ScopeTable& scopes = tables_.scopes;
+    std::vector<Interval> ranges;
+    for (const ScopeId id : scopes_of_kind(scopes, kind)) {
+      if (!scopes.flags[id].is_step && counts(scopes.thread[id]))
+        ranges.push_back({scopes.start_ns[id], scopes.end_ns[id]});
+    }
+    return Coverage(std::move(ranges));
+  }
+
   const Tables& tables_;
+  std::array<Part, UINT8_MAX + 1> part_by_kind_{};
   Coverage compiles_, talks_;
   Column<ProcessId, size_t> owners_;
   std::vector<std::array<Coverage, kPartCount>> parts_;
@@ -188,11 +222,12 @@ void StepsResult::merge(StepsResult other) {
   has_device = has_device || other.has_device;
 }
 
-StepsResult analyse_steps(const Tables& tables) {
+StepsResult analyse_steps(const Tables& tables) { return analyse_steps_within(tables, step_bounds(tables)); }
+
+StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval> bounds) {
   StepsResult result{.has_device = tables.has_device()};
   if (tables.steps.empty()) return result;
   const int32_t rank = tables.rank.value_or(0);
-  const std::vector<Interval> bounds = step_bounds(tables);
   const Activity activity(tables);
   const StepContents contents(tables);
   const auto order = result.has_device ? std::span<const Part>(kOrderWithDevice) : kOrderWithoutDevice;
@@ -200,6 +235,7 @@ StepsResult analyse_steps(const Tables& tables) {
   const bool lone =
       window.is_everything() && std::count_if(tables.steps.begin(), tables.steps.end(),
                                               [](const StepRow& step) { return !step.unfinished; }) == 1;
+  Coverage left;
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
     const bool follows = row > 0 && tables.steps[row - 1].index + 1 == step.index;
@@ -230,7 +266,7 @@ StepsResult analyse_steps(const Tables& tables) {
                     .is_partial = !begins_here || !window.holds(turn.start_ns),
                     .is_rest = !begins_here};
     if (before.length_ns() > 0) activity.look_before(split, before, step.thread);
-    Coverage left({step.bare ? Interval{} : range});
+    left.assign(step.bare ? Interval{} : range);
     for (const Part part : order) split.parts_ns[index_of(part)] = activity.claim(left, part, step.thread);
     split.parts_ns[index_of(Part::other)] = left.total_ns();
     result.rows.push_back(std::move(split));

@@ -58,6 +58,8 @@ struct StepsResult {
 
 // Each finished step's time, split into the seven parts.
 StepsResult analyse_steps(const Tables& tables);
+// For a caller that has step_bounds() already.
+StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval> bounds);
 
 // The steps of one label. Warm-up steps are counted apart, unless there are no others.
 struct StepStatistics {

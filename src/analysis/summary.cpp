@@ -17,8 +17,9 @@ struct PieceFacts {
 PieceFacts ask(const Tables& tables, const Tables& rank) {
   PieceFacts facts{analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN)),
                    analyse_tasks(tables, GroupBy::name)};
-  facts.rank = rank_facts_from(tables, rank, analyse_steps(tables), facts.ops, facts.tasks);
-  facts.symptoms = symptoms_of(tables, rank, facts.tasks);
+  const std::vector<Interval> bounds = step_bounds(tables);
+  facts.rank = rank_facts_from(tables, rank, analyse_steps_within(tables, bounds), facts.ops, facts.tasks);
+  facts.symptoms = symptoms_of(tables, rank, bounds, facts.tasks);
   return facts;
 }
 

@@ -60,24 +60,26 @@ TasksResult analyse_tasks(const Tables& tables, GroupBy by) {
   const TaskTable& tasks = tables.tasks;
   GroupIndex index(tables.strings.size());
   std::vector<TaskTotals> groups;
-  Column<TaskId, uint32_t> group_of(tasks.size());
+  Column<TaskId, uint32_t> group_of(tables.task_counters.empty() ? 0 : tasks.size());
   const Column<TaskId, OriginId> origins = origins_by_task(tables);
-  Column<TaskId, GeometryId> geometries(tasks.size(), GeometryId::none);
+  Column<TaskId, GeometryId> geometries(tables.task_geometries.empty() ? 0 : tasks.size(), GeometryId::none);
   for (const auto& [task, geometry] : tables.task_geometries) geometries[task] = geometry;
   for (const TaskId id : tasks.ids()) {
     if (tasks.excluded[id] || !starts_here(tables, id)) continue;
+    const GeometryId geometry = geometries.empty() ? GeometryId::none : geometries[id];
     // A geometry's row stands in the key where a shape would.
     const StringId detail = by == GroupBy::shape
                                 ? shape_of(tables, id, origins.empty() ? OriginId::none : origins[id])
-                            : by == GroupBy::geometry ? static_cast<StringId>(geometries[id])
+                            : by == GroupBy::geometry ? static_cast<StringId>(geometry)
                                                       : StringId::empty;
-    group_of[id] = index[{tasks.name[id], detail, static_cast<uint8_t>(tasks.task_class[id])}];
-    if (group_of[id] == groups.size()) groups.emplace_back();
-    TaskTotals& totals = groups[group_of[id]];
+    const uint32_t group = index[{tasks.name[id], detail, static_cast<uint8_t>(tasks.task_class[id])}];
+    if (!group_of.empty()) group_of[id] = group;
+    if (group == groups.size()) groups.emplace_back();
+    TaskTotals& totals = groups[group];
     const int64_t duration_ns = tasks.duration_ns(id);
     totals.durations.add(duration_ns);
     accumulate(totals.total_ns, duration_ns);
-    if (geometries[id] != GeometryId::none) totals.add_geometry(tables.geometries[geometries[id]]);
+    if (geometry != GeometryId::none) totals.add_geometry(tables.geometries[geometry]);
     if (tasks.bytes[id] < 0) continue;
     add_bytes(totals.bytes, tasks.bytes[id]);
     if (duration_ns == 0) continue;

@@ -1,8 +1,8 @@
 #include "analysis/timeline.hpp"
 
 #include "analysis/lanes.hpp"
-#include "analysis/self_time.hpp"
 #include "base/text.hpp"
+#include "model/scans.hpp"
 #include "model/task_class.hpp"
 
 namespace opscope {

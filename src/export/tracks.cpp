@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "analysis/self_time.hpp"
 #include "export/event_ids.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 
@@ -17,7 +17,7 @@ Placement::Placement(const Tables& tables) : order(scopes_by_thread(tables)) {
     if (is_written(tables, id)) tasks.emplace_back(id, nullptr);
   }
   for (const StepRow& step : tables.steps) {
-    if (!step.excluded && tables.window.holds(step.start_ns)) steps.emplace_back(&step, nullptr);
+    if (is_written(tables, step)) steps.emplace_back(&step, nullptr);
   }
   std::ranges::stable_sort(beside, {},
                            [&](const auto& entry) { return tables.scopes.start_ns[entry.first]; });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 namespace opscope::format {
 namespace {
@@ -45,12 +46,13 @@ const uint64_t* pass_over(RunRecord& run, const uint64_t* at, const uint64_t* en
 
 }  // namespace
 
-BlockEncoder::BlockEncoder() {
+BlockEncoder::BlockEncoder(Repeats repeats) : repeats_(repeats) {
   for (ColumnBuffer& column : columns_) column.bytes.reset(new char[kMostChunks * kChunkBytes]);
   clear();
 }
 
 void BlockEncoder::clear() {
+  sketch_.clear();
   records_.clear();
   for (ColumnBuffer& column : columns_) column.end = column.bytes.get();
   contents_ = {};
@@ -63,24 +65,18 @@ void BlockEncoder::cover_step(int64_t index) {
   contents_.last_step = std::max(contents_.last_step, index);
 }
 
-bool BlockEncoder::add_extra(const uint64_t*& at, const uint64_t* end, uint64_t& ticks) {
-  const std::optional<std::string_view> bytes = extra_at(at, end);
-  if (!bytes) return false;
-  const Extra type = word::extra_type(*at);
-  ByteReader in(*bytes);
-  if (type == Extra::time) ticks = in.number() - word::ticks(*at);
+void BlockEncoder::add_extra(Extra type, std::string_view bytes, uint64_t ticks) {
   if (type == Extra::span_end) {
+    ByteReader in(bytes);
     if (const Span span = read_span(in); (span.flags & Span::kStep) != 0) {
       cover_step(span.index);
-      steps_.push_back({span, ticks + word::ticks(*at)});
+      steps_.push_back({span, ticks});
     }
   }
   contents_.events += finishes_event(type) ? 1 : 0;
   char*& out = columns_[kExtras].end;
   *out++ = static_cast<char>(type);
-  out = std::copy(bytes->begin(), bytes->end(), put_number(out, bytes->size()));
-  at += word::words_for(bytes->size());
-  return true;
+  out = std::copy(bytes.begin(), bytes.end(), put_number(out, bytes.size()));
 }
 
 uint32_t BlockEncoder::add_chunk(const Chunk& chunk, uint32_t length, bool sealed, uint32_t first) {
@@ -106,26 +102,38 @@ uint32_t BlockEncoder::add_chunk(const Chunk& chunk, uint32_t length, bool seale
   char* tails = columns_[kTickTails].end;
   uint64_t ticks = run.ticks;
   uint32_t ends = 0;
+  const char* const extras = columns_[kExtras].end;
+  SketchMaker::Run sketch = sketch_.begin_run();
   for (; at < end; ++at) {
     const uint64_t event = *at;
+    const uint64_t elapsed = word::ticks(event);
     if (word::tag(event) == word::kEnd) {
       *codes++ = kEndCode;
       ++ends;
+      sketch.end(at, ticks + elapsed);
     } else if (word::tag(event) == word::kBegin) {
       codes = put_number(codes, kFirstBeginCode + word::site(event));
+      sketch.begin(at, ticks + elapsed);
     } else {
-      if (!add_extra(at, end, ticks)) break;
+      const std::optional<std::string_view> bytes = extra_at(at, end);
+      if (!bytes) break;
+      if (word::extra_type(event) == Extra::time) ticks = ByteReader(*bytes).number() - elapsed;
+      add_extra(word::extra_type(event), *bytes, ticks + elapsed);
+      sketch_.add_extra(sketch, at, ticks + elapsed);
+      at += word::words_for(bytes->size());
       *codes++ = kExtraCode;
     }
-    const uint64_t elapsed = word::ticks(event);
     ticks += elapsed;
     *heads++ = static_cast<char>(elapsed < 0x80 ? elapsed : elapsed | 0x80);
     if (elapsed >= 0x80) tails = put_number(tails, elapsed >> 7);
   }
-  run.count = static_cast<uint32_t>(heads - columns_[kTickHeads].end);
-  columns_[kCodes].end = codes;
-  columns_[kTickHeads].end = heads;
-  columns_[kTickTails].end = tails;
+  const auto advance = [&](ColumnName column, char* to) {
+    return static_cast<uint32_t>(to - std::exchange(columns_[column].end, to));
+  };
+  run.count = advance(kTickHeads, heads);
+  sketch_.end_run(sketch, run.ticks, ticks,
+                  {advance(kCodes, codes), run.count, advance(kTickTails, tails),
+                   static_cast<uint32_t>(columns_[kExtras].end - extras)});
 
   append_record(records_, run);
   ++chunks_;
@@ -143,11 +151,16 @@ void BlockEncoder::add_state(const StateRecord& state) {
 }
 
 BlockEncoder::Pieces BlockEncoder::pieces() {
+  size_t column_bytes = 0;
+  for (const ColumnBuffer& column : columns_)
+    column_bytes += static_cast<size_t>(column.end - column.bytes.get());
+  for (std::string& header : column_headers_) header.clear();
+  if (repeats_ == Repeats::never) sketch_.append_to(column_headers_[0], records_.size(), column_bytes);
+  column_headers_[0] += records_;
   Pieces pieces;
   for (size_t at = 0; at < columns_.size(); ++at) {
     const std::string_view column(columns_[at].bytes.get(), columns_[at].end);
     std::string& header = column_headers_[at];
-    header = at == 0 ? records_ : "";
     if (!column.empty())
       ByteWriter(header).number(static_cast<uint64_t>(kColumnTypes[at])).number(column.size());
     pieces[2 * at] = header;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "format/pool_layout.hpp"
+#include "format/sketch.hpp"
 
 namespace opscope::format {
 
@@ -15,7 +15,9 @@ class BlockEncoder {
   static constexpr size_t kMostChunks = 64;
   using Pieces = std::array<std::string_view, 8>;
 
-  BlockEncoder();
+  // A sketch cannot tell which events an earlier block has too, so a block that may repeat some has none.
+  enum class Repeats : bool { never, perhaps };
+  explicit BlockEncoder(Repeats repeats = Repeats::never);
 
   // Takes the chunk's events from position `first` on, as far as word `length`, and gives the position after
   // them. `sealed` is what was known before `length` was read. The chunk may hold anything.
@@ -39,10 +41,11 @@ class BlockEncoder {
     char* end = nullptr;
   };
 
-  // Gives false if the words are cut short.
-  bool add_extra(const uint64_t*& at, const uint64_t* end, uint64_t& ticks);
+  void add_extra(Extra type, std::string_view bytes, uint64_t ticks);
   void cover_step(int64_t index);
 
+  Repeats repeats_;
+  SketchMaker sketch_;
   std::string records_;
   std::array<ColumnBuffer, 4> columns_;
   std::array<std::string, 4> column_headers_;

@@ -55,20 +55,18 @@ class ByteWriter {
 class ByteReader {
  public:
   ByteReader() = default;
-  explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
+  explicit ByteReader(std::string_view bytes) : next_(bytes.data()), end_(bytes.data() + bytes.size()) {}
 
-  bool empty() const { return rest_.empty(); }
+  bool empty() const { return next_ == end_; }
   bool overran() const { return overran_; }
-  std::string_view rest() const { return rest_; }
+  std::string_view rest() const { return {next_, static_cast<size_t>(end_ - next_)}; }
 
   uint8_t byte() {
-    if (rest_.empty()) {
+    if (empty()) [[unlikely]] {
       overran_ = true;
       return 0;
     }
-    const auto value = static_cast<uint8_t>(rest_.front());
-    rest_.remove_prefix(1);
-    return value;
+    return static_cast<uint8_t>(*next_++);
   }
   uint64_t number() {
     uint64_t value = byte();
@@ -87,10 +85,12 @@ class ByteReader {
     return static_cast<int64_t>(value >> 1 ^ (0 - (value & 1)));
   }
   std::string_view raw(uint64_t count) {
-    overran_ = overran_ || count > rest_.size();
-    const std::string_view bytes = rest_.substr(0, count);
-    rest_.remove_prefix(bytes.size());
-    return bytes;
+    if (count > rest().size()) [[unlikely]] {
+      overran_ = true;
+      count = rest().size();
+    }
+    next_ += count;
+    return {next_ - count, count};
   }
   std::string_view text() { return raw(number()); }
   double real() { return std::bit_cast<double>(fixed()); }
@@ -103,7 +103,7 @@ class ByteReader {
   }
 
  private:
-  std::string_view rest_;
+  const char *next_ = nullptr, *end_ = nullptr;
   bool overran_ = false;
 };
 

@@ -10,10 +10,10 @@ using DeviceWide = __int128_t;
 
 constexpr int64_t kSecondNs = 1'000'000'000;
 constexpr int64_t kErrorWindowNs = 200'000'000;
-
 // Leaves room to add or subtract two results.
+constexpr int64_t kMostNs = (int64_t{1} << 62) - 1;
+
 int64_t bounded(DeviceWide value_ns) {
-  constexpr int64_t kMostNs = (int64_t{1} << 62) - 1;
   return static_cast<int64_t>(std::clamp<DeviceWide>(value_ns, -kMostNs, kMostNs));
 }
 
@@ -22,11 +22,13 @@ int64_t bounded(DeviceWide value_ns) {
 DeviceClock::DeviceClock(uint64_t ticks_per_second, std::vector<ClockReading> readings)
     : ticks_per_second_(ticks_per_second != 0 ? ticks_per_second : kSecondNs) {
   std::erase_if(readings, [](const ClockReading& reading) { return reading.after_ns < reading.before_ns; });
-  if (readings.empty()) return;
   std::ranges::sort(readings, {}, &ClockReading::ticks);
-  origin_ticks_ = readings.front().ticks;
+  origin_ticks_ = readings.empty() ? 0 : readings.front().ticks;
   fit(readings);
   measure_error(readings);
+  plain_offset_ns_ = knots_.empty() ? 0 : knots_.front().offset_ns;
+  if (ticks_per_second_ == kSecondNs && knots_.size() < 2)
+    plain_ticks_ = std::min<uint64_t>(kMostNs - std::max<int64_t>(plain_offset_ns_, 0), ~origin_ticks_);
 }
 
 int64_t DeviceClock::device_ns(uint64_t ticks) const {
@@ -69,7 +71,7 @@ void DeviceClock::measure_error(const std::vector<ClockReading>& readings) {
   for (const auto& [window, bound_ns] : tightest_by_window) error_ns_ = std::max(error_ns_, bound_ns);
 }
 
-int64_t DeviceClock::operator()(uint64_t ticks) const {
+int64_t DeviceClock::convert(uint64_t ticks) const {
   const int64_t at_ns = device_ns(ticks);
   if (knots_.size() < 2) return bounded(DeviceWide{at_ns} + (knots_.empty() ? 0 : knots_.front().offset_ns));
   const auto next = std::ranges::upper_bound(knots_, at_ns, {}, &Knot::device_ns);

@@ -61,6 +61,8 @@ struct TaskRecord {
   uint32_t generation = 0;
   SiteId origin = 0;
   Geometry geometry{};  // none if its first number is 0
+
+  bool is_timed() const { return end_ticks != 0 && end_ticks >= start_ticks; }
 };
 
 // A marker that was queued for a point of a step. Its time comes later, in a MarkerRecord.
@@ -142,9 +144,42 @@ void write(ByteWriter<Sink>& out, const DataPiece& piece) {
       .text(piece.bytes);
 }
 
-TaskRecord read_task(ByteReader& in);
+// `task` is as it was made. It is large, so it is filled where it is to stay.
+// As far as its opening. It gives the first byte, which the rest needs.
+inline uint8_t read_task_times(ByteReader& in, TaskRecord& task) {
+  const uint8_t head = in.byte();
+  task.start_ticks = in.fixed();
+  task.end_ticks = task.start_ticks + static_cast<uint64_t>(in.signed_number());
+  task.opening = read_small(in);
+  return head;
+}
+
+inline void read_task(ByteReader& in, TaskRecord& task) {
+  const uint8_t head = read_task_times(in, task);
+  task.task_class = static_cast<uint8_t>(head >> 1 & 0x1F);
+  task.has_id = (head & 1) != 0;
+  task.stream = in.signed_number();
+  task.launch = in.number();
+  task.bytes = in.number();
+  task.id = task.generation = task.origin = 0;
+  task.geometry = {};
+  if (task.has_id) task.id = read_small(in), task.generation = read_small(in);
+  if ((head & TaskRecord::kHasOrigin) != 0) task.origin = read_small(in);
+  if ((head & TaskRecord::kHasGeometry) != 0) {
+    for (uint32_t& number : task.geometry) number = read_small(in);
+  }
+}
+
+inline void read_launch(ByteReader in, LaunchRecord& launch) {
+  launch.backend = read_small(in);
+  launch.id = in.number();
+  if (const uint64_t form = in.number(); form != 0) {
+    launch.node = {read_small(in), read_small(in)};
+    launch.begins_run = form == 2;
+  }
+}
+
 ClockReading read_clock_reading(ByteReader in);
-LaunchRecord read_launch(ByteReader in);
 StreamStepRecord read_stream_step(ByteReader in);
 MarkerRecord read_marker(ByteReader in);
 DataPiece read_data_piece(ByteReader in);

@@ -87,6 +87,7 @@ enum class RecordType : uint8_t {
   thread_name = 17,
   fault = 18,
   step_rows = 19,
+  sketch = 20,
 };
 
 // An event's code is one of these, or kFirstBeginCode plus the site of a scope that begins.

@@ -61,7 +61,7 @@ std::optional<PoolCopy> PoolCopy::take(const File& pool) {
 
 bool PoolCopy::encode(const std::optional<EndRecord>& end,
                       const std::function<bool(BlockEncoder&)>& emit) const {
-  BlockEncoder encoder;
+  BlockEncoder encoder(BlockEncoder::Repeats::perhaps);
   for (const std::unique_ptr<Chunk>& chunk : chunks_) {
     if (encoder.full()) {
       if (!emit(encoder)) return false;

@@ -10,8 +10,6 @@ StageRecord read_stage(ByteReader& in) {
   return {static_cast<StageRecord::Type>(in.number()), in.signed_number(), in.signed_number()};
 }
 
-Label read_label(ByteReader& in) { return {read_small(in), in.text(), in.text()}; }
-
 void append_record(std::string& payload, RecordType type, std::string_view bytes) {
   ByteWriter(payload).number(static_cast<uint64_t>(type)).text(bytes);
 }

@@ -149,9 +149,10 @@ inline char* put_plain_label(char* out, SiteId site) {
   return out;
 }
 
+inline uint32_t read_small(ByteReader& in) { return static_cast<uint32_t>(in.number()); }
 StageRecord read_stage(ByteReader& in);
 Span read_span(ByteReader& in);
-Label read_label(ByteReader& in);
+inline Label read_label(ByteReader& in) { return {read_small(in), in.text(), in.text()}; }
 
 void append_record(std::string& payload, RecordType type, std::string_view bytes);
 void append_record(std::string& payload, const ProcessRecord& process);
@@ -184,8 +185,6 @@ template <typename ReadItem>
 void read_list(ByteReader& in, ReadItem read_item) {
   for (uint64_t left = in.number(); left > 0 && !in.empty(); --left) read_item();
 }
-
-inline uint32_t read_small(ByteReader& in) { return static_cast<uint32_t>(in.number()); }
 
 // Calls visit(RecordType, ByteReader) for each record.
 template <typename Visit>

@@ -4,7 +4,7 @@
 #include <zstd.h>
 
 #include "base/error.hpp"
-#include "format/bytes.hpp"
+#include "format/sketch.hpp"
 #include "format/trace_writer.hpp"
 
 namespace opscope::format {
@@ -68,8 +68,8 @@ bool TraceFile::read_block(const Block& block, std::string& bytes) const {
          checksum(std::string_view(bytes).substr(sizeof(BlockHeader))) == block.header.payload_checksum;
 }
 
-bool TraceFile::read_payload(const Block& block, std::string& payload) {
-  return unpacker_.read(file_, block.offset, block.header, payload);
+bool TraceFile::read_payload(const Block& block, std::string& payload, const SketchSuffices& suffices) {
+  return unpacker_.read(file_, block.offset, block.header, payload, suffices);
 }
 
 bool BlockReader::read(const BlockSource& source, const TraceFile::Block& block, std::string& payload) {
@@ -78,12 +78,29 @@ bool BlockReader::read(const BlockSource& source, const TraceFile::Block& block,
   return file && unpacker_.read(file, block.offset, block.header, payload);
 }
 
-bool Unpacker::read(const File& file, uint64_t offset, const BlockHeader& header, std::string& payload) {
+bool Unpacker::unpack_sketch(size_t raw_bytes, std::string& payload) {
+  ZSTD_DCtx_reset(decompressor_.get(), ZSTD_reset_session_only);
+  ZSTD_inBuffer in{stored_.data(), stored_.size(), 0};
+  size_t unpacked = 0;
+  const auto unpack_until = [&](uint64_t bytes) {
+    if (bytes < unpacked || bytes >= raw_bytes) return false;
+    payload.resize(bytes);
+    ZSTD_outBuffer out{payload.data(), payload.size(), unpacked};
+    const bool failed = ZSTD_isError(ZSTD_decompressStream(decompressor_.get(), &out, &in)) != 0;
+    unpacked = out.pos;
+    return !failed && unpacked == bytes;
+  };
+  return unpack_until(kSketchHeadBytes) && unpack_until(sketched_bytes(payload));
+}
+
+bool Unpacker::read(const File& file, uint64_t offset, const BlockHeader& header, std::string& payload,
+                    const SketchSuffices& suffices) {
   stored_.resize(header.stored_bytes);
   if (file.read_at(offset + sizeof(BlockHeader), stored_) != stored_.size()) return false;
   if (checksum(stored_) != header.payload_checksum) return false;
   if (!decompressor_) decompressor_.reset(ZSTD_createDCtx(), ZSTD_freeDCtx);
   if (!decompressor_) throw std::bad_alloc();
+  if (suffices && unpack_sketch(header.raw_bytes, payload) && suffices(payload)) return true;
   payload.resize(header.raw_bytes);
   return ZSTD_decompressDCtx(decompressor_.get(), payload.data(), payload.size(), stored_.data(),
                              stored_.size()) == payload.size();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,11 +13,17 @@ struct ZSTD_DCtx_s;
 
 namespace opscope::format {
 
+// Is given a payload as far as its sketch and the records that go with that, and may do without the rest.
+using SketchSuffices = std::function<bool(std::string_view)>;
+
 class Unpacker {
  public:
-  bool read(const File& file, uint64_t offset, const BlockHeader& header, std::string& payload);
+  bool read(const File& file, uint64_t offset, const BlockHeader& header, std::string& payload,
+            const SketchSuffices& suffices = {});
 
  private:
+  bool unpack_sketch(size_t raw_bytes, std::string& payload);
+
   std::shared_ptr<ZSTD_DCtx_s> decompressor_;
   std::string stored_;
 };
@@ -43,7 +50,7 @@ class TraceFile {
   std::vector<Block> find_blocks() const;
 
   // False if the block is cut or damaged.
-  bool read_payload(const Block& block, std::string& payload);
+  bool read_payload(const Block& block, std::string& payload, const SketchSuffices& suffices = {});
   // The same for the block as it is stored, with its header.
   bool read_block(const Block& block, std::string& bytes) const;
   const File& file() const { return file_; }

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "model/nesting.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 namespace {
@@ -66,7 +67,7 @@ ScopeId TablesBuilder::add_scope(ScopeRow row) {
   return tables_.scopes.add(row);
 }
 
-TaskId TablesBuilder::add_task(const TaskRow& row) {
+[[gnu::flatten]] TaskId TablesBuilder::add_task(const TaskRow& row) {
   if (!is_range(row.start_ns, row.end_ns) || (row.start_ns == 0 && row.end_ns == 0)) {
     quality().skip("untimed-task");
     return TaskId::none;
@@ -154,9 +155,7 @@ void TablesBuilder::measure_extent() {
   if (first_ns > last_ns) return;
   tables_.start_ns = first_ns;
   tables_.end_ns = last_ns;
-  for (const ScopeId id : scopes.ids()) {
-    if (scopes.flags[id].unfinished) scopes.end_ns[id] = last_ns;
-  }
+  for (const ScopeId id : flagged_scopes(scopes, {.unfinished = true})) scopes.end_ns[id] = last_ns;
   for (StepRow& row : tables_.steps) {
     if (row.unfinished) row.end_ns = last_ns;
   }
@@ -195,6 +194,16 @@ Tables TablesBuilder::finish() && {
                      tables_.instants.size() + tables_.counters.size() + tables_.allocations.size() +
                      tables_.stages.size() + tables_.data.size();
   if (time_base_ns_ != 0 && quality().events > 0) add_time_base();
+  return std::move(tables_);
+}
+
+Tables TablesBuilder::finish_piece(Interval extent) && {
+  if (!discarded_.empty()) remove_scopes(tables_, discarded_);
+  remove_bad_rows(tables_);
+  tables_.start_ns = extent.start_ns, tables_.end_ns = extent.end_ns;
+  ScopeTable& scopes = tables_.scopes;
+  for (const ScopeId id : flagged_scopes(scopes, {.unfinished = true}))
+    scopes.end_ns[id] = std::max(extent.end_ns, scopes.start_ns[id]);
   return std::move(tables_);
 }
 

@@ -39,10 +39,6 @@ class TablesBuilder {
   // A row whose times are impossible is counted as skipped, and its id is `none`. An unfinished scope or step
   // needs no end. A task that starts and ends at 0 is untimed.
   ScopeId add_scope(ScopeRow row);
-  // The same for an unfinished scope that ends at its start, which is a time.
-  ScopeId open_scope(const ScopeRow& row) {
-    return tables_.scopes.size() < index_of(ScopeId::none) ? tables_.scopes.add(row) : add_scope(row);
-  }
   TaskId add_task(const TaskRow& row);
   void add_step(StepRow row);
   // For the task that was added last.
@@ -70,6 +66,8 @@ class TablesBuilder {
 
   // Scope ids change here. The tables' own links follow, and rows that name a missing scope or task go.
   Tables finish() &&;
+  // For a piece of a trace whose extent is known, and whose tasks have their launches.
+  Tables finish_piece(Interval extent) &&;
 
  private:
   // A LaunchKey with its row, in 16 bytes.

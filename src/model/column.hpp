@@ -42,10 +42,10 @@ class IdRange {
 };
 
 // A vector that only its table's id can index.
-template <typename Id, typename Value>
-class Column : public std::vector<Value> {
+template <typename Id, typename Value, typename Allocator = std::allocator<Value>>
+class Column : public std::vector<Value, Allocator> {
  public:
-  using std::vector<Value>::vector;
+  using std::vector<Value, Allocator>::vector;
 
   Value& operator[](Id id) { return this->data()[index_of(id)]; }
   const Value& operator[](Id id) const { return this->data()[index_of(id)]; }

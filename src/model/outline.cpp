@@ -6,6 +6,7 @@
 
 #include "base/parallel.hpp"
 #include "base/text.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 namespace {
@@ -53,7 +54,7 @@ std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch>& pa
 }  // namespace
 
 uint64_t piece_events() {
-  return chosen_piece_events().value_or(std::clamp<uint64_t>((1 << 21) / usable_cores(), 1 << 17, 1 << 19));
+  return chosen_piece_events().value_or(std::clamp<uint64_t>((1 << 21) / usable_cores(), 1 << 17, 1 << 21));
 }
 
 uint64_t most_whole_events() { return chosen_piece_events().value_or(1 << 21); }
@@ -147,9 +148,7 @@ void copy_steps(const Tables& outline, Tables& piece) {
   }
   add_around(piece.window.start_ns);
   add_around(piece.window.end_ns);
-  for (const int64_t start_ns : piece.scopes.start_ns) {
-    if (!piece.window.holds(start_ns)) add_around(start_ns);
-  }
+  for (const ScopeId id : scopes_starting_outside(piece, piece.window)) add_around(piece.scopes.start_ns[id]);
   for (size_t row = inside; row < last; ++row) rows.insert(rows.end(), row);
 
   size_t finished = 0;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/bulk_memory.hpp"
 #include "model/column.hpp"
 #include "model/kinds.hpp"
 #include "model/quality.hpp"
@@ -61,6 +62,7 @@ struct ScopeFlags {
   bool synchronizes : 1 = false;  // a runtime call that blocks until the device catches up
   bool is_step : 1 = false;       // it became a step, and is not host work
   bool excluded : 1 = false;      // it is outside the steps or times that were asked for
+  uint8_t unused : 3 = 0;         // with no bit left undefined, flags are cleared and compared as bytes
 };
 
 struct ScopeRow {
@@ -76,12 +78,15 @@ struct ScopeRow {
 
 // A parent's row comes before its children's, and a thread's nested scopes are in the order of their starts.
 struct ScopeTable {
-  Column<ScopeId, int64_t> start_ns, end_ns;
-  Column<ScopeId, StringId> name, shape;
-  Column<ScopeId, ScopeKind> kind;
-  Column<ScopeId, ThreadId> thread;
-  Column<ScopeId, ScopeId> parent;
-  Column<ScopeId, ScopeFlags> flags;
+  template <typename Value>
+  using Of = Column<ScopeId, Value, BulkAllocator<Value>>;
+
+  Of<int64_t> start_ns, end_ns;
+  Of<StringId> name, shape;
+  Of<ScopeKind> kind;
+  Of<ThreadId> thread;
+  Of<ScopeId> parent;
+  Of<ScopeFlags> flags;
 
   size_t size() const { return start_ns.size(); }
   IdRange<ScopeId> ids() const { return start_ns.ids(); }

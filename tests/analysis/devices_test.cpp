@@ -13,7 +13,7 @@ TEST(Devices, OverlapCountsOnceAndDevicesAscend) {
   made.task(35, 60, ScopeId::none, TaskClass::communication);
   made.task(55, 70, ScopeId::none, TaskClass::memory);
   made.task(100, 110);
-  const std::vector<DeviceUse> devices = analyse_devices(made.tables()).uses();
+  const std::vector<DeviceUse> devices = devices_of(made.tables());
   ASSERT_EQ(devices.size(), 2);
   EXPECT_EQ(devices[1].device, 7);
   const DeviceUse& use = devices[0];
@@ -32,7 +32,7 @@ TEST(Devices, EveryIdleInstantHasOneCause) {
   made.task(91, 100);
   made.on_thread(2);
   made.scope(ScopeKind::data, "prefetch", 0, 100);
-  const DeviceUse use = analyse_devices(made.tables()).uses().at(0);
+  const DeviceUse use = devices_of(made.tables()).at(0);
   EXPECT_EQ(use.idle_ns, 64);
   EXPECT_EQ(use.idle.input_ns, 30);
   EXPECT_EQ(use.idle.sync_ns, 7);
@@ -56,7 +56,7 @@ TEST(Devices, AHostsQueueAndALongStallAreNoGapsBetweenQueuedTasks) {
                            .launch = enqueue,
                            .submission = {990, made.builder().thread(1, 2)}});
   made.task(1'002'000, 1'003'000, enqueue);
-  const IdleCauses idle = analyse_devices(made.tables()).uses().at(0).idle;
+  const IdleCauses idle = devices_of(made.tables()).at(0).idle;
   EXPECT_EQ((std::vector{idle.not_launched_ns, idle.queued_ns, idle.delayed_ns}),
             (std::vector<int64_t>{980, 10, 1'000'000}));
   EXPECT_EQ(largest(idle.host_scopes, 1).at(0).first.first, "compile");
@@ -68,7 +68,7 @@ TEST(Devices, ATaskBeforeItsLaunchGivesSkewAndNoNegativeTime) {
   made.task(17, 30, made.launch(20, 25));
   const Tables tables = made.tables();
   EXPECT_EQ(tables.quality.clock_skew_ns, 3);
-  const IdleCauses idle = analyse_devices(tables).uses().at(0).idle;
+  const IdleCauses idle = devices_of(tables).at(0).idle;
   EXPECT_EQ(idle.queued_ns, 0);
   EXPECT_EQ(idle.not_launched_ns, 7);
 }

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "analysis/devices.hpp"
 #include "model/builder.hpp"
 #include "support/table_checks.hpp"
 
@@ -57,5 +58,10 @@ class MadeTrace {
   ThreadId thread_ = builder_.thread(1, 1);
   int64_t steps_ = 0;
 };
+
+inline std::vector<DeviceUse> devices_of(const Tables& tables) {
+  IdleTimes idle(tables);
+  return analyse_devices(tables, idle).uses();
+}
 
 }  // namespace opscope::test

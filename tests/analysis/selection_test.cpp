@@ -64,7 +64,7 @@ TEST(Selection, OtherStepsTasksAreNoIdleTimeAndUnlaunchedOnesGoByTheDevice) {
   made.task(65, 70, second);
   Trace trace = made.trace();
   select(trace, {.steps = NumberRange{1, 2}, .step_scope = "ProfilerStep*"});
-  const DeviceUse use = analyse_devices(trace.ranks[0]).uses().at(0);
+  const DeviceUse use = devices_of(trace.ranks[0]).at(0);
   EXPECT_EQ(use.tasks, 3);
   EXPECT_EQ(use.span_ns, 55);
   EXPECT_EQ(use.idle_ns, 5);

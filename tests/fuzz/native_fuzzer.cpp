@@ -8,6 +8,7 @@
 #include "format/pool_layout.hpp"
 #include "format/trace_writer.hpp"
 #include "fuzz/linked_tables.hpp"
+#include "fuzz/parts.hpp"
 #include "import/native/recording_reader.hpp"
 #include "support/temp_dir.hpp"
 
@@ -16,15 +17,6 @@ using namespace opscope;
 namespace {
 
 constexpr uint64_t kRecordingId = 7;
-
-std::vector<std::string_view> parts_of(std::string_view input) {
-  std::vector<std::string_view> parts;
-  for (size_t at = 0; (at = input.find("\xF5\xF6")) != std::string_view::npos; input.remove_prefix(at + 2)) {
-    parts.push_back(input.substr(0, at));
-  }
-  parts.push_back(input);
-  return parts;
-}
 
 void write_pool(const std::filesystem::path& path, std::string_view fields, std::string_view chunk) {
   std::ofstream pool(path, std::ios::binary);
@@ -39,7 +31,7 @@ void write_pool(const std::filesystem::path& path, std::string_view fields, std:
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   const test::TempDir directory;
-  std::vector<std::string_view> parts = parts_of({data, size});
+  std::vector<std::string_view> parts = test::parts_of({data, size});
   parts.resize(std::max<size_t>(parts.size(), 3));
   const std::filesystem::path path = directory.path() / "fuzz.opscope";
   format::BlockFile file = format::BlockFile::planned(path, kRecordingId);
@@ -52,6 +44,13 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   try {
     Progress progress;
     test::require_linked(read_recording(path, progress).tables);
+    const Tables outline = outline_recording(path, progress, {}).tables;
+    for (const Stretch& stretch : outline.stretches) {
+      Tables piece = outline.load(outline, stretch.window);
+      // A sketch may be wrong about the extent.
+      piece.start_ns = 1 - kTimeLimitNs, piece.end_ns = kTimeLimitNs - 1;
+      test::require_linked(piece);
+    }
   } catch (const Error&) {
     // Refusing is a right answer.
   }

@@ -168,7 +168,7 @@ TEST(XPlane, ACpuOperatorLastsUntilItsEndMarker) {
                                                        {"PjRtBuffer::Await", 95, 1, consumes(0, 3)}}},
                                                      {"pool", {{"end: dot", 90, 1, consumes(0, 2)}}}}));
   EXPECT_EQ(scope_names(tables), (Names{"add", "dot", "PjRtBuffer::Await"}));
-  EXPECT_EQ(std::vector<int64_t>(tables.scopes.end_ns), (std::vector<int64_t>{15, 90, 95}));
+  EXPECT_EQ(tables.scopes.end_ns, (ScopeTable::Of<int64_t>{15, 90, 95}));
   EXPECT_TRUE(scope_named(tables, "dot").flags.asynchronous);
   EXPECT_TRUE(scope_named(tables, "PjRtBuffer::Await").flags.synchronizes);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "model/scans.hpp"
+
 namespace opscope {
 namespace {
 
@@ -28,8 +30,7 @@ std::map<ScopeId, Collective> described_scopes(const Tables& tables) {
 }
 
 void add_backend_scopes(Tables& tables) {
-  for (const ScopeId id : tables.scopes.ids()) {
-    if (tables.scopes.kind[id] != ScopeKind::communication) continue;
+  for (const ScopeId id : scopes_of_kind(tables.scopes, ScopeKind::communication)) {
     const std::string_view name = tables.strings[tables.scopes.name[id]];
     if (name.starts_with("gloo:") || name.starts_with("mpi:")) {
       tables.collectives.push_back(

@@ -38,12 +38,11 @@ void DeviceTables::define(format::RecordType type, format::ByteReader in) {
 
 void DeviceTables::add(format::Extra type, format::ByteReader in, const Origin& origin) {
   if (type == format::Extra::task) {
-    add_task(in);
+    add_task(in.rest());
   } else if (type == format::Extra::launch) {
-    last_launches_[origin.writer] = launches_.size();
-    launches_.push_back({format::read_launch(in), origin.scope, origin.thread, origin.time_ns});
+    add_launch(in.rest(), origin);
   } else if (type == format::Extra::launch_cancel) {
-    if (const auto last = last_launches_.extract(origin.writer)) launches_[last.mapped()].is_cancelled = true;
+    cancel_launch(origin.writer);
   } else if (type == format::Extra::device_clock) {
     const format::ClockReading reading = format::read_clock_reading(in);
     openings_[reading.opening].readings.push_back(reading);
@@ -61,15 +60,26 @@ void DeviceTables::add(format::Extra type, format::ByteReader in, const Origin& 
   }
 }
 
-void DeviceTables::add_task(format::ByteReader in) {
-  Task task{format::read_task(in), StringId::empty, static_cast<uint32_t>(counters_.size()), 0};
-  const format::Label label = format::read_label(in);
-  if (label.site != 0 || !label.inline_site.empty()) task.name = sites_.resolve(label).name;
-  for (; !in.empty(); ++task.counter_count) {
-    const StringId name = sites_.resolve(format::read_label(in)).name;
-    counters_.emplace_back(name, in.real());
+[[gnu::flatten]] void DeviceTables::add_launch(std::string_view bytes, const Origin& origin) {
+  if (last_writer_ && last_writer_ != origin.writer) last_launches_[*last_writer_] = launches_.size() - 1;
+  last_writer_ = origin.writer;
+  format::LaunchRecord record;
+  format::read_launch(format::ByteReader(bytes), record);
+  if (record.node) launched_nodes_.push_back(*record.node);
+  Launch& launch = launches_.emplace_back();
+  launch.id = record.id, launch.backend = record.backend, launch.time_ns = origin.time_ns;
+  launch.scope = origin.scope, launch.thread = origin.thread;
+  launch.node = record.node ? launched_nodes_.size() : 0;
+  launch.begins_run = record.begins_run, launch.has_task = launch.is_cancelled = false;
+  if (launches_.size() > 1 && launch.place() < launches_.end()[-2].place()) are_launches_sorted_ = false;
+}
+
+void DeviceTables::cancel_launch(uint32_t writer) {
+  if (last_writer_ == writer) {
+    launches_.back().is_cancelled = true;
+  } else if (const auto last = last_launches_.find(writer); last != last_launches_.end()) {
+    launches_[last->second].is_cancelled = true;
   }
-  tasks_.push_back(task);
 }
 
 // A report of which a piece is missing was counted when that was dropped, or goes with a damaged block.
@@ -83,18 +93,28 @@ void DeviceTables::add_data(const format::DataPiece& piece, const Origin& origin
 
 // Ids wrap around, so the last launch before the task wins; else one just after it, as the clocks may differ.
 DeviceTables::Launch* DeviceTables::launch_of(uint32_t backend, uint64_t id, int64_t start_ns) {
-  const auto key = [](const Launch& launch) { return std::pair(launch.record.backend, launch.record.id); };
+  const auto key = [](const Launch& launch) { return std::pair(launch.backend, launch.id); };
   const std::pair wanted(backend, id);
+  // As a rule it is the next, and alone with its id.
+  if (Launch* const next = launches_.data() + next_launch_;
+      next_launch_ + 1 < launches_.size() && key(next[0]) == wanted && next[1].id != id &&
+      (next_launch_ == 0 || next[-1].id != id)) [[likely]] {
+    ++next_launch_;
+    return id != 0 && next->time_ns - kMostSkewNs <= start_ns ? next : nullptr;
+  }
   const size_t place =
-      launch_hint_.partition(launches_, [&](const Launch& launch) { return key(launch) < wanted; });
+      partition_near(launches_, next_launch_, [&](const Launch& launch) { return key(launch) < wanted; });
+  next_launch_ = place;
+  while (next_launch_ < std::min(place + 2, launches_.size()) && key(launches_[next_launch_]) == wanted)
+    ++next_launch_;
+  if (next_launch_ == place + 2)
+    next_launch_ =
+        partition_near(launches_, place, [&](const Launch& launch) { return key(launch) <= wanted; });
   const auto first = launches_.begin() + static_cast<ptrdiff_t>(place);
-  const auto last =
-      launches_.begin() + static_cast<ptrdiff_t>(partition_near(
-                              launches_, place, [&](const Launch& launch) { return key(launch) <= wanted; }));
+  const auto last = launches_.begin() + static_cast<ptrdiff_t>(next_launch_);
   if (id == 0 || first == last) return nullptr;
-  const auto after = std::ranges::upper_bound(first, last, start_ns, {}, &Launch::time_ns);
-  if (after != first) return &after[-1];
-  return first->time_ns - kMostSkewNs <= start_ns ? &*first : nullptr;
+  if (first->time_ns - kMostSkewNs > start_ns) return nullptr;
+  return &std::ranges::upper_bound(first + 1, last, start_ns, {}, &Launch::time_ns)[-1];
 }
 
 OriginId DeviceTables::origin_row(format::SiteId site, int64_t monotonic_ns) {
@@ -117,25 +137,37 @@ OriginId DeviceTables::origin_row(format::SiteId site, int64_t monotonic_ns) {
   return row;
 }
 
-void DeviceTables::finish_task(const Task& task, Opening& opening) {
+TaskNode DeviceTables::node_of(const format::TaskRecord& record, int64_t monotonic_ns, Launch* launch,
+                               int64_t error_ns) {
+  if (launch != nullptr && launch->node != 0) {
+    const TaskNode found{
+        .node = graphs_.row_of(launched_nodes_[launch->node - 1], clock_.to_monotonic(launch->time_ns)),
+        .begins_run = launch->begins_run};
+    launch->begins_run = false;
+    return found;
+  }
+  if (!record.has_id) return {.node = NodeId::none};
+  const format::TaskKey key{record.stream, record.id, record.generation};
+  const auto match = graphs_.matcher().match(record.opening, key, monotonic_ns, error_ns);
+  if (!match) return {.node = NodeId::none};
+  guesses_ += match->is_guess ? 1 : 0;
+  return {.node = graphs_.row_of(*match), .begins_run = match->begins_run};
+}
+
+void DeviceTables::finish_task(const format::TaskRecord& record, format::ByteReader& rest,
+                               int64_t monotonic_ns) {
   Tables& tables = builder_.tables();
-  const format::TaskRecord& record = task.record;
+  const format::Label label = format::read_label(rest);
+  const StringId name =
+      label.site != 0 || !label.inline_site.empty() ? sites_.resolve(label).name : StringId::empty;
+  Opening& opening = *find_opening(record.opening);
+  opening.was_used = true;
   const int64_t error_ns = opening.clock->error_ns();
-  const int64_t start_ns = clock_.from_monotonic(task.start_ns);
+  const int64_t start_ns = clock_.from_monotonic(monotonic_ns);
   Launch* const launch =
       launch_of(opening.record.backend, record.launch, start_ns + std::min(error_ns, kMostSkewNs));
+  TaskNode of_node = node_of(record, monotonic_ns, launch, error_ns);
   if (launch != nullptr) launch->has_task = true;
-  TaskNode of_node{.node = NodeId::none};
-  if (launch != nullptr && launch->record.node) {
-    of_node.node = graphs_.row_of(*launch->record.node, clock_.to_monotonic(launch->time_ns));
-    of_node.begins_run = std::exchange(launch->record.begins_run, false);
-  } else if (record.has_id) {
-    const format::TaskKey key{record.stream, record.id, record.generation};
-    if (const auto match = graphs_.matcher().match(record.opening, key, task.start_ns, error_ns)) {
-      of_node = {.node = graphs_.row_of(*match), .begins_run = match->begins_run};
-      guesses_ += match->is_guess ? 1 : 0;
-    }
-  }
   const bool has_node = of_node.node != NodeId::none;
   auto task_class =
       static_cast<TaskClass>(record.task_class <= index_of(TaskClass::memory) ? record.task_class : 0);
@@ -145,9 +177,9 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
   of_node.task = builder_.add_task(
       {.start_ns = start_ns,
        .end_ns = std::max(start_ns, clock_.from_monotonic((*opening.clock)(record.end_ticks))),
-       .name = task.name != StringId::empty ? task.name
-               : has_node                   ? tables.nodes[of_node.node].name
-                                            : builder_.intern("(unnamed task)"),
+       .name = name != StringId::empty ? name
+               : has_node              ? tables.nodes[of_node.node].name
+                                       : builder_.intern("(unnamed task)"),
        .task_class = task_class,
        .device = opening.record.device,
        .stream = record.stream,
@@ -159,10 +191,10 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
   if (has_node) tables.node_tasks.push_back(of_node);
   if (record.geometry[0] != 0) builder_.set_geometry(of_node.task, std::bit_cast<Geometry>(record.geometry));
   if (record.origin != 0)
-    tables.task_origins.push_back({of_node.task, origin_row(record.origin, task.start_ns)});
-  for (const auto& [name, value] : std::span(counters_).subspan(task.first_counter, task.counter_count)) {
-    tables.task_counters.push_back({of_node.task, name, value});
-  }
+    tables.task_origins.push_back({of_node.task, origin_row(record.origin, monotonic_ns)});
+  while (!rest.empty())
+    tables.task_counters.push_back(
+        {of_node.task, sites_.resolve(format::read_label(rest)).name, rest.real()});
   if (task_class == TaskClass::communication) {
     tables.collectives.push_back({.task = of_node.task,
                                   .name = tables.tasks.name[of_node.task],
@@ -170,42 +202,56 @@ void DeviceTables::finish_task(const Task& task, Opening& opening) {
   }
 }
 
-void DeviceTables::finish_tasks() {
-  const auto place = [](const Launch& launch) {
-    return std::tuple(launch.record.backend, launch.record.id, launch.time_ns);
-  };
-  if (!std::ranges::is_sorted(launches_, {}, place)) std::ranges::sort(launches_, {}, place);
-  const size_t reported = tasks_.size();
-  std::erase_if(tasks_, [&](const Task& task) { return !openings_.contains(task.record.opening); });
-  builder_.quality().skip("device-lost", reported - tasks_.size());
-  builder_.quality().skip(
-      "untimed-task", std::erase_if(tasks_, [&](const Task& task) {
-        if (task.record.end_ticks != 0 && task.record.end_ticks >= task.record.start_ticks) return false;
-        if (Launch* launch =
-                launch_of(openings_[task.record.opening].record.backend, task.record.launch, kTimeLimitNs))
-          launch->has_task = true;
-        return true;
-      }));
-  // Tasks are large, so their places are sorted.
-  std::vector<std::pair<int64_t, size_t>> order;
-  order.reserve(tasks_.size());
-  for (Task& task : tasks_) {
-    task.start_ns = (*openings_[task.record.opening].clock)(task.record.start_ticks);
-    order.emplace_back(task.start_ns, order.size());
+[[gnu::flatten]] void DeviceTables::finish_tasks() {
+  if (!are_launches_sorted_) std::ranges::sort(launches_, {}, &Launch::place);
+  last_opening_ = nullptr;
+  const std::string_view all(tasks_.data(), task_bytes_);
+  std::vector<std::pair<int64_t, size_t>> order;  // starts, and places in `all`
+  order.reserve(task_count_);
+  format::TaskRecord task;
+  for (format::ByteReader in(all); !in.empty();) {
+    const size_t place = all.size() - in.rest().size();
+    const std::string_view bytes = in.text();
+    format::ByteReader fields(bytes);
+    format::read_task_times(fields, task);
+    if (const Opening* const opening = find_opening(task.opening); opening == nullptr) {
+      builder_.quality().skip("device-lost");
+    } else if (task.is_timed()) {
+      order.emplace_back((*opening->clock)(task.start_ticks), place);
+    } else {
+      skip_untimed_task(format::ByteReader(bytes), opening->record.backend);
+    }
   }
   if (!std::ranges::is_sorted(order)) std::ranges::stable_sort(order);
-  for (const auto& [start_ns, at] : order) {
-    Opening& opening = openings_[tasks_[at].record.opening];
-    opening.was_used = true;
-    finish_task(tasks_[at], opening);
+  for (const auto& [start_ns, place] : order) {
+    format::ByteReader in(format::ByteReader(all.substr(place)).text());
+    format::read_task(in, task);
+    finish_task(task, in, start_ns);
   }
 }
 
+DeviceTables::Opening* DeviceTables::find_opening(format::DeviceOpening opening) {
+  if (last_opening_ != nullptr && last_opening_->record.opening == opening) return last_opening_;
+  const auto found = openings_.find(opening);
+  return last_opening_ = found != openings_.end() ? &found->second : nullptr;
+}
+
+[[gnu::noinline]] void DeviceTables::skip_untimed_task(format::ByteReader in, uint32_t backend) {
+  builder_.quality().skip("untimed-task");
+  format::TaskRecord task;
+  format::read_task(in, task);
+  if (Launch* const launch = launch_of(backend, task.launch, kTimeLimitNs)) launch->has_task = true;
+}
+
 void DeviceTables::reserve(size_t tasks) {
-  tasks_.reserve(tasks);
+  tasks_.reserve(tasks * 48);
+  prefer_huge_pages(tasks_.data(), tasks_.capacity());
   launches_.reserve(tasks + tasks / 8);
+  prefer_huge_pages(launches_.data(), tasks * sizeof(Launch));
   TaskTable& table = builder_.tables().tasks;
-  const auto make_room = [&](auto&... columns) { (columns.reserve(tasks), ...); };
+  const auto make_room = [&](auto&... columns) {
+    ((columns.reserve(tasks), prefer_huge_pages(columns.data(), tasks * sizeof *columns.data())), ...);
+  };
   make_room(table.start_ns, table.end_ns, table.stream, table.bytes, table.name, table.shape,
             table.task_class, table.device, table.launch, table.excluded);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <tuple>
 #include <unordered_map>
 
 #include "base/search.hpp"
@@ -37,6 +38,17 @@ class DeviceTables {
 
   void reserve(size_t tasks);
   void define(format::RecordType type, format::ByteReader in);
+  void add_task(std::string_view bytes) {
+    const size_t most_bytes = task_bytes_ + format::kMostNumberBytes + bytes.size();
+    if (most_bytes > tasks_.size()) [[unlikely]]
+      tasks_.resize(most_bytes + (16 << 10));
+    char* const text = format::put_number(tasks_.data() + task_bytes_, bytes.size());
+    task_bytes_ = static_cast<size_t>(text - tasks_.data()) + bytes.size();
+    ++task_count_;
+    std::memcpy(text, bytes.data(), bytes.size());
+  }
+  void add_launch(std::string_view bytes, const Origin& origin);
+  // For any extra, those two as well.
   void add(format::Extra type, format::ByteReader in, const Origin& origin);
   // After the host's steps have been added.
   void finish();
@@ -54,19 +66,15 @@ class DeviceTables {
 
  private:
   struct Launch {
-    format::LaunchRecord record;
+    uint64_t id;
+    int64_t time_ns;
+    uint32_t backend;
     ScopeId scope;
     ThreadId thread;
-    int64_t time_ns;
-    bool has_task = false;
-    bool is_cancelled = false;
-  };
+    uint32_t node : 29;  // 1 + its place in launched_nodes_, or 0
+    bool begins_run : 1, has_task : 1, is_cancelled : 1;
 
-  struct Task {
-    format::TaskRecord record;
-    StringId name;
-    uint32_t first_counter, counter_count;
-    int64_t start_ns = 0;  // on CLOCK_MONOTONIC
+    auto place() const { return std::tuple(backend, id, time_ns); }
   };
 
   struct StepPoint {
@@ -80,11 +88,14 @@ class DeviceTables {
     std::array<std::optional<StepPoint>, 4> points;
   };
 
-  void add_task(format::ByteReader in);
+  void cancel_launch(uint32_t writer);
   void add_data(const format::DataPiece& piece, const Origin& origin);
   void finish_tasks();
-  void finish_task(const Task& task, Opening& opening);
+  void finish_task(const format::TaskRecord& record, format::ByteReader& rest, int64_t monotonic_ns);
+  void skip_untimed_task(format::ByteReader in, uint32_t backend);
+  Opening* find_opening(format::DeviceOpening opening);
   Launch* launch_of(uint32_t backend, uint64_t id, int64_t start_ns);
+  TaskNode node_of(const format::TaskRecord& record, int64_t monotonic_ns, Launch* launch, int64_t error_ns);
   std::optional<StepRow> step_row(Opening& opening, const StreamStep& step);
   void finish_steps();
   OriginId origin_row(format::SiteId site, int64_t monotonic_ns);
@@ -94,13 +105,19 @@ class DeviceTables {
   GraphTables& graphs_;
   const TickConverter& clock_;
   Openings openings_;
-  std::vector<Launch> launches_;
-  SearchHint launch_hint_;
-  std::unordered_map<uint32_t, size_t> last_launches_;  // by writer
+  Opening* last_opening_ = nullptr;
+  std::vector<Launch, BulkAllocator<Launch>> launches_;
+  std::vector<format::NodeName> launched_nodes_;
+  bool are_launches_sorted_ = true;
+  size_t next_launch_ = 0;  // after the one that was last looked for
+  // Each writer's last launch, for a cancel. That of the last writer to launch is the last of all.
+  std::unordered_map<uint32_t, size_t> last_launches_;
+  std::optional<uint32_t> last_writer_;
   std::unordered_map<format::SiteId, OriginId> origins_;
-  std::vector<Task> tasks_;
+  // Each as counted text, as it was recorded, which takes a fifth of the memory of its fields.
+  std::vector<char, BulkAllocator<char>> tasks_;
+  size_t task_bytes_ = 0, task_count_ = 0;
   uint64_t guesses_ = 0;
-  std::vector<std::pair<StringId, double>> counters_;
   std::map<std::pair<format::DeviceOpening, uint64_t>, StreamStep> steps_;  // by serial
   std::unordered_map<uint64_t, uint64_t> marker_ticks_;
   std::unordered_map<uint32_t, TaggedData> partial_data_;  // by writer

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "import/native/stage_rows.hpp"
 
 namespace opscope {
@@ -9,28 +10,142 @@ namespace opscope {
 using format::ByteReader;
 using format::Extra;
 
-void EventDecoder::decode(std::string_view payload, const BlockPlace& place) {
-  walk(*this, payload, place, [](const BlockPlace& /*rest*/) {});
+namespace {
+
+// These change what is open, or the time, in a way that no order of begins and ends does.
+bool is_unusual(Extra type) { return type == Extra::time || type == Extra::end_inner; }
+
+ScopeId innermost(const EventWalk::Writer& writer) {
+  return writer.open.empty() ? ScopeId::none : writer.open.back().row;
 }
 
-// Flat, so that the row is never built in memory.
-[[gnu::flatten]] ScopeId EventDecoder::open_row(Writer& writer, format::OpenScope scope) {
-  const SiteNames::Site& site = sites_[scope.site];
-  const int64_t start_ns = clock_(scope.begin_ticks);
-  const ScopeId row =
-      builder_.open_scope({.start_ns = start_ns,
-                           .end_ns = start_ns,
-                           .name = site.name,
-                           .kind = site.kind,
-                           .thread = writer.thread,
-                           .shape = site.shape,
-                           .parent = writer.open.empty() ? ScopeId::none : writer.open.back().row,
-                           .flags = {.unfinished = true}});
-  if (site.node && row != ScopeId::none) take_site(row, site);
+}  // namespace
+
+void EventDecoder::reserve(size_t scopes) {
+  builder_.tables().scopes.for_each_column([&](auto& column) {
+    column.reserve(scopes + 2 * format::Chunk::kWords);
+    prefer_huge_pages(column.data(), scopes * sizeof *column.data());
+  });
+}
+
+void EventDecoder::set_spare_rows(size_t count) {
+  ScopeTable& scopes = builder_.tables().scopes;
+  const size_t rows = scopes.size() - std::exchange(spare_rows_, count) + count;
+  if (rows >= index_of(ScopeId::none)) throw Error("more than 4 billion events in one rank");
+  scopes.for_each_column([&](auto& column) { column.resize(rows); });
+}
+
+// Nearly all events pass through this loop, so it keeps its state in locals, and the scopes that it opens
+// become the writer's only if they outlast it.
+[[gnu::noinline]] std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer,
+                                                                          std::string_view& tick_heads,
+                                                                          uint64_t& run_ticks,
+                                                                          Columns& columns) {
+  ScopeTable& scopes = builder_.tables().scopes;
+  int64_t *const start_ns = scopes.start_ns.data(), *const end_ns = scopes.end_ns.data();
+  StringId *const name = scopes.name.data(), *const shape = scopes.shape.data();
+  ScopeKind* const kind = scopes.kind.data();
+  ScopeId* const parent = scopes.parent.data();
+  const std::span<const SiteNames::Site> sites = sites_.all();
+  if (opened_.size() <= tick_heads.size()) opened_.resize(tick_heads.size() + 1);
+  Frame* const outermost = opened_.data();
+  Frame* top = outermost;
+  top->row = innermost(writer);
+  size_t row = scopes.size() - spare_rows_;
+  if (!line_.holds(run_ticks)) line_ = clock_.line_from(run_ticks);
+  const TickConverter::Line line = line_;
+  uint64_t ticks = run_ticks - line.from_ticks;  // here and in `opened_`, since the line began
+  const char *head = tick_heads.data(), *const no_head = head + tick_heads.size();
+  ByteReader codes = columns.codes, tails = columns.tick_tails;
+  std::optional<uint64_t> unusual;
+  while (head != no_head && !codes.empty()) {
+    const uint64_t code = codes.number();
+    ticks += elapsed_ticks(*head++, tails);
+    if (ticks >= line.length_ticks) [[unlikely]] {
+      unusual = code;
+      break;
+    }
+    const int64_t time_ns = line.after(ticks);
+    if (code == format::kEndCode && top != outermost) {
+      end_ns[index_of(top->row)] = time_ns;
+      --top;
+    } else if (const uint64_t id = code - format::kFirstBeginCode; id < sites.size() && !sites[id].node) {
+      start_ns[row] = time_ns;
+      name[row] = sites[id].name, shape[row] = sites[id].shape, parent[row] = top->row;
+      kind[row] = sites[id].kind;
+      ++top;
+      top->scope.site = static_cast<format::SiteId>(id), top->scope.begin_ticks = ticks;
+      top->row = static_cast<ScopeId>(row++);
+    } else if (code != format::kExtraCode ||
+               !take_usual_extra(writer, top->row, columns.extras, line.from_ticks + ticks, time_ns)) {
+      unusual = code;
+      break;
+    }
+  }
+  for (const Frame& frame : std::span(outermost + 1, top + 1)) {
+    scopes.end_ns[frame.row] = scopes.start_ns[frame.row];
+    scopes.flags[frame.row].unfinished = true;
+    writer.open.push_back({{frame.scope.site, line.from_ticks + frame.scope.begin_ticks}, frame.row});
+  }
+  spare_rows_ = scopes.size() - row;
+  tick_heads = {head, no_head};
+  columns.codes = ByteReader(codes.rest());
+  columns.tick_tails = ByteReader(tails.rest());
+  run_ticks = line.from_ticks + ticks;
+  return unusual;
+}
+
+[[gnu::noinline]] bool EventDecoder::take_usual_extra(const Writer& writer, ScopeId scope, ByteReader& extras,
+                                                      uint64_t ticks, int64_t time_ns) {
+  if (extras.empty() || is_unusual(static_cast<Extra>(extras.rest().front()))) return false;
+  const auto type = static_cast<Extra>(extras.byte());
+  const std::string_view bytes = extras.text();
+  if (type == Extra::task) {
+    devices_.add_task(bytes);
+  } else if (type == Extra::launch) {
+    devices_.add_launch(bytes, {writer.id, writer.thread, scope, time_ns});
+  } else if (!describe_row(scope, type, bytes)) {
+    add_extra(type, ByteReader(bytes), {writer.id, writer.thread, scope, time_ns}, ticks);
+  }
+  return true;
+}
+
+void EventDecoder::take_run(const format::RunRecord& run, Columns& columns, bool racy) {
+  const auto [writer, known] = take_up(run, racy);
+  uint64_t ticks = pass_over(columns, run.ticks, known);
+  std::string_view tick_heads = columns.tick_heads.raw(run.count - known);
+  if (spare_rows_ < tick_heads.size()) set_spare_rows(tick_heads.size());
+  ScopeTable& scopes = builder_.tables().scopes;
+  const size_t first = scopes.size() - spare_rows_;
+  while (const std::optional<uint64_t> code = take_usual_events(writer, tick_heads, ticks, columns))
+    take_event(*this, writer, *code, ticks, columns.extras);
+  std::fill(scopes.thread.data() + first, scopes.thread.data() + scopes.size() - spare_rows_, writer.thread);
+  end_run(ticks);
+}
+
+void EventDecoder::decode(std::string_view payload, const BlockPlace& place) {
+  Columns columns = take_columns(payload);
+  const auto take = [&](const format::RunRecord& run) {
+    take_run(run, columns, place.is_racy);
+    return std::array<uint32_t, 4>{};
+  };
+  walk(columns, place, take, [](const BlockPlace& /*rest*/) {});
+  set_spare_rows(0);
+}
+
+ScopeId EventDecoder::open_row(Writer& writer, format::OpenScope scope) {
+  ScopeTable& scopes = builder_.tables().scopes;
+  if (spare_rows_ == 0) set_spare_rows(1);
+  const auto row = static_cast<ScopeId>(scopes.size() - spare_rows_--);
+  scopes.start_ns[row] = scopes.end_ns[row] = clock_(scope.begin_ticks);
+  scopes.thread[row] = writer.thread;
+  scopes.parent[row] = innermost(writer);
+  scopes.flags[row].unfinished = true;
+  take_site(row, sites_[scope.site]);
   return row;
 }
 
-[[gnu::noinline]] void EventDecoder::take_site(ScopeId row, const SiteNames::Site& site) {
+void EventDecoder::take_site(ScopeId row, const SiteNames::Site& site) {
   Tables& tables = builder_.tables();
   tables.scopes.name[row] = site.name;
   tables.scopes.shape[row] = site.shape;
@@ -49,43 +164,48 @@ void EventDecoder::close_row(ScopeId row, uint64_t ticks) {
   scopes.flags[row].unfinished = false;
 }
 
-bool EventDecoder::describe_row(ScopeId row, Extra type, ByteReader in) {
+bool EventDecoder::describe_row(ScopeId row, Extra type, std::string_view bytes) {
   if (type != Extra::describe && type != Extra::backward_of && type != Extra::wait) return false;
   if (row == ScopeId::none) return true;
   if (type == Extra::wait) {
     builder_.tables().scopes.flags[row].synchronizes = true;
     return true;
   }
+  ByteReader in(bytes);
   const format::Label label = format::read_label(in);
   if (type == Extra::backward_of) {
     builder_.tables().backward_layers.push_back({row, sites_.resolve(label).name});
     return true;
   }
   take_site(row, sites_.resolve(label));
-  sites_.add_arguments(row, label.arguments);
+  if (!label.arguments.empty()) sites_.add_arguments(row, label.arguments);
   return true;
 }
 
-void EventDecoder::take_extra(Writer& writer, Extra type, ByteReader in, uint64_t ticks) {
+void EventDecoder::take_extra(Writer& writer, Extra type, std::string_view bytes, uint64_t ticks) {
+  const ScopeId scope = innermost(writer);
+  if (!describe_row(scope, type, bytes))
+    add_extra(type, ByteReader(bytes), {writer.id, writer.thread, scope, clock_(ticks)}, ticks);
+}
+
+void EventDecoder::add_extra(Extra type, ByteReader in, const DeviceTables::Origin& origin, uint64_t ticks) {
   Tables& tables = builder_.tables();
-  const ScopeId innermost = writer.open.empty() ? ScopeId::none : writer.open.back().row;
-  if (describe_row(innermost, type, in)) return;
   if (type == Extra::instant) {
-    tables.instants.push_back({clock_(ticks), sites_.resolve(format::read_label(in)).name, writer.thread});
+    tables.instants.push_back({origin.time_ns, sites_.resolve(format::read_label(in)).name, origin.thread});
   } else if (type == Extra::counter) {
-    tables.counters.push_back({clock_(ticks), sites_.resolve(format::read_label(in)).name, in.real()});
+    tables.counters.push_back({origin.time_ns, sites_.resolve(format::read_label(in)).name, in.real()});
   } else if (type == Extra::span_begin || type == Extra::span_end || type == Extra::step_point) {
     spans_.add(type, in, ticks);
   } else if (type == Extra::allocation) {
-    Allocation row{clock_(ticks), writer.thread, static_cast<int32_t>(in.signed_number())};
+    Allocation row{origin.time_ns, origin.thread, static_cast<int32_t>(in.signed_number())};
     row.bytes = in.signed_number();
     row.address = in.number();
     row.allocated_bytes = std::max(in.signed_number(), kUnknown);
     tables.allocations.push_back(row);
   } else if (type == Extra::stage) {
-    add_stage_row(builder_, sites_, clock_, in, writer.thread, clock_(ticks));
+    add_stage_row(builder_, sites_, clock_, in, origin.thread, origin.time_ns);
   } else {
-    devices_.add(type, in, {writer.id, writer.thread, innermost, clock_(ticks)});
+    devices_.add(type, in, origin);
   }
 }
 

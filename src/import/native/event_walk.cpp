@@ -21,7 +21,9 @@ EventWalk::Columns EventWalk::take_columns(std::string_view payload) {
     if (type == RecordType::extras) columns.extras = in;
     if (type == RecordType::state) state_ = format::read_state(in);
     if (type == RecordType::end) end_ = format::read_end(in);
+    if (type == RecordType::sketch) columns.sketch = format::sketches_of_runs(in);
   });
+  if (!columns.codes.empty()) columns.sketch.reset();
   return columns;
 }
 
@@ -32,13 +34,33 @@ void EventWalk::pass_gap() {
   for (auto& [id, writer] : writers_) writer.is_before_gap = true;
 }
 
-uint32_t EventWalk::take_up(Writer& writer, const RunRecord& run, bool racy) {
+uint64_t EventWalk::pass_over(Columns& columns, uint64_t ticks, uint32_t count) {
+  for (const char head : columns.tick_heads.raw(count)) {
+    ticks += elapsed_ticks(head, columns.tick_tails);
+    if (columns.codes.number() != format::kExtraCode) continue;
+    const auto type = static_cast<format::Extra>(columns.extras.byte());
+    ByteReader in(columns.extras.text());
+    if (type == format::Extra::time) ticks = in.number();
+  }
+  return ticks;
+}
+
+ScopeId EventWalk::take_open(Writer& writer, uint64_t level) {
+  const ScopeId row = level < writer.open.size() ? writer.open[level].row : ScopeId::none;
+  if (level < writer.open.size()) writer.open.erase(writer.open.begin() + static_cast<ptrdiff_t>(level));
+  if (row == ScopeId::none) builder_.quality().skip("begin-lost");
+  return row;
+}
+
+std::pair<EventWalk::Writer&, uint32_t> EventWalk::take_up(const RunRecord& run, bool racy) {
+  Writer& writer = writers_[run.writer];
+  writer.id = run.writer;
   const bool same_chunk = run.sequence == writer.sequence;
   const bool restarts =
       (run.flags & RunRecord::kSnapshot) != 0 || ((run.flags & RunRecord::kAfterGap) != 0 && !same_chunk);
   const bool follows = same_chunk ? run.first <= writer.position
                                   : run.sequence == writer.sequence + 1 && writer.sealed && run.first == 0;
-  if (run.sequence < writer.sequence || (racy && !follows && !restarts)) return run.count;
+  if (run.sequence < writer.sequence || (racy && !follows && !restarts)) return {writer, run.count};
 
   writer.is_before_gap = false;
   writer.thread = builder_.thread(pid_, run.tid);
@@ -50,7 +72,7 @@ uint32_t EventWalk::take_up(Writer& writer, const RunRecord& run, bool racy) {
       (same_chunk && writer.sealed) || (run.flags & (RunRecord::kSealed | RunRecord::kSnapshot)) != 0;
   writer.sequence = run.sequence;
   writer.position = run.first + std::max(known, run.count);
-  return known;
+  return {writer, std::min(known, run.count)};
 }
 
 // After a hole. A scope that is open no longer lost its end there, and is counted with the hole. One that is

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "format/records.hpp"
+#include "format/sketch.hpp"
 #include "format/trace_file.hpp"
 #include "import/native/span_tables.hpp"
 
@@ -59,10 +59,30 @@ class EventWalk {
   void set_end(format::EndRecord end) { end_ = end; }
 
  protected:
-  // Calls the functions open_row(), close_row() and take_extra() of `self`, whose class is final.
-  // Between two runs it calls between(the rest of the block).
-  template <typename Self, typename Between>
-  void walk(Self& self, std::string_view payload, BlockPlace place, Between between);
+  struct Columns {
+    format::ByteReader codes, tick_heads, tick_tails, extras;
+    std::optional<format::ByteReader> sketch;  // of the runs, in a payload that was unpacked no further
+    std::vector<format::ByteReader> runs;
+  };
+
+  Columns take_columns(std::string_view payload);
+  // Calls take_run(run) for each run, which gives the bytes of each column that it passed over unread, and
+  // between two runs between(the rest of the block).
+  template <typename TakeRun, typename Between>
+  void walk(Columns& columns, BlockPlace place, TakeRun take_run, Between between);
+
+  // Gives the run's writer, and how many of its first events are known already, or are not wanted.
+  std::pair<Writer&, uint32_t> take_up(const format::RunRecord& run, bool racy);
+  // Gives the ticks after so many events.
+  static uint64_t pass_over(Columns& columns, uint64_t ticks, uint32_t count);
+  static uint64_t elapsed_ticks(char head_byte, format::ByteReader& tails) {
+    const auto head = static_cast<uint8_t>(head_byte);
+    return head < 0x80 ? head : (head & 0x7FU) | tails.number() << 7;
+  }
+  // It calls open_row(), close_row() and take_extra() of `rows`.
+  template <typename Rows>
+  void take_event(Rows& rows, Writer& writer, uint64_t code, uint64_t& ticks, format::ByteReader& extras);
+  void end_run(uint64_t ticks) { last_ticks_ = std::max(last_ticks_, ticks); }
 
   virtual ScopeId open_row(Writer& writer, format::OpenScope scope) = 0;
   virtual void discard_row(ScopeId row) = 0;
@@ -75,17 +95,9 @@ class EventWalk {
   SpanTables spans_;
 
  private:
-  struct Columns {
-    format::ByteReader codes, tick_heads, tick_tails, extras;
-    std::vector<format::ByteReader> runs;
-  };
-
-  Columns take_columns(std::string_view payload);
-  // Gives how many of the run's first events are known already, or are not wanted.
-  uint32_t take_up(Writer& writer, const format::RunRecord& run, bool racy);
   void restate(Writer& writer, const format::RunRecord& run);
-  template <typename Self>
-  void walk_run(Self& self, const format::RunRecord& run, Columns& columns, bool racy);
+  // Takes a scope out of those that are open. Gives `none`, and counts that, if it has no row.
+  ScopeId take_open(Writer& writer, uint64_t level);
 
   bool has_gaps_ = false;
   uint64_t last_ticks_ = 0;
@@ -93,72 +105,48 @@ class EventWalk {
   std::optional<format::EndRecord> end_;
 };
 
-template <typename Self, typename Between>
-void EventWalk::walk(Self& self, std::string_view payload, BlockPlace place, Between between) {
-  Columns columns = take_columns(payload);
+template <typename TakeRun, typename Between>
+void EventWalk::walk(Columns& columns, BlockPlace place, TakeRun take_run, Between between) {
   const std::array readers{&columns.codes, &columns.tick_heads, &columns.tick_tails, &columns.extras};
-  std::array<size_t, 4> sizes{};
-  for (size_t at = 0; at < readers.size(); ++at) {
-    sizes[at] = readers[at]->rest().size();
-    readers[at]->raw(place.skipped_bytes[at]);
-  }
-  const size_t end_run = std::min<size_t>(place.end_run, columns.runs.size());
-  while (place.first_run < end_run) {
-    walk_run(self, format::read_run(columns.runs[place.first_run]), columns, place.is_racy);
+  for (size_t at = 0; at < readers.size(); ++at) readers[at]->raw(place.skipped_bytes[at]);
+  const size_t run_count = std::min<size_t>(place.end_run, columns.runs.size());
+  while (place.first_run < run_count) {
+    std::array<size_t, 4> left{};
+    for (size_t at = 0; at < readers.size(); ++at) left[at] = readers[at]->rest().size();
+    const std::array<uint32_t, 4> passed_over = take_run(format::read_run(columns.runs[place.first_run]));
     for (size_t at = 0; at < readers.size(); ++at)
-      place.skipped_bytes[at] = static_cast<uint32_t>(sizes[at] - readers[at]->rest().size());
-    if (++place.first_run < end_run) between(place);
+      place.skipped_bytes[at] +=
+          passed_over[at] + static_cast<uint32_t>(left[at] - readers[at]->rest().size());
+    if (++place.first_run < run_count) between(place);
   }
 }
 
-template <typename Self>
-void EventWalk::walk_run(Self& self, const format::RunRecord& run, Columns& columns, bool racy) {
-  Writer& writer = writers_[run.writer];
-  writer.id = run.writer;
-  const uint32_t known = take_up(writer, run, racy);
-  const auto close = [&](uint64_t level, uint64_t ticks) {
-    const ScopeId row = level < writer.open.size() ? writer.open[level].row : ScopeId::none;
-    if (level < writer.open.size()) writer.open.erase(writer.open.begin() + static_cast<ptrdiff_t>(level));
-    row != ScopeId::none ? self.close_row(row, ticks) : builder_.quality().skip("begin-lost");
-  };
-  // Copies, which the compiler can keep in registers.
-  format::ByteReader codes = columns.codes, heads = columns.tick_heads, tails = columns.tick_tails;
-  uint64_t ticks = run.ticks;
-  for (uint32_t at = 0; at < run.count && !codes.empty(); ++at) {
-    const uint64_t code = codes.number();
-    const uint8_t head = heads.byte();
-    ticks += head < 0x80 ? head : (head & 0x7FU) | tails.number() << 7;
-    if (code == format::kExtraCode) {
-      const auto type = static_cast<format::Extra>(columns.extras.byte());
-      format::ByteReader in(columns.extras.text());
-      if (type == format::Extra::time) ticks = in.number();
-      if (at < known) continue;
-      if (type != format::Extra::end_inner) {
-        self.take_extra(writer, type, in, ticks);
-        continue;
-      }
-      const uint64_t level = in.number();
-      close(level, ticks - std::min(ticks, in.number()));
-    } else if (at < known) {
-      continue;
-    } else if (code != format::kEndCode) {
-      const format::OpenScope scope{static_cast<format::SiteId>(code - format::kFirstBeginCode), ticks};
-      const ScopeId row = self.open_row(writer, scope);
-      Frame& frame = writer.open.emplace_back();
-      frame.scope.site = scope.site;
-      frame.scope.begin_ticks = ticks;
-      frame.row = row;
-    } else if (!writer.open.empty() && writer.open.back().row != ScopeId::none) {
-      self.close_row(writer.open.back().row, ticks);
-      writer.open.pop_back();
-    } else {
-      close(writer.open.size() - 1, ticks);
+template <typename Rows>
+[[gnu::always_inline]] inline void EventWalk::take_event(Rows& rows, Writer& writer, uint64_t code,
+                                                         uint64_t& ticks, format::ByteReader& extras) {
+  if (code >= format::kFirstBeginCode) {
+    const auto site = static_cast<format::SiteId>(code - format::kFirstBeginCode);
+    const ScopeId row = rows.open_row(writer, {site, ticks});
+    // Field by field: a whole one would be loaded before its parts are stored.
+    Frame& frame = writer.open.emplace_back();
+    frame.scope.site = site, frame.scope.begin_ticks = ticks, frame.row = row;
+  } else if (code == format::kExtraCode) {
+    const auto type = static_cast<format::Extra>(extras.byte());
+    const std::string_view bytes = extras.text();
+    format::ByteReader in(bytes);
+    if (type == format::Extra::time) {
+      ticks = in.number();
+    } else if (type != format::Extra::end_inner) {
+      rows.take_extra(writer, type, bytes, ticks);
+    } else if (const ScopeId row = take_open(writer, in.number()); row != ScopeId::none) {
+      rows.close_row(row, ticks - std::min(ticks, in.number()));
     }
+  } else if (!writer.open.empty() && writer.open.back().row != ScopeId::none) [[likely]] {
+    rows.close_row(writer.open.back().row, ticks);
+    writer.open.pop_back();
+  } else {
+    take_open(writer, writer.open.size() - 1);
   }
-  columns.codes = codes;
-  columns.tick_heads = heads;
-  columns.tick_tails = tails;
-  last_ticks_ = std::max(last_ticks_, ticks);
 }
 
 }  // namespace opscope

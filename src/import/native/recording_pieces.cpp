@@ -30,8 +30,7 @@ class RecordingPieces::Loader {
         builder.tables().arguments.push_back({scope, intern(argument.key), argument.type,
                                               intern(argument.text), argument.integer, argument.real});
     }
-    builder.known_until(pieces_.end_ns_);
-    Tables piece = std::move(builder).finish();
+    Tables piece = std::move(builder).finish_piece(pieces_.extent_);
     add_collective_rows(piece);
     return piece;
   }
@@ -81,8 +80,7 @@ class RecordingPieces::Loader {
       for (const SurveyMap::TaskRun& run : map_.segments[at].tasks) tasks += run.count;
     }
     tables_.devices.reserve(tasks);
-    events -= std::min(events, kTaskWeight * tasks);
-    tables_.builder.tables().scopes.for_each_column([&](auto& column) { column.reserve(events + 1024); });
+    decoder_.reserve(events - std::min(events, kTaskWeight * tasks));
 
     for (size_t at = 0; at < visits_.size(); ++at) {
       const bool follows = at > 0 && visits_[at - 1] == Visit::read;
@@ -133,7 +131,7 @@ class RecordingPieces::Loader {
       if (row == ScopeId::none) continue;
       const SurveyMap::LongScope& scope = map_.long_scopes[place];
       for (const auto& [segment, type, bytes] : scope.notes) {
-        if (visits_[segment] != Visit::read) decoder_.describe_row(row, type, format::ByteReader(bytes));
+        if (visits_[segment] != Visit::read) decoder_.describe_row(row, type, bytes);
       }
       if (scope.end_ticks) decoder_.close_row(row, *scope.end_ticks);
       if (scope.is_discarded) tables_.builder.discard_scope(row);
@@ -155,7 +153,7 @@ RecordingPieces::RecordingPieces(Known known, Tables& outline)
     : known_(std::move(known)),
       process_(outline.processes.front()),
       rotated_times_(outline.rotated_times),
-      end_ns_(outline.end_ns) {
+      extent_{outline.start_ns, outline.end_ns} {
   const auto intern = [&](StringId& id) { id = strings_.intern(outline.strings[id]); };
   intern(process_.name), intern(process_.host);
   for (const Thread& thread : outline.threads) intern(threads_.emplace_back(thread).name);
@@ -169,6 +167,22 @@ RecordingPieces::RecordingPieces(Known known, Tables& outline)
     intern(argument.key), intern(argument.text);
   }
   outline.scopes = {};
+  index_times();
+}
+
+void RecordingPieces::index_times() {
+  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
+  for (uint32_t at = 0; at < segments.size(); ++at) {
+    segment_times_.push_back({segments[at].time, segments[at].scopes_until_ns});
+    for (uint32_t place = 0; place < segments[at].tasks.size(); ++place) {
+      const SurveyMap::TaskRun& run = segments[at].tasks[place];
+      int64_t first_launch_ns = INT64_MAX;
+      for (const uint32_t source : run.launch_segments)
+        first_launch_ns = std::min(first_launch_ns, segments[source].time.start_ns);
+      const auto opening = std::distance(known_.openings.begin(), known_.openings.find(run.opening));
+      run_times_.push_back({run.time, first_launch_ns, at, place, static_cast<uint32_t>(opening)});
+    }
+  }
 }
 
 std::vector<Stretch> RecordingPieces::stretches() const {
@@ -195,36 +209,30 @@ std::vector<Stretch> RecordingPieces::stretches() const {
 // through it, the launches of those, and the tasks of all launches that are read.
 void RecordingPieces::plan_tasks(Window window, std::vector<Visit>& visits) const {
   const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
-  using Found = std::pair<size_t, const SurveyMap::TaskRun*>;
-  std::vector<Found> wanted;
-  std::map<format::DeviceOpening, Found> before, after, waiting;
-  for (size_t at = 0; at < segments.size(); ++at) {
-    for (const SurveyMap::TaskRun& run : segments[at].tasks) {
-      if (window.touches(run.time)) {
-        wanted.emplace_back(at, &run);
-        continue;
-      }
-      const bool is_before = run.time.end_ns < window.start_ns;
-      Found& nearest = (is_before ? before : after).try_emplace(run.opening, at, &run).first->second;
-      if (is_before ? run.time.end_ns > nearest.second->time.end_ns
-                    : run.time.start_ns < nearest.second->time.start_ns)
-        nearest = {at, &run};
-      const auto is_early = [&](uint32_t source) { return segments[source].time.start_ns < window.start_ns; };
-      if (is_before || std::ranges::none_of(run.launch_segments, is_early)) continue;
-      Found& last = waiting.try_emplace(run.opening, at, &run).first->second;
-      if (run.time.end_ns > last.second->time.end_ns) last = {at, &run};
+  std::vector<const RunTimes*> wanted;
+  std::vector<std::array<const RunTimes*, 3>> nearest(known_.openings.size());
+  for (const RunTimes& run : run_times_) {
+    auto& [before, after, waiting] = nearest[run.opening_place];
+    if (window.touches(run.time)) {
+      wanted.push_back(&run);
+    } else if (run.time.end_ns < window.start_ns) {
+      if (before == nullptr || run.time.end_ns > before->time.end_ns) before = &run;
+    } else {
+      if (after == nullptr || run.time.start_ns < after->time.start_ns) after = &run;
+      if (run.first_launch_ns < window.start_ns &&
+          (waiting == nullptr || run.time.end_ns > waiting->time.end_ns))
+        waiting = &run;
     }
   }
-  for (const auto* nearest : {&before, &after, &waiting}) {
-    for (const auto& entry : *nearest) wanted.push_back(entry.second);
-  }
+  for (const auto& of_opening : nearest) wanted.insert(wanted.end(), of_opening.begin(), of_opening.end());
+  std::erase(wanted, nullptr);
   std::vector<size_t> launching;
   for (size_t at = 0; at < segments.size(); ++at) {
     if (visits[at] == Visit::read) launching.push_back(at);
   }
-  for (const auto& [at, run] : wanted) {
-    visits[at] = Visit::read;
-    for (const uint32_t source : run->launch_segments) {
+  for (const RunTimes* const run : wanted) {
+    visits[run->segment] = Visit::read;
+    for (const uint32_t source : segments[run->segment].tasks[run->place].launch_segments) {
       visits[source] = Visit::read;
       if (window.touches(run->time)) launching.push_back(source);
     }
@@ -238,7 +246,7 @@ std::vector<RecordingPieces::Visit> RecordingPieces::plan(Window window) const {
   const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
   std::vector<Visit> visits(segments.size(), Visit::no);
   for (size_t at = 0; at + 1 < segments.size(); ++at) {
-    if (segments[at].first_ticks <= segments[at].last_ticks && window.touches(segments[at].time))
+    if (const Interval time = segment_times_[at].time; time.start_ns <= time.end_ns && window.touches(time))
       visits[at] = Visit::read;
   }
   plan_tasks(window, visits);
@@ -247,8 +255,8 @@ std::vector<RecordingPieces::Visit> RecordingPieces::plan(Window window) const {
   for (size_t at = segments.size(); at-- > 0;) {
     const bool is_entered = visits[at] == Visit::read && (at == 0 || visits[at - 1] != Visit::read);
     const bool may_hide_one = at > 0 && visits[at] == Visit::no && visits[at - 1] == Visit::no &&
-                              segments[at - 1].time.start_ns < window.end_ns &&
-                              segments[at - 1].scopes_until_ns >= window.start_ns;
+                              segment_times_[at - 1].time.start_ns < window.end_ns &&
+                              segment_times_[at - 1].scopes_until_ns >= window.start_ns;
     if (!is_entered && !may_hide_one) continue;
     for (const EventWalk::Writer& writer : segments[at].writers) {
       for (const EventWalk::Frame& frame : writer.open) {
@@ -264,7 +272,7 @@ bool RecordingPieces::lies_across(const EventWalk::Frame& frame, Window window) 
   const SurveyMap::LongScope& scope = known_.map.long_scopes[index_of(frame.row) - 1];
   TickConverter clock(known_.ticks);
   return !scope.is_discarded && window.touches({clock(frame.scope.begin_ticks),
-                                                scope.end_ticks ? clock(*scope.end_ticks) : end_ns_});
+                                                scope.end_ticks ? clock(*scope.end_ticks) : extent_.end_ns});
 }
 
 Tables RecordingPieces::load(Window window) const { return Loader(*this, plan(window)).load(window); }

@@ -33,6 +33,18 @@ class RecordingPieces {
     std::vector<Argument> arguments;
   };
 
+  // The little of a segment or a run of tasks that every plan looks at.
+  struct SegmentTimes {
+    Interval time;
+    int64_t scopes_until_ns;
+  };
+  struct RunTimes {
+    Interval time;
+    int64_t first_launch_ns;  // at the earliest
+    uint32_t segment, place, opening_place;
+  };
+
+  void index_times();
   std::vector<Visit> plan(Window window) const;
   bool lies_across(const EventWalk::Frame& frame, Window window) const;
   void plan_tasks(Window window, std::vector<Visit>& visits) const;
@@ -44,7 +56,9 @@ class RecordingPieces {
   std::vector<Thread> threads_;
   std::vector<Device> devices_;
   std::vector<RotatedTime> rotated_times_;
-  int64_t end_ns_ = 0;
+  Interval extent_;
+  std::vector<SegmentTimes> segment_times_;
+  std::vector<RunTimes> run_times_;
 };
 
 }  // namespace opscope

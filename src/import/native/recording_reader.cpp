@@ -39,7 +39,7 @@ class RecordingReader {
   ReadRecording read() && {
     open();
     EventDecoder decoder(*tables_, files_.pid());
-    if (reader_ != ReadBy::status) reserve_rows();
+    if (reader_ != ReadBy::status) reserve_rows(decoder);
     read_events(decoder);
     tables_->graphs.check_points();
     if (!was_stopped(decoder)) {
@@ -59,9 +59,10 @@ class RecordingReader {
   std::optional<ReadRecording> outline(const std::optional<WantedSteps>& wanted) && {
     open();
     wanted_ = wanted;
-    EventSurvey survey(*tables_, files_.pid(), std::clamp<uint64_t>(piece_events() / 32, 1, 1 << 15));
+    EventSurvey survey(*tables_, files_.pid(), std::clamp<uint64_t>(piece_events() / 32, 1, 1 << 14));
     survey_ = &survey;
     if (wanted) survey.follow_each_launch();
+    sketch_suffices_ = std::bind_front(&EventSurvey::can_use_sketch, &survey);
     read_events(survey);
     if (wanted && wanted->lead < kMostLead && has_started_too_late()) return std::nullopt;
     if (const uint64_t ticks = survey.first_awaiting_ticks();
@@ -131,7 +132,7 @@ class RecordingReader {
 
   bool load(const Block& block) {
     progress_.done_bytes += block.end() - block.offset;
-    const bool whole = files_.file.read_payload(block, payload_);
+    const bool whole = files_.file.read_payload(block, payload_, sketch_suffices_);
     whole_blocks_ += whole ? 1 : 0;
     if (!whole && block.offset < files_.whole_bytes) damaged_ = true;
     return whole;
@@ -168,12 +169,11 @@ class RecordingReader {
     }
   }
 
-  void reserve_rows() {
+  void reserve_rows(EventDecoder& decoder) const {
     uint64_t events = 0;
     for (const Block& block : files_.blocks)
       events += std::min<uint64_t>(block.header.contents.events, block.header.raw_bytes);
-    events = std::min<uint64_t>(events, 1 << 27) + 1024;
-    builder().tables().scopes.for_each_column([&](auto& column) { column.reserve(events); });
+    decoder.reserve(std::min<uint64_t>(events, 1 << 27));
   }
 
   // Whether to read a block that is not among those that the wanted steps surely need.
@@ -226,7 +226,8 @@ class RecordingReader {
       const format::BlockHeader& header = blocks[at].header;
       const bool wants = is_wanted(at);
       if (!wants && reader_ == ReadBy::status) continue;
-      if ((wants || at + 1 == blocks.size()) && !files_.rings->read_payload(blocks[at], payload_)) {
+      if ((wants || at + 1 == blocks.size()) &&
+          !files_.rings->read_payload(blocks[at], payload_, sketch_suffices_)) {
         damaged_ = damaged_ || !files_.rings->has_gone(blocks[at]);
         continue;
       }
@@ -346,6 +347,7 @@ class RecordingReader {
   std::optional<RecordingTables> tables_;
   std::vector<SurveyMap::Block> definitions_;
   EventSurvey* survey_ = nullptr;
+  format::SketchSuffices sketch_suffices_;
   std::optional<WantedSteps> wanted_;
   uint64_t skipped_until_ticks_ = 0;  // of the blocks before the first that is read
   bool has_stopped_early_ = false;

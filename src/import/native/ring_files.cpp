@@ -78,14 +78,15 @@ void RingFiles::read_steps(const std::string& path) {
   }
 }
 
-bool RingFiles::read_payload(const Block& block, std::string& payload) {
+bool RingFiles::read_payload(const Block& block, std::string& payload,
+                             const format::SketchSuffices& suffices) {
   Part& part = parts_[block.file];
   if (!part.file) {
     if (reopened_) parts_[*reopened_].file.reset();
     reopened_ = block.file;
     part.file = open_if_there(part.path);
   }
-  return part.file && part.file->read_payload(block, payload);
+  return part.file && part.file->read_payload(block, payload, suffices);
 }
 
 std::shared_ptr<const format::BlockSource> RingFiles::source_of(const Block& block, bool may_go) {

@@ -21,7 +21,7 @@ class RingFiles {
   // The events blocks of the ring files and the kept files, in order, each once.
   const std::vector<Block>& blocks() const { return blocks_; }
   // False if the block is damaged, or its file has gone.
-  bool read_payload(const Block& block, std::string& payload);
+  bool read_payload(const Block& block, std::string& payload, const format::SketchSuffices& suffices);
   // For a block that has just been read. A running job may remove its file, which is then held open.
   std::shared_ptr<const format::BlockSource> source_of(const Block& block, bool may_go);
   bool has_gone(const Block& block) const;

@@ -59,10 +59,6 @@ SiteNames::Site SiteNames::parse(std::string_view definition) {
   return site;
 }
 
-SiteNames::Site SiteNames::resolve(const format::Label& label) {
-  return label.inline_site.empty() ? (*this)[label.site] : parse(label.inline_site);
-}
-
 void SiteNames::add_arguments(ScopeId scope, std::string_view arguments) {
   for (ByteReader in(arguments); !in.empty();) {
     const auto tag = static_cast<ValueTag>(in.byte());

@@ -30,8 +30,11 @@ class SiteNames {
 
   // A site whose definition is lost still has a name, which says so.
   const Site& operator[](uint64_t site) const { return site < sites_.size() ? sites_[site] : sites_.front(); }
+  std::span<const Site> all() const { return sites_; }
   bool has_kind(ScopeKind kind) const { return std::ranges::find(sites_, kind, &Site::kind) != sites_.end(); }
-  Site resolve(const format::Label& label);
+  Site resolve(const format::Label& label) {
+    return label.inline_site.empty() ? (*this)[label.site] : parse(label.inline_site);
+  }
   void add_arguments(ScopeId scope, std::string_view arguments);
 
  private:

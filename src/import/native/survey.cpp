@@ -21,6 +21,11 @@ bool is_later_id(uint64_t id, uint64_t other) {
   return std::max(id, other) > uint64_t{1} << 32 ? id > other : static_cast<int32_t>(id - other) > 0;
 }
 
+// A longer pause ends a run of tasks, and so do four times as many ticks in all.
+uint64_t most_pause_ticks(const format::DeviceRecord& device) {
+  return (device.ticks_per_second != 0 ? device.ticks_per_second : 1'000'000'000) / 20;
+}
+
 }  // namespace
 
 EventSurvey::EventSurvey(RecordingTables& tables, int64_t pid, uint64_t segment_events)
@@ -32,12 +37,65 @@ EventSurvey::EventSurvey(RecordingTables& tables, int64_t pid, uint64_t segment_
 
 void EventSurvey::pass_gap() { follows_gap_ = true; }
 
+bool EventSurvey::can_use_sketch(std::string_view start) {
+  if (follows_each_launch_) return false;
+  bool are_runs_short = true;
+  format::for_each_record(start, [&](format::RecordType type, format::ByteReader in) {
+    if (type != format::RecordType::sketch) return;
+    for (in = format::sketches_of_runs(in); !in.empty();) {
+      format::read_run_sketch(in, 0, sketch_);
+      for (const format::TaskTally& tasks : sketch_.tasks) {
+        const format::DeviceRecord* const device = devices_.device_of(tasks.opening);
+        if (device != nullptr && tasks.last_ticks - tasks.first_ticks > 4 * most_pause_ticks(*device))
+          are_runs_short = false;
+      }
+    }
+  });
+  return are_runs_short;
+}
+
+std::array<uint32_t, 4> EventSurvey::take_run(const format::RunRecord& run, Columns& columns, bool racy) {
+  const auto [writer, known] = take_up(run, racy);
+  if (!columns.sketch) {
+    uint64_t ticks = pass_over(columns, run.ticks, known);
+    for (const char head : columns.tick_heads.raw(run.count - known)) {
+      if (columns.codes.empty()) break;
+      ticks += elapsed_ticks(head, columns.tick_tails);
+      take_event(*this, writer, columns.codes.number(), ticks, columns.extras);
+    }
+    end_run(ticks);
+    return {};
+  }
+  format::read_run_sketch(*columns.sketch, run.ticks, sketch_);
+  if (known == 0) take_sketch(writer, run.ticks);
+  return sketch_.column_bytes;
+}
+
+void EventSurvey::take_sketch(Writer& writer, uint64_t ticks) {
+  for (format::ByteReader in(sketch_.kept); !in.empty();) {
+    const uint64_t code = in.number();
+    ticks += in.number();
+    take_event(*this, writer, code, ticks, in);
+  }
+  end_run(sketch_.end_ticks);
+  // A damaged count must not make a reader reserve the earth.
+  const auto at_most = [](uint64_t& count) { count = std::min<uint64_t>(count, format::Chunk::kWords); };
+  at_most(sketch_.host_events);
+  events_ += sketch_.host_events;
+  first_ticks_ = std::min(first_ticks_, sketch_.first_ticks);
+  last_ticks_ = std::max(last_ticks_, sketch_.last_ticks);
+  for (format::LaunchTally& launches : sketch_.launches) at_most(launches.count), add_launches(launches);
+  for (format::TaskTally& tasks : sketch_.tasks) at_most(tasks.count), add_tasks(tasks);
+}
+
 void EventSurvey::decode(std::string_view payload, const BlockPlace& place) {
   map_.segments.back().blocks.push_back({place, follows_gap_, place.source ? "" : std::string(payload)});
   if (std::exchange(follows_gap_, false)) EventWalk::pass_gap();
   ++blocks_;
   const auto is_full = [this] { return events_ + weight_ - weight_before_ >= segment_events_; };
-  walk(*this, payload, place, [&](const BlockPlace& rest) {
+  Columns columns = take_columns(payload);
+  const auto take = [&](const format::RunRecord& run) { return take_run(run, columns, place.is_racy); };
+  walk(columns, place, take, [&](const BlockPlace& rest) {
     if (!rest.source || !is_full()) return;
     map_.segments.back().blocks.back().place.end_run = rest.first_run;
     end_segment();
@@ -98,47 +156,64 @@ void EventSurvey::follow_task(const format::TaskRecord& task, uint32_t backend, 
   until_ticks = std::max(until_ticks, task.end_ticks);
 }
 
-void EventSurvey::add_task(const format::TaskRecord& task) {
-  const format::DeviceRecord* const device = devices_.device_of(task.opening);
-  if (device == nullptr) return builder_.quality().skip("device-lost");
-  const bool is_timed = task.end_ticks != 0 && task.end_ticks >= task.start_ticks;
-  if (follows_each_launch_) follow_task(task, device->backend, is_timed);
-  if (!is_timed) return builder_.quality().skip("untimed-task");
-  ++events_;
-  weight_ += kTaskWeight - 1;
-  has_tasks_ = true;
-  std::vector<SurveyMap::TaskRun>& runs = map_.segments.back().tasks;
-  const uint64_t most_ticks = (device->ticks_per_second != 0 ? device->ticks_per_second : 1'000'000'000) / 20;
-  auto run = std::find_if(runs.rbegin(), runs.rend(),
-                          [&](const auto& known) { return known.opening == task.opening; });
-  if (run == runs.rend() || run->count >= kMostTasksInRun ||
-      task.start_ticks > run->last_ticks + most_ticks ||
-      task.start_ticks > run->first_ticks + 4 * most_ticks) {
-    runs.push_back({.opening = task.opening, .first_ticks = task.start_ticks});
-    run = runs.rbegin();
+void EventSurvey::add_task(format::ByteReader in) {
+  format::TaskRecord task;
+  format::read_task(in, task);
+  if (const format::DeviceRecord* const device = devices_.device_of(task.opening)) {
+    if (follows_each_launch_) follow_task(task, device->backend, task.is_timed());
+    if (!task.is_timed()) return builder_.quality().skip("untimed-task");
   }
-  ++run->count;
-  run->first_ticks = std::min(run->first_ticks, task.start_ticks);
-  run->last_ticks = std::max(run->last_ticks, task.end_ticks);
-  if (task.launch == 0) return;
-  run->launches.add(task.launch);
-  uint64_t& answered = last_answered_[device->backend];
-  if (answered == 0 || is_later_id(task.launch, answered)) answered = task.launch;
+  format::TaskTally one{task.opening, 1, task.start_ticks, task.end_ticks};
+  if (task.launch != 0) one.launches.add(task.launch);
+  add_tasks(one);
 }
 
-void EventSurvey::take_extra(Writer& writer, Extra type, format::ByteReader in, uint64_t ticks) {
+void EventSurvey::add_tasks(const format::TaskTally& tasks) {
+  const format::DeviceRecord* const device = devices_.device_of(tasks.opening);
+  if (device == nullptr) return builder_.quality().skip("device-lost", tasks.count);
+  events_ += tasks.count;
+  weight_ += (kTaskWeight - 1) * tasks.count;
+  has_tasks_ = true;
+  std::vector<SurveyMap::TaskRun>& runs = map_.segments.back().tasks;
+  const uint64_t most_ticks = most_pause_ticks(*device);
+  auto run = std::find_if(runs.rbegin(), runs.rend(),
+                          [&](const auto& known) { return known.opening == tasks.opening; });
+  if (run == runs.rend() || run->count >= kMostTasksInRun ||
+      tasks.first_ticks > run->last_ticks + most_ticks ||
+      tasks.first_ticks > run->first_ticks + 4 * most_ticks) {
+    runs.push_back({{tasks.opening}});
+    run = runs.rbegin();
+  }
+  run->count += tasks.count;
+  run->first_ticks = std::min(run->first_ticks, tasks.first_ticks);
+  run->last_ticks = std::max(run->last_ticks, tasks.last_ticks);
+  if (tasks.launches.empty()) return;
+  run->launches.add(tasks.launches);
+  uint64_t& answered = last_answered_[device->backend];
+  for (const uint64_t id : {tasks.launches.most, tasks.launches.last}) {
+    if (answered == 0 || is_later_id(id, answered)) answered = id;
+  }
+}
+
+void EventSurvey::add_launches(const format::LaunchTally& launches) {
+  map_.segments.back().launches[launches.backend].add(launches.ids);
+  weight_ += launches.count;
+}
+
+void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes, uint64_t ticks) {
+  const format::ByteReader in(bytes);
   switch (type) {
     case Extra::describe:
     case Extra::backward_of:
     case Extra::wait:
-      return note(writer, type, in.rest());
+      return note(writer, type, bytes);
     case Extra::task:
-      return add_task(format::read_task(in));
+      return add_task(in);
     case Extra::launch: {
-      const format::LaunchRecord launch = format::read_launch(in);
-      map_.segments.back().launches[launch.backend].add(launch.id);
+      format::LaunchRecord launch;
+      format::read_launch(in, launch);
+      add_launches({launch.backend, 1, {launch.id, launch.id, launch.id}});
       if (follows_each_launch_) follow_launch(launch, ticks);
-      ++weight_;
       return cover(ticks);
     }
     case Extra::span_begin:

@@ -13,20 +13,8 @@ inline constexpr uint64_t kTaskWeight = 3;
 // What a reader must know to take up a recording at any of some places. The events between two such places
 // are a segment.
 struct SurveyMap {
-  // Launch ids count up as a rule, so their range tells where else to look.
-  struct IdRange {
-    uint64_t least = UINT64_MAX, most = 0, last = 0;
-
-    void add(uint64_t id) { least = std::min(least, id), most = std::max(most, id), last = id; }
-    bool meets(const IdRange& other) const { return least <= other.most && other.least <= most; }
-  };
-
   // Some tasks of one opening that ran at about one time.
-  struct TaskRun {
-    format::DeviceOpening opening = 0;
-    uint32_t count = 0;
-    uint64_t first_ticks = 0, last_ticks = 0;  // the device's
-    IdRange launches;
+  struct TaskRun : format::TaskTally {
     Interval time;
     std::vector<uint32_t> launch_segments;
   };
@@ -44,8 +32,8 @@ struct SurveyMap {
     uint64_t events = 0;
     uint64_t first_ticks = UINT64_MAX, last_ticks = 0;  // of what happened on the host
     Interval time{kTimeLimitNs, -kTimeLimitNs};
-    int64_t scopes_until_ns = -kTimeLimitNs;  // by when the scopes that begin in it have ended
-    std::map<uint32_t, IdRange> launches;     // by back end
+    int64_t scopes_until_ns = -kTimeLimitNs;         // by when the scopes that begin in it have ended
+    std::map<uint32_t, format::LaunchIds> launches;  // by back end
     std::vector<TaskRun> tasks;
     std::vector<uint32_t> task_segments;  // that may have the tasks of its launches
   };
@@ -75,6 +63,8 @@ class EventSurvey final : public EventWalk {
   EventSurvey(RecordingTables& tables, int64_t pid, uint64_t segment_events);
 
   void decode(std::string_view payload, const BlockPlace& place) override;
+  // Whether decode() can do with this start of a payload.
+  bool can_use_sketch(std::string_view start);
   void pass_gap() override;
   void finish() override;
 
@@ -99,7 +89,7 @@ class EventSurvey final : public EventWalk {
 
   ScopeId open_row(Writer& writer, format::OpenScope scope) override;
   void close_row(ScopeId row, uint64_t ticks);
-  void take_extra(Writer& writer, format::Extra type, format::ByteReader in, uint64_t ticks);
+  void take_extra(Writer& writer, format::Extra type, std::string_view bytes, uint64_t ticks);
 
  private:
   // What was said of a scope that is open, and may turn out to be long.
@@ -117,7 +107,11 @@ class EventSurvey final : public EventWalk {
   void note(const Writer& writer, format::Extra type, std::string_view bytes);
   void follow_launch(const format::LaunchRecord& launch, uint64_t ticks);
   void follow_task(const format::TaskRecord& task, uint32_t backend, bool is_timed);
-  void add_task(const format::TaskRecord& task);
+  void add_task(format::ByteReader in);
+  void add_tasks(const format::TaskTally& tasks);
+  void add_launches(const format::LaunchTally& launches);
+  std::array<uint32_t, 4> take_run(const format::RunRecord& run, Columns& columns, bool racy);
+  void take_sketch(Writer& writer, uint64_t ticks);
   void end_segment();
   void time_segments();
   void link_segments();
@@ -125,6 +119,7 @@ class EventSurvey final : public EventWalk {
   DeviceTables& devices_;
   uint64_t segment_events_;
   SurveyMap map_;
+  format::RunSketch sketch_;
   bool follows_gap_ = false;
   uint64_t first_ticks_ = UINT64_MAX, last_ticks_ = 0;  // of this segment
   uint64_t events_ = 0;

@@ -49,12 +49,14 @@ std::shared_ptr<const TickConverter::Segments> TickConverter::fit(std::vector<Cl
   return std::make_shared<const Segments>(Segments{std::move(segments), pairs.size() >= 2, first});
 }
 
-int64_t TickConverter::from_monotonic(int64_t time_ns) const {
-  return limited(Wide{time_ns} - segments_->first.monotonic_ns + segments_->first.realtime_ns);
-}
-
-int64_t TickConverter::to_monotonic(int64_t time_ns) const {
-  return limited(Wide{time_ns} - segments_->first.realtime_ns + segments_->first.monotonic_ns);
+TickConverter::Line TickConverter::line_from(uint64_t ticks) {
+  const int64_t first_ns = (*this)(ticks);
+  const auto slope = static_cast<uint64_t>(current_.ns_per_tick);
+  const uint64_t length_ticks = std::min(current_.to_ticks - ticks, (uint64_t{1} << 63) / (slope | 1));
+  const int64_t last_ns = current_.convert(ticks + length_ticks);
+  if (first_ns == 1 - kTimeLimitNs || last_ns == kTimeLimitNs - 1 || last_ns < first_ns) return {};
+  const uint64_t fraction = (ticks - current_.origin_ticks) * slope % (uint64_t{1} << kFractionBits);
+  return {ticks, length_ticks, first_ns, fraction, slope};
 }
 
 void TickConverter::seek(uint64_t ticks) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -22,8 +23,19 @@ class TickConverter {
     int64_t ns_per_tick;  // with 40 bits of fraction
 
     int64_t convert(uint64_t ticks) const {
-      return limited(origin_ns +
-                     (__int128_t{static_cast<int64_t>(ticks - origin_ticks)} * ns_per_tick >> kFractionBits));
+      return limited(origin_ns + elapsed_ns(ticks - origin_ticks, ns_per_tick));
+    }
+  };
+
+  // A few milliseconds of one segment, whose times take no more than 64 bits to work out.
+  struct Line {
+    uint64_t from_ticks = 0, length_ticks = 0;
+    int64_t from_ns = 0;
+    uint64_t fraction = 0, ns_per_tick = 0;
+
+    bool holds(uint64_t ticks) const { return ticks - from_ticks < length_ticks; }
+    int64_t after(uint64_t ticks) const {
+      return from_ns + static_cast<int64_t>((fraction + ticks * ns_per_tick) >> kFractionBits);
     }
   };
 
@@ -36,7 +48,9 @@ class TickConverter {
   // With fewer than two usable pairs, a tick is taken for a nanosecond.
   static std::shared_ptr<const Segments> fit(std::vector<ClockPair> pairs);
   explicit TickConverter(std::shared_ptr<const Segments> segments)
-      : segments_(std::move(segments)), current_(segments_->all.front()) {}
+      : segments_(std::move(segments)),
+        current_(segments_->all.front()),
+        epoch_ns_(limited(__int128_t{segments_->first.realtime_ns} - segments_->first.monotonic_ns)) {}
 
   bool calibrated() const { return segments_->calibrated; }
 
@@ -46,18 +60,32 @@ class TickConverter {
     return current_.convert(ticks);
   }
 
+  // It may hold no ticks at all.
+  Line line_from(uint64_t ticks);
+
   // Between CLOCK_MONOTONIC and the tables' times.
-  int64_t from_monotonic(int64_t time_ns) const;
-  int64_t to_monotonic(int64_t time_ns) const;
+  int64_t from_monotonic(int64_t time_ns) const {
+    int64_t sum_ns = 0;
+    if (__builtin_add_overflow(time_ns, epoch_ns_, &sum_ns)) [[unlikely]]
+      sum_ns = time_ns;
+    return std::clamp(sum_ns, 1 - kTimeLimitNs, kTimeLimitNs - 1);
+  }
+  int64_t to_monotonic(int64_t time_ns) const { return limited(__int128_t{time_ns} - epoch_ns_); }
 
  private:
+  static __int128_t elapsed_ns(uint64_t ticks, int64_t ns_per_tick) {
+    return __int128_t{static_cast<int64_t>(ticks)} * ns_per_tick >> kFractionBits;
+  }
   static int64_t limited(__int128_t time_ns) {
-    return static_cast<int64_t>(std::clamp<__int128_t>(time_ns, 1 - kTimeLimitNs, kTimeLimitNs - 1));
+    if (static_cast<__uint128_t>(time_ns + (kTimeLimitNs - 1)) < 2 * uint64_t{kTimeLimitNs} - 1) [[likely]]
+      return static_cast<int64_t>(time_ns);
+    return time_ns < 0 ? 1 - kTimeLimitNs : kTimeLimitNs - 1;
   }
   void seek(uint64_t ticks);
 
   std::shared_ptr<const Segments> segments_;
   Segment current_;
+  int64_t epoch_ns_;
 };
 
 }  // namespace opscope

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/grouping.hpp"
+
+namespace opscope {
+
+// Gives each instant of a thread's `times` to the last to begin of that thread's open scopes, and sums them
+// by name and kind, as `groups` numbers those. Runtime calls, steps and asynchronous scopes do not count. A
+// thread's times are sorted and apart, and no two threads share an instant.
+std::vector<int64_t> time_by_innermost_scope(const Tables& tables,
+                                             Column<ThreadId, std::vector<Interval>> times,
+                                             GroupIndex& groups);
+
+}  // namespace opscope
