@@ -33,7 +33,7 @@ def long_recording(built: Path, scratch: Path, events: int) -> None:
     opscope, trace = built / "bin/opscope", scratch / "long"
     run(built / "bench/long_trace", trace, str(events))
     print(f"A recording of {events:,} events, {megabytes_in(trace):.0f} MB")
-    cost, answer = run(*ONE_CORE, opscope, "summary", trace, "--format", "json")
+    cost, answer = timed(3, *ONE_CORE, opscope, "summary", trace, "--format", "json")
     summary = json.loads(answer)
     if summary["quality"]["events"] < events or summary["ranks"][0]["devices"][0]["tasks"] != events // 8:
         sys.exit("the summary does not have what was recorded")

@@ -45,6 +45,18 @@ TEST(Devices, EveryIdleInstantHasOneCause) {
   EXPECT_EQ(during, (Names{"next batch 30", "slow 10"}));
 }
 
+TEST(Devices, IdleTimeGoesToTheLastScopeToBegin) {
+  MadeTrace made;
+  made.task(5, 10, made.launch(1, 2));
+  made.op("outer", 10, 110);
+  made.op("sticks out", 70, 140);
+  made.task(150, 160, made.launch(140, 141));
+  Names during;
+  for (const auto& [scope, idle_ns] : largest(devices_of(made.tables()).at(0).idle.host_scopes, 9))
+    during.push_back(fmt::format("{} {}", scope.first, idle_ns));
+  EXPECT_EQ(during, (Names{"sticks out 70", "outer 60"}));
+}
+
 TEST(Devices, AHostsQueueAndALongStallAreNoGapsBetweenQueuedTasks) {
   MadeTrace made;
   const ScopeId enqueue = made.launch(1, 2);

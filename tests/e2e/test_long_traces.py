@@ -187,3 +187,42 @@ def test_of_1024_ranks_an_unreadable_one_is_named_and_the_straggler_found(opscop
     answer = opscope.json("ranks", "trace", preexec_fn=allow_few_files)
     assert answer["straggler"] == 777 and len(answer["rows"]) == 1023
     assert any("rank300.optables" in note for note in answer["quality"]["notes"])
+
+
+def test_self_time_in_a_stack_too_deep_to_be_restated(opscope, compile_program):
+    body = """
+        const auto descend = [](const auto& again, int depth) -> void {
+          const opscope::Scope scope{"level" + std::to_string(depth)};
+          if (depth < 140) again(again, depth + 1);
+          for (int turn = 0; depth == 140 && turn < 6'000'000; ++turn)
+            opscope::Scope{std::to_string(rand() % 997)};
+          OPSCOPE_SCOPE("afterwards");
+          if (depth == 100) usleep(200'000);
+        };
+        descend(descend, 0);"""
+    opscope("run", "-q", "-o", "trace", "--max-size", "4MB", "--on-full", "wait", "--", compile_program(body))
+    assert opscope.json("summary", "trace")["quality"]["rotated"] > 0
+    rows = opscope.rows("ops")
+    assert rows["level100"]["self_ns"] < 100_000_000 < rows["afterwards"]["self_ns"]
+
+
+def test_scopes_that_end_before_those_inside_them(opscope, compile_program):
+    body = """
+        OPSCOPE_SCOPE("epoch");
+        for (int round = 0; round < 40; ++round) {
+          OPSCOPE_SCOPE("around");
+          std::vector<opscope_scope> open;
+          for (int64_t turn = 0; turn < 6 || !open.empty(); ++turn) {
+            const opscope::Arg size = opscope::Arg::tensor("float32", {turn});
+            const std::string name = "overlap" + std::to_string(rand() % 3);
+            if (turn < 6) open.push_back(opscope_begin(OPSCOPE_KIND_OP, name.data(), name.size(), &size, 1));
+            for (int work = rand() % 3 == 0 ? 4000 : 0; work > 0; --work) opscope::Scope{"work"};
+            if (turn < 6 && rand() % 2 == 0) continue;
+            const auto ended = open.begin() + rand() % open.size();
+            opscope_end(*ended);
+            open.erase(ended);
+          }
+        }"""
+    program = compile_program(body, more_headers=["vector"])
+    opscope("run", "-q", "-o", "trace", "--on-full", "wait", "--", program)
+    assert_same_in_pieces(opscope, [["ops"], ["ops", "--by", "shape"]], [[]], [500, 3000, 20_000])

@@ -19,6 +19,14 @@ ScopeId innermost(const EventWalk::Writer& writer) {
   return writer.open.empty() ? ScopeId::none : writer.open.back().row;
 }
 
+// Scopes that were too deep to be restated have no rows, and lie above those that were.
+ScopeId innermost_with_row(const EventWalk::Writer& writer) {
+  if (const ScopeId row = innermost(writer); row != ScopeId::none) return row;
+  const auto after = std::ranges::partition_point(
+      writer.open, [](const EventWalk::Frame& frame) { return frame.row != ScopeId::none; });
+  return after == writer.open.begin() ? ScopeId::none : after[-1].row;
+}
+
 }  // namespace
 
 void EventDecoder::reserve(size_t scopes) {
@@ -50,7 +58,7 @@ void EventDecoder::set_spare_rows(size_t count) {
   if (opened_.size() <= tick_heads.size()) opened_.resize(tick_heads.size() + 1);
   Frame* const outermost = opened_.data();
   Frame* top = outermost;
-  top->row = innermost(writer);
+  top->row = innermost_with_row(writer);
   size_t row = scopes.size() - spare_rows_;
   if (!line_.holds(run_ticks)) line_ = clock_.line_from(run_ticks);
   const TickConverter::Line line = line_;
@@ -77,7 +85,8 @@ void EventDecoder::set_spare_rows(size_t count) {
       top->scope.site = static_cast<format::SiteId>(id), top->scope.begin_ticks = ticks;
       top->row = static_cast<ScopeId>(row++);
     } else if (code != format::kExtraCode ||
-               !take_usual_extra(writer, top->row, columns.extras, line.from_ticks + ticks, time_ns)) {
+               !take_usual_extra(writer, top != outermost ? top->row : innermost(writer), columns.extras,
+                                 line.from_ticks + ticks, time_ns)) {
       unusual = code;
       break;
     }
@@ -139,7 +148,7 @@ ScopeId EventDecoder::open_row(Writer& writer, format::OpenScope scope) {
   const auto row = static_cast<ScopeId>(scopes.size() - spare_rows_--);
   scopes.start_ns[row] = scopes.end_ns[row] = clock_(scope.begin_ticks);
   scopes.thread[row] = writer.thread;
-  scopes.parent[row] = innermost(writer);
+  scopes.parent[row] = innermost_with_row(writer);
   scopes.flags[row].unfinished = true;
   take_site(row, sites_[scope.site]);
   return row;

@@ -27,7 +27,8 @@ class EventWalk {
  public:
   struct Frame {
     format::OpenScope scope;
-    ScopeId row;  // `none` for one that was too deep to be restated
+    ScopeId row;                // `none` for one that was too deep to be restated
+    uint32_t ended_parent = 0;  // only a survey's
   };
 
   struct Writer {
@@ -86,6 +87,8 @@ class EventWalk {
 
   virtual ScopeId open_row(Writer& writer, format::OpenScope scope) = 0;
   virtual void discard_row(ScopeId row) = 0;
+  // Before a scope is taken out from under those inside it.
+  virtual void end_out_of_order(Writer& /*writer*/, size_t /*level*/, uint64_t /*ticks*/) {}
 
   TablesBuilder& builder_;
   SiteNames& sites_;
@@ -138,8 +141,11 @@ template <typename Rows>
       ticks = in.number();
     } else if (type != format::Extra::end_inner) {
       rows.take_extra(writer, type, bytes, ticks);
-    } else if (const ScopeId row = take_open(writer, in.number()); row != ScopeId::none) {
-      rows.close_row(row, ticks - std::min(ticks, in.number()));
+    } else {
+      const uint64_t level = in.number(), end_ticks = ticks - std::min(ticks, in.number());
+      if (level < writer.open.size() && level + 1 < writer.open.size())
+        end_out_of_order(writer, level, end_ticks);
+      if (const ScopeId row = take_open(writer, level); row != ScopeId::none) rows.close_row(row, end_ticks);
     }
   } else if (!writer.open.empty() && writer.open.back().row != ScopeId::none) [[likely]] {
     rows.close_row(writer.open.back().row, ticks);

@@ -103,16 +103,29 @@ class RecordingPieces::Loader {
     for (const EventWalk::Writer& known : map_.segments[segment].writers) {
       EventWalk::Writer& writer = decoder_.writers()[known.id] = known;
       writer.open.clear();
-      for (const auto& [scope, place] : known.open) {
-        ScopeId row = ScopeId::none;
-        if (place != ScopeId::none) {
-          const auto [found, added] = long_rows_.try_emplace(index_of(place) - 1);
-          if (added) found->second = decoder_.open_row(writer, scope);
-          row = found->second;
-        }
-        writer.open.push_back({scope, row});
-      }
+      for (const EventWalk::Frame& frame : known.open)
+        writer.open.push_back({frame.scope, long_row(writer, frame.row)});
     }
+  }
+
+  // It makes the row if need be, after those of its ancestors, some of which may have ended.
+  ScopeId long_row(EventWalk::Writer& writer, ScopeId wanted) {
+    std::vector<size_t> missing;
+    ScopeId row = ScopeId::none;
+    for (ScopeId at = wanted; at != ScopeId::none; at = map_.long_scopes[missing.back()].parent) {
+      if (const auto found = long_rows_.find(index_of(at) - 1); found != long_rows_.end()) {
+        row = found->second;
+        break;
+      }
+      missing.push_back(index_of(at) - 1);
+    }
+    for (; !missing.empty(); missing.pop_back()) {
+      const ScopeId parent =
+          std::exchange(row, decoder_.open_row(writer, map_.long_scopes[missing.back()].scope));
+      tables_.builder.tables().scopes.parent[row] = parent;
+      long_rows_[missing.back()] = row;
+    }
+    return row;
   }
 
   // The decoder has the scopes open that the survey had.

@@ -13,6 +13,8 @@ constexpr auto kShortRow = ScopeId{0};
 constexpr int64_t kLinkSlackNs = 2'000'000;
 // Where ids do not count up, every segment may have a task's launch, and only the nearest are looked at.
 constexpr size_t kMostLinks = 24;
+// Scopes that each end inside the next would make a chain as long as the recording.
+constexpr int kMostEndedParents = 16;
 constexpr uint32_t kMostTasksInRun = 1024;
 constexpr size_t kMostUnanswered = 1 << 18;
 
@@ -142,6 +144,52 @@ void EventSurvey::note(const Writer& writer, Extra type, std::string_view bytes)
   spare.bytes = bytes;
 }
 
+std::vector<SurveyMap::LongScope::Note> EventSurvey::notes_of(uint32_t writer, format::OpenScope scope) {
+  for (const Said& said : said_[writer]) {
+    if (said.scope.begin_ticks == scope.begin_ticks && said.scope.site == scope.site)
+      return {said.notes.begin(), said.notes.begin() + static_cast<ptrdiff_t>(said.count)};
+  }
+  return {};
+}
+
+void EventSurvey::end_out_of_order(Writer& writer, size_t level, uint64_t ticks) {
+  const Frame ended = writer.open[level];
+  if (Frame& inside = writer.open[level + 1]; inside.row == kShortRow && ended.row != ScopeId::none) {
+    ended_parents_.push_back({ended, ticks, notes_of(writer.id, ended.scope)});
+    Frame* outermost = &inside;
+    for (int turn = 0; turn < kMostEndedParents && outermost->ended_parent != 0; ++turn)
+      outermost = &ended_parents_[outermost->ended_parent - 1].frame;
+    if (outermost->ended_parent == 0) outermost->ended_parent = static_cast<uint32_t>(ended_parents_.size());
+  }
+  if (std::vector<Said>& by_depth = said_[writer.id]; level < by_depth.size())
+    by_depth.erase(by_depth.begin() + static_cast<ptrdiff_t>(level));
+}
+
+ScopeId EventSurvey::make_long(const Frame& frame, std::vector<SurveyMap::LongScope::Note> notes,
+                               ScopeId around) {
+  const auto add = [&](SurveyMap::LongScope scope) {
+    scope.segment = static_cast<uint32_t>(map_.segments.size() - 1);
+    scope.parent = around;
+    map_.long_scopes.push_back(std::move(scope));
+    return around = static_cast<ScopeId>(map_.long_scopes.size());
+  };
+  std::vector<EndedParent*> parents;
+  for (uint32_t next = frame.ended_parent; next != 0 && std::ssize(parents) < kMostEndedParents;
+       next = parents.back()->frame.ended_parent) {
+    EndedParent& parent = ended_parents_[next - 1];
+    if (parent.frame.row != kShortRow) {
+      around = parent.frame.row;
+      break;
+    }
+    parents.push_back(&parent);
+  }
+  for (; !parents.empty(); parents.pop_back()) {
+    EndedParent& parent = *parents.back();
+    add({.scope = parent.frame.scope, .end_ticks = parent.end_ticks, .notes = std::move(parent.notes)});
+  }
+  return add({.scope = frame.scope, .notes = std::move(notes)});
+}
+
 void EventSurvey::follow_launch(const format::LaunchRecord& launch, uint64_t ticks) {
   first_launches_.try_emplace(launch.backend, launch.id);
   if (unanswered_ticks_.size() < kMostUnanswered) unanswered_ticks_[{launch.backend, launch.id}] = ticks;
@@ -244,7 +292,6 @@ void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes,
 }
 
 void EventSurvey::end_segment() {
-  const auto segment = static_cast<uint32_t>(map_.segments.size() - 1);
   spans_.end_segment([&](const SpanTables::Events& events) {
     ++events_;
     cover(events.span.begin_ticks);
@@ -254,14 +301,11 @@ void EventSurvey::end_segment() {
   map_.segments.back().last_ticks = std::exchange(last_ticks_, 0);
   SurveyMap::Segment& next = map_.segments.emplace_back();
   for (auto& [id, writer] : writers_) {
+    ScopeId around = ScopeId::none;
     for (Frame& frame : writer.open) {
-      if (frame.row != kShortRow) continue;
-      SurveyMap::LongScope& scope = map_.long_scopes.emplace_back(SurveyMap::LongScope{segment});
-      frame.row = static_cast<ScopeId>(map_.long_scopes.size());
-      for (const Said& said : said_[id]) {
-        if (said.scope.begin_ticks == frame.scope.begin_ticks && said.scope.site == frame.scope.site)
-          scope.notes.assign(said.notes.begin(), said.notes.begin() + static_cast<ptrdiff_t>(said.count));
-      }
+      if (frame.row == kShortRow) frame.row = make_long(frame, notes_of(id, frame.scope), around);
+      frame.ended_parent = 0;
+      if (frame.row != ScopeId::none) around = frame.row;
     }
     // A thread with nothing open starts afresh with its next chunk. The pool may repeat the last that it
     // wrote.
@@ -270,6 +314,7 @@ void EventSurvey::end_segment() {
     if (!writer.open.empty() || !writer.sealed || blocks_ <= block + 1) next.writers.push_back(writer);
   }
   said_.clear();
+  ended_parents_.clear();
 }
 
 void EventSurvey::finish() {

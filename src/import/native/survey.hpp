@@ -38,7 +38,7 @@ struct SurveyMap {
     std::vector<uint32_t> task_segments;  // that may have the tasks of its launches
   };
 
-  // One that is open where a segment ends.
+  // One that is open where a segment ends, or the parent of one.
   struct LongScope {
     struct Note {
       uint32_t segment;
@@ -47,6 +47,8 @@ struct SurveyMap {
     };
 
     uint32_t segment = 0;  // in which it begins
+    format::OpenScope scope;
+    ScopeId parent = ScopeId::none;  // as a frame's row
     std::optional<uint64_t> end_ticks;
     bool is_discarded = false;
     std::vector<Note> notes;
@@ -99,7 +101,18 @@ class EventSurvey final : public EventWalk {
     size_t count = 0;  // the others are spare
   };
 
+  // A scope of this segment that ended before one inside it. A frame names it by 1 + its place.
+  struct EndedParent {
+    Frame frame;
+    uint64_t end_ticks = 0;
+    std::vector<SurveyMap::LongScope::Note> notes;
+  };
+
   void discard_row(ScopeId row) override;
+  void end_out_of_order(Writer& writer, size_t level, uint64_t ticks) override;
+  std::vector<SurveyMap::LongScope::Note> notes_of(uint32_t writer, format::OpenScope scope);
+  // Gives its row. `around` is that of the nearest open scope around it.
+  ScopeId make_long(const Frame& frame, std::vector<SurveyMap::LongScope::Note> notes, ScopeId around);
   void cover(uint64_t ticks) {
     first_ticks_ = std::min(first_ticks_, ticks);
     last_ticks_ = std::max(last_ticks_, ticks);
@@ -125,6 +138,7 @@ class EventSurvey final : public EventWalk {
   uint64_t events_ = 0;
   uint64_t weight_ = 0;  // of what takes memory in a piece, beyond one for each event
   std::unordered_map<uint32_t, std::vector<Said>> said_;  // by writer, and by depth
+  std::vector<EndedParent> ended_parents_;
   // By writer: its last chunk, and the block by which that was seen.
   std::unordered_map<uint32_t, std::pair<int64_t, uint64_t>> sequences_;
   uint64_t blocks_ = 0;
