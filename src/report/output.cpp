@@ -93,7 +93,7 @@ std::string sampled_text(const Quality& quality, const Terminal& terminal) {
   if (quality.detail_every <= 1) return "";
   return terminal.paint(
              Ink::dim,
-             fmt::format("Sampled: operators, layers and device calls were recorded in one step of {}.",
+             fmt::format("Sampled: operators, layers and device calls are recorded only in one step of {}.",
                          quality.detail_every)) +
          '\n';
 }

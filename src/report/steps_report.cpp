@@ -179,8 +179,9 @@ std::string step_overview_text(const StepsResult& steps, const Terminal& termina
   if (!steps.unfinished.empty()) {
     const auto& [rank, index, open_ns] = steps.unfinished.front();
     text += fmt::format("  Step {} of rank {} is unfinished after {}", index, rank, format_duration(open_ns));
-    text += steps.unfinished.size() > 1 ? fmt::format(", and so are {} more.\n", steps.unfinished.size() - 1)
-                                        : ".\n";
+    if (const size_t more = steps.unfinished.size() - 1; more > 0)
+      text += fmt::format(", and so {} {} more", more == 1 ? "is" : "are", more);
+    text += ".\n";
   }
   return text;
 }

@@ -25,8 +25,11 @@ def cut_to(stored, now):
     return now
 
 
+@pytest.mark.parametrize("in_windows", [False, True], ids=["whole", "in windows"])
 @pytest.mark.parametrize("trace", surface.TRACES, ids=str)
-def test_a_stored_trace_gives_its_stored_answers(trace):
+def test_a_stored_trace_gives_its_stored_answers(trace, in_windows, monkeypatch):
+    if in_windows:
+        monkeypatch.setenv("OPSCOPE_PIECE_EVENTS", "500")
     stored = json.loads(gzip.decompress(surface.stored_answers(trace).read_bytes()))
     assert stored["summary"]["quality"]["events"] > 0
     assert differences(stored, cut_to(stored, surface.answers_of(trace))) == []

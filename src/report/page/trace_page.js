@@ -22,7 +22,7 @@ function qualitySection(quality) {
       `The ${by === "recorder" ? "recorder dropped" : "reader skipped"} ${counted(lost, "event")} (${cause}).`),
     ...quality.notes.slice(0, 50),
     quality.notes.length > 50 && `${count(quality.notes.length - 50)} more notes are left out.`,
-    quality.detail_every > 1 && `Operators, layers and device calls were recorded in one step of ${quality.detail_every}.`,
+    quality.detail_every > 1 && `Operators, layers and device calls are recorded only in one step of ${quality.detail_every}.`,
     quality.rotated > 0 && `Flight mode let ${counted(quality.rotated, "older event")} go.`,
     quality.clock_error_ns > 0 && `A device's times may be off the host's by ${duration(quality.clock_error_ns)}.`,
     quality.clock_skew_ns > quality.clock_error_ns && `Tasks start up to ${duration(quality.clock_skew_ns)} before their launches.`,
