@@ -126,7 +126,7 @@ std::optional<OvergrownSteps> DiskBudget::overgrown_steps() const {
   return is_over ? std::optional(largest_dead_steps_) : std::nullopt;
 }
 
-bool DiskBudget::make_room(uint64_t bytes) {
+bool DiskBudget::make_room(uint64_t bytes, uint64_t free_bytes) {
   if (!is_locked_) return false;
   const std::vector<ListedFile> files = list_recording_files(directory_);
   Survey survey;
@@ -164,7 +164,7 @@ bool DiskBudget::make_room(uint64_t bytes) {
     if (is_stale || (entry.worth == Worth::kept && survey.kept_bytes > limits_.kept_bytes())) remove(entry);
     removable_bytes += entry.bytes;
   }
-  if (survey.bytes - removable_bytes + bytes > limits_.max_bytes) return false;
+  if (survey.bytes - removable_bytes + bytes > limits_.max_bytes - free_bytes) return false;
   for (Removable& entry : survey.removable) {
     if (survey.bytes + bytes > limits_.max_bytes) remove(entry);
   }

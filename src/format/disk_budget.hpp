@@ -39,8 +39,8 @@ class DiskBudget {
   // False if a process that is frozen has the lock. Nothing may be added to the directory then.
   bool is_locked() const { return is_locked_; }
   // Removes what the limits no longer allow, and then what stands in the way of `bytes` more. False if that
-  // is not enough.
-  bool make_room(uint64_t bytes);
+  // is not enough, or if what cannot be removed would then leave less than `free_bytes` of the cap.
+  bool make_room(uint64_t bytes, uint64_t free_bytes = 0);
 
   // Of other recordings, as make_room found them.
   size_t live_recordings() const { return live_recordings_; }

@@ -10,11 +10,11 @@ using format::bytes_on_disk;
 Allowance::Allowance(std::string stem, uint64_t recording_id, format::FlightLimits limits)
     : stem_(std::move(stem)), limits_(limits), beat_{recording_id}, steps_bytes_(limits.steps_bytes()) {}
 
-int Allowance::renew(uint64_t bytes) {
+int Allowance::renew(uint64_t bytes, uint64_t free_bytes) {
   constexpr uint64_t kHeartbeatBytes = 4096;
   format::DiskBudget budget(std::filesystem::path(stem_).parent_path(), stem_, limits_);
   if (!budget.is_locked()) return EBUSY;
-  if (!budget.make_room(bytes + kHeartbeatBytes)) return EDQUOT;
+  if (!budget.make_room(bytes + kHeartbeatBytes, free_bytes)) return EDQUOT;
   steps_bytes_ = budget.steps_share_bytes();
   overgrown_steps_ = budget.overgrown_steps();
   if (!limits_.has_cap()) return 0;
@@ -42,6 +42,16 @@ int Allowance::spend(uint64_t bytes) {
   if (const int code = covers(bytes) ? 0 : renew(bytes)) return code;
   left_bytes_ -= bytes;
   return 0;
+}
+
+int Allowance::spend_on_pool(uint64_t bytes) {
+  constexpr int64_t kRetryNs = 1'000'000'000;
+  if (bytes == 0) return 0;
+  const int64_t now_ns = clock_ns(CLOCK_BOOTTIME);
+  if (now_ns < pool_refused_until_ns_) return EDQUOT;
+  const int code = renew(bytes, limits_.max_bytes / 3);
+  if (code == EDQUOT) pool_refused_until_ns_ = now_ns + kRetryNs;
+  return code != 0 ? code : spend(bytes);
 }
 
 int Allowance::append(format::BlockFile& file, std::string_view block) {

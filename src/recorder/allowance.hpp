@@ -19,8 +19,10 @@ class Allowance {
 
   // Each gives 0 or an errno.
   int spend(uint64_t bytes);
+  // Pools never shrink, so they must leave room for the blocks that empty them.
+  int spend_on_pool(uint64_t bytes);
   // Removes what the limits no longer allow, and starts a new allowance of at least `bytes`.
-  int renew(uint64_t bytes = 0);
+  int renew(uint64_t bytes = 0, uint64_t free_bytes = 0);
   int append(format::BlockFile& file, std::string_view block);
 
   // Whether so much can be spent without looking at the directory.
@@ -46,7 +48,7 @@ class Allowance {
   uint64_t left_bytes_ = 0;
   uint64_t spare_bytes_ =
       16 << 10;  // asked for ahead; it grows as it is used, so an idle process holds little
-  int64_t shown_ns_ = 0;
+  int64_t shown_ns_ = 0, pool_refused_until_ns_ = 0;
   uint64_t portion_bytes_ = 8 << 20;
   uint64_t first_pool_bytes_ = UINT64_MAX;
   uint64_t steps_bytes_;

@@ -128,7 +128,7 @@ void Recording::write_first_definitions(const Settings& settings) {
 
 // Under a cap, the file grows at once, so that other processes count it.
 void Recording::widen_pool(uint32_t chunks) {
-  if (allowance_.spend(uint64_t{chunks - pool_.allowed_count()} * format::kChunkBytes) != 0) return;
+  if (allowance_.spend_on_pool(uint64_t{chunks - pool_.allowed_count()} * format::kChunkBytes) != 0) return;
   pool_.allow(chunks);
   pool_.grow_fully();
 }

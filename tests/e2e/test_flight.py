@@ -72,9 +72,7 @@ def test_the_cap_is_shared_by_many_processes(opscope, compile_program):
           return 0;
         }
         while (wait(nullptr) > 0) {}""")
-    opscope(
-        "run", "-o", "trace", "--max-size", "12MB", "--pool-size", "1MB", "--on-full", "wait", "--", program
-    )
+    opscope("run", "-o", "trace", "--max-size", "12MB", "--on-full", "wait", "--", program)
     steps = opscope.json("steps", "trace")
     assert (
         disk_bytes(opscope) <= 12 * MB
