@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import BUILD, DDP_JOB, LOOPBACK, ROOT, differences
+from conftest import BUILD, DDP_JOB, LOOPBACK, STAND_IN_FLAGS, differences
 from sample_traces import record_training
 
 QUESTIONS = [
@@ -79,19 +79,13 @@ def test_scopes_and_launches_that_cross_windows_count_once(opscope, seed, killed
 
 @pytest.mark.parametrize("killed", [False, True])
 def test_launches_that_a_kill_left_without_tasks_are_noted(opscope, compile_program, stand_in, killed):
-    flags = [
-        f"-I{ROOT}/tests/cuda",
-        f"-L{stand_in['LD_LIBRARY_PATH']}",
-        "-Wl,--no-as-needed",
-        "-l:libcuda.so.1",
-    ]
     body = f"""
         for (int i = 0; i < 3000; ++i) stand_in_launch("gemm", 1000, 7);
         usleep(2'000'000);
         stand_in_launch("last", 50'000'000, 7);
         if ({int(killed)}) raise(SIGKILL);
         stand_in_synchronize();"""
-    program = compile_program(body, flags=flags, more_headers=["stand_in.h"])
+    program = compile_program(body, flags=STAND_IN_FLAGS, more_headers=["stand_in.h"])
     opscope("run", "-q", "-o", "trace", "--", program, env=stand_in, status=None)
     notes = opscope.json("tasks", "trace", env={"OPSCOPE_PIECE_EVENTS": "500"})["quality"]["notes"]
     assert any(f"{PENDING} its last launches" in note for note in notes) == killed

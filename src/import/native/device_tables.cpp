@@ -104,12 +104,8 @@ DeviceTables::Launch* DeviceTables::launch_of(uint32_t backend, uint64_t id, int
   }
   const size_t place =
       partition_near(launches_, next_launch_, [&](const Launch& launch) { return key(launch) < wanted; });
-  next_launch_ = place;
-  while (next_launch_ < std::min(place + 2, launches_.size()) && key(launches_[next_launch_]) == wanted)
-    ++next_launch_;
-  if (next_launch_ == place + 2)
-    next_launch_ =
-        partition_near(launches_, place, [&](const Launch& launch) { return key(launch) <= wanted; });
+  next_launch_ =
+      partition_near(launches_, place, [&](const Launch& launch) { return key(launch) <= wanted; });
   const auto first = launches_.begin() + static_cast<ptrdiff_t>(place);
   const auto last = launches_.begin() + static_cast<ptrdiff_t>(next_launch_);
   if (id == 0 || first == last) return nullptr;
