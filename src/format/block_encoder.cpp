@@ -47,7 +47,8 @@ const uint64_t* pass_over(RunRecord& run, const uint64_t* at, const uint64_t* en
 }  // namespace
 
 BlockEncoder::BlockEncoder(Repeats repeats) : repeats_(repeats) {
-  for (ColumnBuffer& column : columns_) column.bytes.reset(new char[kMostChunks * kChunkBytes]);
+  // A difference can take more bytes than its number did, but not as many again as the extra had.
+  for (ColumnBuffer& column : columns_) column.bytes.reset(new char[2 * kMostChunks * kChunkBytes]);
   clear();
 }
 
@@ -75,8 +76,14 @@ void BlockEncoder::add_extra(Extra type, std::string_view bytes, uint64_t ticks)
   }
   contents_.events += finishes_event(type) ? 1 : 0;
   char*& out = columns_[kExtras].end;
-  *out++ = static_cast<char>(type);
-  out = std::copy(bytes.begin(), bytes.end(), put_number(out, bytes.size()));
+  if (type == Extra::task) {
+    out = devices_.pack_task(bytes, out, columns_[kTickTails].end);
+  } else if (type == Extra::launch) {
+    out = devices_.pack_launch(bytes, out);
+  } else {
+    *out++ = static_cast<char>(type);
+    out = std::copy(bytes.begin(), bytes.end(), put_number(out, bytes.size()));
+  }
 }
 
 uint32_t BlockEncoder::add_chunk(const Chunk& chunk, uint32_t length, bool sealed, uint32_t first) {
@@ -102,38 +109,46 @@ uint32_t BlockEncoder::add_chunk(const Chunk& chunk, uint32_t length, bool seale
   char* tails = columns_[kTickTails].end;
   uint64_t ticks = run.ticks;
   uint32_t ends = 0;
-  const char* const extras = columns_[kExtras].end;
+  const char *const first_tail = tails, *const first_extra = columns_[kExtras].end;
+  const auto put_ticks = [&](uint64_t elapsed) {
+    *heads++ = static_cast<char>(elapsed < 0x80 ? elapsed : elapsed | 0x80);
+    if (elapsed >= 0x80) tails = put_number(tails, elapsed >> 7);
+    ticks += elapsed;
+  };
+  devices_ = {};
   SketchMaker::Run sketch = sketch_.begin_run();
   for (; at < end; ++at) {
     const uint64_t event = *at;
-    const uint64_t elapsed = word::ticks(event);
     if (word::tag(event) == word::kEnd) {
       *codes++ = kEndCode;
       ++ends;
-      sketch.end(at, ticks + elapsed);
+      put_ticks(word::ticks(event));
+      sketch.end(at, ticks);
     } else if (word::tag(event) == word::kBegin) {
       codes = put_number(codes, kFirstBeginCode + word::site(event));
-      sketch.begin(at, ticks + elapsed);
+      put_ticks(word::ticks(event));
+      sketch.begin(at, ticks);
     } else {
       const std::optional<std::string_view> bytes = extra_at(at, end);
       if (!bytes) break;
-      if (word::extra_type(event) == Extra::time) ticks = ByteReader(*bytes).number() - elapsed;
-      add_extra(word::extra_type(event), *bytes, ticks + elapsed);
-      sketch_.add_extra(sketch, at, ticks + elapsed);
-      at += word::words_for(bytes->size());
       *codes++ = kExtraCode;
+      put_ticks(word::ticks(event));
+      if (word::extra_type(event) == Extra::time) ticks = ByteReader(*bytes).number();
+      columns_[kTickTails].end = tails;
+      add_extra(word::extra_type(event), *bytes, ticks);
+      tails = columns_[kTickTails].end;
+      sketch_.add_extra(sketch, at, ticks);
+      at += word::words_for(bytes->size());
     }
-    ticks += elapsed;
-    *heads++ = static_cast<char>(elapsed < 0x80 ? elapsed : elapsed | 0x80);
-    if (elapsed >= 0x80) tails = put_number(tails, elapsed >> 7);
   }
   const auto advance = [&](ColumnName column, char* to) {
     return static_cast<uint32_t>(to - std::exchange(columns_[column].end, to));
   };
   run.count = advance(kTickHeads, heads);
+  columns_[kTickTails].end = tails;
   sketch_.end_run(sketch, run.ticks, ticks,
-                  {advance(kCodes, codes), run.count, advance(kTickTails, tails),
-                   static_cast<uint32_t>(columns_[kExtras].end - extras)});
+                  {advance(kCodes, codes), run.count, static_cast<uint32_t>(tails - first_tail),
+                   static_cast<uint32_t>(columns_[kExtras].end - first_extra)});
 
   append_record(records_, run);
   ++chunks_;

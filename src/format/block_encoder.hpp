@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "format/device_packing.hpp"
 #include "format/sketch.hpp"
 
 namespace opscope::format {
@@ -46,6 +47,7 @@ class BlockEncoder {
 
   Repeats repeats_;
   SketchMaker sketch_;
+  DevicePacking devices_;  // of this run
   std::string records_;
   std::array<ColumnBuffer, 4> columns_;
   std::array<std::string, 4> column_headers_;

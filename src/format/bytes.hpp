@@ -19,9 +19,13 @@ inline char* put_number(char* out, uint64_t value) {
   return out;
 }
 
+inline size_t number_bytes(uint64_t value) { return value < 0x80 ? 1 : (std::bit_width(value) + 6) / 7; }
+
 inline uint64_t zigzag(int64_t value) {
   return static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
 }
+
+inline int64_t unzigzag(uint64_t value) { return static_cast<int64_t>(value >> 1 ^ (0 - (value & 1))); }
 
 template <typename Value>
 std::string_view bytes_of(const Value& value) {
@@ -80,10 +84,7 @@ class ByteReader {
     }
     return value;
   }
-  int64_t signed_number() {
-    const uint64_t value = number();
-    return static_cast<int64_t>(value >> 1 ^ (0 - (value & 1)));
-  }
+  int64_t signed_number() { return unzigzag(number()); }
   std::string_view raw(uint64_t count) {
     if (count > rest().size()) [[unlikely]] {
       overran_ = true;

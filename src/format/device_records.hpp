@@ -43,6 +43,10 @@ struct LaunchRecord {
 // The grid, the block, the registers and the shared bytes, as in opscope_geometry.
 using Geometry = std::array<uint32_t, 8>;
 
+inline bool are_times(uint64_t start_ticks, uint64_t end_ticks) {
+  return end_ticks != 0 && end_ticks >= start_ticks;
+}
+
 // A label follows it, and then, to the end, a label and a real for each hardware counter.
 struct TaskRecord {
   static constexpr size_t kMostBytes = 1 + 8 + 7 * kMostNumberBytes + 9 * 5;
@@ -62,7 +66,7 @@ struct TaskRecord {
   SiteId origin = 0;
   Geometry geometry{};  // none if its first number is 0
 
-  bool is_timed() const { return end_ticks != 0 && end_ticks >= start_ticks; }
+  bool is_timed() const { return are_times(start_ticks, end_ticks); }
 };
 
 // A marker that was queued for a point of a step. Its time comes later, in a MarkerRecord.
@@ -144,22 +148,10 @@ void write(ByteWriter<Sink>& out, const DataPiece& piece) {
       .text(piece.bytes);
 }
 
-// `task` is as it was made. It is large, so it is filled where it is to stay.
-// As far as its opening. It gives the first byte, which the rest needs.
-inline uint8_t read_task_times(ByteReader& in, TaskRecord& task) {
-  const uint8_t head = in.byte();
-  task.start_ticks = in.fixed();
-  task.end_ticks = task.start_ticks + static_cast<uint64_t>(in.signed_number());
-  task.opening = read_small(in);
-  return head;
-}
-
-inline void read_task(ByteReader& in, TaskRecord& task) {
-  const uint8_t head = read_task_times(in, task);
+// What follows a task's launch. `head` is its first byte.
+inline void read_task_details(uint8_t head, ByteReader& in, TaskRecord& task) {
   task.task_class = static_cast<uint8_t>(head >> 1 & 0x1F);
   task.has_id = (head & 1) != 0;
-  task.stream = in.signed_number();
-  task.launch = in.number();
   task.bytes = in.number();
   task.id = task.generation = task.origin = 0;
   task.geometry = {};
@@ -168,6 +160,17 @@ inline void read_task(ByteReader& in, TaskRecord& task) {
   if ((head & TaskRecord::kHasGeometry) != 0) {
     for (uint32_t& number : task.geometry) number = read_small(in);
   }
+}
+
+// A record is large, so it is filled where it is to stay.
+inline void read_task(ByteReader& in, TaskRecord& task) {
+  const uint8_t head = in.byte();
+  task.start_ticks = in.fixed();
+  task.end_ticks = task.start_ticks + static_cast<uint64_t>(in.signed_number());
+  task.opening = read_small(in);
+  task.stream = in.signed_number();
+  task.launch = in.number();
+  read_task_details(head, in, task);
 }
 
 inline void read_launch(ByteReader in, LaunchRecord& launch) {

@@ -116,6 +116,8 @@ enum class Extra : uint8_t {
   launch_cancel = 17,
   backward_of = 18,
   allocation = 19,
+  packed_launch = 20,  // these two are what a block makes of 10 and 11
+  packed_task = 21,
 };
 
 inline bool finishes_event(Extra type) {

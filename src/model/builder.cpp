@@ -18,10 +18,6 @@ bool is_range(int64_t start_ns, int64_t end_ns) {
   return is_time(start_ns) && is_time(end_ns) && start_ns <= end_ns;
 }
 
-void check_room(size_t rows) {
-  if (rows >= index_of(ScopeId::none)) throw Error("more than 4 billion events in one rank");
-}
-
 void remove_bad_rows(Tables& tables) {
   const auto untimed = [](const auto& row) { return !is_time(row.time_ns); };
   tables.quality.skip("bad-time", std::erase_if(tables.instants, untimed) +
@@ -40,6 +36,10 @@ void remove_bad_rows(Tables& tables) {
 }
 
 }  // namespace
+
+void check_room(size_t rows) {
+  if (rows >= index_of(ScopeId::none)) throw Error("more than 4 billion events in one rank");
+}
 
 TablesBuilder::TablesBuilder(std::string producer, Nesting nesting) : nesting_(nesting) {
   tables_.producer = std::move(producer);
@@ -67,7 +67,7 @@ ScopeId TablesBuilder::add_scope(ScopeRow row) {
   return tables_.scopes.add(row);
 }
 
-[[gnu::flatten]] TaskId TablesBuilder::add_task(const TaskRow& row) {
+TaskId TablesBuilder::add_task(const TaskRow& row) {
   if (!is_range(row.start_ns, row.end_ns) || (row.start_ns == 0 && row.end_ns == 0)) {
     quality().skip("untimed-task");
     return TaskId::none;
@@ -89,10 +89,10 @@ void TablesBuilder::add_step(StepRow row) {
   }
 }
 
-void TablesBuilder::set_geometry(TaskId task, const Geometry& geometry) {
+GeometryId TablesBuilder::geometry_row(const Geometry& geometry) {
   const auto [entry, added] = geometries_.try_emplace(std::bit_cast<std::array<uint32_t, 8>>(geometry));
   if (added) entry->second = tables_.geometries.add(geometry);
-  tables_.task_geometries.push_back({task, entry->second});
+  return entry->second;
 }
 
 void TablesBuilder::offer_launch(LaunchKey key, ScopeId scope) {

@@ -17,6 +17,9 @@ struct LaunchKey {
   uint64_t id = 0;
 };
 
+// Throws if a table of so many rows would run out of ids.
+void check_room(size_t rows);
+
 // Collects one source's events, in any order, and makes Tables that keep the invariants of tables.hpp.
 // Rows of the small tables go straight into tables(), with the ids that the add functions gave.
 class TablesBuilder {
@@ -35,6 +38,7 @@ class TablesBuilder {
   // Each gives the same row for the same numbers.
   ProcessId process(int64_t pid);
   ThreadId thread(int64_t pid, int64_t tid);
+  GeometryId geometry_row(const Geometry& geometry);
 
   // A row whose times are impossible is counted as skipped, and its id is `none`. An unfinished scope or step
   // needs no end. A task that starts and ends at 0 is untimed.
@@ -42,7 +46,9 @@ class TablesBuilder {
   TaskId add_task(const TaskRow& row);
   void add_step(StepRow row);
   // For the task that was added last.
-  void set_geometry(TaskId task, const Geometry& geometry);
+  void set_geometry(TaskId task, const Geometry& geometry) {
+    tables_.task_geometries.push_back({task, geometry_row(geometry)});
+  }
 
   // Takes back a scope that turned out to be lost. Its children go to its parent.
   void discard_scope(ScopeId scope) { discarded_.push_back(scope); }

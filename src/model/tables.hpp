@@ -137,12 +137,15 @@ struct TaskRow {
 };
 
 struct TaskTable {
-  Column<TaskId, int64_t> start_ns, end_ns, stream, bytes;
-  Column<TaskId, StringId> name, shape;
-  Column<TaskId, TaskClass> task_class;
-  Column<TaskId, int32_t> device;
-  Column<TaskId, ScopeId> launch;
-  Column<TaskId, uint8_t> excluded;  // as ScopeFlags::excluded
+  template <typename Value>
+  using Of = Column<TaskId, Value, BulkAllocator<Value>>;
+
+  Of<int64_t> start_ns, end_ns, stream, bytes;
+  Of<StringId> name, shape;
+  Of<TaskClass> task_class;
+  Of<int32_t> device;
+  Of<ScopeId> launch;
+  Of<uint8_t> excluded;  // as ScopeFlags::excluded
 
   size_t size() const { return start_ns.size(); }
   IdRange<TaskId> ids() const { return start_ns.ids(); }
@@ -164,6 +167,12 @@ struct TaskTable {
   TaskRow row(TaskId id) const {
     return {start_ns[id], end_ns[id], name[id],  task_class[id], device[id],
             stream[id],   shape[id],  bytes[id], launch[id]};
+  }
+
+  template <typename Visit>
+  void for_each_column(Visit visit) {
+    visit(start_ns), visit(end_ns), visit(stream), visit(bytes), visit(name), visit(shape);
+    visit(task_class), visit(device), visit(launch), visit(excluded);
   }
 };
 

@@ -96,7 +96,8 @@ TEST(Xprof, ReadsATpusOperatorsAndSteps) {
                 thread(3, 3, "XLA Ops"), range("", "5", 1, 20, "", on(3, 1)),
                 range("", "jit_f", 1, 20, "", on(3, 2)), range("", "while.2", 1, 20, "", on(3, 3)),
                 range("", "fusion.1", 2, 3, "", on(3, 3)), range("", "all-reduce.4", 6, 3, "", on(3, 3))}));
-  EXPECT_EQ(tables.tasks.task_class, (std::vector{TaskClass::compute, TaskClass::communication}));
+  EXPECT_EQ(tables.tasks.task_class,
+            (TaskTable::Of<TaskClass>{TaskClass::compute, TaskClass::communication}));
   EXPECT_EQ(tables.steps.at(0).index, 5);
 }
 

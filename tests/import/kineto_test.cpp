@@ -96,7 +96,7 @@ TEST(Kineto, TasksAtZeroOrAtTheEndOfTimeAreUntimed) {
                    task("gpu_memcpy", "instant copy", 5, 0, 3, R"(,"bytes":64)")},
                   R"("baseTimeNanoseconds":1000000,)");
   EXPECT_EQ(losses(tables.quality), Names{"untimed-task 3"});
-  EXPECT_EQ(tables.tasks.bytes, (std::vector<int64_t>{64}));
+  EXPECT_EQ(tables.tasks.bytes, (TaskTable::Of<int64_t>{64}));
   EXPECT_EQ(tables.start_ns, 1005000);
 }
 
@@ -221,7 +221,7 @@ TEST(Kineto, ARocmCopyWithNoSizeTakesThatOfItsCall) {
        task("gpu_memcpy", "own", 33, 1, 3, R"(,"bytes":8)"), sized_call("hipMemcpy", 4, R"("size":"64")"),
        task("gpu_memcpy", "half", 43, 1, 4), task("gpu_memcpy", "half", 44, 1, 4),
        sized_call("hipMalloc", 5, R"("size":64)"), task("gpu_memset", "of a page table", 53, 1, 5)});
-  EXPECT_EQ(tables.tasks.bytes, (std::vector<int64_t>{2560, 64, 8, kUnknown, kUnknown, kUnknown}));
+  EXPECT_EQ(tables.tasks.bytes, (TaskTable::Of<int64_t>{2560, 64, 8, kUnknown, kUnknown, kUnknown}));
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ TEST(MindSpore, TheOldTimelineIsReadByItsFixedIds) {
             (Names{"stream_520_parallel_0 communication 5000+9000", "MatMul-op4 compute 0+2000",
                    "Default/DropoutGenMask-op1 compute 2000+1000",
                    "Default/AllGather-op7 communication 3000+1000"}));
-  EXPECT_EQ(std::vector<int32_t>(tables.tasks.device), std::vector<int32_t>(4, 1));
+  EXPECT_EQ(tables.tasks.device, TaskTable::Of<int32_t>(4, 1));
   EXPECT_EQ(task_shape(tables, 1), "float16[2,3], int32[4]");
   EXPECT_EQ(scope_names(tables), Names{"Default/Cast-op2"});
   ASSERT_EQ(tables.steps.size(), 1);

@@ -96,7 +96,7 @@ TEST(XPlane, AGpusStreamsGiveTasksAndItsDerivedLinesDoNot) {
   EXPECT_EQ(launches(tables),
             (Names{"fusion <- cuNeverSeenBefore", "a <- cuGraphLaunch",
                    "ncclDevKernel_AllReduce <- cuGraphLaunch", "MemcpyH2D <- none", "Memset <- none"}));
-  EXPECT_EQ(std::vector<int64_t>(tables.tasks.bytes), (std::vector<int64_t>{-1, -1, -1, 4096, 64}));
+  EXPECT_EQ(tables.tasks.bytes, (TaskTable::Of<int64_t>{-1, -1, -1, 4096, 64}));
   EXPECT_EQ(tables.tasks.device.at(0), 3);
   EXPECT_EQ(tables.quality.clock_skew_ns, 1);
   EXPECT_EQ(losses(tables.quality), Names{"untimed-task 1"});

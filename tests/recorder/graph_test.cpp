@@ -80,7 +80,8 @@ TEST_F(Graphs, ACollectiveNodeIsCommunicationAndSwappedPointsAreAWarning) {
     run_ids({1, 2});
   });
   EXPECT_EQ(scope_named(tables, "sum").kind, ScopeKind::communication);
-  EXPECT_EQ(tables.tasks.task_class, (std::vector{TaskClass::compute, TaskClass::communication}));
+  EXPECT_EQ(tables.tasks.task_class,
+            (TaskTable::Of<TaskClass>{TaskClass::compute, TaskClass::communication}));
   EXPECT_EQ(tables.quality.notes, Names{"backward_point 'add' comes before forward_point 'sum'"});
 }
 

@@ -27,7 +27,7 @@ void read_table(const RecordingFile& file, int32_t device, TaskTables& tasks, Ta
 // msprof lists every step of a run, but exports the tasks of only those that were asked for.
 void note_steps_without_tasks(const std::string& name, Tables& tables) {
   if (tables.tasks.size() == 0) return;
-  std::vector<int64_t> starts_ns = tables.tasks.start_ns;
+  auto starts_ns = tables.tasks.start_ns;
   std::sort(starts_ns.begin(), starts_ns.end());
   const auto empty = std::count_if(tables.steps.begin(), tables.steps.end(), [&](const StepRow& step) {
     const auto first = std::lower_bound(starts_ns.begin(), starts_ns.end(), step.start_ns);

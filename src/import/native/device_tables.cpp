@@ -2,13 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <tuple>
-#include <unordered_set>
 
 namespace opscope {
 namespace {
-
-constexpr int64_t kMostSkewNs = 1'000'000;
 
 enum StepPointName { kBegin, kForwardStart, kBackwardEnd, kEnd };
 
@@ -36,13 +32,9 @@ void DeviceTables::define(format::RecordType type, format::ByteReader in) {
   }
 }
 
-void DeviceTables::add(format::Extra type, format::ByteReader in, const Origin& origin) {
-  if (type == format::Extra::task) {
-    add_task(in.rest());
-  } else if (type == format::Extra::launch) {
-    add_launch(in.rest(), origin);
-  } else if (type == format::Extra::launch_cancel) {
-    cancel_launch(origin.writer);
+void DeviceTables::add(format::Extra type, format::ByteReader in, const HostPlace& origin) {
+  if (type == format::Extra::launch_cancel) {
+    launches_.cancel(origin.writer);
   } else if (type == format::Extra::device_clock) {
     const format::ClockReading reading = format::read_clock_reading(in);
     openings_[reading.opening].readings.push_back(reading);
@@ -60,57 +52,13 @@ void DeviceTables::add(format::Extra type, format::ByteReader in, const Origin& 
   }
 }
 
-[[gnu::flatten]] void DeviceTables::add_launch(std::string_view bytes, const Origin& origin) {
-  if (last_writer_ && last_writer_ != origin.writer) last_launches_[*last_writer_] = launches_.size() - 1;
-  last_writer_ = origin.writer;
-  format::LaunchRecord record;
-  format::read_launch(format::ByteReader(bytes), record);
-  if (record.node) launched_nodes_.push_back(*record.node);
-  Launch& launch = launches_.emplace_back();
-  launch.id = record.id, launch.backend = record.backend, launch.time_ns = origin.time_ns;
-  launch.scope = origin.scope, launch.thread = origin.thread;
-  launch.node = record.node ? launched_nodes_.size() : 0;
-  launch.begins_run = record.begins_run, launch.has_task = launch.is_cancelled = false;
-  if (launches_.size() > 1 && launch.place() < launches_.end()[-2].place()) are_launches_sorted_ = false;
-}
-
-void DeviceTables::cancel_launch(uint32_t writer) {
-  if (last_writer_ == writer) {
-    launches_.back().is_cancelled = true;
-  } else if (const auto last = last_launches_.find(writer); last != last_launches_.end()) {
-    launches_[last->second].is_cancelled = true;
-  }
-}
-
 // A report of which a piece is missing was counted when that was dropped, or goes with a damaged block.
-void DeviceTables::add_data(const format::DataPiece& piece, const Origin& origin) {
+void DeviceTables::add_data(const format::DataPiece& piece, const HostPlace& origin) {
   TaggedData& data = partial_data_[origin.writer];
   if (piece.offset == 0) data = {origin.time_ns, piece.device, builder_.intern(piece.tag)};
   if (piece.offset != data.bytes.size() || data.tag == StringId::empty) return;
   data.bytes += piece.bytes;
   if (data.bytes.size() == piece.total_bytes) builder_.tables().data.push_back(std::exchange(data, {}));
-}
-
-// Ids wrap around, so the last launch before the task wins; else one just after it, as the clocks may differ.
-DeviceTables::Launch* DeviceTables::launch_of(uint32_t backend, uint64_t id, int64_t start_ns) {
-  const auto key = [](const Launch& launch) { return std::pair(launch.backend, launch.id); };
-  const std::pair wanted(backend, id);
-  // As a rule it is the next, and alone with its id.
-  if (Launch* const next = launches_.data() + next_launch_;
-      next_launch_ + 1 < launches_.size() && key(next[0]) == wanted && next[1].id != id &&
-      (next_launch_ == 0 || next[-1].id != id)) [[likely]] {
-    ++next_launch_;
-    return id != 0 && next->time_ns - kMostSkewNs <= start_ns ? next : nullptr;
-  }
-  const size_t place =
-      partition_near(launches_, next_launch_, [&](const Launch& launch) { return key(launch) < wanted; });
-  next_launch_ =
-      partition_near(launches_, place, [&](const Launch& launch) { return key(launch) <= wanted; });
-  const auto first = launches_.begin() + static_cast<ptrdiff_t>(place);
-  const auto last = launches_.begin() + static_cast<ptrdiff_t>(next_launch_);
-  if (id == 0 || first == last) return nullptr;
-  if (first->time_ns - kMostSkewNs > start_ns) return nullptr;
-  return &std::ranges::upper_bound(first + 1, last, start_ns, {}, &Launch::time_ns)[-1];
 }
 
 OriginId DeviceTables::origin_row(format::SiteId site, int64_t monotonic_ns) {
@@ -122,7 +70,7 @@ OriginId DeviceTables::origin_row(format::SiteId site, int64_t monotonic_ns) {
   Tables& tables = builder_.tables();
   for (; !unknown.empty(); unknown.pop_back()) {
     const SiteNames::Site& scope = sites_[sites_[unknown.back()].inner];
-    opscope::Origin origin{row, scope.name, scope.shape, scope.kind};
+    Origin origin{row, scope.name, scope.shape, scope.kind};
     if (scope.node) {
       const NodeId node = graphs_.row_of(*scope.node, monotonic_ns);
       origin.name = tables.nodes[node].name;
@@ -133,123 +81,139 @@ OriginId DeviceTables::origin_row(format::SiteId site, int64_t monotonic_ns) {
   return row;
 }
 
-TaskNode DeviceTables::node_of(const format::TaskRecord& record, int64_t monotonic_ns, Launch* launch,
-                               int64_t error_ns) {
+TaskNode DeviceTables::node_of(const Form& form, int64_t monotonic_ns, Launch* launch) {
   if (launch != nullptr && launch->node != 0) {
     const TaskNode found{
-        .node = graphs_.row_of(launched_nodes_[launch->node - 1], clock_.to_monotonic(launch->time_ns)),
+        .node = graphs_.row_of(launches_.node_of(*launch), clock_.to_monotonic(launch->time_ns)),
         .begins_run = launch->begins_run};
     launch->begins_run = false;
     return found;
   }
-  if (!record.has_id) return {.node = NodeId::none};
-  const format::TaskKey key{record.stream, record.id, record.generation};
-  const auto match = graphs_.matcher().match(record.opening, key, monotonic_ns, error_ns);
+  if (!form.has_id) return {.node = NodeId::none};
+  const auto match =
+      graphs_.matcher().match(form.opening->record.opening, {form.stream, form.id, form.generation},
+                              monotonic_ns, form.opening->clock->error_ns());
   if (!match) return {.node = NodeId::none};
   guesses_ += match->is_guess ? 1 : 0;
   return {.node = graphs_.row_of(*match), .begins_run = match->begins_run};
 }
 
-void DeviceTables::finish_task(const format::TaskRecord& record, format::ByteReader& rest,
-                               int64_t monotonic_ns) {
-  Tables& tables = builder_.tables();
-  const format::Label label = format::read_label(rest);
-  const StringId name =
-      label.site != 0 || !label.inline_site.empty() ? sites_.resolve(label).name : StringId::empty;
-  Opening& opening = *find_opening(record.opening);
-  opening.was_used = true;
-  const int64_t error_ns = opening.clock->error_ns();
-  const int64_t start_ns = clock_.from_monotonic(monotonic_ns);
-  Launch* const launch =
-      launch_of(opening.record.backend, record.launch, start_ns + std::min(error_ns, kMostSkewNs));
-  TaskNode of_node = node_of(record, monotonic_ns, launch, error_ns);
-  if (launch != nullptr) launch->has_task = true;
-  const bool has_node = of_node.node != NodeId::none;
-  auto task_class =
-      static_cast<TaskClass>(record.task_class <= index_of(TaskClass::memory) ? record.task_class : 0);
-  if (has_node && tables.nodes[of_node.node].is_collective && task_class == TaskClass::compute) {
-    task_class = TaskClass::communication;
-  }
-  of_node.task = builder_.add_task(
-      {.start_ns = start_ns,
-       .end_ns = std::max(start_ns, clock_.from_monotonic((*opening.clock)(record.end_ticks))),
-       .name = name != StringId::empty ? name
-               : has_node              ? tables.nodes[of_node.node].name
-                                       : builder_.intern("(unnamed task)"),
-       .task_class = task_class,
-       .device = opening.record.device,
-       .stream = record.stream,
-       .shape = has_node ? tables.nodes[of_node.node].shape : StringId::empty,
-       .bytes =
-           record.bytes != 0 && record.bytes <= INT64_MAX ? static_cast<int64_t>(record.bytes) : kUnknown,
-       .launch = launch != nullptr ? launch->scope : ScopeId::none});
-  if (of_node.task == TaskId::none) return;
-  if (has_node) tables.node_tasks.push_back(of_node);
-  if (record.geometry[0] != 0) builder_.set_geometry(of_node.task, std::bit_cast<Geometry>(record.geometry));
-  if (record.origin != 0)
-    tables.task_origins.push_back({of_node.task, origin_row(record.origin, monotonic_ns)});
-  while (!rest.empty())
-    tables.task_counters.push_back(
-        {of_node.task, sites_.resolve(format::read_label(rest)).name, rest.real()});
-  if (task_class == TaskClass::communication) {
-    tables.collectives.push_back({.task = of_node.task,
-                                  .name = tables.tasks.name[of_node.task],
-                                  .bytes = tables.tasks.bytes[of_node.task]});
-  }
+DeviceTables::Form DeviceTables::read_form(std::string_view bytes) {
+  format::ByteReader in(bytes);
+  format::TaskRecord record;
+  format::read_task_form(in, record);
+  const auto opening = openings_.find(record.opening);
+  if (opening == openings_.end()) return {};
+  const format::Label label = format::read_label(in);
+  Form form{
+      .opening = &opening->second,
+      .stream = record.stream,
+      .bytes = record.bytes != 0 && record.bytes <= INT64_MAX ? static_cast<int64_t>(record.bytes) : kUnknown,
+      .name = label.site != 0 || !label.inline_site.empty() ? sites_.resolve(label).name : StringId::empty,
+      .task_class =
+          static_cast<TaskClass>(record.task_class <= index_of(TaskClass::memory) ? record.task_class : 0),
+      .has_id = record.has_id,
+      .id = record.id,
+      .generation = record.generation,
+      .origin = record.origin,
+      .counters = in.rest()};
+  if (record.geometry[0] != 0)
+    form.geometry = builder_.geometry_row(std::bit_cast<Geometry>(record.geometry));
+  form.has_more = form.has_id || form.origin != 0 || !form.counters.empty() || form.name == StringId::empty ||
+                  form.task_class == TaskClass::communication;
+  return form;
 }
 
-[[gnu::flatten]] void DeviceTables::finish_tasks() {
-  if (!are_launches_sorted_) std::ranges::sort(launches_, {}, &Launch::place);
-  last_opening_ = nullptr;
-  const std::string_view all(tasks_.data(), task_bytes_);
-  std::vector<std::pair<int64_t, size_t>> order;  // starts, and places in `all`
-  order.reserve(task_count_);
-  format::TaskRecord task;
-  for (format::ByteReader in(all); !in.empty();) {
-    const size_t place = all.size() - in.rest().size();
-    const std::string_view bytes = in.text();
-    format::ByteReader fields(bytes);
-    format::read_task_times(fields, task);
-    if (const Opening* const opening = find_opening(task.opening); opening == nullptr) {
+[[gnu::noinline]] void DeviceTables::add_more(TaskId task, const Form& form, int64_t monotonic_ns,
+                                              Launch* launch) {
+  Tables& tables = builder_.tables();
+  TaskTable& tasks = tables.tasks;
+  if (TaskNode of_node = node_of(form, monotonic_ns, launch); of_node.node != NodeId::none) {
+    const auto& node = tables.nodes[of_node.node];
+    if (node.is_collective && form.task_class == TaskClass::compute)
+      tasks.task_class[task] = TaskClass::communication;
+    if (form.name == StringId::empty) tasks.name[task] = node.name;
+    tasks.shape[task] = node.shape;
+    of_node.task = task;
+    tables.node_tasks.push_back(of_node);
+  } else if (form.name == StringId::empty) {
+    tasks.name[task] = builder_.intern("(unnamed task)");
+  }
+  if (form.origin != 0) tables.task_origins.push_back({task, origin_row(form.origin, monotonic_ns)});
+  for (format::ByteReader in(form.counters); !in.empty();)
+    tables.task_counters.push_back({task, sites_.resolve(format::read_label(in)).name, in.real()});
+  if (tasks.task_class[task] == TaskClass::communication)
+    tables.collectives.push_back({.task = task, .name = tasks.name[task], .bytes = form.bytes});
+}
+
+void DeviceTables::time_tasks(std::span<const Form> forms) {
+  RecordedTasks::Tasks& tasks = tasks_.tasks();
+  RecordedTasks::Task* kept = tasks.data();
+  int64_t last_ns = INT64_MIN;
+  bool are_in_order = true;
+  for (const RecordedTasks::Task& task : tasks) {
+    Opening* const opening = forms[task.form].opening;
+    if (opening == nullptr) [[unlikely]] {
       builder_.quality().skip("device-lost");
-    } else if (task.is_timed()) {
-      order.emplace_back((*opening->clock)(task.start_ticks), place);
+    } else if (!format::are_times(task.start, task.end)) [[unlikely]] {
+      builder_.quality().skip("untimed-task");
+      if (Launch* const launch = launches_.find(opening->record.backend, task.launch, kTimeLimitNs))
+        launch->has_task = true;
     } else {
-      skip_untimed_task(format::ByteReader(bytes), opening->record.backend);
+      opening->was_used = true;
+      const int64_t start_ns = (*opening->clock)(task.start), end_ns = (*opening->clock)(task.end);
+      are_in_order &= std::exchange(last_ns, start_ns) <= start_ns;
+      kept->launch = task.launch, kept->form = task.form;
+      kept->start = static_cast<uint64_t>(start_ns), kept->end = static_cast<uint64_t>(end_ns);
+      ++kept;
     }
   }
-  if (!std::ranges::is_sorted(order)) std::ranges::stable_sort(order);
-  for (const auto& [start_ns, place] : order) {
-    format::ByteReader in(format::ByteReader(all.substr(place)).text());
-    format::read_task(in, task);
-    finish_task(task, in, start_ns);
+  tasks.resize(static_cast<size_t>(kept - tasks.data()));
+  if (!are_in_order)
+    std::ranges::stable_sort(tasks, {}, [](const auto& task) { return static_cast<int64_t>(task.start); });
+}
+
+void DeviceTables::finish_tasks() {
+  launches_.sort();
+  std::vector<Form> forms;
+  forms.reserve(tasks_.form_count());
+  while (forms.size() < tasks_.form_count()) forms.push_back(read_form(tasks_.form(forms.size())));
+  time_tasks(forms);
+
+  Tables& tables = builder_.tables();
+  TaskTable& rows = tables.tasks;
+  const size_t count = tasks_.tasks().size();
+  check_room(count);
+  rows.for_each_column([count](auto& column) {
+    column.resize(count);
+    prefer_huge_pages(column.data(), count * sizeof *column.data());
+  });
+  std::ranges::fill(rows.excluded, 0);
+  std::ranges::fill(rows.shape, StringId::empty);
+  const RecordedTasks::Task* task = tasks_.tasks().data();
+  for (const TaskId id : rows.ids()) {
+    const Form& form = forms[task->form];
+    const Opening& opening = *form.opening;
+    const auto monotonic_ns = static_cast<int64_t>(task->start);
+    const int64_t start_ns = rows.start_ns[id] = clock_.from_monotonic(monotonic_ns);
+    rows.end_ns[id] = std::max(start_ns, clock_.from_monotonic(static_cast<int64_t>(task->end)));
+    rows.stream[id] = form.stream, rows.bytes[id] = form.bytes, rows.name[id] = form.name;
+    rows.task_class[id] = form.task_class, rows.device[id] = opening.record.device;
+    Launch* const launch =
+        launches_.find(opening.record.backend, task->launch,
+                       start_ns + std::min(opening.clock->error_ns(), LaunchList::kMostSkewNs));
+    rows.launch[id] = launch != nullptr ? launch->scope : ScopeId::none;
+    if (form.geometry != GeometryId::none) tables.task_geometries.push_back({id, form.geometry});
+    if (form.has_more || (launch != nullptr && launch->node != 0)) add_more(id, form, monotonic_ns, launch);
+    if (launch != nullptr) launch->has_task = true;
+    ++task;
   }
-}
-
-DeviceTables::Opening* DeviceTables::find_opening(format::DeviceOpening opening) {
-  if (last_opening_ != nullptr && last_opening_->record.opening == opening) return last_opening_;
-  const auto found = openings_.find(opening);
-  return last_opening_ = found != openings_.end() ? &found->second : nullptr;
-}
-
-[[gnu::noinline]] void DeviceTables::skip_untimed_task(format::ByteReader in, uint32_t backend) {
-  builder_.quality().skip("untimed-task");
-  format::TaskRecord task;
-  format::read_task(in, task);
-  if (Launch* const launch = launch_of(backend, task.launch, kTimeLimitNs)) launch->has_task = true;
+  tasks_ = {};
 }
 
 void DeviceTables::reserve(size_t tasks) {
-  tasks_.reserve(tasks * 48);
-  prefer_huge_pages(tasks_.data(), tasks_.capacity());
+  tasks_.reserve(tasks);
   launches_.reserve(tasks + tasks / 8);
-  prefer_huge_pages(launches_.data(), tasks * sizeof(Launch));
-  TaskTable& table = builder_.tables().tasks;
-  const auto make_room = [&](auto&... columns) {
-    ((columns.reserve(tasks), prefer_huge_pages(columns.data(), tasks * sizeof *columns.data())), ...);
-  };
-  make_room(table.start_ns, table.end_ns, table.stream, table.bytes, table.name, table.shape,
-            table.task_class, table.device, table.launch, table.excluded);
 }
 
 std::optional<StepRow> DeviceTables::step_row(Opening& opening, const StreamStep& step) {
@@ -311,26 +275,6 @@ void DeviceTables::finish_steps() {
       rows.push_back(*row);
     }
   }
-}
-
-void DeviceTables::add_pending_launches(int64_t since_ns, bool has_drops) {
-  // One call may launch under several ids, and any of them may be the one that its tasks carry.
-  std::unordered_set<ScopeId> answered;
-  const ScopeTable& scopes = builder_.tables().scopes;
-  const auto is_call = [&](ScopeId scope) {
-    return scope != ScopeId::none && scopes.kind[scope] == ScopeKind::runtime;
-  };
-  for (const Launch& launch : launches_) {
-    if (launch.has_task && has_drops) since_ns = std::max(since_ns, launch.time_ns);
-    if ((launch.has_task || launch.is_cancelled) && is_call(launch.scope)) answered.insert(launch.scope);
-  }
-  std::vector<PendingLaunch>& pending = builder_.tables().pending_launches;
-  for (const Launch& launch : launches_) {
-    if (launch.has_task || launch.is_cancelled || launch.time_ns < since_ns) continue;
-    if (!is_call(launch.scope) || answered.insert(launch.scope).second)
-      pending.push_back({launch.scope, launch.thread, launch.time_ns});
-  }
-  std::ranges::sort(pending, {}, &PendingLaunch::time_ns);
 }
 
 const format::DeviceRecord* DeviceTables::device_of(format::DeviceOpening opening) {

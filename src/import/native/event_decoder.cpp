@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
 #include "import/native/stage_rows.hpp"
 
 namespace opscope {
@@ -12,8 +11,10 @@ using format::Extra;
 
 namespace {
 
-// These change what is open, or the time, in a way that no order of begins and ends does.
-bool is_unusual(Extra type) { return type == Extra::time || type == Extra::end_inner; }
+// The first two change what is open, or the time, in a way that no order of begins and ends does.
+bool is_unusual(Extra type) {
+  return type == Extra::time || type == Extra::end_inner || type == Extra::task || type == Extra::launch;
+}
 
 ScopeId innermost(const EventWalk::Writer& writer) {
   return writer.open.empty() ? ScopeId::none : writer.open.back().row;
@@ -39,7 +40,7 @@ void EventDecoder::reserve(size_t scopes) {
 void EventDecoder::set_spare_rows(size_t count) {
   ScopeTable& scopes = builder_.tables().scopes;
   const size_t rows = scopes.size() - std::exchange(spare_rows_, count) + count;
-  if (rows >= index_of(ScopeId::none)) throw Error("more than 4 billion events in one rank");
+  check_room(rows);
   scopes.for_each_column([&](auto& column) { column.resize(rows); });
 }
 
@@ -84,11 +85,15 @@ void EventDecoder::set_spare_rows(size_t count) {
       ++top;
       top->scope.site = static_cast<format::SiteId>(id), top->scope.begin_ticks = ticks;
       top->row = static_cast<ScopeId>(row++);
-    } else if (code != format::kExtraCode ||
-               !take_usual_extra(writer, top != outermost ? top->row : innermost(writer), columns.extras,
-                                 line.from_ticks + ticks, time_ns)) {
-      unusual = code;
-      break;
+    } else {
+      columns.tick_tails = ByteReader(tails.rest());
+      if (code != format::kExtraCode ||
+          !take_usual_extra(writer, top != outermost ? top->row : innermost(writer), columns,
+                            line.from_ticks + ticks, time_ns)) {
+        unusual = code;
+        break;
+      }
+      tails = ByteReader(columns.tick_tails.rest());
     }
   }
   for (const Frame& frame : std::span(outermost + 1, top + 1)) {
@@ -104,18 +109,25 @@ void EventDecoder::set_spare_rows(size_t count) {
   return unusual;
 }
 
-[[gnu::noinline]] bool EventDecoder::take_usual_extra(const Writer& writer, ScopeId scope, ByteReader& extras,
-                                                      uint64_t ticks, int64_t time_ns) {
-  if (extras.empty() || is_unusual(static_cast<Extra>(extras.rest().front()))) return false;
+[[gnu::noinline, gnu::flatten]] bool EventDecoder::take_usual_extra(const Writer& writer, ScopeId scope,
+                                                                    Columns& columns, uint64_t ticks,
+                                                                    int64_t time_ns) {
+  ByteReader extras(columns.extras.rest());
   const auto type = static_cast<Extra>(extras.byte());
   const std::string_view bytes = extras.text();
-  if (type == Extra::task) {
-    devices_.add_task(bytes);
-  } else if (type == Extra::launch) {
-    devices_.add_launch(bytes, {writer.id, writer.thread, scope, time_ns});
-  } else if (!describe_row(scope, type, bytes)) {
-    add_extra(type, ByteReader(bytes), {writer.id, writer.thread, scope, time_ns}, ticks);
+  if (type == Extra::packed_task) {
+    ByteReader tails(columns.tick_tails.rest());
+    devices_.add_task(columns.devices.unpack_task(ByteReader(bytes), tails));
+    columns.tick_tails = ByteReader(tails.rest());
+  } else if (type == Extra::packed_launch) {
+    devices_.launches().add(columns.devices.unpack_launch(ByteReader(bytes)),
+                            {writer.id, writer.thread, scope, time_ns});
+  } else if (is_unusual(type)) {
+    return false;
+  } else {
+    take_other_extra(type, bytes, {writer.id, writer.thread, scope, time_ns}, ticks);
   }
+  columns.extras = ByteReader(extras.rest());
   return true;
 }
 
@@ -127,7 +139,7 @@ void EventDecoder::take_run(const format::RunRecord& run, Columns& columns, bool
   ScopeTable& scopes = builder_.tables().scopes;
   const size_t first = scopes.size() - spare_rows_;
   while (const std::optional<uint64_t> code = take_usual_events(writer, tick_heads, ticks, columns))
-    take_event(*this, writer, *code, ticks, columns.extras);
+    take_event(*this, writer, *code, ticks, columns);
   std::fill(scopes.thread.data() + first, scopes.thread.data() + scopes.size() - spare_rows_, writer.thread);
   end_run(ticks);
 }
@@ -191,13 +203,18 @@ bool EventDecoder::describe_row(ScopeId row, Extra type, std::string_view bytes)
   return true;
 }
 
-void EventDecoder::take_extra(Writer& writer, Extra type, std::string_view bytes, uint64_t ticks) {
-  const ScopeId scope = innermost(writer);
-  if (!describe_row(scope, type, bytes))
-    add_extra(type, ByteReader(bytes), {writer.id, writer.thread, scope, clock_(ticks)}, ticks);
+void EventDecoder::take_launch(const Writer& writer, const format::LaunchRecord& launch, uint64_t ticks) {
+  devices_.launches().add(launch, {writer.id, writer.thread, innermost(writer), clock_(ticks)});
 }
 
-void EventDecoder::add_extra(Extra type, ByteReader in, const DeviceTables::Origin& origin, uint64_t ticks) {
+void EventDecoder::take_extra(Writer& writer, Extra type, std::string_view bytes, uint64_t ticks) {
+  take_other_extra(type, bytes, {writer.id, writer.thread, innermost(writer), clock_(ticks)}, ticks);
+}
+
+[[gnu::noinline]] void EventDecoder::take_other_extra(Extra type, std::string_view bytes,
+                                                      const HostPlace& origin, uint64_t ticks) {
+  if (describe_row(origin.scope, type, bytes)) return;
+  ByteReader in(bytes);
   Tables& tables = builder_.tables();
   if (type == Extra::instant) {
     tables.instants.push_back({origin.time_ns, sites_.resolve(format::read_label(in)).name, origin.thread});

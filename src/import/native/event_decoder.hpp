@@ -22,18 +22,19 @@ class EventDecoder final : public EventWalk {
   void close_row(ScopeId row, uint64_t ticks);
   // For an extra that says something of the innermost scope. False for any other.
   bool describe_row(ScopeId row, format::Extra type, std::string_view bytes);
+  void take_task(const format::SplitTask& task) { devices_.add_task(task); }
+  void take_launch(const Writer& writer, const format::LaunchRecord& launch, uint64_t ticks);
   void take_extra(Writer& writer, format::Extra type, std::string_view bytes, uint64_t ticks);
 
  private:
   void discard_row(ScopeId row) override { builder_.discard_scope(row); }
   void take_site(ScopeId row, const SiteNames::Site& site);
-  void add_extra(format::Extra type, format::ByteReader in, const DeviceTables::Origin& origin,
-                 uint64_t ticks);
   // Stops after the code and ticks of an event that needs take_event(), and gives that code.
   std::optional<uint64_t> take_usual_events(Writer& writer, std::string_view& tick_heads, uint64_t& run_ticks,
                                             Columns& columns);
-  bool take_usual_extra(const Writer& writer, ScopeId scope, format::ByteReader& extras, uint64_t ticks,
+  bool take_usual_extra(const Writer& writer, ScopeId scope, Columns& columns, uint64_t ticks,
                         int64_t time_ns);
+  void take_other_extra(format::Extra type, std::string_view bytes, const HostPlace& origin, uint64_t ticks);
   void take_run(const format::RunRecord& run, Columns& columns, bool racy);
   void set_spare_rows(size_t count);
 

@@ -41,6 +41,8 @@ uint64_t EventWalk::pass_over(Columns& columns, uint64_t ticks, uint32_t count) 
     const auto type = static_cast<format::Extra>(columns.extras.byte());
     ByteReader in(columns.extras.text());
     if (type == format::Extra::time) ticks = in.number();
+    if (type == format::Extra::packed_task) columns.devices.unpack_task(in, columns.tick_tails);
+    if (type == format::Extra::packed_launch) columns.devices.unpack_launch(in);
   }
   return ticks;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "format/device_packing.hpp"
 #include "format/sketch.hpp"
 #include "format/trace_file.hpp"
 #include "import/native/span_tables.hpp"
@@ -62,6 +63,7 @@ class EventWalk {
  protected:
   struct Columns {
     format::ByteReader codes, tick_heads, tick_tails, extras;
+    format::DevicePacking devices;             // of this run
     std::optional<format::ByteReader> sketch;  // of the runs, in a payload that was unpacked no further
     std::vector<format::ByteReader> runs;
   };
@@ -80,9 +82,9 @@ class EventWalk {
     const auto head = static_cast<uint8_t>(head_byte);
     return head < 0x80 ? head : (head & 0x7FU) | tails.number() << 7;
   }
-  // It calls open_row(), close_row() and take_extra() of `rows`.
+  // It calls open_row(), close_row(), take_task(), take_launch() and take_extra() of `rows`.
   template <typename Rows>
-  void take_event(Rows& rows, Writer& writer, uint64_t code, uint64_t& ticks, format::ByteReader& extras);
+  void take_event(Rows& rows, Writer& writer, uint64_t code, uint64_t& ticks, Columns& columns);
   void end_run(uint64_t ticks) { last_ticks_ = std::max(last_ticks_, ticks); }
 
   virtual ScopeId open_row(Writer& writer, format::OpenScope scope) = 0;
@@ -102,6 +104,7 @@ class EventWalk {
   // Takes a scope out of those that are open. Gives `none`, and counts that, if it has no row.
   ScopeId take_open(Writer& writer, uint64_t level);
 
+  std::string task_form_;
   bool has_gaps_ = false;
   uint64_t last_ticks_ = 0;
   format::StateRecord state_;
@@ -116,6 +119,7 @@ void EventWalk::walk(Columns& columns, BlockPlace place, TakeRun take_run, Betwe
   while (place.first_run < run_count) {
     std::array<size_t, 4> left{};
     for (size_t at = 0; at < readers.size(); ++at) left[at] = readers[at]->rest().size();
+    columns.devices = {};
     const std::array<uint32_t, 4> passed_over = take_run(format::read_run(columns.runs[place.first_run]));
     for (size_t at = 0; at < readers.size(); ++at)
       place.skipped_bytes[at] +=
@@ -126,7 +130,7 @@ void EventWalk::walk(Columns& columns, BlockPlace place, TakeRun take_run, Betwe
 
 template <typename Rows>
 [[gnu::always_inline]] inline void EventWalk::take_event(Rows& rows, Writer& writer, uint64_t code,
-                                                         uint64_t& ticks, format::ByteReader& extras) {
+                                                         uint64_t& ticks, Columns& columns) {
   if (code >= format::kFirstBeginCode) {
     const auto site = static_cast<format::SiteId>(code - format::kFirstBeginCode);
     const ScopeId row = rows.open_row(writer, {site, ticks});
@@ -134,11 +138,21 @@ template <typename Rows>
     Frame& frame = writer.open.emplace_back();
     frame.scope.site = site, frame.scope.begin_ticks = ticks, frame.row = row;
   } else if (code == format::kExtraCode) {
-    const auto type = static_cast<format::Extra>(extras.byte());
-    const std::string_view bytes = extras.text();
+    const auto type = static_cast<format::Extra>(columns.extras.byte());
+    const std::string_view bytes = columns.extras.text();
     format::ByteReader in(bytes);
     if (type == format::Extra::time) {
       ticks = in.number();
+    } else if (type == format::Extra::packed_task) {
+      rows.take_task(columns.devices.unpack_task(in, columns.tick_tails));
+    } else if (type == format::Extra::task) {
+      rows.take_task(format::split_task(bytes, task_form_));
+    } else if (type == format::Extra::packed_launch) {
+      rows.take_launch(writer, columns.devices.unpack_launch(in), ticks);
+    } else if (type == format::Extra::launch) {
+      format::LaunchRecord launch;
+      format::read_launch(in, launch);
+      rows.take_launch(writer, launch, ticks);
     } else if (type != format::Extra::end_inner) {
       rows.take_extra(writer, type, bytes, ticks);
     } else {

@@ -43,8 +43,8 @@ class RecordingReader {
     read_events(decoder);
     tables_->graphs.check_points();
     if (!was_stopped(decoder)) {
-      tables_->devices.add_pending_launches(tables_->clock(whole_since_ticks_),
-                                            builder().quality().dropped() > 0);
+      tables_->devices.launches().add_pending(builder().tables(), tables_->clock(whole_since_ticks_),
+                                              builder().quality().dropped() > 0);
       if (const std::vector<PendingLaunch>& pending = builder().tables().pending_launches; !pending.empty())
         report_pending_launches(files_, *tables_, std::to_string(pending.size()), pending.front().time_ns);
     }

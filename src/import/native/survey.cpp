@@ -63,7 +63,7 @@ std::array<uint32_t, 4> EventSurvey::take_run(const format::RunRecord& run, Colu
     for (const char head : columns.tick_heads.raw(run.count - known)) {
       if (columns.codes.empty()) break;
       ticks += elapsed_ticks(head, columns.tick_tails);
-      take_event(*this, writer, columns.codes.number(), ticks, columns.extras);
+      take_event(*this, writer, columns.codes.number(), ticks, columns);
     }
     end_run(ticks);
     return {};
@@ -74,10 +74,10 @@ std::array<uint32_t, 4> EventSurvey::take_run(const format::RunRecord& run, Colu
 }
 
 void EventSurvey::take_sketch(Writer& writer, uint64_t ticks) {
-  for (format::ByteReader in(sketch_.kept); !in.empty();) {
-    const uint64_t code = in.number();
-    ticks += in.number();
-    take_event(*this, writer, code, ticks, in);
+  for (Columns kept{.extras = format::ByteReader(sketch_.kept)}; !kept.extras.empty();) {
+    const uint64_t code = kept.extras.number();
+    ticks += kept.extras.number();
+    take_event(*this, writer, code, ticks, kept);
   }
   end_run(sketch_.end_ticks);
   // A damaged count must not make a reader reserve the earth.
@@ -204,9 +204,17 @@ void EventSurvey::follow_task(const format::TaskRecord& task, uint32_t backend, 
   until_ticks = std::max(until_ticks, task.end_ticks);
 }
 
-void EventSurvey::add_task(format::ByteReader in) {
-  format::TaskRecord task;
-  format::read_task(in, task);
+void EventSurvey::take_launch(const Writer& /*writer*/, const format::LaunchRecord& launch, uint64_t ticks) {
+  add_launches({launch.backend, 1, {launch.id, launch.id, launch.id}});
+  if (follows_each_launch_) follow_launch(launch, ticks);
+  cover(ticks);
+}
+
+void EventSurvey::take_task(const format::SplitTask& split) {
+  format::TaskRecord task{
+      .start_ticks = split.start_ticks, .end_ticks = split.end_ticks, .launch = split.launch};
+  format::ByteReader form(split.form);
+  format::read_task_form(form, task);
   if (const format::DeviceRecord* const device = devices_.device_of(task.opening)) {
     if (follows_each_launch_) follow_task(task, device->backend, task.is_timed());
     if (!task.is_timed()) return builder_.quality().skip("untimed-task");
@@ -255,15 +263,6 @@ void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes,
     case Extra::backward_of:
     case Extra::wait:
       return note(writer, type, bytes);
-    case Extra::task:
-      return add_task(in);
-    case Extra::launch: {
-      format::LaunchRecord launch;
-      format::read_launch(in, launch);
-      add_launches({launch.backend, 1, {launch.id, launch.id, launch.id}});
-      if (follows_each_launch_) follow_launch(launch, ticks);
-      return cover(ticks);
-    }
     case Extra::span_begin:
     case Extra::span_end:
     case Extra::step_point:

@@ -91,6 +91,8 @@ class EventSurvey final : public EventWalk {
 
   ScopeId open_row(Writer& writer, format::OpenScope scope) override;
   void close_row(ScopeId row, uint64_t ticks);
+  void take_task(const format::SplitTask& split);
+  void take_launch(const Writer& writer, const format::LaunchRecord& launch, uint64_t ticks);
   void take_extra(Writer& writer, format::Extra type, std::string_view bytes, uint64_t ticks);
 
  private:
@@ -120,7 +122,6 @@ class EventSurvey final : public EventWalk {
   void note(const Writer& writer, format::Extra type, std::string_view bytes);
   void follow_launch(const format::LaunchRecord& launch, uint64_t ticks);
   void follow_task(const format::TaskRecord& task, uint32_t backend, bool is_timed);
-  void add_task(format::ByteReader in);
   void add_tasks(const format::TaskTally& tasks);
   void add_launches(const format::LaunchTally& launches);
   std::array<uint32_t, 4> take_run(const format::RunRecord& run, Columns& columns, bool racy);

@@ -59,8 +59,8 @@ bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
   if (head.scopes > streams["scopes.start"].size() || head.tasks > streams["tasks.start"].size())
     return false;
   tables.scopes.start_ns.resize(head.scopes, 0);
-  tables.tasks.start_ns.resize(head.tasks);
-  tables.tasks.excluded.resize(head.tasks);
+  tables.tasks.start_ns.resize(head.tasks, 0);
+  tables.tasks.excluded.resize(head.tasks, 0);
   for_each_stored_column(tables, [&]<typename Column>(std::string_view name, Column& column, Coding coding,
                                                       const auto& starts_ns) {
     const std::string bytes = std::move(streams[std::string(name)]);
