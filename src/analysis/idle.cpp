@@ -23,13 +23,6 @@ Submission submission_of(const Tables& tables, TaskId task) {
                                  : Submission{};
 }
 
-Coverage time_of(const ScopeTable& scopes, const std::vector<ScopeId>& ids) {
-  std::vector<Interval> ranges;
-  ranges.reserve(ids.size());
-  for (const ScopeId id : ids) ranges.push_back({scopes.start_ns[id], scopes.end_ns[id]});
-  return Coverage(std::move(ranges));
-}
-
 Coverage without(Coverage time, const Coverage& other) {
   time.remove(other);
   return time;

@@ -153,10 +153,9 @@ class OpCounter {
     int64_t self_ns = 0;
     uint64_t launched_before_ns = 0;
 
-    // A child counts only as far as it is inside its parent and after its elder siblings.
     void take_child(Interval range) {
-      const int64_t first_ns = std::max(range.start_ns, until_ns), last_ns = std::min(range.end_ns, end_ns);
-      if (first_ns < last_ns) self_ns -= last_ns - first_ns, until_ns = last_ns;
+      const Interval part = counted_part(range, {until_ns, end_ns});
+      if (part.start_ns < part.end_ns) self_ns -= part.length_ns(), until_ns = part.end_ns;
     }
   };
 
@@ -239,8 +238,8 @@ class OpCounter {
     parent.take_child(range);
     enter(entered, id, group, range, scopes.flags[id].unfinished ? Way::unfinished : Way::other);
     if (tables_.rotated_times.empty()) return;
-    entered.self_ns -= rotated_ns(tables_, id, id);
-    if (parent.id != ScopeId::none) parent.self_ns += rotated_ns(tables_, id, parent.id);
+    entered.self_ns -= rotated_ns(tables_, tables_.window, id, id);
+    if (parent.id != ScopeId::none) parent.self_ns += rotated_ns(tables_, tables_.window, id, parent.id);
   }
 
   [[gnu::always_inline]] void leave(const Ancestor& left) const {

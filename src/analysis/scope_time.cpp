@@ -65,6 +65,13 @@ void sweep_thread(const ScopeTable& scopes, std::span<const ThreadRun> runs, Sto
 
 }  // namespace
 
+Coverage time_of(const ScopeTable& scopes, const std::vector<ScopeId>& ids) {
+  std::vector<Interval> ranges;
+  ranges.reserve(ids.size());
+  for (const ScopeId id : ids) ranges.push_back({scopes.start_ns[id], scopes.end_ns[id]});
+  return Coverage(std::move(ranges));
+}
+
 std::vector<int64_t> time_by_innermost_scope(const Tables& tables,
                                              Column<ThreadId, std::vector<Interval>> times,
                                              GroupIndex& groups) {

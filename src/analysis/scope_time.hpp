@@ -2,9 +2,12 @@
 
 #include <vector>
 
+#include "analysis/coverage.hpp"
 #include "analysis/grouping.hpp"
 
 namespace opscope {
+
+Coverage time_of(const ScopeTable& scopes, const std::vector<ScopeId>& ids);
 
 // Gives each instant of a thread's `times` to the last to begin of that thread's open scopes, and sums them
 // by name and kind, as `groups` numbers those. Runtime calls, steps and asynchronous scopes do not count. A

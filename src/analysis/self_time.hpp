@@ -8,8 +8,13 @@
 
 namespace opscope {
 
-// For each scope, what `measure` gives for its range less its children's. A child counts only as far as it is
-// inside its parent and after its elder siblings, so no result is negative.
+// A child counts only as far as it is in the `rest` of its parent, after its elder siblings, so no self time
+// is negative. The result may be backwards.
+inline Interval counted_part(Interval child, Interval rest) {
+  return {std::max(child.start_ns, rest.start_ns), std::min(child.end_ns, rest.end_ns)};
+}
+
+// For each scope, what `measure` gives for its range less its children's.
 template <typename Measure>
 Column<ScopeId, int64_t> self_times(const ScopeTable& scopes, Measure measure) {
   Column<ScopeId, int64_t> self_ns(scopes.size());
@@ -18,8 +23,8 @@ Column<ScopeId, int64_t> self_times(const ScopeTable& scopes, Measure measure) {
     self_ns[id] = measure(Interval{scopes.start_ns[id], scopes.end_ns[id]});
     const ScopeId parent = scopes.parent[id];
     if (parent == ScopeId::none) continue;
-    const Interval inside{std::max(scopes.start_ns[id], children_until_ns[parent]),
-                          std::min(scopes.end_ns[id], scopes.end_ns[parent])};
+    const Interval inside = counted_part({scopes.start_ns[id], scopes.end_ns[id]},
+                                         {children_until_ns[parent], scopes.end_ns[parent]});
     if (inside.end_ns <= inside.start_ns) continue;
     self_ns[parent] -= measure(inside);
     children_until_ns[parent] = inside.end_ns;
@@ -29,7 +34,7 @@ Column<ScopeId, int64_t> self_times(const ScopeTable& scopes, Measure measure) {
 
 // Of a scope's time in the window, that whose events were rotated away while `owner` was open. Such time is
 // nobody's own.
-inline int64_t rotated_ns(const Tables& tables, ScopeId id, ScopeId owner) {
+inline int64_t rotated_ns(const Tables& tables, Window window, ScopeId id, ScopeId owner) {
   const ScopeTable& scopes = tables.scopes;
   int64_t sum_ns = 0;
   for (const RotatedTime& gap : tables.rotated_times) {
@@ -39,24 +44,28 @@ inline int64_t rotated_ns(const Tables& tables, ScopeId id, ScopeId owner) {
       continue;
     const Interval shared{std::max(gap.start_ns, scopes.start_ns[id]),
                           std::min(gap.end_ns, scopes.end_ns[id])};
-    if (shared.start_ns < shared.end_ns) sum_ns += tables.window.clip(shared).length_ns();
+    if (shared.start_ns < shared.end_ns) sum_ns += window.clip(shared).length_ns();
   }
   return sum_ns;
 }
 
-// Within the window.
-inline Column<ScopeId, int64_t> self_times(const Tables& tables) {
+// Within a part of the tables' window.
+inline Column<ScopeId, int64_t> self_times_in(const Tables& tables, Window window) {
   const ScopeTable& scopes = tables.scopes;
   Column<ScopeId, int64_t> self_ns =
-      self_times(scopes, [window = tables.window](Interval range) { return window.clip(range).length_ns(); });
+      self_times(scopes, [window](Interval range) { return window.clip(range).length_ns(); });
   if (tables.rotated_times.empty()) return self_ns;
   for (const ScopeId id : scopes.ids()) {
-    self_ns[id] -= rotated_ns(tables, id, id);
+    self_ns[id] -= rotated_ns(tables, window, id, id);
     if (const ScopeId parent = scopes.parent[id]; parent != ScopeId::none)
-      self_ns[parent] += rotated_ns(tables, id, parent);
+      self_ns[parent] += rotated_ns(tables, window, id, parent);
   }
   for (int64_t& own_ns : self_ns) own_ns = std::max<int64_t>(own_ns, 0);
   return self_ns;
+}
+
+inline Column<ScopeId, int64_t> self_times(const Tables& tables) {
+  return self_times_in(tables, tables.window);
 }
 
 }  // namespace opscope

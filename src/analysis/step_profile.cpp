@@ -39,10 +39,15 @@ class WorkSums {
   std::vector<std::vector<std::pair<uint32_t, StepProfile::Work>>> rows_;
 };
 
+Window part_of(Window whole, Window wanted) {
+  const Interval part = whole.clip({wanted.start_ns, wanted.end_ns});
+  return {part.start_ns, part.end_ns};
+}
+
 class StepProfiler {
  public:
-  StepProfiler(const Tables& tables, const StepSets& sets)
-      : tables_(tables), finder_(tables), layers_(tables) {
+  StepProfiler(const Tables& tables, const StepSets& sets, Window within)
+      : tables_(tables), window_(part_of(tables.window, within)), finder_(tables), layers_(tables) {
     for (const StepRow& step : tables.steps) {
       const auto found = sets.find({tables.rank.value_or(0), step.start_ns});
       sets_.push_back(found != sets.end() ? std::optional(found->second) : std::nullopt);
@@ -51,20 +56,21 @@ class StepProfiler {
 
   void add_scopes(StepProfile& profile) const {
     const ScopeTable& scopes = tables_.scopes;
-    const Column<ScopeId, int64_t> self_ns = self_times(tables_);
+    const Column<ScopeId, int64_t> self_ns = self_times_in(tables_, window_);
     GroupIndex index(tables_.strings.size());
     WorkSums ops, layers;
     for (const ScopeId id : scopes.ids()) {
       const std::optional<uint32_t> set = set_at(scopes.thread[id], scopes.start_ns[id]);
       const Process& process = tables_.processes[tables_.threads[scopes.thread[id]].process];
       if (!set || scopes.flags[id].unfinished || process.role != Process::Role::main) continue;
+      const bool begins_here = window_.holds(scopes.start_ns[id]);
       const bool is_layer = scopes.kind[id] == ScopeKind::module && layers_.of(id) != LayerMap::kNone;
       if (!is_layer) {
         ops.add(index[{.name = scopes.name[id], .tag = static_cast<uint8_t>(scopes.kind[id])}], *set,
-                self_ns[id], starts_here(tables_, id));
+                self_ns[id], begins_here);
       }
       if (layers_.of(id) != LayerMap::kNone)
-        layers.add(layers_.of(id), *set, self_ns[id], is_layer && starts_here(tables_, id));
+        layers.add(layers_.of(id), *set, self_ns[id], is_layer && begins_here);
     }
     ops.put(profile, [&](size_t row) {
       const GroupIndex::Key& key = index.keys()[row];
@@ -87,7 +93,7 @@ class StepProfiler {
       const std::optional<uint32_t> set =
           launch != ScopeId::none ? set_at(tables_.scopes.thread[launch], tables_.scopes.start_ns[launch])
                                   : set_running(bounds, tasks.start_ns[id]);
-      if (!set || !starts_here(tables_, id)) continue;
+      if (!set || !window_.holds(tasks.start_ns[id])) continue;
       by_name.add(index[{.name = tasks.name[id], .tag = static_cast<uint8_t>(tasks.task_class[id])}], *set,
                   tasks.duration_ns(id), true);
       const bool was_captured = !origins.empty() && origins[id] != OriginId::none;
@@ -117,6 +123,7 @@ class StepProfiler {
   }
 
   const Tables& tables_;
+  Window window_;
   StepFinder finder_;
   LayerMap layers_;
   std::vector<std::optional<uint32_t>> sets_;  // by step
@@ -135,9 +142,9 @@ void StepProfile::merge(StepProfile other) {
   }
 }
 
-StepProfile profile_steps(const Tables& tables, const StepSets& sets) {
+StepProfile profile_steps(const Tables& tables, const StepSets& sets, Window within) {
   StepProfile profile;
-  const StepProfiler profiler(tables, sets);
+  const StepProfiler profiler(tables, sets, within);
   profiler.add_scopes(profile);
   profiler.add_tasks(profile);
   return profile;

@@ -30,6 +30,7 @@ struct StepProfile {
 // The set that each step belongs to, by its rank and its start on the host.
 using StepSets = std::map<std::pair<int32_t, int64_t>, uint32_t>;
 
-StepProfile profile_steps(const Tables& tables, const StepSets& sets);
+// Only what happens `within` counts.
+StepProfile profile_steps(const Tables& tables, const StepSets& sets, Window within = {});
 
 }  // namespace opscope

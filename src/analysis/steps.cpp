@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "analysis/scope_time.hpp"
 #include "analysis/step_bounds.hpp"
 #include "model/scans.hpp"
 
@@ -46,8 +47,8 @@ class Activity {
       add_scopes(run, lists);
       std::swap(lists[index_of(Part::data)], waits[run.thread]);
     }
-    compiles_ = time_of(ScopeKind::compile);
-    talks_ = time_of(ScopeKind::communication);
+    compiles_ = time_of_kind(ScopeKind::compile);
+    talks_ = time_of_kind(ScopeKind::communication);
     parts_.resize(owner_count);
     for (size_t owner = 0; owner < owner_count; ++owner) {
       for (size_t part = 0; part < kPartCount; ++part) {
@@ -95,14 +96,11 @@ class Activity {
     }
   }
 
-  Coverage time_of(ScopeKind kind) const {
+  Coverage time_of_kind(ScopeKind kind) const {
     const ScopeTable& scopes = tables_.scopes;
-    std::vector<Interval> ranges;
-    for (const ScopeId id : scopes_of_kind(scopes, kind)) {
-      if (!scopes.flags[id].is_step && counts(scopes.thread[id]))
-        ranges.push_back({scopes.start_ns[id], scopes.end_ns[id]});
-    }
-    return Coverage(std::move(ranges));
+    std::vector<ScopeId> ids = scopes_of_kind(scopes, kind);
+    std::erase_if(ids, [&](ScopeId id) { return scopes.flags[id].is_step || !counts(scopes.thread[id]); });
+    return time_of(scopes, ids);
   }
 
   const Tables& tables_;

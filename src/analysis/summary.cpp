@@ -75,16 +75,26 @@ StepProfile look_at_steps(const Trace& trace, const StepSplit& slow, const StepS
   const auto rank =
       std::ranges::find(trace.ranks, slow.rank, [](const Tables& tables) { return tables.rank.value_or(0); });
   const auto place = static_cast<size_t>(rank - trace.ranks.begin());
-  const StepSets both{{{slow.rank, slow.host_start_ns}, 0}, {{typical.rank, typical.host_start_ns}, 1}};
-  if (rank->stretches.size() <= 1)
-    return merged(pieces_of(trace, place, {-kTimeLimitNs, kTimeLimitNs}),
-                  [&](const Tables& tables) { return profile_steps(tables, both); });
-  StepProfile profile;
-  for (const StepSplit* step : {&slow, &typical}) {
-    const StepSets one{*both.find({step->rank, step->host_start_ns})};
-    profile.merge(merged(pieces_of(trace, place, {step->host_start_ns, step->start_ns + step->duration_ns}),
-                         [&](const Tables& tables) { return profile_steps(tables, one); }));
+  const std::array steps{&slow, &typical};
+  const auto time_of = [&](uint32_t set) {
+    return Interval{steps[set]->host_start_ns, steps[set]->start_ns + steps[set]->duration_ns};
+  };
+  // What a scope does after the step's end has not made the step slow.
+  const auto look = [&](const Tables& tables, uint32_t set) {
+    return profile_steps(tables, {{{steps[set]->rank, steps[set]->host_start_ns}, set}},
+                         {time_of(set).start_ns, time_of(set).end_ns + 1});
+  };
+  if (rank->stretches.size() <= 1) {
+    return merged(pieces_of(trace, place, {-kTimeLimitNs, kTimeLimitNs}), [&](const Tables& tables) {
+      StepProfile both = look(tables, 0);
+      both.merge(look(tables, 1));
+      return both;
+    });
   }
+  StepProfile profile;
+  for (const uint32_t set : {0U, 1U})
+    profile.merge(merged(pieces_of(trace, place, time_of(set)),
+                         [&](const Tables& tables) { return look(tables, set); }));
   return profile;
 }
 

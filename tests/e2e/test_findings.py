@@ -257,6 +257,18 @@ def test_steps_are_slow_only_within_their_label(opscope, tmp_path):
     assert (finding["id"], finding["cost_ns"]) == ("slow-step", 490e6)
 
 
+def test_a_scope_explains_a_slow_step_only_up_to_the_steps_end(opscope, tmp_path):
+    run = MadeRun()
+    for index in range(12):
+        with run.step(index):
+            if index == 5:
+                place = {"pid": 9, "tid": 10, "ts": run.now + 60 * MS, "dur": 900 * MS}
+                run.events.append({"ph": "X", "cat": "user_annotation", "name": "upload", **place})
+            run.op("aten::mm", (110 if index == 5 else 10) * MS)
+    run.write(tmp_path / "trace.json")
+    assert "`upload` takes 50.0 ms" in findings_of(opscope, "trace.json")["slow-step"]["evidence"]
+
+
 def test_a_cache_that_fills_is_no_leak(opscope, tmp_path):
     job(lambda run, index: keep(run, index, index < 4)).write(tmp_path / "trace.json")
     assert findings_of(opscope, "trace.json") == {}
