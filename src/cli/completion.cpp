@@ -6,10 +6,10 @@ namespace opscope {
 namespace {
 
 // Where nothing is offered, bash falls back on file names. It makes a word of each = and :, and the word
-// after one goes on with the word before. `flag` is the one whose value is being typed, and `place` counts
-// the words that are no flag.
+// after one goes on with the word before; zsh leaves them in their words. `flag` is the one whose value is
+// being typed, and `place` counts the words that are no flag.
 constexpr std::string_view kBash = R"bash(_opscope() {{
-  local verb=${{COMP_WORDS[1]}} word=${{COMP_WORDS[COMP_CWORD]}} words= flag= place=0 at
+  local verb=${{COMP_WORDS[1]}} word=${{COMP_WORDS[COMP_CWORD]}} words= flag= before= place=0 at
   COMPREPLY=()
   for ((at = 2; at < COMP_CWORD; at++)); do
     case "$verb ${{COMP_WORDS[at]}}" in
@@ -21,6 +21,7 @@ constexpr std::string_view kBash = R"bash(_opscope() {{
     esac
   done
   [ "$word" != = ] || word=
+  [[ $word != --*=* ]] || {{ flag=${{word%%=*}} before=${{word%%=*}}=; word=${{word#*=}}; }}
   if [ "$COMP_CWORD" -eq 1 ]; then
     words='{verbs} --help --version'
   else
@@ -28,7 +29,7 @@ constexpr std::string_view kBash = R"bash(_opscope() {{
     case "$verb ${{flag:-$place}}" in
 {cases}    esac
   fi
-  COMPREPLY=($(compgen -W "$words" -- "$word"))
+  COMPREPLY=($(compgen -P "$before" -W "$words" -- "$word"))
 }}
 complete -o default -F _opscope opscope
 )bash";

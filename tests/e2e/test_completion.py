@@ -5,6 +5,7 @@ import shlex
 import subprocess
 
 import pytest
+from terminal import Terminal
 
 CASES = [
     ("opscope su", ["summary"]),
@@ -59,9 +60,23 @@ def test_fish(opscope, line, wanted):
     assert in_shell(opscope, "fish", f"source words; complete -C '{line}'") == wanted
 
 
-def test_zsh_registers_it(opscope):
-    script = "autoload -U compinit; compinit -u -D; source ./words; echo $_comps[opscope]"
-    assert "-F _opscope" in in_shell(opscope, "zsh", script)[0]
+@pytest.mark.parametrize(
+    ("typed", "completed"),
+    [
+        ("su", "summary"),
+        ("ops --by mo", "ops --by module"),
+        ("ops --by=mo", "ops --by=module"),
+        ("ctl --rank=1 trace sto", "ctl --rank=1 trace stop"),
+    ],
+)
+def test_zsh(opscope, typed, completed):
+    (opscope.directory / "words").write_text(opscope("completion", "zsh").stdout)
+    shell = Terminal("zsh", "-f", cwd=opscope.directory)
+    shell.type('autoload -U compinit; compinit -u -D; source ./words; opscope() { echo "<$*>"; exit }\n')
+    shell.type("PS1=read'y'\n")
+    shell.read_until("ready")
+    shell.type(f"opscope {typed}\t\n")
+    assert f"<{completed}>" in shell.read_until()
 
 
 def test_an_unknown_shell_is_refused(opscope):
