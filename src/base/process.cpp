@@ -1,7 +1,6 @@
 #include "base/process.hpp"
 
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -115,23 +114,6 @@ std::optional<std::string> launcher_job_id() {
   if (run_id == "none")
     return concat("torchrun-", environment("MASTER_ADDR"), "-", environment("MASTER_PORT"));
   return std::nullopt;
-}
-
-uint64_t available_memory_bytes() {
-  rlimit address_space{};
-  uint64_t bytes = getrlimit(RLIMIT_AS, &address_space) == 0 ? address_space.rlim_cur : UINT64_MAX;
-  const auto lower_to = [&](const char* path, std::string_view field, uint64_t unit) {
-    const std::string text = read_small_file(path).value_or("");
-    if (const size_t at = text.find(field); at != std::string::npos) {
-      const std::string_view rest = trim(std::string_view(text).substr(at + field.size()));
-      const auto number = parse_integer<uint64_t>(rest.substr(0, rest.find(' ')));
-      if (number) bytes = std::min(bytes, *number * unit);
-    }
-  };
-  lower_to("/proc/meminfo", "MemAvailable:", 1024);
-  lower_to("/sys/fs/cgroup/memory.max", "", 1);
-  lower_to("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1);
-  return bytes;
 }
 
 uint64_t random_id() {

@@ -37,7 +37,4 @@ std::optional<std::string> launcher_job_id();
 
 uint64_t random_id();
 
-// What this process could still take: the least that the machine, its container and its own limit allow.
-uint64_t available_memory_bytes();
-
 }  // namespace opscope
