@@ -22,11 +22,30 @@ bool join_sorted(std::vector<Interval>& intervals) {
   return true;
 }
 
+// They come thread by thread as a rule, and each thread's are in order.
+void sort_by_start(std::span<Interval> intervals) {
+  constexpr size_t kMostRuns = 256;
+  std::vector<std::span<Interval>::iterator> bounds{intervals.begin()};
+  while (bounds.back() != intervals.end()) {
+    if (bounds.size() > kMostRuns) {
+      std::ranges::sort(intervals, {}, &Interval::start_ns);
+      return;
+    }
+    bounds.push_back(std::ranges::is_sorted_until(bounds.back(), intervals.end(), {}, &Interval::start_ns));
+  }
+  const size_t runs = bounds.size() - 1;
+  for (size_t width = 1; width < runs; width *= 2) {
+    for (size_t at = 0; at + width < runs; at += 2 * width)
+      std::ranges::inplace_merge(bounds[at], bounds[at + width], bounds[std::min(at + 2 * width, runs)], {},
+                                 &Interval::start_ns);
+  }
+}
+
 }  // namespace
 
 Coverage::Coverage(std::vector<Interval> intervals) : intervals_(std::move(intervals)) {
   if (join_sorted(intervals_)) return;
-  std::ranges::sort(intervals_, {}, &Interval::start_ns);
+  sort_by_start(intervals_);
   join_sorted(intervals_);
 }
 
