@@ -132,9 +132,9 @@ typedef struct opscope_task {
   int32_t device;
   uint32_t task_class;
   int64_t stream;
-  uint64_t start_ticks; /* on the device's clock. If both are 0, the task is counted as untimed. */
-  uint64_t end_ticks;
-  const char* name; /* as in events.h. With none, the task has its node's name. */
+  uint64_t start_ticks; /* on the device's clock */
+  uint64_t end_ticks;   /* If it is 0 or before the start, the task is counted as untimed. */
+  const char* name;     /* as in events.h. With none, the task has its node's name. */
   size_t name_length;
   uint64_t launch;
   uint32_t flags;

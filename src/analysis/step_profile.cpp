@@ -47,7 +47,11 @@ Window part_of(Window whole, Window wanted) {
 class StepProfiler {
  public:
   StepProfiler(const Tables& tables, const StepSets& sets, Window within)
-      : tables_(tables), window_(part_of(tables.window, within)), finder_(tables), layers_(tables) {
+      : tables_(tables),
+        window_(part_of(tables.window, within)),
+        until_ns_(within.end_ns),
+        finder_(tables),
+        layers_(tables) {
     for (const StepRow& step : tables.steps) {
       const auto found = sets.find({tables.rank.value_or(0), step.start_ns});
       sets_.push_back(found != sets.end() ? std::optional(found->second) : std::nullopt);
@@ -94,11 +98,12 @@ class StepProfiler {
           launch != ScopeId::none ? set_at(tables_.scopes.thread[launch], tables_.scopes.start_ns[launch])
                                   : set_running(bounds, tasks.start_ns[id]);
       if (!set || !window_.holds(tasks.start_ns[id])) continue;
+      const int64_t time_ns = std::min(tasks.end_ns[id], until_ns_) - tasks.start_ns[id];
       by_name.add(index[{.name = tasks.name[id], .tag = static_cast<uint8_t>(tasks.task_class[id])}], *set,
-                  tasks.duration_ns(id), true);
+                  time_ns, true);
       const bool was_captured = !origins.empty() && origins[id] != OriginId::none;
       const LayerMap::Layer layer = was_captured ? layers_.of(origins[id]) : layers_.of(launch);
-      if (layer != LayerMap::kNone) layers.add(layer, *set, tasks.duration_ns(id), true);
+      if (layer != LayerMap::kNone) layers.add(layer, *set, time_ns, true);
     }
     by_name.put(profile, [&](size_t row) {
       const GroupIndex::Key& key = index.keys()[row];
@@ -124,6 +129,7 @@ class StepProfiler {
 
   const Tables& tables_;
   Window window_;
+  int64_t until_ns_;  // a task counts in the piece where it starts, and up to this
   StepFinder finder_;
   LayerMap layers_;
   std::vector<std::optional<uint32_t>> sets_;  // by step

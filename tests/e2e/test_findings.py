@@ -257,13 +257,22 @@ def test_steps_are_slow_only_within_their_label(opscope, tmp_path):
     assert (finding["id"], finding["cost_ns"]) == ("slow-step", 490e6)
 
 
-def test_a_scope_explains_a_slow_step_only_up_to_the_steps_end(opscope, tmp_path):
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"cat": "user_annotation", "pid": 9, "tid": 10},
+        {"cat": "kernel", "pid": 0, "tid": 7, "args": {"stream": 7}},
+    ],
+    ids=["a scope", "a task with no launch"],
+)
+def test_what_outlasts_a_slow_step_explains_it_only_up_to_its_end(opscope, tmp_path, event):
     run = MadeRun()
     for index in range(12):
         with run.step(index):
             if index == 5:
-                place = {"pid": 9, "tid": 10, "ts": run.now + 60 * MS, "dur": 900 * MS}
-                run.events.append({"ph": "X", "cat": "user_annotation", "name": "upload", **place})
+                run.events.append(
+                    {"ph": "X", "name": "upload", "ts": run.now + 60 * MS, "dur": 900 * MS, **event}
+                )
             run.op("aten::mm", (110 if index == 5 else 10) * MS)
     run.write(tmp_path / "trace.json")
     assert "`upload` takes 50.0 ms" in findings_of(opscope, "trace.json")["slow-step"]["evidence"]

@@ -1,5 +1,6 @@
 """A trace that is read in pieces gives the answers of a whole read."""
 
+import os
 import re
 import resource
 import subprocess
@@ -121,6 +122,69 @@ def test_steps_whose_events_lie_in_far_blocks(opscope, compile_program, each_ste
     opscope("run", "-q", "-o", "trace", "--pool-size", "64KB", "--on-full", "wait", "--", program)
     selections = [["--steps", f"{first}:110"] for first in range(97, 106)]
     assert_same_in_pieces(opscope, [["summary"], ["steps"]], selections, [500], events_off_by=2)
+
+
+def record_launches(opscope, compile_program, each_launch, steps, ending=""):
+    """A step has 500 launches. `each_launch` may change `id`, and `task` before it is reported."""
+    body = f"""
+        opscope::DeviceDriver driver;
+        opscope::Backend backend{{"made", driver}};
+        int32_t device = 0;
+        if (!backend.open_device(device, "made")) return 1;
+        for (uint64_t index = 0, serial = 0; index < {steps}; ++index) {{
+          const opscope::Step step{{static_cast<int64_t>(index)}};
+          for (int turn = 0; turn < 500; ++turn, ++serial) {{
+            OPSCOPE_SCOPE("launch");
+            uint64_t id = 1 + serial;
+            opscope::DeviceTask task(device, 0, 1, 1);
+            {each_launch}
+            backend.report_launch(id);
+            const uint64_t now_ns = opscope::now_ns();
+            if (task.start_ticks != 0) task.start_ticks = now_ns + 10, task.end_ticks = now_ns + 30;
+            task.named("gemm").launched_by(id).report();
+          }}
+        }}
+        {ending}"""
+    program = compile_program(body, more_headers=["opscope/backend.hpp"])
+    opscope("run", "-q", "-o", "trace", "--on-full", "wait", "--", program, status=None)
+
+
+@pytest.mark.parametrize("lap", [3000, 65535])
+def test_launch_ids_that_wrap_around(opscope, compile_program, lap):
+    record_launches(opscope, compile_program, f"id = 1 + serial % {lap};", steps=420)
+    assert opscope.rows("ops")["launch"]["device_ns"] == 420 * 500 * 20
+    assert_same_in_pieces(
+        opscope, [["summary"], ["steps"]], [[], ["--steps", "255:270"]], [20_000], events_off_by=2
+    )
+
+
+def test_untimed_tasks_answer_every_launch_with_their_id(opscope, compile_program):
+    each_launch = "id = 1 + serial % 700; if (id % 7 == 0) task.start_ticks = task.end_ticks = 0;"
+    record_launches(opscope, compile_program, each_launch, steps=14, ending="raise(SIGKILL);")
+    assert opscope.rows("tasks")["gemm"]["count"] == 6000
+    assert not any(PENDING in note for note in opscope.json("tasks", "trace")["quality"]["notes"])
+
+
+def test_counters_make_windows_shorter(opscope, compile_program):
+    each_launch = """
+        const std::vector<opscope_task_counter> counters(40, {"stalls", static_cast<double>(serial)});
+        task.counters = counters.data(), task.counter_count = counters.size();"""
+    record_launches(opscope, compile_program, each_launch, steps=400)
+
+    # A child's peak starts from its parent's, so the parent is a small one.
+    launcher = """if True:
+        import os, resource, subprocess, sys
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+        print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+    def peak_kb(window_events):
+        command = [sys.executable, "-S", "-c", launcher, BUILD / "bin/opscope", "tasks", "trace"]
+        env = os.environ | {"OPSCOPE_PIECE_EVENTS": str(window_events)}
+        return int(subprocess.check_output(command, env=env, cwd=opscope.directory))
+
+    # 400,000 events, whose counters take over 200 MB.
+    assert peak_kb(390_000) < peak_kb(10_000_000) / 4
 
 
 def test_a_flight_recording_with_rotated_steps(opscope):

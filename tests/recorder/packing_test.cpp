@@ -95,7 +95,8 @@ TEST_F(Packing, APoolRepeatsTheFirstTasksOfItsChunk) {
     report(own, std::span(tasks).subspan(20));
     raise(SIGKILL);
   });
-  ASSERT_TRUE(WIFSIGNALED(status));
+  ASSERT_TRUE(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+      << "an alarm ends a child that waits in vain";
   expect_tasks(read().tables, tasks);
 }
 

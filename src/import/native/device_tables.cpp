@@ -98,14 +98,15 @@ TaskNode DeviceTables::node_of(const Form& form, int64_t monotonic_ns, Launch* l
   return {.node = graphs_.row_of(*match), .begins_run = match->begins_run};
 }
 
-DeviceTables::Form DeviceTables::read_form(std::string_view bytes) {
-  format::ByteReader in(bytes);
+[[gnu::noinline]] DeviceTables::Form DeviceTables::read_form(size_t number) {
+  format::ByteReader in(tasks_.form(number));
   format::TaskRecord record;
   format::read_task_form(in, record);
   const auto opening = openings_.find(record.opening);
-  if (opening == openings_.end()) return {};
+  if (opening == openings_.end()) return {number};
   const format::Label label = format::read_label(in);
   Form form{
+      .number = number,
       .opening = &opening->second,
       .stream = record.stream,
       .bytes = record.bytes != 0 && record.bytes <= INT64_MAX ? static_cast<int64_t>(record.bytes) : kUnknown,
@@ -146,19 +147,19 @@ DeviceTables::Form DeviceTables::read_form(std::string_view bytes) {
     tables.collectives.push_back({.task = task, .name = tasks.name[task], .bytes = form.bytes});
 }
 
-void DeviceTables::time_tasks(std::span<const Form> forms) {
+std::vector<std::pair<uint32_t, uint64_t>> DeviceTables::time_tasks() {
+  std::vector<std::pair<uint32_t, uint64_t>> untimed;
   RecordedTasks::Tasks& tasks = tasks_.tasks();
   RecordedTasks::Task* kept = tasks.data();
   int64_t last_ns = INT64_MIN;
   bool are_in_order = true;
   for (const RecordedTasks::Task& task : tasks) {
-    Opening* const opening = forms[task.form].opening;
+    Opening* const opening = form_of(task).opening;
     if (opening == nullptr) [[unlikely]] {
       builder_.quality().skip("device-lost");
     } else if (!format::are_times(task.start, task.end)) [[unlikely]] {
       builder_.quality().skip("untimed-task");
-      if (Launch* const launch = launches_.find(opening->record.backend, task.launch, kTimeLimitNs))
-        launch->has_task = true;
+      untimed.emplace_back(opening->record.backend, task.launch);
     } else {
       opening->was_used = true;
       const int64_t start_ns = (*opening->clock)(task.start), end_ns = (*opening->clock)(task.end);
@@ -171,14 +172,13 @@ void DeviceTables::time_tasks(std::span<const Form> forms) {
   tasks.resize(static_cast<size_t>(kept - tasks.data()));
   if (!are_in_order)
     std::ranges::stable_sort(tasks, {}, [](const auto& task) { return static_cast<int64_t>(task.start); });
+  return untimed;
 }
 
 void DeviceTables::finish_tasks() {
   launches_.sort();
-  std::vector<Form> forms;
-  forms.reserve(tasks_.form_count());
-  while (forms.size() < tasks_.form_count()) forms.push_back(read_form(tasks_.form(forms.size())));
-  time_tasks(forms);
+  forms_.resize(std::min(tasks_.form_count(), kFormsAtHand));
+  const std::vector<std::pair<uint32_t, uint64_t>> untimed = time_tasks();
 
   Tables& tables = builder_.tables();
   TaskTable& rows = tables.tasks;
@@ -192,7 +192,7 @@ void DeviceTables::finish_tasks() {
   std::ranges::fill(rows.shape, StringId::empty);
   const RecordedTasks::Task* task = tasks_.tasks().data();
   for (const TaskId id : rows.ids()) {
-    const Form& form = forms[task->form];
+    const Form& form = form_of(*task);
     const Opening& opening = *form.opening;
     const auto monotonic_ns = static_cast<int64_t>(task->start);
     const int64_t start_ns = rows.start_ns[id] = clock_.from_monotonic(monotonic_ns);
@@ -208,6 +208,8 @@ void DeviceTables::finish_tasks() {
     if (launch != nullptr) launch->has_task = true;
     ++task;
   }
+  for (const auto& [backend, id] : untimed) launches_.answer(backend, id);
+  forms_.clear();
   tasks_ = {};
 }
 

@@ -31,6 +31,8 @@ class DeviceTables {
   void reserve(size_t tasks);
   void define(format::RecordType type, format::ByteReader in);
   void add_task(const format::SplitTask& task) { tasks_.add(task); }
+  size_t task_count() const { return tasks_.size(); }
+  void keep_first_tasks(size_t count) { tasks_.tasks().resize(count); }
   LaunchList& launches() { return launches_; }
   // For any other extra.
   void add(format::Extra type, format::ByteReader in, const HostPlace& origin);
@@ -47,9 +49,11 @@ class DeviceTables {
 
  private:
   using Launch = LaunchList::Launch;
+  static constexpr size_t kFormsAtHand = 1 << 13;
 
   // What the tasks of one form share.
   struct Form {
+    size_t number = SIZE_MAX;
     Opening* opening = nullptr;  // none if its definition is lost
     int64_t stream = 0, bytes = kUnknown;
     StringId name{};
@@ -75,9 +79,17 @@ class DeviceTables {
 
   void add_data(const format::DataPiece& piece, const HostPlace& origin);
   void finish_tasks();
-  Form read_form(std::string_view bytes);
-  // Leaves those that have a device and times, with those in the host's nanoseconds, and in order.
-  void time_tasks(std::span<const Form> forms);
+  // It is valid until the next call.
+  const Form& form_of(const RecordedTasks::Task& task) {
+    Form& form = forms_[task.form % kFormsAtHand];
+    if (form.number != task.form) [[unlikely]]
+      form = read_form(task.form);
+    return form;
+  }
+  Form read_form(size_t number);
+  // Leaves those that have a device and times, with those in the host's nanoseconds, and in order. Gives the
+  // back ends and launch ids of the untimed.
+  std::vector<std::pair<uint32_t, uint64_t>> time_tasks();
   void add_more(TaskId task, const Form& form, int64_t monotonic_ns, Launch* launch);
   TaskNode node_of(const Form& form, int64_t monotonic_ns, Launch* launch);
   std::optional<StepRow> step_row(Opening& opening, const StreamStep& step);
@@ -91,6 +103,7 @@ class DeviceTables {
   Openings openings_;
   LaunchList launches_;
   RecordedTasks tasks_;
+  std::vector<Form> forms_;
   std::unordered_map<format::SiteId, OriginId> origins_;
   uint64_t guesses_ = 0;
   std::map<std::pair<format::DeviceOpening, uint64_t>, StreamStep> steps_;  // by serial

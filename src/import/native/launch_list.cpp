@@ -55,6 +55,13 @@ LaunchList::Launch* LaunchList::search(uint32_t backend, uint64_t id, int64_t st
   return &std::ranges::upper_bound(first + 1, last, start_ns, {}, &Launch::time_ns)[-1];
 }
 
+void LaunchList::answer(uint32_t backend, uint64_t id) {
+  const auto same = std::ranges::equal_range(launches_, std::pair(backend, id), {}, key_of);
+  const auto first = std::ranges::find_if(
+      same, [](const Launch& launch) { return !launch.has_task && !launch.is_cancelled; });
+  if (id != 0 && first != same.end()) first->has_task = true;
+}
+
 void LaunchList::add_pending(Tables& tables, int64_t since_ns, bool has_drops) const {
   // One call may launch under several ids, and any of them may be the one that its tasks carry.
   std::unordered_set<ScopeId> answered;

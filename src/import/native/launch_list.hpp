@@ -64,6 +64,9 @@ class LaunchList {
     }
     return search(backend, id, start_ns);
   }
+  // For a task with no times, after those that have them: it is of the first launch with its id that has
+  // none.
+  void answer(uint32_t backend, uint64_t id);
   format::NodeName node_of(const Launch& launch) const { return nodes_[launch.node - 1]; }
 
   // For a process that did not stop its devices. Earlier launches than `since_ns` may have their tasks in

@@ -30,6 +30,7 @@ class RecordedTasks {
     task.launch = given.launch, task.form = form;
   }
 
+  size_t size() const { return tasks_.size(); }
   Tasks& tasks() { return tasks_; }
   size_t form_count() const { return form_ends_.size() - 1; }
   std::string_view form(size_t number) const {

@@ -75,7 +75,7 @@ class RecordingPieces::Loader {
     tables_.settle(known.forward_point, known.backward_point);
     uint64_t events = 0, tasks = 0;
     for (size_t at = 0; at < visits_.size(); ++at) {
-      if (visits_[at] != Visit::read) continue;
+      if (!is_decoded(visits_[at])) continue;
       events += map_.segments[at].events;
       for (const SurveyMap::TaskRun& run : map_.segments[at].tasks) tasks += run.count;
     }
@@ -83,14 +83,16 @@ class RecordingPieces::Loader {
     decoder_.reserve(events - std::min(events, kTaskWeight * tasks));
 
     for (size_t at = 0; at < visits_.size(); ++at) {
-      const bool follows = at > 0 && visits_[at - 1] == Visit::read;
-      if (follows && visits_[at] != Visit::read) leave(at);
+      const bool follows = at > 0 && is_decoded(visits_[at - 1]);
+      if (follows && !is_decoded(visits_[at])) leave(at);
       if (!follows && visits_[at] != Visit::no) enter(at);
-      if (visits_[at] != Visit::read) continue;
+      if (!is_decoded(visits_[at])) continue;
+      const size_t tasks_before = tables_.devices.task_count();
       for (const SurveyMap::Block& block : map_.segments[at].blocks) {
         if (block.follows_gap) decoder_.pass_gap();
         decoder_.decode(payload_of(block), block.place);
       }
+      if (visits_[at] == Visit::without_tasks) tables_.devices.keep_first_tasks(tasks_before);
       decoder_.spans().end_segment_of_piece();
     }
     settle_long_scopes();
@@ -144,7 +146,7 @@ class RecordingPieces::Loader {
       if (row == ScopeId::none) continue;
       const SurveyMap::LongScope& scope = map_.long_scopes[place];
       for (const auto& [segment, type, bytes] : scope.notes) {
-        if (visits_[segment] != Visit::read) decoder_.describe_row(row, type, bytes);
+        if (!is_decoded(visits_[segment])) decoder_.describe_row(row, type, bytes);
       }
       if (scope.end_ticks) decoder_.close_row(row, *scope.end_ticks);
       if (scope.is_discarded) tables_.builder.discard_scope(row);
@@ -255,6 +257,33 @@ void RecordingPieces::plan_tasks(Window window, std::vector<Visit>& visits) cons
   }
 }
 
+// Where ids come again, a task whose own launch is not read would take another with its id.
+void RecordingPieces::plan_rival_launches(std::vector<Visit>& visits) const {
+  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
+  std::vector<uint32_t> decoded;
+  std::set<std::pair<uint32_t, uint32_t>> unread;  // segments, and back ends
+  for (uint32_t at = 0; at < segments.size(); ++at) {
+    if (visits[at] != Visit::read) continue;
+    decoded.push_back(at);
+    for (const SurveyMap::TaskRun& run : segments[at].tasks) {
+      for (const uint32_t source : run.launch_segments) {
+        if (visits[source] != Visit::read) unread.emplace(source, run.backend);
+      }
+    }
+  }
+  for (size_t place = 0; place < decoded.size(); ++place) {
+    const std::map<uint32_t, IdRanges>& launches = segments[decoded[place]].launches;
+    for (const auto& [source, backend] : unread) {
+      const auto ids = launches.find(backend);
+      if (is_decoded(visits[source]) || ids == launches.end() ||
+          !ids->second.meets(segments[source].launches.at(backend)))
+        continue;
+      visits[source] = Visit::without_tasks;
+      decoded.push_back(source);
+    }
+  }
+}
+
 std::vector<RecordingPieces::Visit> RecordingPieces::plan(Window window) const {
   const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
   std::vector<Visit> visits(segments.size(), Visit::no);
@@ -263,10 +292,11 @@ std::vector<RecordingPieces::Visit> RecordingPieces::plan(Window window) const {
       visits[at] = Visit::read;
   }
   plan_tasks(window, visits);
+  plan_rival_launches(visits);
   // A scope may lie across the window on a thread that does nothing in it. The next place has it open.
   std::set<size_t> seen;
   for (size_t at = segments.size(); at-- > 0;) {
-    const bool is_entered = visits[at] == Visit::read && (at == 0 || visits[at - 1] != Visit::read);
+    const bool is_entered = is_decoded(visits[at]) && (at == 0 || !is_decoded(visits[at - 1]));
     const bool may_hide_one = at > 0 && visits[at] == Visit::no && visits[at - 1] == Visit::no &&
                               segment_times_[at - 1].time.start_ns < window.end_ns &&
                               segment_times_[at - 1].scopes_until_ns >= window.start_ns;

@@ -25,7 +25,9 @@ class RecordingPieces {
   Tables load(Window window) const;
 
  private:
-  enum class Visit : uint8_t { no, glance, read };
+  enum class Visit : uint8_t { no, glance, without_tasks, read };
+  static bool is_decoded(Visit visit) { return visit >= Visit::without_tasks; }
+
   class Loader;
 
   struct LongSpan {
@@ -48,6 +50,7 @@ class RecordingPieces {
   std::vector<Visit> plan(Window window) const;
   bool lies_across(const EventWalk::Frame& frame, Window window) const;
   void plan_tasks(Window window, std::vector<Visit>& visits) const;
+  void plan_rival_launches(std::vector<Visit>& visits) const;
 
   Known known_;
   StringPool strings_;  // of the rows below

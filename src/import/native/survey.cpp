@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <set>
 
+#include "import/native/segment_links.hpp"
+
 namespace opscope {
 namespace {
 
 using format::Extra;
 
 constexpr auto kShortRow = ScopeId{0};
-// How far a task may seem to start before its launch.
-constexpr int64_t kLinkSlackNs = 2'000'000;
-// Where ids do not count up, every segment may have a task's launch, and only the nearest are looked at.
-constexpr size_t kMostLinks = 24;
 // Scopes that each end inside the next would make a chain as long as the recording.
 constexpr int kMostEndedParents = 16;
 constexpr uint32_t kMostTasksInRun = 1024;
@@ -41,7 +39,7 @@ void EventSurvey::pass_gap() { follows_gap_ = true; }
 
 bool EventSurvey::can_use_sketch(std::string_view start) {
   if (follows_each_launch_) return false;
-  bool are_runs_short = true;
+  bool is_enough = true;
   format::for_each_record(start, [&](format::RecordType type, format::ByteReader in) {
     if (type != format::RecordType::sketch) return;
     for (in = format::sketches_of_runs(in); !in.empty();) {
@@ -49,28 +47,43 @@ bool EventSurvey::can_use_sketch(std::string_view start) {
       for (const format::TaskTally& tasks : sketch_.tasks) {
         const format::DeviceRecord* const device = devices_.device_of(tasks.opening);
         if (device != nullptr && tasks.last_ticks - tasks.first_ticks > 4 * most_pause_ticks(*device))
-          are_runs_short = false;
+          is_enough = false;
+        if (IdRanges::may_wrap(tasks.launches, tasks.count)) is_enough = false;
+      }
+      for (const format::LaunchTally& launches : sketch_.launches) {
+        if (IdRanges::may_wrap(launches.ids, launches.count)) is_enough = false;
       }
     }
   });
-  return are_runs_short;
+  return is_enough;
 }
 
 std::array<uint32_t, 4> EventSurvey::take_run(const format::RunRecord& run, Columns& columns, bool racy) {
   const auto [writer, known] = take_up(run, racy);
   if (!columns.sketch) {
     uint64_t ticks = pass_over(columns, run.ticks, known);
+    const size_t extra_bytes = columns.extras.rest().size();
     for (const char head : columns.tick_heads.raw(run.count - known)) {
       if (columns.codes.empty()) break;
       ticks += elapsed_ticks(head, columns.tick_tails);
       take_event(*this, writer, columns.codes.number(), ticks, columns);
     }
     end_run(ticks);
+    weigh_extras(run.count - known, extra_bytes - columns.extras.rest().size());
     return {};
   }
   format::read_run_sketch(*columns.sketch, run.ticks, sketch_);
-  if (known == 0) take_sketch(writer, run.ticks);
+  if (known == 0) {
+    take_sketch(writer, run.ticks);
+    weigh_extras(run.count, std::min<size_t>(sketch_.column_bytes.back(), 2 * format::kChunkBytes));
+  }
   return sketch_.column_bytes;
+}
+
+// Counters and arguments become rows of their own, which take several times their bytes.
+void EventSurvey::weigh_extras(uint32_t events, size_t bytes) {
+  constexpr size_t kBytesAnEvent = 8;
+  weight_ += std::max<size_t>(bytes / kBytesAnEvent, events) - events;
 }
 
 void EventSurvey::take_sketch(Writer& writer, uint64_t ticks) {
@@ -237,7 +250,7 @@ void EventSurvey::add_tasks(const format::TaskTally& tasks) {
   if (run == runs.rend() || run->count >= kMostTasksInRun ||
       tasks.first_ticks > run->last_ticks + most_ticks ||
       tasks.first_ticks > run->first_ticks + 4 * most_ticks) {
-    runs.push_back({{tasks.opening}});
+    runs.push_back({tasks.opening, device->backend});
     run = runs.rbegin();
   }
   run->count += tasks.count;
@@ -272,7 +285,6 @@ void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes,
     case Extra::data: {
       const format::DataPiece piece = format::read_data_piece(in);
       events_ += piece.offset + piece.bytes.size() == piece.total_bytes ? 1 : 0;
-      weight_ += piece.bytes.size() / 64;
       return cover(ticks);
     }
     case Extra::instant:
@@ -349,7 +361,7 @@ uint64_t EventSurvey::first_awaiting_ticks() const {
     const SurveyMap::Segment& segment = map_.segments[at];
     for (const auto& [backend, ids] : segment.launches) {
       const auto answered = last_answered_.find(backend);
-      if (answered != last_answered_.end() && !is_later_id(ids.last, answered->second))
+      if (answered != last_answered_.end() && !is_later_id(ids.last(), answered->second))
         settled.insert(backend);
       if (!settled.contains(backend))
         first_ticks =
@@ -388,48 +400,9 @@ void EventSurvey::time_segments() {
   }
 }
 
-void EventSurvey::link_segments() {
-  std::vector<SurveyMap::Segment>& segments = map_.segments;
-  std::vector<uint32_t> launching;
-  for (uint32_t at = 0; at < segments.size(); ++at) {
-    if (!segments[at].launches.empty()) launching.push_back(at);
-  }
-  // By their ends, as a slow thread's old events can put a segment's start far back.
-  std::ranges::stable_sort(launching, {}, [&](uint32_t at) { return segments[at].time.end_ns; });
-  std::vector<int64_t> earliest_ns(launching.size());  // of the segments from each on
-  for (size_t place = launching.size(); place-- > 0;) {
-    earliest_ns[place] = std::min(segments[launching[place]].time.start_ns,
-                                  place + 1 < launching.size() ? earliest_ns[place + 1] : kTimeLimitNs);
-  }
-  for (uint32_t at = 0; at < segments.size(); ++at) {
-    for (SurveyMap::TaskRun& run : segments[at].tasks) {
-      const uint32_t backend = devices_.device_of(run.opening)->backend;
-      const int64_t latest_ns = run.time.end_ns + kLinkSlackNs;
-      auto next =
-          launching.begin() + (std::ranges::upper_bound(earliest_ns, latest_ns) - earliest_ns.begin());
-      size_t passed = 0, repeats = 0;
-      uint64_t least = UINT64_MAX;
-      while (next != launching.begin() && repeats < kMostLinks && passed < kMostLinks) {
-        SurveyMap::Segment& source = segments[*--next];
-        if (source.time.start_ns > latest_ns) continue;
-        const auto ids = source.launches.find(backend);
-        if (ids == source.launches.end() || !ids->second.meets(run.launches)) {
-          passed += ids == source.launches.end() || ids->second.most < run.launches.least ? 1 : 0;
-          continue;
-        }
-        repeats += ids->second.least < least ? 0 : 1;
-        least = std::min(least, ids->second.least);
-        run.launch_segments.push_back(*next);
-        if (source.task_segments.empty() || source.task_segments.back() != at)
-          source.task_segments.push_back(at);
-      }
-    }
-  }
-}
-
 SurveyMap EventSurvey::conclude() {
   time_segments();
-  link_segments();
+  link_segments(map_.segments);
   return std::move(map_);
 }
 

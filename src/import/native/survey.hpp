@@ -3,6 +3,7 @@
 #include <map>
 
 #include "import/native/event_walk.hpp"
+#include "import/native/id_ranges.hpp"
 #include "import/native/recording_tables.hpp"
 
 namespace opscope {
@@ -14,7 +15,12 @@ inline constexpr uint64_t kTaskWeight = 3;
 // are a segment.
 struct SurveyMap {
   // Some tasks of one opening that ran at about one time.
-  struct TaskRun : format::TaskTally {
+  struct TaskRun {
+    format::DeviceOpening opening = 0;
+    uint32_t backend = 0;
+    uint64_t count = 0;
+    uint64_t first_ticks = UINT64_MAX, last_ticks = 0;  // the device's
+    IdRanges launches;
     Interval time;
     std::vector<uint32_t> launch_segments;
   };
@@ -32,8 +38,8 @@ struct SurveyMap {
     uint64_t events = 0;
     uint64_t first_ticks = UINT64_MAX, last_ticks = 0;  // of what happened on the host
     Interval time{kTimeLimitNs, -kTimeLimitNs};
-    int64_t scopes_until_ns = -kTimeLimitNs;         // by when the scopes that begin in it have ended
-    std::map<uint32_t, format::LaunchIds> launches;  // by back end
+    int64_t scopes_until_ns = -kTimeLimitNs;  // by when the scopes that begin in it have ended
+    std::map<uint32_t, IdRanges> launches;    // by back end
     std::vector<TaskRun> tasks;
     std::vector<uint32_t> task_segments;  // that may have the tasks of its launches
   };
@@ -125,10 +131,10 @@ class EventSurvey final : public EventWalk {
   void add_tasks(const format::TaskTally& tasks);
   void add_launches(const format::LaunchTally& launches);
   std::array<uint32_t, 4> take_run(const format::RunRecord& run, Columns& columns, bool racy);
+  void weigh_extras(uint32_t events, size_t bytes);
   void take_sketch(Writer& writer, uint64_t ticks);
   void end_segment();
   void time_segments();
-  void link_segments();
 
   DeviceTables& devices_;
   uint64_t segment_events_;
