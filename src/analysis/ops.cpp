@@ -165,25 +165,33 @@ class OpCounter {
   [[gnu::noinline]] size_t count_plain(size_t row, size_t end) {
     const ScopeTable& scopes = tables_.scopes;
     const double* const flops = flops_.empty() ? nullptr : flops_.data();
+    const int64_t *const starts_ns = scopes.start_ns.data(), *const ends_ns = scopes.end_ns.data();
+    const ScopeId* const parents = scopes.parent.data();
     Ancestor* top = top_;
     for (; row < end; ++row) {
       const auto id = static_cast<ScopeId>(row);
-      const Interval range{scopes.start_ns[id], scopes.end_ns[id]};
-      if (range.start_ns < plain_.start_ns) break;
-      if (range.end_ns >= plain_.end_ns) break;
-      if (static_cast<uint64_t>(range.length_ns()) > INT32_MAX) break;
-      const LastGroup& last = last_groups_[scopes.name[id]];
-      if (last.kind != index_of(scopes.kind[id])) break;
+      const LastGroup& last = last_groups_[scopes.name.data()[row]];
+      if (last.kind != index_of(scopes.kind.data()[row])) break;
       if (kByShape && last.shape != index_of(scopes.shape[id])) break;
-      top = leave_until(top, scopes.parent[id]);
-      top->take_child(range);
+      top = leave_until(top, parents[row]);
+      const Interval range{starts_ns[row], ends_ns[row]};
+      // What lies inside a plain scope is as short as that, and as much inside the window.
+      if (top->way == Way::plain && range.start_ns >= top->until_ns && range.end_ns <= top->end_ns)
+          [[likely]] {
+        top->self_ns -= range.length_ns(), top->until_ns = range.end_ns;
+      } else if (range.start_ns >= plain_.start_ns && range.end_ns < plain_.end_ns &&
+                 static_cast<uint64_t>(range.length_ns()) <= INT32_MAX) {
+        top->take_child(range);
+      } else {
+        break;
+      }
       Group& group = *last.group;
       group.totals.durations.add(range.length_ns());
       if (!group.has_open_finished()) {
         group.short_total_ns += range.length_ns();
         if (flops != nullptr) group.totals.flops += flops[row];
       }
-      if (scopes.parent[static_cast<ScopeId>(row + 1)] == id) {
+      if (parents[row + 1] == id) {
         top = above(top);
         enter(*top, id, group, range, Way::plain);
         take_launches(id, group, top - 1);
