@@ -56,10 +56,13 @@ LaunchList::Launch* LaunchList::search(uint32_t backend, uint64_t id, int64_t st
 }
 
 void LaunchList::answer(uint32_t backend, uint64_t id) {
-  const auto same = std::ranges::equal_range(launches_, std::pair(backend, id), {}, key_of);
-  const auto first = std::ranges::find_if(
-      same, [](const Launch& launch) { return !launch.has_task && !launch.is_cancelled; });
-  if (id != 0 && first != same.end()) first->has_task = true;
+  const std::pair wanted(backend, id);
+  for (auto at = std::ranges::lower_bound(launches_, wanted, {}, key_of);
+       id != 0 && at != launches_.end() && key_of(*at) == wanted; ++at) {
+    if (at->has_task || at->is_cancelled) continue;
+    at->has_task = true;
+    return;
+  }
 }
 
 void LaunchList::add_pending(Tables& tables, int64_t since_ns, bool has_drops) const {
