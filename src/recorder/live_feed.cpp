@@ -145,7 +145,7 @@ std::vector<LiveRecord> LiveFeed::join(const std::vector<Event>& events,
   for (const Event& event : events) {
     if (const auto* task = std::get_if<format::TaskRecord>(&event)) {
       const Device& device = known_.devices[task->opening];
-      if (task->end_ticks >= task->start_ticks && task->end_ticks != 0) {
+      if (task->is_timed()) {
         tasks.emplace_back(device.clock(task->start_ticks), task);
       } else {
         ++untimed_by_device[device.record.device];

@@ -41,7 +41,7 @@ void EventDecoder::set_spare_rows(size_t count) {
   ScopeTable& scopes = builder_.tables().scopes;
   const size_t rows = scopes.size() - std::exchange(spare_rows_, count) + count;
   check_room(rows);
-  scopes.flags.resize(rows, {});
+  scopes.flags.resize(rows, {});  // as one fill, where the line below would make each in turn
   scopes.for_each_column([&](auto& column) { column.resize(rows); });
 }
 
