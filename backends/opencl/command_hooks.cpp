@@ -72,7 +72,10 @@ void hook_enqueue(Result(CL_API_CALL*& entry)(cl_command_queue, Arguments...), c
     cl_event* const wanted = std::exchange(std::get<cl_event*>(changed), &command.event);
     const Result result = std::apply([&](auto... all) { return (next->*kEntry)(queue, all...); }, changed);
     command.after_ns = now_ns();
-    if (command.event == nullptr) return result;
+    if (command.event == nullptr) {
+      opscope_cancel_launch();
+      return result;
+    }
     if (wanted != nullptr) next->clRetainEvent(*wanted = command.event);
     track(*stream, command);
     if (work.blocks) report_finished_commands();

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "command_hooks.hpp"
+#include "extension_hooks.hpp"
 #include "queues.hpp"
 
 namespace opscope::opencl {
@@ -132,6 +133,7 @@ clInitLayer(cl_uint num_entries, const cl_icd_dispatch* target_dispatch, cl_uint
   table.clGetCommandQueueInfo = queue_info;
   table.clGetEventProfilingInfo = profiling_info;
   hook_commands(table);
+  hook_extensions(table);
   *num_entries_ret = static_cast<cl_uint>(entries);
   *layer_dispatch_ret = &table;
   return CL_SUCCESS;

@@ -144,7 +144,9 @@ Device* device_for(cl_device_id handle) noexcept try {
   return nullptr;
 }
 
-bool is_in_charge() noexcept { return is_recording() && !driver().has_yielded; }
+bool has_yielded() noexcept { return driver().has_yielded; }
+
+bool is_in_charge() noexcept { return is_recording() && !has_yielded(); }
 
 void add_queue(cl_command_queue queue, Device& device, QueueRequest request) noexcept try {
   const std::lock_guard lock(driver().mutex);

@@ -60,6 +60,7 @@ struct QueueRequest {
 // Null if the device cannot be recorded. A runtime that has added a back end named "opencl" of its own by now
 // keeps OpenCL to itself.
 Device* device_for(cl_device_id handle) noexcept;
+bool has_yielded() noexcept;
 // Whether scopes around OpenCL's calls are this layer's to record.
 bool is_in_charge() noexcept;
 

@@ -219,3 +219,87 @@ def test_rectangles_images_maps_and_shared_memory_have_their_sizes(opscope, open
         "unmap": None,
         "copy shared memory": 96,
     }
+
+
+def test_a_refused_call_leaves_no_launch_that_waits_for_a_task(opscope, opencl_program):
+    program = opencl_program("""
+        cl::CommandQueue queue(context, device);
+        queue.enqueueReadBuffer(buffer, CL_TRUE, 0, 4096, host);
+        if (queue.enqueueReadBuffer(buffer, CL_TRUE, 0, 9999, host) == CL_SUCCESS) return 1;
+        raise(SIGKILL);""")
+    opscope("run", "-o", "trace", "--", program, status=None)
+    [process] = opscope.json("status", "trace")["processes"]
+    assert (process["state"], process["unfinished_launches"]) == ("killed", [])
+
+
+LOOK_UP = """
+const cl_platform_id platform = cl::Platform::getDefault()();
+#define EXTENSION(name) reinterpret_cast<name##_fn>(clGetExtensionFunctionAddressForPlatform(platform, #name))
+"""
+
+
+def test_each_run_of_a_command_buffer_is_counted_as_lost(opscope, opencl_program):
+    program = opencl_program(
+        LOOK_UP
+        + """
+        if (EXTENSION(clEnqueueCommandBufferKHR) == nullptr) return 0;
+        cl::CommandQueue queue(context, device);
+        queue.enqueueWriteBuffer(buffer, CL_TRUE, 0, 4096, host);
+        const auto commands = EXTENSION(clCreateCommandBufferKHR)(1, &queue(), nullptr, nullptr);
+        const size_t size = 1024;
+        EXTENSION(clCommandNDRangeKernelKHR)(commands, nullptr, nullptr, kernel(), 1, nullptr, &size,
+                                             nullptr, 0, nullptr, nullptr, nullptr);
+        cl::Event events[3];
+        const int refused = EXTENSION(clEnqueueCommandBufferKHR)(1, nullptr, commands, 0, nullptr, nullptr);
+        EXTENSION(clFinalizeCommandBufferKHR)(commands);
+        for (cl::Event& event : events) {
+          // The driver takes a moment to see that the last run has ended.
+          while (EXTENSION(clEnqueueCommandBufferKHR)(0, nullptr, commands, 0, nullptr, &event()) ==
+                 CL_INVALID_OPERATION)
+            usleep(1000);
+          event.wait();
+        }
+        queue.enqueueReadBuffer(buffer, CL_TRUE, 0, 4096, host);
+        printf("%d %d", host[0], refused);"""
+    )
+    plain = subprocess.check_output([program], text=True, timeout=120)
+    if not plain:
+        pytest.skip("this OpenCL driver has no command buffers")
+    assert plain.startswith("168 -")
+    done = opscope("run", "-o", "trace", "--", program)
+    assert done.stdout == plain
+    ops = opscope.json("ops", "trace")
+    assert ops["quality"]["dropped"] == 3
+    assert by_name(ops)["clEnqueueCommandBufferKHR"]["count"] >= 4
+    assert sum("command buffer" in note for note in ops["quality"]["notes"]) == 1
+
+
+# Beneath opscope's layer, it makes the driver seem to have each extension function that is asked for.
+ALL_EXTENSIONS = """
+#include <CL/cl_layer.h>
+cl_int clGetLayerInfo(cl_layer_info, size_t, void* value, size_t*) {
+  *static_cast<cl_layer_api_version*>(value) = CL_LAYER_API_VERSION_100;
+  return CL_SUCCESS;
+}
+cl_int clInitLayer(cl_uint count, const cl_icd_dispatch* below, cl_uint* given, const cl_icd_dispatch** own) {
+  static cl_icd_dispatch table = *below;
+  table.clGetExtensionFunctionAddressForPlatform = [](cl_platform_id, const char*) { return (void*)42; };
+  *given = count, *own = &table;
+  return CL_SUCCESS;
+}"""
+
+
+def test_other_extensions_that_queue_work_are_named(opscope, opencl_program, tmp_path):
+    layer = tmp_path / "layer.so"
+    build = ["c++", "-shared", "-fPIC", "-DCL_TARGET_OPENCL_VERSION=300", "-xc++", "-", "-o", layer]
+    subprocess.run(build, input=ALL_EXTENSIONS, text=True, check=True)
+    program = opencl_program(
+        LOOK_UP
+        + """
+        for (auto name : {"clEnqueueMemcpyINTEL", "clEnqueueMemcpyINTEL", "clEnqueueWaitSemaphoresKHR"})
+          if (clGetExtensionFunctionAddressForPlatform(platform, name) != (void*)42) return 1;"""
+    )
+    # The first in the list is the nearest to the driver.
+    opscope("run", "-o", "trace", "--", "sh", "-c", f"OPENCL_LAYERS={layer}:$OPENCL_LAYERS {program}")
+    [note] = opscope.json("ops", "trace")["quality"]["notes"]
+    assert "clEnqueueMemcpyINTEL" in note
