@@ -3,6 +3,7 @@
 
 #include <c10/core/CPUAllocator.h>
 #include <opscope/opscope.h>
+#include <torch/csrc/api/include/torch/version.h>
 
 #include <atomic>
 #include <unordered_map>
@@ -25,7 +26,19 @@ class RecordingAllocator final : public c10::Allocator {
   bool can_wrap() const { return inner_->raw_deleter() != nullptr; }
   void set_recording(bool on) { is_on_ = on; }
 
-  c10::DataPtr allocate(size_t bytes) override {
+  c10::DeleterFnPtr raw_deleter() const override { return release; }
+
+#if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 3
+  c10::DataPtr allocate(size_t bytes) const override { return only().allocate_and_report(bytes); }
+#else
+  c10::DataPtr allocate(size_t bytes) override { return allocate_and_report(bytes); }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    inner_->copy_data(to, from, bytes);
+  }
+#endif
+
+ private:
+  c10::DataPtr allocate_and_report(size_t bytes) {
     c10::DataPtr block = inner_->allocate(bytes);
     if (block.get() == nullptr || !block.compare_exchange_deleter(inner_->raw_deleter(), release) || !is_on_)
       return block;
@@ -35,12 +48,6 @@ class RecordingAllocator final : public c10::Allocator {
     return block;
   }
 
-  c10::DeleterFnPtr raw_deleter() const override { return release; }
-  void copy_data(void* to, const void* from, size_t bytes) const override {
-    inner_->copy_data(to, from, bytes);
-  }
-
- private:
   static void release(void* block) {
     RecordingAllocator& self = only();
     {

@@ -59,7 +59,7 @@ inline bool shape_of(const c10::IValue& value, TensorShape& shape) {
   if (impl == c10::UndefinedTensorImpl::singleton() || !impl->dtype().isScalarType()) return false;
   static constexpr int64_t kUnknownSize = -1;
   const bool sized = !impl->has_symbolic_sizes_strides() && !impl->is_nested();
-  shape = {static_cast<size_t>(impl->dtype().toScalarType()),
+  shape = {static_cast<size_t>(c10::typeMetaToScalarType(impl->dtype())),
            sized ? impl->sizes_default() : c10::IntArrayRef(&kUnknownSize, 1)};
   return true;
 }
