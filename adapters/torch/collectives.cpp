@@ -9,6 +9,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "fork_safe_mutex.hpp"
+#include "group_members.hpp"
 #include "range_sources.hpp"
 
 namespace opscope::pytorch {
@@ -35,16 +36,43 @@ constexpr Operator kOperators[] = {{"allreduce_", "all_reduce", 0},
                                    {"broadcast_", "broadcast", 0},
                                    {"reduce_", "reduce", 0},
                                    {"gather_", "gather", 1},
+                                   {"gather_into_tensor_", "gather", 1},
                                    {"scatter_", "scatter", 1},
                                    {"barrier", "barrier", 0},
                                    {"monitored_barrier_", "barrier", 0}};
 
 std::atomic<Kernel> next_kernel = pass_on;
 
-// The back ends' own counters take in sends and receives, and so differ between ranks. Never destroyed.
-std::map<std::string, int64_t>& counts() {
-  static auto* const by_group = new std::map<std::string, int64_t>;
-  return *by_group;
+// The last group that had a name. A name may be used again once its group is destroyed.
+struct NamedGroup {
+  const c10d::ProcessGroup* group = nullptr;  // only compared
+  std::string label;
+};
+
+struct Groups {
+  std::map<std::string, NamedGroup> by_name;
+  // By label. The back ends' own counters take in sends and receives, and so differ between ranks.
+  std::map<std::string, int64_t> counts;
+};
+
+// Never destroyed.
+Groups& groups() {
+  static auto* const all = new Groups;
+  return *all;
+}
+
+// The group's label, and the number of its next collective.
+std::pair<std::string, int64_t> count_collective(const c10d::ProcessGroup& group) {
+  const std::string& name = group.getGroupName();
+  std::unique_lock<std::mutex> lock(fork_safe_mutex<Operator>());
+  if (groups().by_name[name].group != &group) {
+    lock.unlock();
+    NamedGroup named{&group, group_label(name)};
+    lock.lock();
+    groups().by_name[name] = std::move(named);
+  }
+  const std::string& label = groups().by_name[name].label;
+  return {label, groups().counts[label]++};
 }
 
 struct Given {
@@ -73,16 +101,13 @@ bool begin_collective(const Operator& called, c10::ArrayRef<c10::IValue> argumen
   // Only a scatter's root has inputs.
   Given first;
   add_tensors(arguments[0], first);
-  const std::string& name = group->getGroupName();
-  opscope_collective_info info{sizeof info, called.name, name.c_str(), group->getSize()};
+  const auto [label, sequence] = count_collective(*group);
+  opscope_collective_info info{sizeof info, called.name, label.c_str(), group->getSize()};
   info.flags = !(given.is_on_host && first.is_on_host) && group->getBackendName() != "gloo"
                    ? OPSCOPE_COLLECTIVE_ON_DEVICE
                    : 0;
   info.bytes = std::string_view(called.name) == "barrier" ? 0 : given.bytes;
-  {
-    const std::lock_guard<std::mutex> lock(fork_safe_mutex<Operator>());
-    info.sequence = counts()[name]++;
-  }
+  info.sequence = sequence;
   collective = opscope_collective_begin(&info);
   return info.flags != 0;
 }
@@ -150,7 +175,7 @@ extern "C" __attribute__((visibility("default"))) int opscope_torch_follow_colle
     intercept(*library, std::make_index_sequence<std::size(kOperators)>());
   }
   const std::lock_guard<std::mutex> lock(fork_safe_mutex<Operator>());
-  counts().clear();
+  groups() = {};
   return 0;
 } catch (const std::exception&) {
   return 1;

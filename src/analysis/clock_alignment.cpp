@@ -68,12 +68,14 @@ class HostClock {
 bool ends_together(std::string_view collective_name) {
   std::string name = to_lower(collective_name);
   std::erase(name, '_');
-  return std::ranges::any_of(std::initializer_list<const char*>{"allreduce", "allgather", "reducescatter",
-                                                                "alltoall", "barrier", "sendrecv"},
-                             [&](const char* word) { return name.find(word) != std::string::npos; });
+  // The last is vLLM's own all-reduce.
+  return std::ranges::any_of(
+      std::initializer_list<const char*>{"allreduce", "allgather", "reducescatter", "alltoall", "barrier",
+                                         "sendrecv", "crossdevicereduce"},
+      [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
-void align_clocks(std::span<const RankCollectives> ranks, MatchedCollectives& matched) {
+void align_clocks(std::span<const RankCollectives> ranks, size_t trusted, MatchedCollectives& matched) {
   std::map<std::string, size_t> by_name;
   std::vector<size_t> host_of;
   for (const RankCollectives& rank : ranks) {
@@ -85,7 +87,7 @@ void align_clocks(std::span<const RankCollectives> ranks, MatchedCollectives& ma
   std::vector<HostClock> clocks(by_name.size());
   std::vector<int64_t> errors_ns(clocks.size());
   std::vector<const std::vector<MatchedCollectives::Member>*> usable;
-  for (const auto& members : matched.collectives) {
+  for (const auto& members : std::span(matched.collectives).first(trusted)) {
     if (clocks.size() > 1 && ends_together(ranks[members[0].rank].texts[members[0].part->name]))
       usable.push_back(&members);
   }

@@ -10,7 +10,7 @@ bool ends_together(std::string_view collective_name);
 
 // Moves each member's time to the first rank's clock, and fills in the offsets and the error. Ranks of one
 // host share a clock. Another's offset is the median difference of the ends of the collectives that it
-// shares, taken afresh every so often, as clocks drift.
-void align_clocks(std::span<const RankCollectives> ranks, MatchedCollectives& matched);
+// shares, taken afresh every so often, as clocks drift. Only the first `trusted` collectives count for that.
+void align_clocks(std::span<const RankCollectives> ranks, size_t trusted, MatchedCollectives& matched);
 
 }  // namespace opscope

@@ -3,8 +3,7 @@
 #include <map>
 #include <tuple>
 
-#include "analysis/clock_alignment.hpp"
-#include "analysis/median.hpp"
+#include "analysis/collective_order.hpp"
 #include "base/text.hpp"
 
 namespace opscope {
@@ -34,74 +33,27 @@ class Attempts {
   std::map<uint32_t, std::pair<int64_t, int64_t>> groups_;
 };
 
-MatchedCollectives match_by(std::span<const RankCollectives> ranks, By by) {
-  std::map<std::tuple<std::string_view, std::string_view, int64_t, int64_t>, Members> by_key;
-  MatchedCollectives matched{by};
+MatchedCollectives match_by_number(std::span<const RankCollectives> ranks) {
+  std::map<std::tuple<std::string_view, int64_t, int64_t>, Members> by_key;
   for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
-    const std::vector<std::string>& texts = ranks[rank].texts;
     Attempts attempts;
-    std::map<std::pair<uint32_t, uint32_t>, int64_t> counts;
     for (const RankCollectives::Part& part : ranks[rank].parts) {
-      if (by == By::order) {
-        by_key[{texts[part.group], texts[part.name], 0, counts[{part.group, part.name}]++}].push_back(
-            {rank, &part});
-      } else if (part.sequence != kUnknown) {
-        by_key[{texts[part.group], "", attempts.of(part.group, part.sequence), part.sequence}].push_back(
-            {rank, &part});
-      } else {
-        matched.unmatched += part.is_selected ? 1 : 0;
-      }
+      if (part.sequence == kUnknown) continue;
+      by_key[{ranks[rank].texts[part.group], attempts.of(part.group, part.sequence), part.sequence}]
+          .push_back({rank, &part});
     }
   }
+  MatchedCollectives matched;
   for (auto& [key, members] : by_key) {
-    matched.unmatched += members.size() == 1 && members[0].part->is_selected ? 1 : 0;
-    if (members.size() > 1) matched.collectives.push_back(std::move(members));
+    // More ranks than the group has are several groups of one name, whose members the trace does not give.
+    const int32_t size = members[0].part->group_size;
+    if (members.size() > 1 && (size == 0 || std::ssize(members) <= size)) {
+      matched.collectives.push_back(std::move(members));
+    } else {
+      for (const auto& member : members) matched.unmatched += member.part->is_selected ? 1 : 0;
+    }
   }
-  align_clocks(ranks, matched);
   return matched;
-}
-
-int64_t spread_of_ends(const Members& members) {
-  const auto [first, last] =
-      std::ranges::minmax(members, {}, [](const auto& member) { return member.time.end_ns; });
-  return last.time.end_ns - first.time.end_ns;
-}
-
-// Devices end a collective together to within microseconds. Host threads are woken when the system gets to
-// them, so all that can be asked of those is that none left before the last had entered.
-bool ends_agree(const Members& members) {
-  constexpr int64_t kToleranceNs = 100'000;
-  int64_t last_start_ns = INT64_MIN;
-  int64_t first_end_ns = INT64_MAX;
-  for (const auto& member : members) {
-    last_start_ns = std::max(last_start_ns, member.time.start_ns);
-    first_end_ns = std::min(first_end_ns, member.time.end_ns);
-  }
-  if (first_end_ns + kToleranceNs < last_start_ns) return false;
-  return !members[0].part->is_on_device ||
-         spread_of_ends(members) <= std::max(kToleranceNs, (first_end_ns - last_start_ns) / 20);
-}
-
-// Order alone proves nothing: a rank's trace may begin a few collectives later than another's.
-void check_order(std::span<const RankCollectives> ranks, MatchedCollectives& matched) {
-  size_t tested = 0;
-  const size_t refused = std::erase_if(matched.collectives, [&](const Members& members) {
-    if (!ends_together(ranks[members[0].rank].texts[members[0].part->name])) return false;
-    ++tested;
-    matched.unmatched += ends_agree(members) ? 0 : members.size();
-    return !ends_agree(members);
-  });
-  // Clocks that were aligned by one or two collectives agree on those whatever they are.
-  const bool is_telling =
-      tested >= 3 || (tested > 0 && std::ranges::all_of(matched.offsets_ns, [](int64_t offset_ns) {
-                        return std::abs(offset_ns) <= 100'000;
-                      }));
-  if (is_telling && 5 * refused <= tested) return;
-  for (const Members& members : matched.collectives) matched.unmatched += members.size();
-  matched = {.order_was_refused = true,
-             .unmatched = matched.unmatched,
-             .offsets_ns = std::vector<int64_t>(ranks.size()),
-             .end_spread_ns = matched.end_spread_ns};
 }
 
 }  // namespace
@@ -154,25 +106,17 @@ RankCollectives collectives_of(const Tables& tables) {
          has_task ? Interval{tables.tasks.start_ns[row->task], tables.tasks.end_ns[row->task]}
                   : Interval{scopes.start_ns[row->scope], scopes.end_ns[row->scope]},
          has_task,
-         goes_by_scope(row) ? !scopes.flags[row->scope].excluded : tables.tasks.excluded[row->task] == 0});
+         goes_by_scope(row) ? !scopes.flags[row->scope].excluded : tables.tasks.excluded[row->task] == 0,
+         row->group_size});
   }
   return own;
 }
 
 MatchedCollectives match_collectives(std::span<const RankCollectives> ranks) {
-  const bool are_numbered = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
-    return std::ranges::any_of(rank.parts,
-                               [](const RankCollectives::Part& part) { return part.sequence != kUnknown; });
-  });
-  MatchedCollectives matched = match_by(ranks, are_numbered ? By::sequence : By::order);
-  std::vector<int64_t> spreads_ns;
-  for (const Members& members : matched.collectives) spreads_ns.push_back(spread_of_ends(members));
-  matched.end_spread_ns = median(std::move(spreads_ns));
-  if (matched.collectives.empty()) {
-    matched.by = By::nothing;
-  } else if (!are_numbered) {
-    check_order(ranks, matched);
-  }
+  MatchedCollectives matched = match_by_number(ranks);
+  const bool has_numbered = !matched.collectives.empty();
+  match_by_order(ranks, matched);
+  if (!matched.collectives.empty()) matched.by = has_numbered ? By::sequence : By::order;
   return matched;
 }
 

@@ -18,6 +18,7 @@ struct RankCollectives {
     Interval time;
     bool is_on_device;
     bool is_selected;
+    int32_t group_size;  // 0 if unknown
   };
 
   int32_t rank = 0;
@@ -39,14 +40,14 @@ struct MatchedCollectives {
     Interval time;  // on the first rank's clock
   };
 
-  By by = By::nothing;
+  By by = By::nothing;  // `order` only if none was matched by its number
   bool order_was_refused = false;
   std::vector<std::vector<Member>> collectives;  // each has two members or more
   uint64_t unmatched = 0;                        // parts
   std::vector<int64_t> offsets_ns;               // for each rank, how far its clock is ahead, on the whole
   // How far aligned clocks may still be apart; 0 where all ranks share one.
   int64_t clock_error_ns = 0;
-  // How far the ends of a typical collective are apart.
+  // How far the ends of a typical collective with no number are apart.
   int64_t end_spread_ns = 0;
 };
 

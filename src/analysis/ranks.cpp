@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "analysis/group_names.hpp"
 #include "analysis/median.hpp"
 #include "analysis/step_bounds.hpp"
 #include "analysis/straggler.hpp"
@@ -60,21 +61,34 @@ class UsualSteps {
   Coverage odd_;
 };
 
+GroupNames group_names_of(std::span<const RankCollectives> ranks) {
+  GroupNames names;
+  for (const RankCollectives& rank : ranks) {
+    std::set<uint32_t> groups;
+    for (const RankCollectives::Part& part : rank.parts) groups.insert(part.group);
+    for (const uint32_t group : groups) names.add(rank.texts[group]);
+  }
+  return names;
+}
+
 void split_waits(const MatchedCollectives& matched, std::span<const RankCollectives> ranks,
                  std::vector<UsualSteps>& usual, RanksResult& result) {
   std::vector<std::vector<Interval>> wholes(ranks.size()), transfers(ranks.size());
+  const GroupNames names = group_names_of(ranks);
   for (const auto& members : matched.collectives) {
     const auto is_left_out = [&](const auto& member) {
       return !member.part->is_selected || usual[member.rank].leaves_out(member.part->time.start_ns);
     };
     if (std::ranges::any_of(members, is_left_out)) continue;
     ++result.matched;
+    result.matched_by_order += members[0].part->sequence == kUnknown ? 1 : 0;
     std::vector<int64_t> starts_ns;
     starts_ns.reserve(members.size());
     for (const auto& member : members) starts_ns.push_back(member.time.start_ns);
     std::ranges::sort(starts_ns);
     const std::vector<std::string>& texts = ranks[members[0].rank].texts;
-    RanksResult::Group& group = result.groups[{texts[members[0].part->group], texts[members[0].part->name]}];
+    RanksResult::Group& group =
+        result.groups[{names.shown(texts[members[0].part->group]), texts[members[0].part->name]}];
     ++group.count;
     for (const auto& [rank, part, time] : members) {
       const int64_t all_in_ns = std::clamp(starts_ns.back(), time.start_ns, time.end_ns);
@@ -110,7 +124,7 @@ void name_odd_ranks(std::span<const RankFacts> ranks, RanksResult& result) {
 RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched, const RanksResult& result) {
   using Why = RanksResult::NoStraggler;
   if (result.rows.size() < 2) return Why::one_rank;
-  if (matched.order_was_refused) return Why::order_refused;
+  if (matched.order_was_refused && matched.collectives.empty()) return Why::order_refused;
   if (result.matched == 0) return Why::no_collectives;
   return std::ranges::count_if(result.rows, [](const auto& row) { return row.steps >= 2; }) < 2
              ? Why::too_few_steps
@@ -222,6 +236,7 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   }
   result.matched_by = matched.by;
   result.unmatched = matched.unmatched;
+  result.order_was_refused = matched.order_was_refused;
   result.clock_error_ns = matched.clock_error_ns;
   result.end_spread_ns = matched.end_spread_ns;
   result.straggler = find_straggler(ranks, steps);

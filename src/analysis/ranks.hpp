@@ -67,7 +67,8 @@ struct RanksResult {
   std::vector<Row> rows;
   std::map<std::pair<std::string, std::string>, Group> groups;  // by group and name
   MatchedCollectives::By matched_by = MatchedCollectives::By::nothing;
-  uint64_t matched = 0, unmatched = 0;
+  uint64_t matched = 0, matched_by_order = 0, unmatched = 0;
+  bool order_was_refused = false;
   int64_t clock_error_ns = 0, end_spread_ns = 0;
   bool has_many_clocks = false;
   std::optional<Straggler> straggler;

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/group_names.hpp"
 #include "model/rank_list.hpp"
 
 namespace opscope {
@@ -249,6 +250,15 @@ std::optional<Verdict> judge_group(const Trace& trace, const std::vector<Process
   return verdict;
 }
 
+void shorten_group_labels(const std::set<std::string>& labels, StatusResult& result) {
+  GroupNames names;
+  for (const std::string& label : labels) names.add(label);
+  for (Verdict& verdict : result.verdicts) verdict.group = names.shown(verdict.group);
+  for (ProcessStatus& status : result.processes) {
+    for (ProcessStatus::Group& group : status.groups) group.group = names.shown(group.group);
+  }
+}
+
 }  // namespace
 
 StatusResult analyse_status(const Trace& trace) {
@@ -271,6 +281,7 @@ StatusResult analyse_status(const Trace& trace) {
   std::stable_partition(result.verdicts.begin(), result.verdicts.end(), [&](const Verdict& verdict) {
     return std::ranges::any_of(verdict.absent, [&](int32_t rank) { return !waiting.contains(rank); });
   });
+  shorten_group_labels(groups, result);
   return result;
 }
 

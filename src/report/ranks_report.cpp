@@ -85,6 +85,13 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
         fmt::format("The collectives have no sequence numbers. Matching by order and name was refused, as "
                     "the ends do not show it to be right: they are typically {} apart.",
                     format_duration(ranks.end_spread_ns)));
+  } else if (ranks.matched_by_order > 0) {
+    notes.push_back(fmt::format("Matched by order and name, for want of a sequence number: {} of the {}.",
+                                ranks.matched_by_order, format_counted(ranks.matched, "collective")));
+  } else if (ranks.order_was_refused) {
+    notes.emplace_back(
+        "Some collectives have no sequence numbers. Matching those by order and name was refused, as their "
+        "ends do not show it to be right.");
   }
   if (ranks.matched > 0 && ranks.has_many_clocks) {
     notes.push_back(fmt::format("Clocks were aligned by the ends of the collectives, to within {}.",
@@ -129,6 +136,7 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
                              ? Cell()
                              : Cell(ranks.matched_by == By::order ? "order" : "sequence"));
   json.put("matched", ranks.matched);
+  json.put("matched_by_order", ranks.matched_by_order);
   json.put("unmatched", ranks.unmatched);
   json.put("alignment_error_ns", ranks.clock_error_ns);
   json.put_list("missing_ranks", ranks.missing);
