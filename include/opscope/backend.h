@@ -172,6 +172,21 @@ OPSCOPE_DETAIL_API opscope_status opscope_report_data(int32_t device, const char
 /* Tells the user, in one line on standard error and in the trace's `quality`, why tasks are missing. */
 OPSCOPE_DETAIL_API void opscope_report_fault(const char* message) OPSCOPE_DETAIL_OR(return )
 
+/* ---- Gaps ----
+ * For a time in which the process's devices work on, and their tasks cannot be reported, as while another
+ * profiler has them. Readers do not take that time for idle, and give no parts for the steps that it touches.
+ * Neither function waits for a command. */
+
+typedef struct opscope_gap {
+  uint64_t id;
+} opscope_gap;
+
+/* `cause` ends the sentence "Device tasks were not recorded while ...". A gap lasts through all recordings
+ * until it is ended. Ending one whose id is 0 does nothing. */
+OPSCOPE_DETAIL_API opscope_gap opscope_gap_begin(const char* cause)
+    OPSCOPE_DETAIL_OR(opscope_gap off = {0}; return off)
+OPSCOPE_DETAIL_API void opscope_gap_end(opscope_gap gap) OPSCOPE_DETAIL_OR(return )
+
 /* ---- Captures ----
  * For a device that captures work once and replays it, as CUDA's graphs do. None of these waits for a
  * command. */

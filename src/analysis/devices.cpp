@@ -4,6 +4,7 @@
 
 #include "analysis/durations.hpp"
 #include "analysis/origins.hpp"
+#include "model/device_gaps.hpp"
 
 namespace opscope {
 namespace {
@@ -29,11 +30,14 @@ DeviceUse measure(const Tables& tables, IdleTime& idle, Interval range) {
     if (tasks.task_class[id] == TaskClass::communication) communication.add(start_ns, end_ns);
     tasks.task_class[id] == TaskClass::memory ? memory.add(start_ns, end_ns) : either.add(start_ns, end_ns);
   }
-  const Coverage wanted({range});
+  // What a gap hides is neither busy nor idle. A task that runs on into one is known, and counts.
+  Coverage wanted({range});
+  const bool has_gap = wanted.remove(Coverage(device_gap_times(tables))) > 0;
   IdleTime::Split split = idle.split(wanted);
+  const int64_t busy_ns = range.length_ns() - (has_gap ? idle.sum({&range, 1}).idle_ns : split.idle_ns);
   split.causes.host_scopes = idle.scopes_during(wanted);
-  return {.span_ns = range.length_ns(),
-          .busy_ns = range.length_ns() - split.idle_ns,
+  return {.span_ns = busy_ns + split.idle_ns,
+          .busy_ns = busy_ns,
           .idle_ns = split.idle_ns,
           .compute_ns = compute.time_ns,
           .communication_ns = communication.time_ns,

@@ -278,7 +278,7 @@ MemoryResult analyse_memory(const Tables& tables) {
     std::ranges::stable_sort(events, {}, [](const Event& event) { return event.allocation->time_ns; });
     std::vector<const StepRow*> steps;
     for (const StepRow& step : tables.steps) {
-      if (!step.bare && tables.window.holds(step.end_ns - 1) &&
+      if ((!step.bare || step.in_gap) && tables.window.holds(step.end_ns - 1) &&
           (step.thread == ThreadId::none || key.second == ProcessId::none ||
            process_of(step.thread) == key.second))
         steps.push_back(&step);

@@ -7,6 +7,7 @@
 #include "analysis/step_label.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "model/device_gaps.hpp"
 #include "model/outline.hpp"
 
 namespace opscope {
@@ -71,6 +72,7 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
     step.label = tables.strings.intern(step_label(tables.strings[step.label]));
     step.index = index++;
   }
+  mark_steps_in_gaps(tables);
 }
 
 void keep_steps(Tables& tables, NumberRange range) {

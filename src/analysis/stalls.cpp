@@ -1,6 +1,7 @@
 #include "analysis/stalls.hpp"
 
 #include "analysis/durations.hpp"
+#include "model/device_gaps.hpp"
 
 namespace opscope {
 namespace {
@@ -19,7 +20,9 @@ Coverage judged_time(const Tables& tables, std::span<const Interval> bounds, con
       span = {std::min(span.start_ns, tables.tasks.start_ns[id]),
               std::max(span.end_ns, tables.tasks.end_ns[id])};
   }
-  return Coverage({tables.window.clip(span)});
+  Coverage seen({tables.window.clip(span)});
+  seen.remove(Coverage(device_gap_times(tables)));
+  return seen;
 }
 
 std::string_view place_of_sync(const Tables& tables, ScopeId call) {

@@ -53,7 +53,7 @@ void add_steps(const Tables& tables, Column<ProcessId, ProcessStatus>& all) {
     (step.unfinished ? status.open_step : status.last_step) = step.index;
     (step.unfinished ? status.open_step_age_ns : status.last_step_age_ns) =
         std::max<int64_t>(status.process.last_ns - (step.unfinished ? step.start_ns : step.end_ns), 0);
-    if (!step.unfinished && !step.bare) ends_ns[process].push_back(step.end_ns);
+    if (!step.unfinished && (!step.bare || step.in_gap)) ends_ns[process].push_back(step.end_ns);
   }
   for (const ProcessId id : all.ids()) {
     const size_t count = std::min(ends_ns[id].size(), kRecentSteps);

@@ -153,6 +153,8 @@ StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
     accumulate(result.total_ns, row->duration_ns);
     result.bare_steps += row->bare ? 1 : 0;
     accumulate(result.bare_ns, row->bare ? row->duration_ns : 0);
+    result.gap_steps += row->in_gap ? 1 : 0;
+    accumulate(result.gap_ns, row->in_gap ? row->duration_ns : 0);
     for (size_t part = 0; part < kPartCount; ++part) accumulate(result.parts_ns[part], row->parts_ns[part]);
     if (row->duration_ns > slowest_ns) {
       slowest_ns = row->duration_ns;
@@ -259,6 +261,7 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
                     .detailed = step.detailed,
                     .slow = step.slow,
                     .bare = step.bare,
+                    .in_gap = step.in_gap,
                     .host_start_ns = step.start_ns,
                     .compile_ns = activity.compile_ns(before) + activity.compile_ns(range),
                     .is_partial = !begins_here || !window.holds(turn.start_ns),

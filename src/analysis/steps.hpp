@@ -32,7 +32,7 @@ struct StepSplit {
   std::optional<StepPhases> phases;
   std::vector<StepCollective> collectives;
   // As StepRow's. A bare step has no parts.
-  bool detailed = false, slow = false, bare = false;
+  bool detailed = false, slow = false, bare = false, in_gap = false;
 
   int64_t host_start_ns = 0;  // with the rank and the index, it tells the step from all others
   // Since the step before, in which time a loop may wait for its input.
@@ -77,6 +77,8 @@ struct StepStatistics {
   PartTimes parts_ns{};
   uint64_t bare_steps = 0;  // they are in `steps` and `total_ns`, and not in the parts
   int64_t bare_ns = 0;
+  uint64_t gap_steps = 0;  // those of the bare ones that are in a gap
+  int64_t gap_ns = 0;
   Percentiles percentiles;
   int32_t slowest_rank = 0;
   int64_t slowest_index = 0;

@@ -14,6 +14,14 @@ DeviceRecord read_device(ByteReader in) {
           std::string(in.text())};
 }
 
+void append_record(std::string& payload, const GapRecord& gap) {
+  append_filled(payload, RecordType::device_gap, [&](auto& out) {
+    out.signed_number(gap.begin_ns).signed_number(gap.end_ns).text(gap.cause);
+  });
+}
+
+GapRecord read_gap(ByteReader in) { return {in.signed_number(), in.signed_number(), std::string(in.text())}; }
+
 ClockReading read_clock_reading(ByteReader in) {
   ClockReading reading{read_small(in), in.number(), in.signed_number()};
   reading.after_ns = static_cast<int64_t>(static_cast<uint64_t>(reading.before_ns) + in.number());

@@ -19,6 +19,13 @@ struct DeviceRecord {
   std::string name;
 };
 
+// A time in which devices' tasks could not be reported. A second record, with the same beginning, ends it.
+struct GapRecord {
+  int64_t begin_ns = 0;
+  int64_t end_ns = 0;  // 0 while it lasts
+  std::string cause;
+};
+
 // The device's clock read `ticks` between the two host times.
 struct ClockReading {
   DeviceOpening opening = 0;
@@ -95,6 +102,8 @@ struct DataPiece {
 
 void append_record(std::string& payload, const DeviceRecord& device);
 DeviceRecord read_device(ByteReader in);
+void append_record(std::string& payload, const GapRecord& gap);
+GapRecord read_gap(ByteReader in);
 
 // This runs for every task, so it checks for no room. `out` must have kMostBytes.
 inline char* put_task(char* out, const TaskRecord& task) {

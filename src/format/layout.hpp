@@ -88,6 +88,7 @@ enum class RecordType : uint8_t {
   fault = 18,
   step_rows = 19,
   sketch = 20,
+  device_gap = 21,
 };
 
 // An event's code is one of these, or kFirstBeginCode plus the site of a scope that begins.

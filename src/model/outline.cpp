@@ -71,6 +71,7 @@ void make_outline(Tables& tables, std::function<Tables(Window)> load) {
                  .devices = tables.devices,
                  .steps = std::move(tables.steps),
                  .groups = tables.groups,
+                 .device_gaps = tables.device_gaps,
                  .start_ns = tables.start_ns,
                  .end_ns = tables.end_ns,
                  .has_other_tasks = tables.has_device(),

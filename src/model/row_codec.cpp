@@ -53,6 +53,7 @@ class FieldCheck {
     return row.start_ns <= row.end_ns &&
            (!row.device_times || row.device_times->start_ns <= row.device_times->end_ns);
   }
+  static bool keeps_its_rules(const DeviceGap& row) { return row.start_ns <= row.end_ns; }
   static bool keeps_its_rules(const TaskCounter& row) { return std::isfinite(row.value); }
   static bool keeps_its_rules(const Collective& row) {
     return row.scope != ScopeId::none || row.task != TaskId::none;

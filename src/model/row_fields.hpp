@@ -36,6 +36,7 @@ void for_each_small_table(Visit visit, AllTables&... tables) {
   visit("node_tasks", tables.node_tasks...);
   visit("stages", tables.stages...);
   visit("data", tables.data...);
+  visit("device_gaps", tables.device_gaps...);
 }
 
 // A field that is a moment, and not a length of time.
@@ -77,7 +78,7 @@ void for_each_field(Row& row, Each&& each) {
   } else if constexpr (std::is_same_v<Of, StepRow>) {
     all(Moment{row.start_ns}, Moment{row.end_ns}, row.index, MaybeLink{row.thread}, row.label, row.warmup,
         row.unfinished, row.forward_start_ns, row.backward_end_ns, row.device_times, row.name, row.detailed,
-        row.slow, row.bare);
+        row.slow, row.bare, row.in_gap);
   } else if constexpr (std::is_same_v<Of, Argument>) {
     all(row.scope, row.key, row.type, row.text, row.integer, row.real);
   } else if constexpr (std::is_same_v<Of, TaskCounter>) {
@@ -98,7 +99,7 @@ void for_each_field(Row& row, Each&& each) {
     all(row.task, row.origin);
   } else if constexpr (std::is_same_v<Of, PendingLaunch>) {
     all(MaybeLink{row.scope}, row.thread, Moment{row.time_ns});
-  } else if constexpr (std::is_same_v<Of, RotatedTime>) {
+  } else if constexpr (std::is_same_v<Of, RotatedTime> || std::is_same_v<Of, DeviceGap>) {
     all(row.process, Moment{row.start_ns}, Moment{row.end_ns});
   } else if constexpr (std::is_same_v<Of, Instant>) {
     all(Moment{row.time_ns}, row.name, MaybeLink{row.thread});

@@ -197,7 +197,8 @@ struct StepRow {
   StringId name{};        // of the event that a producer marks steps by, such as "ProfilerStep#7"
   bool detailed = false;  // light mode recorded its operators, which slowed it
   bool slow = false;      // it set off a capture
-  bool bare = false;      // its events were rotated away, and only this row is left
+  bool bare = false;      // it cannot be split: its events were rotated away, or it is in a gap
+  bool in_gap = false;    // a DeviceGap touches it, and its host's events are all there
 };
 
 // A scope's typed argument, other than a tensor.
@@ -379,6 +380,12 @@ struct RotatedTime {
   int64_t start_ns, end_ns;
 };
 
+// A time in which a process's devices worked on, and their tasks could not be recorded.
+struct DeviceGap {
+  ProcessId process;
+  int64_t start_ns, end_ns;
+};
+
 // A window in which an outline can be read.
 struct Stretch {
   Window window;
@@ -419,6 +426,7 @@ struct Tables {
   std::vector<TaskOrigin> task_origins;  // by task
   std::vector<PendingLaunch> pending_launches;
   std::vector<RotatedTime> rotated_times;
+  std::vector<DeviceGap> device_gaps;  // an outline and each piece have them all
   std::vector<Instant> instants;
   std::vector<CounterSample> counters;
   std::vector<Allocation> allocations;

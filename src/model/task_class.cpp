@@ -22,4 +22,8 @@ TaskClass classify_kernel(std::string_view name) {
   return lower.starts_with("hcom_") ? TaskClass::communication : TaskClass::compute;
 }
 
+bool copy_blocks_its_call(std::string_view name) {
+  return name.find("-> Pageable") != std::string_view::npos;
+}
+
 }  // namespace opscope

@@ -119,6 +119,9 @@ void leave_session_to_parent() {
   Session& state = session();
   ++current_generation;
   state.file.clear();
+  // A child has none of its parent's devices.
+  std::erase_if(state.standing,
+                [](const auto& entry) { return entry.first.type == format::RecordType::device_gap; });
   if (!state.recording) return;
   state.sites->attach(nullptr);
   state.recording->pool().detach();

@@ -52,7 +52,7 @@ std::string label_text(const StepStatistics& label, const StepsResult& steps, co
                                    format_duration(label.percentiles.max_ns), rank, label.slowest_index);
   const auto with_parts = static_cast<int64_t>(label.steps - label.bare_steps);
   if (label.bare_steps > 0 && with_parts > 0) {
-    text += terminal.paint(Ink::dim, fmt::format("  the parts are of the {} whose events are still there",
+    text += terminal.paint(Ink::dim, fmt::format("  the parts are of the {} whose events are all there",
                                                  format_counted(label.steps - label.bare_steps, "step"))) +
             '\n';
   }
@@ -102,6 +102,7 @@ Table steps_table(const StepsResult& steps) {
   table.fields.push_back({"detailed", titled("detailed", [](auto& row) { return row.detailed; })});
   table.fields.push_back({"slow", titled("slow", [](auto& row) { return row.slow; })});
   table.fields.push_back({"rotated"});
+  table.fields.push_back({"device_gap", titled("device gap", [](auto& row) { return row.in_gap; })});
   for (const StepSplit& step : steps.rows) {
     std::vector<Cell>& row = table.rows.emplace_back();
     row = {step.rank, step.index, step.label, step.start_ns, step.duration_ns};
@@ -110,13 +111,13 @@ Table steps_table(const StepsResult& steps) {
       row.insert(row.end(),
                  {step.phases->interval_ns, step.phases->forward_backward_ns, step.phases->tail_ns});
     }
-    row.resize(table.fields.size() - 6);
+    row.resize(table.fields.size() - 7);
     int64_t collectives_ns = 0;
     for (const StepCollective& collective : step.collectives)
       accumulate(collectives_ns, collective.duration_ns);
     row.insert(row.end(),
                {step.bare ? Cell() : Cell(step.collectives.size()), step.bare ? Cell() : Cell(collectives_ns),
-                step.warmup, step.detailed, step.slow, step.bare});
+                step.warmup, step.detailed, step.slow, step.bare && !step.in_gap, step.in_gap});
   }
   return table;
 }
@@ -150,11 +151,15 @@ Table step_statistics_table(const std::vector<StepStatistics>& labels) {
   Table table{{{"label"}, {"count"}, {"warmup_count"}, {"rotated_count"}, {"total_ns"}, {"rotated_ns"}}, {}};
   for (const std::string_view name : kPartNames) table.fields.push_back({std::string(name) + "_ns"});
   add_percentile_fields(table, false);
+  table.fields.insert(table.fields.end(), {{"device_gap_count"}, {"device_gap_ns"}});
   for (const StepStatistics& label : labels) {
     std::vector<Cell>& row = table.rows.emplace_back();
-    row = {label.label, label.steps, label.warmup_steps, label.bare_steps, label.total_ns, label.bare_ns};
+    row = {label.label,        label.steps,
+           label.warmup_steps, label.bare_steps - label.gap_steps,
+           label.total_ns,     label.bare_ns - label.gap_ns};
     row.insert(row.end(), label.parts_ns.begin(), label.parts_ns.end());
     add_percentile_cells(row, label.percentiles);
+    row.insert(row.end(), {label.gap_steps, label.gap_ns});
   }
   return table;
 }

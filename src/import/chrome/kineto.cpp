@@ -240,8 +240,7 @@ class KinetoTimeline final : public Timeline {
     // It names the operator even where the runtime call was not traced. In 2022 it repeated the correlation.
     const uint64_t external = id_of(event.arg("External id")) | id_of(event.arg("external id"));
     operator_of_task_.push_back(external != id ? static_cast<uint32_t>(external) : 0);
-    // A copy to pageable memory returns only when it is done, whatever its call is named.
-    if (is_copy && contains(event.name, "-> Pageable")) blocking_copies_.insert(id);
+    if (is_copy && copy_blocks_its_call(event.name)) blocking_copies_.insert(id);
     if (category == Category::kernel) add_geometry(event, task, builder());
     if (row.task_class == TaskClass::communication) {
       builder().tables().collectives.push_back(describe_collective(event, builder()));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "model/task_class.hpp"
+
 namespace opscope {
 namespace {
 
@@ -76,7 +78,9 @@ OriginId DeviceTables::origin_row(format::SiteId site, int64_t monotonic_ns) {
       origin.name = tables.nodes[node].name;
       origin.shape = tables.nodes[node].shape;
     }
-    row = origins_[unknown.back()] = tables.origins.add(origin);
+    // A compiler captures work once, and has no part in its replays.
+    if (scope.kind != ScopeKind::compile) row = tables.origins.add(origin);
+    origins_[unknown.back()] = row;
   }
   return row;
 }
@@ -120,8 +124,11 @@ TaskNode DeviceTables::node_of(const Form& form, int64_t monotonic_ns, Launch* l
       .counters = in.rest()};
   if (record.geometry[0] != 0)
     form.geometry = builder_.geometry_row(std::bit_cast<Geometry>(record.geometry));
-  form.has_more = form.has_id || form.origin != 0 || !form.counters.empty() || form.name == StringId::empty ||
-                  form.task_class == TaskClass::communication;
+  // A graph's launch waits for none of its nodes.
+  form.blocks_its_call = form.task_class == TaskClass::memory && form.origin == 0 &&
+                         copy_blocks_its_call(builder_.tables().strings[form.name]);
+  form.has_more = form.blocks_its_call || form.has_id || form.origin != 0 || !form.counters.empty() ||
+                  form.name == StringId::empty || form.task_class == TaskClass::communication;
   return form;
 }
 
@@ -140,7 +147,11 @@ TaskNode DeviceTables::node_of(const Form& form, int64_t monotonic_ns, Launch* l
   } else if (form.name == StringId::empty) {
     tasks.name[task] = builder_.intern("(unnamed task)");
   }
-  if (form.origin != 0) tables.task_origins.push_back({task, origin_row(form.origin, monotonic_ns)});
+  if (const OriginId origin = origin_row(form.origin, monotonic_ns); origin != OriginId::none)
+    tables.task_origins.push_back({task, origin});
+  const ScopeId call = tasks.launch[task];
+  if (form.blocks_its_call && call != ScopeId::none && tables.scopes.kind[call] == ScopeKind::runtime)
+    tables.scopes.flags[call].synchronizes = true;
   for (format::ByteReader in(form.counters); !in.empty();)
     tables.task_counters.push_back({task, sites_.resolve(format::read_label(in)).name, in.real()});
   if (tasks.task_class[task] == TaskClass::communication)

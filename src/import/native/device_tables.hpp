@@ -59,6 +59,7 @@ class DeviceTables {
     StringId name{};
     TaskClass task_class = TaskClass::compute;
     bool has_id = false;
+    bool blocks_its_call = false;
     bool has_more = false;  // for add_more()
     uint32_t id = 0, generation = 0;
     format::SiteId origin = 0;

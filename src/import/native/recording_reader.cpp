@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "import/native/collective_rows.hpp"
 #include "import/native/event_decoder.hpp"
+#include "import/native/gap_rows.hpp"
 #include "import/native/recording_pieces.hpp"
 #include "import/native/recording_state.hpp"
 #include "model/outline.hpp"
@@ -121,7 +122,9 @@ class RecordingReader {
     const format::StateRecord& state = decoder.state();
     result_.rank_source = state.rank_source;
     if (state.rank_source != format::RankSource::none) builder().tables().rank = state.rank;
-    name_threads_and_gaps(describe_process(files_, decoder, *tables_));
+    const ProcessId process = describe_process(files_, decoder, *tables_);
+    name_threads_and_gaps(process);
+    device_gaps_.finish(*tables_, process);
     builder().quality().detail_every =
         std::max<int64_t>(parse_integer(files_.options["detail_every"]).value_or(0), 0);
     report_drops(files_, state, builder().quality());
@@ -143,6 +146,7 @@ class RecordingReader {
       if (type == RecordType::end) defined_end_ = format::read_end(in);
       if (type == RecordType::option) files_.read_option(in);
       if (type == RecordType::fault) builder().quality().note(to_valid_utf8(in.text()));
+      if (type == RecordType::device_gap) device_gaps_.define(in);
       if (type == RecordType::thread_name) {
         const int64_t tid = in.signed_number();
         thread_names_[tid] = builder().intern(in.text());
@@ -357,6 +361,7 @@ class RecordingReader {
   std::optional<format::EndRecord> defined_end_;  // it outlasts the ring files
   uint64_t whole_since_ticks_ = 0;
   std::vector<std::pair<uint64_t, uint64_t>> gaps_;  // in ticks
+  GapRows device_gaps_;
   std::string payload_;
   ReadRecording result_;
   uint64_t whole_blocks_ = 0;

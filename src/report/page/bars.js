@@ -1,7 +1,7 @@
 // Step times as stacked bars.
 
 const PARTS = ["compute", "communication", "memory", "runtime", "data", "host", "other", "gone"];
-const partName = (part) => (part === "gone" ? "rotated away" : part);
+const partName = (part) => (part === "gone" ? "not recorded" : part);
 
 class StepBars extends Chart {
   left = 64;
@@ -84,7 +84,8 @@ class StepStrip extends StepBars {
 
 function stepsSection({ bars, ranks, labels }) {
   if (!bars) return;
-  const totals = PARTS.map((part) => sum(labels.map((label) => label[part === "gone" ? "rotated_ns" : `${part}_ns`])));
+  const timeOf = (label, part) => (part === "gone" ? label.rotated_ns + label.device_gap_ns : label[`${part}_ns`]);
+  const totals = PARTS.map((part) => sum(labels.map((label) => timeOf(label, part))));
   const means = [bars.steps_each > 1 && `${count(bars.steps_each)} steps`, ranks > 1 && "all ranks"].filter(Boolean);
   const pale = [["warmup", "warm-up"], ["detailed", "steps that were recorded in detail, which slows them"]]
     .filter(([key]) => bars.columns.some((column) => column[key])).map(([, words]) => words).join(", and ");
