@@ -13,6 +13,7 @@ def _start() -> None:
     try:
         import _opscope_hooks
 
+        _opscope_hooks.give_way_to_other_profilers()
         _opscope_hooks.attach_when_torch_is_imported()
     except Exception as error:
         sys.stderr.write(f"opscope: PyTorch will not be recorded in this Python: {error}\n")

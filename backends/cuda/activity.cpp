@@ -1,62 +1,67 @@
 #include "activity.hpp"
 
-#include <unistd.h>
-
+#include <algorithm>
 #include <utility>
+
+#include "patience.hpp"
 
 namespace opscope::cuda {
 namespace {
 
 constexpr int64_t kFlushEveryNs = 50'000'000;
-constexpr uint64_t kClockSlackNs = 1'000'000'000;
-constexpr uint32_t kFirstWithSoundGraphIds = 130101;
+constexpr int64_t kClockSlackNs = 1'000'000'000;
+// So many may have been launched just as recording stopped, or be on their way into a buffer.
+constexpr int64_t kFewLaunches = 16;
 
 Activity* only_activity = nullptr;
-
-uint64_t CUPTIAPI host_ticks() { return static_cast<uint64_t>(opscope_now_ns()); }
 
 }  // namespace
 
 Activity::Activity(const Cupti& cupti, Gpus& gpus, GraphNodes& nodes)
-    : cupti_(cupti), gpus_(gpus), nodes_(nodes), reader_(cupti, gpus, nodes) {
+    : cupti_(cupti), gpus_(gpus), nodes_(nodes), clock_(cupti), reader_(cupti, gpus, nodes) {
   only_activity = this;
 }
 
-void Activity::set_clock() {
-  has_host_clock_ = cupti_.cuptiActivityRegisterTimestampCallback(host_ticks) == CUPTI_SUCCESS;
+void Activity::attach(bool was_used) {
+  was_enabled_ = was_enabled_ || was_used;
+  is_ours_ = true;
 }
 
-uint64_t Activity::now_ticks() const {
-  uint64_t ticks = 0;
-  return !has_host_clock_ && cupti_.cuptiGetTimestamp(&ticks) == CUPTI_SUCCESS ? ticks : host_ticks();
+void Activity::hand_over() {
+  if (!is_ours_) return;
+  // The other profiler makes this call too, at its stop. Its first records must not go into our buffers.
+  if (kernels_linger_.exchange(false)) cupti_.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  await_tasks();
+  drain(true);
+  abandon();
+  wait_until([&] { return flushing_ == 0; });
 }
 
-void Activity::report_clocks() const {
-  if (has_host_clock_) return;
-  const int64_t before_ns = opscope_now_ns();
-  const uint64_t ticks = now_ticks();
-  const int64_t after_ns = opscope_now_ns();
-  for (int32_t ordinal = 0; ordinal < gpus_.count(); ++ordinal)
-    opscope_report_clock(gpus_.number_of(static_cast<uint32_t>(ordinal)), ticks, before_ns, after_ns);
+void Activity::abandon() {
+  is_ours_ = kernels_linger_ = false;
+  level_ = Level::off;
+  buffers_.write_off();
+  report_loss(take_undelivered());
 }
 
 void Activity::begin() {
-  const uint64_t ticks = now_ticks();
-  begun_ticks_ = ticks > kClockSlackNs ? ticks - kClockSlackNs : 1;
-  undelivered_ = 0;
+  begun_ns_ = opscope_now_ns();
+  wanted_from_ns_ = kernels_linger_ ? begun_ns_.load() : 0;
+  take_undelivered();
   next_flush_ns_ = 0;
-  if (was_enabled_ && cupti_.version < kFirstWithSoundGraphIds) {
+  if (was_enabled_ && cupti_.has_stale_graph_ids()) {
     const std::lock_guard lock(nodes_.mutex());
     nodes_.distrust_ids();
   }
 }
 
 std::string Activity::set_level(Level level) {
-  if (level == level_) return {};
-  // Each time, in case another profiler has registered its own meanwhile.
+  if (level == level_ || !is_ours_) return {};
+  // Each time, in case a profiler that gives no notice has registered its own meanwhile.
   CUptiResult result =
       level > level_ ? cupti_.cuptiActivityRegisterCallbacks(lend, take_back) : CUPTI_SUCCESS;
-  if (level == Level::all && was_enabled_.exchange(true) && cupti_.version < kFirstWithSoundGraphIds) {
+  if (level_ == Level::off) clock_.follow();
+  if (level == Level::all && was_enabled_.exchange(true) && cupti_.has_stale_graph_ids()) {
     const std::lock_guard lock(nodes_.mutex());
     if (!nodes_.distrusts_ids()) nodes_.distrust_ids();
   }
@@ -65,7 +70,9 @@ std::string Activity::set_level(Level level) {
                                     {CUPTI_ACTIVITY_KIND_MEMCPY, Level::all},
                                     {CUPTI_ACTIVITY_KIND_MEMCPY2, Level::all},
                                     {CUPTI_ACTIVITY_KIND_MEMSET, Level::markers}}) {
-    if (level < least && level_ >= least) cupti_.cuptiActivityDisable(kind);
+    const bool lingers = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && cupti_.may_hang_disabling_kernels();
+    if (lingers) kernels_linger_ = level < least && (kernels_linger_ || level_ >= least);
+    if (level < least && level_ >= least && !lingers) cupti_.cuptiActivityDisable(kind);
     if (level >= least && level_ < least && result == CUPTI_SUCCESS)
       result = cupti_.cuptiActivityEnable(kind);
   }
@@ -78,91 +85,122 @@ std::string Activity::set_level(Level level) {
 // A busy GPU's buffer always has an unfinished record, and so comes back only when it is full. It is made to
 // fill in about one flush's time.
 size_t Activity::next_buffer_bytes() {
-  constexpr int64_t kLeastBytes = 16 << 10;
   const int64_t now_ns = opscope_now_ns();
   const int64_t took_ns = std::max(now_ns - lent_ns_.exchange(now_ns), kFlushEveryNs / 4);
-  const int64_t bytes = std::clamp<int64_t>(lent_bytes_ * kFlushEveryNs / took_ns / 1024 * 1024, kLeastBytes,
-                                            BufferPool::kBufferBytes);
+  const int64_t bytes = std::clamp<int64_t>(lent_bytes_ * kFlushEveryNs / took_ns / 1024 * 1024,
+                                            BufferPool::kLeastBytes, BufferPool::kMostBytes);
   return static_cast<size_t>(lent_bytes_ = bytes);
 }
 
+// With no buffer, CUPTI drops records and counts them.
 void Activity::lend(uint8_t** buffer, size_t* bytes, size_t* most_records) {
-  *buffer = only_activity->buffers_.take();
-  *bytes = *buffer != nullptr ? only_activity->next_buffer_bytes() : 0;
+  Activity& self = *only_activity;
   *most_records = 0;
+  *bytes = self.next_buffer_bytes();
+  *buffer = self.buffers_.take(*bytes);
+  if (*buffer == nullptr && self.cupti_.crashes_without_a_buffer()) {
+    *bytes = BufferPool::kLeastBytes;
+    *buffer = self.buffers_.take_spare();
+  }
+  if (*buffer != nullptr) return;
+  *bytes = 0;
+  self.take_undelivered();
 }
 
-void Activity::take_back(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*bytes*/,
+void Activity::take_back(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t bytes,
                          size_t valid_bytes) {
   Activity& self = *only_activity;
   if (!self.buffers_.owns(buffer)) return;
-  self.undelivered_ = 0;
+  self.take_undelivered();
   try {
     self.count_dropped_records();
-    self.reader_.read(buffer, std::min(valid_bytes, BufferPool::kBufferBytes),
-                      {self.begun_ticks_, self.now_ticks() + kClockSlackNs, self.is_draining_});
+    self.reader_.read(buffer, std::min(valid_bytes, bytes),
+                      {self.clock_.line(), self.begun_ns_ - kClockSlackNs, opscope_now_ns() + kClockSlackNs,
+                       self.wanted_from_ns_, self.is_draining_});
   } catch (const std::exception&) {
     if (!self.has_told_.exchange(true))
       opscope_report_fault("some CUDA tasks are missing: there was no memory to read them");
   }
-  self.buffers_.give_back(buffer);
+  self.buffers_.give_back(buffer, bytes);
 }
 
-// The count starts again at each reading, and does not say whose the records were.
+// Nothing tells whose the records were, so they go to the first GPU that is being recorded.
+void Activity::report_loss(int64_t count) const {
+  for (int32_t ordinal = 0; count > 0 && ordinal < gpus_.count(); ++ordinal) {
+    const int32_t device = gpus_.number_of(static_cast<uint32_t>(ordinal));
+    if (opscope_report_loss(device, static_cast<uint64_t>(count)) == OPSCOPE_OK) return;
+  }
+}
+
+// The count starts again at each reading.
 void Activity::count_dropped_records() {
   size_t dropped = 0;
-  if (cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped) != CUPTI_SUCCESS || dropped == 0) return;
-  undelivered_ = 0;
-  for (int32_t ordinal = 0; ordinal < gpus_.count(); ++ordinal) {
-    if (opscope_report_loss(gpus_.number_of(static_cast<uint32_t>(ordinal)), dropped) == OPSCOPE_OK) break;
-  }
+  if (!is_ours_ || cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped) != CUPTI_SUCCESS ||
+      dropped == 0)
+    return;
+  take_undelivered();
+  report_loss(static_cast<int64_t>(dropped));
   const std::lock_guard lock(nodes_.mutex());
   nodes_.lose_count();
 }
 
-void Activity::flush() {
-  if (!was_enabled_ && level_ == Level::off) return;
-  report_clocks();
-  cupti_.cuptiActivityFlushAll(0);
-  count_dropped_records();
+void Activity::flush_all(uint32_t flags) {
+  ++flushing_;
+  if (is_ours_ && (was_enabled_ || level_ != Level::off)) {
+    clock_.follow();
+    cupti_.cuptiActivityFlushAll(flags);
+    count_dropped_records();
+  }
+  --flushing_;
 }
 
-void Activity::flush_if_due() {
+void Activity::flush() { flush_all(0); }
+
+// A kernel's record takes its place in a buffer at the launch. So if more were launched than our buffers have
+// room for, their records went elsewhere.
+bool Activity::is_bypassed() const {
+  const auto room = static_cast<int64_t>(buffers_.lent_bytes() / sizeof(CUpti_ActivityKernel9));
+  return is_ours_ && undelivered_kernels_ > room + kFewLaunches;
+}
+
+bool Activity::flush_if_due() {
   // A flush may call the driver, which would spoil a capture.
   const int64_t now_ns = opscope_now_ns();
-  if (now_ns < next_flush_ns_ || gpus_.is_capturing()) return;
+  if (now_ns < next_flush_ns_ || gpus_.is_capturing()) return true;
   next_flush_ns_ = now_ns + kFlushEveryNs;
   flush();
+  const bool was_bypassed = std::exchange(was_bypassed_, is_bypassed());
+  return !(was_bypassed && was_bypassed_);
 }
 
 void Activity::await_tasks() {
-  const int64_t until_ns = opscope_now_ns() + 2'000'000'000;
-  for (; buffers_.has_lent_any() && !gpus_.is_capturing() && opscope_now_ns() < until_ns; usleep(2000))
+  wait_until([&] {
+    if (!has_lent_any() || gpus_.is_capturing()) return true;
     flush();
+    return !has_lent_any();
+  });
 }
 
-void Activity::drain(int32_t device, bool is_last_device) {
+void Activity::drain(bool is_last_device) {
   if (gpus_.is_capturing()) {
-    if (buffers_.has_lent_any())
+    if (has_lent_any())
       opscope_report_fault(
           "the last CUDA tasks are missing: recording stopped while a graph was being captured");
     return;
   }
   flush();
-  if (buffers_.has_lent_any()) {
+  if (has_lent_any()) {
     is_draining_ = true;
-    cupti_.cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    const size_t taken_bytes = buffers_.taken_bytes();
+    flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    // A buffer may come just after the flush has returned.
+    if (!wait_until([&] { return buffers_.returned_bytes() >= taken_bytes; }, kShortPatienceNs))
+      buffers_.write_off();
     is_draining_ = false;
   }
-  const int64_t missing = is_last_device ? undelivered_.exchange(0) : 0;
-  if (missing <= 0) return;
-  opscope_report_loss(device, static_cast<uint64_t>(missing));
-  // A few may have been launched just as recording stopped.
-  if (missing > 16 && !has_told_.exchange(true)) {
-    opscope_report_fault(
-        "CUDA tasks are missing: another profiler, such as torch.profiler, took CUPTI's records; run one at "
-        "a time, or give --cuda off");
-  }
+  const int64_t missing = is_last_device ? take_undelivered() : 0;
+  report_loss(missing);
+  if (missing > kFewLaunches && !has_told_.exchange(true)) opscope_report_fault(kRecordsWereTaken);
 }
 
 }  // namespace opscope::cuda

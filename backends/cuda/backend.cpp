@@ -1,12 +1,14 @@
-// The CUDA back end, and the two ways into it: the driver injects it under `opscope run`, or a program loads
-// it.
+// The CUDA back end, and the ways into it: the driver injects it under `opscope run`, a program loads it, or
+// the Python hooks have it give way to another profiler.
 
 #include <pthread.h>
 #include <unistd.h>
 
 #include <bitset>
+#include <utility>
 
 #include "call_hooks.hpp"
+#include "subscription.hpp"
 
 namespace opscope::cuda {
 namespace {
@@ -19,30 +21,40 @@ class CudaBackend {
     return *backend;
   }
 
-  // Makes no CUDA call. Tells the user if it fails.
-  bool subscribe_once() {
-    std::call_once(subscription_, [&] {
-      std::optional<Obstacle> obstacle = load_driver(gpus_.driver());
-      if (!obstacle) obstacle = subscribe(cupti_, on_callback, subscriber_);
-      if (obstacle) return tell(*obstacle);
-      // A child cannot use its parent's CUDA, and CUPTI's locks may be held in it for ever.
-      pthread_atfork(nullptr, nullptr, [] { only().is_live_ = false; });
-      activity_.set_clock();
-      is_live_ = true;
-      hooks_.attach(subscriber_);
-    });
-    return is_live_;
+  // The driver is starting, so this makes no CUDA call.
+  void inject() {
+    is_wanted_ = true;
+    // Subscribing may start the driver too. Whoever is doing that sees to the rest.
+    if (const std::unique_lock lock(custody_, std::try_to_lock); lock && !is_subscribing_) claim();
   }
 
   void start_on_request() {
-    is_requested_ = true;
-    if (!subscribe_once()) return;
+    is_wanted_ = is_requested_ = true;
+    if (const std::lock_guard lock(custody_); !claim()) return;
     if (const CUresult result = gpus_.driver().cuInit(0); result != CUDA_SUCCESS) {
       return tell({"the NVIDIA driver does not start: " + gpus_.driver().describe(result),
                    "`opscope doctor` says more"});
     }
     // This thread holds up commands, and one that is opening the devices waits to give one.
     if (const std::unique_lock lock(opening_, std::try_to_lock); lock) open_devices();
+  }
+
+  // The profiler of this name is about to start. It finds CUPTI free.
+  void give_way(const char* rival, bool is_old_pytorch) {
+    if (is_forked_) return;
+    const std::lock_guard lock(custody_);
+    rival_ = rival;
+    has_had_rival_ = true;
+    if (is_live_) release();
+    if (is_old_pytorch && !is_lost_) while_subscribing([&] { subscription_.expect_pytorch(); });
+    claim();
+  }
+
+  void take_back() {
+    if (is_forked_) return;
+    const std::lock_guard lock(custody_);
+    rival_.clear();
+    claim();
   }
 
  private:
@@ -53,10 +65,94 @@ class CudaBackend {
         ("CUDA tasks are not being recorded: " + obstacle.cause + "; " + obstacle.cure).c_str());
   }
 
+  void begin_gap(const std::string& cause) {
+    if (gap_ == 0) opscope_gap_end({gap_.exchange(opscope_gap_begin(cause.c_str()).id)});
+  }
+  void end_gap() { opscope_gap_end({gap_.exchange(0)}); }
+
+  template <typename Work>
+  void while_subscribing(Work work) {
+    is_subscribing_ = true;
+    work();
+    is_subscribing_ = false;
+  }
+
+  // Under `custody_`. Takes CUPTI if it is wanted and no rival has it. False, and the user is told once, if
+  // it can never be had.
+  bool claim() {
+    if (!is_wanted_ || is_live_ || is_lost_ || is_forked_) return !is_lost_ && !is_forked_;
+    std::optional<Obstacle> obstacle = load_driver(gpus_.driver());
+    if (!obstacle && rival_.empty()) while_subscribing([&] { obstacle = subscription_.take(); });
+    if (obstacle) {
+      is_lost_ = true;
+      tell(*obstacle);
+      return false;
+    }
+    // A child cannot use its parent's CUDA, and CUPTI's locks may be held in it for ever.
+    static const int once = pthread_atfork(nullptr, nullptr, [] {
+      only().is_live_ = false;
+      only().is_forked_ = true;
+    });
+    static_cast<void>(once);
+    rival_.empty() ? attach() : begin_gap(rival_ + " had the GPU");
+    return true;
+  }
+
+  void attach() {
+    activity_.attach(has_had_rival_);
+    is_live_ = true;
+    hooks_.attach(subscription_.handle());
+    const auto resume = [&] {
+      is_held_ = true;
+      if (started_.any()) activity_.begin();
+    };
+    if (!is_open_) {
+      is_held_ = true;
+    } else if (const std::string fault = settle(resume); !fault.empty()) {
+      return tell({fault, "`opscope doctor` says more"});
+    }
+    end_gap();
+  }
+
+  void release() {
+    settle([&] { is_held_ = false; });
+    begin_gap(rival_ + " had the GPU");
+    activity_.hand_over();
+    hooks_.await_calls();
+    hooks_.detach();
+    is_live_ = false;
+    subscription_.release();
+    gpus_.forget_contexts_and_captures();
+  }
+
+  // CUPTI shuts itself down when this returns. The thread may hold any of our locks.
+  void on_fatal_error(const CUpti_StateData& state) {
+    is_lost_ = true;
+    is_live_ = is_held_ = false;
+    hooks_.detach();
+    activity_.abandon();
+    begin_gap("CUPTI was shut down");
+    const char* const message = state.notification.message;
+    tell({"CUPTI has shut itself down after its error " + std::to_string(state.notification.result) +
+              (message != nullptr ? std::string(" (") + message + ")" : ""),
+          "a newer CUPTI or driver may not have that fault"});
+  }
+
+  // A profiler that gave no notice has put its buffers in place of ours. It keeps them until this recording
+  // ends, and is spared our flushes, each of which would cost it a buffer.
+  void yield_records() {
+    activity_.abandon();
+    settle([&] { has_yielded_ = true; });
+    begin_gap("another profiler had CUPTI's records");
+    opscope_report_fault(kRecordsWereTaken);
+  }
+
   static void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                    const void* data) try {
     CudaBackend& self = only();
     if (!self.is_live_.load(std::memory_order_relaxed) || data == nullptr) return;
+    if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
+      return self.on_fatal_error(*static_cast<const CUpti_StateData*>(data));
     if (domain == CUPTI_CB_DOMAIN_RESOURCE)
       return self.hooks_.on_resource(id, *static_cast<const CUpti_ResourceData*>(data));
     if (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
@@ -90,13 +186,16 @@ class CudaBackend {
     backend.rest = [](void*, int32_t device, int resting) {
       only().settle([&] { only().resting_[static_cast<size_t>(device)] = resting != 0; });
     };
-    backend.flush = [](void*, int32_t) { only().activity_.flush_if_due(); };
+    backend.flush = [](void*, int32_t) {
+      if (!only().activity_.flush_if_due()) only().yield_records();
+    };
     backend.synchronize = [](void*, int32_t device) {
       const char* const why = only().gpus_.synchronize(device);
       if (why == nullptr) only().activity_.flush();
       return why;
     };
-    backend.queue_marker = [](void*, int32_t, void* stream, uint64_t marker) {
+    backend.queue_marker = [](void*, int32_t, void* stream, uint64_t marker) -> const char* {
+      if (!only().is_held_) return "opscope does not have CUPTI now";
       if (!only().has_markers_.exchange(true)) only().settle([] {});
       return only().gpus_.queue_marker(static_cast<CUstream>(stream), marker);
     };
@@ -126,22 +225,27 @@ class CudaBackend {
   std::string settle(Change change) {
     const std::lock_guard lock(settling_);
     change();
-    const Devices working = started_ & ~resting_;
+    const Devices started = is_held_ && !has_yielded_ ? started_ : Devices();
+    const Devices working = cupti_.may_hang_disabling_kernels() ? started : started & ~resting_;
     using Level = Activity::Level;
     const auto follow = [&](bool wanted) {
       hooks_.follow(wanted, id_, working.count() < static_cast<size_t>(gpus_.count()));
     };
     // No launch is to be noted whose task cannot come.
     if (working.none()) follow(false);
-    std::string fault = activity_.set_level(working.any()                    ? Level::all
-                                            : started_.any() && has_markers_ ? Level::markers
-                                                                             : Level::off);
+    std::string fault = activity_.set_level(working.any()                   ? Level::all
+                                            : started.any() && has_markers_ ? Level::markers
+                                                                            : Level::off);
     if (working.any()) follow(fault.empty());
     return fault;
   }
 
   const char* start(size_t device) {
     fault_ = settle([&] {
+      if (started_.none() && std::exchange(has_yielded_, false) && is_held_) {
+        activity_.attach(true);
+        end_gap();
+      }
       if (started_.none()) activity_.begin();
       started_.set(device);
     });
@@ -153,7 +257,7 @@ class CudaBackend {
   const char* stop(int32_t device) {
     bool is_last = false;
     settle([&] { is_last = started_.reset(static_cast<size_t>(device)).none(); });
-    activity_.drain(device, is_last);
+    activity_.drain(is_last);
     return nullptr;
   }
 
@@ -164,12 +268,21 @@ class CudaBackend {
   GraphNodes nodes_;
   Activity activity_{cupti_, gpus_, nodes_};
   CallHooks hooks_{cupti_, gpus_, nodes_, activity_};
-  std::once_flag subscription_;
-  CUpti_SubscriberHandle subscriber_ = nullptr;
   opscope_backend_id id_{0};
-  std::atomic<bool> is_live_ = false, is_requested_ = false, is_open_ = false, has_markers_ = false;
+  std::atomic<bool> is_wanted_ = false, is_requested_ = false, is_open_ = false, has_markers_ = false;
+  std::atomic<bool> is_live_ = false;  // we are subscribed, and hear callbacks
+  std::atomic<bool> is_held_ = false;  // and are not about to let go
+  std::atomic<bool> is_lost_ = false, is_forked_ = false;
+  std::atomic<uint64_t> gap_ = 0;
+
+  std::recursive_mutex custody_;  // before the other two
+  Subscription subscription_{cupti_, on_callback};
+  std::string rival_;
+  bool has_had_rival_ = false, is_subscribing_ = false;
+
   std::mutex opening_, settling_;
   Devices started_, resting_;
+  bool has_yielded_ = false;
   std::string fault_;
 };
 
@@ -177,7 +290,7 @@ class CudaBackend {
 }  // namespace opscope::cuda
 
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() try {
-  opscope::cuda::CudaBackend::only().subscribe_once();
+  opscope::cuda::CudaBackend::only().inject();
   return 1;
 } catch (const std::exception&) {
   return 1;
@@ -189,4 +302,18 @@ opscope_status opscope_backend_main() try {
   return OPSCOPE_OK;
 } catch (const std::exception&) {
   return OPSCOPE_ERROR_INTERNAL;
+}
+
+// Any thread may call these two, in turn, whether or not CUDA has started.
+extern "C" __attribute__((visibility("default"))) void opscope_cuda_give_way(const char* rival,
+                                                                             int is_old_pytorch) try {
+  opscope::cuda::CudaBackend::only().give_way(rival, is_old_pytorch != 0);
+} catch (const std::exception&) {
+  // Out of memory. The rival says that CUPTI is taken.
+}
+
+extern "C" __attribute__((visibility("default"))) void opscope_cuda_take_back() try {
+  opscope::cuda::CudaBackend::only().take_back();
+} catch (const std::exception&) {
+  // Out of memory. The gap goes on.
 }

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <sys/mman.h>
-
-#include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstdint>
+#include <mutex>
+#include <set>
 
 namespace opscope::cuda {
 
@@ -14,40 +12,40 @@ namespace opscope::cuda {
 // free one goes first, so that only those in use cost memory.
 class BufferPool {
  public:
-  static constexpr size_t kBufferBytes = 512 << 10;
-  static constexpr size_t kBuffers = 256;
+  static constexpr size_t kLeastBytes = 16 << 10;
+  static constexpr size_t kMostBytes = 512 << 10;
 
   // It lasts as long as the process: CUPTI may hold a buffer until then.
-  BufferPool()
-      : memory_(mmap(nullptr, kBuffers * kBufferBytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)) {}
+  BufferPool();
 
-  // Null if there is none. CUPTI then drops records, and counts them.
-  uint8_t* take() {
-    for (size_t word = 0; word < lent_.size() && memory_ != MAP_FAILED; ++word) {
-      for (uint64_t lent = lent_[word]; lent != UINT64_MAX;) {
-        const auto bit = static_cast<size_t>(std::countr_one(lent));
-        if (lent_[word].compare_exchange_weak(lent, lent | uint64_t{1} << bit))
-          return static_cast<uint8_t*>(memory_) + (word * 64 + bit) * kBufferBytes;
-      }
-    }
-    return nullptr;
-  }
-
+  // Null if there is none.
+  uint8_t* take(size_t bytes);
+  // One of kLeastBytes from the heap, for a CUPTI that must not be refused.
+  uint8_t* take_spare();
   // Another profiler's buffer may come to us too.
-  bool owns(const uint8_t* buffer) const { return memory_ != MAP_FAILED && place(buffer) < kBuffers; }
-  void give_back(const uint8_t* buffer) { lent_[place(buffer) / 64] &= ~(uint64_t{1} << place(buffer) % 64); }
-  bool has_lent_any() const {
-    return std::ranges::any_of(lent_, [](const auto& word) { return word != 0; });
+  bool owns(uint8_t* buffer);
+  void give_back(uint8_t* buffer, size_t bytes);
+
+  // Those that are out now may go to another profiler, and are no longer waited for.
+  void write_off() { returned_bytes_ = taken_bytes_.load(); }
+  // Since the process began.
+  size_t taken_bytes() const { return taken_bytes_; }
+  size_t returned_bytes() const { return returned_bytes_; }
+  size_t lent_bytes() const {
+    const size_t returned = returned_bytes_;
+    return taken_bytes_ - returned;
   }
 
  private:
-  size_t place(const uint8_t* buffer) const {
-    return (reinterpret_cast<uintptr_t>(buffer) - reinterpret_cast<uintptr_t>(memory_)) / kBufferBytes;
-  }
+  static constexpr size_t kBuffers = 256;
+
+  size_t place(const uint8_t* buffer) const;
 
   void* memory_;
   std::array<std::atomic<uint64_t>, kBuffers / 64> lent_{};
+  std::atomic<size_t> taken_bytes_ = 0, returned_bytes_ = 0;
+  std::mutex spares_mutex_;
+  std::set<uint8_t*> spares_;
 };
 
 }  // namespace opscope::cuda

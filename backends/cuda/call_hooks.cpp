@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "patience.hpp"
+
 namespace opscope::cuda {
 namespace {
 
@@ -14,7 +16,8 @@ struct OpenCall {
   opscope_scope scope{0};
   uint32_t correlation = 0;
   bool has_launched = false;
-  bool counts_kernel = false;
+  bool is_noted = false;  // by Activity::note_launch
+  bool is_graph = false;
   bool was_captured = false;
   bool counts_graph = false;
   uint32_t graph = 0;
@@ -33,8 +36,7 @@ int result_of(const CUpti_CallbackData& data) {
 
 }  // namespace
 
-void CallHooks::attach(CUpti_SubscriberHandle subscriber) {
-  subscriber_ = subscriber;
+void CallHooks::list_calls() {
   for (const auto& [domain, calls] : {std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &driver_calls_),
                                       {CUPTI_CB_DOMAIN_RUNTIME_API, &runtime_calls_}}) {
     calls->resize(kMostCalls);
@@ -44,16 +46,42 @@ void CallHooks::attach(CUpti_SubscriberHandle subscriber) {
       Call& call = (*calls)[id];
       call.name = plain_call_name(name);
       call.role = role_of_call(call.name);
-      if (call.role.is_always_followed()) cupti_.cuptiEnableCallback(1, subscriber_, domain, id);
     }
   }
+}
+
+template <typename Which>
+void CallHooks::enable_calls(bool on, Which which) const {
+  for (const auto& [domain, calls] : {std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &driver_calls_),
+                                      {CUPTI_CB_DOMAIN_RUNTIME_API, &runtime_calls_}}) {
+    for (CUpti_CallbackId id = 1; id < calls->size(); ++id) {
+      CUpti_SubscriberHandle subscriber = subscriber_;
+      if (subscriber != nullptr && which((*calls)[id].role))
+        cupti_.cuptiEnableCallback(on ? 1 : 0, subscriber, domain, id);
+    }
+  }
+}
+
+void CallHooks::attach(CUpti_SubscriberHandle subscriber) {
+  if (driver_calls_.empty()) list_calls();
+  {
+    const std::lock_guard lock(switch_mutex_);
+    subscriber_ = subscriber;
+    is_settled_ = callbacks_are_on_ = false;
+  }
+  enable_calls(true, [](const CallRole& role) { return role.is_always_followed(); });
   for (const CUpti_CallbackId id :
        {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
         CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING, CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
         CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING}) {
-    cupti_.cuptiEnableCallback(1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
+    cupti_.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
+  cupti_.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
   switch_callbacks();
+}
+
+void CallHooks::await_calls() const {
+  wait_until([&] { return open_calls_ == 0; }, kShortPatienceNs);
 }
 
 void CallHooks::follow(bool wanted, opscope_backend_id backend, bool has_idle_gpus) {
@@ -68,14 +96,7 @@ void CallHooks::switch_callbacks() {
   const std::lock_guard lock(switch_mutex_);
   const bool on = is_wanted_ || !is_settled_ || (callbacks_are_on_ && open_calls_ > 0);
   if (std::exchange(callbacks_are_on_, on) == on) return;
-  for (const auto& [domain, calls] : {std::pair(CUPTI_CB_DOMAIN_DRIVER_API, &driver_calls_),
-                                      {CUPTI_CB_DOMAIN_RUNTIME_API, &runtime_calls_}}) {
-    for (CUpti_CallbackId id = 1; id < calls->size(); ++id) {
-      const CallRole& role = (*calls)[id].role;
-      if (role.is_recorded && !role.is_always_followed())
-        cupti_.cuptiEnableCallback(on ? 1 : 0, subscriber_, domain, id);
-    }
-  }
+  enable_calls(on, [](const CallRole& role) { return role.is_recorded && !role.is_always_followed(); });
 }
 
 bool CallHooks::is_on_recorded_gpu(CUcontext context) const {
@@ -91,8 +112,9 @@ void CallHooks::launch(const Call& call, const CUpti_CallbackData& data) {
   opscope_report_launch(backend_, launch_id(data.correlationId));
   open_call.correlation = data.correlationId;
   if (std::exchange(open_call.has_launched, true)) return;
-  open_call.counts_kernel = call.role.launches_kernel || call.role.launches_graph;
-  if (open_call.counts_kernel) activity_.note_kernel_launch(1);
+  open_call.is_noted = call.role.launches_kernel || call.role.launches_graph;
+  open_call.is_graph = call.role.launches_graph;
+  if (open_call.is_noted) activity_.note_launch(open_call.is_graph, 1);
   if (!call.role.launches_graph || cupti_.cuptiGetGraphExecId == nullptr) return;
   if (cupti_.cuptiGetGraphExecId(first_parameter<CUgraphExec>(data), &open_call.graph) != CUPTI_SUCCESS)
     return;
@@ -117,7 +139,7 @@ void CallHooks::leave(bool has_failed) {
   const OpenCall call = std::exchange(open_call, {});
   if (call.has_launched && (has_failed || call.was_captured)) {
     opscope_cancel_launch();
-    if (call.counts_kernel) activity_.note_kernel_launch(-1);
+    if (call.is_noted) activity_.note_launch(call.is_graph, -1);
     if (call.counts_graph) {
       const std::lock_guard lock(nodes_.mutex());
       nodes_.launch_failed(call.graph);

@@ -14,6 +14,10 @@ class CallHooks {
 
   // Until follow() is first called, all calls are followed, and the first opens the devices.
   void attach(CUpti_SubscriberHandle subscriber);
+  // Gives calls that other threads are in a little time to end, as their ends will not be heard.
+  void await_calls() const;
+  // Nothing calls CUPTI after this, for the handle may come to be another profiler's.
+  void detach() { subscriber_ = nullptr; }
   void follow(bool wanted, opscope_backend_id backend, bool has_idle_gpus);
 
   void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data);
@@ -26,10 +30,13 @@ class CallHooks {
     opscope_site site{};
   };
 
+  void list_calls();
   void enter(Call& call, CUpti_CallbackDomain domain, const CUpti_CallbackData& data);
   void leave(bool has_failed);
   void launch(const Call& call, const CUpti_CallbackData& data);
   bool is_on_recorded_gpu(CUcontext context) const;
+  template <typename Which>
+  void enable_calls(bool on, Which which) const;
   void switch_callbacks();
   uint64_t id_of(CUgraphNode node) const;
 
@@ -37,7 +44,7 @@ class CallHooks {
   Gpus& gpus_;
   GraphNodes& nodes_;
   Activity& activity_;
-  CUpti_SubscriberHandle subscriber_ = nullptr;
+  std::atomic<CUpti_SubscriberHandle> subscriber_ = nullptr;
   std::vector<Call> driver_calls_, runtime_calls_;  // by id
   std::atomic<opscope_backend_id> backend_{};
   std::atomic<bool> is_wanted_ = false, has_idle_gpus_ = false, is_settled_ = false;

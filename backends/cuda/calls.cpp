@@ -91,7 +91,7 @@ CallRole role_of_call(std::string_view plain_name) {
                    (starts_with_any(verb, {"Free", "MemFree"}) && !is_async),
           .launches_kernel = verb.starts_with("Launch") && !launches_nothing(verb),
           .launches_graph = launches_graph,
-          .begins_capture = verb.starts_with("StreamBeginCapture"),
+          .begins_capture = starts_with_any(verb, {"StreamBeginCapture", "StreamBeginRecapture"}),
           .ends_capture = verb.starts_with("StreamEndCapture"),
           .ends_context = starts_with_any(verb, {"DeviceReset", "CtxDestroy", "DevicePrimaryCtxReset"}),
           .may_be_marker = plain_name == "cuMemsetD8Async"};

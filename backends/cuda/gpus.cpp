@@ -69,6 +69,15 @@ void Gpus::remove_context(CUcontext context) {
   marker_bytes_.erase(context);
 }
 
+void Gpus::forget_contexts_and_captures() {
+  std::unique_lock lock(mutex_);
+  contexts_.clear();
+  marker_bytes_.clear();
+  const std::set<CUstream> streams = capturing_;
+  lock.unlock();
+  for (CUstream stream : streams) end_capture(stream);
+}
+
 void Gpus::begin_capture(CUstream stream) {
   std::unique_lock lock(mutex_);
   const bool is_new = capturing_.insert(stream).second;

@@ -35,6 +35,9 @@ class Gpus {
   void add_context(CUcontext context, uint32_t ordinal);
   void remove_context(CUcontext context);
 
+  // While another profiler has CUPTI, contexts and captures may end unheard.
+  void forget_contexts_and_captures();
+
   void begin_capture(CUstream stream);
   void end_capture(CUstream stream);
   bool is_capturing() const { return is_capturing_; }

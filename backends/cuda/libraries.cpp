@@ -35,6 +35,8 @@ std::vector<fs::path> loaded_libraries_named(std::string_view prefix) {
   return paths;
 }
 
+}  // namespace
+
 std::vector<std::string> cupti_candidates() {
   char chosen[4096] = {};
   opscope_get_option("cupti", chosen, sizeof chosen, nullptr);
@@ -73,14 +75,16 @@ std::optional<Obstacle> bind_cupti(void* library, Cupti& cupti) {
   if (!missing.empty()) return Obstacle{cupti.path + " has no " + missing, cure};
   if (Dl_info found{}; dladdr(reinterpret_cast<void*>(cupti.cuptiGetVersion), &found) != 0)
     cupti.path = found.dli_fname;
-  if (cupti.cuptiGetVersion(&cupti.version) == CUPTI_SUCCESS && is_known_version(cupti.version))
-    return std::nullopt;
+  // From 13.3 on, even this needs a driver that works.
+  if (const CUptiResult result = cupti.cuptiGetVersion(&cupti.version); result != CUPTI_SUCCESS) {
+    return Obstacle{cupti.path + " does not start: " + cupti.describe(result),
+                    "check with nvidia-smi that the driver works, and is no older than this CUPTI"};
+  }
+  if (is_known_version(cupti.version)) return std::nullopt;
   return Obstacle{cupti.path + " has version " + std::to_string(cupti.version) +
                       ", and this opscope knows those of CUDA 12 and 13",
                   cure};
 }
-
-}  // namespace
 
 std::string Cupti::describe(CUptiResult result) const {
   const char* text = nullptr;
@@ -108,35 +112,6 @@ std::optional<Obstacle> load_driver(Driver& driver) {
 #undef OPSCOPE_BIND
   if (missing.empty()) return std::nullopt;
   return Obstacle{"the NVIDIA driver has no " + missing, "install one for CUDA 12 or later"};
-}
-
-std::optional<Obstacle> subscribe(Cupti& cupti, CUpti_CallbackFunc callback,
-                                  CUpti_SubscriberHandle& subscriber) {
-  std::optional<Obstacle> first;
-  const std::vector<std::string> candidates = cupti_candidates();
-  for (const std::string& path : candidates) {
-    void* const library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (library == nullptr) continue;
-    cupti.path = path;
-    std::optional<Obstacle> obstacle = bind_cupti(library, cupti);
-    if (!obstacle) {
-      const CUptiResult result = cupti.cuptiSubscribe(&subscriber, callback, nullptr);
-      if (result == CUPTI_SUCCESS) return std::nullopt;
-      // No more calls may follow this one, not even for its text.
-      if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
-        return Obstacle{"another profiler holds CUPTI",
-                        "run without Nsight or torch.profiler, or give --cuda off"};
-      }
-      obstacle = {cupti.path + " refuses to subscribe: " + cupti.describe(result),
-                  "set OPSCOPE_CUPTI to a CUPTI that is no newer than the driver"};
-    }
-    if (!first) first = obstacle;
-  }
-  return first.value_or(Obstacle{candidates.size() == 1
-                                     ? "CUPTI cannot be loaded from " + candidates.front()
-                                     : "there is no CUPTI (libcupti.so.12 or libcupti.so.13)",
-                                 "install it, as with `pip install nvidia-cuda-cupti` (for CUDA 12, "
-                                 "nvidia-cuda-cupti-cu12), and set OPSCOPE_CUPTI to its path"});
 }
 
 }  // namespace opscope::cuda

@@ -10,12 +10,12 @@
 // NVIDIA's two libraries, which are loaded at run time so that a machine without them can still run opscope.
 namespace opscope::cuda {
 
-#define OPSCOPE_CUPTI_FUNCTIONS(each)                                                                     \
-  each(cuptiGetVersion) each(cuptiGetResultString) each(cuptiSubscribe) each(cuptiEnableCallback)         \
-      each(cuptiGetCallbackName) each(cuptiGetDeviceId) each(cuptiGetGraphNodeId) each(cuptiGetTimestamp) \
-          each(cuptiActivityRegisterCallbacks) each(cuptiActivityRegisterTimestampCallback)               \
-              each(cuptiActivityEnable) each(cuptiActivityDisable) each(cuptiActivityFlushAll)            \
-                  each(cuptiActivityGetNextRecord) each(cuptiActivityGetNumDroppedRecords)
+#define OPSCOPE_CUPTI_FUNCTIONS(each)                                                                       \
+  each(cuptiGetVersion) each(cuptiGetResultString) each(cuptiSubscribe) each(cuptiUnsubscribe)              \
+      each(cuptiEnableCallback) each(cuptiGetCallbackName) each(cuptiGetDeviceId) each(cuptiGetGraphNodeId) \
+          each(cuptiGetTimestamp) each(cuptiActivityRegisterCallbacks) each(cuptiActivityEnable)            \
+              each(cuptiActivityDisable) each(cuptiActivityFlushAll) each(cuptiActivityGetNextRecord)       \
+                  each(cuptiActivityGetNumDroppedRecords)
 
 // The names are those of the symbols, with their versions, so that they are the same in CUDA 12 and 13.
 #define OPSCOPE_DRIVER_FUNCTIONS(each)                                                                  \
@@ -35,6 +35,11 @@ struct Cupti {
   std::string path;
   uint32_t version = 0;
 
+  // CUPTI's known faults, from its release notes.
+  bool crashes_without_a_buffer() const { return version < 27; }         // before CUDA 12.9
+  bool may_hang_disabling_kernels() const { return version == 130000; }  // 13.0 before Update 1
+  bool has_stale_graph_ids() const { return version < 130101; }          // before 13.1 Update 1
+
   std::string describe(CUptiResult result) const;
 };
 
@@ -51,9 +56,10 @@ struct Obstacle {
 
 std::optional<Obstacle> load_driver(Driver& driver);
 
-// Loads CUPTI and subscribes. It makes no CUDA call. A copy that is in the process wins, and then one that
-// came with the process's CUDA runtime.
-std::optional<Obstacle> subscribe(Cupti& cupti, CUpti_CallbackFunc callback,
-                                  CUpti_SubscriberHandle& subscriber);
+// The copies of CUPTI to try, in order. One that is in the process wins, and then one that came with the
+// process's CUDA runtime.
+std::vector<std::string> cupti_candidates();
+// For a library that dlopen gave. `cupti.path` names it.
+std::optional<Obstacle> bind_cupti(void* library, Cupti& cupti);
 
 }  // namespace opscope::cuda

@@ -1,6 +1,6 @@
 // For `opscope doctor`, which calls it in a process of its own.
 
-#include "libraries.hpp"
+#include "subscription.hpp"
 
 namespace {
 
@@ -37,17 +37,17 @@ extern "C" __attribute__((visibility("default"))) void opscope_cuda_probe(Tell t
        no_driver ? no_driver->cure.c_str() : "");
 
   opscope::cuda::Cupti cupti;
-  CUpti_SubscriberHandle subscriber = nullptr;
-  std::optional<Obstacle> obstacle = subscribe(
-      cupti, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, subscriber);
-  finding = cupti.path + ", version " + std::to_string(cupti.version);
+  opscope::cuda::Subscription subscription(cupti,
+                                           [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {});
+  std::optional<Obstacle> obstacle = subscription.take();
+  finding = cupti.path + (cupti.version != 0 ? ", version " + std::to_string(cupti.version) : "");
   if (!obstacle && !no_driver) {
     if (const CUptiResult result = cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)) {
       obstacle = {finding + ", may not trace kernels: " + cupti.describe(result),
                   "ask the machine's administrator to allow GPU profiling"};
     }
   }
-  if (obstacle && no_driver && cupti.version != 0)
+  if (obstacle && no_driver && cupti.cuptiGetVersion != nullptr)
     obstacle = {finding + ", has no driver to work with", "mend the driver first"};
   tell("cupti", obstacle ? obstacle->cause.c_str() : finding.c_str(), obstacle ? obstacle->cure.c_str() : "");
 }

@@ -60,9 +60,12 @@ void RecordReader::report(const Record& record, TaskName& name, opscope_task tas
     opscope_report_loss(task.device, 1);
     return;
   }
-  if (record.start >= window.from_ticks && record.start <= record.end && record.end <= window.to_ticks) {
-    task.start_ticks = record.start;
-    task.end_ticks = record.end;
+  if (record.start != 0 && window.wanted_from_ns != 0 &&
+      window.clock.ns_at(record.start) < window.wanted_from_ns)
+    return;
+  if (const int64_t start_ns = window.ns_at(record.start); start_ns > 0 && record.start <= record.end) {
+    task.start_ticks = static_cast<uint64_t>(start_ns);
+    task.end_ticks = static_cast<uint64_t>(window.ns_at(record.end));
   }
   task.struct_size = sizeof task;
   task.task_class = name.task_class;
@@ -82,8 +85,8 @@ void RecordReader::read_record(const CUpti_Activity& any, const Window& window) 
              window);
     } else if (const uint64_t marker =
                    record.graphNodeId == 0 ? gpus_.take_marker(record.correlationId) : 0) {
-      const bool is_timed = record.start >= window.from_ticks && record.start <= window.to_ticks;
-      opscope_report_marker(gpus_.number_of(record.deviceId), marker, is_timed ? record.start : 0);
+      opscope_report_marker(gpus_.number_of(record.deviceId), marker,
+                            static_cast<uint64_t>(window.ns_at(record.start)));
     } else {
       report(record, names_.of_fill(record.memoryKind), {.bytes = record.bytes}, window);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "clock.hpp"
 #include "gpus.hpp"
 #include "graph_nodes.hpp"
 #include "task_names.hpp"
@@ -12,10 +13,17 @@ inline uint64_t launch_id(uint32_t correlation) { return uint64_t{correlation} +
 // Reports the records of CUPTI's buffers as tasks.
 class RecordReader {
  public:
-  // A time outside it is not on our clock, as after another profiler has given CUPTI its own.
   struct Window {
-    uint64_t from_ticks, to_ticks;
-    bool is_last;  // the recording is ending, and a task with no times has not finished
+    Clock::Line clock;
+    int64_t from_ns, to_ns;  // a time outside them is of some other clock
+    int64_t wanted_from_ns;  // a task that began before it is none of this recording's
+    bool is_last;            // the recording is ending, and a task with no times has not finished
+
+    // 0 for a timestamp that cannot be right.
+    int64_t ns_at(uint64_t timestamp) const {
+      const int64_t time_ns = timestamp != 0 ? clock.ns_at(timestamp) : 0;
+      return time_ns >= from_ns && time_ns <= to_ns ? time_ns : 0;
+    }
   };
 
   RecordReader(const Cupti& cupti, Gpus& gpus, GraphNodes& nodes)

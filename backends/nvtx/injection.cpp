@@ -157,6 +157,14 @@ const std::string* register_string(Domain /*domain*/, Text text) {
   return intern(text_of(text));
 }
 
+// XLA takes a domain for a sign that Nsight is listening, and then keeps its ranges from its own profiler,
+// whose kernels lose their names. It asks once, before anyone knows whether that profiler will run.
+template <typename Text>
+const std::string* create_domain(Domain /*none*/, Text text) {
+  const std::string name = text_of(text);
+  return name != "TSL" ? intern(name) : nullptr;
+}
+
 template <typename Text>
 void name_thread(Domain /*domain*/, uint32_t thread, Text given) {
   const std::string name = text_of(given);
@@ -228,8 +236,8 @@ void fill_tables(const NvtxExportTableCallbacks& callbacks) {
   domains.set(NVTX_CBID_CORE2_DomainNameCategoryW, Entry<set_category<Wide>>::in_domain);
   domains.set(NVTX_CBID_CORE2_DomainRegisterStringA, Entry<register_string<Ascii>>::in_domain);
   domains.set(NVTX_CBID_CORE2_DomainRegisterStringW, Entry<register_string<Wide>>::in_domain);
-  domains.set(NVTX_CBID_CORE2_DomainCreateA, Entry<register_string<Ascii>>::plain);
-  domains.set(NVTX_CBID_CORE2_DomainCreateW, Entry<register_string<Wide>>::plain);
+  domains.set(NVTX_CBID_CORE2_DomainCreateA, Entry<create_domain<Ascii>>::plain);
+  domains.set(NVTX_CBID_CORE2_DomainCreateW, Entry<create_domain<Wide>>::plain);
 }
 
 }  // namespace

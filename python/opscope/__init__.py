@@ -5,7 +5,7 @@ with opscope.record("my-trace") as recording:
 print(recording.open().summary())
 """
 
-from . import _runtime  # noqa: F401  (before any of the libraries loads)
+from . import _runtime  # before any of the libraries loads
 from ._diff import Diff, diff
 from ._reading import Answer, Table, Trace, convert, open
 from ._recorder import (
@@ -30,6 +30,9 @@ from ._recording import Recording, record
 from ._steps import next_step, step
 
 __version__ = _version()
+
+# Now, as a torch.profiler that runs unseen would keep the GPU from every later recording.
+_runtime.hooks().give_way_to_other_profilers()
 
 __all__ = [
     "Answer",

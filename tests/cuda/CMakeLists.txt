@@ -4,7 +4,7 @@ if(NOT OPSCOPE_CUDA_INCLUDES)
 endif()
 
 set(folder ${PROJECT_BINARY_DIR}/tests/stand-in)
-add_library(cuda_stand_in SHARED cupti.cpp driver.cpp)
+add_library(cuda_stand_in SHARED cupti.cpp driver.cpp profilers.cpp)
 target_include_directories(cuda_stand_in SYSTEM PUBLIC ${OPSCOPE_CUDA_INCLUDES})
 target_include_directories(cuda_stand_in PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(cuda_stand_in PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)

@@ -40,7 +40,9 @@ struct State {
   std::atomic<size_t> dropped = 0;
   std::atomic<uint64_t> work = 0;
   std::atomic<int> kernel_sessions = 0;
-  bool is_refused = false;
+  std::atomic<int> clocks_registered = 0, to_corrupt = 0;
+  std::atomic<bool> is_refused = false, has_failed = false, flush_is_pending = false, has_worker = false;
+  std::atomic<CUpti_SubscriberHandle> handle = nullptr;
   bool is_orderly = has_quirk("orderly");
   std::mutex mutex, delivering;
   std::list<Buffer> buffers;  // the last is being filled
@@ -48,10 +50,17 @@ struct State {
   int64_t receiver_ns = 0;
 };
 
-State& state() {
+State& inner_state() {
   static auto* const only = new State;
-  if (only->is_refused) forbid("a call to CUPTI after it refused the subscription");
   return *only;
+}
+
+// For CUPTI's own functions.
+State& state() {
+  State& self = inner_state();
+  if (self.is_refused && !is_other_profiler) forbid("a call to CUPTI after it refused the subscription");
+  if (self.has_failed) forbid("a call to CUPTI after its fatal error");
+  return self;
 }
 
 uint32_t version() {
@@ -60,16 +69,18 @@ uint32_t version() {
   return given != nullptr ? static_cast<uint32_t>(std::atoi(given + 8)) : 130201;
 }
 
-uint64_t clock_offset() {
-  static const uint64_t since_epoch = 1'790'000'000'000'000'000;
-  const CUpti_TimestampCallbackFunc clock = state().clock;
-  if (clock == nullptr) return since_epoch;
-  const auto offset = static_cast<int64_t>(clock()) - now_ns();
-  return std::abs(offset) < 1'000'000'000 ? 0 : static_cast<uint64_t>(offset);
+// cupti_activity.h: the wall clock, until someone registers another.
+uint64_t wall_clock_at(int64_t time_ns) { return static_cast<uint64_t>(time_ns) + 1'790'000'000'000'000'000; }
+
+uint64_t timestamp_at(int64_t time_ns) {
+  const CUpti_TimestampCallbackFunc clock = inner_state().clock;
+  return clock == nullptr      ? wall_clock_at(time_ns)
+         : clock == cycles_now ? cycles_at(time_ns)
+                               : static_cast<uint64_t>(time_ns);
 }
 
 template <typename Record>
-Record& begin_record(uint8_t* at, const Work& work, uint64_t offset, bool has_finished) {
+Record& begin_record(uint8_t* at, const Work& work, bool has_finished) {
   Record& record = *new (at) Record{};
   record.kind = work.kind;
   record.deviceId = gpu_of(work.stream);
@@ -78,28 +89,32 @@ Record& begin_record(uint8_t* at, const Work& work, uint64_t offset, bool has_fi
   record.graphId = work.graph;
   record.graphNodeId = work.node;
   if (has_finished && work.duration_ns != STAND_IN_UNTIMED) {
-    record.start = static_cast<uint64_t>(work.start_ns) + offset;
-    record.end = work.duration_ns == STAND_IN_BACKWARDS ? record.start - 5
-                                                        : static_cast<uint64_t>(work.end_ns) + offset;
+    const auto stamp = work.has_other_clock ? wall_clock_at : timestamp_at;
+    record.start = stamp(work.start_ns);
+    record.end = work.duration_ns == STAND_IN_BACKWARDS ? record.start - 5 : stamp(work.end_ns);
   }
   return record;
 }
 
-void write_record(uint8_t* at, const Work& work, uint64_t offset, bool has_finished) {
+void write_record(uint8_t* at, const Work& work, bool has_finished) {
   std::memset(at, 0xA5, kRecordBytes);
   if (work.kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
-    auto& copy = begin_record<CUpti_ActivityMemcpy5>(at, work, offset, has_finished);
+    auto& copy = begin_record<CUpti_ActivityMemcpy5>(at, work, has_finished);
     copy.bytes = work.bytes;
     copy.copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD;
     copy.srcKind = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
     copy.dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+    if (work.is_download) {
+      copy.copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
+      std::swap(copy.srcKind, copy.dstKind);
+    }
     copy.runtimeCorrelationId = work.runtime_correlation;
   } else if (work.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
-    auto& fill = begin_record<CUpti_ActivityMemset4>(at, work, offset, has_finished);
+    auto& fill = begin_record<CUpti_ActivityMemset4>(at, work, has_finished);
     fill.bytes = work.bytes;
     fill.memoryKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
   } else {
-    auto& kernel = begin_record<CUpti_ActivityKernel9>(at, work, offset, has_finished);
+    auto& kernel = begin_record<CUpti_ActivityKernel9>(at, work, has_finished);
     kernel.name = work.name;
     kernel.gridX = 132, kernel.gridY = 2, kernel.gridZ = 1;
     kernel.blockX = 256, kernel.blockY = 1, kernel.blockZ = 1;
@@ -108,10 +123,17 @@ void write_record(uint8_t* at, const Work& work, uint64_t offset, bool has_finis
   }
 }
 
+void end_subscription(State& self) {
+  self.subscriber = nullptr;
+  for (auto& domain : self.enabled) {
+    for (std::atomic<bool>& callback : domain) callback = false;
+  }
+}
+
 enum class Which : uint8_t { full, finished, all };
 
 void deliver(Which which) {
-  State& self = state();
+  State& self = inner_state();
   const std::lock_guard one_at_a_time(self.delivering);
   const int64_t moment_ns = now_ns();
   std::list<Buffer> ready;
@@ -124,12 +146,11 @@ void deliver(Which which) {
         ready.splice(ready.end(), self.buffers, buffer);
     }
   }
-  const uint64_t offset = clock_offset();
   for (Buffer& buffer : ready) {
     if (!self.is_orderly) std::shuffle(buffer.works.begin(), buffer.works.end(), self.random);
     uint8_t* at = buffer.bytes;
     for (const Work& work : buffer.works)
-      write_record(std::exchange(at, at + kRecordBytes), work, offset, work.end_ns <= moment_ns);
+      write_record(std::exchange(at, at + kRecordBytes), work, work.end_ns <= moment_ns);
     const int64_t before_ns = now_ns();
     self.complete.load()(nullptr, 0, buffer.bytes, buffer.room * kRecordBytes,
                          buffer.works.size() * kRecordBytes);
@@ -150,18 +171,29 @@ void forbid(const char* what) {
 }
 
 void call_back(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-  static const bool is_taken = has_quirk("taken");
-  if (is_taken || state().subscriber == nullptr || !state().enabled[domain][id]) return;
-  ++state().work;
-  state().subscriber.load()(nullptr, domain, id, data);
+  State& self = inner_state();
+  const CUpti_CallbackFunc subscriber = self.subscriber;
+  if (subscriber == nullptr || !self.enabled[domain][id]) return;
+  ++self.work;
+  subscriber(nullptr, domain, id, data);
+}
+
+// cupti_activity.h, cuptiFinalize: it frees all that CUPTI holds, and the next call starts it afresh.
+void finalize() {
+  State& self = inner_state();
+  end_subscription(self);
+  for (std::atomic<bool>& kind : self.kinds) kind = false;
+  const std::scoped_lock lock(self.delivering, self.mutex);
+  self.buffers.clear();
+  self.clock = nullptr;
 }
 
 void trace(Work work) {
-  static const bool is_taken = has_quirk("taken");
   static const bool has_stale_ids = version() < 130101;
-  if (is_taken || !state().kinds[work.kind]) return;
-  State& self = state();
+  State& self = inner_state();
+  if (!self.kinds[work.kind]) return;
   ++self.work;
+  work.has_other_clock = self.to_corrupt > 0 && self.to_corrupt-- > 0;
   std::unique_lock lock(self.mutex);
   if (work.graph != 0 && has_stale_ids) {
     static std::map<uint32_t, uint32_t> last_of_first_session;
@@ -174,6 +206,8 @@ void trace(Work work) {
     size_t most_records = 0;
     self.request.load()(&bytes, &size, &most_records);
     if (bytes == nullptr) {
+      // Kineto's issue 1275 and pull request 1534.
+      if (version() < 27) forbid("no buffer, which crashes CUPTI before CUDA 12.9");
       ++self.dropped;
       return;
     }
@@ -194,10 +228,14 @@ using stand_in::forbid;
 using stand_in::has_quirk;
 using stand_in::state;
 
-CUptiResult cuptiGetVersion(uint32_t* version) { return *version = stand_in::version(), CUPTI_SUCCESS; }
+// The real ones of 13.3 and 13.5 answer so on a machine with no driver.
+CUptiResult cuptiGetVersion(uint32_t* version) {
+  return has_quirk("no-start") ? CUPTI_ERROR_UNKNOWN : (*version = stand_in::version(), CUPTI_SUCCESS);
+}
 
 CUptiResult cuptiGetResultString(CUptiResult result, const char** str) {
   state();
+  if (has_quirk("no-start")) return CUPTI_ERROR_UNKNOWN;
   return *str = result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES ? "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"
                                                               : "CUPTI_ERROR_UNKNOWN",
          CUPTI_SUCCESS;
@@ -206,20 +244,32 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char** str) {
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback,
                            void* /*userdata*/) {
   stand_in::State& self = state();
-  self.is_refused = has_quirk("taken") || self.subscriber != nullptr;
-  if (self.is_refused) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  // It fails with no driver, so it may well start one, and that loads the injection.
+  stand_in::start_driver();
+  if (has_quirk("taken") || self.subscriber != nullptr) {
+    self.is_refused = self.is_refused || !stand_in::is_other_profiler;
+    return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  }
+  static char slot = 0;
   self.subscriber = callback;
-  *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&self);
-  if (self.is_orderly) return CUPTI_SUCCESS;
-  std::thread([] {
-    for (;; usleep(3000)) stand_in::deliver(stand_in::Which::full);
-  }).detach();
+  self.handle = *subscriber =
+      reinterpret_cast<CUpti_SubscriberHandle>(has_quirk("heap-handle") ? new char : &slot);
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle /*subscriber*/,
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber) {
+  stand_in::State& self = state();
+  if (subscriber != self.handle) forbid("a handle that has been freed");
+  if (self.subscriber == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  stand_in::end_subscription(self);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId cbid) {
-  static const bool is_late = has_quirk("late");
+  static const bool is_late = has_quirk("late-callbacks");
+  if (state().subscriber == nullptr || subscriber != state().handle)
+    forbid("a callback with no subscription");
   if (enable != 0 || !is_late) state().enabled[domain][cbid] = enable != 0;
   return CUPTI_SUCCESS;
 }
@@ -232,6 +282,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
   static const std::map<std::pair<CUpti_CallbackDomain, uint32_t>, const char*> names = {
       STAND_IN_DRIVER(cuLaunchKernel),
       STAND_IN_DRIVER(cuMemcpyHtoDAsync_v2),
+      STAND_IN_DRIVER(cuMemcpyDtoHAsync_v2),
       STAND_IN_DRIVER(cuMemsetD8Async),
       STAND_IN_DRIVER(cuCtxSynchronize),
       STAND_IN_DRIVER(cuStreamBeginCapture_v2),
@@ -247,6 +298,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
       STAND_IN_RUNTIME(cudaStreamEndCapture_v10000),
       STAND_IN_RUNTIME(cudaGraphInstantiateWithFlags_v11040),
       STAND_IN_RUNTIME(cudaGraphLaunch_v10000),
+      {{CUPTI_CB_DOMAIN_DRIVER_API, stand_in::kRecapture}, "cuStreamBeginRecaptureToGraph"},
       {{CUPTI_CB_DOMAIN_DRIVER_API, stand_in::kStrangeLaunch}, "cuSubmitTiles_v9"}};
   const auto found = names.find({domain, cbid});
   return found != names.end() ? (*name = found->second, CUPTI_SUCCESS) : CUPTI_ERROR_INVALID_PARAMETER;
@@ -264,25 +316,32 @@ extern "C" CUptiResult cuptiGetGraphExecId(CUgraphExec graphExec, uint32_t* pId)
 }
 
 CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
-  return *timestamp = stand_in::now_ns() + stand_in::clock_offset(), CUPTI_SUCCESS;
+  state();
+  return *timestamp = stand_in::timestamp_at(stand_in::now_ns()), CUPTI_SUCCESS;
 }
 
+// PyTorch's issue 192021: each registration after the first puts one more record on the wrong clock.
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc funcTimestamp) {
-  if (has_quirk("own-clock")) return CUPTI_ERROR_NOT_SUPPORTED;
-  if (state().kernel_sessions > 0 || state().clock.exchange(funcTimestamp) != nullptr)
-    forbid("a clock that is registered late, or twice");
+  state().clock = funcTimestamp;
+  state().to_corrupt = state().clocks_registered++;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
                                            CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
-  state().request = funcBufferRequested;
-  state().complete = funcBufferCompleted;
+  stand_in::State& self = state();
+  self.request = funcBufferRequested;
+  self.complete = funcBufferCompleted;
+  if (self.is_orderly || self.has_worker.exchange(true)) return CUPTI_SUCCESS;
+  std::thread([&self] {
+    for (;; usleep(3000))
+      stand_in::deliver(self.flush_is_pending.exchange(false) ? stand_in::Which::all : stand_in::Which::full);
+  }).detach();
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-  if (kind == CUPTI_ACTIVITY_KIND_KERNEL || state().subscriber == nullptr)
+  if (kind == CUPTI_ACTIVITY_KIND_KERNEL || (state().subscriber == nullptr && !stand_in::is_other_profiler))
     forbid("serialised kernels, or tracing with no subscription");
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && has_quirk("no-kernels"))
     return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
@@ -292,12 +351,20 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  // CUPTI's release notes for 13.0 Update 1.
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && stand_in::version() == 130000)
+    forbid("kernel records are disabled, which can hang CUPTI 13.0");
   return state().kinds[kind] = false, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
   if (getpid() != state().pid) forbid("a flush in a forked child");
   if (state().complete == nullptr) return CUPTI_ERROR_INVALID_OPERATION;
+  // PyTorch 2.14's CUPTI monitor waits for buffers that come just after the flush.
+  if (has_quirk("late-buffers")) {
+    if (flag != 0) state().flush_is_pending = true;
+    return CUPTI_SUCCESS;
+  }
   stand_in::deliver(flag == 0 ? stand_in::Which::finished : stand_in::Which::all);
   return CUPTI_SUCCESS;
 }
@@ -314,15 +381,14 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, uint32_t /*
   return *dropped = state().dropped.exchange(0), CUPTI_SUCCESS;
 }
 
-void stand_in_start_rival() {
-  state().clock = []() -> uint64_t {
-    return static_cast<uint64_t>(stand_in::now_ns()) + 100'000'000'000'000;
-  };
-  state().request = [](uint8_t** buffer, size_t* size, size_t* most_records) {
-    *buffer = new uint8_t[*size = 1 << 20];
-    *most_records = 0;
-  };
-  state().complete = [](CUcontext, uint32_t, uint8_t*, size_t, size_t) {};
+// cupti_callbacks.h, CUPTI_CBID_STATE_FATAL_ERROR: CUPTI tells its subscriber, and finalizes itself.
+void stand_in_fail_fatally() {
+  CUpti_StateData data{};
+  data.notification = {CUPTI_ERROR_OUT_OF_MEMORY, "no room for a device buffer"};
+  stand_in::call_back(CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &data);
+  stand_in::finalize();
+  usleep(100'000);  // for a flush that had begun
+  stand_in::inner_state().has_failed = true;
 }
 
 int64_t stand_in_flood(uint64_t records) {

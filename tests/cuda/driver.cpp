@@ -152,6 +152,10 @@ int wait_for(uint32_t gpu) {
 
 }  // namespace
 
+void start_driver() {
+  if (!machine().is_injecting) cuInit(0);
+}
+
 int64_t now_ns() {
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC, &time);
@@ -255,6 +259,20 @@ void stand_in_copy(uint64_t bytes, int64_t duration_ns, uintptr_t stream) {
       {.kind = CUPTI_ACTIVITY_KIND_MEMCPY, .bytes = bytes, .duration_ns = duration_ns}, stream);
 }
 
+// CUDA's "API synchronization behavior": a copy to pageable memory returns only once it has completed.
+void stand_in_download(uint64_t bytes, int64_t duration_ns, uintptr_t stream) {
+  runtime_call(CUPTI_RUNTIME_TRACE_CBID_cudaMemcpyAsync_v3020, CUPTI_DRIVER_TRACE_CBID_cuMemcpyDtoHAsync_v2,
+               stream, 0, [&](uint32_t correlation, uint32_t) {
+                 queue({.kind = CUPTI_ACTIVITY_KIND_MEMCPY,
+                        .bytes = bytes,
+                        .duration_ns = duration_ns,
+                        .stream = static_cast<uint32_t>(stream),
+                        .correlation = correlation,
+                        .is_download = true});
+                 return wait_for(gpu_of(stream));
+               });
+}
+
 void stand_in_fill(uint64_t bytes, int64_t duration_ns, uintptr_t stream) {
   queue_through_runtime(
       CUPTI_RUNTIME_TRACE_CBID_cudaMemsetAsync_v3020, CUPTI_DRIVER_TRACE_CBID_cuMemsetD8Async,
@@ -277,6 +295,14 @@ void stand_in_begin_capture(uintptr_t stream) {
                  const std::lock_guard lock(machine().mutex);
                  return machine().capturing[stream].clear(), 0;
                });
+}
+
+void stand_in_begin_recapture(uintptr_t stream) {
+  cuInit(0);
+  api_call(CUPTI_CB_DOMAIN_DRIVER_API, kRecapture, ++machine().correlation, stream, stream, [&] {
+    const std::lock_guard lock(machine().mutex);
+    return machine().capturing[stream].clear(), 0;
+  });
 }
 
 uintptr_t stand_in_end_capture(uintptr_t stream) {

@@ -2,7 +2,9 @@
 kernel.
 """
 
+import contextlib
 import time
+from unittest import mock
 
 import stand_in
 import torch
@@ -17,13 +19,15 @@ IS_REAL = False
 
 class _Launching(TorchDispatchMode):
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        if not func.is_view and func.namespace == "aten" and torch.utils.data.get_worker_info() is None:
+        if func is torch.ops.aten._to_copy.default and kwargs.get("dtype") is torch.float64:
+            stand_in.download(1024, 1000, 1)
+        elif not func.is_view and func.namespace == "aten" and torch.utils.data.get_worker_info() is None:
             stand_in.launch(func.overloadpacket.__name__, 1500, 1)
         return func(*args, **(kwargs or {}))
 
 
 _Launching().__enter__()
-synchronize, start_rival = stand_in.synchronize, stand_in.start_rival
+synchronize = stand_in.synchronize
 
 
 def describe():
@@ -49,3 +53,16 @@ def capture(work):
     work()
     graph = stand_in.end_capture(1)
     return lambda: stand_in.launch_graph(graph, 1)
+
+
+def download(tensor):
+    tensor.to(torch.float64)
+
+
+@contextlib.contextmanager
+def torch_profiler(counts):
+    """The real one, with a stand-in for the part of it that a build for the CPU lacks."""
+    with mock.patch.object(torch.version, "cuda", "13.0"), torch.profiler.profile(activities=ACTIVITIES):
+        stand_in.start_profiler(stand_in.OLD_KINETO)
+        yield
+        counts["kernels"] = stand_in.stop_profiler(stand_in.OLD_KINETO)

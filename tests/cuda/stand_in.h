@@ -5,12 +5,14 @@
  * below their wrap, withholds buffers that have an unfinished record, and aborts on a use that would harm a
  * real program. STAND_IN may add:
  *
- *   version=N    CUPTI's version; below 130101, graphs' tasks have stale ids after the first recording
- *   taken        another tool has subscribed
- *   own-clock    CUPTI refuses a timestamp callback
- *   no-kernels   CUPTI refuses to trace kernels
- *   late         callbacks go on after they have been disabled
- *   orderly      no shuffling and no thread: full buffers come back at once */
+ *   version=N        CUPTI's version, with the faults that it is known to have
+ *   taken            another tool has subscribed
+ *   no-start         CUPTI cannot even give its version
+ *   no-kernels       CUPTI refuses to trace kernels
+ *   heap-handle      each subscription has a handle of its own
+ *   late-callbacks   callbacks go on after they have been disabled
+ *   late-buffers     buffers come only when full, or just after a forced flush has returned
+ *   orderly          no shuffling and no thread: full buffers come back at once */
 #ifndef OPSCOPE_TESTS_STAND_IN_H
 #define OPSCOPE_TESTS_STAND_IN_H
 
@@ -27,18 +29,29 @@ void stand_in_launch(const char* kernel, int64_t duration_ns, uintptr_t stream);
 /* Through a driver call that no header knows. */
 void stand_in_launch_strangely(const char* kernel, int64_t duration_ns, uintptr_t stream);
 void stand_in_copy(uint64_t bytes, int64_t duration_ns, uintptr_t stream);
+/* To pageable memory, through cudaMemcpyAsync. */
+void stand_in_download(uint64_t bytes, int64_t duration_ns, uintptr_t stream);
 void stand_in_fill(uint64_t bytes, int64_t duration_ns, uintptr_t stream);
 void stand_in_synchronize(void);
 /* When the stream's work ends, as a CUDA event would tell. */
 int64_t stand_in_stream_time_ns(uintptr_t stream);
 
 void stand_in_begin_capture(uintptr_t stream);
+void stand_in_begin_recapture(uintptr_t stream);
 /* Instantiates the graph, destroys the original, and gives the executable one. */
 uintptr_t stand_in_end_capture(uintptr_t stream);
 void stand_in_launch_graph(uintptr_t graph, uintptr_t stream);
 
-/* As torch.profiler does, it registers its own buffers and clock, subscriber or not. */
-void stand_in_start_rival(void);
+/* Other profilers: PyTorch's up to 2.13, PyTorch's since, and JAX's. */
+enum { STAND_IN_OLD_KINETO, STAND_IN_NEW_KINETO, STAND_IN_XLA };
+/* Gives whether it got the GPU. */
+int stand_in_start_profiler(int which);
+/* Gives the kernels that it recorded. */
+int64_t stand_in_stop_profiler(int which);
+/* The buffers of 4 MB that it holds. */
+int64_t stand_in_profiler_buffers(void);
+
+void stand_in_fail_fatally(void);
 
 /* Delivers the records of so many finished kernels, and gives the time that the receiver took. */
 int64_t stand_in_flood(uint64_t records);

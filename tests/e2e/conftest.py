@@ -151,6 +151,16 @@ def stand_in():
 
 
 @pytest.fixture
+def cuda_program(compile_program, stand_in):
+    """As compile_program, for one that calls tests/cuda/stand_in.h."""
+
+    def build(body):
+        return compile_program(body, flags=STAND_IN_FLAGS, more_headers=["stand_in.h"])
+
+    return build
+
+
+@pytest.fixture
 def python_env(stand_in):
     """The same for a Python program, which can import `stand_in` and `opscope`."""
     return {**stand_in, "PYTHONPATH": f"{ROOT}/tests/cuda:{BUILD}/python"}

@@ -3,6 +3,7 @@
 tests/cuda/stand_in.h says how that misbehaves.
 """
 
+import json
 import os
 import signal
 import subprocess
@@ -10,32 +11,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT, STAND_IN_FLAGS, eventually, headers_named
+from conftest import ROOT, eventually, headers_named
+from cuda_runs import losses, run_alone
 
 KERNEL = "_ZN2at6native13reduce_kernelILi512EEEvi"
 DEMANGLED = "void at::native::reduce_kernel<512>(int)"
 
 
-@pytest.fixture
-def cuda_program(compile_program, stand_in):
-    def build(body):
-        return compile_program(body, flags=STAND_IN_FLAGS, more_headers=["stand_in.h"])
-
-    return build
-
-
-def run_alone(program, stand_in, quirks=""):
-    env = {**stand_in, "STAND_IN": quirks, "JOB_ID": "job"}
-    return subprocess.run(
-        [program], cwd=program.parent, env=env, capture_output=True, text=True, check=True, timeout=120
-    )
-
-
-def losses(opscope, trace="trace"):
-    return {loss["cause"]: loss["count"] for loss in opscope.json("tasks", trace)["quality"]["losses"]}
-
-
-@pytest.mark.parametrize("quirks", ["", "version=26", "own-clock", "late"])
+@pytest.mark.parametrize("quirks", ["", "version=26", "version=130000", "late-callbacks", "late-buffers"])
 def test_each_task_is_linked_to_its_launch(opscope, cuda_program, stand_in, quirks):
     program = cuda_program(f"""
         for (int step = 0; step < 3; ++step) {{
@@ -67,9 +50,7 @@ def test_each_task_is_linked_to_its_launch(opscope, cuda_program, stand_in, quir
     answer = opscope.json("ops", "trace")
     ops = {row["name"]: row for row in answer["rows"]}
     device_ns = [ops[name]["device_ns"] for name in ("reduce", "upload", "other GPU", "refused")]
-    assert device_ns == pytest.approx(
-        [6_000_000, 156_000, 90_000, 0], rel=1e-3 if quirks == "own-clock" else 0
-    )
+    assert device_ns == [6_000_000, 156_000, 90_000, 0]
     assert answer["unlaunched_device_ns"] == 0
     # The program's first call starts CUDA, so only the driver's call inside it is seen.
     calls = {name: row["count"] for name, row in ops.items() if row["kind"] == "runtime"}
@@ -109,37 +90,10 @@ def test_a_list_of_devices_and_switching_cuda_off(opscope, cuda_program, stand_i
         assert (list(opscope.rows("tasks")), done.stdout, losses(opscope)) == (tasks, str(len(tasks)), {})
 
 
-def test_untimed_dropped_and_unfinished_tasks_are_counted(opscope, cuda_program, stand_in):
-    program = cuda_program("""
-        stand_in_launch("good", 1000, 1);
-        stand_in_launch("zeros", STAND_IN_UNTIMED, 1);
-        stand_in_launch("backwards", STAND_IN_BACKWARDS, 1);
-        usleep(300'000);
-        // Each buffer is held back by a kernel that never ends, until there are none left.
-        for (int i = 0; i < 700'000; ++i) stand_in_launch(i % 1000 ? "good" : "hung",
-            i % 1000 ? 0 : STAND_IN_HANGS, i % 1000 ? 1 : 2);""")
-    opscope("run", "--on-full", "wait", "-o", "trace", "--", program, env=stand_in)
-    lost, tasks = losses(opscope), opscope.rows("tasks")
-    assert list(tasks) == ["good"] and lost["untimed-task"] == 2 and lost["lost-by-backend"] > 50_000
-    assert tasks["good"]["count"] + sum(lost.values()) == 700_003
-
-
 def test_tasks_that_are_queued_at_exit_are_waited_for(opscope, cuda_program, stand_in):
     program = cuda_program("""for (int i = 0; i < 10; ++i) stand_in_launch("last", 20'000'000, 1);""")
     opscope("run", "-o", "trace", "--", program, env=stand_in)
     assert (opscope.rows("tasks")["last"]["count"], losses(opscope)) == (10, {})
-
-
-def test_graph_launches_that_a_rival_takes_are_counted(opscope, cuda_program, stand_in):
-    program = cuda_program("""
-        stand_in_begin_capture(5);
-        stand_in_launch("node", 1000, 5);
-        const uintptr_t graph = stand_in_end_capture(5);
-        stand_in_start_rival();
-        for (int i = 0; i < 100; ++i) stand_in_launch_graph(graph, 1);
-        stand_in_synchronize();""")
-    done = opscope("run", "-o", "trace", "--", program, env=stand_in)
-    assert losses(opscope) == {"lost-by-backend": 100} and "another profiler" in done.stderr
 
 
 GRAPH = """
@@ -243,62 +197,6 @@ def test_light_mode_keeps_the_tasks_of_a_detailed_step_that_run_after_it(opscope
         assert losses(opscope) == {} and opscope.json("ops", "trace")["unlaunched_device_ns"] == 0
 
 
-@pytest.mark.parametrize(
-    ("env", "cause"),
-    [
-        ({"STAND_IN": "taken"}, "another profiler holds CUPTI"),
-        (
-            {"STAND_IN": "version=140000"},
-            "has version 140000, and this opscope knows those of CUDA 12 and 13",
-        ),
-        ({"STAND_IN": "version=17"}, "has version 17"),
-        ({"OPSCOPE_CUPTI": "/nowhere/libcupti.so"}, "CUPTI cannot be loaded from /nowhere/libcupti.so"),
-        ({"OPSCOPE_CUPTI": str(BUILD / "lib/libopscope.so")}, "libopscope.so has no cupti"),
-        ({"STAND_IN": "no-kernels", "OPSCOPE_DEVICES": "0"}, "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"),
-    ],
-)
-def test_an_obstacle_is_one_line_and_the_host_is_still_recorded(opscope, cuda_program, stand_in, env, cause):
-    program = cuda_program(
-        'OPSCOPE_SCOPE("host"); for (int i = 0; i < 3; ++i) stand_in_launch("kernel", 1000, 1);'
-    )
-    [line] = opscope("run", "-q", "-o", "trace", "--", program, env={**stand_in, **env}).stderr.splitlines()
-    assert cause in line
-    assert (list(opscope.rows("ops")), opscope.rows("tasks")) == (["host"], {})
-
-
-def test_no_driver_on_request(opscope, compile_program):
-    headers_named("OPSCOPE_CUPTI_INCLUDE")
-    if opscope.json("doctor", "--python", "false")["rows"][4]["ok"]:
-        pytest.skip("this machine has an NVIDIA driver")
-    [line] = opscope(
-        "run", "-q", "--backends", "cuda", "-o", "trace", "--", compile_program('OPSCOPE_SCOPE("host");')
-    ).stderr.splitlines()
-    assert "CUDA tasks are not being recorded" in line and "NVIDIA driver" in line
-    answer = opscope.json("ops", "trace")
-    assert [row["name"] for row in answer["rows"]] == ["host"] and answer["quality"]["notes"] == [
-        line.removeprefix("opscope: ")
-    ]
-
-
-def test_a_rival_that_takes_the_buffers_is_named_and_its_clock_is_not_believed(
-    opscope, cuda_program, stand_in
-):
-    program = cuda_program("""
-        for (const char* directory : {"stolen", "skewed"}) {
-          opscope_load_backend("cuda");
-          opscope::Recording recording(directory);
-          if (directory[1] == 't') stand_in_start_rival();
-          for (int i = 0; i < 100; ++i) stand_in_launch("kernel", 1000, 1);
-          opscope_synchronize();
-        }""")
-    [line] = run_alone(program, stand_in).stderr.splitlines()
-    assert "another profiler, such as torch.profiler, took CUPTI's records" in line
-    assert (losses(opscope, "stolen"), losses(opscope, "skewed")) == (
-        {"lost-by-backend": 100},
-        {"untimed-task": 100},
-    )
-
-
 def test_a_hung_kernel_shows_while_it_hangs_and_after_the_kill(opscope, cuda_program, stand_in):
     program = cuda_program("""
         for (int i = 0; i < 50; ++i) stand_in_launch("finished", 1000, 1);
@@ -386,6 +284,79 @@ stand_in.synchronize()
     assert opscope.rows("ops", "--by", "module")["Sequential.0"]["forward_device_ns"] == 4 * 7000
 
 
+def test_a_copy_to_pageable_memory_is_a_synchronisation(opscope, cuda_program, stand_in):
+    program = cuda_program("""
+        for (int step = 0; step < 8; ++step) {
+          opscope::Step scope{step};
+          { OPSCOPE_SCOPE("prepare"); usleep(10'000); }
+          stand_in_copy(64, 1000, 1);
+          stand_in_launch("gemm", 40'000'000, 1);
+          { OPSCOPE_SCOPE_KIND(opscope::Kind::op, "aten::to"); stand_in_download(64, 1000, 1); }
+        }""")
+    opscope("run", "-o", "trace", "--", program, env=stand_in)
+    opscope("export", "trace", "--to", "chrome", "-o", "trace.json")
+    events = json.loads((opscope.directory / "trace.json").read_text())["traceEvents"]
+    copies = sorted(
+        (event for event in events if event.get("name") == "cudaMemcpyAsync"), key=lambda e: e["ts"]
+    )
+    assert ['"synchronizes": true' in json.dumps(copy) for copy in copies][-8:] == [False, True] * 4
+    for env in ({}, {"OPSCOPE_PIECE_EVENTS": "10"}):
+        findings = {
+            found["id"]: str(found) for found in opscope.json("summary", "trace", env=env)["findings"]
+        }
+        assert "aten::to" in findings["host-sync"]
+
+
+def test_a_recapture_is_a_capture(opscope, cuda_program, stand_in):
+    program = cuda_program("""
+        stand_in_launch("first", 1000, 5);
+        stand_in_begin_recapture(5);
+        { OPSCOPE_SCOPE("captured"); for (int i = 0; i < 30; ++i) stand_in_launch("kernel", 1000, 5); }
+        if (opscope_synchronize() != OPSCOPE_ERROR_BACKEND) return 1;
+        stand_in_launch_graph(stand_in_end_capture(5), 5);
+        stand_in_synchronize();""")
+    opscope("run", "-o", "trace", "--", program, env=stand_in)
+    assert (opscope.rows("ops")["captured"]["device_ns"], losses(opscope)) == (30_000, {})
+
+
+@pytest.mark.parametrize("flags", [[], ["--skip-steps", 2]])
+def test_triton_kernels_are_operators_and_their_replays_are_not_compiling(opscope, python_env, flags):
+    """Inductor's own launcher and callbacks, around a kernel that goes to the stand-in."""
+    opscope.run_python(
+        """
+import stand_in, torch
+from unittest import mock
+from torch._dynamo.callback import CallbackTrigger, callback_handler
+from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+launcher = mock.Mock(side_effect=lambda *_, stream: stand_in.launch("triton_poi_fused_0", 7000, stream))
+launcher.store_cubin = False
+def run_kernel():
+    tuner = mock.MagicMock(inductor_meta={"kernel_name": "triton_poi_fused_0"}, launchers=[launcher],
+                           triton_interpret=False, dump_launch_params=False, dump_launch_tensors=False,
+                           _cached_launcher=None, _plugins=[])
+    CachingAutotuner.run(tuner, stream=1)
+optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)])
+with callback_handler.install_callbacks(CallbackTrigger.CUDAGRAPH_RECORDING, "0/0"):
+    stand_in.begin_capture(1)
+    run_kernel()
+    graph = stand_in.end_capture(1)
+for _ in range(6):
+    stand_in.launch_graph(graph, 1)
+    run_kernel()
+    optimizer.step()
+stand_in.synchronize()
+""",
+        *flags,
+        env=python_env,
+    )
+    ops, steps = opscope.rows("ops"), 4 if flags else 6
+    assert (ops["triton_poi_fused_0"]["kind"], ops["triton_poi_fused_0"]["self_device_ns"]) == (
+        "op",
+        steps * 14_000,
+    )
+    assert sum(row["device_ns"] for row in ops.values() if row["kind"] == "compile") == 0
+
+
 def test_the_real_cupti_loads_and_names_calls_that_are_told_apart_rightly(tmp_path):
     """Listing its calls needs no GPU."""
     cupti = next(Path(headers_named("OPSCOPE_CUPTI_INCLUDE")).parent.glob("lib*/libcupti.so.*"), None)
@@ -438,22 +409,3 @@ def test_the_real_cupti_loads_and_names_calls_that_are_told_apart_rightly(tmp_pa
     assert {
         name for name in launching if not any(word in name for word in ("Launch", "Memcpy", "Memset"))
     } == set()
-
-
-def test_gpu_check_passes_when_rehearsed_on_the_stand_in(stand_in, tmp_path):
-    """It has not run on a GPU by this. It shows that the checks run, and that they can pass."""
-    env = {**os.environ, **stand_in, "PYTHONPATH": str(ROOT / "tests/cuda"), "PYTHON": sys.executable}
-    command = [ROOT / "scripts/gpu-check", BUILD, "--device", "rehearsal", "--out", tmp_path]
-    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False, timeout=900)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "10 passed, 0 failed" in done.stdout
-    # With a CUPTI that gives nothing, they fail.
-    done = subprocess.run(
-        [*command, "--only", "counts,graph"],
-        env={**env, "STAND_IN": "taken"},
-        capture_output=True,
-        text=True,
-        check=False,
-        timeout=900,
-    )
-    assert done.returncode == 1 and "0 passed, 2 failed" in done.stdout

@@ -158,3 +158,13 @@ def test_another_tools_injection_is_left_alone(opscope):
     done = opscope("run", "--", "printenv", "NVTX_INJECTION64_PATH", env=env)
     assert done.stdout == "/opt/nsight/injection.so\n"
     assert "NVTX ranges are not being recorded: NVTX_INJECTION64_PATH names another tool" in done.stderr
+
+
+def test_xla_is_given_no_domain_so_that_its_own_profiler_keeps_its_names(opscope, compile_program):
+    """tsl/profiler/lib/scoped_annotation.h pushes to NVTX, and not to its own stack, if it has a domain."""
+    program = compile_program(
+        """printf("%d%d", nvtxDomainCreateA("TSL") != nullptr, nvtxDomainCreateA("TSL2") != nullptr);""",
+        flags=[f"-I{headers_named('OPSCOPE_NVTX_INCLUDE')}"],
+        more_headers=["nvtx3/nvToolsExt.h"],
+    )
+    assert opscope("run", "-o", "trace", "--", program).stdout == "01"

@@ -1,4 +1,7 @@
-"""Waits for the program to import PyTorch. Every Python under `opscope run` loads this, so it is light."""
+"""Waits for the program to import PyTorch or a profiler.
+
+Every Python under `opscope run` loads this, so it is light.
+"""
 
 from __future__ import annotations
 
@@ -31,20 +34,19 @@ def _attach(torch: ModuleType) -> None:
 
 
 class _Watcher:
-    """Finds a module as the other finders would, and acts once it has loaded."""
+    """Finds modules as the other finders would, and acts once one has loaded."""
 
-    def __init__(self, name: str, act: Callable[[ModuleType], None]) -> None:
-        self._name = name
-        self._act: Callable[[ModuleType], None] | None = act
+    def __init__(self) -> None:
+        self.acts: dict[str, list[Callable[[ModuleType], None]]] = {}
         # Another finder may ask all the others in its turn.
-        self._searching: set[int] = set()
+        self._searching: set[tuple[int, str]] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != self._name or self._act is None or get_ident() in self._searching:
+        if name not in self.acts or (get_ident(), name) in self._searching:
             return None
-        self._searching.add(get_ident())
+        self._searching.add((get_ident(), name))
         try:
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 if self in sys.meta_path else 0 :]:
                 spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
@@ -52,7 +54,7 @@ class _Watcher:
                     self._watch(spec)
                     return spec
         finally:
-            self._searching.discard(get_ident())
+            self._searching.discard((get_ident(), name))
         return None
 
     def _watch(self, spec: ModuleSpec) -> None:
@@ -62,21 +64,25 @@ class _Watcher:
 
         def execute_and_act(module: ModuleType) -> None:
             execute(module)
-            if module.__name__ == self._name and self._act is not None:
-                act, self._act = self._act, None
+            for act in self.acts.pop(module.__name__, ()):
                 act(module)
 
         try:
             vars(spec.loader)["exec_module"] = execute_and_act
         except TypeError:
-            say(f"{self._name} is not being recorded: its loader, {spec.loader!r}, cannot be watched")
+            say(f"{spec.name} is not being recorded: its loader, {spec.loader!r}, cannot be watched")
+
+
+_watcher = _Watcher()
 
 
 def when_imported(name: str, act: Callable[[ModuleType], None]) -> None:
     if name in sys.modules:
         act(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _Watcher(name, act))
+        return
+    _watcher.acts.setdefault(name, []).append(act)
+    if sys.meta_path[:1] != [_watcher]:
+        sys.meta_path[:] = [_watcher, *(finder for finder in sys.meta_path if finder is not _watcher)]
 
 
 _is_waiting = False
@@ -88,3 +94,26 @@ def attach_when_torch_is_imported() -> None:
     if "torch" in sys.modules or not _is_waiting:
         _is_waiting = True
         when_imported("torch", lambda torch: _attach(torch) if hasattr(torch, "_C") else None)
+
+
+# The modules through which other profilers take CUPTI, and the function of `rivals` for each.
+_profilers = {
+    "torch.autograd.profiler": "watch_kineto",
+    "torch.profiler.profiler": "watch_torch_profiler",
+    "jax._src.profiler": "watch_jax",
+    "triton.profiler.profile": "watch_proton",
+}
+
+
+def give_way_to_other_profilers() -> None:
+    def watch(module: ModuleType, function: str) -> None:
+        try:
+            from . import rivals
+
+            getattr(rivals, function)(module)
+        except Exception as error:
+            say(f"{module.__name__} may record no GPU work beside opscope ({error}); give --cuda off")
+
+    while _profilers:
+        name, function = _profilers.popitem()
+        when_imported(name, lambda module, function=function: watch(module, function))  # type: ignore[misc]

@@ -1,9 +1,10 @@
-"""Keeps out of torch.compile's way, and records the time that it takes."""
+"""Keeps out of torch.compile's way, and records the time that it takes and the kernels that it makes."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -59,7 +60,34 @@ def _record_compiling(callbacks: ModuleType) -> None:
     handler.install_callbacks = install_in_a_scope
 
 
+def _record_kernels(heuristics: ModuleType) -> None:
+    """Makes each of Inductor's Triton kernels an operator. PyTorch does so only for its own profiler."""
+    autotuner: Any = getattr(heuristics, "CachingAutotuner", None)
+    run = getattr(autotuner, "run", None)
+    if run is None:
+        return
+    library = recorder.library()
+    begin, end = library.opscope_begin, library.opscope_end
+    first_kinds = memoryview(recorder.enabled_kinds()).cast("B")
+    profiler = sys.modules["torch.autograd.profiler"]
+
+    @functools.wraps(run)
+    def run_in_a_scope(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        if not first_kinds[0] & recorder.OP_BIT or profiler._is_profiler_enabled:
+            return run(self, *arguments, **keywords)
+        name = self.inductor_meta.get("kernel_name", "triton kernel").encode()
+        scope = begin(recorder.OP_KIND, name, len(name), None, 0)
+        try:
+            return run(self, *arguments, **keywords)
+        finally:
+            end(scope)
+
+    hide_from_dynamo(sys.modules["torch"], run_in_a_scope, with_callees=False)
+    autotuner.run = run_in_a_scope
+
+
 def record_compiling(torch: ModuleType) -> None:
     # A compiled function may import something.
     hide_from_dynamo(torch, _Watcher.find_spec, with_callees=False)
     when_imported("torch._dynamo.callback", _record_compiling)
+    when_imported("torch._inductor.runtime.triton_heuristics", _record_kernels)

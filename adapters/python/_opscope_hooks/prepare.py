@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 from . import adapter, recorder, say
 
@@ -15,8 +17,9 @@ def main() -> int:
         sources = [adapter.OPERATORS, adapter.HOST_MEMORY]
         sources += [adapter.COLLECTIVES] if torch.distributed.is_available() else []
         sources += [adapter.CUDA_MEMORY] if torch.version.cuda else []
-        for source in sources:
-            print(adapter.load(torch, source)._name)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            for library in pool.map(lambda source: adapter.load(torch, source), sources):
+                print(library._name)
     except ImportError as error:
         say(f"{sys.executable} cannot import PyTorch ({error}); give the Python that has it with --python")
         return 2

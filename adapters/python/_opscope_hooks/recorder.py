@@ -8,6 +8,8 @@ import os
 
 from . import adapter
 
+OP_KIND = 1
+OP_BIT = 1 << OP_KIND
 MODULE_BIT = 1 << 2
 COMPILE_KIND = 7
 
