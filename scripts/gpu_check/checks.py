@@ -1,110 +1,12 @@
-"""What gpu-check checks. Each gives a line of what it saw, or raises Failure."""
+"""The checks of recording as such. Each gives a line of what it saw, or raises Failure."""
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
-import shutil
 import signal
-import statistics
-import subprocess
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
 
-# No command may run past this, so that the whole check takes under eight minutes.
-DEADLINE = time.monotonic() + 450
-
-
-class Failure(Exception):
-    pass
-
-
-def require(holds: object, what: str) -> None:
-    if not holds:
-        raise Failure(what)
-
-
-class Bench:
-    """One check's directory, and the ways to run things in it."""
-
-    def __init__(self, tree: Path, device: str, directory: Path) -> None:
-        self.tree, self.directory = tree, directory
-        self.workload = [sys.executable, str(Path(__file__).with_name("workloads.py")), device]
-        self.facts: dict[str, Any] = {}
-
-    @contextlib.contextmanager
-    def started(self, *command: object, env: dict[str, str] | None = None) -> Iterator[subprocess.Popen[str]]:
-        """Its whole process group is killed when its time is up, and at the end."""
-        seconds = min(150, DEADLINE - time.monotonic())
-        require(seconds > 0, "there was no time left for it")
-        words, pipe = [str(word) for word in command], subprocess.PIPE
-        with subprocess.Popen(
-            words, cwd=self.directory, env=env, stdout=pipe, stderr=pipe, text=True, start_new_session=True
-        ) as process:
-
-            def end() -> None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-
-            timer = threading.Timer(seconds, end)
-            timer.start()
-            try:
-                yield process
-                require(not timer.finished.is_set(), f"it was still running after {seconds:.0f} s")
-            finally:
-                timer.cancel()
-                end()
-
-    def call(self, *command: object, status: int = 0, env: dict[str, str] | None = None) -> str:
-        with self.started(*command, env=env) as process:
-            output, errors = process.communicate()
-        with (self.directory / "log").open("a") as log:
-            print("$", *command, f"\n{errors}", file=log)
-        require(process.returncode == status, f"status {process.returncode}: {errors[-1500:]}")
-        return output
-
-    def record_command(self, *arguments: object) -> list[str]:
-        return [
-            str(self.tree / "bin/opscope"),
-            "run",
-            "-o",
-            "trace",
-            "--",
-            *self.workload,
-            *map(str, arguments),
-        ]
-
-    def record(self, *arguments: object) -> Any:
-        return json.loads(self.call(*self.record_command(*arguments)).splitlines()[-1])
-
-    def run_alone(self, *arguments: object) -> Any:
-        """Not under `opscope run`. The workload may load opscope itself."""
-        path = os.pathsep.join(
-            filter(None, [os.environ.get("PYTHONPATH"), str(self.tree / "lib/opscope/python")])
-        )
-        return json.loads(
-            self.call(*self.workload, *arguments, env={**os.environ, "PYTHONPATH": path}).splitlines()[-1]
-        )
-
-    def ask(self, verb: str, *flags: str, trace: str = "trace") -> Any:
-        return json.loads(self.call(self.tree / "bin/opscope", verb, trace, *flags, "--format", "json"))
-
-    def rows(self, verb: str, *flags: str, trace: str = "trace") -> dict[str, Any]:
-        return {row["name"]: row for row in self.ask(verb, *flags, trace=trace)["rows"]}
-
-    def kernel(self, which: str, trace: str = "trace") -> Any:
-        found = [row for name, row in self.rows("tasks", trace=trace).items() if self.facts[which] in name]
-        require(len(found) == 1, f"{len(found)} kernels are named *{self.facts[which]}*")
-        return found[0]
-
-    def require_whole(self, trace: str = "trace") -> None:
-        quality = self.ask("ops", trace=trace)["quality"]
-        require(quality["complete"] and not quality["losses"] and not quality["notes"], f"quality: {quality}")
+from harness import Bench, require
 
 
 def counts(bench: Bench) -> str:
@@ -189,8 +91,13 @@ def kill(bench: Bench) -> str:
     bench.call(*bench.record_command("killed", 5000), status=-signal.SIGKILL)
     count, busy = bench.kernel("neg")["count"], bench.kernel("spin")["count"]
     require(count == 5000 and not bench.ask("tasks")["quality"]["complete"], f"{count} of 5000 kernels")
+    [process] = bench.ask("status")["processes"]
+    where = process["last_step"], process["open_step"], bench.ask("status")["rows"][0]["open"][:1]
+    require(where == (2, 3, ["dying"]), f"its last step, its open step and its scope: {where}")
     require(busy >= 500, f"only {busy} of the 1000 kernels that kept it busy until the kill")
-    return f"5000 of 5000 kernels after SIGKILL, and {busy} of the 1000 that kept it busy until then"
+    return (
+        f"5000 of 5000 kernels after SIGKILL in mid-step, and {busy} of the 1000 that kept it busy until then"
+    )
 
 
 def memory(bench: Bench) -> str:
@@ -223,53 +130,47 @@ def hang(bench: Bench) -> str:
     return "status names its launch, while it hangs and after SIGKILL"
 
 
-def clash(bench: Bench) -> str:
-    require(bench.record("clash", 1000) == 1, "the program's result changed")
-    answer = bench.ask("ops")
-    require(bench.rows("ops")["aten::neg_"]["count"] >= 1000, "the host's operators are missing")
-    kept, quality = bench.kernel("neg")["count"], answer["quality"]
-    lost = quality["dropped"] + quality["skipped"]
-    require(kept + lost >= 1000, f"{kept} kernels were kept, and only {lost} counted as lost")
+def light(bench: Bench) -> str:
+    bench.record("stepping", 24, 50, flags="--detail-every 4")
+    steps = bench.ask("steps")["rows"]
+    wanted, kernel = 50 * sum(step["detailed"] for step in steps), bench.kernel("neg")
+    require(
+        wanted > 0 and kernel["count"] == wanted, f"{kernel['count']} of the detailed steps' {wanted} kernels"
+    )
+    require(bench.ask("ops")["unlaunched_device_ns"] == 0, "some tasks have no launch")
+    bench.require_whole()
+    return f"light mode kept the {wanted} kernels of its detailed steps, and no others"
+
+
+def copies(bench: Bench) -> str:
+    bench.record("download")
+    findings = {finding["id"]: str(finding) for finding in bench.ask("summary")["findings"]}
+    require(
+        "aten::to" in findings.get("host-sync", "") and "launch-bound" not in findings,
+        f"findings: {findings}",
+    )
+    return "a copy to pageable memory is a synchronisation, and the finding names its operator"
+
+
+def replays(bench: Bench) -> str:
+    bench.need()
+    launched, grown_mb = bench.record("replay_for_long", 8000, flags="--on-full wait")
+    count = bench.kernel("neg")["count"]
+    require(count == launched, f"{count} of {launched} kernels")
+    require(grown_mb < 64, f"{launched} kernels took {grown_mb:.0f} MB of the GPU's memory")
+    bench.require_whole()
+    return f"{count} of {launched} replayed kernels, for {grown_mb:.0f} MB of the GPU's memory"
+
+
+def nccl(bench: Bench) -> str:
+    bench.need()
+    bench.record("two_ranks")
+    answer = bench.ask("ranks")
+    require(answer["straggler"] == 1, f"the straggler is {answer['straggler']}")
+    kernels = sum(row["count"] for row in bench.rows("tasks").values() if row["class"] == "communication")
+    require(
+        answer["matched"] >= 3 * 10, f"{answer['matched']} collectives were matched, of {kernels} kernels"
+    )
     return (
-        f"beside torch.profiler, {kept} of 1000 kernels were kept and {lost} counted as "
-        f"lost; {quality['notes']}"
+        f"two ranks on one GPU: {answer['matched']} collectives matched, and the late rank is the straggler"
     )
-
-
-def cost(bench: Bench) -> str:
-    runs: dict[str, list[list[float]]] = {"opscope": [], "torch.profiler": []}
-    for _ in range(3 if bench.facts["real"] else 1):
-        shutil.rmtree(bench.directory / "cost", ignore_errors=True)
-        for name, figures in runs.items():
-            figures.append(bench.run_alone("cost", name))
-        require(bench.kernel("neg", "cost")["count"] >= 6000, "the timed kernels were not recorded")
-        bench.require_whole("cost")
-    added = {
-        name: [statistics.median(run[at] - run[0] for run in figures) for at in (1, 2)]
-        for name, figures in runs.items()
-    }
-    plain = statistics.median(run[0] for figures in runs.values() for run in figures)
-    ratio = added["opscope"][0] / max(added["torch.profiler"][0], 1e-9)
-    seen = "; ".join(
-        f"{name} adds {on:.2f} µs, and {after:.2f} after its stop" for name, (on, after) in added.items()
-    )
-    goal = (
-        "the goal of 0.5 is " + ("met" if ratio <= 0.5 else "MISSED")
-        if bench.facts["real"]
-        else "no GPU's figure"
-    )
-    return f"a launch takes {plain:.2f} µs; {seen}; ratio {ratio:.2f}: {goal}"
-
-
-ALL: list[Callable[[Bench], str]] = [
-    counts,
-    durations,
-    eager,
-    graph,
-    workers,
-    memory,
-    kill,
-    clash,
-    cost,
-    hang,
-]

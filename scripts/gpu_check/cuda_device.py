@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 
@@ -52,5 +53,18 @@ def capture(work: Callable[[], object]) -> Callable[[], None]:
     return graph.replay
 
 
-def start_rival() -> None:
-    """torch.profiler is all the rival that a real GPU needs."""
+def download(tensor: torch.Tensor) -> None:
+    tensor.cpu()
+
+
+@contextlib.contextmanager
+def torch_profiler(counts: dict[str, int]) -> Iterator[None]:
+    """Afterwards `counts` has its kernels, and those that it links to an operator."""
+    with torch.profiler.profile(activities=ACTIVITIES) as profile:
+        yield
+    events = profile.events() or []
+    kernels = [event for event in events if event.device_type.name == "CUDA" and not event.is_user_annotation]
+    counts.update(
+        kernels=len(kernels),
+        linked=sum(len(event.kernels) for event in events),
+    )

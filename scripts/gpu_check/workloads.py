@@ -1,13 +1,10 @@
 """The programs that gpu-check records.
 
-Usage: workloads.py DEVICE WORKLOAD [ARGUMENT]. Each prints one JSON value.
+Usage: workloads.py DEVICE WORKLOAD [ARGUMENT...]. Each prints one JSON value.
 """
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
-import importlib
 import json
 import os
 import signal
@@ -17,50 +14,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+import model_workloads
+import rival_workloads
 import torch
+from jobs import device, first_tensor, recording, small_model, step_ender, train_on
 from torch.profiler import record_function
-
-device: Any = importlib.import_module(f"{sys.argv[1]}_device")
-
-
-def _tensor() -> torch.Tensor:
-    """CUDA has started, and the kernel is loaded, by the time that this returns."""
-    tensor = torch.ones(256, device=device.NAME)
-    tensor.neg_()
-    device.synchronize()
-    return tensor
-
-
-def _model() -> torch.nn.Module:
-    layers = torch.nn.Linear(512, 1024), torch.nn.ReLU(), torch.nn.Linear(1024, 16)
-    return torch.nn.Sequential(*layers).to(device.NAME)
-
-
-def _train(batches: Any) -> None:
-    model = _model()
-    optimizer = torch.optim.AdamW(model.parameters())
-    for batch in batches:
-        optimizer.zero_grad()
-        model(batch.to(device.NAME)).square().mean().backward()
-        optimizer.step()
-    device.synchronize()
-
-
-@contextlib.contextmanager
-def _recording(directory: str) -> Iterator[None]:
-    """What opscope.record() does, for a Python that does not have the package."""
-    hooks: Any = importlib.import_module("_opscope_hooks.recording")
-    library = hooks.recorder.library()
-    connection = hooks.connect(torch)
-    connection.prepare(memory=False)
-    os.environ.update(OPSCOPE_OUTPUT=directory, OPSCOPE_BACKENDS="cuda")
-    client = ctypes.c_uint64()
-    if library.opscope_init(None, ctypes.byref(client)) != 0 or library.opscope_start(client, None) != 0:
-        sys.exit("opscope did not start")
-    yield
-    library.opscope_synchronize()
-    library.opscope_finalize(ctypes.byref(client))
-    connection.rest()
 
 
 def facts() -> object:
@@ -73,7 +31,7 @@ def facts() -> object:
 
 
 def negate(count: str) -> object:
-    tensor = _tensor()
+    tensor = first_tensor()
     for _ in range(int(count) - 1):
         tensor.neg_()
     device.synchronize()
@@ -89,7 +47,7 @@ def leak() -> object:
                 kept.append(torch.ones(1 << 17, device=device.NAME))
             yield torch.randn(64, 512)
 
-    _train(batches())
+    train_on(batches())
     return None
 
 
@@ -98,22 +56,22 @@ def timed() -> object:
 
 
 def train() -> object:
-    _train(torch.randn(10, 64, 512))
+    train_on(torch.randn(10, 64, 512))
     return None
 
 
 def train_with_workers() -> object:
-    _tensor()
+    first_tensor()
     data: Any = torch.randn(64, 512)
     loader = torch.utils.data.DataLoader(data, batch_size=8, num_workers=2, multiprocessing_context="fork")
-    _train(batch for _ in range(3) for batch in loader)
+    train_on(batch for _ in range(3) for batch in loader)
     return None
 
 
 def graph(replays: str) -> object:
     """The capture is made before any recording, and replayed in two."""
-    with _recording("start"):
-        model, tensor = _model(), _tensor()
+    with recording("start"):
+        model, tensor = small_model(), first_tensor()
         batch = torch.randn(64, 512, device=device.NAME)
 
     @torch.no_grad()
@@ -125,7 +83,7 @@ def graph(replays: str) -> object:
     work()
     replay = device.capture(work)
     for directory in ("first", "second"):
-        with _recording(directory):
+        with recording(directory):
             for _ in range(int(replays)):
                 with record_function("replay"):
                     replay()
@@ -133,12 +91,16 @@ def graph(replays: str) -> object:
 
 
 def killed(count: str) -> object:
+    end_step = step_ender()
     negate(count)
+    for _ in range(3):
+        end_step()
     time.sleep(1)
-    for _ in range(1000):
-        device.spin(2)
-        time.sleep(0.0015)
-    os.kill(os.getpid(), signal.SIGKILL)
+    with record_function("dying"):
+        for _ in range(1000):
+            device.spin(2)
+            time.sleep(0.0015)
+        os.kill(os.getpid(), signal.SIGKILL)
     return None
 
 
@@ -151,20 +113,46 @@ def hang(count: str) -> object:
     return None
 
 
-def clash(count: str) -> object:
-    tensor = _tensor()
-    time.sleep(0.3)
-    with torch.profiler.profile(activities=device.ACTIVITIES):
-        device.start_rival()
-        for _ in range(int(count) - 1):
+def stepping(steps: str, kernels: str) -> object:
+    tensor, end_step = torch.ones(256, device=device.NAME), step_ender()
+    for _ in range(int(steps)):
+        # The kernels run after their step has ended on the host.
+        device.spin(3)
+        for _ in range(int(kernels)):
             tensor.neg_()
-        device.synchronize()
-    return tensor[0].item()
+        end_step()
+    device.synchronize()
+    return None
+
+
+def download() -> object:
+    """But for the copy, the host would prepare each step while the GPU runs the one before."""
+    tensor, end_step = first_tensor(), step_ender()
+    for _ in range(12):
+        with record_function("prepare"):
+            time.sleep(0.01)
+        device.spin(40)
+        device.download(tensor)
+        end_step()
+    return None
+
+
+def replay_for_long(replays: str) -> object:
+    """Gives the kernels, and the megabytes of the GPU's memory that went meanwhile."""
+    tensor = first_tensor()
+    replay = device.capture(lambda: [tensor.neg_() for _ in range(500)])
+    free_bytes = []
+    for count in (100, int(replays) - 100):
+        for _ in range(count):
+            replay()
+            torch.cuda.current_stream().synchronize()
+        free_bytes.append(torch.cuda.mem_get_info()[0])
+    return [500 * int(replays) + 1, (free_bytes[0] - free_bytes[1]) / 1e6]
 
 
 def cost(profiler: str) -> object:
     """Microseconds a launch: before the profiler, while it is on, and after it has stopped."""
-    tensor = _tensor()
+    tensor = first_tensor()
 
     def burst() -> float:
         start = time.perf_counter()
@@ -178,10 +166,11 @@ def cost(profiler: str) -> object:
 
     before = typical()
     theirs = torch.profiler.profile(activities=device.ACTIVITIES, record_shapes=True)
-    with _recording("cost") if profiler == "opscope" else theirs:
+    with recording("cost") if profiler == "opscope" else theirs:
         during = typical()
     return [before, during, typical()]
 
 
 if __name__ == "__main__":
-    print(json.dumps(globals()[sys.argv[2]](*sys.argv[3:])))
+    workloads = {**vars(model_workloads), **vars(rival_workloads), **globals()}
+    print(json.dumps(workloads[sys.argv[2]](*sys.argv[3:])))

@@ -1,0 +1,101 @@
+"""The checks on whole models, and those that measure what recording costs."""
+
+from __future__ import annotations
+
+import shutil
+import statistics
+from collections import Counter
+
+from harness import Bench, require
+
+
+def _compiled(bench: Bench, mode: str) -> str:
+    bench.need("triton")
+    bench.record("compiled", mode)
+    steps = "--steps", "5:12"
+    answer, tasks = bench.ask("ops", *steps), bench.rows("tasks", *steps)
+    ops = {row["name"]: row for row in answer["rows"]}
+    fused = {name: row["total_ns"] for name, row in tasks.items() if name.startswith("triton_")}
+    under = {name: ops.get(name, {}).get("self_device_ns") for name in fused}
+    require(fused and under == fused, f"Triton's kernels took {fused}, and their operators have {under}")
+    regions_ns = sum(
+        row["device_ns"]
+        for name, row in ops.items()
+        if name.startswith("Torch-Compiled Region") or name == "CompiledFunctionBackward"
+    )
+    share = regions_ns / answer["device_ns"]
+    require(share > 0.8, f"the compiled regions have {share:.0%} of the device's time")
+    compiling = [name for name, row in ops.items() if row["kind"] == "compile" and row["device_ns"] > 0]
+    require(not compiling, f"{compiling} has device time after warm-up")
+    require((answer["replayed_device_ns"] > 0) == (mode != "default"), "graphs are not as the mode has them")
+    bench.require_whole()
+    return f"{len(fused)} Triton kernels are under their operators, and {share:.0%} of the time under regions"
+
+
+def compiled(bench: Bench) -> str:
+    return _compiled(bench, "default")
+
+
+def compiled_graphs(bench: Bench) -> str:
+    return _compiled(bench, "reduce-overhead")
+
+
+def agreement(bench: Bench) -> str:
+    """Steps 5 to 9 are opscope's, and five more of the same are torch.profiler's."""
+    bench.need()
+    theirs = bench.record("transformer_twice")
+    ours = {
+        name: row for name, row in bench.rows("tasks", "--steps", "5:10").items() if row["class"] != "memory"
+    }
+    # The two may demangle a name differently.
+    counts = Counter(row["count"] for row in ours.values()), Counter(count for count, _ in theirs.values())
+    total = sum(row["count"] for row in ours.values())
+    require(
+        total > 0 and counts[0] == counts[1], f"kernels by their counts: {counts[0]}, against {counts[1]}"
+    )
+    ratio = sum(row["total_ns"] for row in ours.values()) / sum(time_ns for _, time_ns in theirs.values())
+    require(abs(ratio - 1) < 0.03, f"their time is {ratio:.3f} times torch.profiler's")
+    return f"a transformer's {total} kernels, as torch.profiler counts them, in {ratio:.3f} times its time"
+
+
+def model_cost(bench: Bench) -> str:
+    bench.need()
+    runs: dict[str, list[dict[str, float]]] = {"plain": [], "default": [], "light": []}
+    for turn in range(2):
+        runs["plain"].append(bench.run_alone("transformer"))
+        runs["default"].append(bench.record("transformer", trace=f"default-{turn}"))
+        runs["light"].append(bench.record("transformer", trace=f"light-{turn}", flags="--detail-every 100"))
+    bench.require_whole("default-0")
+    lines = []
+    for size in runs["plain"][0]:
+        plain, default, light = (min(run[size] for run in figures) for figures in runs.values())
+        lines.append(
+            f"{size} tokens: {plain:.2f} ms a step, {default / plain - 1:+.1%} by default, "
+            f"{light / plain - 1:+.1%} in light mode"
+        )
+    return "; ".join(lines)
+
+
+def cost(bench: Bench) -> str:
+    runs: dict[str, list[list[float]]] = {"opscope": [], "torch.profiler": []}
+    for _ in range(2 if bench.facts["real"] else 1):
+        shutil.rmtree(bench.directory / "cost", ignore_errors=True)
+        for name, figures in runs.items():
+            figures.append(bench.run_alone("cost", name))
+        require(bench.kernel("neg", "cost")["count"] >= 6000, "the timed kernels were not recorded")
+        bench.require_whole("cost")
+    added = {
+        name: [statistics.median(run[at] - run[0] for run in figures) for at in (1, 2)]
+        for name, figures in runs.items()
+    }
+    plain = statistics.median(run[0] for figures in runs.values() for run in figures)
+    ratio = added["opscope"][0] / max(added["torch.profiler"][0], 1e-9)
+    seen = "; ".join(
+        f"{name} adds {on:.2f} µs, and {after:.2f} after its stop" for name, (on, after) in added.items()
+    )
+    goal = (
+        "the goal of 0.5 is " + ("met" if ratio <= 0.5 else "MISSED")
+        if bench.facts["real"]
+        else "no GPU's figure"
+    )
+    return f"a launch takes {plain:.2f} µs; {seen}; ratio {ratio:.2f}: {goal}"

@@ -1,0 +1,113 @@
+"""Programs with whole models. They need a real GPU."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import distributed, nn
+
+
+def _transformer() -> Callable[[int, int], float]:
+    """Of GPT-2's smallest size. Gives what takes one training step, and gives its milliseconds."""
+    layer = nn.TransformerEncoderLayer(768, 12, 3072, 0.0, "gelu", batch_first=True, norm_first=True)
+    layers = nn.TransformerEncoder(layer, 12, enable_nested_tensor=False)
+    model = nn.Sequential(nn.Embedding(50304, 768), layers, nn.Linear(768, 50304)).cuda()
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+
+    def step(batch: int, length: int) -> float:
+        start = time.perf_counter()
+        tokens = torch.randint(50304, (batch, length), device="cuda")
+        with torch.autocast("cuda", torch.bfloat16):
+            loss: Any = nn.functional.cross_entropy(model(tokens).flatten(0, 1), tokens.flatten())
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        loss.item()
+        return (time.perf_counter() - start) * 1e3
+
+    return step
+
+
+def transformer() -> object:
+    """The median step of a batch that keeps the GPU busy, and of one so small that launches set the pace."""
+    step = _transformer()
+    return {
+        f"{batch} × {length}": statistics.median([step(batch, length) for _ in range(steps)][5:])
+        for batch, length, steps in ((16, 1024, 25), (4, 128, 65))
+    }
+
+
+def transformer_twice() -> object:
+    """Gives torch.profiler's count and nanoseconds of each kernel, in five steps after the first ten."""
+    step = _transformer()
+    for _ in range(10):
+        step(16, 1024)
+    with torch.profiler.profile() as profile:
+        for _ in range(5):
+            step(16, 1024)
+    return {
+        row.key: [row.count, row.self_device_time_total * 1e3]
+        for row in profile.key_averages()
+        if row.device_type.name == "CUDA"
+        and not row.is_user_annotation
+        and not row.key.startswith(("Memcpy", "Memset"))
+    }
+
+
+class _Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.LayerNorm(1024), nn.Linear(1024, 4096), nn.GELU(), nn.Linear(4096, 1024)
+        )
+
+    def forward(self, batch: torch.Tensor) -> Any:
+        return (batch + self.layers(batch)).square().mean()
+
+
+def compiled(mode: str) -> object:
+    model = _Block().cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
+    forward, batch = torch.compile(model, mode=mode), torch.randn(4096, 1024, device="cuda")
+    for _ in range(12):
+        forward(batch).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    torch.cuda.synchronize()
+    return None
+
+
+def _rank(rank: int, directory: str) -> None:
+    # NCCL lets two ranks share a GPU only if it takes them for two hosts.
+    os.environ.update(NCCL_HOSTID=f"host-{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
+    distributed.init_process_group("nccl", f"file://{directory}/store", rank=rank, world_size=2)
+    model = nn.parallel.DistributedDataParallel(nn.Linear(512, 512).cuda())
+    optimizer, total = torch.optim.SGD(model.parameters()), torch.zeros(1024, device="cuda")
+    distributed.all_reduce(total)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        distributed.all_reduce(total)
+    for _ in range(12):
+        with torch.profiler.record_function("prepare"):
+            time.sleep(0.1 * rank)
+        model(torch.randn(64, 512, device="cuda")).sum().backward()
+        graph.replay()
+        distributed.all_reduce(total)
+        torch.cuda.synchronize()
+        optimizer.step()
+    del graph
+    distributed.destroy_process_group()
+
+
+def two_ranks() -> object:
+    """Each step has three collectives: DDP's, one that a graph replays, and a plain one. Rank 1 is late."""
+    with tempfile.TemporaryDirectory() as directory:
+        processes: Any = torch.multiprocessing
+        processes.spawn(_rank, (directory,), nprocs=2)
+    return None
