@@ -121,7 +121,7 @@ void Activity::take_back(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* bu
     if (!self.has_told_.exchange(true))
       opscope_report_fault("some CUDA tasks are missing: there was no memory to read them");
   }
-  self.buffers_.give_back(buffer, bytes);
+  self.buffers_.give_back(buffer);
 }
 
 // Nothing tells whose the records were, so they go to the first GPU that is being recorded.

@@ -8,10 +8,17 @@
 #include <utility>
 
 #include "call_hooks.hpp"
+#include "pytorch_link.hpp"
 #include "subscription.hpp"
 
 namespace opscope::cuda {
 namespace {
+
+constexpr int64_t kRetryEveryNs = 250'000'000;
+constexpr int64_t kNever = INT64_MAX;
+
+// As in the Python hooks' rivals.py.
+enum class Rival : int { other, pytorch, old_pytorch };
 
 class CudaBackend {
  public:
@@ -40,19 +47,20 @@ class CudaBackend {
   }
 
   // The profiler of this name is about to start. It finds CUPTI free.
-  void give_way(const char* rival, bool is_old_pytorch) {
+  void give_way(const char* name, Rival rival) {
     if (is_forked_) return;
     const std::lock_guard lock(custody_);
-    rival_ = rival;
+    rival_ = name;
     has_had_rival_ = true;
-    if (is_live_) release();
-    if (is_old_pytorch && !is_lost_) while_subscribing([&] { subscription_.expect_pytorch(); });
+    if (is_live_) release(rival == Rival::other || !pytorch::shares(cupti_));
+    if (rival == Rival::old_pytorch) pytorch::watch_subscription();
     claim();
   }
 
   void take_back() {
     if (is_forked_) return;
     const std::lock_guard lock(custody_);
+    pytorch::stop_watching();
     rival_.clear();
     claim();
   }
@@ -70,11 +78,12 @@ class CudaBackend {
   }
   void end_gap() { opscope_gap_end({gap_.exchange(0)}); }
 
-  template <typename Work>
-  void while_subscribing(Work work) {
+  std::optional<Obstacle> subscribe() {
+    pytorch::end_subscription();
     is_subscribing_ = true;
-    work();
+    std::optional<Obstacle> obstacle = subscription_.take();
     is_subscribing_ = false;
+    return obstacle;
   }
 
   // Under `custody_`. Takes CUPTI if it is wanted and no rival has it. False, and the user is told once, if
@@ -82,7 +91,15 @@ class CudaBackend {
   bool claim() {
     if (!is_wanted_ || is_live_ || is_lost_ || is_forked_) return !is_lost_ && !is_forked_;
     std::optional<Obstacle> obstacle = load_driver(gpus_.driver());
-    if (!obstacle && rival_.empty()) while_subscribing([&] { obstacle = subscription_.take(); });
+    if (!obstacle && rival_.empty()) obstacle = subscribe();
+    // A profiler that has stopped may hold on for a while, as it writes its trace.
+    if (obstacle && gap_ != 0 && Subscription::is_busy(*obstacle)) {
+      if (!std::exchange(has_told_of_wait_, true))
+        tell({"another profiler still holds CUPTI after its stop", "they will be once it lets go"});
+      retry_ns_ = opscope_now_ns() + kRetryEveryNs;
+      return true;
+    }
+    retry_ns_ = kNever;
     if (obstacle) {
       is_lost_ = true;
       tell(*obstacle);
@@ -114,26 +131,33 @@ class CudaBackend {
     end_gap();
   }
 
-  void release() {
+  // On the thread that flushes.
+  void poll() {
+    if (!activity_.flush_if_due()) yield_records();
+    if (opscope_now_ns() < retry_ns_) return;
+    if (const std::unique_lock lock(custody_, std::try_to_lock); lock) claim();
+  }
+
+  void release(bool finalizes) {
     settle([&] { is_held_ = false; });
     begin_gap(rival_ + " had the GPU");
     activity_.hand_over();
     hooks_.await_calls();
     hooks_.detach();
     is_live_ = false;
-    subscription_.release();
+    finalizes && !gpus_.is_capturing() ? subscription_.finalize(gpus_.driver()) : subscription_.release();
+    hooks_.end_open_calls();
     gpus_.forget_contexts_and_captures();
   }
 
   // CUPTI shuts itself down when this returns. The thread may hold any of our locks.
-  void on_fatal_error(const CUpti_StateData& state) {
+  void on_fatal_error(CUptiResult result, const char* message) {
     is_lost_ = true;
     is_live_ = is_held_ = false;
     hooks_.detach();
     activity_.abandon();
     begin_gap("CUPTI was shut down");
-    const char* const message = state.notification.message;
-    tell({"CUPTI has shut itself down after its error " + std::to_string(state.notification.result) +
+    tell({"CUPTI has shut itself down after its error " + std::to_string(result) +
               (message != nullptr ? std::string(" (") + message + ")" : ""),
           "a newer CUPTI or driver may not have that fault"});
   }
@@ -150,9 +174,18 @@ class CudaBackend {
   static void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                                    const void* data) try {
     CudaBackend& self = only();
-    if (!self.is_live_.load(std::memory_order_relaxed) || data == nullptr) return;
-    if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
-      return self.on_fatal_error(*static_cast<const CUpti_StateData*>(data));
+    if (data == nullptr) return;
+    if (!self.is_live_.load(std::memory_order_relaxed)) {
+      if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+        self.subscription_.hear(*static_cast<const CUpti_CallbackData*>(data));
+      return;
+    }
+#if OPSCOPE_CUPTI_TELLS_OF_ERRORS
+    if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR) {
+      const auto& error = static_cast<const CUpti_StateData*>(data)->notification;
+      return self.on_fatal_error(error.result, error.message);
+    }
+#endif
     if (domain == CUPTI_CB_DOMAIN_RESOURCE)
       return self.hooks_.on_resource(id, *static_cast<const CUpti_ResourceData*>(data));
     if (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
@@ -186,9 +219,7 @@ class CudaBackend {
     backend.rest = [](void*, int32_t device, int resting) {
       only().settle([&] { only().resting_[static_cast<size_t>(device)] = resting != 0; });
     };
-    backend.flush = [](void*, int32_t) {
-      if (!only().activity_.flush_if_due()) only().yield_records();
-    };
+    backend.flush = [](void*, int32_t) { only().poll(); };
     backend.synchronize = [](void*, int32_t device) {
       const char* const why = only().gpus_.synchronize(device);
       if (why == nullptr) only().activity_.flush();
@@ -274,11 +305,12 @@ class CudaBackend {
   std::atomic<bool> is_held_ = false;  // and are not about to let go
   std::atomic<bool> is_lost_ = false, is_forked_ = false;
   std::atomic<uint64_t> gap_ = 0;
+  std::atomic<int64_t> retry_ns_ = kNever;
 
   std::recursive_mutex custody_;  // before the other two
   Subscription subscription_{cupti_, on_callback};
   std::string rival_;
-  bool has_had_rival_ = false, is_subscribing_ = false;
+  bool has_had_rival_ = false, is_subscribing_ = false, has_told_of_wait_ = false;
 
   std::mutex opening_, settling_;
   Devices started_, resting_;
@@ -305,9 +337,9 @@ opscope_status opscope_backend_main() try {
 }
 
 // Any thread may call these two, in turn, whether or not CUDA has started.
-extern "C" __attribute__((visibility("default"))) void opscope_cuda_give_way(const char* rival,
-                                                                             int is_old_pytorch) try {
-  opscope::cuda::CudaBackend::only().give_way(rival, is_old_pytorch != 0);
+extern "C" __attribute__((visibility("default"))) void opscope_cuda_give_way(const char* name,
+                                                                             int rival) try {
+  opscope::cuda::CudaBackend::only().give_way(name, static_cast<opscope::cuda::Rival>(rival));
 } catch (const std::exception&) {
   // Out of memory. The rival says that CUPTI is taken.
 }

@@ -22,7 +22,7 @@ uint8_t* BufferPool::take(size_t bytes) {
     for (uint64_t lent = lent_[word]; lent != UINT64_MAX;) {
       const auto bit = static_cast<size_t>(std::countr_one(lent));
       if (!lent_[word].compare_exchange_weak(lent, lent | uint64_t{1} << bit)) continue;
-      taken_bytes_ += bytes;
+      taken_bytes_ += sizes_[word * 64 + bit] = bytes;
       return static_cast<uint8_t*>(memory_) + (word * 64 + bit) * kMostBytes;
     }
   }
@@ -45,8 +45,10 @@ bool BufferPool::owns(uint8_t* buffer) {
   return spares_.contains(buffer);
 }
 
-void BufferPool::give_back(uint8_t* buffer, size_t bytes) {
+void BufferPool::give_back(uint8_t* buffer) {
+  size_t bytes = kLeastBytes;
   if (const size_t at = place(buffer); at < kBuffers) {
+    bytes = sizes_[at];
     lent_[at / 64] &= ~(uint64_t{1} << at % 64);
   } else {
     const std::lock_guard lock(spares_mutex_);

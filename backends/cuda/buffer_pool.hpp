@@ -24,7 +24,7 @@ class BufferPool {
   uint8_t* take_spare();
   // Another profiler's buffer may come to us too.
   bool owns(uint8_t* buffer);
-  void give_back(uint8_t* buffer, size_t bytes);
+  void give_back(uint8_t* buffer);
 
   // Those that are out now may go to another profiler, and are no longer waited for.
   void write_off() { returned_bytes_ = taken_bytes_.load(); }
@@ -43,6 +43,7 @@ class BufferPool {
 
   void* memory_;
   std::array<std::atomic<uint64_t>, kBuffers / 64> lent_{};
+  std::array<std::atomic<size_t>, kBuffers> sizes_{};
   std::atomic<size_t> taken_bytes_ = 0, returned_bytes_ = 0;
   std::mutex spares_mutex_;
   std::set<uint8_t*> spares_;

@@ -13,7 +13,9 @@ constexpr CUpti_CallbackId kMostCalls = 2048;
 struct OpenCall {
   const void* call = nullptr;
   bool is_runtime = false;
+  uint32_t epoch = 0;
   opscope_scope scope{0};
+  std::atomic<uint64_t>* place = nullptr;  // that has the scope
   uint32_t correlation = 0;
   bool has_launched = false;
   bool is_noted = false;  // by Activity::note_launch
@@ -76,12 +78,20 @@ void CallHooks::attach(CUpti_SubscriberHandle subscriber) {
         CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING}) {
     cupti_.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
+#if OPSCOPE_CUPTI_TELLS_OF_ERRORS
   cupti_.cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
+#endif
   switch_callbacks();
 }
 
 void CallHooks::await_calls() const {
   wait_until([&] { return open_calls_ == 0; }, kShortPatienceNs);
+}
+
+void CallHooks::end_open_calls() {
+  ++epoch_;
+  open_calls_ = 0;
+  for (Place& place : open_scopes_) opscope_end({place.scope.exchange(0)});
 }
 
 void CallHooks::follow(bool wanted, opscope_backend_id backend, bool has_idle_gpus) {
@@ -124,19 +134,27 @@ void CallHooks::launch(const Call& call, const CUpti_CallbackData& data) {
 }
 
 void CallHooks::enter(Call& call, CUpti_CallbackDomain domain, const CUpti_CallbackData& data) {
+  if (open_call.call != nullptr && open_call.epoch != epoch_) leave(false);
   if (open_call.call != nullptr && open_call.is_runtime && domain == CUPTI_CB_DOMAIN_DRIVER_API)
     return launch(call, data);
   if (open_call.call != nullptr) leave(false);
   ++open_calls_;
-  open_call = {&call, domain == CUPTI_CB_DOMAIN_RUNTIME_API};
+  open_call = {&call, domain == CUPTI_CB_DOMAIN_RUNTIME_API, epoch_};
   if (!is_wanted_) return leave(false);
   open_call.scope = opscope_begin_site(&call.site, OPSCOPE_KIND_RUNTIME, call.name.data(), call.name.size());
+  static std::atomic<size_t> threads = 0;
+  static thread_local const size_t own_place = threads++;
+  std::atomic<uint64_t>& place = open_scopes_[own_place % open_scopes_.size()].scope;
+  if (uint64_t free = 0; open_call.scope.id != 0 && place.compare_exchange_strong(free, open_call.scope.id))
+    open_call.place = &place;
   if (call.role.waits && open_call.scope.id != 0) opscope_report_wait();
   launch(call, data);
 }
 
 void CallHooks::leave(bool has_failed) {
   const OpenCall call = std::exchange(open_call, {});
+  uint64_t own = call.scope.id;
+  const bool has_scope = call.place == nullptr || call.place->compare_exchange_strong(own, 0);
   if (call.has_launched && (has_failed || call.was_captured)) {
     opscope_cancel_launch();
     if (call.is_noted) activity_.note_launch(call.is_graph, -1);
@@ -145,8 +163,8 @@ void CallHooks::leave(bool has_failed) {
       nodes_.launch_failed(call.graph);
     }
   }
-  opscope_end(call.scope);
-  if (--open_calls_ == 0 && !is_wanted_) switch_callbacks();
+  if (has_scope) opscope_end(call.scope);
+  if (call.epoch == epoch_ && --open_calls_ == 0 && !is_wanted_) switch_callbacks();
 }
 
 void CallHooks::on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data) {

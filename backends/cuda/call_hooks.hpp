@@ -18,6 +18,8 @@ class CallHooks {
   void await_calls() const;
   // Nothing calls CUPTI after this, for the handle may come to be another profiler's.
   void detach() { subscriber_ = nullptr; }
+  // Once no callback can come: ends the scopes of the calls that are still open.
+  void end_open_calls();
   void follow(bool wanted, opscope_backend_id backend, bool has_idle_gpus);
 
   void on_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data);
@@ -50,6 +52,12 @@ class CallHooks {
   std::atomic<bool> is_wanted_ = false, has_idle_gpus_ = false, is_settled_ = false;
   // Callbacks stay on while a call is open, or its end would never come.
   std::atomic<int> open_calls_ = 0;
+  std::atomic<uint32_t> epoch_ = 0;  // a call that began in an earlier one has been ended from outside
+  // The scopes of open calls. Threads take the places in turn, and do without one that is in use.
+  struct alignas(64) Place {
+    std::atomic<uint64_t> scope = 0;
+  };
+  std::array<Place, 128> open_scopes_;
   std::mutex switch_mutex_;
   bool callbacks_are_on_ = false;
 };

@@ -5,7 +5,6 @@
 #include <opscope/opscope.h>
 
 #include <cstdlib>
-#include <filesystem>
 
 namespace opscope::cuda {
 namespace {
@@ -23,6 +22,8 @@ void bind(void* library, const char* name, Function& function, std::string& miss
   if (function == nullptr) missing = name;
 }
 
+}  // namespace
+
 std::vector<fs::path> loaded_libraries_named(std::string_view prefix) {
   std::vector<fs::path> paths;
   dl_iterate_phdr(
@@ -34,8 +35,6 @@ std::vector<fs::path> loaded_libraries_named(std::string_view prefix) {
   std::erase_if(paths, [&](const fs::path& path) { return !path.filename().native().starts_with(prefix); });
   return paths;
 }
-
-}  // namespace
 
 std::vector<std::string> cupti_candidates() {
   char chosen[4096] = {};

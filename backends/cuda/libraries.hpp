@@ -3,6 +3,7 @@
 #include <cuda.h>
 #include <cupti.h>
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,12 +11,15 @@
 // NVIDIA's two libraries, which are loaded at run time so that a machine without them can still run opscope.
 namespace opscope::cuda {
 
-#define OPSCOPE_CUPTI_FUNCTIONS(each)                                                                       \
-  each(cuptiGetVersion) each(cuptiGetResultString) each(cuptiSubscribe) each(cuptiUnsubscribe)              \
-      each(cuptiEnableCallback) each(cuptiGetCallbackName) each(cuptiGetDeviceId) each(cuptiGetGraphNodeId) \
-          each(cuptiGetTimestamp) each(cuptiActivityRegisterCallbacks) each(cuptiActivityEnable)            \
-              each(cuptiActivityDisable) each(cuptiActivityFlushAll) each(cuptiActivityGetNextRecord)       \
-                  each(cuptiActivityGetNumDroppedRecords)
+// The headers of CUDA 12.0 and 12.1 have no callback for a fatal error.
+#define OPSCOPE_CUPTI_TELLS_OF_ERRORS (CUPTI_API_VERSION >= 20)
+
+#define OPSCOPE_CUPTI_FUNCTIONS(each)                                                                 \
+  each(cuptiGetVersion) each(cuptiGetResultString) each(cuptiSubscribe) each(cuptiUnsubscribe)        \
+      each(cuptiFinalize) each(cuptiEnableCallback) each(cuptiGetCallbackName) each(cuptiGetDeviceId) \
+          each(cuptiGetGraphNodeId) each(cuptiGetTimestamp) each(cuptiActivityRegisterCallbacks)      \
+              each(cuptiActivityEnable) each(cuptiActivityDisable) each(cuptiActivityFlushAll)        \
+                  each(cuptiActivityGetNextRecord) each(cuptiActivityGetNumDroppedRecords)
 
 // The names are those of the symbols, with their versions, so that they are the same in CUDA 12 and 13.
 #define OPSCOPE_DRIVER_FUNCTIONS(each)                                                                  \
@@ -55,6 +59,8 @@ struct Obstacle {
 };
 
 std::optional<Obstacle> load_driver(Driver& driver);
+
+std::vector<std::filesystem::path> loaded_libraries_named(std::string_view prefix);
 
 // The copies of CUPTI to try, in order. One that is in the process wins, and then one that came with the
 // process's CUDA runtime.

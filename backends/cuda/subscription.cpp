@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <utility>
+
 namespace opscope::cuda {
 namespace {
 
@@ -33,7 +35,8 @@ std::optional<Obstacle> Subscription::load_and_subscribe() {
     cupti_.path = path;
     std::optional<Obstacle> obstacle = bind_cupti(library, cupti_);
     if (!obstacle) obstacle = subscribe();
-    if (!obstacle || obstacle->cause == kHeld) return obstacle;
+    is_loaded_ = !obstacle || is_busy(*obstacle);
+    if (is_loaded_) return obstacle;
     if (!first) first = obstacle;
   }
   return first.value_or(Obstacle{candidates.size() == 1
@@ -43,29 +46,29 @@ std::optional<Obstacle> Subscription::load_and_subscribe() {
                                  "nvidia-cuda-cupti-cu12), and set OPSCOPE_CUPTI to its path"});
 }
 
-std::optional<Obstacle> Subscription::end_pytorchs() {
-  pytorch_ = PyTorch::ended;
-  // A handle that lies in CUPTI's own image is its one slot, and so names whoever is subscribed. Any other
-  // is ours alone, and may have been freed.
-  if (Dl_info place{}; dladdr(handle_, &place) == 0)
-    return Obstacle{"torch.profiler keeps CUPTI once it has run", "use it in a run of its own"};
-  cupti_.cuptiUnsubscribe(handle_);
-  return std::nullopt;
+std::optional<Obstacle> Subscription::take() { return is_loaded_ ? subscribe() : load_and_subscribe(); }
+
+bool Subscription::is_busy(const Obstacle& obstacle) { return obstacle.cause == kHeld; }
+
+void Subscription::release() {
+  if (handle_ != nullptr) cupti_.cuptiUnsubscribe(std::exchange(handle_, nullptr));
 }
 
-std::optional<Obstacle> Subscription::take() {
-  if (!obstacle_ && pytorch_ == PyTorch::subscribed) obstacle_ = end_pytorchs();
-  if (!obstacle_) obstacle_ = handle_ != nullptr ? subscribe() : load_and_subscribe();
-  return obstacle_;
+// CUPTI's guide says that the end of a CUDA call is the safe place for cuptiFinalize, so this makes one.
+void Subscription::finalize(const Driver& driver) {
+  cupti_.cuptiEnableCallback(1, handle_, CUPTI_CB_DOMAIN_DRIVER_API,
+                             CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount);
+  is_finalizing_ = true;
+  int count = 0;
+  driver.cuDeviceGetCount(&count);
+  is_finalizing_ = false;
+  release();
 }
 
-void Subscription::release() { cupti_.cuptiUnsubscribe(handle_); }
-
-void Subscription::expect_pytorch() {
-  if (pytorch_ != PyTorch::not_seen) return;
-  // Only a subscription of our own tells the slot's handle.
-  if (handle_ == nullptr && !take()) release();
-  pytorch_ = PyTorch::subscribed;
+void Subscription::hear(const CUpti_CallbackData& call) {
+  if (!is_finalizing_ || call.callbackSite != CUPTI_API_EXIT || handle_ == nullptr) return;
+  release();
+  cupti_.cuptiFinalize();
 }
 
 }  // namespace opscope::cuda

@@ -9,29 +9,27 @@ class Subscription {
  public:
   Subscription(Cupti& cupti, CUpti_CallbackFunc callback) : cupti_(cupti), callback_(callback) {}
 
-  // The first call loads CUPTI. After an obstacle no more calls to CUPTI may follow, so every later take
-  // gives the same.
+  // It loads CUPTI if need be. After an obstacle, no call to CUPTI may follow but another take.
   std::optional<Obstacle> take();
-  void release();
+  static bool is_busy(const Obstacle& obstacle);
   CUpti_SubscriberHandle handle() const { return handle_; }
 
-  // PyTorch up to 2.13 subscribes at its first profile and never lets go, though it needs the subscription
-  // only to start. Call this while nobody is subscribed, just before a profile, and the next take() ends
-  // PyTorch's subscription.
-  void expect_pytorch();
+  // For a profiler that uses the same copy of CUPTI.
+  void release();
+  // For one that may use another. The driver serves one copy at a time, until that is finalized.
+  void finalize(const Driver& driver);
+  // For the driver's calls that the callback hears meanwhile.
+  void hear(const CUpti_CallbackData& call);
 
  private:
   std::optional<Obstacle> load_and_subscribe();
   std::optional<Obstacle> subscribe();
-  std::optional<Obstacle> end_pytorchs();
-
-  enum class PyTorch : uint8_t { not_seen, subscribed, ended };
 
   Cupti& cupti_;
   CUpti_CallbackFunc callback_;
-  CUpti_SubscriberHandle handle_ = nullptr;  // the last that we had
-  std::optional<Obstacle> obstacle_;
-  PyTorch pytorch_ = PyTorch::not_seen;
+  CUpti_SubscriberHandle handle_ = nullptr;
+  bool is_loaded_ = false;
+  static inline thread_local bool is_finalizing_ = false;
 };
 
 }  // namespace opscope::cuda

@@ -167,10 +167,10 @@ def nccl(bench: Bench) -> str:
     bench.record("two_ranks")
     answer = bench.ask("ranks")
     require(answer["straggler"] == 1, f"the straggler is {answer['straggler']}")
-    kernels = sum(row["count"] for row in bench.rows("tasks").values() if row["class"] == "communication")
-    require(
-        answer["matched"] >= 3 * 10, f"{answer['matched']} collectives were matched, of {kernels} kernels"
-    )
+    # Two processes take turns on one GPU, so their kernels may not end together, as a match by order needs.
+    by_order = answer["matched_by_order"]
+    numbered = answer["matched"] - by_order
+    require(numbered >= 2 * 11, f"{numbered} collectives were matched by their numbers")
     return (
-        f"two ranks on one GPU: {answer['matched']} collectives matched, and the late rank is the straggler"
+        f"the late rank is the straggler; {numbered} collectives matched by number, and {by_order} by order"
     )

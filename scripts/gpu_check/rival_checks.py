@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 
-from harness import Bench, Skipped, require
+from harness import Bench, Failure, Skipped, require
 
 
 def _beside(bench: Bench, rival: str) -> str:
@@ -39,7 +39,7 @@ def proton(bench: Bench) -> str:
 
 
 def jax(bench: Bench) -> str:
-    bench.need("jax")
+    bench.need("jax_plugins")
     return _beside(bench, "jax")
 
 
@@ -61,6 +61,10 @@ def nsight(bench: Bench) -> str:
     ncu = ["ncu", "--clock-control", "none", "--metrics", "launch__grid_size", "--target-processes", "all"]
     workload = [*bench.workload, "negate", "3"]
     run = [bench.tree / "bin/opscope", "run", "-o"]
+    try:
+        bench.call(*ncu, *workload)
+    except Failure:
+        raise Skipped("Nsight Compute does not work here on its own") from None
     seen = {}
     for order, command in (
         ("around", [*ncu, *run, "around", "--", *workload]),

@@ -9,35 +9,39 @@
 namespace opscope {
 namespace {
 
-// Tasks that are not selected count too, or the time in which they ran would pass for idle.
+// Tasks that are not selected count too, or the time in which they ran would pass for idle. A gap is neither
+// busy nor idle.
 DeviceUse measure(const Tables& tables, IdleTime& idle, Interval range) {
   if (range.length_ns() <= 0) return {};
+  const Coverage gaps(device_gap_times(tables));
   // The time that ranges cover, given in the order of their starts.
   struct Covered {
+    const Coverage* gaps;  // null if there are none
     int64_t until_ns, time_ns = 0;
 
     void add(int64_t start_ns, int64_t end_ns) {
       start_ns = std::max(start_ns, until_ns);
       until_ns = std::max(end_ns, until_ns);
       time_ns += std::max(start_ns, until_ns) - start_ns;
+      if (gaps != nullptr && start_ns < until_ns) [[unlikely]]
+        time_ns -= gaps->within_ns({start_ns, until_ns});
     }
   };
   const TaskTable& tasks = tables.tasks;
-  Covered compute{range.start_ns}, communication = compute, either = compute, memory = compute;
+  Covered compute{gaps.intervals().empty() ? nullptr : &gaps, range.start_ns};
+  Covered communication = compute, either = compute, memory = compute;
   for (const TaskId id : idle.tasks()) {
     const int64_t start_ns = tasks.start_ns[id], end_ns = std::min(tasks.end_ns[id], range.end_ns);
     if (tasks.task_class[id] == TaskClass::compute) compute.add(start_ns, end_ns);
     if (tasks.task_class[id] == TaskClass::communication) communication.add(start_ns, end_ns);
     tasks.task_class[id] == TaskClass::memory ? memory.add(start_ns, end_ns) : either.add(start_ns, end_ns);
   }
-  // What a gap hides is neither busy nor idle. A task that runs on into one is known, and counts.
   Coverage wanted({range});
-  const bool has_gap = wanted.remove(Coverage(device_gap_times(tables))) > 0;
+  const int64_t span_ns = range.length_ns() - wanted.remove(gaps);
   IdleTime::Split split = idle.split(wanted);
-  const int64_t busy_ns = range.length_ns() - (has_gap ? idle.sum({&range, 1}).idle_ns : split.idle_ns);
   split.causes.host_scopes = idle.scopes_during(wanted);
-  return {.span_ns = busy_ns + split.idle_ns,
-          .busy_ns = busy_ns,
+  return {.span_ns = span_ns,
+          .busy_ns = span_ns - split.idle_ns,
           .idle_ns = split.idle_ns,
           .compute_ns = compute.time_ns,
           .communication_ns = communication.time_ns,

@@ -26,6 +26,23 @@ bool has_twins(const Tables& tables) {
   });
 }
 
+// A rank lacks the collectives of its gaps, which would shift the order of all that follow. So every rank
+// goes without those of the same steps.
+void leave_out_unnumbered(RankCollectives& collectives, const std::vector<StepSplit>& rows,
+                          const std::set<int64_t>& steps) {
+  std::vector<Interval> times;
+  for (size_t at = 0; at < rows.size(); ++at) {
+    const StepSplit& step = rows[at];
+    if (!steps.contains(step.index)) continue;
+    const bool follows = at > 0 && steps.contains(rows[at - 1].index) && rows[at - 1].index + 1 == step.index;
+    times.push_back({follows ? rows[at - 1].start_ns : step.start_ns, step.start_ns + step.duration_ns});
+  }
+  const Coverage hidden(std::move(times));
+  std::erase_if(collectives.parts, [&](const RankCollectives::Part& part) {
+    return part.sequence == kUnknown && hidden.within_ns({part.time.start_ns, part.time.start_ns + 1}) > 0;
+  });
+}
+
 // Tells which of a rank's times are left out, and which usual step the others fall in.
 class UsualSteps {
  public:
@@ -199,11 +216,13 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   std::set<int64_t> detailed;
   std::vector<RankCollectives> collectives;
   std::vector<std::vector<StepSplit>> turns;
+  std::set<int64_t> in_gaps;
   for (const RankFacts* facts : ranks) {
     const RankFacts& rank = *facts;
     turns.push_back(turns_of(rank.steps.rows));
     for (const StepSplit& step : rank.steps.rows) {
       if (step.detailed) detailed.insert(step.index);
+      if (step.in_gap) in_gaps.insert(step.index);
     }
     result.rows.push_back({rank.collectives.rank, rank.collectives.host});
     result.has_many_clocks =
@@ -211,6 +230,8 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
                                                               rank.collectives.host != result.rows[0].host));
     collectives.push_back(rank.collectives);
   }
+  for (size_t rank = 0; rank < ranks.size() && !in_gaps.empty(); ++rank)
+    leave_out_unnumbered(collectives[rank], ranks[rank]->steps.rows, in_gaps);
   std::vector<UsualSteps> usual;
   usual.reserve(ranks.size());
   for (const std::vector<StepSplit>& of_rank : turns) usual.emplace_back(of_rank, detailed);

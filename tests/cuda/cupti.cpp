@@ -24,7 +24,7 @@ constexpr size_t kRecordBytes = sizeof(CUpti_ActivityKernel9) + 56;
 
 struct Buffer {
   uint8_t* bytes;
-  size_t room;
+  size_t size, room;
   std::vector<Work> works{};
   int64_t finished_ns = 0;
 };
@@ -41,7 +41,8 @@ struct State {
   std::atomic<uint64_t> work = 0;
   std::atomic<int> kernel_sessions = 0;
   std::atomic<int> clocks_registered = 0, to_corrupt = 0;
-  std::atomic<bool> is_refused = false, has_failed = false, flush_is_pending = false, has_worker = false;
+  std::atomic<bool> is_refused = false, has_failed = false, flush_is_pending = false, has_worker = false,
+                    is_attached = false;
   std::atomic<CUpti_SubscriberHandle> handle = nullptr;
   bool is_orderly = has_quirk("orderly");
   std::mutex mutex, delivering;
@@ -58,7 +59,7 @@ State& inner_state() {
 // For CUPTI's own functions.
 State& state() {
   State& self = inner_state();
-  if (self.is_refused && !is_other_profiler) forbid("a call to CUPTI after it refused the subscription");
+  if (self.is_refused && !is_other_profiler()) forbid("a call to CUPTI after it refused the subscription");
   if (self.has_failed) forbid("a call to CUPTI after its fatal error");
   return self;
 }
@@ -152,8 +153,7 @@ void deliver(Which which) {
     for (const Work& work : buffer.works)
       write_record(std::exchange(at, at + kRecordBytes), work, work.end_ns <= moment_ns);
     const int64_t before_ns = now_ns();
-    self.complete.load()(nullptr, 0, buffer.bytes, buffer.room * kRecordBytes,
-                         buffer.works.size() * kRecordBytes);
+    self.complete.load()(nullptr, 0, buffer.bytes, buffer.size, buffer.works.size() * kRecordBytes);
     self.receiver_ns += now_ns() - before_ns;
   }
 }
@@ -186,6 +186,14 @@ void finalize() {
   const std::scoped_lock lock(self.delivering, self.mutex);
   self.buffers.clear();
   self.clock = nullptr;
+  self.is_attached = false;
+}
+
+bool is_attached() { return inner_state().is_attached; }
+
+bool& is_other_profiler() {
+  static thread_local bool is_other = false;
+  return is_other;
 }
 
 void trace(Work work) {
@@ -212,7 +220,7 @@ void trace(Work work) {
       return;
     }
     if (reinterpret_cast<uintptr_t>(bytes) % 8 != 0) forbid("a buffer that is not aligned");
-    self.buffers.push_back({bytes, size / kRecordBytes});
+    self.buffers.push_back({bytes, size, size / kRecordBytes});
   }
   Buffer& buffer = self.buffers.back();
   buffer.works.push_back(work);
@@ -243,26 +251,34 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char** str) {
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback,
                            void* /*userdata*/) {
-  stand_in::State& self = state();
+  stand_in::State& self = stand_in::inner_state();
   // It fails with no driver, so it may well start one, and that loads the injection.
   stand_in::start_driver();
   if (has_quirk("taken") || self.subscriber != nullptr) {
-    self.is_refused = self.is_refused || !stand_in::is_other_profiler;
+    self.is_refused = self.is_refused || !stand_in::is_other_profiler();
     return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   }
-  static char slot = 0;
+  // Each subscription has a handle of its own.
+  static char handles[1 << 16];
+  static size_t count = 0;
+  self.is_refused = self.is_refused && stand_in::is_other_profiler();
+  self.is_attached = true;
   self.subscriber = callback;
-  self.handle = *subscriber =
-      reinterpret_cast<CUpti_SubscriberHandle>(has_quirk("heap-handle") ? new char : &slot);
+  self.handle = *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&handles[count++]);
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle subscriber) {
   stand_in::State& self = state();
-  if (subscriber != self.handle) forbid("a handle that has been freed");
-  if (self.subscriber == nullptr) return CUPTI_ERROR_INVALID_PARAMETER;
+  if (subscriber != self.handle || self.subscriber == nullptr) forbid("a handle that has been freed");
   stand_in::end_subscription(self);
   return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize() {
+  state();
+  if (!stand_in::is_leaving_a_call()) forbid("cuptiFinalize anywhere but at the end of a CUDA call");
+  return stand_in::finalize(), CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle subscriber,
@@ -280,6 +296,7 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
 #define STAND_IN_RUNTIME(call) \
   { {CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_##call}, #call }
   static const std::map<std::pair<CUpti_CallbackDomain, uint32_t>, const char*> names = {
+      STAND_IN_DRIVER(cuDeviceGetCount),
       STAND_IN_DRIVER(cuLaunchKernel),
       STAND_IN_DRIVER(cuMemcpyHtoDAsync_v2),
       STAND_IN_DRIVER(cuMemcpyDtoHAsync_v2),
@@ -341,7 +358,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc func
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-  if (kind == CUPTI_ACTIVITY_KIND_KERNEL || (state().subscriber == nullptr && !stand_in::is_other_profiler))
+  if (kind == CUPTI_ACTIVITY_KIND_KERNEL || (state().subscriber == nullptr && !stand_in::is_other_profiler()))
     forbid("serialised kernels, or tracing with no subscription");
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && has_quirk("no-kernels"))
     return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
@@ -380,6 +397,8 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t validBufferSizeBy
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, uint32_t /*streamId*/, size_t* dropped) {
   return *dropped = state().dropped.exchange(0), CUPTI_SUCCESS;
 }
+
+int stand_in_is_subscribed() { return stand_in::inner_state().subscriber != nullptr ? 1 : 0; }
 
 // cupti_callbacks.h, CUPTI_CBID_STATE_FATAL_ERROR: CUPTI tells its subscriber, and finalizes itself.
 void stand_in_fail_fatally() {

@@ -36,6 +36,7 @@ Machine& machine() {
 }
 
 thread_local std::vector<CUcontext> current_contexts;
+thread_local bool is_leaving = false;
 
 CUcontext context_of(uint32_t gpu) {
   auto* const context = reinterpret_cast<CUcontext>(uintptr_t{gpu} + 1);
@@ -152,6 +153,8 @@ int wait_for(uint32_t gpu) {
 
 }  // namespace
 
+bool is_leaving_a_call() { return is_leaving; }
+
 void start_driver() {
   if (!machine().is_injecting) cuInit(0);
 }
@@ -183,7 +186,16 @@ CUresult cuDriverGetVersion(int* driverVersion) { return *driverVersion = 13000,
 CUresult cuGetErrorString(CUresult /*error*/, const char** pStr) {
   return *pStr = "the stand-in failed", CUDA_SUCCESS;
 }
-CUresult cuDeviceGetCount(int* count) { return *count = 2, readiness(); }
+CUresult cuDeviceGetCount(int* count) {
+  const CUresult result = readiness();
+  CUpti_CallbackData data{.callbackSite = CUPTI_API_ENTER};
+  call_back(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount, &data);
+  data.callbackSite = CUPTI_API_EXIT;
+  is_leaving = true;
+  call_back(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount, &data);
+  is_leaving = false;
+  return *count = 2, result;
+}
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return *device = ordinal, readiness(); }
 CUresult cuDeviceGetName(char* name, int len, CUdevice /*dev*/) {
   return std::strncpy(name, "Stand-in GPU", static_cast<size_t>(len)), readiness();

@@ -30,10 +30,10 @@ Profile& profile() {
 }
 
 struct AsOtherProfiler {
-  AsOtherProfiler() : before(std::exchange(is_other_profiler, true)) {}
+  AsOtherProfiler() : before(std::exchange(is_other_profiler(), true)) {}
   AsOtherProfiler(const AsOtherProfiler&) = delete;
   AsOtherProfiler& operator=(const AsOtherProfiler&) = delete;
-  ~AsOtherProfiler() { is_other_profiler = before; }
+  ~AsOtherProfiler() { is_other_profiler() = before; }
 
   bool before;
 };
@@ -82,9 +82,11 @@ int stand_in_start_profiler(int which) {
   if (which == STAND_IN_OLD_KINETO && !self.has_gpu) return 0;
   // XLA's cupti_tracer.cc subscribes for each profile.
   if (which == STAND_IN_XLA && !subscribe()) return 0;
+  // Triton's knobs.py gives Proton a copy of CUPTI of its own.
+  if (which == STAND_IN_PROTON && (is_attached() || !subscribe())) return 0;
   // Kineto's CuptiActivityProfiler.cpp and CuptiActivityApi.cpp: the clock, the buffers and the kinds, each
   // time.
-  if (which != STAND_IN_XLA) cuptiActivityRegisterTimestampCallback(cycles_now);
+  if (which < STAND_IN_XLA) cuptiActivityRegisterTimestampCallback(cycles_now);
   cuptiGetTimestamp(&self.start);
   cuptiActivityRegisterCallbacks(lend, take_back);
   for (const CUpti_ActivityKind kind : kKinds) cuptiActivityEnable(kind);
@@ -98,7 +100,7 @@ int64_t stand_in_stop_profiler(int which) {
   const AsOtherProfiler other;
   for (const CUpti_ActivityKind kind : kKinds) cuptiActivityDisable(kind);
   cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-  if (which == STAND_IN_XLA) finalize();
+  if (which >= STAND_IN_XLA) finalize();
   const std::lock_guard lock(self.mutex);
   self.buffers.clear();
   return std::exchange(self.kernels, 0);

@@ -9,7 +9,6 @@
  *   taken            another tool has subscribed
  *   no-start         CUPTI cannot even give its version
  *   no-kernels       CUPTI refuses to trace kernels
- *   heap-handle      each subscription has a handle of its own
  *   late-callbacks   callbacks go on after they have been disabled
  *   late-buffers     buffers come only when full, or just after a forced flush has returned
  *   orderly          no shuffling and no thread: full buffers come back at once */
@@ -42,8 +41,8 @@ void stand_in_begin_recapture(uintptr_t stream);
 uintptr_t stand_in_end_capture(uintptr_t stream);
 void stand_in_launch_graph(uintptr_t graph, uintptr_t stream);
 
-/* Other profilers: PyTorch's up to 2.13, PyTorch's since, and JAX's. */
-enum { STAND_IN_OLD_KINETO, STAND_IN_NEW_KINETO, STAND_IN_XLA };
+/* Other profilers: PyTorch's up to 2.13, PyTorch's since, JAX's and Triton's. */
+enum { STAND_IN_OLD_KINETO, STAND_IN_NEW_KINETO, STAND_IN_XLA, STAND_IN_PROTON };
 /* Gives whether it got the GPU. */
 int stand_in_start_profiler(int which);
 /* Gives the kernels that it recorded. */
@@ -51,6 +50,7 @@ int64_t stand_in_stop_profiler(int which);
 /* The buffers of 4 MB that it holds. */
 int64_t stand_in_profiler_buffers(void);
 
+int stand_in_is_subscribed(void);
 void stand_in_fail_fatally(void);
 
 /* Delivers the records of so many finished kernels, and gives the time that the receiver took. */

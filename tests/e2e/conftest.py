@@ -140,6 +140,7 @@ STAND_IN_FLAGS = (
     f"-L{BUILD}/tests/stand-in",
     "-Wl,--no-as-needed",
     "-l:libcuda.so.1",
+    "-ltorch_stand_in",
 )
 
 

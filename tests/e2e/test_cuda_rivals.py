@@ -80,12 +80,20 @@ sys.modules["opscope"] = types.SimpleNamespace(step=step, scope=contextlib.nullc
         "LD_LIBRARY_PATH": f"{stand_in['LD_LIBRARY_PATH']}:{BUILD}/lib",
         "JAX_PLATFORMS": "cpu",
     }
-    done = opscope.run_python(
-        f"import jax{steps}{LOOP}run(lambda: jax.profiler.trace('jax'), stand_in.XLA)", env=env
-    )
+    # Profile-guided compiling opens a session inside the user's.
+    profile = """
+@contextlib.contextmanager
+def profile(numbers=itertools.count()):
+    with jax.profiler.trace(f"jax{next(numbers)}"):
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax._src.profiler._profiler.ProfilerSession().stop()
+        yield
+run(profile, stand_in.XLA)
+"""
+    done = opscope.run_python(f"import jax{steps}{LOOP}{profile}", env=env)
     assert json.loads(done.stdout) == [60, 60]
     require_all_but_the_gaps(opscope, "jax.profiler")
-    assert len(list(opscope.directory.glob("jax/plugins/profile/*/*.xplane.pb"))) == 2
+    assert len(list(opscope.directory.glob("jax?/plugins/profile/*/*.xplane.pb"))) == 2
 
 
 def test_proton_has_cupti_until_its_last_session_ends(opscope, python_env, tmp_path):
@@ -106,7 +114,7 @@ def profile():
     libproton.finalize(first, "hatchet")
     yield
     libproton.finalize(second, "hatchet") if second == 1 else libproton.finalize_all("hatchet")
-run(profile, stand_in.XLA)
+run(profile, stand_in.PROTON)
 """
     assert json.loads(opscope.run_python(LOOP + script, env=python_env).stdout) == [60, 60]
     require_all_but_the_gaps(opscope, "Proton")
@@ -136,21 +144,77 @@ with opscope.record("trace", backends="cuda"):
     assert losses(opscope) == {}
 
 
-@pytest.mark.parametrize(
-    ("env", "cause"),
-    [
-        ({"TEARDOWN_CUPTI": "1"}, "unset TEARDOWN_CUPTI"),
-        ({"STAND_IN": "heap-handle"}, "keeps CUPTI once it has run"),
-    ],
-)
-def test_where_taking_cupti_back_is_not_safe_the_rest_is_a_gap(opscope, python_env, env, cause):
-    script = f"{WITH_CUDA}{LOOP}run(torch.profiler.profile, stand_in.OLD_KINETO)"
-    done = opscope.run_python(script, "-q", env={**python_env, **env})
-    [line] = [
-        line for line in done.stderr.splitlines() if line.startswith("opscope:") and "adapter" not in line
+def lines_of_opscope(done):
+    return [
+        line
+        for line in done.stderr.splitlines()
+        if line.startswith("opscope:") and "built" not in line and "building" not in line
     ]
-    assert cause in line and json.loads(done.stdout) == [60, 59]
+
+
+def test_where_pytorch_shuts_cupti_down_the_rest_is_a_gap(opscope, python_env):
+    script = f"{WITH_CUDA}{LOOP}run(torch.profiler.profile, stand_in.OLD_KINETO)"
+    done = opscope.run_python(script, "-q", env={**python_env, "TEARDOWN_CUPTI": "1"})
+    [line] = lines_of_opscope(done)
+    assert "unset TEARDOWN_CUPTI" in line and json.loads(done.stdout) == [60, 59]
     assert gap_steps(opscope) == list(range(4, 24)) and losses(opscope) == {}
+
+
+def test_with_cuda_off_or_a_pytorch_for_the_cpu_the_back_end_is_not_loaded(opscope, python_env):
+    script = """
+import torch
+with torch.profiler.profile(): pass
+print("opscope_cuda" in open("/proc/self/maps").read())
+"""
+    env = {**python_env, "TEARDOWN_CUPTI": "1"}
+    for start, flags in ((WITH_CUDA, ["--cuda", "off"]), ("", [])):
+        done = opscope.run_python(start + script, "-q", "--overwrite", *flags, env=env)
+        assert (done.stdout, lines_of_opscope(done)) == ("False\n", [])
+
+
+def test_a_profiler_that_lets_go_late_is_waited_for(opscope, python_env):
+    """As PyTorch 2.16's Cuspy does, which keeps its subscription until its trace is exported."""
+    script = f"""{WITH_CUDA}{LOOP}
+import time
+torch.__version__ = "2.16.0"
+steps(2)
+with torch.profiler.profile():
+    stand_in.start_profiler(stand_in.XLA)
+steps(2)
+print(stand_in.stop_profiler(stand_in.XLA))
+while not stand_in.is_subscribed(): time.sleep(0.05)
+time.sleep(0.5)
+steps(2)
+"""
+    done = opscope.run_python(script, "-q", env=python_env)
+    [line] = lines_of_opscope(done)
+    assert "still holds CUPTI" in line and int(done.stdout) == 40
+    assert (gap_steps(opscope), opscope.rows("tasks")["kernel"]["count"]) == ([2, 3], 80)
+
+
+def test_a_call_that_outlasts_the_handover_is_ended(opscope, python_env):
+    script = f"""{WITH_CUDA}
+import opscope, stand_in, threading, time
+def wait():
+    stand_in.launch("long", 3_000_000_000, 1)
+    has_launched.set()
+    stand_in.synchronize()
+    has_taken_back.wait()
+    with opscope.scope("later"): stand_in.launch_strangely("short", 1000, 1)
+has_launched, has_taken_back = threading.Event(), threading.Event()
+thread = threading.Thread(target=wait)
+thread.start()
+has_launched.wait()
+with torch.profiler.profile():
+    stand_in.synchronize()
+has_taken_back.set()
+thread.join()
+"""
+    opscope.run_python(script, env=python_env)
+    assert [row["open"] for row in opscope.json("status", "trace")["rows"] if row["open"]] == []
+    ops = opscope.rows("ops")
+    assert (ops["cuSubmitTiles"]["device_ns"], ops["later"]["device_ns"]) == (1000, 1000)
+    assert ops.get("cudaDeviceSynchronize", {"device_ns": 0})["device_ns"] == 0
 
 
 def test_a_profiler_that_fails_to_start_gives_cupti_back(opscope, python_env):

@@ -77,3 +77,71 @@ def test_steps_in_a_gap_have_no_parts_however_the_trace_is_read(opscope, compile
 def test_a_gap_lasts_until_a_kill(opscope, compile_program):
     opscope("run", "-o", "trace", "--", compile_program(WITH_STEPS), env={"DIE": "1"}, status=-signal.SIGKILL)
     assert gap_steps(opscope) == list(range(10, 25))
+
+
+def test_a_gap_on_one_rank_does_not_shift_the_order_of_collectives(opscope, compile_program):
+    """The tasks' times are made up. Rank 1 comes 2 ms late to each collective, and rank 0 misses three."""
+    program = compile_program(
+        """
+        const int rank = atoi(getenv("RANK"));
+        const opscope_backend backend{sizeof backend, "made up"};
+        opscope_backend_id id;
+        opscope_add_backend(&backend, &id);
+        const opscope_device device{sizeof device, id, 0, "device"};
+        opscope_open_device(&device, nullptr);
+        // The ranks meet through two pipes, and so agree on when each collective ends.
+        const int in = open(rank == 0 ? "to0" : "to1", O_RDWR), out = open(rank == 0 ? "to1" : "to0", O_RDWR);
+        opscope_gap gap{0};
+        for (int step = 0; step < 30; ++step) {
+          if (rank == 0 && step == 15) gap = opscope_gap_begin("it was busy");
+          if (step == 18) opscope_gap_end(gap);
+          opscope::Step scope{step};
+          int64_t own_ns = opscope::now_ns(), other_ns = 0;
+          if (write(out, &own_ns, 8) != 8 || read(in, &other_ns, 8) != 8) return 1;
+          const int64_t met_ns = std::max(own_ns, other_ns);
+          opscope_task task{sizeof task, 0, OPSCOPE_TASK_COMMUNICATION};
+          task.name = "ncclDevKernel_AllReduce", task.name_length = 23;
+          task.start_ticks = met_ns + 1000 + rank * 2'000'000, task.end_ticks = met_ns + 2'500'000;
+          usleep(3000);
+          if (rank == 1 || step < 15 || step >= 18) opscope_report_task(&task);
+        }""",
+        more_headers=["fcntl.h", "algorithm"],
+    )
+    opscope(
+        "run", "-o", "trace", "--", "sh", "-c", f"mkfifo to0 to1; RANK=0 {program} & RANK=1 {program}; wait"
+    )
+    answer = opscope.json("ranks", "trace")
+    assert (answer["matched_by"], answer["unmatched"]) == ("order", 0) and answer["matched"] >= 26
+    assert [row["wait_ns"] for row in answer["rows"]] == [
+        pytest.approx(answer["matched"] * 2_000_000, rel=0.01),
+        0,
+    ]
+
+
+def test_another_process_s_gap_hides_busy_and_idle_time_alike(opscope, compile_program):
+    program = compile_program("""
+        if (fork() == 0) {
+          OPSCOPE_SCOPE("child");
+          const opscope_gap gap = opscope_gap_begin("it was busy");
+          usleep(100'000);
+          return opscope_gap_end(gap), 0;
+        }
+        const opscope_backend backend{sizeof backend, "made up"};
+        opscope_backend_id id;
+        opscope_add_backend(&backend, &id);
+        const opscope_device device{sizeof device, id, 0, "device"};
+        opscope_open_device(&device, nullptr);
+        const int64_t start_ns = opscope::now_ns();
+        wait(nullptr);
+        usleep(100'000);
+        opscope_task task{sizeof task};
+        task.name = "half the time", task.name_length = 13;
+        const uint64_t end_ns = opscope::now_ns() - 1'000'000;
+        for (task.start_ticks = start_ns; task.start_ticks < end_ns; task.start_ticks += 200'000) {
+          task.end_ticks = task.start_ticks + 100'000;
+          opscope_report_task(&task);
+        }""")
+    opscope("run", "-o", "trace", "--", program)
+    [device] = opscope.json("summary", "trace")["ranks"][0]["devices"]
+    assert device["busy_ns"] == device["compute_ns"] == pytest.approx(device["span_ns"] / 2, rel=0.01)
+    assert device["busy_ns"] < opscope.rows("tasks")["half the time"]["total_ns"]

@@ -5,6 +5,7 @@ Every Python under `opscope run` loads this, so it is light.
 
 from __future__ import annotations
 
+import os
 import sys
 from _thread import get_ident
 
@@ -114,6 +115,6 @@ def give_way_to_other_profilers() -> None:
         except Exception as error:
             say(f"{module.__name__} may record no GPU work beside opscope ({error}); give --cuda off")
 
-    while _profilers:
+    while _profilers and os.environ.get("OPSCOPE_CUDA") != "off":
         name, function = _profilers.popitem()
         when_imported(name, lambda module, function=function: watch(module, function))  # type: ignore[misc]

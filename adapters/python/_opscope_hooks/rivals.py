@@ -14,6 +14,7 @@ from typing import Any
 from . import say
 
 _TORCH = "torch.profiler"
+_OTHER, _PYTORCH, _OLD_PYTORCH = range(3)  # as in backend.cpp
 _lock = threading.RLock()
 _holders: set[object] = set()
 
@@ -38,20 +39,26 @@ def _backend() -> ctypes.CDLL | None:
         return None
 
 
-def _pytorch_keeps_cupti() -> bool:
+def _kind_of(name: str) -> int | None:
+    """None for a profiler that does not use CUPTI."""
+    if name != _TORCH:
+        return _OTHER
     torch: Any = sys.modules["torch"]
-    release = tuple(int(part) for part in torch.__version__.split(".")[:2])
-    return bool(torch.version.cuda) and release < (2, 14)
+    if not torch.version.cuda:
+        return None
+    return _OLD_PYTORCH if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 14) else _PYTORCH
 
 
 def _give_way(holder: object, name: str) -> bool:
     """Gives whether the holder is a new one."""
+    kind = _kind_of(name)
     with _lock:
-        is_new = holder not in _holders
+        if kind is None or holder in _holders:
+            return False
         _holders.add(holder)
-        if is_new and (backend := _backend()):
-            backend.opscope_cuda_give_way(name.encode(), name == _TORCH and _pytorch_keeps_cupti())
-        return is_new
+        if backend := _backend():
+            backend.opscope_cuda_give_way(name.encode(), kind)
+        return True
 
 
 def _take_back(holder: object) -> None:
@@ -94,7 +101,7 @@ def watch_kineto(profiler: ModuleType) -> None:
 
     @functools.wraps(disable)
     def disable_and_see_to_teardown() -> Any:
-        tears_down = os.environ.get("TEARDOWN_CUPTI") == "1" and sys.modules["torch"].version.cuda
+        tears_down = os.environ.get("TEARDOWN_CUPTI") == "1"
         # CUPTI is then shut down within some later CUDA call, so no moment is safe for taking it back.
         if tears_down and "kineto" in _holders and _give_way("teardown", _TORCH):
             say("CUDA tasks are not recorded after torch.profiler has shut CUPTI down; unset TEARDOWN_CUPTI")
@@ -115,8 +122,19 @@ def watch_jax(profiler: ModuleType) -> None:
     """Traces and profile-guided compiling both go through a session. A server may start one at any time."""
     native, name = profiler._profiler, "jax.profiler"
     session = native.ProfilerSession
-    methods = {key: _stops(getattr(session, key), "jax") for key in dir(session) if key.startswith("stop")}
-    methods["__init__"] = _starts(session.__init__, "jax", name)
+
+    def held_by_each(method: str) -> Callable[..., Any]:
+        """One session may run inside another."""
+        original = getattr(session, method)
+
+        @functools.wraps(original)
+        def call(self: object, *arguments: Any, **keywords: Any) -> Any:
+            held = _starts(original, id(self), name) if method == "__init__" else _stops(original, id(self))
+            return held(self, *arguments, **keywords)
+
+        return call
+
+    methods = {key: held_by_each(key) for key in dir(session) if key == "__init__" or key.startswith("stop")}
     native.ProfilerSession = type(session)(session.__name__, (session,), methods)
     native.start_server = _starts(native.start_server, "jax server", name)
     vars(profiler)["stop_server"] = _stops(profiler.stop_server, "jax server")
