@@ -8,6 +8,7 @@
 
 #include "base/clock.hpp"
 #include "base/file.hpp"
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 
 namespace opscope {
@@ -48,8 +49,8 @@ std::string host_name() {
 
 std::string command_line() {
   std::string words = read_small_file("/proc/self/cmdline", 4096).value_or("");
-  std::replace(words.begin(), words.end(), '\0', ' ');
-  return std::string(trim(words));
+  words.erase(words.find_last_not_of('\0') + 1);
+  return shown_command(split(words, '\0'));
 }
 
 std::vector<ProcessIdentity> process_lineage() {

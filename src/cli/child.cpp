@@ -12,6 +12,7 @@
 
 #include "base/file.hpp"
 #include "base/process.hpp"
+#include "base/secrets.hpp"
 #include "base/text.hpp"
 
 namespace opscope {
@@ -82,7 +83,10 @@ class Witness {
 
 [[noreturn]] void refuse_command(const std::string& program, int code) {
   const char* cure = program.ends_with(".py") ? "; put python before it" : "; check the command after --";
-  throw CannotStart(program + ": cannot run it: " + describe_errno(code) + cure, code == ENOENT ? 127 : 126);
+  // It may be a variable that was meant for a shell.
+  const std::string name =
+      program.find_first_of("=@?") == std::string::npos ? program : shown_command(program);
+  throw CannotStart(name + ": cannot run it: " + describe_errno(code) + cure, code == ENOENT ? 127 : 126);
 }
 
 pid_t spawn(const std::vector<std::string>& command, const sigset_t& mask) {

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/secrets.hpp"
 #include "base/whole_file.hpp"
 #include "cli/diff_runs.hpp"
 #include "cli/reading.hpp"
@@ -85,8 +86,8 @@ int compare(DiffArguments& arguments) {
   std::optional<PairedRuns> runs;
   if (!arguments.commands[0].empty())
     arguments.traces = runs.emplace(arguments.keep).record(arguments.commands, arguments.runs);
-  diff.base_title = runs ? arguments.commands[0] : name_trace(arguments.traces[0]).title;
-  diff.new_title = runs ? arguments.commands[1] : name_trace(arguments.traces[1]).title;
+  diff.base_title = runs ? shown_shell_command(arguments.commands[0]) : name_trace(arguments.traces[0]).title;
+  diff.new_title = runs ? shown_shell_command(arguments.commands[1]) : name_trace(arguments.traces[1]).title;
 
   std::array<std::vector<RunProfile>, 2> profiles;
   for (const size_t side : {0, 1}) {

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/parallel.hpp"
 #include "format/directory.hpp"
+#include "import/hide_secrets.hpp"
 #include "import/input_files.hpp"
 #include "import/input_ranks.hpp"
 #include "import/readers.hpp"
@@ -38,11 +39,17 @@ std::string why_unclaimed(const InputFile& file) {
   return fmt::format("{}: {}", file.path.string(), why);
 }
 
+std::vector<Tables> read_without_secrets(const ReadJob& job, Progress& progress) {
+  std::vector<Tables> sources = job.read(progress);
+  for (Tables& source : sources) hide_secrets(source);
+  return sources;
+}
+
 // Until a rank is asked for, its file is read once more.
 void let_events_go(Tables& source, const ReadJob& job) {
   make_outline(source, [job, events = source.quality.events](Window /*window*/) {
     Progress unseen;
-    std::vector<Tables> again = job.read(unseen);
+    std::vector<Tables> again = read_without_secrets(job, unseen);
     if (again.size() != 1 || again[0].quality.events != events)
       throw Error(job.path.string() + ": it changed while it was being read");
     return std::move(again[0]);
@@ -71,7 +78,8 @@ std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progres
   parallel_for(jobs.size(), [&](size_t turn) {
     const size_t at = order[turn];
     try {
-      results[at] = jobs[at].read ? jobs[at].read(progress) : jobs[at].read_steps(progress, steps, plans[at]);
+      results[at] = jobs[at].read ? read_without_secrets(jobs[at], progress)
+                                  : jobs[at].read_steps(progress, steps, plans[at]);
     } catch (const Error& error) {
       failures[at] = error.what();
     }

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "base/secrets.hpp"
+
 namespace opscope {
 namespace {
 
@@ -30,7 +32,8 @@ ProcessId describe_process(const RecordingFiles& files, const EventWalk& walk, R
   Tables& rows = builder.tables();
   const ProcessId id = builder.process(files.pid());
   Process& process = rows.processes[id];
-  process.name = builder.intern(files.process.command);
+  // Earlier releases stored the whole command.
+  process.name = builder.intern(shown_command(files.process.command));
   process.host = builder.intern(files.process.host);
   process.state = state_of(walk.end(), files.alive);
   process.code = walk.end() ? walk.end()->code : 0;
