@@ -9,6 +9,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "cli/child.hpp"
+#include "cli/rendezvous.hpp"
 #include "format/directory.hpp"
 
 namespace opscope {
@@ -45,6 +46,36 @@ std::string default_directory(std::string job_id) {
   return name;
 }
 
+// Jobs may meet at one address in turn, and each gets a directory of its own.
+std::string directory_of_rendezvous(const std::string& job_id) {
+  const std::string stem = default_directory(job_id);
+  std::string name = stem;
+  for (int copy = 2; !format::list_trace_files(name).empty() && !format::is_job_running(name); ++copy)
+    name = fmt::format("{}-{}", stem, copy);
+  return name;
+}
+
+void find_job(RunPlan& plan, const std::vector<std::string>& command) {
+  const std::optional<Rendezvous> rendezvous = rendezvous_of(command);
+  if (!plan.settings.job_id().empty()) {
+    plan.id_source = JobIdSource::given;
+  } else if (const std::optional<std::string> id = launcher_job_id()) {
+    plan.id_source = JobIdSource::launcher;
+    plan.settings.set("job_id", *id);
+  } else if (rendezvous) {
+    plan.id_source = JobIdSource::rendezvous;
+    plan.settings.set("job_id", rendezvous->job_id);
+  }
+  // Around a launcher of nodes, a rank's variables may be the same on all of them.
+  if (rendezvous) {
+    if (rendezvous->node_rank) plan.member = fmt::format("node {}", *rendezvous->node_rank);
+    plan.job_size = rendezvous->nodes;
+  } else if (const std::optional<int32_t> rank = launcher_rank()) {
+    plan.member = fmt::format("rank {}", *rank);
+    plan.job_size = std::to_string(launcher_world_size().value_or(0));
+  }
+}
+
 void put_first(const char* variable, const std::string& entry) {
   const std::string_view list = environment(variable);
   const std::vector<std::string_view> entries = split(list, ':');
@@ -67,15 +98,18 @@ void inject(const char* variable, const char* part, bool is_wanted, const char* 
 
 }  // namespace
 
-RunPlan plan_run(const RunOptions& options) {
+RunPlan plan_run(const RunOptions& options, const std::vector<std::string>& command) {
   RunPlan plan{settings_of(options), options.by_key.at("output")};
   Settings& settings = plan.settings;
-  if (settings.job_id().empty()) settings.set("job_id", launcher_job_id().value_or(""));
-  plan.shared = !settings.job_id().empty();
+  find_job(plan, command);
   if (plan.name.empty()) plan.name = settings.output();
   plan.existed = std::filesystem::exists(plan.name);
-  if (plan.name.empty()) settings.set("output", plan.name = default_directory(settings.job_id()));
-  if (!plan.shared) settings.set("job_id", fmt::format("{:016x}", random_id()));
+  if (plan.name.empty()) {
+    plan.name = plan.id_source == JobIdSource::rendezvous ? directory_of_rendezvous(settings.job_id())
+                                                          : default_directory(settings.job_id());
+    settings.set("output", plan.name);
+  }
+  if (!plan.is_shared()) settings.set("job_id", fmt::format("{:016x}", random_id()));
   format::forget_requests_on_restart(settings.output(), settings.job_id(),
                                      format::Patience::awaits_heartbeats);
   return plan;

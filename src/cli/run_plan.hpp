@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "base/settings.hpp"
 #include "cli/verb.hpp"
@@ -18,15 +19,22 @@ struct RunOptions {
 std::string flag_of_option(std::string_view key);
 void declare_options(Flags& flags, RunOptions& options);
 
+enum class JobIdSource : uint8_t { made_up, given, launcher, rendezvous };
+
 struct RunPlan {
   Settings settings;  // with an output and a job id
   std::string name;   // of the trace's directory, as short as the user gave it
   bool existed = false;
-  bool shared = false;  // other runs may have the same job id
+  JobIdSource id_source = JobIdSource::made_up;
+  std::string member;    // its part in the job, such as "rank 3" or "node 1"; empty where nothing says
+  std::string job_size;  // how many such parts there are
+
+  // Other runs may have the same job id.
+  bool is_shared() const { return id_source != JobIdSource::made_up; }
 };
 
 // Throws Error. It makes the directory if it chose the name.
-RunPlan plan_run(const RunOptions& options);
+RunPlan plan_run(const RunOptions& options, const std::vector<std::string>& command);
 
 void export_environment(const Settings& settings);
 

@@ -10,6 +10,7 @@
 #include "base/whole_file.hpp"
 #include "cli/child.hpp"
 #include "cli/reading.hpp"
+#include "cli/run_claim.hpp"
 #include "cli/run_plan.hpp"
 #include "format/control_file.hpp"
 #include "format/directory.hpp"
@@ -48,8 +49,9 @@ void await_other_ranks(const std::string& directory) {
 }
 
 void report(const RunArguments& arguments, const RunPlan& plan) {
-  if (plan.shared && launcher_rank().value_or(0) != 0) return;
-  if (plan.shared && launcher_rank() && (!arguments.quiet || !arguments.page.empty()))
+  const bool is_node = plan.id_source == JobIdSource::rendezvous;
+  if (plan.is_shared() && !is_node && launcher_rank().value_or(0) != 0) return;
+  if (plan.is_shared() && (is_node || launcher_rank()) && (!arguments.quiet || !arguments.page.empty()))
     await_other_ranks(plan.settings.output());
   if (format::list_trace_files(plan.settings.output()).empty()) {
     say("nothing was recorded: the command uses none of PyTorch, CUDA, NVTX, OpenCL and libopscope, or only "
@@ -79,14 +81,15 @@ int run(RunArguments& arguments) {
   // Before anything is made or replaced.
   check_command(arguments.command.front());
   if (arguments.paused) arguments.options.by_key["paused"] = "on";
-  const RunPlan plan = plan_run(arguments.options);
+  const RunPlan plan = plan_run(arguments.options, arguments.command);
   const std::string output = plan.settings.output();
   arguments.reading.paths = {plan.name};
   // Better now than after the job. Its directory may be the trace's, which is yet to be made.
   if (!arguments.page.empty() && !arguments.page.starts_with(plan.name + "/"))
     const WholeFile can_be_written(arguments.page);
-  format::claim_directory(output, plan.settings.job_id(), arguments.overwrite);
-  if (arguments.overwrite && !launcher_rank() && !format::list_trace_files(output).empty()) {
+  format::RunMarker marker = claim_for_run(plan, arguments.overwrite);
+  if (arguments.overwrite && plan.id_source == JobIdSource::given && plan.member.empty() &&
+      !format::list_trace_files(output).empty()) {
     say(plan.name + ": adding to the trace there, as it is of the same job, " + plan.settings.job_id());
   }
   if (launcher_rank().value_or(0) == 0 && format::control_file_bytes(output) > 0)
@@ -96,8 +99,9 @@ int run(RunArguments& arguments) {
     format::clear_orphan_pools(directory);
   export_environment(plan.settings);
   const auto tidy = [&] {
+    marker.remove();
     // Another rank may be about to record here.
-    if (plan.shared && launcher_rank()) return;
+    if (plan.is_shared() && launcher_rank()) return;
     format::release_empty_directory(output);
     if (!plan.existed) rmdir(output.c_str());
   };
@@ -105,6 +109,7 @@ int run(RunArguments& arguments) {
   ChildEnd child;
   try {
     child = run_child(arguments.command, [&](int64_t child_pid) {
+      marker.touch();
       format::fold_dead_pools(output, pools, [&](int64_t pid) {
         return pid == child_pid ? std::nullopt : std::optional(format::EndRecord{How::unknown});
       });
@@ -135,7 +140,7 @@ int run(RunArguments& arguments) {
 
 Action declare_run(Flags& flags) {
   const auto arguments = std::make_shared<RunArguments>();
-  flags.flag("--overwrite", arguments->overwrite, "Replace the trace of another job that is in DIR");
+  flags.flag("--overwrite", arguments->overwrite, "Replace the trace of an ended job that is in DIR");
   flags.flag("-q,--quiet", arguments->quiet, "Print no summary");
   flags.text("--report", "FILE", arguments->page, "Write a page of HTML too, as `opscope report` does");
   flags.flag("--paused", arguments->paused, "Begin with recording off, until `opscope ctl DIR start`");

@@ -14,6 +14,7 @@
 #include "base/text.hpp"
 #include "format/control_file.hpp"
 #include "format/heartbeat.hpp"
+#include "format/run_marker.hpp"
 
 namespace opscope::format {
 namespace {
@@ -113,9 +114,20 @@ bool is_anyone_recording(const std::vector<ListedFile>& files, Patience patience
   });
 }
 
+}  // namespace
+
+bool belongs_to_job(const std::string& directory, const std::string& job_id) {
+  return read_small_file(job_file(directory), 1024) == job_id + '\n';
+}
+
+bool is_job_running(const std::string& directory) {
+  return !running_members(directory).empty() ||
+         is_anyone_recording(list_recording_files(directory), Patience::awaits_heartbeats);
+}
+
 void remove_trace(const std::string& directory) {
   const std::vector<ListedFile> files = list_recording_files(directory);
-  if (is_anyone_recording(files, Patience::awaits_heartbeats)) {
+  if (is_job_running(directory)) {
     throw Error(directory + ": a running job is recording there; stop it, or give another directory");
   }
   for (const ListedFile& file : files) {
@@ -126,10 +138,9 @@ void remove_trace(const std::string& directory) {
   }
   unlink(concat(directory, "/", kControlFile).c_str());
   unlink(refusals_file(directory).c_str());
+  remove_run_markers(directory);
   unlink(job_file(directory).c_str());
 }
-
-}  // namespace
 
 bool await_job(const std::string& directory) {
   for (int attempt = 0; attempt < 50 && access(job_file(directory).c_str(), F_OK) != 0; ++attempt)
@@ -152,13 +163,17 @@ uint64_t count_refusals(const std::string& directory) {
 
 bool make_trace_directory(const std::string& path) { return mkdir(path.c_str(), 0700) == 0; }
 
-void claim_directory(const std::string& directory, const std::string& job_id, bool overwrite) {
+void make_job_directory(const std::string& directory) {
   refuse_if_planted(directory);
   std::error_code error;
   const fs::path whole = (fs::absolute(directory) / "").parent_path();
   fs::create_directories(whole.parent_path(), error);
   if (!error && !make_trace_directory(directory)) fs::create_directories(directory, error);
   if (error) throw Error(directory + ": cannot make the directory: " + error.message() + "; give another");
+}
+
+void claim_directory(const std::string& directory, const std::string& job_id, bool overwrite) {
+  make_job_directory(directory);
   // Recordings come only after the job file, so it is looked for after them.
   const bool unclaimed_trace = access(job_file(directory).c_str(), F_OK) != 0 &&
                                !list_trace_files(directory).empty() &&
@@ -167,7 +182,7 @@ void claim_directory(const std::string& directory, const std::string& job_id, bo
   if (!overwrite) {
     throw Error(directory +
                 ": it holds another job's trace; give another directory, or replace the trace with " +
-                "`opscope run --overwrite`");
+                "`opscope run --overwrite`. If this is another node of that job, give each one --job-id");
   }
   remove_trace(directory);
   claim_directory(directory, job_id);
@@ -175,7 +190,7 @@ void claim_directory(const std::string& directory, const std::string& job_id, bo
 
 void forget_requests_on_restart(const std::string& directory, const std::string& job_id, Patience patience) {
   const uint64_t bytes = control_file_bytes(directory);
-  if (bytes == 0 || read_small_file(job_file(directory), 1024) != job_id + '\n') return;
+  if (bytes == 0 || !belongs_to_job(directory, job_id)) return;
   const std::vector<ListedFile> files = list_recording_files(directory);
   if (files.empty() || is_anyone_recording(files, patience)) return;
   // It is emptied and not removed, as its permissions say who may give requests. If it has changed, another
@@ -185,7 +200,9 @@ void forget_requests_on_restart(const std::string& directory, const std::string&
 }
 
 void release_empty_directory(const std::string& directory) {
-  if (list_trace_files(directory).empty()) unlink(job_file(directory).c_str());
+  if (!list_trace_files(directory).empty() || !running_members(directory).empty()) return;
+  unlink(concat(directory, "/", kMembersFile).c_str());
+  unlink(job_file(directory).c_str());
 }
 
 std::string choose_pool_directory(const std::string& trace_directory, const std::string& wanted) {

@@ -8,12 +8,23 @@
 // A trace directory: whose it is, and where its pools lie.
 namespace opscope::format {
 
+// Which members of a job `opscope run` has started there.
+inline constexpr std::string_view kMembersFile = "opscope.members";
+
 // Whether a job has the directory. One that was started a moment ago gets a second to claim it.
 bool await_job(const std::string& directory);
 
 // Counts the processes that found no room under the directory's cap, and so have no recording.
 void note_refusal(const std::string& directory);
 uint64_t count_refusals(const std::string& directory);
+
+// With its parents, unless it exists. Throws Error.
+void make_job_directory(const std::string& directory);
+bool belongs_to_job(const std::string& directory, const std::string& job_id);
+// Whether a process records there, or an `opscope run` is at work there. It may watch for some seconds.
+bool is_job_running(const std::string& directory);
+// Removes the trace and nothing else. Throws Error if its job is running.
+void remove_trace(const std::string& directory);
 
 // Makes the directory if need be, and gives it to the job. Throws Error if it is another job's, unless
 // `overwrite`: then that job's trace, and nothing else, is removed, provided that the job has ended.
@@ -27,7 +38,7 @@ enum class Patience : uint8_t { none, awaits_heartbeats };
 // `opscope ctl` requests so far were not meant for.
 void forget_requests_on_restart(const std::string& directory, const std::string& job_id, Patience patience);
 
-// Undoes a claim under which nothing was recorded.
+// Undoes a claim under which nothing was recorded, unless another run is at work there.
 void release_empty_directory(const std::string& directory);
 
 // The trace directory itself, unless shared mappings are unsafe there or `wanted` names another place.

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "format/file_names.hpp"
 #include "format/heartbeat.hpp"
+#include "import/native/job_files.hpp"
 #include "import/native/native_reader.hpp"
 #include "import/read_trace.hpp"
 #include "model/join.hpp"
@@ -46,8 +47,10 @@ Trace LiveTrace::read() {
   std::vector<std::string> files;
   for (const std::filesystem::path& path : paths_) {
     const bool is_a_file = path.extension() == format::kTraceSuffix && is_regular_file(path);
-    for (std::string& file : is_a_file ? std::vector<std::string>{path} : format::list_trace_files(path))
-      files.push_back(std::move(file));
+    std::vector<std::string> found =
+        is_a_file ? std::vector<std::string>{path} : format::list_trace_files(path);
+    refuse_several_jobs(path, found);
+    for (std::string& file : found) files.push_back(std::move(file));
   }
   Progress progress;
   if (files.empty()) return read_trace(paths_, progress);

@@ -9,9 +9,12 @@
 #include "base/error.hpp"
 #include "base/parallel.hpp"
 #include "format/directory.hpp"
+#include "import/archives.hpp"
+#include "import/chrome/producers.hpp"
 #include "import/hide_secrets.hpp"
 #include "import/input_files.hpp"
 #include "import/input_ranks.hpp"
+#include "import/one_job.hpp"
 #include "import/readers.hpp"
 #include "model/join.hpp"
 #include "model/outline.hpp"
@@ -24,8 +27,6 @@ std::string why_unclaimed(const InputFile& file) {
   std::string_view why = "it is not a trace in a format that opscope reads; give a profiler's timeline file";
   if (head.empty()) {
     why = "it is empty; check that the profiler finished writing it";
-  } else if (head.starts_with("PK\3\4") || (head.size() > 262 && head.substr(257, 5) == "ustar")) {
-    why = "it is an archive; unpack it and give the directory";
   } else if (head.starts_with("BZh") ||
              head.starts_with("\xfd"
                               "7zXZ") ||
@@ -57,10 +58,25 @@ void let_events_go(Tables& source, const ReadJob& job) {
   source.stretches = {{}};
 }
 
-// Gives what the jobs read, in the jobs' order, and adds a line to `problems` for each that failed.
-std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progress,
-                             std::optional<NumberRange> steps, TracePlan& plan,
-                             std::vector<std::string>& problems) {
+struct Inputs {
+  std::vector<ReadJob> jobs;
+  std::vector<std::string> problems;
+  std::set<std::filesystem::path> exports;  // the files that `opscope export` wrote
+  std::string why_archive;                  // where one was passed over
+  bool has_files = false;
+};
+
+SourceFile file_of(const ReadJob& job, const std::set<std::filesystem::path>& exports) {
+  using Sort = SourceFile::Sort;
+  if (job.read_steps) return {job.path, Sort::recording};
+  return {job.path, job.part || exports.contains(job.path) ? Sort::converted : Sort::other_profilers};
+}
+
+// Gives what the jobs read, in the jobs' order, and adds a problem for each that failed. Throws
+// Error if that is not one job's.
+std::vector<Tables> run_jobs(Inputs& inputs, Progress& progress, std::optional<NumberRange> steps,
+                             TracePlan& plan) {
+  const std::vector<ReadJob>& jobs = inputs.jobs;
   std::vector<size_t> order;
   for (const ReadJob& job : jobs) {
     order.push_back(order.size());
@@ -87,25 +103,27 @@ std::vector<Tables> run_jobs(const std::vector<ReadJob>& jobs, Progress& progres
     if (jobs[at].read && results[at].size() == 1 && is_too_much()) let_events_go(results[at][0], jobs[at]);
   });
   std::vector<Tables> sources;
+  std::vector<SourceFile> files;
   for (size_t at = 0; at < jobs.size(); ++at) {
+    files.insert(files.end(), results[at].size(), file_of(jobs[at], inputs.exports));
     std::move(results[at].begin(), results[at].end(), std::back_inserter(sources));
     plan.of_files.merge(plans[at].of_files);
     plan.roll.merge(plans[at].roll);
-    if (!failures[at].empty()) problems.push_back(std::move(failures[at]));
+    if (!failures[at].empty()) inputs.problems.push_back(std::move(failures[at]));
   }
+  keep_one_job(sources, files, plan.of_files);
   return sources;
 }
-
-struct Inputs {
-  std::vector<ReadJob> jobs;
-  std::vector<std::string> problems;
-  bool has_files = false;
-};
 
 Inputs find_jobs(const std::vector<std::filesystem::path>& paths) {
   if (paths.empty()) throw Error("no trace was given; name a trace file or directory");
   auto [files, problems] = list_input_files(paths);
   Inputs inputs{.problems = std::move(problems), .has_files = !files.empty()};
+  inputs.why_archive = set_archives_aside(files);
+  set_aside_beside_recordings(paths, files);
+  for (const InputFile& file : files) {
+    if (chrome::own_export_timeline(file.head)) inputs.exports.insert(file.path);
+  }
   for (const ClaimFiles claim : kReaders) {
     for (ReadJob& job : claim(files)) inputs.jobs.push_back(std::move(job));
   }
@@ -117,6 +135,9 @@ Inputs find_jobs(const std::vector<std::filesystem::path>& paths) {
 
 [[noreturn]] void fail_for_want_of_a_trace(const std::filesystem::path& path, const Inputs& inputs) {
   if (!inputs.problems.empty()) throw Error(inputs.problems.front());
+  if (!inputs.why_archive.empty())
+    throw Error(fmt::format("{}: no file in it is a trace that opscope reads; {}", path.string(),
+                            inputs.why_archive));
   throw Error(
       fmt::format("{}: {}; give the directory that the profiler wrote to", path.string(),
                   inputs.has_files ? "no file in it is a trace that opscope reads" : "it holds no files"));
@@ -145,7 +166,7 @@ Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& prog
                  std::optional<NumberRange> steps) {
   Inputs inputs = find_jobs(paths);
   TracePlan plan;
-  std::vector<Tables> sources = run_jobs(inputs.jobs, progress, steps, plan, inputs.problems);
+  std::vector<Tables> sources = run_jobs(inputs, progress, steps, plan);
   if (sources.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
   add_refusals(paths, inputs);
   Trace trace = join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
@@ -180,7 +201,7 @@ Trace read_portions(const std::vector<Portion>& portions, Progress& progress,
     return job.part && !parts.contains({job.path, *job.part});
   });
   TracePlan plan;  // ranks that are absent from a portion are not missing
-  std::vector<Tables> sources = run_jobs(inputs.jobs, progress, steps, plan, inputs.problems);
+  std::vector<Tables> sources = run_jobs(inputs, progress, steps, plan);
   return join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
 }
 

@@ -6,8 +6,10 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/parallel.hpp"
+#include "format/directory.hpp"
 #include "format/file_names.hpp"
 #include "format/trace_file.hpp"
+#include "import/native/job_files.hpp"
 #include "import/native/process_roles.hpp"
 #include "model/outline.hpp"
 
@@ -101,6 +103,7 @@ Recordings read_all(const std::vector<InputFile>& files, Read read) {
     throw Error(all.failures.empty() ? "the trace was removed while it was being read"
                                      : all.failures.front());
   assign_roles(all.read);
+  refuse_jobs_with_one_rank(all.read, all.paths);
   return all;
 }
 
@@ -163,6 +166,32 @@ std::vector<Tables> read_native_tails(const std::vector<std::string>& paths, con
   return sources;
 }
 
+void set_aside_beside_recordings(const std::vector<fs::path>& paths, std::vector<InputFile>& files) {
+  const auto is_recording = [](const InputFile& file) {
+    return file.path.extension() == format::kTraceSuffix;
+  };
+  const auto lies_under = [](const fs::path& path, const fs::path& directory) {
+    return path.native().starts_with((directory / "").native());
+  };
+  for (const fs::path& path : paths) {
+    std::vector<std::string> found;
+    for (const InputFile& file : files) {
+      if (!file.named && is_recording(file) && lies_under(file.path, path)) found.push_back(file.path);
+    }
+    refuse_several_jobs(path, found);
+  }
+  std::set<fs::path> directories;
+  for (const InputFile& file : files) {
+    if (!file.named && is_recording(file)) directories.insert(file.path.parent_path());
+  }
+  std::erase_if(files, [&](const InputFile& file) {
+    return !file.named && !is_recording(file) &&
+           (file.path.extension() == format::kTablesSuffix || !is_trace_file(file)) &&
+           std::ranges::any_of(directories,
+                               [&](const fs::path& folder) { return lies_under(file.path, folder); });
+  });
+}
+
 std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
   std::vector<InputFile> ours;
   std::set<fs::path> directories;
@@ -172,20 +201,25 @@ std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
     ours.push_back(
         {file.path, file.stored_bytes, file.head.substr(0, format::kFileMagic.size()), file.named});
     directories.insert(file.path.parent_path());
-    bytes += file.stored_bytes;
   }
   if (ours.empty()) return {};
   // Whatever else is in a trace's directory, such as another profiler's view of the same run, is not part of
   // it.
   std::erase_if(files, [&](const InputFile& file) {
     const bool of_ours = format::parse_file_name(file.path) || file.path.filename() == format::kJobFile ||
-                         file.path.filename() == format::kControlFile;
+                         file.path.filename() == format::kControlFile ||
+                         file.path.filename().native().starts_with("opscope.run.") ||
+                         file.path.filename() == format::kMembersFile;
     return is_trace_file(file) || ((!file.named || of_ours) && directories.contains(file.path.parent_path()));
   });
+  Quality of_files;
+  drop_copied_recordings(ours, of_files);
+  for (const InputFile& file : ours) bytes += file.stored_bytes;
   return {{.path = ours.front().path,
            .stored_bytes = bytes,
            .read_steps = std::bind_front(read_job, ours),
-           .split = [ours](TracePlan& plan) { return split_job(ours, plan); }}};
+           .split = [ours](TracePlan& plan) { return split_job(ours, plan); },
+           .of_files = std::move(of_files)}};
 }
 
 }  // namespace opscope
