@@ -292,7 +292,8 @@ def test_two_commands_run_in_turn_and_a_failure_stops_them(opscope, compile_prog
     answer = opscope.json("diff", *flags, "--keep-traces", "kept", status=1, env=env)
     assert (tmp_path / "order").read_text().split() == ["base", "new", "new", "base"] * 3
     assert (answer["judged_by"], answer["causes"][0]["name"]) == ("pairs", "augment")
-    assert (answer["base"]["name"], answer["base"]["runs"], answer["base"]["steps"]) == (base, 6, 18)
+    shown = "echo *** | tee -a *** ; ./program"
+    assert (answer["base"]["name"], answer["base"]["runs"], answer["base"]["steps"]) == (shown, 6, 18)
     base_runs, new_runs = ([f"kept/{side}-{run}" for run in range(1, 7)] for side in ("base", "new"))
     assert (
         opscope.json("diff", "--base", *base_runs, "--new", *new_runs, "--paired")["rows"] == answer["rows"]
