@@ -11,14 +11,14 @@ namespace {
 
 using Member = MatchedCollectives::Member;
 using Members = std::vector<Member>;
-using Part = RankCollectives::Part;
+using RankPart = RankCollectives::Part;
 
 constexpr int64_t kToleranceNs = 100'000;
 
 // The collectives of one group and name.
 struct Series {
-  std::map<uint32_t, std::vector<const Part*>> parts;  // by rank
-  size_t first = 0, count = 0;                         // its candidates, among all that are matched
+  std::map<uint32_t, std::vector<const RankPart*>> parts;  // by rank
+  size_t first = 0, count = 0;                             // its candidates, among all that are matched
   size_t tested = 0, refused = 0;
 
   bool has_even_counts() const {
@@ -36,12 +36,12 @@ uint64_t count_selected(const Members& members) {
 
 AllSeries series_of(std::span<const RankCollectives> ranks, MatchedCollectives& matched) {
   const bool has_numbers = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
-    return std::ranges::any_of(rank.parts, [](const Part& part) { return part.sequence != kUnknown; });
+    return std::ranges::any_of(rank.parts, [](const RankPart& part) { return part.sequence != kUnknown; });
   });
   AllSeries all;
   for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
     const std::vector<std::string>& texts = ranks[rank].texts;
-    for (const Part& part : ranks[rank].parts) {
+    for (const RankPart& part : ranks[rank].parts) {
       if (part.sequence != kUnknown) continue;
       // NCCL has this one kernel for sends, receives and all-to-alls, and the last would have had a number.
       if (has_numbers && to_lower(texts[part.name]).find("sendrecv") != std::string::npos) {
@@ -81,8 +81,8 @@ int64_t spread_of_ends(const Members& members) {
 int64_t gap_to_neighbours(const Series& series, size_t place, const Members& members) {
   int64_t gap_ns = INT64_MAX;
   for (const Member& member : members) {
-    const std::vector<const Part*>& parts = series.parts.at(member.rank);
-    const auto consider = [&](const Part* other) {
+    const std::vector<const RankPart*>& parts = series.parts.at(member.rank);
+    const auto consider = [&](const RankPart* other) {
       gap_ns = std::min(gap_ns, std::abs(other->time.end_ns - member.part->time.end_ns));
     };
     if (place > 0) consider(parts[place - 1]);

@@ -3,7 +3,6 @@
 import json
 import shlex
 
-import pyarrow
 import pytest
 from conftest import ROOT
 
@@ -22,6 +21,9 @@ COMMANDS = {
 
 def blocks_of(path):
     """The bytes of a file of ours, with each block unpacked."""
+    # The Python that tests other frameworks collects this file too, and has no pyarrow.
+    import pyarrow
+
     data, at, blocks = path.read_bytes(), 32, []
     while at < len(data):
         end = at + 104 + int.from_bytes(data[at + 4 : at + 8], "little")
