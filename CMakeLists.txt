@@ -4,7 +4,7 @@ project(opscope VERSION 0.1.0 LANGUAGES C CXX)
 option(OPSCOPE_BUILD_COMMAND "Build the opscope command; off builds the recorder alone" ${PROJECT_IS_TOP_LEVEL})
 option(OPSCOPE_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(OPSCOPE_BUILD_PYTHON "Build the Python package, for the Python that Python_EXECUTABLE names" OFF)
-option(OPSCOPE_BUILD_BY_FOLDER "Compile each folder as one unit: quicker once, and slower after a change" OFF)
+option(OPSCOPE_BUILD_BY_FOLDER "Compile each folder as one unit, which reads the library headers once" ON)
 set(OPSCOPE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(cmake/settings.cmake)

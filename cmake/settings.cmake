@@ -28,6 +28,7 @@ endif()
 if(PROJECT_IS_TOP_LEVEL)
   find_program(OPSCOPE_CCACHE ccache)
   if(OPSCOPE_CCACHE)
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${OPSCOPE_CCACHE})
+    # Paths count from the checkout, so that another checkout, and the wheel's build, find what this one compiled.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${OPSCOPE_CCACHE})
   endif()
 endif()

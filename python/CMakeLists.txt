@@ -12,6 +12,7 @@ target_link_libraries(_recorder PRIVATE opscope)
 
 nanobind_add_module(_reader NB_SUPPRESS_WARNINGS NB_DOMAIN opscope native/reader.cpp native/arrow_stream.cpp
                     native/questions.cpp native/shares.cpp)
+opscope_by_folder(_reader)
 target_link_libraries(_reader PRIVATE opscope_import opscope_export)
 # The static zstd can go into a shared object only if its symbols stay inside.
 target_link_options(_reader PRIVATE -Wl,--exclude-libs,ALL)

@@ -1,7 +1,8 @@
 opscope_layer(import USES format model import_native LIBRARIES fmt isal protozero simdjson xxhash zstd EXCEPT native)
 
 # The reader of our own format stands apart, so that the recorder's tests build without the other readers.
-file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
 add_library(opscope_import_native STATIC ${sources})
+opscope_by_folder(opscope_import_native)
 target_include_directories(opscope_import_native PUBLIC ${PROJECT_BINARY_DIR}/layers/import)
 target_link_libraries(opscope_import_native PUBLIC opscope_format opscope_model PRIVATE opscope_dep_fmt)

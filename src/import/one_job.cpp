@@ -11,7 +11,7 @@
 namespace opscope {
 namespace {
 
-using Sort = SourceFile::Sort;
+using FileSort = SourceFile::Sort;
 
 bool share_a_process(const Tables& a, const Tables& b) {
   if (a.processes.empty() || b.processes.empty()) return a.start_ns == b.start_ns && a.end_ns == b.end_ns;
@@ -34,7 +34,7 @@ std::vector<size_t> find_repeats(const std::vector<Tables>& sources, const std::
   std::vector<size_t> read_instead(sources.size());
   for (size_t at = 0; at < sources.size(); ++at) read_instead[at] = at;
   for (size_t copy = 0; copy < sources.size(); ++copy) {
-    if (files[copy].sort != Sort::converted || read_instead[copy] != copy) continue;
+    if (files[copy].sort != FileSort::converted || read_instead[copy] != copy) continue;
     std::vector<size_t> originals;
     uint64_t events = 0;
     for (size_t at = 0; at < sources.size(); ++at) {
@@ -57,9 +57,9 @@ std::vector<size_t> find_repeats(const std::vector<Tables>& sources, const std::
 }
 
 bool are_two_jobs(const Tables& a, const SourceFile& a_file, const Tables& b, const SourceFile& b_file) {
-  if (a_file.sort == Sort::recording && b_file.sort == Sort::recording) return false;  // their ids have told
+  if (a_file.sort == FileSort::recording && b_file.sort == FileSort::recording) return false;  // their ids have told
   if (a_file.path == b_file.path || share_a_process(a, b)) return false;
-  if (a_file.sort != Sort::other_profilers || b_file.sort != Sort::other_profilers) return true;
+  if (a_file.sort != FileSort::other_profilers || b_file.sort != FileSort::other_profilers) return true;
   // The attempts of one rank lie side by side.
   if (a_file.path.parent_path() == b_file.path.parent_path()) return false;
   if (a.rank && b.rank) return true;
@@ -82,7 +82,7 @@ void keep_one_job(std::vector<Tables>& sources, const std::vector<SourceFile>& f
     if (!are_two_jobs(sources[first], files[first], sources[at], files[at])) continue;
     const auto name = [&](size_t source) {
       const SourceFile& file = files[source];
-      return file.sort == Sort::recording && file.path.has_parent_path() ? file.path.parent_path().string()
+      return file.sort == FileSort::recording && file.path.has_parent_path() ? file.path.parent_path().string()
                                                                          : file.path.string();
     };
     throw Error(fmt::format(
