@@ -4,6 +4,10 @@ set(parts ${PROJECT_BINARY_DIR}/lib/opscope)
 
 opscope_part(opscope_python python/hooks.cpp)
 
+file(GLOB sampler CONFIGURE_DEPENDS stacks/*.cpp)
+opscope_part(opscope_stacks ${sampler})
+target_link_libraries(opscope_stacks PRIVATE opscope_dep_xxhash ${CMAKE_DL_LIBS} Threads::Threads)
+
 # The Python files and the adapter's source are used as they are, so the build tree only links to them.
 file(MAKE_DIRECTORY ${parts})
 foreach(folder python torch)

@@ -9,6 +9,13 @@ Question question_of(const std::vector<std::string>& words) {
   const std::string& verb = words.at(0);
   if (verb == "ops") return {Of::ops, words.at(1), words.at(2)};
   if (verb == "tasks") return {Of::tasks, words.at(1)};
+  if (verb == "lines") {
+    return {.of = Of::lines,
+            .by = words.at(1),
+            .sort = words.at(2),
+            .threads = threads_named(words.at(3)),
+            .only_own = !words.at(4).empty()};
+  }
   if (verb == "stages") {
     return {.of = Of::stages,
             .by = words.at(1),

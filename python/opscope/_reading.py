@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     from ._reader import OpenTrace
 
 StrPath = str | os.PathLike[str]
-TableName = Literal["scopes", "tasks", "steps", "counters"]
+TableName = Literal["scopes", "tasks", "steps", "counters", "samples", "usage"]
+LinesBy = Literal["line", "function"]
+LinesSort = Literal["self", "total", "waiting", "device"]
+LinesThreads = Literal["working", "steps", "all"]
 OpsBy = Literal["name", "shape", "module", "kind", "node"]
 OpsSort = Literal["self", "total", "device", "self-device", "count"]
 TasksBy = Literal["name", "shape", "geometry"]
-ExportFormat = Literal["perfetto", "chrome", "csv", "folded", "data"]
-CsvTable = Literal["events", "scopes", "tasks", "steps", "counters"]
+ExportFormat = Literal["perfetto", "chrome", "csv", "folded", "pprof", "speedscope", "data"]
+CsvTable = Literal["events", "scopes", "tasks", "steps", "counters", "samples", "usage"]
 Weight = Literal["host", "device"]
 StageTable = Literal["all", "points", "costs", "launches"]
 
@@ -124,6 +127,21 @@ class Trace:
         key = "" if sort is None else _chosen("sort", sort, OpsSort)
         return Answer(self._asked, "ops", _chosen("by", by, OpsBy), key)
 
+    def lines(
+        self,
+        by: LinesBy = "line",
+        sort: LinesSort = "self",
+        *,
+        own: bool = False,
+        threads: LinesThreads = "working",
+    ) -> Answer:
+        words = (
+            _chosen("by", by, LinesBy),
+            _chosen("sort", sort, LinesSort),
+            _chosen("threads", threads, LinesThreads),
+        )
+        return Answer(self._asked, "lines", *words, "own" if own else "")
+
     def tasks(self, by: TasksBy = "name") -> Answer:
         return Answer(self._asked, "tasks", _chosen("by", by, TasksBy))
 
@@ -148,7 +166,7 @@ class Trace:
         return Table(self._trace, name)
 
     def to_parquet(self, directory: StrPath) -> None:
-        """Writes scopes.parquet, tasks.parquet, steps.parquet and counters.parquet."""
+        """Writes each table as NAME.parquet."""
         try:
             Path(directory).mkdir(parents=True, exist_ok=True)
         except OSError as error:

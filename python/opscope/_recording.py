@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import glob
-import importlib
 import json
 import os
 import sys
@@ -56,7 +55,7 @@ def _connection() -> Any:
     if "torch" not in sys.modules:
         hooks.attach_when_torch_is_imported()
         return None
-    return importlib.import_module(f"{hooks.__name__}.recording").connect(sys.modules["torch"])
+    return _runtime.hook_module("recording").connect(sys.modules["torch"])
 
 
 class Recording:
@@ -103,6 +102,7 @@ class Recording:
         except BaseException:
             self.stop()
             raise
+        _runtime.hooks().sample_stacks()
         return self
 
     def stop(self, *, wait: bool = True) -> None:
@@ -116,9 +116,12 @@ class Recording:
                 with contextlib.suppress(_recorder.Error):
                     _recorder.synchronize()
         finally:
+            is_last = Recording._open == 0 and not os.environ.get("OPSCOPE_OUTPUT")
+            if is_last:
+                _runtime.hook_module("stacks").stop()
             _recorder.finalize(client)
             connection = getattr(sys.modules.get("_opscope_hooks.recording"), "connection", None)
-            if connection is not None and Recording._open == 0 and not os.environ.get("OPSCOPE_OUTPUT"):
+            if connection is not None and is_last:
                 connection.rest()
 
     def __enter__(self) -> Recording:

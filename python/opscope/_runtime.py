@@ -2,22 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import os
 import sys
 from types import ModuleType
 
 TREE = os.path.dirname(os.path.abspath(__file__))
-
-# The first C++ runtime to be loaded serves the whole process, and a conda environment's PyTorch needs that
-# environment's.
-_OWN_RUNTIME = os.path.join(sys.base_prefix, "lib", "libstdc++.so.6")
-if os.path.exists(_OWN_RUNTIME):
-    import ctypes
-
-    with contextlib.suppress(OSError):
-        ctypes.CDLL(_OWN_RUNTIME)
 
 
 def hooks() -> ModuleType:
@@ -31,3 +21,10 @@ def hooks() -> ModuleType:
         sys.modules[name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[name])
     return sys.modules[name]
+
+
+def hook_module(name: str) -> ModuleType:
+    return importlib.import_module(f"{hooks().__name__}.{name}")
+
+
+hook_module("recorder").load_own_runtime()

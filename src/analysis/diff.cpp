@@ -114,14 +114,19 @@ class LabelComparison {
       DiffResult::Row row{label_,     key,        trimmed_mean(base.times_ns), trimmed_mean(other.times_ns),
                           base.count, other.count};
       if (key != kStepKey && row.base_ns + row.new_ns == 0) continue;
+      const bool is_sampled = std::get<Category>(key) == Category::function;
+      if (is_sampled && !(sides_[0][0]->is_sampled && sides_[1][0]->is_sampled)) continue;
       const double chance = key == kStepKey ? kStepChance : kRowsChance * (row.base_ns + row.new_ns) / all_ns;
       if (basis_ != Basis::nothing) {
         row.margin_ns =
             (basis_ == Basis::pairs ? uncertainty_paired : uncertainty_apart)(base.times_ns, other.times_ns)
                 .margin(chance * share_of_chance);
+        if (is_sampled) row.margin_ns = std::max(*row.margin_ns, sampling_margin_ns(row));
         row.outcome = outcome_of(row, all.empty() ? row.base_ns : all.front().base_ns);
       }
-      if (!base.is_there || !other.is_there) row.outcome = base.is_there ? Outcome::removed : Outcome::added;
+      // A function that no sample met may well have run.
+      if (!is_sampled && (!base.is_there || !other.is_there))
+        row.outcome = base.is_there ? Outcome::removed : Outcome::added;
       all.push_back(std::move(row));
     }
     std::stable_sort(all.begin() + 1, all.end(), [](const auto& a, const auto& b) {
@@ -131,6 +136,17 @@ class LabelComparison {
   }
 
  private:
+  // Batches with few samples may agree by chance, so the margin is never less than that of counting them.
+  double sampling_margin_ns(const DiffResult::Row& row) const {
+    const double sample_ns = (row.base_ns + row.new_ns) / (row.base_count + row.new_count);
+    double variance = 0;
+    for (const auto& [side, count] : {std::pair(0, row.base_count), {1, row.new_count}}) {
+      const auto steps = static_cast<double>(sides_[side][0]->steps * sides_[side].size());
+      variance += (count + 2 / steps) / steps;
+    }
+    return 3 * sample_ns * std::sqrt(variance);
+  }
+
   static Outcome outcome_of(const DiffResult::Row& row, double step_ns) {
     const double size_ns = std::abs(row.change_ns());
     if (size_ns - *row.margin_ns <= DiffResult::kLeastChange * row.base_ns ||
@@ -150,7 +166,9 @@ double shared_share(const std::vector<DiffResult::Row>& rows) {
   std::array<double, 2> all_ns{}, shared_ns{};
   for (const DiffResult::Row& row : rows) {
     // Any two programs on a device make the same calls to its runtime.
-    if (category_of(row) < Category::op || std::get<2>(row.key) == "runtime") continue;
+    if (category_of(row) < Category::op || category_of(row) == Category::function ||
+        std::get<2>(row.key) == "runtime")
+      continue;
     const bool is_shared = row.outcome != Outcome::added && row.outcome != Outcome::removed;
     all_ns = {all_ns[0] + row.base_ns, all_ns[1] + row.new_ns};
     if (is_shared) shared_ns = {shared_ns[0] + row.base_ns, shared_ns[1] + row.new_ns};

@@ -1,15 +1,17 @@
 #include "analysis/findings.hpp"
 
+#include <deque>
 #include <set>
 
 #include "analysis/slow_steps.hpp"
+#include "analysis/stacks/causes.hpp"
 #include "base/text.hpp"
 
 namespace opscope {
 namespace {
 
 // The least cost that is worth a finding, as one part in so many of the time.
-constexpr int64_t kInputOneIn = 10, kLaunchOneIn = 5, kSyncOneIn = 20, kCommunicationOneIn = 10;
+constexpr int64_t kInputOneIn = 10, kSyncOneIn = 20, kCommunicationOneIn = 10;
 constexpr int64_t kCopiesOneIn = 20, kCompileOneIn = 50, kIdleOneIn = 3;
 constexpr int64_t kLeastCostNs = 200'000;
 constexpr int64_t kLeastGrowthBytes = 16 << 10;
@@ -43,6 +45,7 @@ class RankDoctor {
       const StepSplit& turn = turns_[at];
       if (!(facts.steps.has_device ? choice.has_operators(turn) : choice.is_usual(turn))) continue;
       judged.push_back(&facts.steps.rows[at]);
+      judged_turns_.push_back(&turn);
       ++steps_;
       accumulate(whole_ns_, turn.duration_ns);
       for (size_t part = 0; part < kPartCount; ++part) accumulate(parts_ns_[part], turn.parts_ns[part]);
@@ -68,6 +71,7 @@ class RankDoctor {
   Finding with_cost(int64_t cost_ns) const {
     return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_};
   }
+  JudgedRank judged() const { return {facts_, symptoms_, judged_turns_}; }
   int64_t part_ns(Part part) const { return parts_ns_[index_of(part)]; }
 
  private:
@@ -240,6 +244,7 @@ class RankDoctor {
   const RankFacts& facts_;
   const Symptoms& symptoms_;
   std::vector<StepSplit> turns_;
+  std::vector<const StepSplit*> judged_turns_;
   DeviceUse devices_;
   SlowExcess slow_;
   uint64_t steps_ = 0;
@@ -270,6 +275,7 @@ void Symptoms::merge(Symptoms later) {
   devices.merge(std::move(later.devices));
   stalls.merge(later.stalls);
   memory.merge(std::move(later.memory));
+  stacks.merge(std::move(later.stacks));
   for (const auto& [name, more] : later.copies) {
     copies[name].count += more.count;
     for (const auto field : {&Copies::time_ns, &Copies::bytes, &Copies::timed_ns})
@@ -283,6 +289,7 @@ Symptoms symptoms_of(const Tables& tables, const Tables& rank, std::span<const I
   IdleTimes idle(tables);
   Symptoms symptoms{choice, rank.end_ns - rank.start_ns, analyse_devices(tables, idle),
                     analyse_stalls(tables, step_bounds, choice, idle), analyse_memory(tables)};
+  symptoms.stacks = stack_symptoms_of(tables, rank);
   for (const auto& [key, totals] : tasks.rows) {
     const std::string& name = std::get<0>(key);
     if (std::get<TaskClass>(key) == TaskClass::memory && !stays_on_its_device(name))
@@ -297,8 +304,12 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   const RanksResult ranks = facts.size() > 1 ? analyse_ranks(facts) : RanksResult();
   const std::optional<RanksResult::Straggler>& straggler = ranks.straggler;
   std::map<std::string_view, Finding> by_id;
+  std::deque<RankDoctor> doctors;
+  std::vector<JudgedRank> judged;
+  for (size_t place = 0; place < facts.size(); ++place)
+    judged.push_back(doctors.emplace_back(facts[place], symptoms[place]).judged());
   for (size_t place = 0; place < facts.size(); ++place) {
-    const RankDoctor doctor(facts[place], symptoms[place]);
+    const RankDoctor& doctor = doctors[place];
     std::vector<Finding> found = doctor.examine();
     if (straggler && straggler->rank == facts[place].collectives.rank) {
       Finding& late = found.emplace_back(doctor.with_cost(0));
@@ -313,6 +324,7 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
         return std::holds_alternative<ExposedCommunication>(finding.evidence);
       });
     }
+    find_causes_in_code(judged, place, found);
     for (Finding& finding : found) {
       const auto [known, added] = by_id.try_emplace(finding.id(), finding);
       finding.ranks = known->second.ranks += added ? 0 : 1;

@@ -6,6 +6,8 @@
 #include "analysis/devices.hpp"
 #include "analysis/memory.hpp"
 #include "analysis/ranks.hpp"
+#include "analysis/stacks/code_evidence.hpp"
+#include "analysis/stacks/moments.hpp"
 #include "analysis/stalls.hpp"
 #include "analysis/step_profile.hpp"
 
@@ -17,7 +19,11 @@ using NamedTime = std::pair<std::string, int64_t>;
 struct InputBound {
   int64_t worst_ns = 0;  // in one step
   std::string scope;
+  bool is_in_workers = false;  // the finding's source is
 };
+
+// Launches are worth a finding from one part in so many of the time.
+inline constexpr int64_t kLaunchOneIn = 5;
 
 struct LaunchBound {
   int64_t idle_ns = 0;
@@ -52,11 +58,13 @@ struct SlowStep {
   uint64_t count = 0;
   StepSplit slowest, typical;
   std::vector<Difference> differences;  // the largest first
+  std::vector<int64_t> host_starts_ns;  // of all the slow ones, in order
 };
 
 struct Recompilation {
   uint64_t count = 0;  // of steps
   std::vector<int64_t> first_steps;
+  std::string function, guard;  // empty where the compiler does not say
 };
 
 struct SlowCopies {
@@ -71,6 +79,9 @@ struct MemoryGrowth {
   int32_t device = 0;
   int64_t bytes_per_step = 0, end_bytes = 0;
   std::optional<MemoryUse::Grower> grower;
+  // It is of a whole process, which may be a helper, and not of an allocator.
+  bool is_resident = false, is_helper = false;
+  int64_t limit_bytes = 0;  // 0 if there is none
 };
 
 struct DataLoss {
@@ -79,19 +90,23 @@ struct DataLoss {
 
 struct Finding {
   std::variant<InputBound, LaunchBound, HostSync, ExposedCommunication, RanksResult::Straggler, SlowStep,
-               Recompilation, SlowCopies, MemoryGrowth, DataLoss, IdleDevice>
+               Recompilation, SlowCopies, MemoryGrowth, DataLoss, IdleDevice, HostCode, HostWait, StepDrift,
+               CpuStarved>
       evidence;
   int64_t cost_ns = 0;
   int64_t whole_ns = 0;         // the time that was judged
   uint64_t steps = 0;           // in that time; 0 where the trace has none
   std::optional<int32_t> rank;  // where it costs most; the figures are that rank's
   uint32_t ranks = 1;           // that have it
+  std::optional<Blame> blame;
+  std::optional<int64_t> every_steps;
 
   std::string_view id() const {
     constexpr std::string_view kIds[] = {
         "input-bound",   "launch-bound", "host-sync",     "exposed-communication",
         "straggler",     "slow-step",    "recompilation", "slow-copies",
-        "memory-growth", "data-loss",    "idle-device"};
+        "memory-growth", "data-loss",    "idle-device",   "host-code",
+        "host-wait",     "step-drift",   "cpu-starved"};
     return kIds[evidence.index()];
   }
 };
@@ -109,6 +124,7 @@ struct Symptoms {
   Stalls stalls;
   MemoryResult memory;
   std::map<std::string, Copies> copies;  // to or from the host, or between devices
+  StackSymptoms stacks;
 
   void merge(Symptoms later);
 };

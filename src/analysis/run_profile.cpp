@@ -94,6 +94,7 @@ RunProfile profile_run(const Trace& trace) {
   for (const auto& [key, by_set] : profile.rows) {
     for (const auto& [set, work] : by_set) {
       const auto& [label, place, steps] = batches[set];
+      label->is_sampled = label->is_sampled || std::get<Category>(key) == Category::function;
       RunProfile::Row& row = label->rows[key];
       row.batches_ns.resize(label->batches);
       row.batches_ns[place] = static_cast<double>(work.time_ns) / static_cast<double>(steps);

@@ -16,6 +16,7 @@ struct RunProfile {
     uint64_t steps = 0;  // of the rank that has most
     size_t batches = 0;
     std::map<StepProfile::Key, Row> rows;
+    bool is_sampled = false;  // it has rows of functions
   };
 
   std::map<std::string, Label> labels;

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "model/device_gaps.hpp"
 #include "model/outline.hpp"
+#include "model/threads_by_tid.hpp"
 
 namespace opscope {
 namespace {
@@ -91,6 +92,9 @@ void keep_steps(Tables& tables, NumberRange range) {
   for (CounterSample& row : tables.counters) row.excluded = outside(ThreadId::none, row.time_ns);
   for (Allocation& row : tables.allocations) row.excluded = outside(row.thread, row.time_ns);
   for (Instant& row : tables.instants) row.excluded = outside(row.thread, row.time_ns);
+  const ThreadsByTid threads(tables);
+  for (StackSample& row : tables.samples) row.excluded = outside(threads.of(row), row.time_ns);
+  for (Usage& row : tables.usage) row.excluded = outside(ThreadId::none, row.time_ns);
 
   // A task with no launch goes by when it ran, and the device may be far behind the host.
   std::vector<Interval> wanted;
@@ -115,6 +119,8 @@ void keep_times(Tables& tables, int64_t origin_ns, NumberRange range) {
   for (CounterSample& row : tables.counters) row.excluded = row.excluded || outside(row.time_ns);
   for (Allocation& row : tables.allocations) row.excluded = row.excluded || outside(row.time_ns);
   for (Instant& row : tables.instants) row.excluded = row.excluded || outside(row.time_ns);
+  for (StackSample& row : tables.samples) row.excluded = row.excluded || outside(row.time_ns);
+  for (Usage& row : tables.usage) row.excluded = row.excluded || outside(row.time_ns);
   for (const ScopeId id : tables.scopes.ids()) {
     if (outside(tables.scopes.start_ns[id])) tables.scopes.flags[id].excluded = true;
   }

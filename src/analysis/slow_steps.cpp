@@ -1,5 +1,7 @@
 #include "analysis/slow_steps.hpp"
 
+#include <set>
+
 namespace opscope {
 namespace {
 
@@ -38,6 +40,23 @@ std::vector<Outlier> outliers_of(std::span<const StepSplit* const> steps, bool w
   return outliers;
 }
 
+// The distance at which most of the slowest steps follow each other. A few that are slow by chance do not
+// hide it.
+std::optional<int64_t> period_of(std::vector<Outlier> outliers, int64_t most_ns) {
+  std::erase_if(outliers, [&](const Outlier& outlier) { return outlier.excess_ns < most_ns / 4; });
+  std::set<int64_t> indexes;
+  for (const Outlier& outlier : outliers) indexes.insert(outlier.step->index);
+  std::map<int64_t, size_t> distances;
+  for (auto at = indexes.begin(); at != indexes.end() && std::next(at) != indexes.end(); ++at) {
+    if (int64_t distance = 0; !__builtin_sub_overflow(*std::next(at), *at, &distance)) ++distances[distance];
+  }
+  const auto most = std::ranges::max_element(distances, {}, [](const auto& entry) { return entry.second; });
+  if (most == distances.end() || most->first < 2 || most->second < 2 ||
+      5 * most->second < 3 * (indexes.size() - 1))
+    return std::nullopt;
+  return most->first;
+}
+
 }  // namespace
 
 SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps) {
@@ -68,10 +87,12 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
   finding.steps = usual.size();
   SlowStep slow;
   int64_t most_ns = 0;
-  for (const auto& [step, typical, excess_ns] : outliers_of(usual, is_input_bound)) {
+  const std::vector<Outlier> outliers = outliers_of(usual, is_input_bound);
+  for (const auto& [step, typical, excess_ns] : outliers) {
     // Other profilers mark no warm-up, and start up in their first step.
     if (step == firsts[step->label]) continue;
     ++slow.count;
+    slow.host_starts_ns.push_back(step->host_start_ns);
     accumulate(finding.cost_ns, excess_ns);
     if (excess_ns <= most_ns) continue;
     most_ns = excess_ns;
@@ -80,6 +101,8 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
   }
   const bool is_stall = most_ns >= kStallNs && most_ns / 4 >= slow.typical.duration_ns;
   if (slow.count == 0 || (finding.cost_ns < finding.whole_ns / 20 && !is_stall)) return std::nullopt;
+  std::ranges::sort(slow.host_starts_ns);
+  finding.every_steps = period_of(outliers, most_ns);
   finding.evidence = std::move(slow);
   return finding;
 }
@@ -96,6 +119,8 @@ void explain(SlowStep& step, const StepProfile& profile) {
   const auto more_ns = [](const SlowStep::Difference& row) { return row.slow.time_ns - row.typical.time_ns; };
   for (auto [key, sets] : profile.rows) {
     const SlowStep::Difference row{key, sets[0], sets[1]};
+    // The finding's source says that, from all the slow steps.
+    if (std::get<Category>(key) == Category::function) continue;
     if (more_ns(row) >= (step.slowest.duration_ns - step.typical.duration_ns) / 10)
       step.differences.push_back(row);
   }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "analysis/group_names.hpp"
+#include "analysis/stacks/last_stacks.hpp"
 #include "model/rank_list.hpp"
 
 namespace opscope {
@@ -129,6 +130,7 @@ std::vector<ProcessStatus> processes_of(const Tables& tables) {
     all.add(std::move(status));
   }
   add_threads(tables, all);
+  add_last_stacks(tables, all);
   add_steps(tables, all);
   add_launches(tables, all);
   add_groups(tables, all);
@@ -281,6 +283,10 @@ StatusResult analyse_status(const Trace& trace) {
   std::stable_partition(result.verdicts.begin(), result.verdicts.end(), [&](const Verdict& verdict) {
     return std::ranges::any_of(verdict.absent, [&](int32_t rank) { return !waiting.contains(rank); });
   });
+  std::set<int32_t> culprits;
+  for (const Verdict& verdict : result.verdicts)
+    culprits.insert(verdict.absent.begin(), verdict.absent.end());
+  std::ranges::set_difference(culprits, waiting, std::back_inserter(result.culprit_ranks));
   shorten_group_labels(groups, result);
   return result;
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/tables.hpp"
+#include "analysis/stacks/stack_tree.hpp"
 
 namespace opscope {
 
@@ -19,6 +19,10 @@ struct ProcessStatus {
     int64_t tid = 0;
     std::string name;
     std::vector<Open> open;  // outermost first, and then the asynchronous scopes that it began
+    // Of its last sample:
+    std::vector<Source> stack;  // outermost first
+    ThreadState state = ThreadState::running;
+    int64_t stack_age_ns = 0;
   };
 
   struct Group {
@@ -37,12 +41,14 @@ struct ProcessStatus {
   int32_t rank = 0;
   Process process;
   std::string host, command;
-  std::vector<Thread> threads;  // the main thread, and any that has something open
+  std::vector<Thread> threads;  // the main thread, and any that has something open or a stack
   std::optional<int64_t> last_step, open_step;
   int64_t last_step_age_ns = 0, open_step_age_ns = 0;
   std::optional<double> steps_per_second;  // of its last few
   std::vector<Group> groups;               // the one that it entered last comes first
   std::vector<Launch> launches;            // whose tasks have not finished, oldest first
+  std::optional<int64_t> resident_bytes, memory_limit_bytes;
+  bool are_stacks_old = false;  // sampling had stopped
 };
 
 // A collective that some ranks are waiting in.
@@ -59,7 +65,8 @@ struct Verdict {
 
 struct StatusResult {
   std::vector<ProcessStatus> processes;
-  std::vector<Verdict> verdicts;  // one whose absent ranks wait for nobody comes first
+  std::vector<Verdict> verdicts;       // one whose absent ranks wait for nobody comes first
+  std::vector<int32_t> culprit_ranks;  // that others wait for, and that wait for nobody
 };
 
 StatusResult analyse_status(const Trace& trace);

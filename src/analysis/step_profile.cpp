@@ -6,6 +6,7 @@
 #include "analysis/layer_map.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/self_time.hpp"
+#include "analysis/stacks/sightings.hpp"
 #include "analysis/step_bounds.hpp"
 #include "model/task_class.hpp"
 
@@ -115,6 +116,25 @@ class StepProfiler {
     });
   }
 
+  void add_functions(StepProfile& profile) const {
+    if (tables_.samples.empty()) return;
+    StackTree tree;
+    for (const Sighting& seen : sightings_of(tables_, tables_, tree)) {
+      const std::optional<uint32_t> set = set_at(seen.thread, seen.sample.time_ns);
+      const uint32_t own = tree.nodes[seen.node].own;
+      const bool is_in_operator = operator_around(tables_, seen.scope) != ScopeId::none;
+      if (!set || own == 0 || seen.role != ThreadRole::steps || is_in_operator ||
+          !window_.holds(seen.sample.time_ns))
+        continue;
+      const Source& source = tree.place_of(own).source;
+      StepProfile::Work& work =
+          profile.rows[{Category::function, std::string(outer_function(source.function)),
+                        std::string(short_path(source.file))}][*set];
+      accumulate(work.time_ns, seen.sample.duration_ns);
+      work.count += seen.sample.count;
+    }
+  }
+
  private:
   std::optional<uint32_t> set_at(ThreadId thread, int64_t time_ns) const {
     const std::optional<size_t> row = finder_.find(thread, time_ns);
@@ -153,6 +173,7 @@ StepProfile profile_steps(const Tables& tables, const StepSets& sets, Window wit
   const StepProfiler profiler(tables, sets, within);
   profiler.add_scopes(profile);
   profiler.add_tasks(profile);
+  profiler.add_functions(profile);
   return profile;
 }
 

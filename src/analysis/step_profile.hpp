@@ -10,12 +10,14 @@
 
 namespace opscope {
 
-enum class Category : uint8_t { step, part, op, layer, task };
-inline constexpr std::string_view kCategoryNames[] = {"step", "part", "op", "layer", "task"};
+enum class Category : uint8_t { step, part, op, layer, task, function };
+inline constexpr std::string_view kCategoryNames[] = {"step", "part", "op", "layer", "task", "function"};
 
 // What ran in each of some sets of steps. A scope has its self time, and a layer what no layer below it has.
+// A function of own code has the samples in which it is the innermost, and no operator runs; its count is of
+// those.
 struct StepProfile {
-  // The last is a scope's kind, a task's class, or for a layer "host" or "device".
+  // The last is a scope's kind, a task's class, a function's file, or for a layer "host" or "device".
   using Key = std::tuple<Category, std::string, std::string>;
   struct Work {
     int64_t time_ns = 0;

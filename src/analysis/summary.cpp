@@ -12,6 +12,7 @@ struct PieceFacts {
   TasksResult tasks;
   RankFacts rank;
   Symptoms symptoms;
+  LinesResult lines;
 };
 
 PieceFacts ask(const Tables& tables, const Tables& rank) {
@@ -20,6 +21,7 @@ PieceFacts ask(const Tables& tables, const Tables& rank) {
   const std::vector<Interval> bounds = step_bounds(tables);
   facts.rank = rank_facts_from(tables, rank, analyse_steps_within(tables, bounds), facts.ops, facts.tasks);
   facts.symptoms = symptoms_of(tables, rank, bounds, facts.tasks);
+  if (!tables.samples.empty()) facts.lines = analyse_lines(tables, rank);
   return facts;
 }
 
@@ -38,6 +40,7 @@ SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
     all.ops_follow_warmup = all.ops_follow_warmup || other.ops_follow_warmup;
     all.ops.merge(std::move(other.ops));
     all.tasks.merge(std::move(other.tasks));
+    all.lines.merge(std::move(other.lines));
     for (size_t place = 0; place < other.ranks.size(); ++place)
       by_rank[other.ranks[place].collectives.rank] = {&other, place};
   }
@@ -56,9 +59,11 @@ SummaryFacts summary_facts(const Trace& trace) {
   fold_pieces(pieces_of(trace), ask, [&](const Piece& piece, PieceFacts facts) {
     all.ops.merge(std::move(facts.ops));
     all.tasks.merge(std::move(facts.tasks));
+    all.lines.merge(std::move(facts.lines));
     all.ranks[piece.place].merge(std::move(facts.rank));
     all.symptoms[piece.place].merge(std::move(facts.symptoms));
   });
+  for (Symptoms& symptoms : all.symptoms) symptoms.stacks.settle();
   for (const Tables& rank : trace.ranks) {
     if (all.producer.empty()) all.producer = rank.producer;
     all.ops_follow_warmup = all.ops_follow_warmup || end_of_warmup_ns(rank);
@@ -105,7 +110,8 @@ Summary conclude(SummaryFacts facts, const Quality& quality, const LookAtSteps& 
                   .findings = find_faults(facts.ranks, facts.symptoms, look),
                   .ops = std::move(facts.ops),
                   .tasks = std::move(facts.tasks),
-                  .ops_follow_warmup = facts.ops_follow_warmup};
+                  .ops_follow_warmup = facts.ops_follow_warmup,
+                  .lines = std::move(facts.lines)};
   if (quality.dropped() + quality.skipped() > 0 || (!quality.complete && !facts.was_cut_off))
     summary.findings.push_back({DataLoss{quality}});
   size_t steps = 0;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/findings.hpp"
+#include "analysis/stacks/lines.hpp"
 
 namespace opscope {
 
@@ -27,6 +28,7 @@ struct Summary {
   TasksResult tasks;
   MemoryResult memory;
   bool ops_follow_warmup = false;  // so that start-up does not hide what a step does
+  LinesResult lines;               // only where there are samples
 };
 
 // All that a summary needs of some ranks.
@@ -39,6 +41,7 @@ struct SummaryFacts {
   std::vector<Symptoms> symptoms;
   OpsResult ops;
   TasksResult tasks;
+  LinesResult lines;
 
   // Each of the others has its own ranks.
   static SummaryFacts of_all(std::vector<SummaryFacts> others);

@@ -37,6 +37,8 @@ constexpr Key kKeys[] = {
     {"cuda", "on", kOnOrOff},
     {"cupti"},
     {"memory", "off", kOnOrOff},
+    {"stacks", "on", kOnOrOff},
+    {"sample_rate", "100"},
     {"skip_steps", "0"},
     {"record_steps", "0"},
     {"detail_every", "0"},
@@ -200,6 +202,9 @@ void Settings::set(std::string_view name, std::string_view value) {
     if (bytes < (32 << 10) || bytes > (1 << 30)) refuse(value, "a size from 32KB to 1GB");
   } else if (key.by_default == "0") {
     if (parse_integer(value).value_or(-1) < 0) refuse(value, "a number of steps");
+  } else if (key.name == "sample_rate") {
+    if (const int64_t rate = parse_integer(value).value_or(0); rate < 1 || rate > 10'000)
+      refuse(value, "a number of samples a second from 1 to 10000");
   } else if (key.name == "keep") {
     if (parse_duration_ns(value).value_or(0) < 1'000'000'000)
       refuse(value, "a time of a second or more, such as 10m");

@@ -21,6 +21,8 @@ constexpr OptionFlag kOptionFlags[] = {
     {"kinds", "LIST", "The kinds of scope to record, as user,data or -op (default: all)"},
     {"devices", "LIST", "The devices to record, as 0,4-7 or none (default: all)"},
     {"memory", "on|off", "Record PyTorch's allocations (default: off)"},
+    {"stacks", "on|off", "StackSample Python's stacks, and what each process uses (default: on)"},
+    {"sample_rate", "N", "Samples a second (default: 100)"},
     {"skip_steps", "N", "Record nothing until so many steps have passed"},
     {"record_steps", "N", "Record only so many steps"},
     {"keep", "TIME", "Flight mode: keep only the newest detail, as 10m, and a row for every step"},

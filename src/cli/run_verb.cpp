@@ -54,7 +54,7 @@ void report(const RunArguments& arguments, const RunPlan& plan) {
   if (plan.is_shared() && (is_node || launcher_rank()) && (!arguments.quiet || !arguments.page.empty()))
     await_other_ranks(plan.settings.output());
   if (format::list_trace_files(plan.settings.output()).empty()) {
-    say("nothing was recorded: the command uses none of PyTorch, CUDA, NVTX, OpenCL and libopscope, or only "
+    say("nothing was recorded: the command uses none of Python, CUDA, NVTX, OpenCL and libopscope, or only "
         "kinds that are off (python -I, -E and -S keep opscope out)");
     return;
   }
@@ -71,6 +71,7 @@ void report(const RunArguments& arguments, const RunPlan& plan) {
   if (!arguments.page.empty()) write_whole_file(arguments.page, trace_page(trace, summary, reading.name()));
   if (arguments.quiet) return;
   std::string hint = fmt::format("More: opscope ops {0}, opscope steps {0}", printable(plan.name));
+  if (summary.lines.is_sampled) hint += ", opscope lines " + printable(plan.name);
   if (trace.ranks.size() > 1) hint += ", opscope ranks " + printable(plan.name);
   if (plan.settings.is_on("memory")) hint += ", opscope memory " + printable(plan.name);
   if (!arguments.page.empty()) hint += "; the report is " + printable(arguments.page);

@@ -55,6 +55,7 @@ Verb ctl_verb();
 Verb diff_verb();
 Verb doctor_verb();
 Verb export_verb();
+Verb lines_verb();
 Verb memory_verb();
 Verb ops_verb();
 Verb prepare_verb();

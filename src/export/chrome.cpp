@@ -23,7 +23,7 @@ struct ChromeFile {
   int64_t base_ns = 0;
   // Holistic Trace Analysis keeps row numbers in the least type that holds the ids.
   EventIds::Firsts firsts{100'000, 1};
-  std::array<int64_t, 3> rows{};  // of the rank's geometries, origins and nodes so far
+  std::array<int64_t, 4> rows{};  // of the rank's geometries, origins, nodes and frames so far
   std::optional<size_t> place;    // of the rank that was begun last
   std::atomic<uint64_t> events{0};
 };
@@ -63,7 +63,8 @@ class ChromePiece {
       if (begins_rank_) file_.rows = {};
       first_rows_ = file_.rows;
       file_.rows = {first_rows_[0] + std::ssize(tables_.geometries),
-                    first_rows_[1] + std::ssize(tables_.origins), first_rows_[2] + std::ssize(tables_.nodes)};
+                    first_rows_[1] + std::ssize(tables_.origins), first_rows_[2] + std::ssize(tables_.nodes),
+                    first_rows_[3] + std::ssize(tables_.frames)};
     });
     if (begins_rank_) write_rank();
     is_named_.resize(tables_.scopes.size());
@@ -91,6 +92,7 @@ class ChromePiece {
     const int64_t first = std::is_same_v<Id, GeometryId> ? first_rows_[0]
                           : std::is_same_v<Id, OriginId> ? first_rows_[1]
                           : std::is_same_v<Id, NodeId>   ? first_rows_[2]
+                          : std::is_same_v<Id, FrameId>  ? first_rows_[3]
                                                          : 0;
     field(id != Id::none ? first + static_cast<int64_t>(id) : -1);
   }
@@ -326,7 +328,7 @@ class ChromePiece {
   Placement placement_;
   std::optional<EventIds> ids_;
   bool begins_rank_ = false;
-  std::array<int64_t, 3> first_rows_{};
+  std::array<int64_t, 4> first_rows_{};
   Column<StringId, std::string> texts_;
   Column<ScopeId, uint8_t> is_named_;  // by a row
   uint64_t events_ = 0;

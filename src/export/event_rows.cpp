@@ -6,10 +6,13 @@
 #include "analysis/origins.hpp"
 #include "analysis/pieces.hpp"
 #include "analysis/self_time.hpp"
+#include "analysis/stacks/stack_tree.hpp"
 #include "analysis/step_bounds.hpp"
 #include "analysis/steps.hpp"
 #include "base/error.hpp"
 #include "model/task_class.hpp"
+#include "model/threads_by_tid.hpp"
+#include "report/stacks/source_text.hpp"
 
 namespace opscope {
 namespace {
@@ -171,6 +174,81 @@ class CounterRows {
   const Tables& tables_;
 };
 
+class StackRows {
+ public:
+  static constexpr Field kFields[] = {{"pid", integer},     {"thread", integer},      {"step", integer},
+                                      {"time_ns", integer}, {"duration_ns", integer}, {"cpu_ns", integer},
+                                      {"count", integer},   {"state", text},          {"function", text},
+                                      {"file", text},       {"line", integer},        {"own_function", text},
+                                      {"own_file", text},   {"own_line", integer},    {"stack", text}};
+
+  StackRows(const Tables& tables, EventIds::Firsts /*firsts*/)
+      : tables_(tables), threads_(tables), steps_(tables) {
+    for (const FrameId id : tables.frames.ids()) {
+      const StackFrame& frame = tables.frames[id];
+      const bool is_own =
+          owner_of(tables.strings[frame.file], tables.strings[frame.function]) == CodeOwner::own;
+      own_.push_back(is_own ? id : frame.caller != FrameId::none ? own_[frame.caller] : FrameId::none);
+    }
+  }
+  size_t size() const { return tables_.samples.size(); }
+
+  bool fill(size_t at, Row& row) {
+    const StackSample& sample = tables_.samples[at];
+    if (sample.frame == FrameId::none || !is_written(tables_, sample)) return false;
+    const std::optional<size_t> step = steps_.find(threads_.of(sample), sample.time_ns);
+    row.insert(row.end(), {tables_.processes[sample.process].pid, sample.tid,
+                           step ? tables_.steps[*step].index : Value(), sample.time_ns, sample.duration_ns,
+                           sample.cpu_ns, int64_t{sample.count}, kThreadStateNames[index_of(sample.state)]});
+    for (const FrameId id : {sample.frame, own_[sample.frame]}) {
+      if (id == FrameId::none) {
+        row.resize(row.size() + 3);
+        continue;
+      }
+      const StackFrame& frame = tables_.frames[id];
+      row.insert(row.end(),
+                 {tables_.strings[frame.function], tables_.strings[frame.file], int64_t{frame.line}});
+    }
+    if (std::exchange(frame_of_stack_, sample.frame) != sample.frame) {
+      stack_.clear();
+      for (const Source& frame : stack_of(tables_, sample.frame))
+        stack_.append(stack_.empty() ? "" : ";").append(frame_text(frame));
+    }
+    row.emplace_back(std::string_view(stack_));
+    return true;
+  }
+
+ private:
+  const Tables& tables_;
+  ThreadsByTid threads_;
+  StepFinder steps_;
+  Column<FrameId, FrameId> own_;
+  FrameId frame_of_stack_ = FrameId::none;
+  std::string stack_;
+};
+
+class UsageRows {
+ public:
+  static constexpr auto kFields = [] {
+    std::array<Field, 2 + Usage::kNames.size()> fields{{{"pid", integer}, {"time_ns", integer}}};
+    for (size_t at = 0; at < Usage::kNames.size(); ++at) fields[2 + at] = {Usage::kNames[at], integer};
+    return fields;
+  }();
+
+  UsageRows(const Tables& tables, EventIds::Firsts /*firsts*/) : tables_(tables) {}
+  size_t size() const { return tables_.usage.size(); }
+
+  bool fill(size_t at, Row& row) const {
+    const Usage& usage = tables_.usage[at];
+    row.insert(row.end(), {tables_.processes[usage.process].pid, usage.time_ns});
+    for (const int64_t figure : usage.figures) row.push_back(figure >= 0 ? figure : Value());
+    return is_written(tables_, usage);
+  }
+
+ private:
+  const Tables& tables_;
+};
+
 template <typename Rows>
 std::vector<Field> with_rank() {
   std::vector<Field> fields{{"rank", integer}};
@@ -239,6 +317,8 @@ std::vector<EventRows::Field> event_fields(std::string_view table) {
   if (table == "tasks") return with_rank<TaskRows>();
   if (table == "steps") return with_rank<StepRows>();
   if (table == "counters") return with_rank<CounterRows>();
+  if (table == "samples") return with_rank<StackRows>();
+  if (table == "usage") return with_rank<UsageRows>();
   throw Error(fmt::format("there is no table '{}'; give one of {}", table, fmt::join(kEventTables, ", ")));
 }
 
@@ -246,6 +326,8 @@ std::unique_ptr<EventRows> event_rows(const Tables& tables, EventIds::Firsts fir
   const int32_t rank = tables.rank.value_or(0);
   if (table == "scopes") return std::make_unique<ListedRows<ScopeRows>>(rank, tables, firsts);
   if (table == "tasks") return std::make_unique<ListedRows<TaskRows>>(rank, tables, firsts);
+  if (table == "samples") return std::make_unique<ListedRows<StackRows>>(rank, tables, firsts);
+  if (table == "usage") return std::make_unique<ListedRows<UsageRows>>(rank, tables, firsts);
   return std::make_unique<ListedRows<CounterRows>>(rank, tables, firsts);
 }
 

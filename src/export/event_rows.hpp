@@ -28,7 +28,8 @@ class EventRows {
   virtual bool next(std::vector<Value>& row) = 0;
 };
 
-inline constexpr std::string_view kEventTables[] = {"scopes", "tasks", "steps", "counters"};
+inline constexpr std::string_view kEventTables[] = {"scopes",   "tasks",   "steps",
+                                                    "counters", "samples", "usage"};
 
 // The trace must outlive the rows. Throws Error for a name that is not among kEventTables.
 std::unique_ptr<EventRows> event_rows(const Trace& trace, std::string_view table);

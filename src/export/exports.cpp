@@ -13,8 +13,8 @@ void check_not_input(const std::string& path, std::span<const std::string> input
   const fs::path target = fs::weakly_canonical(fs::absolute(path, error), error);
   // No reader takes these for part of a trace.
   const fs::path suffix = target.extension();
-  const bool is_harmless =
-      suffix == ".html" || suffix == ".pftrace" || suffix == ".perfetto-trace" || suffix == ".folded";
+  const bool is_harmless = suffix == ".html" || suffix == ".pftrace" || suffix == ".perfetto-trace" ||
+                           suffix == ".folded" || suffix == ".pprof";
   for (const std::string& input : inputs) {
     if (fs::equivalent(target, input, error))
       throw Error(path + ": it is the trace that is being read; give another name");
@@ -37,6 +37,8 @@ Exported export_trace(const Trace& trace, const ExportRequest& request) {
   if (request.format == "chrome") return export_chrome(trace, request.path);
   if (request.format == "csv") return export_csv(trace, request.path, request.table);
   if (request.format == "folded") return export_folded(trace, request.path, request.weight == "device");
+  if (request.format == "pprof") return export_pprof(trace, request.path);
+  if (request.format == "speedscope") return export_speedscope(trace, request.path);
   return export_tagged_data(trace, request.path);
 }
 

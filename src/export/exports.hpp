@@ -8,7 +8,7 @@
 namespace opscope {
 
 struct ExportRequest {
-  std::string format;  // "perfetto", "chrome", "csv", "folded" or "data"
+  std::string format;  // "perfetto", "chrome", "csv", "folded", "pprof", "speedscope" or "data"
   std::string path;
   std::string table = "events";  // for CSV: that, or one of kEventTables
   std::string weight = "host";   // for folded stacks: or "device"
@@ -31,6 +31,9 @@ Exported export_perfetto(const Trace& trace, const std::string& path);
 Exported export_chrome(const Trace& trace, const std::string& path);
 Exported export_csv(const Trace& trace, const std::string& path, std::string_view table);
 Exported export_folded(const Trace& trace, const std::string& path, bool by_device_time);
+// These two hold Python's stacks, without idle threads.
+Exported export_pprof(const Trace& trace, const std::string& path);
+Exported export_speedscope(const Trace& trace, const std::string& path);
 // Makes a directory with a file for each rank, device and tag, which holds that tag's reports one after
 // another in time order, and an index.csv that tells the reports apart.
 Exported export_tagged_data(const Trace& trace, const std::string& path);

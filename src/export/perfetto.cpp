@@ -10,6 +10,7 @@
 #include "export/exports.hpp"
 #include "export/piece_output.hpp"
 #include "export/scope_arguments.hpp"
+#include "export/stacks/perfetto_samples.hpp"
 #include "export/tracks.hpp"
 #include "model/task_class.hpp"
 
@@ -53,6 +54,11 @@ enum TrackField : uint8_t {
 // Tracks' own numbers are small, as every event has one.
 constexpr uint64_t kFirstProcessUuid = uint64_t{1} << 32, kFirstCounterUuid = uint64_t{1} << 33;
 
+constexpr uint32_t kFirstSampleSequence = 1 << 24;
+constexpr Usage::Figure kDrawnUsage[] = {Usage::resident_bytes, Usage::cpu_ns,     Usage::core_wait_ns,
+                                         Usage::page_faults,    Usage::read_bytes, Usage::written_bytes,
+                                         Usage::throttled_ns};
+
 struct PerfettoFile {
   Tracks tracks;
   EventIds::Firsts firsts;
@@ -65,6 +71,7 @@ class PerfettoPiece {
  public:
   PerfettoPiece(const Piece& piece, const Tables& tables, PerfettoFile& file, PieceOutput& out)
       : tables_(tables),
+        rank_(*piece.rank),
         file_(file),
         out_(out),
         origin_ns_(file.origins_ns[piece.place]),
@@ -82,12 +89,17 @@ class PerfettoPiece {
       for (const Track* track : placement_.added) describe(*track);
       for (auto& [name, uuid] : counters.by_name) uuid = counter_track(std::string(tables_.strings[name]));
       for (auto& [device, uuid] : counters.by_device) uuid = counter_track(memory_name(device));
+      for (auto& [of, uuid] : counters.by_figure)
+        uuid = counter_track(
+            fmt::format("{} of process {}", Usage::kNames[of.second], tables_.processes[of.first].pid));
     });
     const EventIds ids(tables_, firsts);
     write_steps();
     write_scopes(ids);
     write_tasks(ids);
     write_points(counters);
+    write_perfetto_samples(tables_, rank_, placement_, origin_ns_,
+                           kFirstSampleSequence + static_cast<uint32_t>(out_.number()), out_);
     file_.slices += slices_;
   }
 
@@ -96,10 +108,11 @@ class PerfettoPiece {
   static constexpr size_t kOwnWords = 512;
   enum Word : uint16_t { kShape = 256, kBytes, kUnfinished, kStep, kLabel, kFirstClass };
 
-  // The tracks of samples, and of allocators' totals.
+  // The tracks of counters, of allocators' totals, and of what processes use.
   struct Counters {
     std::map<StringId, uint64_t> by_name;
     std::map<int32_t, uint64_t> by_device;
+    std::map<std::pair<ProcessId, Usage::Figure>, uint64_t> by_figure;
   };
 
   template <typename Fill>
@@ -209,12 +222,25 @@ class PerfettoPiece {
     return device == Allocation::kHost ? "bytes allocated on the host"
                                        : fmt::format("bytes allocated on device {}", device);
   }
+
+  template <typename Visit>
+  void for_each_drawn_figure(Visit visit) const {
+    for (const Usage& row : tables_.usage) {
+      for (const Usage::Figure figure : kDrawnUsage) {
+        if (row.figures[figure] >= 0 && is_written(tables_, row)) visit(row, figure);
+      }
+    }
+  }
+
   Counters counters_here() const {
     Counters counters;
     for (const CounterSample& sample : tables_.counters) counters.by_name.try_emplace(sample.name);
     for (const Allocation& row : tables_.allocations) {
       if (row.allocated_bytes != kUnknown) counters.by_device.try_emplace(row.device);
     }
+    for_each_drawn_figure([&](const Usage& row, Usage::Figure figure) {
+      counters.by_figure.try_emplace({row.process, figure});
+    });
     return counters;
   }
 
@@ -318,9 +344,13 @@ class PerfettoPiece {
       if (is_written(tables_, row) && row.allocated_bytes != kUnknown)
         count(row.time_ns, counters.by_device.at(row.device), static_cast<double>(row.allocated_bytes));
     }
+    for_each_drawn_figure([&](const Usage& row, Usage::Figure figure) {
+      count(row.time_ns, counters.by_figure.at({row.process, figure}),
+            static_cast<double>(row.figures[figure]));
+    });
   }
 
-  const Tables& tables_;
+  const Tables &tables_, &rank_;
   PerfettoFile& file_;
   PieceOutput& out_;
   int64_t origin_ns_;

@@ -18,6 +18,8 @@ inline constexpr std::string_view kStepsSuffix = ".steps";
 inline constexpr std::string_view kTablesSuffix = ".optables";
 inline constexpr std::string_view kJobFile = "opscope.job";
 inline constexpr std::string_view kControlFile = "opscope.ctl";
+inline constexpr std::string_view kSamplerThread =
+    "opscope-stacks";  // the name of the one that writes samples
 inline constexpr std::string_view kFileMagic = "\x89OPSCOPE";
 inline constexpr std::string_view kBlockMagic =
     "\x89"
@@ -119,11 +121,14 @@ enum class Extra : uint8_t {
   allocation = 19,
   packed_launch = 20,  // these two are what a block makes of 10 and 11
   packed_task = 21,
+  sample = 22,
+  usage = 23,
 };
 
 inline bool finishes_event(Extra type) {
   return type == Extra::end_inner || type == Extra::instant || type == Extra::counter ||
-         type == Extra::span_end || type == Extra::stage || type == Extra::task || type == Extra::allocation;
+         type == Extra::span_end || type == Extra::stage || type == Extra::task ||
+         type == Extra::allocation || type == Extra::sample || type == Extra::usage;
 }
 
 // How the parts of a site's shape, and a scope's other arguments, are tagged.
@@ -135,7 +140,8 @@ enum class ValueTag : uint8_t {
   list_begin = 5,
   list_end = 6,
   node = 7,
-  origin = 8
+  origin = 8,
+  function = 9
 };
 
 enum class DropCause : uint8_t { pool_full, too_deep, other_thread, out_of_memory, backend };

@@ -87,6 +87,8 @@ SketchMaker::Fate SketchMaker::take_extra(const uint64_t* word) {
     case Extra::counter:
     case Extra::allocation:
     case Extra::stage:
+    case Extra::sample:
+    case Extra::usage:
       return Fate::counted;
     case Extra::describe:
     case Extra::backward_of:

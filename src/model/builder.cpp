@@ -20,9 +20,11 @@ bool is_range(int64_t start_ns, int64_t end_ns) {
 
 void remove_bad_rows(Tables& tables) {
   const auto untimed = [](const auto& row) { return !is_time(row.time_ns); };
-  tables.quality.skip("bad-time", std::erase_if(tables.instants, untimed) +
-                                      std::erase_if(tables.counters, untimed) +
-                                      std::erase_if(tables.allocations, untimed));
+  tables.quality.skip(
+      "bad-time",
+      std::erase_if(tables.instants, untimed) + std::erase_if(tables.counters, untimed) +
+          std::erase_if(tables.allocations, untimed) +
+          std::erase_if(tables.samples, [](const StackSample& row) { return !row.is_possible(); }));
   std::erase_if(tables.arguments, [](const Argument& row) { return row.scope == ScopeId::none; });
   std::erase_if(tables.backward_layers, [](const BackwardLayer& row) { return row.scope == ScopeId::none; });
   std::erase_if(tables.node_scopes, [](const ScopeNode& row) { return row.scope == ScopeId::none; });
@@ -152,6 +154,8 @@ void TablesBuilder::measure_extent() {
   for (const Instant& row : tables_.instants) cover(row.time_ns, row.time_ns);
   for (const CounterSample& row : tables_.counters) cover(row.time_ns, row.time_ns);
   for (const Allocation& row : tables_.allocations) cover(row.time_ns, row.time_ns);
+  for (const StackSample& row : tables_.samples) cover(row.time_ns, row.time_ns);
+  for (const Usage& row : tables_.usage) cover(row.time_ns, row.time_ns);
   if (first_ns > last_ns) return;
   tables_.start_ns = first_ns;
   tables_.end_ns = last_ns;
@@ -192,7 +196,8 @@ Tables TablesBuilder::finish() && {
                    [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
   quality().events = tables_.scopes.size() + tables_.tasks.size() + tables_.steps.size() +
                      tables_.instants.size() + tables_.counters.size() + tables_.allocations.size() +
-                     tables_.stages.size() + tables_.data.size();
+                     tables_.stages.size() + tables_.data.size() + tables_.samples.size() +
+                     tables_.usage.size();
   if (time_base_ns_ != 0 && quality().events > 0) add_time_base();
   return std::move(tables_);
 }

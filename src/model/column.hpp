@@ -15,6 +15,7 @@ enum class TaskId : uint32_t { none = UINT32_MAX };
 enum class NodeId : uint32_t { none = UINT32_MAX };
 enum class OriginId : uint32_t { none = UINT32_MAX };
 enum class GeometryId : uint32_t { none = UINT32_MAX };
+enum class FrameId : uint32_t { none = UINT32_MAX };
 enum class StringId : uint32_t { empty = 0 };
 
 template <typename Id>

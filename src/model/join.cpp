@@ -22,7 +22,8 @@ class Renumbering {
         tasks_(into.tasks.size()),
         nodes_(into.nodes.size()),
         origins_(into.origins.size()),
-        geometries_(into.geometries.size()) {
+        geometries_(into.geometries.size()),
+        frames_(into.frames.size()) {
     if (std::max(scopes_ + from.scopes.size(), tasks_ + from.tasks.size()) >= index_of(ScopeId::none)) {
       throw Error("more than 4 billion events in one rank");
     }
@@ -54,9 +55,10 @@ class Renumbering {
   void renumber(NodeId& id) const { shift(id, nodes_); }
   void renumber(OriginId& id) const { shift(id, origins_); }
   void renumber(GeometryId& id) const { shift(id, geometries_); }
+  void renumber(FrameId& id) const { shift(id, frames_); }
 
   Column<StringId, StringId> strings_;
-  size_t processes_, threads_, scopes_, tasks_, nodes_, origins_, geometries_;
+  size_t processes_, threads_, scopes_, tasks_, nodes_, origins_, geometries_, frames_;
 };
 
 void append(Tables& into, const Tables& from) {

@@ -40,6 +40,8 @@ class FieldCheck {
   bool is_valid(NodeId id) const { return index_of(id) < tables_.nodes.size(); }
   bool is_valid(OriginId id) const { return index_of(id) < tables_.origins.size(); }
   bool is_valid(GeometryId id) const { return index_of(id) < tables_.geometries.size(); }
+  bool is_valid(FrameId id) const { return index_of(id) < tables_.frames.size(); }
+  static bool is_valid(ThreadState state) { return state <= ThreadState::waiting; }
   static bool is_valid(Process::Role role) { return role <= Process::Role::launcher; }
   static bool is_valid(Process::State state) { return state <= Process::State::copied; }
   static bool is_valid(Argument::Type type) { return type <= Argument::Type::text; }
@@ -60,6 +62,10 @@ class FieldCheck {
   }
   static bool keeps_its_rules(const Allocation& row) {
     return row.bytes != INT64_MIN && row.allocated_bytes >= kUnknown;
+  }
+  static bool keeps_its_rules(const StackSample& row) { return row.is_possible(); }
+  bool keeps_its_rules(const StackFrame& row) const {
+    return row.caller == FrameId::none || &tables_.frames[row.caller] < &row;
   }
   bool keeps_its_rules(const Origin& row) const {
     return row.parent == OriginId::none || &tables_.origins[row.parent] < &row;

@@ -8,7 +8,7 @@ namespace opscope {
 template <typename Value>
 concept RowLink = std::is_same_v<Value, ProcessId> || std::is_same_v<Value, ThreadId> ||
     std::is_same_v<Value, ScopeId> || std::is_same_v<Value, TaskId> || std::is_same_v<Value, NodeId> ||
-    std::is_same_v<Value, OriginId> || std::is_same_v<Value, GeometryId>;
+    std::is_same_v<Value, OriginId> || std::is_same_v<Value, GeometryId> || std::is_same_v<Value, FrameId>;
 
 // `Stream` has a function field() for each of int64_t, double, std::string, StringId and the links. A
 // writer's looks at its argument, and a reader's sets it.

@@ -37,6 +37,9 @@ void for_each_small_table(Visit visit, AllTables&... tables) {
   visit("stages", tables.stages...);
   visit("data", tables.data...);
   visit("device_gaps", tables.device_gaps...);
+  visit("frames", tables.frames...);
+  visit("samples", tables.samples...);
+  visit("usage", tables.usage...);
 }
 
 // A field that is a moment, and not a length of time.
@@ -115,6 +118,14 @@ void for_each_field(Row& row, Each&& each) {
     all(row.task, row.node, row.begins_run);
   } else if constexpr (std::is_same_v<Of, StageRow>) {
     all(Moment{row.time_ns}, row.type, row.thread, row.name, row.flag, Moment{row.start_ns}, row.cost_ns);
+  } else if constexpr (std::is_same_v<Of, StackFrame>) {
+    all(MaybeLink{row.caller}, row.function, row.file, row.first_line, row.line, row.file_hash);
+  } else if constexpr (std::is_same_v<Of, StackSample>) {
+    all(Moment{row.time_ns}, row.process, row.tid, MaybeLink{row.frame}, row.duration_ns, row.cpu_ns,
+        row.count, row.state, row.is_faulting);
+  } else if constexpr (std::is_same_v<Of, Usage>) {
+    all(Moment{row.time_ns}, row.process);
+    for (auto& figure : row.figures) each(figure);
   } else {
     static_assert(std::is_same_v<Of, TaggedData>);
     all(Moment{row.time_ns}, row.device, row.tag, row.bytes);

@@ -11,6 +11,7 @@
 #include "model/column.hpp"
 #include "model/kinds.hpp"
 #include "model/quality.hpp"
+#include "model/samples.hpp"
 #include "model/strings.hpp"
 #include "model/window.hpp"
 
@@ -436,6 +437,9 @@ struct Tables {
   std::vector<TaskNode> node_tasks;
   std::vector<StageRow> stages;
   std::vector<TaggedData> data;
+  Column<FrameId, StackFrame> frames;
+  std::vector<StackSample> samples;  // a thread's are in the order of their times
+  std::vector<Usage> usage;          // and so are a process's
 
   // The first and last time of any event. Both are 0 where there is none.
   int64_t start_ns = 0;

@@ -144,6 +144,12 @@ void Recording::keep(StepPolicy::Stretch stretch) {
   pool_.wake_packer();
 }
 
+uint64_t Recording::ticks_at(int64_t monotonic_ns) const {
+  const ClockPair now = clock_.pair();
+  const int64_t age_ns = now.monotonic_ns - std::clamp(monotonic_ns, start_.monotonic_ns, now.monotonic_ns);
+  return now.ticks - static_cast<uint64_t>(static_cast<double>(age_ns) / opscope::ns_per_tick(start_, now));
+}
+
 std::string Recording::path() const { return concat(allowance_.stem(), format::kTraceSuffix); }
 
 // Where the disk is full, the packer tries again, and warns.

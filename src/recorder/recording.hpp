@@ -43,7 +43,10 @@ class Recording {
 
   Pool& pool() { return pool_; }
   TickClock clock() const { return clock_; }
-  uint64_t start_ticks() const { return start_.ticks; }
+  // Where the program's first step begins. Samples of its start-up may come before.
+  uint64_t start_ticks() const { return program_start_ticks_; }
+  void start_program_now() { program_start_ticks_ = clock_.now(); }
+  uint64_t ticks_at(int64_t monotonic_ns) const;
   bool waits_when_full() const { return waits_when_full_; }
   bool mirrors_to_nvtx() const { return mirrors_to_nvtx_; }
   const FirstIds& first_ids() const { return first_ids_; }
@@ -92,6 +95,7 @@ class Recording {
   SiteTable& sites_;
   TickClock clock_;
   ClockPair start_;
+  std::atomic<uint64_t> program_start_ticks_ = start_.ticks;
   uint64_t id_;
   Allowance allowance_;
   Pool pool_;

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "base/process.hpp"
 #include "recorder/failure.hpp"
 #include "recorder/spans.hpp"
 
@@ -17,6 +18,7 @@ struct Session {
   std::optional<Settings> settings;
   std::atomic<bool> open = false;
   std::shared_ptr<Recording> recording;  // none while it is open lazily
+  bool awaits_first_event = false;       // its files were made early
   std::string file;
   // A parent's, whose thread and locks are not ours to end.
   std::vector<std::shared_ptr<Recording>> inherited;
@@ -55,13 +57,38 @@ void make_files() {
   state.recording = std::make_shared<Recording>(*state.settings, *state.sites,
                                                 Recording::FirstIds{state.next_writer, next_span_id()});
   state.file = state.recording->path();
+  state.awaits_first_event = false;
   if (state.rank) state.recording->set_rank(format::RankSource::program, *state.rank);
   state.stored_once.clear();
   for (const auto& [key, payload] : state.standing) store(key, payload);
   state.recording->start_packing();
 }
 
+bool make_files_or_close(StateLock& lock) {
+  try {
+    make_files();
+    return true;
+  } catch (const std::exception& error) {
+    close_session(lock);
+    warn(std::string("not recording: ") + error.what());
+    return false;
+  }
+}
+
+// What the making of the files does, where they wait for this event.
+void take_first_event() {
+  Session& state = session();
+  state.recording->start_program_now();
+  if (const std::optional<int32_t> rank = launcher_rank(); rank && !state.rank)
+    state.recording->set_rank(format::RankSource::launcher, *rank);
+}
+
 }  // namespace
+
+bool open_early(StateLock& lock) {
+  if (session().recording) return true;
+  return session().awaits_first_event = make_files_or_close(lock);
+}
 
 void open_session(StateLock& /*lock*/, Settings settings, Opening opening) {
   Session& state = session();
@@ -136,16 +163,8 @@ bool join_recording(ThreadWriter& writer, bool may_open) {
   const HostGuard guard;
   StateLock lock;
   Session& state = session();
-  if (!state.recording) {
-    if (!may_open || !state.open) return false;
-    try {
-      make_files();
-    } catch (const std::exception& error) {
-      close_session(lock);
-      warn(std::string("not recording: ") + error.what());
-      return false;
-    }
-  }
+  if (!state.recording && !(may_open && state.open && make_files_or_close(lock))) return false;
+  if (may_open && std::exchange(state.awaits_first_event, false)) take_first_event();
   // Tokens with no writer are those of scopes that are not recorded.
   if (state.next_writer % (1 << 24) == 0) ++state.next_writer;
   writer.join(state.recording, current_generation, state.next_writer++);

@@ -21,6 +21,8 @@ extern std::atomic<uint64_t> current_generation;
 // Otherwise this throws Failure if they cannot be made.
 enum class Opening : bool { now, lazily };
 void open_session(StateLock& lock, Settings settings, Opening opening);
+// Makes the files of a session that is open lazily, before the program's first event. False if that failed.
+bool open_early(StateLock& lock);
 // Gives what went wrong, or nothing.
 std::string close_session(StateLock& lock);
 bool session_is_open(StateLock& lock);

@@ -50,6 +50,11 @@ SiteId SiteTable::intern(std::string_view definition, Priority priority) {
   return has_room(end_, definition.size(), priority) ? add(definition, hash, priority) : 0;
 }
 
+SiteId SiteTable::known(std::string_view definition) const {
+  size_t slot = 0;
+  return find(definition, XXH3_64bits(definition.data(), definition.size()), slot);
+}
+
 std::string_view SiteTable::stored(std::string_view definition) const {
   size_t slot = 0;
   find(definition, XXH3_64bits(definition.data(), definition.size()), slot);

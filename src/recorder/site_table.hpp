@@ -24,6 +24,9 @@ class SiteTable {
   // Takes no lock for a site that is known, or once the table is full. Gives 0 where there is no room.
   format::SiteId intern(std::string_view definition, Priority priority);
 
+  // The site that a definition has already, or 0.
+  format::SiteId known(std::string_view definition) const;
+
   // The table's own copy of a definition that has a site.
   std::string_view stored(std::string_view definition) const;
 

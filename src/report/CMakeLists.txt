@@ -1,4 +1,4 @@
-opscope_layer(report USES analysis LIBRARIES fmt)
+opscope_layer(report USES analysis LIBRARIES fmt xxhash)
 
 # The page's files become strings. Its scripts are joined in this order, and share one scope.
 set(page_scripts dom units chart table bars timeline flame heat memory trace_page diff_page main)

@@ -7,6 +7,7 @@
 #include "report/nodes_report.hpp"
 #include "report/ops_report.hpp"
 #include "report/ranks_report.hpp"
+#include "report/stacks/lines_report.hpp"
 #include "report/status_report.hpp"
 #include "report/steps_report.hpp"
 #include "report/summary_report.hpp"
@@ -40,6 +41,10 @@ void sort_by_rank(std::vector<Row>& rows) {
 }
 
 }  // namespace
+
+WhichThreads threads_named(std::string_view word) {
+  return word == "all" ? WhichThreads::all : word == "steps" ? WhichThreads::steps : WhichThreads::working;
+}
 
 Facts Facts::of_all(std::vector<Facts> others) {
   Facts all;
@@ -75,6 +80,10 @@ Facts gather_facts(const Trace& trace, const Question& question) {
     facts.steps = merged(trace, analyse_steps);
   } else if (question.of == Of::memory) {
     facts.memory = merged(whole_ranks_of(trace), analyse_memory);
+  } else if (question.of == Of::lines) {
+    facts.summary.lines = merged(trace, [&](const Tables& tables, const Tables& rank) {
+      return analyse_lines(tables, rank, question.threads);
+    });
   } else if (question.of == Of::ranks) {
     facts.summary.ranks = per_rank(trace, rank_facts);
   } else {
@@ -104,6 +113,11 @@ std::string write_answer(const Question& question, Facts facts, const Subject& s
       return report_memory(facts.memory.uses, facts.summary.extent.start_ns, quality, output);
     case Of::ranks:
       return report_ranks(analyse_ranks(facts.summary.ranks), quality, output);
+    case Of::lines:
+      return report_lines(std::move(facts.summary.lines),
+                          {question.by == "function", question.only_own,
+                           (question.sort.empty() ? "self" : question.sort) + "_ns"},
+                          quality, output);
     case Of::stages:
       break;
   }

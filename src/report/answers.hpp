@@ -12,21 +12,26 @@
 namespace opscope {
 
 struct Question {
-  enum class Of : uint8_t { summary, ops, tasks, steps, memory, ranks, stages };
+  enum class Of : uint8_t { summary, ops, tasks, steps, memory, ranks, stages, lines };
 
   Of of = Of::summary;
   // For ops, "name", "shape", "module", "kind" or "node"; for tasks, "name", "shape" or "geometry"; for
-  // stages, the table.
+  // stages, the table; for lines, "line" or "function".
   std::string by = "name";
   std::string sort;  // a word of --sort, or empty for the default
   bool with_counters = true;
   StageDetail detail = StageDetail::grouped;
   Resets resets = Resets::heeded;
+  WhichThreads threads = WhichThreads::working;
+  bool only_own = false;
 };
+
+// Of "working", "steps" or "all".
+WhichThreads threads_named(std::string_view word);
 
 // What some ranks say to a question. Only the members that it needs are filled.
 struct Facts {
-  SummaryFacts summary;  // its extent, ranks, operators and tasks serve the other questions too
+  SummaryFacts summary;  // its extent, ranks, operators, tasks and lines serve the other questions too
   LayersResult layers;
   NodesResult nodes;
   StepsResult steps;

@@ -3,17 +3,14 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "report/stacks/code_wording.hpp"
+#include "report/stacks/source_text.hpp"
 #include "report/units.hpp"
 
 namespace opscope {
 namespace {
 
 constexpr int64_t kLeastForAverage = 10;
-
-// In Markdown, two backticks with nothing between them would begin a span and not end it.
-std::string quoted(std::string_view name) {
-  return name.empty() ? "` `" : fmt::format("`{}`", shorten(name, 72));
-}
 
 std::string listed(const std::vector<std::string>& items) {
   if (items.size() < 2) return items.empty() ? "" : items.front();
@@ -33,13 +30,14 @@ class Wording {
       if (finding_.steps > 1)
         evidence += fmt::format(" The longest wait in a step is {}.", format_duration(input.worst_ns));
     }
-    return {fmt::format("Waiting for input takes {}{}.", cost(), where()), evidence,
+    const std::string cause = naming(input.is_in_workers ? "The workers spend most in" : "Most is in");
+    return {fmt::format("Waiting for input takes {}{}.{}", cost(), where(), cause), evidence,
             is_in_process ? "Give the DataLoader workers, as num_workers=4, with persistent_workers=True and "
                             "pin_memory=True."
                           : fmt::format("Add data workers or {}. If the cores or the disk are full already, "
                                         "decode and resize the data ahead of time.",
                                         is_pytorch() ? "raise prefetch_factor" : "prefetch more"),
-            command("ops", "--sort total")};
+            finding_.blame ? command("lines", "--own") : command("ops", "--sort total")};
   }
 
   FindingText operator()(const LaunchBound& launch) const {
@@ -72,7 +70,7 @@ class Wording {
     if (launch.in_long_waits && finding_.steps <= 1)
       advice += " If these are first calls, which load and tune kernels, record later ones.";
     return {fmt::format("The device waits for the host's next launch for {}{}.", cost(), where()),
-            evidence + '.', advice, command("ops", "--sort self")};
+            evidence + '.' + naming("The largest part is in"), advice, command("ops", "--sort self")};
   }
 
   FindingText operator()(const IdleDevice& idle) const {
@@ -97,8 +95,8 @@ class Wording {
                                      format_counted(static_cast<uint64_t>(figures.calls), "call"),
                                      format_duration(figures.blocked_ns)));
     }
-    return {fmt::format("Synchronisations empty the device's queue, and leave it idle for {}{}.", cost(),
-                        where()),
+    return {fmt::format("Synchronisations empty the device's queue, and leave it idle for {}{}.{}", cost(),
+                        where(), naming("The host waits most in")),
             places.empty()
                 ? ""
                 : fmt::format("The host waits in {}, and then has no work queued.", listed(places)),
@@ -113,6 +111,7 @@ class Wording {
     if (talk.all_ns > 0)
       evidence += fmt::format(" Compute hides {} of all communication.",
                               format_share(1 - share_of(finding_.cost_ns, talk.all_ns)));
+    evidence += naming("The host waits most in");
     const bool is_waiting = talk.waiting_share > 0.5;
     if (is_waiting)
       evidence +=
@@ -139,11 +138,15 @@ class Wording {
         "Look for work that only it does, such as logging, and for other load on its cores.",
         "The time is in no scope. Put scopes around work that only it does, and check its cores' load."};
     return {
-        fmt::format("Rank {} keeps the others waiting for {}.", late.rank, cost()),
+        fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
+                    naming("Its extra time is in")),
         fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,
                     format_counted(late.steps, "step"), format_duration(late.excess_ns),
                     kPartNames[index_of(late.part)], late.scope.empty() ? "" : ", in " + quoted(late.scope)),
-        std::string(kAdvice[index_of(late.part)]), fmt::format("opscope ranks {}", trace_)};
+        finding_.blame && late.part == Part::other
+            ? "Share that work among the ranks, or move it to the background."
+            : std::string(kAdvice[index_of(late.part)]),
+        fmt::format("opscope ranks {}", trace_)};
   }
 
   FindingText operator()(const SlowStep& slow) const {
@@ -164,12 +167,15 @@ class Wording {
     }
     const auto culprit = static_cast<Part>(part);
     return {
-        fmt::format("Step {}{} takes {}, where a typical one takes {}.{}", slow.slowest.index,
-                    summary_.ranks.size() > 1 ? fmt::format(" of rank {}", slow.slowest.rank) : "",
-                    format_duration(slow.slowest.duration_ns), format_duration(slow.typical.duration_ns),
-                    slow.count > 1 ? fmt::format(" In all, {} slow steps cost {}, {} of the time.",
-                                                 slow.count, format_duration(finding_.cost_ns), share())
-                                   : ""),
+        fmt::format(
+            "Step {}{} takes {}, where a typical one takes {}.{}{}{}", slow.slowest.index,
+            summary_.ranks.size() > 1 ? fmt::format(" of rank {}", slow.slowest.rank) : "",
+            format_duration(slow.slowest.duration_ns), format_duration(slow.typical.duration_ns),
+            slow.count > 1 ? fmt::format(" In all, {} slow steps cost {}, {} of the time.", slow.count,
+                                         format_duration(finding_.cost_ns), share())
+                           : "",
+            finding_.every_steps ? fmt::format(" One comes every {} steps.", *finding_.every_steps) : "",
+            naming("The extra time is in")),
         fmt::format("It has {} more {} time than step {}{}{}.", format_duration(more_ns(part)),
                     kPartNames[part], slow.typical.index, differences.empty() ? "" : ": ",
                     fmt::join(differences, "; ")),
@@ -177,20 +183,25 @@ class Wording {
             ? "If an epoch begins there, set persistent_workers=True; else look at that batch and its disk."
         : culprit == Part::communication
             ? "Another rank or the network held it up; compare the ranks in that step."
-        : culprit == Part::other ? "The time is in no scope. Put opscope.scope around logging, checkpoints "
-                                   "and evaluation, and look for other load on the machine."
-                                 : "Do that work less often or in the background. If the same work only took "
-                                   "longer, look for other load on the machine, or a larger batch.",
-        command("ops", fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
+        : culprit == Part::other && !finding_.blame
+            ? "The time is in no scope. Put opscope.scope around logging, checkpoints "
+              "and evaluation, and look for other load on the machine."
+            : "Do that work less often or in the background. If the same work only took "
+              "longer, look for other load on the machine, or a larger batch.",
+        command(finding_.blame ? "lines" : "ops",
+                fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
   }
 
   FindingText operator()(const Recompilation& again) const {
     std::vector<std::string> steps;
     for (const int64_t index : again.first_steps) steps.push_back(std::to_string(index));
     if (again.count > steps.size()) steps.push_back(fmt::format("{} more", again.count - steps.size()));
-    return {fmt::format("Compiling after the first step takes {}, {} of the time{}.",
-                        format_duration(finding_.cost_ns), share(), where()),
-            fmt::format("It happens in step{} {}.", again.count > 1 ? "s" : "", listed(steps)),
+    return {fmt::format("Compiling after the first step takes {}, {} of the time{}.{}",
+                        format_duration(finding_.cost_ns), share(), where(), naming("Most is for")),
+            fmt::format("It happens in step{} {}.{}", again.count > 1 ? "s" : "", listed(steps),
+                        again.guard.empty()
+                            ? ""
+                            : fmt::format(" A guard of {} failed: {}.", quoted(again.function), again.guard)),
             "Shapes or Python values that change make a compiler start again. Pad inputs to a few sizes, or "
             "mark the dimension dynamic. TORCH_LOGS=recompiles or JAX_LOG_COMPILES=1 prints the reason.",
             command("ops",
@@ -206,7 +217,8 @@ class Wording {
     }
     const bool are_small = copies.bytes && *copies.bytes / static_cast<int64_t>(copies.count) < (64 << 10);
     return {
-        fmt::format("Copies that no compute hides take {}{}.", cost(), where()), evidence + '.',
+        fmt::format("Copies that no compute hides take {}{}.", cost(), where()),
+        evidence + '.' + naming("The host copies most in"),
         are_small ? "The copies are small, so each costs mostly its start. Gather them into one."
         : copies.is_pageable
             ? "Pageable memory is slow to copy. Pin it (pin_memory=True), and copy with non_blocking=True."
@@ -216,6 +228,11 @@ class Wording {
   }
 
   FindingText operator()(const MemoryGrowth& growth) const {
+    if (growth.is_resident) {
+      FindingText text = describe_code(growth, context());
+      text.command = fmt::format("opscope export {} --to csv --table usage -o -", trace_);
+      return text;
+    }
     std::string evidence =
         fmt::format("It holds {} after the last step.", format_bytes(static_cast<double>(growth.end_bytes)));
     if (growth.grower) {
@@ -260,7 +277,24 @@ class Wording {
         fmt::format("opscope summary {} --format json", trace_)};
   }
 
+  FindingText operator()(const HostCode& code) const { return with_lines(describe_code(code, context())); }
+  FindingText operator()(const HostWait& wait) const { return with_lines(describe_code(wait, context())); }
+  FindingText operator()(const StepDrift& drift) const { return with_lines(describe_code(drift, context())); }
+  FindingText operator()(const CpuStarved& lack) const { return with_lines(describe_code(lack, context())); }
+
  private:
+  CodeContext context() const { return {finding_, where()}; }
+
+  FindingText with_lines(FindingText text) const {
+    text.command = finding_.blame ? command("lines", "--own") : command("steps");
+    return text;
+  }
+
+  // A sentence that names the finding's source, or nothing.
+  std::string naming(std::string_view lead) const {
+    return finding_.blame ? fmt::format(" {} {}.", lead, blame_text(*finding_.blame)) : "";
+  }
+
   // Our own recordings are PyTorch's as a rule.
   bool is_pytorch() const {
     return summary_.producer == "opscope" || to_lower(summary_.producer).find("torch") != std::string::npos;
@@ -298,10 +332,15 @@ class Wording {
 
 }  // namespace
 
+std::string quoted(std::string_view name) {
+  return name.empty() ? "` `" : fmt::format("`{}`", shorten(name, 72));
+}
+
 std::string work_text(const StepProfile::Key& key) {
   const auto& [category, name, kind] = key;
   if (category == Category::layer)
     return fmt::format("the layer {}{}", quoted(name), kind == "device" ? " on the device" : "");
+  if (category == Category::function) return fmt::format("the function {} ({})", quoted(name), kind);
   if (category == Category::part) return fmt::format("{} time", name);
   return (category == Category::task ? "the task " : "") + quoted(name);
 }
@@ -310,20 +349,37 @@ FindingText describe(const Finding& finding, const Summary& summary, std::string
   return std::visit(Wording(finding, summary, trace), finding.evidence);
 }
 
-Table findings_table(const Summary& summary, std::string_view trace) {
-  Table table{{{"id"}, {"message"}, {"cost_ns"}, {"share"}, {"rank"}, {"evidence"}, {"advice"}, {"command"}},
-              {}};
+void put_findings(JsonAnswer& json, const Summary& summary, std::string_view trace) {
+  SourceLines texts;
+  json.begin_array("findings");
   for (const Finding& finding : summary.findings) {
-    const FindingText text = describe(finding, summary, trace);
-    table.rows.push_back({finding.id(), text.message, finding.cost_ns,
-                          share_of(finding.cost_ns, finding.whole_ns), finding.rank, trim(text.evidence),
-                          text.advice, text.command});
+    const FindingText words = describe(finding, summary, trace);
+    json.begin_object();
+    json.put("id", finding.id());
+    json.put("message", words.message);
+    json.put("cost_ns", finding.cost_ns);
+    json.put("share", share_of(finding.cost_ns, finding.whole_ns));
+    json.put("rank", finding.rank);
+    json.put("every_steps", finding.every_steps);
+    if (finding.blame) {
+      json.begin_object("source");
+      put_source(json, finding.blame->source);
+      json.put("text", texts.text_of(finding.blame->source));
+      json.end();
+    } else {
+      json.put("source", Cell());
+    }
+    json.put("evidence", trim(words.evidence));
+    json.put("advice", words.advice);
+    json.put("command", words.command);
+    json.end();
   }
-  return table;
+  json.end();
 }
 
 std::string findings_text(const Summary& summary, std::string_view trace, const Terminal& terminal) {
   std::string text;
+  SourceLines texts;
   const size_t width = std::clamp<size_t>(terminal.width, 40, 120) - 4;
   for (const Finding& finding : summary.findings) {
     const FindingText words = describe(finding, summary, trace);
@@ -331,6 +387,10 @@ std::string findings_text(const Summary& summary, std::string_view trace, const 
     const std::string body =
         wrap(printable(lead + words.message + ' ' + std::string(trim(words.evidence))), width, 4);
     text += "  " + terminal.paint(Ink::yellow, lead) + body.substr(std::min(lead.size(), body.size())) + '\n';
+    if (const auto code = finding.blame ? texts.text_of(finding.blame->source) : std::nullopt) {
+      const std::string line = fmt::format("{}  {}", place_text(finding.blame->source), *code);
+      text += "      " + terminal.paint(Ink::cyan, shorten(printable(line), width - 2)) + '\n';
+    }
     text += "    " + wrap("Try: " + words.advice, width, 4) + '\n';
     text += "    " + terminal.paint(Ink::dim, "More: " + printable(words.command)) + '\n';
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/summary.hpp"
+#include "report/json.hpp"
 #include "report/output.hpp"
 
 namespace opscope {
@@ -16,8 +17,11 @@ struct FindingText {
 // `trace` stands for the trace in commands.
 FindingText describe(const Finding& finding, const Summary& summary, std::string_view trace);
 
-Table findings_table(const Summary& summary, std::string_view trace);
+void put_findings(JsonAnswer& json, const Summary& summary, std::string_view trace);
 std::string findings_text(const Summary& summary, std::string_view trace, const Terminal& terminal);
+
+// Between backticks. In Markdown, two with nothing between them would begin a span and not end it.
+std::string quoted(std::string_view name);
 
 // As "data time", or "the layer `Net.fc` on the device".
 std::string work_text(const StepProfile::Key& key);

@@ -8,6 +8,8 @@
 #include "report/layers_report.hpp"
 #include "report/ops_report.hpp"
 #include "report/page_charts.hpp"
+#include "report/stacks/lines_report.hpp"
+#include "report/stacks/source_text.hpp"
 #include "report/steps_report.hpp"
 #include "report/summary_report.hpp"
 #include "report/tasks_report.hpp"
@@ -56,23 +58,47 @@ void put_table(JsonAnswer& json, std::string_view key, const Table& table) {
   json.end();
 }
 
+// By function, with the devices' time as a task under each.
+CallTree calls_of_stacks(const LinesResult& lines) {
+  constexpr std::string_view kOwners[] = {"own code", "package", "PyTorch", "Python", "opscope"};
+  const StackTree& tree = lines.tree;
+  CallTree calls;
+  std::vector<uint32_t> frames{0};
+  for (uint32_t node = 1; node < tree.nodes.size(); ++node) {
+    const StackTree::Place& function = tree.places[tree.place_of(node).function];
+    frames.push_back(calls.frame(frames[tree.nodes[node].caller], frame_text(function.source),
+                                 kOwners[index_of(function.owner)]));
+  }
+  for (const auto& [node, time] : lines.by_node) {
+    accumulate(calls.frames[frames[node]].self_ns, time.time_ns);
+    if (time.device_ns == 0) continue;
+    const uint32_t tasks = calls.frame(frames[node], "tasks", "compute", true);
+    accumulate(calls.frames[tasks].self_ns, time.device_ns);
+  }
+  return calls;
+}
+
 struct PageFacts {
   LayersResult layers;
   CallTree calls;
+  LinesResult lines;
 
   void merge(PageFacts other) {
     layers.merge(std::move(other.layers));
     calls.merge(other.calls);
+    lines.merge(std::move(other.lines));
   }
 };
 
 }  // namespace
 
 std::string trace_page(const Trace& trace, const Summary& summary, const TraceName& name) {
-  const PageFacts facts = merged(trace, [](const Tables& tables, const Tables& rank) {
+  PageFacts facts = merged(trace, [](const Tables& tables, const Tables& rank) {
     return PageFacts{analyse_layers(tables),
-                     analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN))};
+                     analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+                     analyse_lines(tables, rank)};
   });
+  settle_device_time(facts.lines);
   JsonAnswer json(trace.quality, JsonAnswer::Layout::compact);
   json.put("page", "trace");
   json.put("title", name.title);
@@ -81,7 +107,7 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("ranks", summary.ranks.size());
   json.put("has_device", summary.steps.has_device);
   json.put("follows_warmup", summary.ops_follow_warmup);
-  json.put("findings", findings_table(summary, name.arguments));
+  put_findings(json, summary, name.arguments);
   std::vector<StepStatistics> labels = step_statistics(summary.steps.rows);
   labels.resize(std::min<size_t>(labels.size(), 8));
   json.put("labels", step_statistics_table(labels));
@@ -94,7 +120,11 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
                                               : Cell());
   put_step_bars(json, summary);
   put_timelines(json, trace, summary);
-  put_flame(json, facts.calls);
+  put_flame(json, "flame", facts.calls);
+  put_flame(json, "stack_flame", calls_of_stacks(facts.lines));
+  json.put("is_sampled", facts.lines.is_sampled);
+  put_table(json, "own_lines", lines_table(facts.lines, {.only_own = true}));
+  put_table(json, "functions", lines_table(facts.lines, {.by_function = true}));
   put_heat_map(json, summary);
   put_memory(json, summary);
   put_table(json, "devices", device_use_table(summary));

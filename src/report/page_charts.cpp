@@ -137,7 +137,7 @@ void put_heat_map(JsonAnswer& json, const Summary& summary) {
   json.end();
 }
 
-void put_flame(JsonAnswer& json, const CallTree& calls) {
+void put_flame(JsonAnswer& json, std::string_view key, const CallTree& calls) {
   constexpr size_t kMostFrames = 4000;
   const std::vector<CallTree::Frame>& frames = calls.frames;
   std::vector<std::array<int64_t, 2>> totals_ns(frames.size());  // on the host, and on devices
@@ -159,7 +159,7 @@ void put_flame(JsonAnswer& json, const CallTree& calls) {
   std::ranges::stable_sort(kept, std::greater(), weight);
   kept.resize(std::min(kept.size(), kMostFrames));
   std::ranges::sort(kept);
-  json.begin_array("flame");
+  json.begin_array(key);
   for (const size_t at : kept) {
     const CallTree::Frame& frame = frames[at];
     const auto parent = static_cast<int64_t>(std::ranges::lower_bound(kept, frame.parent) - kept.begin());

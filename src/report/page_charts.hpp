@@ -9,7 +9,7 @@ namespace opscope {
 
 void put_step_bars(JsonAnswer& json, const Summary& summary);
 void put_heat_map(JsonAnswer& json, const Summary& summary);
-void put_flame(JsonAnswer& json, const CallTree& calls);
+void put_flame(JsonAnswer& json, std::string_view key, const CallTree& calls);
 void put_memory(JsonAnswer& json, const Summary& summary);
 // A typical step and the slowest; or with no steps, the rank that has the most events.
 void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary);

@@ -7,6 +7,8 @@
 
 #include "model/rank_list.hpp"
 #include "report/json.hpp"
+#include "report/stacks/source_text.hpp"
+#include "report/stacks/stacks_status.hpp"
 #include "report/units.hpp"
 
 namespace opscope {
@@ -50,6 +52,7 @@ std::string open_text(const ProcessStatus::Thread& thread) {
 }
 
 const ProcessStatus::Thread& telling_thread(const ProcessStatus& process) {
+  if (!process.threads.front().stack.empty()) return process.threads.front();
   const auto busy =
       std::ranges::find_if(process.threads, [](const auto& thread) { return !thread.open.empty(); });
   return busy != process.threads.end() ? *busy : process.threads.front();
@@ -70,8 +73,10 @@ std::string verdict_text(const Verdict& verdict, const StatusResult& status) {
     const ProcessStatus& process = status.processes[verdict.elsewhere[at]];
     const ProcessStatus::Thread& thread = telling_thread(process);
     const bool lives = process.process.state == State::running;
+    std::string place = whereabouts_text(process, thread);
+    if (!thread.open.empty()) place += (place.empty() ? "in " : ", in ") + open_text(thread);
     text += fmt::format(" Rank {} {} {}{}.", process.rank, lives ? "is" : "was",
-                        thread.open.empty() ? "in no recorded scope" : "in " + open_text(thread),
+                        place.empty() ? "in no recorded scope" : place,
                         lives ? "" : "; " + state_text(process.process));
   }
   if (verdict.absent.size() > verdict.elsewhere.size())
@@ -108,6 +113,9 @@ void put_open(JsonAnswer& json, const ProcessStatus::Thread& thread) {
   const auto [names, ages_ns] = open_lists(thread);
   json.put_list("open", names);
   json.put_list("open_ns", ages_ns);
+  put_stack(json, thread.stack);
+  json.put("thread_state", thread.stack.empty() ? Cell() : Cell(kThreadStateNames[index_of(thread.state)]));
+  json.put("stack_age_ns", thread.stack.empty() ? Cell() : Cell(thread.stack_age_ns));
 }
 
 void put_process(JsonAnswer& json, const ProcessStatus& status) {
@@ -128,6 +136,8 @@ void put_process(JsonAnswer& json, const ProcessStatus& status) {
   json.put("last_step_age_ns", status.last_step ? Cell(status.last_step_age_ns) : Cell());
   json.put("open_step", status.open_step);
   json.put("steps_per_second", status.steps_per_second);
+  json.put("resident_bytes", status.resident_bytes);
+  json.put("memory_limit_bytes", status.memory_limit_bytes);
   Table groups{{{"group"}, {"name"}, {"entered"}, {"left"}, {"age_ns"}}, {}};
   for (const ProcessStatus::Group& group : status.groups)
     groups.rows.push_back({group.group, group.name, number(group.entered), number(group.left), group.age_ns});
@@ -164,6 +174,8 @@ std::string status_json(const StatusResult& status, const Quality& quality) {
     json.end();
   }
   json.end();
+  json.put_list("culprit_ranks", status.culprit_ranks);
+  put_shared_stacks(json, status);
   json.begin_array("processes");
   for (const ProcessStatus& process : status.processes) put_process(json, process);
   json.end();
@@ -186,12 +198,16 @@ std::string status_csv(const StatusResult& status) {
   Table table = threads_table(status);
   table.fields.push_back({"open"});
   table.fields.push_back({"open_ns"});
+  table.fields.push_back({"stack"});
   auto row = table.rows.begin();
   for (const ProcessStatus& process : status.processes) {
     for (const ProcessStatus::Thread& thread : process.threads) {
       const auto [names, ages_ns] = open_lists(thread);
       row->emplace_back(fmt::format("{}", fmt::join(names, " › ")));
       row->emplace_back(fmt::format("{}", fmt::join(ages_ns, " ")));
+      std::vector<std::string> frames;
+      std::ranges::transform(thread.stack, std::back_inserter(frames), frame_text);
+      row->emplace_back(fmt::format("{}", fmt::join(frames, " › ")));
       ++row;
     }
   }
@@ -233,6 +249,13 @@ std::string process_text(const ProcessStatus& status, const Terminal& terminal) 
             wrap(printable(words), terminal.width, kIndent) + '\n';
   };
   line("step", steps_text(status));
+  if (status.resident_bytes && process.state != State::finished) {
+    const std::optional<int64_t> limit = status.memory_limit_bytes;
+    line("memory",
+         fmt::format(
+             "{} resident{}", format_bytes(static_cast<double>(*status.resident_bytes)),
+             limit ? "; its control group may have " + format_bytes(static_cast<double>(*limit)) : ""));
+  }
   for (const ProcessStatus::Group& group : status.groups) {
     const std::string left = group.left == group.entered ? "and left it"
                              : group.left < 0            ? "has left none"
@@ -286,6 +309,7 @@ std::string report_status(const StatusResult& status, const Quality& quality, co
                                                  status.processes.size() - shown.size())) +
             '\n';
   }
+  text += shared_stacks_text(status, output);
   return text.empty() ? "Nothing is open where this trace ends.\n" : text;
 }
 

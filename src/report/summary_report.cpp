@@ -74,7 +74,7 @@ std::string report_summary(const Summary& summary, const TraceName& name, const 
   json.begin_array("ranks");
   for (const RankSummary& rank : summary.ranks) put_rank(json, rank, summary.ops.kinds);
   json.end();
-  json.put("findings", findings_table(summary, name.arguments));
+  put_findings(json, summary, name.arguments);
   return std::move(json).finish();
 }
 

@@ -5,6 +5,7 @@
 
 #include "report/findings_report.hpp"
 #include "report/ops_report.hpp"
+#include "report/stacks/lines_report.hpp"
 #include "report/steps_report.hpp"
 #include "report/summary_report.hpp"
 #include "report/tasks_report.hpp"
@@ -162,6 +163,14 @@ std::string summary_text(const Summary& summary, const TraceName& name, const Qu
                     summary.ops_follow_warmup ? "by host time outside their children, after warm-up"
                                               : "by host time outside their children") +
             to_text(ops, terminal, rows);
+  }
+  // Where there are operators, the findings name the lines that matter.
+  const bool has_operators = std::ranges::any_of(
+      summary.ops.rows, [](const auto& row) { return std::get<1>(row.first) == ScopeKind::op; });
+  if (Table lines = has_operators ? Table() : lines_table(summary.lines, {.only_own = true});
+      !lines.rows.empty()) {
+    text += heading(terminal, "Top lines", "of own code, with the libraries that they call; sampled") +
+            to_text(without(std::move(lines), {"device_ns"}), terminal, rows);
   }
   text += sampled_text(quality, terminal) + unfinished_text(summary.ops, terminal);
   // They come last, where the eye is when the command has ended.

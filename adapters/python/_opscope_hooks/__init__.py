@@ -86,11 +86,19 @@ def when_imported(name: str, act: Callable[[ModuleType], None]) -> None:
         sys.meta_path[:] = [_watcher, *(finder for finder in sys.meta_path if finder is not _watcher)]
 
 
+def sample_stacks() -> None:
+    try:
+        from . import stacks
+
+        stacks.start()
+    except Exception as error:
+        say(f"stacks are not being sampled: {error}")
+
+
 _is_waiting = False
 
 
 def attach_when_torch_is_imported() -> None:
-    """Nothing of opscope's is loaded before then, so PyTorch chooses the C++ runtime, not opscope."""
     global _is_waiting  # noqa: PLW0603
     if "torch" in sys.modules or not _is_waiting:
         _is_waiting = True

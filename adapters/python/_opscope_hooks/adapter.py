@@ -17,10 +17,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from . import say
+from . import recorder, say
 
-PARTS = Path(os.path.abspath(__file__)).parents[2]
-RECORDER = PARTS.parent / "libopscope.so.0"
+PARTS = Path(recorder.PARTS)
+RECORDER = Path(recorder.FILE)
 _INCLUDE = PARTS.parents[1] / "include"
 OPERATORS, COLLECTIVES, HOST_MEMORY, CUDA_MEMORY = (
     PARTS / f"torch/{name}.cpp" for name in ("operators", "collectives", "host_memory", "cuda_memory")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import re
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from . import _Watcher, recorder, when_imported
@@ -38,6 +39,33 @@ def _scope_name(trigger: Any, compile_id: object) -> bytes:
     return f"torch.compile: {what}{f' frame {frame}' if frame else ''}".encode()
 
 
+def _guard_without_values(reason: str) -> str:
+    """A guard names a variable and the value that it had. Of a tensor it gives only shapes and types."""
+    guard = re.sub(r"^\S+: ", "", reason.split("\n")[0].split("; ")[0].split("#")[0]).strip()
+    if re.match(r"tensor '[^']*' [\w ]*mismatch", guard):
+        return guard
+    variable = re.search(r"(?!___|\d)\b(?:len\()?[\w.]+(?:\[[^]]*\]|\.\w+|\(\))*\)?", guard)
+    name = variable[0] if variable else "a value"
+    return f"{name if name.count('(') == name.count(')') else name.rstrip(')')} changed"
+
+
+def _what_is_compiled() -> dict[str, str | int]:
+    """The function, and why it is compiled again. Dynamo tells neither, but has both in a frame above."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and "recompile_reason" not in (
+        *frame.f_code.co_varnames,
+        *frame.f_code.co_cellvars,
+    ):
+        frame = frame.f_back
+    variables = frame.f_locals if frame is not None else {}
+    code, reason = variables.get("code"), variables.get("recompile_reason")
+    if not isinstance(code, CodeType):
+        return {}
+    name = getattr(code, "co_qualname", code.co_name)
+    facts: dict[str, str | int] = {"function": name, "file": code.co_filename, "line": code.co_firstlineno}
+    return {**facts, "guard": _guard_without_values(reason)} if isinstance(reason, str) else facts
+
+
 def _record_compiling(callbacks: ModuleType) -> None:
     """Registered callbacks would not do: torch._dynamo.reset() forgets them."""
     handler: Any = getattr(callbacks, "CompilationCallbackHandler", None)
@@ -50,7 +78,7 @@ def _record_compiling(callbacks: ModuleType) -> None:
     def install_in_a_scope(self: Any, *arguments: Any, **keywords: Any) -> Iterator[None]:
         trigger, compile_id = (*arguments, *keywords.values(), None, None)[:2]
         name = _scope_name(trigger, compile_id)
-        scope = recorder.library().opscope_begin(recorder.COMPILE_KIND, name, len(name), None, 0)
+        scope = recorder.begin_scope(recorder.COMPILE_KIND, name, _what_is_compiled())
         try:
             with install(self, *arguments, **keywords):
                 yield

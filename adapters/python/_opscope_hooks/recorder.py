@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import sys
 
-from . import adapter
+PARTS = os.path.abspath(os.path.join(__file__, "../../.."))
+FILE = os.path.join(os.path.dirname(PARTS), "libopscope.so.0")
 
 OP_KIND = 1
 OP_BIT = 1 << OP_KIND
@@ -14,13 +16,27 @@ MODULE_BIT = 1 << 2
 COMPILE_KIND = 7
 
 
+def load_own_runtime() -> None:
+    """The first C++ runtime to be loaded serves the whole process, and PyTorch needs its environment's.
+
+    conda keeps that beside Python. Others name its place in Python's own libraries, from where ctypes looks.
+    """
+    for path in (os.path.join(sys.base_prefix, "lib", "libstdc++.so.6"), "libstdc++.so.6"):
+        try:
+            ctypes.CDLL(path)
+            return
+        except OSError:
+            continue
+
+
 @functools.cache
 def library() -> ctypes.CDLL:
     """A copy that is in the process already wins."""
     try:
-        found = ctypes.PyDLL(adapter.RECORDER.name, os.RTLD_NOLOAD)
+        found = ctypes.PyDLL(os.path.basename(FILE), os.RTLD_NOLOAD)
     except OSError:
-        found = ctypes.PyDLL(str(adapter.RECORDER))
+        load_own_runtime()
+        found = ctypes.PyDLL(FILE)
     text, size, handle = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64
     for name, result, arguments in (
         ("opscope_begin", handle, (ctypes.c_uint32, text, size, ctypes.c_void_p, size)),
@@ -40,7 +56,26 @@ def library() -> ctypes.CDLL:
 def hooks() -> ctypes.CDLL:
     """What is built with opscope, and needs no PyTorch."""
     library()
-    return ctypes.PyDLL(str(adapter.PARTS / "libopscope_python.so"))
+    return ctypes.PyDLL(os.path.join(PARTS, "libopscope_python.so"))
+
+
+class _Argument(ctypes.Structure):
+    """An opscope_arg. Its value is an integer, or a text's address and length."""
+
+    _fields_ = (("key", ctypes.c_char_p), ("type", ctypes.c_uint32), ("value", ctypes.c_int64 * 3))
+
+
+def begin_scope(kind: int, name: bytes, arguments: dict[str, str | int]) -> int:
+    integer, text = 1, 3
+    texts, given = [], (_Argument * len(arguments))()
+    for argument, (key, value) in zip(given, arguments.items()):
+        argument.key = key.encode()
+        if isinstance(value, int):
+            argument.type, argument.value[0] = integer, value
+        else:
+            texts.append(ctypes.create_string_buffer(value.encode(errors="replace")))
+            argument.type, argument.value[:2] = text, (ctypes.addressof(texts[-1]), len(texts[-1]) - 1)
+    return int(library().opscope_begin(kind, name, len(name), given, len(given)))
 
 
 def enabled_kinds() -> ctypes.c_uint64:

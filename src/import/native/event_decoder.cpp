@@ -229,6 +229,10 @@ void EventDecoder::take_extra(Writer& writer, Extra type, std::string_view bytes
     row.address = in.number();
     row.allocated_bytes = std::max(in.signed_number(), kUnknown);
     tables.allocations.push_back(row);
+  } else if (type == Extra::sample) {
+    samples_.add_sample(in, origin.time_ns);
+  } else if (type == Extra::usage) {
+    samples_.add_usage(in, origin.time_ns);
   } else if (type == Extra::stage) {
     add_stage_row(builder_, sites_, clock_, in, origin.thread, origin.time_ns);
   } else {

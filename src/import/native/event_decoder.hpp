@@ -2,6 +2,7 @@
 
 #include "import/native/event_walk.hpp"
 #include "import/native/recording_tables.hpp"
+#include "import/native/sample_rows.hpp"
 
 namespace opscope {
 
@@ -11,7 +12,8 @@ class EventDecoder final : public EventWalk {
   EventDecoder(RecordingTables& tables, int64_t pid)
       : EventWalk(tables.builder, tables.sites, tables.clock, pid),
         graphs_(tables.graphs),
-        devices_(tables.devices) {}
+        devices_(tables.devices),
+        samples_(tables.builder, tables.sites, pid) {}
 
   void reserve(size_t scopes);
   void decode(std::string_view payload, const BlockPlace& place) override;
@@ -43,6 +45,7 @@ class EventDecoder final : public EventWalk {
   TickConverter::Line line_;
   GraphTables& graphs_;
   DeviceTables& devices_;
+  SampleRows samples_;
 };
 
 }  // namespace opscope

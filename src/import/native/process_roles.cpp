@@ -129,6 +129,8 @@ void assign_roles(std::span<ReadRecording> recordings) {
       ancestor->become(Process::Role::launcher);
     }
   }
+  const bool has_more_than_samples =
+      std::ranges::any_of(members, [](const Member& member) { return !member.recording->has_only_samples; });
   // Parents first, so that a rank is handed down a line of helpers.
   std::vector<Member*> by_depth;
   by_depth.reserve(members.size());
@@ -137,7 +139,9 @@ void assign_roles(std::span<ReadRecording> recordings) {
                    [](auto* a, auto* b) { return a->ancestors.size() < b->ancestors.size(); });
   for (Member* member : by_depth) {
     const bool leads = std::binary_search(leaders.begin(), leaders.end(), member);
-    const bool helps = !leads && !member->is_launcher && !member->ancestors.empty();
+    // Such as a script that prepares the data, or one that has handed over to the job by exec.
+    const bool is_aside = has_more_than_samples && member->recording->has_only_samples;
+    const bool helps = !leads && !member->is_launcher && (!member->ancestors.empty() || is_aside);
     if (helps) member->become(Process::Role::helper);
     if (!member->ancestors.empty() && (helps || !member->tables().rank)) {
       member->tables().rank = member->ancestors.front()->tables().rank;

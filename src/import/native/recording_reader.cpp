@@ -131,6 +131,9 @@ class RecordingReader {
     report_damage();
     report_end(decoder);
     result_.process = files_.process;
+    result_.has_only_samples = std::ranges::all_of(builder().tables().threads, [&](const Thread& thread) {
+      return builder().tables().strings[thread.name] == format::kSamplerThread;
+    });
   }
 
   bool load(const Block& block) {

@@ -16,6 +16,7 @@ struct ReadRecording {
   // Set if it died without stopping, though every event that it finished is here.
   std::string unclean_end;
   bool has_steps = false, has_open_scopes = false, has_modules = false;
+  bool has_only_samples = false;  // it is a Python that uses nothing else that opscope records
 };
 
 // A process that reads its own recording needs no telling that it is still running.

@@ -20,11 +20,11 @@ void SiteNames::define(ByteReader sites_record) {
   for (uint64_t site = sites_record.number(); !sites_record.empty() && site > 0 && site < kSiteLimit;
        ++site) {
     if (site >= sites_.size()) sites_.resize(site + 1, Site(sites_.front()));
-    sites_[site] = parse(sites_record.text());
+    sites_[site] = parse(sites_record.text(), site);
   }
 }
 
-SiteNames::Site SiteNames::parse(std::string_view definition) {
+SiteNames::Site SiteNames::parse(std::string_view definition, uint64_t number) {
   ByteReader in(definition);
   const uint64_t kind = in.number();
   Site site{.kind = kind < kKindNames.size() ? static_cast<ScopeKind>(kind) : KindNames::kOther,
@@ -44,6 +44,9 @@ SiteNames::Site SiteNames::parse(std::string_view definition) {
     } else if (tag == ValueTag::origin) {
       site.outer = format::read_small(in);
       site.inner = format::read_small(in);
+    } else if (tag == ValueTag::function && number != 0) {
+      functions_[number] = {builder_.intern(in.text()), static_cast<int32_t>(in.signed_number()),
+                            in.number()};
     } else if (tag == ValueTag::tensor) {
       const std::string_view element_type = in.text();
       dimensions_.clear();

@@ -22,6 +22,12 @@ class SiteNames {
     format::SiteId outer = 0, inner = 0;
   };
 
+  struct Function {
+    StringId file{};
+    int32_t first_line = 0;
+    uint64_t file_hash = 0;
+  };
+
   explicit SiteNames(TablesBuilder& builder);
 
   // Kinds come before the sites that have them.
@@ -30,6 +36,11 @@ class SiteNames {
 
   // A site whose definition is lost still has a name, which says so.
   const Site& operator[](uint64_t site) const { return site < sites_.size() ? sites_[site] : sites_.front(); }
+  // All zeros for a site that is no function.
+  Function function(uint64_t site) const {
+    const auto found = functions_.find(site);
+    return found != functions_.end() ? found->second : Function{};
+  }
   std::span<const Site> all() const { return sites_; }
   bool has_kind(ScopeKind kind) const { return std::ranges::find(sites_, kind, &Site::kind) != sites_.end(); }
   Site resolve(const format::Label& label) {
@@ -38,11 +49,12 @@ class SiteNames {
   void add_arguments(ScopeId scope, std::string_view arguments);
 
  private:
-  Site parse(std::string_view definition);
+  Site parse(std::string_view definition, uint64_t number = 0);
 
   TablesBuilder& builder_;
   std::vector<Site> sites_;
   std::map<uint64_t, ScopeKind> registered_kinds_;
+  std::map<uint64_t, Function> functions_;  // by site
   ShapeText shape_;
   std::vector<int64_t> dimensions_;
 };

@@ -291,6 +291,8 @@ void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes,
     case Extra::counter:
     case Extra::allocation:
     case Extra::stage:
+    case Extra::sample:
+    case Extra::usage:
       ++events_;
       return cover(ticks);
     case Extra::device_clock:

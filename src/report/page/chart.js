@@ -23,6 +23,7 @@ function redrawCharts() {
 const KIND_COLOURS = {
   compute: "compute", communication: "communication", memory: "memory", runtime: "runtime", data: "data",
   op: "host", module: "module", python: "other", compile: "compile",
+  "own code": "data", package: "module", PyTorch: "host", Python: "other", opscope: "runtime",
 };
 const kindColour = (kind) => (Object.hasOwn(KIND_COLOURS, kind) ? KIND_COLOURS[kind] : "user");
 

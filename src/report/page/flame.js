@@ -57,7 +57,7 @@ class Flame extends Chart {
 
   describe(frame) {
     return [frame.name, [
-      frame.parent && [frame.kind, counted(frame.calls, frame.isTask ? "task" : "call"), kindColour(frame.kind)],
+      frame.parent && [frame.kind, frame.calls > 0 ? counted(frame.calls, frame.isTask ? "task" : "call") : "", kindColour(frame.kind)],
       ...frame.times.map((ns, side) => ns > 0 && [side ? "device" : "host", `${duration(ns)}, ${share(ns / this.root.times[side])}`]),
     ]];
   }
@@ -78,7 +78,7 @@ class Flame extends Chart {
   }
 }
 
-function flameSection({ flame, follows_warmup }) {
+function flameSection(title, remark, flame) {
   if (!flame) return;
   const chart = new Flame(flame);
   const sides = [0, 1].filter((side) => chart.root.times[side] > 0);
@@ -88,7 +88,7 @@ function flameSection({ flame, follows_warmup }) {
     key.replaceChildren(kindsLegend(chart.frames.slice(1).filter((frame) => frame.times[side] > 0).map((frame) => frame.kind)));
   }
   weigh(sides[0]);
-  section("Flame", `Time by call path, over all threads${follows_warmup ? ", after warm-up" : ""}`,
+  section(title, remark,
     choice(sides.map((side) => (side ? "Device time" : "Host time")), (at) => {
       weigh(sides[at]);
       chart.redraw();

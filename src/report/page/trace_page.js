@@ -12,6 +12,7 @@ function findingsSection({ findings }) {
         el("div", { class: "meter" }, el("i", { style: `width: ${100 * clamp(finding.share, 0, 1)}%` })),
       ]),
       el("div", null, el("h3", null, prose(finding.message)), el("p", null, prose(finding.evidence)),
+        finding.source?.text && el("p", null, el("span", { class: "soft" }, `Line ${finding.source.line}: `), el("code", null, finding.source.text)),
         el("p", null, el("b", null, "Try: "), prose(finding.advice)),
         el("p", null, el("b", null, "More: "), el("code", null, finding.command))))));
 }
@@ -51,13 +52,18 @@ function tracePage(data) {
   findingsSection(data);
   stepsSection(data);
   timelineSection(data);
-  flameSection(data);
+  const when = data.follows_warmup ? ", after warm-up" : "";
+  const how = data.is_sampled ? "Sampled" : "Traced";
+  flameSection("Python", `${how} stacks by function, without idle threads${when}`, data.stack_flame);
+  tableSection("Lines", `${how}: your own code, with the libraries that it calls${when}`, data.own_lines);
+  flameSection("Flame", `Time by call path, over all threads${when}`, data.flame);
   ranksSection(data);
   memorySection(data);
   const sampled = quality.detail_every > 1 ? `; sampled in one step of ${quality.detail_every}` : "";
   tableSection("Devices", "Overlapping tasks count once", data.devices);
   tableSection("Operators", `Scopes of every kind${data.follows_warmup ? ", after warm-up" : ""}${sampled}`, data.ops);
   tableSection("Layers", `Each with the layers below it${sampled}`, data.layers, { isTree: true });
+  tableSection("Functions", `${how}: Python of every library${when}`, data.functions);
   tableSection("Tasks", `Work on devices, by name${sampled}`, data.tasks);
   qualitySection(quality);
 }

@@ -1,0 +1,256 @@
+#include "analysis/stacks/causes.hpp"
+
+#include "analysis/slow_steps.hpp"
+#include "analysis/stacks/host_findings.hpp"
+#include "analysis/stacks/step_drift.hpp"
+#include "analysis/stacks/usage_findings.hpp"
+
+namespace opscope {
+namespace {
+
+// A source is given only if its function has this share of the time in question.
+constexpr double kLeastSourceShare = 0.3;
+
+template <typename Evidence>
+Finding* finding_of(std::vector<Finding>& found) {
+  const auto at = std::ranges::find_if(
+      found, [](const Finding& one) { return std::holds_alternative<Evidence>(one.evidence); });
+  return at != found.end() ? &*at : nullptr;
+}
+
+bool have_one_source(const Finding* one, const Finding* other) {
+  return one != nullptr && other != nullptr && one->blame && other->blame &&
+         one->blame->source.function == other->blame->source.function &&
+         one->blame->source.file == other->blame->source.file;
+}
+
+// Dynamo compiles the rest of a function, after a break in its graph, under a name of its own.
+std::string without_resumption(std::string name) {
+  constexpr std::string_view kPrefix = "torch_dynamo_resume_in_";
+  for (size_t at = 0; (at = name.find(kPrefix)) != std::string::npos;) {
+    name.erase(0, at + kPrefix.size());
+    name.resize(std::min(name.rfind("_at_"), name.size()));
+  }
+  return name;
+}
+
+class SourceFinder {
+ public:
+  using Seen = SampledTurns::Seen;
+
+  SourceFinder(std::span<const JudgedRank> ranks, size_t place, const SampledTurns& turns,
+               const SteadySteps& steps)
+      : ranks_(ranks), place_(place), turns_(turns), steps_(steps) {}
+
+  void explain(Finding& finding) const {
+    if (!finding.blame)
+      finding.blame = std::visit([&](auto& evidence) { return blame_for(evidence); }, finding.evidence);
+  }
+
+ private:
+  template <typename Holds>
+  std::optional<Blame> while_step_thread(Holds holds) const {
+    return turns_.blame(
+        [&](const Seen& seen) {
+          return seen.moment.role == ThreadRole::steps && holds(seen) ? seen.moment.duration_ns : 0;
+        },
+        kLeastSourceShare);
+  }
+
+  template <typename Other>
+  std::optional<Blame> blame_for(Other& /*evidence*/) const {
+    return std::nullopt;
+  }
+
+  std::optional<Blame> blame_for(InputBound& input) const {
+    double waits_ns = 0;
+    turns_.for_each([&](const Seen& seen) {
+      if (seen.moment.role == ThreadRole::steps && seen.moment.doing == Doing::input)
+        waits_ns += static_cast<double>(seen.moment.duration_ns) * (is_waiting(seen.moment.state) ? 1 : -1);
+    });
+    if (waits_ns > 0) {
+      // A worker that passes its batch on is not making one.
+      const auto in_workers = [](const Seen& seen) {
+        const bool counts = seen.moment.role != ThreadRole::steps && seen.traits.in_loader &&
+                            seen.moment.state != ThreadState::gil;
+        return counts ? seen.moment.duration_ns : 0;
+      };
+      std::optional<Blame> blame = turns_.blame(in_workers, kLeastSourceShare, {});
+      input.is_in_workers = blame.has_value();
+      if (blame) return blame;
+    }
+    return while_step_thread([](const Seen& seen) { return seen.moment.doing == Doing::input; });
+  }
+
+  std::optional<Blame> blame_for(LaunchBound& /*launch*/) const {
+    return turns_.blame(
+        [&](const Seen& seen) {
+          const bool counts = seen.moment.role == ThreadRole::steps && seen.moment.doing < Doing::sync &&
+                              !steps_.slow.contains(&seen.turn);
+          return counts ? seen.moment.exposed_ns : 0;
+        },
+        kLeastSourceShare);
+  }
+
+  std::optional<Blame> blame_for(HostSync& /*sync*/) const {
+    return while_step_thread([](const Seen& seen) { return seen.moment.doing == Doing::sync; });
+  }
+
+  std::optional<Blame> blame_for(SlowCopies& /*copies*/) const {
+    return while_step_thread([](const Seen& seen) { return seen.moment.is_copying; });
+  }
+
+  static bool is_communicating(const Seen& seen) {
+    return seen.moment.doing == Doing::communication ||
+           (seen.moment.is_beside_collective && seen.moment.state == ThreadState::lock);
+  }
+
+  std::optional<Blame> blame_for(ExposedCommunication& /*talk*/) const {
+    return while_step_thread(is_communicating);
+  }
+
+  std::optional<Blame> blame_for(Recompilation& again) const {
+    const StackSymptoms& symptoms = turns_.symptoms();
+    const auto most = std::ranges::max_element(symptoms.compile_ns, {}, [](const auto& entry) {
+      return std::pair(!entry.first.second.empty(), entry.second);
+    });
+    if (most != symptoms.compile_ns.end()) {
+      Source source = most->first.first;
+      again.guard = most->first.second;
+      again.function = source.function = without_resumption(source.function);
+      for (const StackTree::Place& place : symptoms.tree.places) {
+        if (place.source.file == source.file) source.file_hash = place.source.file_hash;
+      }
+      if (owner_of(source.file, source.function) == CodeOwner::own) return Blame{source, most->second};
+    }
+    return while_step_thread([](const Seen& seen) { return seen.moment.doing == Doing::compile; });
+  }
+
+  // What the slow steps have more of than the others.
+  std::optional<Blame> blame_for(SlowStep& slow) const {
+    const auto slow_count = std::ssize(steps_.slow), other_count = std::ssize(turns_.turns()) - slow_count;
+    const auto time_of = [&](const Seen& seen) {
+      // A collection falls on whichever line happens to allocate.
+      const bool is_by_chance = seen.moment.doing == Doing::collection && slow.count < 3;
+      return seen.moment.role == ThreadRole::steps && seen.moment.doing != Doing::compile && !is_by_chance
+                 ? seen.moment.duration_ns
+                 : 0;
+    };
+    constexpr double kUsualShare = 0.05;
+    UsualCode usual = turns_.blamer().usual_in(
+        turns_.times([&](const Seen& seen) { return steps_.slow.contains(&seen.turn) ? 0 : time_of(seen); }),
+        kUsualShare);
+    usual.functions.insert(turns_.loop().functions.begin(), turns_.loop().functions.end());
+    usual.lines.clear();
+    const double each =
+        static_cast<double>(slow_count) / static_cast<double>(std::max<ptrdiff_t>(other_count, 1));
+    std::optional<Blame> blame = turns_.blame(
+        [&](const Seen& seen) {
+          return steps_.slow.contains(&seen.turn)
+                     ? time_of(seen)
+                     : static_cast<int64_t>(-each * static_cast<double>(time_of(seen)));
+        },
+        0.5, usual);
+    // Where the usual work only took longer, the line that it is under is not to blame.
+    const bool is_usual_work =
+        blame && blame->is_model_work && std::ranges::any_of(usual.functions, [&](uint32_t function) {
+          const Source& source = turns_.symptoms().tree.places[function].source;
+          return source.function == blame->source.function && source.file == blame->source.file;
+        });
+    const bool is_minor = blame && blame->time_ns < (slow.slowest.duration_ns - slow.typical.duration_ns) / 3;
+    return is_usual_work || is_minor ? std::nullopt : blame;
+  }
+
+  // What it has more of in a step than another rank.
+  std::optional<Blame> blame_for(RanksResult::Straggler& late) const {
+    if (InputBound input; late.part == Part::data) return blame_for(input);
+    const JudgedRank& peer = ranks_[place_ > 0 ? place_ - 1 : ranks_.size() - 1];
+    if (peer.turns.empty() || turns_.turns().empty()) return std::nullopt;
+    const auto own_work = [](const SampledTurns& of) {
+      return of.times([&](const Seen& seen) {
+        return seen.moment.role == ThreadRole::steps && !is_communicating(seen)
+                   ? seen.moment.duration_ns / std::ssize(of.turns())
+                   : 0;
+      });
+    };
+    NodeTimes more_ns = own_work(turns_);
+    StackTree both = turns_.symptoms().tree;
+    const std::vector<uint32_t> nodes = both.absorb(peer.symptoms.stacks.tree);
+    for (const auto& [node, time_ns] : own_work(SampledTurns(peer.turns, peer.symptoms.stacks)))
+      more_ns[nodes[node]] = std::max(more_ns[nodes[node]] - time_ns, -kTimeLimitNs);
+    std::optional<Blame> blame = Blamer(both).blame(more_ns, turns_.loop());
+    return blame && blame->time_ns >= late.late_ns / 2 ? blame : std::nullopt;
+  }
+
+  std::span<const JudgedRank> ranks_;
+  size_t place_;
+  const SampledTurns& turns_;
+  const SteadySteps& steps_;
+};
+
+double cores_used_on_host(std::span<const JudgedRank> ranks, size_t place) {
+  double cores = 0;
+  for (const JudgedRank& rank : ranks) {
+    if (rank.facts.collectives.host == ranks[place].facts.collectives.host)
+      cores += cores_in_use(rank.turns, rank.symptoms.stacks);
+  }
+  return cores;
+}
+
+// Time that two findings would both claim stays with the one that says more.
+void drop_repeats(std::vector<Finding>& found) {
+  std::set<const Finding*> repeats;
+  const Finding* const drift = finding_of<StepDrift>(found);
+  Finding* const launch = finding_of<LaunchBound>(found);
+  for (const Finding* host :
+       {finding_of<HostCode>(found), finding_of<HostWait>(found), finding_of<CpuStarved>(found)}) {
+    if (host == nullptr) continue;
+    if (have_one_source(drift, host) && drift->cost_ns >= host->cost_ns / 2) repeats.insert(host);
+    if (launch == nullptr) continue;
+    launch->cost_ns -= std::min(launch->cost_ns, host->cost_ns);
+    if (launch->cost_ns < launch->whole_ns / kLaunchOneIn) repeats.insert(launch);
+  }
+  if (const Finding* slow = finding_of<SlowStep>(found); have_one_source(drift, slow) && !slow->every_steps)
+    repeats.insert(slow);
+  std::vector<Finding> kept;
+  for (Finding& finding : found) {
+    if (!repeats.contains(&finding)) kept.push_back(std::move(finding));
+  }
+  found = std::move(kept);
+}
+
+}  // namespace
+
+void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::vector<Finding>& found) {
+  const JudgedRank& rank = ranks[place];
+  const SampledTurns turns(rank.turns, rank.symptoms.stacks);
+  SteadySteps steps{.is_light = rank.symptoms.choice.is_sampled};
+  if (const Finding* const finding = finding_of<SlowStep>(found)) {
+    const std::vector<int64_t>& starts_ns = std::get<SlowStep>(finding->evidence).host_starts_ns;
+    for (const StepSplit* turn : rank.turns) {
+      if (std::ranges::binary_search(starts_ns, turn->host_start_ns)) steps.slow.insert(turn);
+    }
+  }
+  const auto add = [&](std::optional<Finding> finding) {
+    if (finding) found.emplace_back(std::move(*finding)).rank = rank.facts.collectives.rank;
+  };
+  add(find_step_drift(turns));
+  // Tracing every call slows Python so much that its share of the time tells nothing.
+  if (rank.symptoms.stacks.is_sampled && !rank.turns.empty()) {
+    add(find_host_code(turns, steps));
+    add(find_host_wait(turns, steps));
+    const std::optional<Finding> fight = find_fight_for_gil(turns, steps);
+    add(fight ? fight : find_lack_of_cores(turns, cores_used_on_host(ranks, place)));
+    std::optional<Finding> resident = find_resident_growth(turns);
+    if (Finding* const known = finding_of<MemoryGrowth>(found); known == nullptr) {
+      add(std::move(resident));
+    } else if (resident && std::get<MemoryGrowth>(known->evidence).device == Allocation::kHost) {
+      known->blame = resident->blame;
+    }
+  }
+  const SourceFinder finder(ranks, place, turns, steps);
+  for (Finding& finding : found) finder.explain(finding);
+  drop_repeats(found);
+}
+
+}  // namespace opscope

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "analysis/findings.hpp"
+
+namespace opscope {
+
+// One rank, as the findings judge it.
+struct JudgedRank {
+  const RankFacts& facts;
+  const Symptoms& symptoms;
+  std::span<const StepSplit* const> turns;  // the judged steps, each with the time since the one before
+};
+
+// Adds the findings that rest on stacks and usage to those of the rank at `place`, and gives each its source.
+void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::vector<Finding>& found);
+
+}  // namespace opscope

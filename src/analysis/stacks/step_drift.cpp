@@ -1,0 +1,90 @@
+#include "analysis/stacks/step_drift.hpp"
+
+#include "analysis/median.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr size_t kQuarters = 4, kLeastDriftSteps = 16;
+constexpr int64_t kLeastDriftNs = 2'000'000;
+
+using Quarter = std::span<const StepSplit* const>;
+
+Quarter quarter_of(const std::vector<const StepSplit*>& steps, size_t which) {
+  const size_t first = which * steps.size() / kQuarters;
+  return Quarter(steps).subspan(first, (which + 1) * steps.size() / kQuarters - first);
+}
+
+int64_t quantile_of(Quarter steps, double share) {
+  std::vector<int64_t> durations_ns;
+  for (const StepSplit* step : steps) durations_ns.push_back(step->duration_ns - step->compile_ns);
+  return quantile(std::move(durations_ns), share);
+}
+
+// Each quarter must be slower than the one before: a single rise is a change of work or of load, and no
+// drift.
+std::optional<Finding> drift_of(const std::vector<const StepSplit*>& steps) {
+  if (steps.size() < kLeastDriftSteps) return std::nullopt;
+  std::array<int64_t, kQuarters> medians_ns{};
+  for (size_t at = 0; at < kQuarters; ++at) medians_ns[at] = quantile_of(quarter_of(steps, at), 0.5);
+  const int64_t rise_ns = medians_ns.back() - medians_ns.front();
+  if (rise_ns < std::max(medians_ns.front() / 2, kLeastDriftNs) ||
+      quantile_of(quarter_of(steps, kQuarters - 1), 0.2) <= quantile_of(quarter_of(steps, 0), 0.8))
+    return std::nullopt;
+  Finding finding{
+      StepDrift{medians_ns.front(), medians_ns.back(), steps.front()->index, steps.back()->index}};
+  for (size_t at = 1; at < kQuarters; ++at) {
+    if (medians_ns[at] - medians_ns[at - 1] < rise_ns / 12) return std::nullopt;
+    const auto excess_ns =
+        __int128_t{medians_ns[at] - medians_ns.front()} * std::ssize(quarter_of(steps, at));
+    accumulate(finding.cost_ns, static_cast<int64_t>(std::min<__int128_t>(excess_ns, kTimeLimitNs)));
+  }
+  finding.steps = steps.size();
+  for (const StepSplit* step : steps) accumulate(finding.whole_ns, step->duration_ns);
+  finding.cost_ns = std::min(finding.cost_ns, finding.whole_ns);
+  return finding;
+}
+
+// False if the later steps do no more than the earlier, and only get less of a core.
+bool explain_drift(const SampledTurns& turns, const std::vector<const StepSplit*>& steps, Finding& finding) {
+  const Quarter first = quarter_of(steps, 0), last = quarter_of(steps, kQuarters - 1);
+  const auto change = [&](const SampledTurns::Seen& seen, int64_t time_ns) -> int64_t {
+    if (seen.turn.label != steps.front()->label) return 0;
+    if (seen.turn.start_ns >= last.front()->start_ns) return time_ns / std::ssize(last);
+    return seen.turn.start_ns <= first.back()->start_ns ? -time_ns / std::ssize(first) : 0;
+  };
+  double more_ns = 0, more_starved_ns = 0, more_input_ns = 0;
+  turns.for_each([&](const SampledTurns::Seen& seen) {
+    const StackMoment& moment = seen.moment;
+    if (moment.role != ThreadRole::steps) return;
+    more_ns += static_cast<double>(change(seen, moment.duration_ns));
+    more_starved_ns += static_cast<double>(
+        change(seen, (is_waiting(moment.state) ? 0 : moment.duration_ns) - moment.cpu_ns));
+    if (moment.doing == Doing::input && is_waiting(moment.state))
+      more_input_ns += static_cast<double>(change(seen, moment.duration_ns));
+  });
+  const ThreadRole role = more_input_ns > more_ns / 2 ? ThreadRole::helper : ThreadRole::steps;
+  finding.blame = turns.blame(
+      [&](const SampledTurns::Seen& seen) {
+        return seen.moment.role == role ? change(seen, seen.moment.duration_ns) : 0;
+      },
+      0.5);
+  const bool is_spread = !finding.blame || finding.blame->is_model_work;
+  return !(turns.symptoms().is_sampled && is_spread && more_starved_ns > more_ns / 2);
+}
+
+}  // namespace
+
+std::optional<Finding> find_step_drift(const SampledTurns& turns) {
+  std::map<std::string_view, std::vector<const StepSplit*>> by_label;
+  for (const StepSplit* turn : turns.turns()) by_label[turn->label].push_back(turn);
+  std::optional<Finding> worst;
+  for (const auto& [label, steps] : by_label) {
+    std::optional<Finding> finding = drift_of(steps);
+    if (finding && explain_drift(turns, steps, *finding) && (!worst || finding->cost_ns > worst->cost_ns))
+      worst = std::move(finding);
+  }
+  return worst;
+}
+
+}  // namespace opscope

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "analysis/findings.hpp"
+#include "analysis/stacks/turns.hpp"
+
+// What the counters of a rank's processes show to be wrong.
+namespace opscope {
+
+// How many cores the rank's processes kept busy in its steps, on average.
+double cores_in_use(std::span<const StepSplit* const> turns, const StackSymptoms& symptoms);
+
+// `cores_used` is of all the job's ranks on this rank's host. Other programs' load is no fault of the job's.
+std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double cores_used);
+std::optional<Finding> find_resident_growth(const SampledTurns& turns);
+
+}  // namespace opscope
