@@ -59,6 +59,7 @@ struct SlowStep {
   StepSplit slowest, typical;
   std::vector<Difference> differences;  // the largest first
   std::vector<int64_t> host_starts_ns;  // of all the slow ones, in order
+  bool had_no_core = false;             // for most of their extra time
 };
 
 struct Recompilation {

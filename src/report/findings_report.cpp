@@ -175,7 +175,8 @@ class Wording {
                                          format_duration(finding_.cost_ns), share())
                            : "",
             finding_.every_steps ? fmt::format(" One comes every {} steps.", *finding_.every_steps) : "",
-            naming("The extra time is in")),
+            slow.had_no_core ? " Its thread was ready to run, and had no core."
+                             : naming("The extra time is in")),
         fmt::format("It has {} more {} time than step {}{}{}.", format_duration(more_ns(part)),
                     kPartNames[part], slow.typical.index, differences.empty() ? "" : ": ",
                     fmt::join(differences, "; ")),

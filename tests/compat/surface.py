@@ -31,6 +31,7 @@ QUESTIONS = [
     "memory",
     "stages",
     "stages --each",
+    "lines",
 ]
 # These are words for people, or judgements that may get better. Their names stay.
 FREE_TO_CHANGE = {"findings", "notes"}

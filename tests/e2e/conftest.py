@@ -14,7 +14,11 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OPSCOPE_BUILD_DIR", ROOT / "build/release"))
-
+TOOLS = Path(
+    subprocess.run(
+        [ROOT / "scripts/setup", "where"], capture_output=True, text=True, check=True
+    ).stdout.strip()
+)
 
 DDP_JOB = ROOT / "tests/e2e/ddp_job.py"
 # The ranks find each other through a file, and talk over the loopback interface.

@@ -6,13 +6,25 @@ import pytest
 from made_run import LOADER, MS, MadeRun
 
 STEPS = 10
+FIELDS = [
+    "id",
+    "message",
+    "cost_ns",
+    "share",
+    "rank",
+    "every_steps",
+    "source",
+    "evidence",
+    "advice",
+    "command",
+]
 
 
 def findings_of(opscope, *arguments):
     """The findings by id, in their order. The command of each is run too."""
     findings = opscope.json("summary", *arguments)["findings"]
     for finding in findings:
-        assert list(finding) == ["id", "message", "cost_ns", "share", "rank", "evidence", "advice", "command"]
+        assert list(finding) == FIELDS
         assert finding["message"] and finding["advice"] and 0 <= finding["share"] <= 1
         program, *words = shlex.split(finding["command"])
         assert program == "opscope" and opscope(*words).stdout

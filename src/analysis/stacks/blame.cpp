@@ -17,7 +17,7 @@ void add_signed(int64_t& sum_ns, int64_t time_ns) {
 }  // namespace
 
 Blamer::Blamer(const StackTree& tree) : tree_(tree), traits_(tree.nodes.size()) {
-  std::vector<bool> has_layer(tree.nodes.size()), has_autograd(tree.nodes.size());
+  std::vector<bool> has_autograd(tree.nodes.size());
   for (uint32_t node = 1; node < tree.nodes.size(); ++node) {
     const uint32_t caller = tree.nodes[node].caller;
     const auto& [source, owner, function] = tree.place_of(node);
@@ -25,11 +25,10 @@ Blamer::Blamer(const StackTree& tree) : tree_(tree), traits_(tree.nodes.size()) 
     const bool is_pytorch = owner == CodeOwner::pytorch, is_python = owner == CodeOwner::python;
     StackTraits& traits = traits_[node] = traits_[caller];
     traits.in_loader = traits.in_loader || (is_pytorch && path.starts_with("torch/utils/data/"));
-    has_layer[node] = has_layer[caller] || (is_pytorch && source.function.ends_with("call_impl"));
     has_autograd[node] = has_autograd[caller] || (is_pytorch && path.starts_with("torch/autograd/"));
     if (owner == CodeOwner::own) {
       traits = {.in_loader = traits.in_loader,
-                .under_layer = has_layer[node],
+
                 .under_autograd = has_autograd[node]};
       continue;
     }
@@ -138,6 +137,11 @@ std::optional<Blame> Blamer::blame(const NodeTimes& times, const UsualCode& usua
       for (const uint32_t function : functions) {
         if (!found || !usual.functions.contains(function)) add_signed(by_function[function], times.at(node));
       }
+    }
+    // The usual code has the same time as a function that only these stacks call it from, and that says more.
+    for (auto& [function, time_ns] : by_function) {
+      if (usual.functions.contains(function))
+        time_ns = static_cast<int64_t>(kNearlyAll * static_cast<double>(time_ns));
     }
     const auto [function, time_ns] = most_by_place(by_function);
     if (time_ns < least_ns) return found;

@@ -25,7 +25,7 @@ struct StackTraits {
   // Anywhere:
   bool in_loader = false;
   // Outside:
-  bool under_layer = false, under_autograd = false;
+  bool under_autograd = false;
 };
 
 // Time by the node of a stack. For a difference between two sets of samples, it may be negative.

@@ -197,6 +197,33 @@ double cores_used_on_host(std::span<const JudgedRank> ranks, size_t place) {
   return cores;
 }
 
+// Of the slow steps' time, that in which their thread could have run and had no core.
+int64_t starved_ns_in_slow_steps(const SampledTurns& turns, const SteadySteps& steps) {
+  double starved_ns = 0;
+  turns.for_each([&](const SampledTurns::Seen& seen) {
+    const StackMoment& moment = seen.moment;
+    if (moment.role == ThreadRole::steps && steps.slow.contains(&seen.turn))
+      starved_ns += static_cast<double>((is_waiting(moment.state) ? 0 : moment.duration_ns) - moment.cpu_ns);
+  });
+  return static_cast<int64_t>(std::clamp(starved_ns, 0.0, 1e18));
+}
+
+// A machine that is busy for a moment is no fault of the job's, unless it stalls it.
+void judge_load(const SampledTurns& turns, const SteadySteps& steps, std::vector<Finding>& found) {
+  constexpr int64_t kStallNs = 1'000'000'000;
+  Finding* const finding = finding_of<SlowStep>(found);
+  if (finding == nullptr || finding->every_steps || !turns.symptoms().is_sampled) return;
+  SlowStep& slow = std::get<SlowStep>(finding->evidence);
+  const int64_t starved_ns = starved_ns_in_slow_steps(turns, steps);
+  const bool is_work = finding->blame && finding->blame->time_ns / 2 >= finding->cost_ns / 3 &&
+                       starved_ns < finding->cost_ns / 4 * 3;
+  if (is_work || starved_ns < finding->cost_ns / 3 * 2) return;
+  slow.had_no_core = true;
+  finding->blame.reset();
+  if (slow.slowest.duration_ns - slow.typical.duration_ns < kStallNs)
+    found.erase(found.begin() + (finding - found.data()));
+}
+
 // Time that two findings would both claim stays with the one that says more.
 void drop_repeats(std::vector<Finding>& found) {
   std::set<const Finding*> repeats;
@@ -250,6 +277,7 @@ void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::v
   }
   const SourceFinder finder(ranks, place, turns, steps);
   for (Finding& finding : found) finder.explain(finding);
+  judge_load(turns, steps, found);
   drop_repeats(found);
 }
 

@@ -111,6 +111,10 @@ std::optional<Finding> find_host_code(const SampledTurns& turns, const SteadySte
     return share_that(turns, weigh, blame, [&](const Seen& seen) { return seen.moment.doing == doing; });
   };
   code.has_small_ops = share_of(Doing::small_op) > 0.15;
+  // A small model's layers are little else, and that is no fault until it is much of the step.
+  if (code.has_small_ops && blame.source.function.ends_with("forward") &&
+      finding->cost_ns < finding->whole_ns / 3)
+    return std::nullopt;
   code.is_collecting = share_of(Doing::collection) > 0.5;
   int64_t unused_ns = 0;
   const auto weigh_the_rest = [&](const Seen& seen) {

@@ -3,14 +3,30 @@
 #include "analysis/durations.hpp"
 #include "analysis/scope_time.hpp"
 #include "analysis/step_bounds.hpp"
+#include "base/text.hpp"
 #include "model/scans.hpp"
 
 namespace opscope {
 namespace {
 
 constexpr size_t kMostMoments = 1 << 15, kMostReadings = 1 << 12, kMostCompiled = 1024;
-// An operator this short costs more to call than to run.
-constexpr int64_t kSmallOpNs = 20'000;
+
+// It costs more to call than to run. Its time alone would not tell, as a thread may lose its core in any
+// call.
+bool is_small_operator(const Tables& tables, ScopeId op) {
+  constexpr int64_t kMostNs = 20'000;
+  constexpr double kMostElements = 4096;
+  if (tables.scopes.duration_ns(op) < kMostNs) return true;
+  const std::vector<std::string_view> tensors = split(tables.strings[tables.scopes.shape[op]], '[');
+  double elements = 0;
+  for (size_t at = 1; at < tensors.size(); ++at) {
+    double product = 1;
+    for (const std::string_view size : split(tensors[at].substr(0, tensors[at].find(']')), ','))
+      product *= size.empty() ? 1 : parse_integer<uint32_t>(size).value_or(UINT32_MAX);
+    elements += product;
+  }
+  return tensors.size() > 1 && elements <= kMostElements;
+}
 
 Doing doing_in(const Tables& tables, ScopeId innermost) {
   const ScopeTable& scopes = tables.scopes;
@@ -18,7 +34,7 @@ Doing doing_in(const Tables& tables, ScopeId innermost) {
   if (const ScopeId op = operator_around(tables, innermost); op != ScopeId::none) {
     const bool is_kernel =
         scopes.kind[op] == ScopeKind::runtime || tables.strings[scopes.name[op]].starts_with("aten::");
-    doing = !is_kernel ? Doing::call_out : scopes.duration_ns(op) < kSmallOpNs ? Doing::small_op : Doing::op;
+    doing = !is_kernel ? Doing::call_out : is_small_operator(tables, op) ? Doing::small_op : Doing::op;
   }
   for (ScopeId id = innermost; id != ScopeId::none; id = scopes.parent[id]) {
     const std::string_view name = tables.strings[scopes.name[id]];

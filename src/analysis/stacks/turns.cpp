@@ -5,7 +5,6 @@ namespace opscope {
 bool is_model_work(const SampledTurns::Seen& seen) {
   const Doing doing = seen.moment.doing;
   return seen.traits.in_model || doing == Doing::op || doing == Doing::sync ||
-         (doing == Doing::small_op && seen.traits.under_layer) ||
          (doing == Doing::call_out && !seen.traits.under_autograd);
 }
 

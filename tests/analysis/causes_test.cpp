@@ -1,0 +1,329 @@
+// The findings that rest on stacks and usage, in runs that are made sample by sample.
+
+#include <random>
+
+#include "analysis/made_trace.hpp"
+#include "analysis/summary.hpp"
+#include "base/text.hpp"
+
+namespace opscope::test {
+namespace {
+
+constexpr int64_t kMilli = 1'000'000;
+constexpr int64_t kStepThread = 1, kOtherThread = 2;
+using Named = std::vector<std::pair<std::string, std::string>>;
+using enum ThreadState;
+
+// A frame is "function", of the job's one file, or "function@path", of an installed package.
+class SampledRun {
+ public:
+  SampledRun() { made_.on_thread(kStepThread); }
+
+  int64_t now_ns() const { return now_ns_; }
+  MadeTrace& made() { return made_; }
+
+  void sample(std::string_view stack, int64_t tid, Interval time, ThreadState state,
+              double share_of_core = 1) {
+    Tables& tables = made_.builder().tables();
+    FrameId frame = FrameId::none;
+    for (const std::string_view name : split(stack, ';')) {
+      const std::vector<std::string_view> parts = split(name, '@');
+      const std::string file =
+          parts.size() > 1 ? concat("/env/lib/python3.12/site-packages/", parts[1]) : "/job/train.py";
+      frame = tables.frames.add({frame, tables.strings.intern(parts[0]), tables.strings.intern(file), 1, 2});
+    }
+    for (int64_t at_ns = time.start_ns + kMilli; at_ns <= time.end_ns; at_ns += kMilli) {
+      const auto cpu_ns = static_cast<int64_t>(is_waiting(state) ? 0 : share_of_core * kMilli);
+      tables.samples.push_back({at_ns - 1, made_.builder().process(1), tid, frame, kMilli, cpu_ns, 1, state});
+    }
+  }
+
+  Interval spend(std::string_view stack, int64_t milliseconds, ThreadState state = running) {
+    const Interval time{now_ns_, now_ns_ += milliseconds * kMilli};
+    sample(concat("<module>;main;", stack), kStepThread, time, state, cpu_share);
+    return time;
+  }
+
+  Interval train(int64_t milliseconds) {
+    const Interval time = spend("train;Module._call_impl@torch/nn/modules/module.py", milliseconds, native);
+    made_.op("aten::mm", time.start_ns, time.end_ns);
+    return time;
+  }
+
+  void use(Usage::Figure figure, int64_t value) {
+    Usage row{now_ns_, made_.builder().process(1)};
+    row.figures.fill(-1);
+    row.figures[figure] = value;
+    made_.builder().tables().usage.push_back(row);
+  }
+
+  template <typename Body>
+  std::vector<Finding> findings(int64_t steps, Body body) {
+    for (int64_t step = 0; step < steps; ++step) {
+      const int64_t start_ns = now_ns_;
+      body(step);
+      made_.step(start_ns, now_ns_, {.warmup = step == 0});
+    }
+    return summarise(made_.trace()).findings;
+  }
+
+  double cpu_share = 1;
+
+ private:
+  MadeTrace made_;
+  int64_t now_ns_ = kMilli;
+};
+
+Named named(const std::vector<Finding>& findings) {
+  Named names;
+  for (const Finding& finding : findings)
+    names.emplace_back(finding.id(), finding.blame ? finding.blame->source.function : "");
+  return names;
+}
+
+template <typename Body>
+Named names_in(int64_t steps, Body body) {
+  SampledRun run;
+  return named(run.findings(steps, [&](int64_t step) { body(run, step); }));
+}
+
+TEST(Causes, HostCodeCostsWhatItsFunctionTakes) {
+  SampledRun run;
+  const std::vector<Finding> found = run.findings(21, [&](int64_t) {
+    run.train(20);
+    run.spend("score;dumps@json/__init__.py", 30);
+  });
+  ASSERT_EQ(named(found), (Named{{"host-code", "score"}}));
+  EXPECT_EQ(found[0].cost_ns, 20 * 30 * kMilli);
+  EXPECT_EQ(found[0].whole_ns, 20 * 50 * kMilli);
+}
+
+TEST(Causes, ASmallShareOrTheModelsOwnPythonIsNoFault) {
+  EXPECT_EQ(names_in(21,
+                     [](SampledRun& run, int64_t) {
+                       run.train(20);
+                       run.spend("score", 4);
+                       run.spend("train;Adam.step@torch/optim/adam.py", 30);
+                     }),
+            Named());
+}
+
+TEST(Causes, TheFunctionIsTheInnermostThatHasNearlyAllOfTheTime) {
+  const auto with_split = [](int64_t first, int64_t second) {
+    return names_in(21, [=](SampledRun& run, int64_t) {
+      run.train(40);
+      run.spend("report;count;count.<locals>.<genexpr>", first);
+      run.spend("report;format", second);
+    });
+  };
+  EXPECT_EQ(with_split(18, 2), (Named{{"host-code", "count"}}));
+  EXPECT_EQ(with_split(6, 6), (Named{{"host-code", "report"}}));
+}
+
+TEST(Causes, ATrainersManySmallCostsAreNotTheLineThatStartsIt) {
+  const auto with_callback = [](int64_t milliseconds) {
+    return names_in(21, [=](SampledRun& run, int64_t) {
+      const Interval time =
+          run.spend("fit@trainer/loop.py;Module._call_impl@torch/nn/modules/module.py", 20, native);
+      run.made().op("aten::mm", time.start_ns, time.end_ns);
+      for (const char* part : {"log", "hooks", "progress", "move"})
+        run.spend(concat("fit@trainer/loop.py;", part, "@trainer/parts.py"), 3);
+      run.spend("fit@trainer/loop.py;on_step_end", milliseconds);
+    });
+  };
+  EXPECT_EQ(with_callback(0), Named());
+  EXPECT_EQ(with_callback(20), (Named{{"host-code", "on_step_end"}}));
+}
+
+TEST(Causes, PythonThatADeviceHidesCostsNothing) {
+  const auto with_kernel = [](int64_t milliseconds) {
+    SampledRun run;
+    return run.findings(21, [&](int64_t) {
+      const Interval time = run.train(1);
+      run.made().task(time.start_ns, time.end_ns + milliseconds * kMilli,
+                      run.made().launch(time.start_ns, time.start_ns + 1));
+      run.spend("score", 30);
+    });
+  };
+  EXPECT_EQ(named(with_kernel(30)), Named());
+  const std::vector<Finding> found = with_kernel(10);
+  ASSERT_EQ(named(found), (Named{{"host-code", "score"}}));
+  EXPECT_EQ(found[0].cost_ns, 19 * 20 * kMilli + 20 * kMilli);
+}
+
+TEST(Causes, ASynchronisationNamesItsLine) {
+  const Named names = names_in(21, [](SampledRun& run, int64_t) {
+    const Interval launching = run.train(10), waiting = run.spend("read_loss", 20, native);
+    run.made().task(launching.end_ns, waiting.end_ns,
+                    run.made().launch(launching.end_ns - 1, launching.end_ns));
+    run.made().scope(ScopeKind::runtime, "synchronize", waiting.start_ns, waiting.end_ns,
+                     {.synchronizes = true});
+  });
+  EXPECT_EQ(names, (Named{{"host-sync", "read_loss"}}));
+}
+
+TEST(Causes, BusyBackgroundWorkThatDelaysNothingIsNoFault) {
+  const auto with_gil_wait = [](int64_t milliseconds) {
+    return names_in(21, [=](SampledRun& run, int64_t) {
+      const int64_t start_ns = run.train(20).start_ns;
+      run.sample("index_files", kOtherThread, {start_ns, run.spend("train", milliseconds, gil).end_ns},
+                 running);
+    });
+  };
+  EXPECT_EQ(with_gil_wait(1), Named());
+  EXPECT_EQ(with_gil_wait(15), (Named{{"cpu-starved", "index_files"}}));
+}
+
+TEST(Causes, AWaitForACollectiveIsNoHostWait) {
+  const Named names = names_in(21, [](SampledRun& run, int64_t) {
+    run.train(20);
+    const Interval wait = run.spend("average", 20, lock);
+    run.made().scope(ScopeKind::communication, "gloo:all_reduce", wait.start_ns, wait.end_ns,
+                     {.asynchronous = true});
+  });
+  EXPECT_EQ(names, (Named{{"exposed-communication", "average"}}));
+}
+
+TEST(Causes, ASlowStepHasItsPeriodAndWhatOnlyItRuns) {
+  SampledRun run;
+  const std::vector<Finding> found = run.findings(60, [&](int64_t step) {
+    const Interval usual = run.spend("Net.forward", 10, native);
+    run.made().op("aten::mm", usual.start_ns, usual.end_ns);
+    if (step == 17) run.train(25);
+    if (step % 12 != 11) return;
+    const Interval more = run.spend("evaluate;Net.forward", 200, native);
+    run.made().op("aten::mm", more.start_ns, more.end_ns);
+  });
+  ASSERT_EQ(named(found), (Named{{"slow-step", "evaluate"}}));
+  EXPECT_EQ(found[0].every_steps, 12);
+}
+
+TEST(Causes, UsualWorkThatTookLongerOnceBlamesNoLine) {
+  SampledRun run;
+  const std::vector<Finding> found = run.findings(30, [&](int64_t step) { run.train(step == 9 ? 300 : 10); });
+  ASSERT_EQ(named(found), (Named{{"slow-step", ""}}));
+  EXPECT_EQ(found[0].every_steps, std::nullopt);
+}
+
+TEST(Causes, AMomentOfLoadOnTheMachineIsNoSlowStepUnlessItIsAStall) {
+  const auto with_step_of = [](int64_t milliseconds) {
+    return names_in(30, [=](SampledRun& run, int64_t step) {
+      run.cpu_share = step == 9 ? 10.0 / static_cast<double>(milliseconds) : 1;
+      run.train(step == 9 ? milliseconds : 10);
+    });
+  };
+  EXPECT_EQ(with_step_of(300), Named());
+  EXPECT_EQ(with_step_of(3000), (Named{{"slow-step", ""}}));
+}
+
+TEST(Causes, ALoopOfTinyOperatorsIsHostCodeEvenInsideALayer) {
+  const auto with_function = [](std::string_view name) {
+    return names_in(21, [=](SampledRun& run, int64_t) {
+      run.train(30);
+      const Interval time =
+          run.spend(concat("Module._call_impl@torch/nn/modules/module.py;", name), 10, native);
+      for (int64_t at_ns = time.start_ns; at_ns < time.end_ns; at_ns += 10'000)
+        run.made().op("aten::item", at_ns, at_ns + 10'000);
+    });
+  };
+  EXPECT_EQ(with_function("count_dead_units"), (Named{{"host-code", "count_dead_units"}}));
+  EXPECT_EQ(with_function("Cell.forward"), Named());
+}
+
+TEST(Causes, DriftIsARiseAllThroughTheRun) {
+  EXPECT_EQ(names_in(41,
+                     [](SampledRun& run, int64_t step) {
+                       run.train(20);
+                       run.spend("scan_history", step);
+                     }),
+            (Named{{"step-drift", "scan_history"}}));
+  EXPECT_EQ(names_in(41, [](SampledRun& run, int64_t step) { run.train(step < 20 ? 20 : 32); }), Named());
+  // The same work, on a machine that gets busier.
+  EXPECT_EQ(names_in(41,
+                     [](SampledRun& run, int64_t step) {
+                       run.cpu_share = 20.0 / static_cast<double>(20 + step);
+                       run.train(20 + step);
+                     }),
+            Named());
+}
+
+TEST(Causes, OnlyTheJobsOwnCrowdOrItsQuotaStarvesIt) {
+  const auto with_usage = [](int64_t cores, int64_t throttled_percent) {
+    return names_in(21, [=](SampledRun& run, int64_t) {
+      run.cpu_share = 0.5;
+      run.train(40);
+      run.use(Usage::cores, cores);
+      run.use(Usage::cpu_ns, 2 * run.now_ns());
+      run.use(Usage::core_wait_ns, 2 * run.now_ns());
+      run.use(Usage::throttled_ns, run.now_ns() / 100 * throttled_percent);
+    });
+  };
+  EXPECT_EQ(with_usage(2, 0), (Named{{"cpu-starved", ""}}));
+  EXPECT_EQ(with_usage(16, 50), (Named{{"cpu-starved", ""}}));
+  EXPECT_EQ(with_usage(16, 0), Named());
+}
+
+TEST(Causes, ResidentMemoryMustGrowToTheEnd) {
+  const auto growing_until = [](int64_t last_step) {
+    return names_in(41, [=](SampledRun& run, int64_t step) {
+      run.train(10);
+      run.use(Usage::private_bytes, (200 + 5 * std::min(step, last_step)) << 20);
+    });
+  };
+  EXPECT_EQ(growing_until(40), (Named{{"memory-growth", ""}}));
+  EXPECT_EQ(growing_until(18), Named());
+}
+
+TEST(Causes, ALongRunIsThinnedWithoutBias) {
+  SampledRun run;
+  std::mt19937 random(1);
+  int64_t scoring_ns = 0;
+  const std::vector<Finding> found = run.findings(3001, [&](int64_t step) {
+    run.train(30);
+    scoring_ns +=
+        run.spend("score", 15 + static_cast<int64_t>(random() % 10)).length_ns() * (step > 0 ? 1 : 0);
+  });
+  ASSERT_EQ(named(found), (Named{{"host-code", "score"}}));
+  EXPECT_NE(found[0].cost_ns, scoring_ns);
+  EXPECT_NEAR(static_cast<double>(found[0].cost_ns) / static_cast<double>(scoring_ns), 1, 0.03);
+}
+
+TEST(Lines, AnOperatorsTasksGoToTheLinesThatWereSeenInIt) {
+  SampledRun run;
+  const auto launch = [&](std::string_view op, Interval time, int64_t task_ns) {
+    run.made().op(op, time.start_ns, time.end_ns);
+    run.made().task(time.end_ns, time.end_ns + task_ns, run.made().launch(time.start_ns, time.start_ns + 1));
+  };
+  launch("aten::mm", run.spend("attend", 3, native), 400);
+  launch("aten::mm", run.spend("project", 1, native), 400);
+  launch("aten::relu", {run.now_ns() + 5, run.now_ns() + 10}, 70);
+  const Tables tables = run.made().tables();
+  LinesResult lines = analyse_lines(tables, tables);
+  EXPECT_EQ(settle_device_time(lines), 70);
+  std::map<std::string, int64_t> device_ns;
+  for (const LineTable::Row& row : line_table(lines, true, false).rows)
+    device_ns[row.source.function] = row.total.device_ns;
+  EXPECT_EQ(device_ns, (std::map<std::string, int64_t>{
+                           {"<module>", 800}, {"main", 800}, {"attend", 600}, {"project", 200}}));
+}
+
+TEST(CodeOwner, IsToldByThePath) {
+  for (const auto& [file, owner] : std::initializer_list<std::pair<const char*, CodeOwner>>{
+           {"/home/me/torch/train.py", CodeOwner::own},
+           {"/home/me/bin/train.py", CodeOwner::own},
+           {"<string>", CodeOwner::own},
+           {"models/gpt.py", CodeOwner::own},
+           {"/usr/lib/python3.11/json/encoder.py", CodeOwner::python},
+           {"<frozen importlib._bootstrap>", CodeOwner::python},
+           {"threading.py", CodeOwner::python},
+           {"/usr/lib/python3/dist-packages/yaml/main.py", CodeOwner::package},
+           {"/venv/bin/torchrun", CodeOwner::package},
+           {"transformers/trainer.py", CodeOwner::package},
+           {"/venv/lib64/python3.12/site-packages/torch/_tensor.py", CodeOwner::pytorch},
+           {"/tmp/torchinductor_me/ab/cabc.py", CodeOwner::pytorch},
+           {"/opt/lib/opscope/python/_opscope_hooks/layers.py", CodeOwner::opscope}})
+    EXPECT_EQ(owner_of(file, "function"), owner) << file;
+}
+
+}  // namespace
+}  // namespace opscope::test
