@@ -4,6 +4,17 @@ set(parts ${PROJECT_BINARY_DIR}/lib/opscope)
 
 opscope_part(opscope_python python/hooks.cpp)
 
+# It is preloaded into every process, whatever C library that has, so it names no version of one.
+add_library(opscope_reach MODULE reach/carried.c reach/python.c reach/starts.c)
+target_compile_definitions(opscope_reach PRIVATE _GNU_SOURCE)
+target_compile_options(opscope_reach PRIVATE -fvisibility=hidden -fno-sanitize=all -fno-stack-protector
+                       -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks)
+target_link_options(opscope_reach PRIVATE -nostdlib -fno-sanitize=all -Wl,-z,now)
+# Before glibc 2.34, dlsym is there.
+target_link_libraries(opscope_reach PRIVATE -Wl,--no-as-needed -l:libdl.so.2)
+set_target_properties(opscope_reach PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${parts})
+install(TARGETS opscope_reach LIBRARY DESTINATION lib/opscope)
+
 # The Python files and the adapter's source are used as they are, so the build tree only links to them.
 file(MAKE_DIRECTORY ${parts})
 foreach(folder python torch)

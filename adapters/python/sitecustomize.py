@@ -18,6 +18,9 @@ def _start() -> None:
     except Exception as error:
         sys.stderr.write(f"opscope: PyTorch will not be recorded in this Python: {error}\n")
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+    # Under -I, -E or -S, libopscope_reach.so runs this file, and Python has run any sitecustomize it wants.
+    if __name__ != "sitecustomize":
+        return
 
     ours = sys.modules.pop("sitecustomize")
     try:

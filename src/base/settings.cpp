@@ -204,7 +204,8 @@ void Settings::set(std::string_view name, std::string_view value) {
     if (parse_duration_ns(value).value_or(0) < 1'000'000'000)
       refuse(value, "a time of a second or more, such as 10m");
   } else if (key.name == "max_size") {
-    if (parse_bytes(value).value_or(0) < (4 << 20)) refuse(value, "a size of 4MB or more, such as 200MB");
+    if (value != "none" && parse_bytes(value).value_or(0) < (4 << 20))
+      refuse(value, "a size of 4MB or more, such as 200MB, or none");
   } else if (key.name == "slow") {
     if (!parse_threshold(value))
       refuse(value, "a time, such as 500ms, or a multiple of the median above 1, such as 3x");

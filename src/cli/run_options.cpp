@@ -24,7 +24,7 @@ constexpr OptionFlag kOptionFlags[] = {
     {"skip_steps", "N", "Record nothing until so many steps have passed"},
     {"record_steps", "N", "Record only so many steps"},
     {"keep", "TIME", "Flight mode: keep only the newest detail, as 10m, and a row for every step"},
-    {"max_size", "SIZE", "Flight mode: the most that DIR may hold, as 200MB"},
+    {"max_size", "SIZE", "The most that DIR may hold, as 200MB, or none (default: 4GB)"},
     {"detail_every", "N", "Light mode: record operators, layers and tasks in one step of N"},
     {"light_tasks", "on|off", "In light mode, record device tasks in every step (default: off)"},
     {"slow", "TIME|Nx", "Keep a step that is slower than this, as 2s, or 3x the median, and detail the next"},

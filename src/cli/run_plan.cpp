@@ -96,6 +96,19 @@ void inject(const char* variable, const char* part, bool is_wanted, const char* 
   }
 }
 
+// It comes last, as an allocator or a sanitizer that is preloaded must be first.
+void preload_reach() {
+  const std::string library = installed_part("libopscope_reach.so");
+  const std::string others(environment("LD_PRELOAD"));
+  // The loader takes both for separators.
+  if (library.find_first_of(" :") != std::string::npos || !std::filesystem::exists(library) ||
+      others.find(library) != std::string::npos)
+    return;
+  setenv("LD_PRELOAD", concat(others, others.empty() ? "" : ":", library).c_str(), 1);
+  // The library says so too, but a program may have default options of its own.
+  put_first("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
 }  // namespace
 
 RunPlan plan_run(const RunOptions& options, const std::vector<std::string>& command) {
@@ -130,6 +143,7 @@ void export_environment(const Settings& settings) {
   }
   setenv("OPSCOPE_RUN", "1", 1);
   put_first("PYTHONPATH", installed_part("python"));
+  preload_reach();
   const std::string layer = installed_part("libopscope_opencl.so");
   if (settings.is_on("opencl") && std::filesystem::exists(layer)) put_first("OPENCL_LAYERS", layer);
   inject("CUDA_INJECTION64_PATH", "libopscope_cuda.so", settings.is_on("cuda") && settings.devices().any(),

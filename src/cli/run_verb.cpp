@@ -12,9 +12,11 @@
 #include "cli/reading.hpp"
 #include "cli/run_claim.hpp"
 #include "cli/run_plan.hpp"
+#include "cli/run_unreached.hpp"
 #include "format/control_file.hpp"
 #include "format/directory.hpp"
 #include "format/fold.hpp"
+#include "format/unrecorded.hpp"
 #include "report/page.hpp"
 #include "report/summary_report.hpp"
 
@@ -41,6 +43,12 @@ format::EndRecord end_of(const ChildEnd& child, int64_t pid) {
                                         : format::EndRecord{How::exited, WEXITSTATUS(child.wait_status)};
 }
 
+void count_unreached(const std::string& directory, const std::string& message) {
+  say(message);
+  format::explain_unrecorded(directory, message);
+  format::mark_unrecorded(directory);
+}
+
 // Rank 0 speaks for all, and is seldom the last to end.
 void await_other_ranks(const std::string& directory) {
   for (int round = 0; round < 100 && !format::list_paths(directory, format::kHeartbeatSuffix).empty();
@@ -54,8 +62,12 @@ void report(const RunArguments& arguments, const RunPlan& plan) {
   if (plan.is_shared() && (is_node || launcher_rank()) && (!arguments.quiet || !arguments.page.empty()))
     await_other_ranks(plan.settings.output());
   if (format::list_trace_files(plan.settings.output()).empty()) {
-    say("nothing was recorded: the command uses none of PyTorch, CUDA, NVTX, OpenCL and libopscope, or only "
-        "kinds that are off (python -I, -E and -S keep opscope out)");
+    const format::UnrecordedProcesses unrecorded = format::find_unrecorded(plan.settings.output());
+    say(unrecorded.count > 0
+            ? fmt::format("nothing was recorded: {} of the job's processes could not record", unrecorded.count)
+            : "nothing was recorded: the command uses none of PyTorch, CUDA, NVTX, OpenCL and libopscope, or "
+              "only kinds that are off. If it starts Python through sudo, ssh or a container, put `opscope "
+              "run` inside that");
     return;
   }
   if (arguments.quiet && arguments.page.empty()) return;
@@ -98,6 +110,9 @@ int run(RunArguments& arguments) {
   for (const std::string& directory : format::shared_pool_directories())
     format::clear_orphan_pools(directory);
   export_environment(plan.settings);
+  const auto tally = format::UnrecordedTally::for_commands();
+  setenv(format::UnrecordedTally::kVariable, tally.name().c_str(), 1);
+  UnreachedPythons unreached;
   const auto tidy = [&] {
     marker.remove();
     // Another rank may be about to record here.
@@ -110,6 +125,8 @@ int run(RunArguments& arguments) {
   try {
     child = run_child(arguments.command, [&](int64_t child_pid) {
       marker.touch();
+      tally.mark_in(output);
+      for (const std::string& message : unreached.look(child_pid)) count_unreached(output, message);
       format::fold_dead_pools(output, pools, [&](int64_t pid) {
         return pid == child_pid ? std::nullopt : std::optional(format::EndRecord{How::unknown});
       });
@@ -121,6 +138,7 @@ int run(RunArguments& arguments) {
   // From here on, nothing may change the exit status.
   std::signal(SIGPIPE, SIG_IGN);
   try {
+    tally.mark_in(output);
     // Workers that die with their parent need a moment to do it.
     for (int round = 0;
          format::fold_dead_pools(output, pools, [&](int64_t pid) { return end_of(child, pid); }) > 0 &&

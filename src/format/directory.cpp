@@ -13,8 +13,11 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "format/control_file.hpp"
+#include "format/default_cap.hpp"
 #include "format/heartbeat.hpp"
+#include "format/pool_access.hpp"
 #include "format/run_marker.hpp"
+#include "format/unrecorded.hpp"
 
 namespace opscope::format {
 namespace {
@@ -97,8 +100,7 @@ std::string take_job_file(const std::string& directory, const std::string& job_i
 bool is_anyone_recording(const std::vector<ListedFile>& files, Patience patience) {
   std::vector<std::pair<std::string, uint64_t>> beats;
   for (const ListedFile& file : files) {
-    if (file.suffix == kPoolSuffix && is_file_locked(File::try_open(file.path, O_RDONLY | O_NONBLOCK)))
-      return true;
+    if (file.suffix == kPoolSuffix && is_pool_in_use(file.path)) return true;
     // Its pool may be on another machine.
     const std::optional<Heartbeat> beat =
         file.suffix == kHeartbeatSuffix ? read_heartbeat(file.stem) : std::nullopt;
@@ -114,7 +116,23 @@ bool is_anyone_recording(const std::vector<ListedFile>& files, Patience patience
   });
 }
 
+void remove_notices(const std::string& directory) {
+  for (const std::string& path : list_notices(directory)) std::remove(path.c_str());
+}
+
 }  // namespace
+
+std::vector<std::string> list_notices(const std::string& directory) {
+  std::vector<std::string> paths = find_unrecorded(directory).paths;
+  paths.push_back(refusals_file(directory));
+  paths.push_back(concat(directory, "/", kCapFile));
+  return paths;
+}
+
+bool belongs_to_another_job(const std::string& directory, const std::string& job_id) {
+  const std::string owner = read_small_file(job_file(directory), 1024).value_or("");
+  return !owner.empty() && owner != job_id + '\n';
+}
 
 bool belongs_to_job(const std::string& directory, const std::string& job_id) {
   return read_small_file(job_file(directory), 1024) == job_id + '\n';
@@ -137,7 +155,7 @@ void remove_trace(const std::string& directory) {
     if (std::ranges::any_of(files, is_its_trace)) unlink(file.path.c_str());
   }
   unlink(concat(directory, "/", kControlFile).c_str());
-  unlink(refusals_file(directory).c_str());
+  remove_notices(directory);
   remove_run_markers(directory);
   unlink(job_file(directory).c_str());
 }
@@ -202,6 +220,7 @@ void forget_requests_on_restart(const std::string& directory, const std::string&
 void release_empty_directory(const std::string& directory) {
   if (!list_trace_files(directory).empty() || !running_members(directory).empty()) return;
   unlink(concat(directory, "/", kMembersFile).c_str());
+  remove_notices(directory);
   unlink(job_file(directory).c_str());
 }
 

@@ -18,9 +18,14 @@ bool await_job(const std::string& directory);
 void note_refusal(const std::string& directory);
 uint64_t count_refusals(const std::string& directory);
 
+// The files, which need not exist, that tell of what no recording holds.
+std::vector<std::string> list_notices(const std::string& directory);
+
 // With its parents, unless it exists. Throws Error.
 void make_job_directory(const std::string& directory);
 bool belongs_to_job(const std::string& directory, const std::string& job_id);
+// False also where that cannot be read.
+bool belongs_to_another_job(const std::string& directory, const std::string& job_id);
 // Whether a process records there, or an `opscope run` is at work there. It may watch for some seconds.
 bool is_job_running(const std::string& directory);
 // Removes the trace and nothing else. Throws Error if its job is running.

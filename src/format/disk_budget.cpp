@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/text.hpp"
+#include "format/default_cap.hpp"
 #include "format/file_names.hpp"
 #include "format/heartbeat.hpp"
 
@@ -149,7 +150,9 @@ bool DiskBudget::make_room(uint64_t bytes, uint64_t free_bytes) {
   largest_dead_steps_ = survey.largest_dead_steps;
 
   const auto remove = [&](Removable& entry) {
-    for (const std::string& path : std::exchange(entry.paths, {})) unlink(path.c_str());
+    for (const std::string& path : std::exchange(entry.paths, {})) {
+      if (unlink(path.c_str()) == 0 && path.ends_with(kTraceSuffix)) note_removed_recording(directory_);
+    }
     survey.kept_bytes -= entry.worth == Worth::kept ? entry.bytes : 0;
     survey.bytes -= std::exchange(entry.bytes, 0);
   };

@@ -12,7 +12,7 @@
 #include "format/disk_budget.hpp"
 #include "format/file_names.hpp"
 #include "format/heartbeat.hpp"
-#include "format/pool_file.hpp"
+#include "format/pool_access.hpp"
 #include "format/trace_file.hpp"
 #include "format/trace_writer.hpp"
 
@@ -38,10 +38,9 @@ BlockFile reopen_ring(const std::string& stem, uint64_t recording_id, BlockHeade
 }
 
 void fold(const std::string& stem, const std::string& pool_path, const EndOf& end_of) {
-  const File pool = File::try_open(pool_path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-  // Another process may have folded it in before our lock.
-  if (!pool || !try_lock_file(pool) || access(pool_path.c_str(), F_OK) != 0) return;
-  const std::optional<PoolCopy> copy = PoolCopy::take(pool);
+  const File pool = seize_pool(pool_path);
+  if (!pool) return;
+  const std::optional<PoolCopy> copy = PoolCopy::take({pool});
   const std::string trace_path = concat(stem, kTraceSuffix);
   const TraceFile trace(trace_path);
   if (!copy || trace.recording_id() != copy->header().recording_id) return;

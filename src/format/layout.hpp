@@ -57,7 +57,9 @@ struct BlockHeader {
   char magic[4];
   uint32_t stored_bytes;  // of the zstd frame that follows
   uint32_t raw_bytes;
-  uint32_t serial;         // in flight mode, counts the events blocks from 1, so that a gap shows
+  // Counts the events blocks from 1, so that a gap shows. A definitions block has it only to say that the
+  // events go on in ring files.
+  uint32_t serial;
   uint64_t events_before;  // in all earlier blocks, so that lost ones can be counted
   BlockContents contents;
   uint64_t payload_checksum;
@@ -138,9 +140,9 @@ enum class ValueTag : uint8_t {
   origin = 8
 };
 
-enum class DropCause : uint8_t { pool_full, too_deep, other_thread, out_of_memory, backend };
+enum class DropCause : uint8_t { pool_full, too_deep, other_thread, out_of_memory, backend, lost_pool = 6 };
 inline constexpr size_t kDropCauses = 8;  // the room that the pool has for them
 inline constexpr std::string_view kDropCauseNames[] = {"pool-full", "too-deep", "other-thread",
-                                                       "out-of-memory", "lost-by-backend"};
+                                                       "out-of-memory", "lost-by-backend", "other", "lost-pool"};
 
 }  // namespace opscope::format

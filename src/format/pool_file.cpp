@@ -9,13 +9,13 @@ namespace {
 
 // Reads bytes `from` to `to` of the struct that lies at `offset`.
 template <typename Struct>
-bool read_part(const File& file, uint64_t offset, Struct& into, size_t from, size_t to) {
-  return file.read_at(offset + from, {reinterpret_cast<char*>(&into) + from, to - from}) == to - from;
+bool read_part(const PoolBytes& pool, uint64_t offset, Struct& into, size_t from, size_t to) {
+  return pool.file.read_at(pool.offset + offset + from, {reinterpret_cast<char*>(&into) + from, to - from}) == to - from;
 }
 
 // The owner may be writing, and the packer may recycle the chunk, so the order of these reads matters: the
 // identity, the flags, the length, what they vouch for, and the identity again.
-std::unique_ptr<Chunk> copy_chunk(const File& file, uint64_t offset) {
+std::unique_ptr<Chunk> copy_chunk(const PoolBytes& file, uint64_t offset) {
   uint64_t identity = 0;
   if (!read_part(file, offset, identity, 0, sizeof identity) || identity == 0) return nullptr;
   auto chunk = std::make_unique<Chunk>();
@@ -29,13 +29,15 @@ std::unique_ptr<Chunk> copy_chunk(const File& file, uint64_t offset) {
 
 }  // namespace
 
-std::optional<PoolCopy> PoolCopy::take(const File& pool) {
+std::optional<PoolCopy> PoolCopy::take(const PoolBytes& pool) {
   PoolCopy copy;
   copy.header_ = std::make_unique<PoolHeader>();
   PoolHeader& header = *copy.header_;
   constexpr size_t kRing = offsetof(PoolHeader, site_ring);
   if (!read_part(pool, 0, header, 0, kRing) || header.magic != kPoolMagic) return std::nullopt;
-  const uint64_t bytes = pool.size();
+  const uint64_t bytes = pool.count.value_or(pool.file.size());
+  // The file grows before the header says so. Earlier releases left the count at 0.
+  const bool is_cut = !pool.count && (header.chunks != 0 ? bytes < chunk_offset(header.chunks) : (bytes - sizeof header) % kChunkBytes != 0);
   for (size_t index = 0; chunk_offset(index) < bytes; ++index) {
     if (auto chunk = copy_chunk(pool, chunk_offset(index))) copy.chunks_.push_back(std::move(chunk));
   }
@@ -49,6 +51,7 @@ std::optional<PoolCopy> PoolCopy::take(const File& pool) {
       !read_part(pool, 0, header, kStored, kStored + sizeof(SitePosition))) {
     return std::nullopt;
   }
+  if (is_cut) header.dropped[static_cast<size_t>(DropCause::lost_pool)] = 1;
   const SitePosition first = header.sites_stored;
   const SitePosition end = header.sites_end;
   if (first.offset < end.offset && end.offset - first.offset <= kSiteRingBytes) {

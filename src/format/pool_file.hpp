@@ -12,12 +12,19 @@
 // A pool as another process sees it.
 namespace opscope::format {
 
+// Where a pool's bytes are: all of a file, or so many from `offset` on.
+struct PoolBytes {
+  const File& file;
+  uint64_t offset = 0;
+  std::optional<uint64_t> count;
+};
+
 // A copy of what a pool holds. Take it before reading the trace file: whatever leaves the pool meanwhile is
 // in the file by then.
 class PoolCopy {
  public:
-  // Nothing if the file is no pool.
-  static std::optional<PoolCopy> take(const File& pool);
+  // Nothing if it is no pool, or its header is cut. If its chunks are, it counts as a drop.
+  static std::optional<PoolCopy> take(const PoolBytes& pool);
 
   const PoolHeader& header() const { return *header_; }
   // The payload of a definitions block with the sites that are not in the trace file yet.

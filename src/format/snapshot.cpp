@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "format/directory.hpp"
+#include "format/pool_access.hpp"
 #include "format/records.hpp"
 #include "format/trace_file.hpp"
 #include "format/trace_writer.hpp"
@@ -60,7 +61,7 @@ uint64_t copy_recordings(const std::string& directory, const fs::path& into) {
     for (const ListedFile& file : list_recording_files(directory)) {
       // A dead process's pool is part of its trace. A live one's has just been written out.
       if (file.suffix != suffix ||
-          (suffix == kPoolSuffix && is_file_locked(File::try_open(file.path, O_RDONLY | O_NONBLOCK))))
+          (suffix == kPoolSuffix && is_pool_in_use(file.path)))
         continue;
       const fs::path copy = into / fs::path(file.path).filename();
       if (!copy_as_it_is(file.path, copy)) continue;
@@ -72,6 +73,13 @@ uint64_t copy_recordings(const std::string& directory, const fs::path& into) {
     }
   }
   copy_as_it_is(concat(directory, "/", kJobFile), into / kJobFile);
+  for (const fs::path notice : list_notices(directory)) {
+    if (!fs::is_directory(notice)) {
+      copy_as_it_is(notice, into / notice.filename());
+    } else {
+      fs::create_directory(into / notice.filename());
+    }
+  }
   return bytes;
 }
 

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "format/file_names.hpp"
 #include "format/heartbeat.hpp"
+#include "format/pool_access.hpp"
 #include "import/native/job_files.hpp"
 #include "import/native/native_reader.hpp"
 #include "import/read_trace.hpp"
@@ -21,8 +22,8 @@ constexpr int64_t kSilenceNs = 4 * format::kHeartbeatNs;
 
 // A pool in the trace's directory is on this machine, and its lock tells at once that its process is dead.
 bool is_known_dead(const std::string& stem) {
-  const File pool = File::try_open(concat(stem, format::kPoolSuffix), O_RDONLY | O_NONBLOCK);
-  return pool && !is_file_locked(pool);
+  const std::string pool = concat(stem, format::kPoolSuffix);
+  return access(pool.c_str(), R_OK) == 0 && !format::is_pool_in_use(pool);
 }
 
 }  // namespace

@@ -8,7 +8,6 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
-#include "format/directory.hpp"
 #include "import/archives.hpp"
 #include "import/chrome/producers.hpp"
 #include "import/hide_secrets.hpp"
@@ -143,14 +142,6 @@ Inputs find_jobs(const std::vector<std::filesystem::path>& paths) {
                   inputs.has_files ? "no file in it is a trace that opscope reads" : "it holds no files"));
 }
 
-void add_refusals(const std::vector<std::filesystem::path>& paths, Inputs& inputs) {
-  for (const std::filesystem::path& path : paths) {
-    if (const uint64_t refused = format::count_refusals(path))
-      inputs.problems.push_back(
-          fmt::format("{} of the job's processes found no room under --max-size, and are not here", refused));
-  }
-}
-
 Trace join_sources(std::vector<Tables> sources, Inputs inputs, Quality of_files) {
   for (const ReadJob& job : inputs.jobs) of_files.merge(job.of_files);
   assign_ranks(sources, of_files);
@@ -168,7 +159,6 @@ Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& prog
   TracePlan plan;
   std::vector<Tables> sources = run_jobs(inputs, progress, steps, plan);
   if (sources.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
-  add_refusals(paths, inputs);
   Trace trace = join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
   plan.roll.note_missing(trace.quality);
   return trace;
@@ -177,10 +167,10 @@ Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& prog
 TracePlan plan_portions(const std::vector<std::filesystem::path>& paths) {
   Inputs inputs = find_jobs(paths);
   if (inputs.jobs.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
-  add_refusals(paths, inputs);
   std::ranges::stable_sort(inputs.jobs, {}, [](const ReadJob& job) { return rank_in_name(job.path); });
   TracePlan plan;
   for (const ReadJob& job : inputs.jobs) {
+    if (job.split) plan.of_files.merge(job.of_files);
     for (Portion& portion : job.split ? job.split(plan) : std::vector<Portion>{{{job.path}, job.part}})
       plan.portions.push_back(std::move(portion));
   }

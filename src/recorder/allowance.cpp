@@ -10,6 +10,11 @@ using format::bytes_on_disk;
 Allowance::Allowance(std::string stem, uint64_t recording_id, format::FlightLimits limits)
     : stem_(std::move(stem)), limits_(limits), beat_{recording_id}, steps_bytes_(limits.steps_bytes()) {}
 
+void Allowance::impose_cap(uint64_t bytes) {
+  limits_.max_bytes = bytes;
+  steps_bytes_ = limits_.steps_bytes();
+}
+
 int Allowance::renew(uint64_t bytes, uint64_t free_bytes) {
   constexpr uint64_t kHeartbeatBytes = 4096;
   format::DiskBudget budget(std::filesystem::path(stem_).parent_path(), stem_, limits_);

@@ -17,6 +17,9 @@ class Allowance {
   uint64_t recording_id() const { return beat_.recording_id; }
   const format::FlightLimits& limits() const { return limits_; }
 
+  // For a recording that began with no cap.
+  void impose_cap(uint64_t bytes);
+
   // Each gives 0 or an errno.
   int spend(uint64_t bytes);
   // Pools never shrink, so they must leave room for the blocks that empty them.

@@ -175,12 +175,16 @@ opscope_client add_client(Turn& turn, Settings settings, bool by_environment) {
   if (!session_is_open(turn)) {
     if (settings.output().empty())
       refuse_argument("no directory for the trace; set `output` or OPSCOPE_OUTPUT");
-    if (settings.job_id().empty()) settings.set("job_id", default_job_id());
+    if (settings.job_id().empty()) run_apart([&] { settings.set("job_id", default_job_id()); });
     if (settings.is_on("nvtx") && !nvtx::is_built())
       warn("nvtx: this opscope was built without the CUDA toolkit's NVTX headers");
     // Under `opscope run`, that has done it, and requests hold for as long as it lasts.
-    if (environment("OPSCOPE_RUN").empty())
-      format::forget_requests_on_restart(settings.output(), settings.job_id(), format::Patience::none);
+    if (environment("OPSCOPE_RUN").empty() &&
+        access(concat(settings.output(), "/", format::kControlFile).c_str(), F_OK) == 0) {
+      run_apart([&] {
+        format::forget_requests_on_restart(settings.output(), settings.job_id(), format::Patience::none);
+      });
+    }
     forget_requests(turn);
     // A paused process must listen for `opscope ctl` before it has any event.
     const bool is_paused = settings.is_on("paused");

@@ -19,8 +19,9 @@ class FreeSet {
     for (uint32_t slot = first; slot < end; ++slot) add(slot);
   }
 
-  std::optional<uint32_t> take() {
-    for (size_t at = 0; at < words_.size(); ++at) {
+  // It need not look past the first `slots`.
+  std::optional<uint32_t> take(size_t slots = UINT32_MAX) {
+    for (size_t at = 0; at < words_.size() && 64 * at < slots; ++at) {
       for (uint64_t word = words_[at].load(std::memory_order_relaxed); word != 0;) {
         if (words_[at].compare_exchange_weak(word, word & (word - 1))) {
           return static_cast<uint32_t>(at * 64) + static_cast<uint32_t>(std::countr_zero(word));

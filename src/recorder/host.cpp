@@ -26,13 +26,14 @@ void warn(std::string_view message) noexcept {
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-std::thread start_thread(const char* name, std::function<void()> work) {
+SignalsHeld::SignalsHeld() {
   sigset_t all;
-  sigset_t before;
   sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-      &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
+  pthread_sigmask(SIG_SETMASK, &all, &before_);
+}
+
+std::thread start_thread(const char* name, std::function<void()> work) {
+  const SignalsHeld held;
   return std::thread([name, work = std::move(work)] {
     prctl(PR_SET_NAME, name);
     work();

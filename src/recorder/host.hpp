@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdint>
 #include <functional>
 #include <string_view>
@@ -27,6 +28,18 @@ class HostGuard {
  private:
   int errno_ = errno;
   int cancel_state_ = PTHREAD_CANCEL_ENABLE;
+};
+
+// Blocks every signal on this thread while it lives.
+class SignalsHeld {
+ public:
+  SignalsHeld();
+  SignalsHeld(const SignalsHeld&) = delete;
+  SignalsHeld& operator=(const SignalsHeld&) = delete;
+  ~SignalsHeld() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
 };
 
 // One line on standard error, past stdio and without SIGPIPE.

@@ -6,16 +6,26 @@
 
 namespace opscope::recorder {
 
+namespace {
+
+void run_apart_if_file(std::string_view json, const std::function<void()>& read) {
+  const bool is_file = !json.empty() && !trim(json).starts_with('{');
+  is_file ? run_apart(read) : read();
+}
+
+}  // namespace
+
 // Each client reads the variables again, and one warning is enough.
 Settings settings_from(const opscope_options* options) {
   static std::atomic<bool> warned = false;
-  bool complained = false;
+  std::vector<std::string> faults;
   Settings settings;
-  settings.set_from_environment([&](const std::string& fault) {
-    complained = true;
-    if (!warned) warn(fault + "; it is ignored");
+  run_apart_if_file(environment("OPSCOPE_OPTIONS"), [&] {
+    settings.set_from_environment([&](const std::string& fault) { faults.push_back(fault); });
   });
-  if (complained) warned = true;
+  if (!faults.empty() && !warned.exchange(true)) {
+    for (const std::string& fault : faults) warn(fault + "; it is ignored");
+  }
   if (options == nullptr) return settings;
   const opscope_options& given = OPSCOPE_SIZED(options, opscope_options, json);
   for (const auto& [key, value] : {std::pair<std::string_view, const char*>("json", given.json),
@@ -28,7 +38,7 @@ Settings settings_from(const opscope_options* options) {
                                    {"pool_size", given.pool_size}}) {
     if (text_or_empty(value).empty()) continue;
     try {
-      key == "json" ? settings.set_json(value) : settings.set(key, value);
+      key == "json" ? run_apart_if_file(value, [&] { settings.set_json(given.json); }) : settings.set(key, value);
     } catch (const Error& error) {
       refuse_argument(concat(key, ": ", error.what()));
     }

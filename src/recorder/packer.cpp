@@ -10,7 +10,7 @@ namespace opscope::recorder {
 using format::BlockEncoder;
 
 Packer::Packer(Pool& pool, const SiteTable& sites, TickClock clock, const ClockPair& start,
-               Allowance& allowance, bool flies, std::string_view first_definitions)
+               Allowance& allowance, bool flies, std::optional<format::CapWatch> cap_watch, std::string_view first_definitions)
     : pool_(pool),
       sites_(sites),
       clock_(clock),
@@ -18,18 +18,38 @@ Packer::Packer(Pool& pool, const SiteTable& sites, TickClock clock, const ClockP
       allowance_(allowance),
       file_(format::BlockFile::planned(concat(allowance.stem(), format::kTraceSuffix),
                                        allowance.recording_id())),
-      packed_(pool.most_chunks()) {
-  if (flies) {
-    ring_.emplace(allowance_, maker_);
-    pool_.header().ring_serial = ring_->next_serial();
-    pool_.header().flight_bytes = allowance_.limits().max_bytes;
-  }
+      cap_watch_(std::move(cap_watch)) {
+  if (flies) begin_ring();
   // With a second pair, the times of a process that is killed at once can be converted too.
   constexpr int64_t kLeastCalibrationNs = 200'000;
   while (clock_ns(CLOCK_MONOTONIC) - start.monotonic_ns < kLeastCalibrationNs) {
   }
   if (const int code = append_definitions(first_definitions))
     throw Error(path() + ": cannot write: " + describe_errno(code));
+  mind_default_cap(true);
+}
+
+void Packer::begin_ring() {
+  ring_.emplace(allowance_, maker_, next_serial_);
+  pool_.header().ring_events = events_;
+  pool_.header().ring_serial = ring_->next_serial();
+  pool_.header().flight_bytes = allowance_.limits().max_bytes;
+}
+
+// What the trace file has by then stays for good.
+void Packer::mind_default_cap(bool asks_others) {
+  const std::optional<uint64_t> cap_bytes =
+      cap_watch_ ? cap_watch_->look(file_.bytes(), asks_others) : std::nullopt;
+  if (!cap_bytes) return;
+  std::string payload;
+  append_filled(payload, format::RecordType::option,
+                [&](auto& out) { out.text("max_size").text(concat(std::to_string(*cap_bytes >> 20), "MB")); });
+  if (append_definitions(payload, next_serial_) != 0) return;
+  cap_watch_.reset();
+  allowance_.impose_cap(*cap_bytes);
+  begin_ring();
+  if (last_step_) ring_->carry_over(*last_step_, clock_.pair());
+  restates_ = true;
 }
 
 void Packer::restate() { restates_ = true; }
@@ -44,7 +64,8 @@ std::vector<Packer::Piece> Packer::unsealed_pieces(bool all) const {
     const format::Chunk& chunk = pool_.chunk(id);
     if (chunk.identity == 0) continue;
     const uint32_t length = chunk.length;
-    if (all || !packed_[id].begun || length > packed_[id].length) pieces.push_back({id, length, false});
+    const Packed packed = id < packed_.size() ? packed_[id] : Packed{};
+    if (all || !packed.begun || length > packed.length) pieces.push_back({id, length, false});
   }
   return pieces;
 }
@@ -62,14 +83,9 @@ std::vector<Packer::Snapshot> Packer::changed_snapshots(bool all) const {
   return snapshots;
 }
 
-void Packer::define(std::string_view payload) {
-  definitions_.emplace_back(payload);
-  write_definitions();
-}
-
-int Packer::append_definitions(std::string_view payload) {
-  const int code =
-      allowance_.append(file_, maker_.make_definitions(clock_.pair(), payload, ring_ ? 0 : events_));
+int Packer::append_definitions(std::string_view payload, uint32_t serial) {
+  const format::BlockContents contents{.type = format::BlockType::definitions, .clock = clock_.pair()};
+  const int code = allowance_.append(file_, maker_.make(contents, {&payload, 1}, ring_ ? 0 : events_, serial));
   if (code == 0) pool_.header().file_bytes = file_.bytes();
   return code;
 }
@@ -99,7 +115,7 @@ int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& stat
   format::BlockContents contents = encoder_.contents();
   contents.clock = clock_.pair();
   if (const int code = ring_ ? ring_->append(contents, encoder_, events_, state.complete_ticks)
-                             : file_.append(maker_.make(contents, encoder_.pieces(), events_))) {
+                             : file_.append(maker_.make(contents, encoder_.pieces(), events_, next_serial_))) {
     return code;
   }
   events_ += contents.events;
@@ -107,6 +123,9 @@ int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& stat
   if (ring_) {
     pool_.header().ring_events = events_;
     pool_.header().ring_serial = ring_->next_serial();
+  } else {
+    ++next_serial_;
+    if (!encoder_.steps().empty()) last_step_ = encoder_.steps().back();
   }
   ptrdiff_t recycled = 0;
   for (const Piece& piece : pieces) {
@@ -130,6 +149,7 @@ int Packer::pack(Reach reach) {
   const uint64_t now = clock_.now();
   // A job that hangs writes nothing, so its files do not turn, and what led up to the hang stays.
   const bool has_news = pool_.backlog() > 0 || (reach != Reach::sealed && !unsealed_pieces(false).empty());
+  if (has_news) mind_default_cap(reach != Reach::sealed);
   if (const ClockPair pair = ring_ && has_news ? clock_.pair() : ClockPair{};
       pair.ticks != 0 && ring_->is_due(pair)) {
     if (const int code = ring_->turn(pair)) return code;
@@ -144,7 +164,8 @@ int Packer::pack(Reach reach) {
   const std::vector<Snapshot> snapshots = sweeps ? changed_snapshots(restates) : std::vector<Snapshot>();
   pool_.collect_sealed(sealed_);
   std::vector<Piece> pieces;
-  std::vector<bool> is_sealed(pool_.most_chunks());
+  packed_.resize(pool_.chunk_count());
+  std::vector<bool> is_sealed(packed_.size());
   for (const Pool::ChunkId id : sealed_) {
     pieces.push_back({id, pool_.chunk(id).length, true});
     is_sealed[id] = true;
@@ -194,6 +215,7 @@ int Packer::pack(Reach reach) {
     std::string end;
     append_record(end, format::EndRecord{});
     define(end);
+    write_definitions();
   }
   return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "base/clock.hpp"
 #include "format/block_encoder.hpp"
+#include "format/default_cap.hpp"
 #include "recorder/pool.hpp"
 #include "recorder/ring.hpp"
 #include "recorder/site_table.hpp"
@@ -23,14 +24,16 @@ class Packer {
     end,         // and the recording's end
   };
 
-  // `first_definitions` make the trace file. Throws Error.
+  // `first_definitions` make the trace file. With `cap_watch`, it begins to fly when that says so. Throws
+  // Error.
   Packer(Pool& pool, const SiteTable& sites, TickClock clock, const ClockPair& start, Allowance& allowance,
-         bool flies, std::string_view first_definitions);
+         bool flies, std::optional<format::CapWatch> cap_watch, std::string_view first_definitions);
 
   // Gives 0 or an errno. After a failure, the next call takes up the same work.
   int pack(Reach reach);
-  // What cannot be written now goes first at the next pack().
-  void define(std::string_view payload);
+  // What write_definitions() cannot write goes first at the next pack().
+  void define(std::string_view payload) { definitions_.emplace_back(payload); }
+  int write_definitions();
   const std::string& path() const { return file_.path(); }
 
   // The next sweep states every thread's open scopes again, for readers of the trace's end alone.
@@ -60,8 +63,9 @@ class Packer {
 
   std::vector<Piece> unsealed_pieces(bool all) const;
   std::vector<Snapshot> changed_snapshots(bool all) const;
-  int write_definitions();
-  int append_definitions(std::string_view payload);
+  void begin_ring();
+  void mind_default_cap(bool asks_others);
+  int append_definitions(std::string_view payload, uint32_t serial = 0);
   int write_sites();
   int write_block(std::span<Piece> pieces, const format::StateRecord& state);
 
@@ -73,6 +77,10 @@ class Packer {
   format::BlockMaker maker_;
   format::BlockFile file_;
   std::optional<Ring> ring_;
+  // These three serve until there is a ring.
+  std::optional<format::CapWatch> cap_watch_;
+  uint32_t next_serial_ = 1;
+  std::optional<format::StepEnd> last_step_;
   uint64_t events_ = 0;  // in the blocks so far
   bool restates_ = false;
   std::optional<SlowScopes> slow_scopes_;

@@ -1,15 +1,9 @@
 #include "recorder/pool.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-
-#include "base/error.hpp"
-#include "format/pool_file.hpp"
 
 namespace opscope::recorder {
 
@@ -18,33 +12,33 @@ using format::kChunkBytes;
 
 // So that a writer that has to grow the pool is held up only briefly.
 constexpr uint32_t kMostGrowth = 64;
+// These take their chunks out of the pool's size. Each thread beyond them adds one.
+constexpr size_t kThreadsWithinSize = 256;
 
-Pool::Pool(std::string path, uint64_t most_bytes, uint64_t recording_id, std::string_view trace_directory)
-    : path_(std::move(path)),
-      mapping_bytes_(chunk_offset(most_bytes / kChunkBytes)),
-      free_chunks_(most_bytes / kChunkBytes),
+namespace {
+
+// They cost only addresses until they are used. A pool that was made smaller than the default is meant to
+// stay so.
+size_t chunks_for_threads(uint64_t size_bytes) {
+  constexpr rlim_t kMostChunks = 16 << 10;
+  if (size_bytes < (16 << 20)) return 0;
+  rlimit addresses{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &addresses);
+  return std::min(kMostChunks, addresses.rlim_cur / 64 / kChunkBytes);
+}
+
+}  // namespace
+
+Pool::Pool(std::string path, uint64_t size_bytes, uint64_t recording_id, std::string_view trace_directory)
+    : sized_chunks_(static_cast<uint32_t>(size_bytes / kChunkBytes)),
+      most_chunks_(sized_chunks_),
+      next_sealed_(sized_chunks_ + chunks_for_threads(size_bytes)),
+      free_chunks_(next_sealed_.size()),
       free_spans_(format::kSpanSlots),
       free_stacks_(format::kStackSlots),
-      next_sealed_(most_bytes / kChunkBytes) {
-  lock_ = File::open(path_, O_RDWR | O_CREAT | O_EXCL);
-  allowed_count_ = offered_count_ = chunk_count_ = std::min(kFirstChunks, most_chunks());
-  // Where the file system has no locks, nobody else can take this one either, and the pool is never folded
-  // in.
-  try_lock_file(lock_);
-  // Every page is allocated before it is touched, so a full disk cannot raise SIGBUS.
-  int code = lock_.allocate(0, chunk_offset(chunk_count_));
-  if (code == 0) {
-    mapping_ = mmap(nullptr, mapping_bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, lock_.fd(), 0);
-    if (mapping_ == MAP_FAILED) code = errno;
-  }
-  if (code != 0) {
-    unlink(path_.c_str());
-    throw Error(path_ + ": cannot make the pool: " + describe_errno(code));
-  }
-  struct stat status {};
-  fstat(lock_.fd(), &status);
-  device_ = status.st_dev;
-  inode_ = status.st_ino;
+      backing_(std::move(path), chunk_offset(std::min(kFirstChunks, sized_chunks_)),
+               chunk_offset(next_sealed_.size()), [this] { wake_packer(); }) {
+  header().chunks = allowed_count_ = offered_count_ = chunk_count_ = std::min(kFirstChunks, sized_chunks_);
   free_chunks_.add(0, chunk_count_);
   free_spans_.add(0, format::kSpanSlots);
   free_stacks_.add(0, format::kStackSlots);
@@ -55,37 +49,37 @@ Pool::Pool(std::string path, uint64_t most_bytes, uint64_t recording_id, std::st
   header().magic = format::kPoolMagic;
 }
 
-Pool::~Pool() {
-  detach();
-  munmap(mapping_, mapping_bytes_);
-}
-
-bool Pool::is_ours(const File& file) const {
-  struct stat status {};
-  return fstat(file.fd(), &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
-}
-
 void Pool::detach() {
-  if (detached_.exchange(true)) return;
-  // Not through mmap(), which ThreadSanitizer would take for a write that races with the writers'.
-  syscall(SYS_mmap, mapping_, mapping_bytes_, PROT_READ | PROT_WRITE,
-          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
-  // The program may have closed the descriptor, and opened a file of its own under the number.
-  if (!is_ours(lock_)) lock_.release();
-  lock_ = File();
+  if (!detached_.exchange(true)) backing_.detach();
+}
+
+void Pool::move() {
+  const std::lock_guard lock(growth_);
+  backing_.move();
+}
+
+void Pool::await_move() const {
+  const HostGuard guard;
+  while (backing_.is_moving()) usleep(100);
+}
+
+void Pool::make_room_for(size_t threads) {
+  const size_t wanted = sized_chunks_ + threads - std::min(threads, kThreadsWithinSize);
+  most_chunks_ = static_cast<uint32_t>(std::clamp<size_t>(wanted, most_chunks_, next_sealed_.size()));
 }
 
 bool Pool::grow(uint32_t seen_count) {
   if (seen_count >= allowed_count_ || !can_grow_ || stalled_ || detached_) return false;
+  // A handler that calls exit() would wait for this lock.
+  const SignalsHeld held;
   const std::lock_guard lock(growth_);
   if (chunk_count_ != seen_count) return true;
   const uint32_t count = std::min({seen_count * 2, seen_count + kMostGrowth, allowed_count_.load()});
-  const File file = File::try_open(path_, O_RDWR | O_NOFOLLOW);
-  if (!file || !is_ours(file) ||
-      file.allocate(chunk_offset(seen_count), (count - seen_count) * kChunkBytes) != 0) {
+  if (count <= seen_count || !backing_.extend(chunk_offset(count))) {
     can_grow_ = false;
     return false;
   }
+  header().chunks = count;
   // In this order: the packer looks at every chunk that can be in use, and no writer gives up on a pool that
   // has just grown.
   chunk_count_ = count;
@@ -111,7 +105,7 @@ std::optional<Pool::ChunkId> Pool::take_chunk(bool may_wait) {
     const uint32_t rings = writers_bell_.rings();
     const uint32_t count = offered_count_;
     const bool will_free = backlog_ > 0 && !stalled_ && !detached_;
-    if (const std::optional<ChunkId> id = free_chunks_.take()) {
+    if (const std::optional<ChunkId> id = free_chunks_.take(chunk_count_)) {
       ++in_use_;
       return id;
     }

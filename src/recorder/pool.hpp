@@ -1,15 +1,12 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <mutex>
 #include <string>
 #include <vector>
 
-#include "base/file.hpp"
 #include "format/pool_layout.hpp"
 #include "recorder/free_set.hpp"
-#include "recorder/host.hpp"
+#include "recorder/pool_backing.hpp"
 
 namespace opscope::recorder {
 
@@ -22,18 +19,22 @@ class Pool {
   static constexpr uint32_t kFirstChunks = 8;
 
   // Makes and locks the file, small at first. It grows only as far as allow() has said. Throws Error.
-  Pool(std::string path, uint64_t most_bytes, uint64_t recording_id, std::string_view trace_directory);
+  Pool(std::string path, uint64_t size_bytes, uint64_t recording_id, std::string_view trace_directory);
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
-  ~Pool();
 
-  const std::string& path() const { return path_; }
-  format::PoolHeader& header() const { return *static_cast<format::PoolHeader*>(mapping_); }
+  const std::string& path() const { return backing_.path(); }
+  PoolBacking& backing() { return backing_; }
+  format::PoolHeader& header() const { return *static_cast<format::PoolHeader*>(backing_.memory()); }
   format::Chunk& chunk(ChunkId id) const {
-    return *reinterpret_cast<format::Chunk*>(static_cast<char*>(mapping_) + format::chunk_offset(id));
+    return *reinterpret_cast<format::Chunk*>(static_cast<char*>(backing_.memory()) + format::chunk_offset(id));
   }
   uint32_t chunk_count() const { return chunk_count_; }
-  uint32_t most_chunks() const { return static_cast<uint32_t>(next_sealed_.size()); }
+  // Of its size, and with those that a crowd of threads has added.
+  uint32_t sized_chunks() const { return sized_chunks_; }
+  uint32_t most_chunks() const { return most_chunks_; }
+  // Each live thread holds a chunk. Only one thread at a time may call it.
+  void make_room_for(size_t threads);
 
   void count_drop(format::DropCause cause, uint64_t count = 1) const {
     header().dropped[static_cast<size_t>(cause)].fetch_add(count, std::memory_order_relaxed);
@@ -69,6 +70,11 @@ class Pool {
   // While the trace cannot be written, no writer waits.
   void set_stalled(bool stalled) { stalled_ = stalled; }
 
+  // As PoolBacking::move, where that is wanted.
+  void move();
+  // While the pool moves, what is read from it may be stale.
+  void await_move() const;
+
   // Lets go of the file. Threads that are still writing go on into memory that nobody reads. After a fork
   // this is all that the child may call.
   void detach();
@@ -78,17 +84,11 @@ class Pool {
   static constexpr uint32_t kNone = UINT32_MAX;
 
   bool grow(uint32_t seen_count);
-  bool is_ours(const File& file) const;
 
-  std::string path_;
-  File lock_;
-  dev_t device_ = 0;
-  ino_t inode_ = 0;
-  void* mapping_ = nullptr;
-  size_t mapping_bytes_;
-
+  uint32_t sized_chunks_;
+  std::atomic<uint32_t> most_chunks_;
+  std::vector<ChunkId> next_sealed_;  // for every chunk that it can ever have
   FreeSet free_chunks_, free_spans_, free_stacks_;
-  std::vector<ChunkId> next_sealed_;
   std::atomic<ChunkId> last_sealed_{kNone};
   std::atomic<uint32_t> backlog_{0};  // sealed and not yet recycled
   std::atomic<uint32_t> wake_at_backlog_{kNone};
@@ -99,6 +99,7 @@ class Pool {
   std::mutex growth_;
   Bell packer_bell_, writers_bell_;
   uint32_t packer_rings_seen_ = 0;
+  PoolBacking backing_;  // last, as its thread rings the packer's bell
 };
 
 }  // namespace opscope::recorder

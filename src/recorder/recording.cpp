@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "format/control_file.hpp"
 #include "format/directory.hpp"
 #include "format/fold.hpp"
 #include "recorder/kinds.hpp"
@@ -37,6 +38,11 @@ std::string file_stem(const ClockPair& start) {
 
 bool flies(const Settings& settings) { return settings.max_bytes() > 0 || settings.keep_ns() > 0; }
 
+std::optional<format::CapWatch> default_cap_watch(const Settings& settings, uint64_t recording_id) {
+  if (flies(settings) || settings.get("max_size") == "none") return std::nullopt;
+  return format::CapWatch(settings.output(), launcher_world_size().value_or(1), recording_id);
+}
+
 // It covers the pool as that is at first.
 Allowance first_allowance(const Settings& settings, std::string stem, uint64_t recording_id) {
   format::FlightLimits limits;
@@ -48,7 +54,7 @@ Allowance first_allowance(const Settings& settings, std::string stem, uint64_t r
     code = allowance.spend(format::chunk_offset(Pool::kFirstChunks));
   if (code != 0) {
     format::note_refusal(settings.output());
-    throw Error(concat(settings.output(), ": no room for another process: ", describe_errno(code),
+    throw NoRoom(concat(settings.output(), ": no room for another process: ", describe_errno(code),
                        "; give a larger max_size"));
   }
   return allowance;
@@ -60,20 +66,23 @@ uint64_t pool_bytes(const Settings& settings) {
 }
 
 // After pthread_exit it is a zombie.
-bool main_thread_lives() {
-  const std::string stat = read_small_file("/proc/self/stat", 512).value_or("");
+bool main_thread_lives(FileThread& files) {
+  std::string stat;
+  files.run([&] { stat = read_small_file("/proc/self/stat", 512).value_or(""); });
   const size_t state = stat.rfind(')') + 2;
   return !stat.empty() && state < stat.size() && stat[state] != 'Z';
 }
 
 }  // namespace
 
-Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids)
+Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids, format::UnrecordedTally forks)
     : directory_(settings.output()),
       pool_directory_(claim(settings)),
       waits_when_full_(settings.waits_when_full()),
       mirrors_to_nvtx_(settings.is_on("nvtx")),
       folds_pools_(environment("OPSCOPE_RUN").empty()),
+      pool_is_capped_(settings.max_bytes() > 0),
+      forks_(std::move(forks)),
       first_ids_(first_ids),
       sites_(sites),
       clock_{settings.may_use_counter() && kernel_trusts_cycle_counter()},
@@ -104,12 +113,14 @@ Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_
   }
   const auto chunks = static_cast<uint32_t>(std::clamp<uint64_t>(
       allowance_.first_pool_bytes() / format::kChunkBytes, pool_.chunk_count(), pool_.most_chunks()));
-  if (!allowance_.limits().has_cap()) {
+  if (!pool_is_capped_) {
     pool_.allow(chunks);
   } else {
     widen_pool(chunks);
   }
   allowance_.beat(clock_.pair(), 0, 0, false);
+  if (pool_directory_ == directory_)
+    pool_.backing().show_life_at(concat(allowance_.stem(), format::kHeartbeatSuffix));
 }
 
 void Recording::write_first_definitions(const Settings& settings) {
@@ -123,7 +134,7 @@ void Recording::write_first_definitions(const Settings& settings) {
                   [&](auto& out) { out.text(key).text(settings.get(key)); });
   }
   format::append_sites(payload, 1, sites_.definitions(0, sites_.attach(&pool_).offset));
-  packer_ = std::make_unique<Packer>(pool_, sites_, clock_, start_, allowance_, flies(settings), payload);
+  packer_ = std::make_unique<Packer>(pool_, sites_, clock_, start_, allowance_, flies(settings), default_cap_watch(settings, id_), payload);
 }
 
 // Under a cap, the file grows at once, so that other processes count it.
@@ -150,6 +161,7 @@ std::string Recording::path() const { return concat(allowance_.stem(), format::k
 void Recording::define(std::string_view payload) {
   const std::lock_guard lock(packer_mutex_);
   packer_->define(payload);
+  files_.run([&] { packer_->write_definitions(); });
 }
 
 void Recording::set_rank(format::RankSource source, int32_t rank) {
@@ -167,9 +179,23 @@ void Recording::with_writer(uint32_t id, const std::function<void(ThreadWriter&)
 }
 
 void Recording::add_writer(uint32_t id, ThreadWriter& writer) {
-  const std::lock_guard lock(thread_mutex_);
-  writers_[id] = &writer;
+  std::unique_lock lock(thread_mutex_);
   start_packing_locked();
+  const size_t threads = writers_.size() + 1;
+  writers_[id] = &writer;
+  lock.unlock();
+  fit_pool_to(threads);
+}
+
+// The state lock keeps callers apart. A burst of new threads cannot wait for the packer to notice it.
+void Recording::fit_pool_to(size_t threads) try {
+  pool_.make_room_for(threads);
+  if (!pool_is_capped_) return pool_.allow(pool_.most_chunks());
+  if (4 * threads < 3 * size_t{pool_.allowed_count()} || pool_.allowed_count() == pool_.most_chunks()) return;
+  const std::lock_guard lock(packer_mutex_);
+  files_.run([&] { widen_pool(std::min(2 * pool_.allowed_count(), pool_.most_chunks())); });
+} catch (const std::exception&) {
+  // The packer tries again.
 }
 
 void Recording::start_packing() {
@@ -177,32 +203,59 @@ void Recording::start_packing() {
   start_packing_locked();
 }
 
+// A thread has the descriptors of the one that starts it, and only the main thread's are surely the
+// program's. So that takes the work over from a packer that another began.
 void Recording::start_packing_locked() {
-  if (thread_runs_ || stopping_) return;
-  if (thread_.joinable()) thread_.join();
+  const bool is_main_thread = gettid() == pid_;
+  if (stopping_ || (thread_runs_ && (is_main_threads_ || !is_main_thread))) return;
+  const auto before = std::make_shared<std::thread>(std::move(thread_));
   try {
-    thread_ = start_thread("opscope", [this] { pack_until_idle(); });
-    thread_runs_ = true;
+    files_.start();
+    pool_.backing().resume();
+    thread_ = start_thread("opscope", [this, before, shift = shift_ + 1] {
+      if (before->joinable()) before->join();
+      while (shift_ < shift) std::this_thread::yield();
+      pack_until_idle(shift);
+    });
+    ++shift_;
+    if (std::exchange(thread_runs_, true)) pool_.wake_packer();
+    is_main_threads_ = is_main_thread;
   } catch (const std::exception&) {
+    thread_ = std::move(*before);
+    if (thread_runs_) return;
+    rest_file_threads();
     pool_.set_stalled(true);
     if (!std::exchange(warned_, true))
       warn("cannot start a thread; events beyond the pool's size will be dropped");
   }
 }
 
+void Recording::rest_file_threads() {
+  files_.end();
+  pool_.backing().rest();
+}
+
+// With the packer's lock.
+void Recording::move_pool() {
+  const std::scoped_lock locks(groups_mutex_, sites_.mutex());
+  pool_.move();
+}
+
 int Recording::pack(Packer::Reach reach) {
   int code = ENOMEM;
   try {
     const std::lock_guard lock(packer_mutex_);
-    if (allowance_.limits().has_cap() && pool_.wants_more() && reach != Packer::Reach::end) {
-      widen_pool(std::min(2 * pool_.allowed_count(), pool_.most_chunks()));
-    }
-    pool_.grow_ahead();
+    if (pool_.backing().must_move()) move_pool();
     std::unique_lock keeping(keep_mutex_);
     const std::optional<StepPolicy::Stretch> stretch = std::exchange(to_keep_, std::nullopt);
     keeping.unlock();
-    if (stretch) packer_->keep(stretch->from_ticks, stretch->until_ticks);
-    code = packer_->pack(reach);
+    files_.run([&] {
+      if (pool_is_capped_ && pool_.wants_more() && reach != Packer::Reach::end)
+        widen_pool(std::min(2 * pool_.allowed_count(), pool_.most_chunks()));
+      pool_.grow_ahead();
+      if (stretch) packer_->keep(stretch->from_ticks, stretch->until_ticks);
+      code = packer_->pack(reach);
+    });
     // Another process has the directory's lock, and the next round will do.
     const int most_rounds = waits_when_full_ ? kMostBusyRoundsWaiting : kMostBusyRounds;
     if (code == EBUSY && reach != Packer::Reach::end && ++busy_rounds_ < most_rounds) return 0;
@@ -220,8 +273,9 @@ int Recording::pack(Packer::Reach reach) {
 
 // Without `opscope run`, nobody else would clear up after children that end by _exit.
 void Recording::fold_dead_pools() const {
-  if (!folds_pools_) return;
   try {
+    forks_.mark_in(directory_);
+    if (!folds_pools_) return;
     format::fold_dead_pools(directory_, pool_directory_,
                             [](int64_t) { return format::EndRecord{format::EndRecord::How::unknown}; });
   } catch (const std::exception&) {
@@ -232,9 +286,21 @@ void Recording::fold_dead_pools() const {
 // After each sweep. `obeyed_bytes` is from before it, so `opscope ctl` knows that the sweep followed its
 // request.
 void Recording::tend(int64_t now_ns, uint64_t obeyed_bytes) try {
-  look_for_requests(directory_, static_cast<int32_t>(pool_.header().rank));
-  if (now_ns >= next_beat_ns_ || obeyed_bytes != beaten_control_bytes_) {
+  uint64_t control_bytes = 0;
+  {
     const std::lock_guard lock(packer_mutex_);
+    files_.run([&] {
+      control_bytes = format::control_file_bytes(directory_);
+      tend_files(now_ns, obeyed_bytes);
+    });
+  }
+  look_for_requests(directory_, control_bytes, static_cast<int32_t>(pool_.header().rank));
+} catch (const std::exception&) {
+  // The next sweep tries again.
+}
+
+void Recording::tend_files(int64_t now_ns, uint64_t obeyed_bytes) {
+  if (now_ns >= next_beat_ns_ || obeyed_bytes != beaten_control_bytes_) {
     allowance_.beat(clock_.pair(), pool_.header().complete_ticks, obeyed_bytes, opscope_is_recording() == 0);
     beaten_control_bytes_ = obeyed_bytes;
     next_beat_ns_ = now_ns + format::kHeartbeatNs - kSweepNs / 2;
@@ -244,31 +310,28 @@ void Recording::tend(int64_t now_ns, uint64_t obeyed_bytes) try {
   fold_dead_pools();
   if (pool_directory_ != directory_ && !std::exchange(has_cleared_orphans_, true))
     format::clear_orphan_pools(pool_directory_);
-  const std::lock_guard lock(packer_mutex_);
   packer_->restate();
-} catch (const std::exception&) {
-  // The next sweep tries again.
 }
 
-void Recording::pack_until_idle() {
+void Recording::pack_until_idle(uint32_t shift) {
   // An early first sweep gives a short-lived process a better pair of clocks.
   int64_t sweep_ns = clock_ns(CLOCK_MONOTONIC) + kSweepNs / 16;
   next_fold_ns_ = sweep_ns + kFoldNs;
   bool busy = false;
   bool failed = false;
-  for (;;) {
-    const uint32_t urgent = std::max(pool_.allowed_count() / 4, 1U);
+  while (!stopping_ && shift_ == shift) {
+    const uint32_t urgent = std::max(std::min(pool_.allowed_count(), pool_.sized_chunks()) / 4, 1U);
     const uint32_t batch = std::min(urgent, 16U);
     const int64_t until_sweep_ns = std::max<int64_t>(sweep_ns - clock_ns(CLOCK_MONOTONIC), 0);
     pool_.sleep(failed ? UINT32_MAX
                 : busy ? urgent
                        : batch,
                 busy ? std::min(kNapNs, until_sweep_ns) : until_sweep_ns);
-    if (stopping_) return;
+    if (stopping_ || shift_ != shift) return;
     const int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     const bool sweeps = now_ns >= sweep_ns;
     const bool napped = std::exchange(busy, pool_.backlog() >= batch);
-    if (napped && !busy && !sweeps && !waits_when_full_) continue;
+    if (napped && !busy && !sweeps && !waits_when_full_ && !pool_.backing().must_move()) continue;
     const uint64_t obeyed_bytes = obeyed_control_bytes();
     failed = pack(sweeps ? Packer::Reach::everything : Packer::Reach::sealed) != 0;
     busy = busy && !failed;
@@ -276,7 +339,9 @@ void Recording::pack_until_idle() {
     sweep_ns = now_ns + kSweepNs;
     tend(now_ns, obeyed_bytes);
     const std::lock_guard lock(thread_mutex_);
-    if (writers_.empty() && (failed || pool_.backlog() == 0) && !main_thread_lives()) {
+    if (writers_.empty() && (failed || pool_.backlog() == 0) && shift_ == shift &&
+        !main_thread_lives(files_)) {
+      rest_file_threads();
       thread_runs_ = false;
       return;
     }
@@ -301,10 +366,11 @@ std::string Recording::stop() {
     pool_.header().stopped = 1;
   }
   pool_.detach();
+  if (code == 0) files_.run([&] { fold_dead_pools(); });
+  rest_file_threads();
   const std::unique_ptr<Packer> packer = std::move(packer_);
   if (code != 0)
     return packer->path() + ": cannot write: " + describe_errno(code) + "; the last events are in its pool";
-  fold_dead_pools();
   return {};
 }
 

@@ -8,12 +8,20 @@
 #include <thread>
 
 #include "base/settings.hpp"
+#include "format/unrecorded.hpp"
+#include "recorder/file_thread.hpp"
 #include "recorder/packer.hpp"
 #include "recorder/step_policy.hpp"
 
 namespace opscope::recorder {
 
 class ThreadWriter;
+
+// The directory's cap has no room for the process, which has been counted there.
+class NoRoom : public Error {
+ public:
+  using Error::Error;
+};
 
 // One start-to-stop of the recorder in this process: its files, and the thread that packs for it.
 // Each thread that has written to it keeps it alive, however late that thread notices the stop.
@@ -38,8 +46,8 @@ class Recording {
     uint64_t span;
   };
 
-  // Throws Error.
-  Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids);
+  // Make it through run_apart. Throws Error.
+  Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids, format::UnrecordedTally forks);
 
   Pool& pool() { return pool_; }
   TickClock clock() const { return clock_; }
@@ -55,7 +63,8 @@ class Recording {
   void set_rank(format::RankSource source, int32_t rank);
 
   // The packing thread runs only while there are writers or the main thread lives. If it outlived the
-  // program's last thread, the process would never end.
+  // program's last thread, the process would never end. It shares the program's descriptors, as it may warn
+  // or run the exit handlers, and so has the file threads, which it outlives, do all that needs a file.
   void start_packing();
   void add_writer(uint32_t id, ThreadWriter& writer);
   void remove_writer(uint32_t id);
@@ -65,6 +74,7 @@ class Recording {
   // Whether this process has it from its parent.
   bool is_inherited() const { return pid_ != getpid(); }
 
+  const std::string& directory() const { return directory_; }
   std::string path() const;
   // Writes definitions to the file at once, so that no kill or drop can part them from the events that need
   // them.
@@ -74,7 +84,11 @@ class Recording {
   std::string stop();
 
  private:
-  void pack_until_idle();
+  void pack_until_idle(uint32_t shift);
+  void rest_file_threads();
+  void move_pool();
+  void fit_pool_to(size_t threads);
+  void tend_files(int64_t now_ns, uint64_t obeyed_bytes);
   int pack(Packer::Reach reach);
   void fold_dead_pools() const;
   void start_packing_locked();
@@ -88,6 +102,8 @@ class Recording {
   bool waits_when_full_;
   bool mirrors_to_nvtx_;
   bool folds_pools_;
+  bool pool_is_capped_;
+  format::UnrecordedTally forks_;
   FirstIds first_ids_;
   SiteTable& sites_;
   TickClock clock_;
@@ -95,7 +111,8 @@ class Recording {
   uint64_t id_;
   Allowance allowance_;
   Pool pool_;
-  std::mutex packer_mutex_;
+  FileThread files_{"opscope-files"};
+  std::mutex packer_mutex_;  // taken before an errand
   std::unique_ptr<Packer> packer_;
   Steps steps_;
   std::mutex keep_mutex_, groups_mutex_;
@@ -109,6 +126,8 @@ class Recording {
   std::mutex thread_mutex_;
   std::thread thread_;
   bool thread_runs_ = false;
+  bool is_main_threads_ = false;  // it was started by that
+  std::atomic<uint32_t> shift_{0};  // counts the packing threads, and only the newest goes on
   std::atomic<bool> stopping_{false};
   std::map<uint32_t, ThreadWriter*> writers_;
 };

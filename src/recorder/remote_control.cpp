@@ -3,6 +3,7 @@
 #include "format/control_file.hpp"
 #include "recorder/clients.hpp"
 #include "recorder/devices.hpp"
+#include "recorder/file_thread.hpp"
 #include "recorder/session.hpp"
 
 namespace opscope::recorder {
@@ -14,7 +15,8 @@ constinit std::atomic<bool> is_obeying = false;
 
 void obey(const std::string& directory, int32_t rank, uint64_t generation) {
   uint64_t offset = obeyed_bytes;
-  const std::vector<format::ControlRequest> requests = format::read_requests(directory, offset);
+  std::vector<format::ControlRequest> requests;
+  run_apart([&] { requests = format::read_requests(directory, offset); });
   {
     Turn turn;
     if (generation != current_generation) return;
@@ -34,10 +36,9 @@ void obey(const std::string& directory, int32_t rank, uint64_t generation) {
 
 }  // namespace
 
-void look_for_requests(const std::string& directory, int32_t rank) {
-  const uint64_t bytes = format::control_file_bytes(directory);
-  if (bytes == looked_at_bytes || is_obeying.exchange(true)) return;
-  looked_at_bytes = bytes;
+void look_for_requests(const std::string& directory, uint64_t control_bytes, int32_t rank) {
+  if (control_bytes == looked_at_bytes || is_obeying.exchange(true)) return;
+  looked_at_bytes = control_bytes;
   try {
     start_thread("opscope-ctl", [directory, rank, generation = current_generation.load()] {
       try {

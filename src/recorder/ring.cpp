@@ -19,11 +19,17 @@ bool is_after(uint32_t serial, uint32_t other) { return static_cast<int32_t>(ser
 
 }  // namespace
 
-Ring::Ring(Allowance& allowance, format::BlockMaker& maker)
+Ring::Ring(Allowance& allowance, format::BlockMaker& maker, uint32_t first_serial)
     : allowance_(allowance),
       maker_(maker),
       steps_(allowance, maker),
-      file_(planned_part(allowance, part_, format::kRingSuffix)) {}
+      file_(planned_part(allowance, part_, format::kRingSuffix)),
+      next_serial_(first_serial) {}
+
+void Ring::carry_over(const format::StepEnd& step, const ClockPair& now) {
+  steps_.add({&step, 1});
+  steps_.write(now);
+}
 
 bool Ring::is_due(const ClockPair& now) const {
   return file_.bytes() >= allowance_.portion_bytes() ||

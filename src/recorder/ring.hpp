@@ -9,7 +9,10 @@ namespace opscope::recorder {
 // copied to kept files, which outlast those. What gives an int gives 0 or an errno.
 class Ring {
  public:
-  Ring(Allowance& allowance, format::BlockMaker& maker);
+  Ring(Allowance& allowance, format::BlockMaker& maker, uint32_t first_serial);
+
+  // For a recording that had steps before it had a ring. With a row, it is known for a rank.
+  void carry_over(const format::StepEnd& step, const ClockPair& now);
 
   // Whether the file is large or old enough. The next one must restate what is open.
   bool is_due(const ClockPair& now) const;
@@ -33,7 +36,7 @@ class Ring {
   uint32_t part_ = 1;
   format::BlockFile file_;
   int64_t begun_ns_ = 0;
-  uint32_t next_serial_ = 1;
+  uint32_t next_serial_;
   uint32_t kept_part_ = 0;
   std::optional<format::BlockFile> kept_;
   uint32_t last_kept_serial_ = 0;

@@ -3,6 +3,8 @@
 #include <map>
 #include <set>
 
+#include "base/process.hpp"
+#include "format/directory.hpp"
 #include "recorder/failure.hpp"
 #include "recorder/spans.hpp"
 
@@ -24,6 +26,7 @@ struct Session {
   std::set<DefinitionKey> stored_once;
   std::optional<int32_t> rank;
   uint32_t next_writer = 1;
+  format::UnrecordedTally forks;
 };
 
 // Never destroyed, as the program's threads and static destructors may record until the process is gone.
@@ -49,16 +52,51 @@ void make_site_table() {
   if (session().sites == nullptr) known_sites = session().sites = new SiteTable;
 }
 
+// After chroot, or in a container, a directory of that name would be one that nobody reads.
+void require_sight_of_trace(const std::string& directory) {
+  if (access(concat(directory, "/", format::kJobFile).c_str(), F_OK) == 0) return;
+  const int code = errno;
+  const std::vector<std::shared_ptr<Recording>>& parents = session().inherited;
+  const bool is_parents = !parents.empty() && parents.back()->directory() == directory;
+  if (is_parents || (environment("OPSCOPE_OUTPUT") == directory &&
+                     format::UnrecordedTally::named(environment(format::UnrecordedTally::kVariable)))) {
+    throw Error(concat(directory, ": the job's trace is out of this process's reach: ", describe_errno(code)));
+  }
+}
+
 void make_files() {
   Session& state = session();
+  require_sight_of_trace(state.settings->output());
   make_site_table();
-  state.recording = std::make_shared<Recording>(*state.settings, *state.sites,
-                                                Recording::FirstIds{state.next_writer, next_span_id()});
+  run_apart([&] {
+    state.recording = std::make_shared<Recording>(
+        *state.settings, *state.sites, Recording::FirstIds{state.next_writer, next_span_id()}, state.forks);
+  });
   state.file = state.recording->path();
   if (state.rank) state.recording->set_rank(format::RankSource::program, *state.rank);
   state.stored_once.clear();
-  for (const auto& [key, payload] : state.standing) store(key, payload);
   state.recording->start_packing();
+  for (const auto& [key, payload] : state.standing) store(key, payload);
+}
+
+// Tells the trace that it lacks this process. Whatever kept that from recording may hinder this too, so each
+// way needs less than the one before.
+void count_as_unrecorded(const Settings& settings, const std::exception& why) try {
+  if (dynamic_cast<const NoRoom*>(&why) != nullptr) return;
+  bool is_another_jobs = false;
+  try {
+    run_apart([&] {
+      is_another_jobs = format::belongs_to_another_job(settings.output(), settings.job_id());
+      if (!is_another_jobs) format::explain_unrecorded(settings.output(), why.what());
+    });
+  } catch (const Error&) {
+    // The mark needs no thread.
+  }
+  if (is_another_jobs || format::mark_unrecorded(settings.output())) return;
+  const auto of_run = format::UnrecordedTally::named(environment(format::UnrecordedTally::kVariable));
+  (of_run ? of_run : session().forks).add();
+} catch (const std::exception&) {
+  session().forks.add();
 }
 
 }  // namespace
@@ -66,9 +104,13 @@ void make_files() {
 void open_session(StateLock& /*lock*/, Settings settings, Opening opening) {
   Session& state = session();
   std::optional<Settings> before = std::exchange(state.settings, std::move(settings));
+  if (!state.forks) state.forks = format::UnrecordedTally::for_forks();
   try {
     if (opening == Opening::now) make_files();
   } catch (const Error& error) {
+    // A program that began the recording itself is told, and may try again.
+    if (!environment("OPSCOPE_RUN").empty() && environment("OPSCOPE_OUTPUT") == state.settings->output())
+      count_as_unrecorded(*state.settings, error);
     state.settings = std::move(before);
     throw Failure(OPSCOPE_ERROR_OUTPUT, error.what());
   }
@@ -142,6 +184,7 @@ bool join_recording(ThreadWriter& writer, bool may_open) {
       make_files();
     } catch (const std::exception& error) {
       close_session(lock);
+      count_as_unrecorded(*state.settings, error);
       warn(std::string("not recording: ") + error.what());
       return false;
     }

@@ -50,8 +50,17 @@ std::optional<Span> take_span(ThreadWriter& writer, uint64_t id) {
   if (id < recording.first_ids().span) return std::nullopt;
   if (slot >= format::kSpanSlots) return Span{.id = id, .flags = Span::kIdOnly};
   format::SpanSlot& open = recording.pool().header().spans[slot];
-  const Span span = read_slot(open);
-  if (span.id != id || !open.id.compare_exchange_strong(id, 0)) return std::nullopt;
+  Span span = read_slot(open);
+  if (span.id != id || recording.pool().backing().is_moving()) {
+    recording.pool().await_move();
+    span = read_slot(open);
+  }
+  if (span.id != id) return std::nullopt;
+  if (uint64_t expected = id; !open.id.compare_exchange_strong(expected, 0)) {
+    // The pool may have begun to move just now.
+    recording.pool().await_move();
+    if (!open.id.compare_exchange_strong(id, 0)) return std::nullopt;
+  }
   recording.pool().free_span_slot(slot);
   return span;
 }

@@ -36,13 +36,28 @@ Subscriber::Subscriber(uint32_t graph, int32_t device, const opscope_subscriber&
     refuse_argument(
         "the subscriber has neither a callback nor a descriptor above 0 that is open for writing");
   }
-  file_ = File::duplicate(receiver.fd);
+}
+
+// On the subscriber's thread, whose copy the program then cannot close or replace.
+void Subscriber::take_descriptor() try {
+  has_own_descriptors_ = leave_shared_descriptors(receiver_.fd);
+  file_ = File::duplicate(receiver_.fd);
+  if (has_own_descriptors_) ::close(receiver_.fd);
+} catch (const std::exception&) {
+  broken_ = true;
+}
+
+void Subscriber::close_descriptor() {
+  if (has_own_descriptors_) file_.release();
+  file_ = File();
 }
 
 std::shared_ptr<Subscriber> Subscriber::start(uint32_t graph, int32_t device,
                                               const opscope_subscriber& receiver) {
   auto subscriber = std::make_shared<Subscriber>(graph, device, receiver);
   start_thread("opscope-deliver", [subscriber] { subscriber->deliver_until_closed(); }).detach();
+  // The program may close its own descriptor as soon as this returns.
+  while (!subscriber->is_ready_) usleep(50);
   return subscriber;
 }
 
@@ -103,6 +118,8 @@ bool Subscriber::deliver(const LiveRecord& record) {
 
 void Subscriber::deliver_until_closed() {
   thread_id_ = std::this_thread::get_id();
+  if (receiver_.on_record == nullptr) take_descriptor();
+  is_ready_ = true;
   attempt([] { own_writer().caller().is_subscriber = true; });
   for (std::unique_lock lock(mutex_);; lock.lock()) {
     changed_.wait(lock, [&] { return !waiting_.empty() || deadline_ns_ != 0; });

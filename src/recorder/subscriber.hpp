@@ -43,9 +43,10 @@ class Subscriber {
   enum class Patience : bool { brief, endless };
   uint64_t close(Patience patience);
   // In a forked child, whose copy of the descriptor would keep a pipe from ever ending.
-  void close_descriptor() { file_ = File(); }
+  void close_descriptor();
 
  private:
+  void take_descriptor();
   void deliver_until_closed();
   bool deliver(const LiveRecord& record);
   bool write_line(std::string_view line);
@@ -55,6 +56,8 @@ class Subscriber {
   std::atomic<int32_t> device_;
   const opscope_subscriber receiver_;
   File file_;
+  bool has_own_descriptors_ = false;
+  std::atomic<bool> is_ready_ = false;
   bool broken_ = false;
   std::atomic<std::thread::id> thread_id_;
   std::atomic<uint64_t> lost_ = 0;

@@ -245,6 +245,17 @@ class Wording {
       causes.push_back(fmt::format("{} ({})", each.cause, format_count(static_cast<int64_t>(each.count))));
     const bool is_pool_full =
         std::ranges::find(quality.losses, "pool-full", &Quality::Loss::cause) != quality.losses.end();
+    const auto has = [&](std::string_view cause) {
+      return std::ranges::count(quality.losses, cause, &Quality::Loss::cause) > 0;
+    };
+    // These count processes, whose events nobody could count.
+    if (has("unrecorded-process") || has("lost-pool")) {
+      return {"The trace lacks events of some processes, so counts and sums may be too low.",
+              fmt::format("By cause: {}.", listed(causes)),
+              has("lost-pool") ? "Keep a killed job's .pool files whole, and copy them with its trace."
+                               : "The trace's notes say why a process could not record.",
+              fmt::format("opscope summary {} --format json", trace_)};
+    }
     return {
         lost > 0 ? fmt::format("The trace lacks {} of {}, so counts and sums may be too low.",
                                format_counted(lost, "event"),

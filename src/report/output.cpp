@@ -26,6 +26,11 @@ std::string quality_text(const Quality& quality, const Terminal& terminal) {
     text += terminal.paint(Ink::yellow, "warning: ") + printable(line) + '\n';
   };
   for (const Quality::Loss& loss : quality.losses) {
+    if (loss.cause == "unrecorded-process" || loss.cause == "lost-pool") {
+      warn(fmt::format("an unknown number of events of {} {} are lost ({})", loss.count,
+                       loss.count == 1 ? "process" : "processes", loss.cause));
+      continue;
+    }
     warn(fmt::format("the {} {} ({}){}",
                      loss.by == Quality::LostBy::recorder ? "recorder dropped" : "reader skipped",
                      format_counted(loss.count, "event"), loss.cause, cure_for(loss.cause)));

@@ -139,6 +139,7 @@ TEST_F(Damage, APoolOfRandomBytesDoesNotCostTheBlocks) {
             SIGKILL);
   const std::filesystem::path pool =
       std::filesystem::path(format::list_trace_files(output_).at(0)).replace_extension(format::kPoolSuffix);
+  permissions(pool, std::filesystem::perms::owner_write, std::filesystem::perm_options::add);
   const std::string sound = read_small_file(pool, 1 << 24).value();
   for (int round = 0; round < 40; ++round) {
     std::string bytes = round % 8 == 0 ? sound.substr(0, random_() % sound.size()) : sound;

@@ -144,6 +144,26 @@ TEST_F(Subscriptions, StuckSubscribersLoseCountedRecordsAndHoldUpNobody) {
   for (const int fd : {unread[0], unread[1], closed[1]}) close(fd);
 }
 
+#ifndef __SANITIZE_THREAD__
+TEST_F(Subscriptions, RecordsGoWhereTheyWereSentAfterTheProgramReplacesItsDescriptors) {
+  int ends[2];
+  ASSERT_EQ(pipe(ends), 0);
+  const std::filesystem::path own = directory_.write("own", "");
+  const int mine = ::open(own.c_str(), O_WRONLY);
+  const int next = dup(mine);
+  close(next);
+  Subscription subscription(1, ends[1]);
+  for (const int fd : {ends[1], next}) dup2(mine, fd);
+  run_ids({1});
+  ASSERT_TRUE(subscription.end());
+  ASSERT_EQ(file_size(own), 0);
+  char first = 0;
+  EXPECT_EQ(::read(ends[0], &first, 1), 1);
+  EXPECT_EQ(first, '{');
+  for (const int fd : {ends[0], ends[1], mine, next}) EXPECT_EQ(close(fd), 0);
+}
+#endif
+
 TEST_F(Subscriptions, WhatTheBackEndLosesIsLostToSubscribersToo) {
   Subscription subscription(1, [](const opscope_node_record&) {});
   opscope_report_loss(0, 2);

@@ -68,6 +68,10 @@ class _Watcher:
             for act in self.acts.pop(module.__name__, ()):
                 act(module)
 
+        # It is part of the import machinery, which warnings and tracebacks pass over by this name.
+        execute_and_act.__code__ = execute_and_act.__code__.replace(
+            co_filename="<frozen importlib._bootstrap>"
+        )
         try:
             vars(spec.loader)["exec_module"] = execute_and_act
         except TypeError:

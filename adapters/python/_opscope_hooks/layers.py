@@ -7,7 +7,6 @@ module would turn off the fused Transformer path, and taking the wrapper off aga
 from __future__ import annotations
 
 import ctypes
-import functools
 import threading
 from types import ModuleType
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from . import recorder
 from .compiler import hide_from_dynamo
 from .layer_names import Layer, LayerNames
+from .splice import without_a_frame
 from .steps import Steps
 
 
@@ -40,14 +40,13 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
         except Exception:
             return Layer(type(module).__name__, None, None)
 
-    @functools.wraps(original)
-    def _call_impl(*arguments: Any, **keywords: Any) -> Any:
+    def _call_impl(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         # All that light mode pays for a layer in most steps.
         if is_traced() or (steps.are_known and not first_kinds[0] & module_bit):
-            return original(*arguments, **keywords) if keywords else original(*arguments)
-        self, caller = arguments[0], thread.layer
+            return original(self, *arguments, **keywords)
+        caller = thread.layer
         if not (kinds.value if caller is None else kinds.value & module_bit):
-            return original(*arguments, **keywords)
+            return original(self, *arguments, **keywords)
         layer = layers.get(id(self)) or first_call(self, caller)
         step = steps.begin_implied(self, layer) if caller is None else 0
         scope = None
@@ -55,7 +54,7 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
             thread.layer = layer
             if kinds.value & module_bit:
                 scope = enter(*(layer.outermost if caller is None else layer.nested))
-            return original(*arguments, **keywords)
+            return original(self, *arguments, **keywords)
         finally:
             thread.layer = caller
             if scope is not None:
@@ -66,4 +65,4 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
     hide_from_dynamo(torch, _call_impl, with_callees=False)
     for helper in (first_call, Steps.begin_implied, LayerNames._forget):
         hide_from_dynamo(torch, helper, with_callees=True)
-    torch.nn.Module._call_impl = _call_impl
+    torch.nn.Module._call_impl = without_a_frame(original, _call_impl)

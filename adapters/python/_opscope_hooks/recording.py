@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from . import adapter, compiler, layers, recorder, say
+from .splice import without_a_frame
 from .steps import Steps
 
 # Set once the user has been told, so that child processes neither tell again nor try to build again.
@@ -35,22 +36,37 @@ def _record_ranges(torch: ModuleType, hooks: ctypes.CDLL) -> None:
     # As a decorator, one object serves every call, so the open scopes cannot be kept on it alone.
     open_scopes: dict[tuple[int, int], list[int]] = {}
 
-    def enter_and_begin(self: Any) -> Any:
-        result = enter(self)
+    def begin_range(self: Any) -> None:
         name = self.name.encode(errors="replace")
         open_scopes.setdefault((id(self), get_ident()), []).append(begin(name, len(name)))
-        return result
 
-    def end_and_leave(self: Any, *exception: object) -> Any:
+    def end_range(self: Any) -> None:
         key = (id(self), get_ident())
         if key in open_scopes:
             name = self.name.encode(errors="replace")
             end(name, len(name), open_scopes[key].pop())
             if not open_scopes[key]:
                 del open_scopes[key]
+
+    def enter_and_begin(self: Any) -> Any:
+        has_entered = True
+        try:
+            return enter(self)
+        except BaseException:
+            has_entered = False
+            raise
+        finally:
+            if has_entered:
+                begin_range(self)
+
+    def end_and_leave(self: Any, *exception: object) -> Any:
+        end_range(self)
         return leave(self, *exception)
 
-    range_type.__enter__, range_type.__exit__ = enter_and_begin, end_and_leave
+    for helper in (begin_range, end_range):
+        compiler.hide_from_dynamo(torch, helper, with_callees=True)
+    range_type.__enter__ = without_a_frame(enter, enter_and_begin)
+    range_type.__exit__ = without_a_frame(leave, end_and_leave)
 
 
 def _call_part(torch: ModuleType, source: Path, function: str, *arguments: object) -> ctypes.CDLL:

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from . import say
+from .splice import without_a_frame
 
 _TORCH = "torch.profiler"
 _OTHER, _PYTORCH, _OLD_PYTORCH = range(3)  # as in backend.cpp
@@ -70,7 +71,6 @@ def _take_back(holder: object) -> None:
 
 
 def _starts(start: Callable[..., Any], holder: object, name: str) -> Callable[..., Any]:
-    @functools.wraps(start)
     def give_way_and_start(*arguments: Any, **keywords: Any) -> Any:
         is_new = _give_way(holder, name)
         try:
@@ -80,18 +80,17 @@ def _starts(start: Callable[..., Any], holder: object, name: str) -> Callable[..
                 _take_back(holder)
             raise
 
-    return give_way_and_start
+    return without_a_frame(start, give_way_and_start)
 
 
 def _stops(stop: Callable[..., Any], holder: object) -> Callable[..., Any]:
-    @functools.wraps(stop)
     def stop_and_take_back(*arguments: Any, **keywords: Any) -> Any:
         try:
             return stop(*arguments, **keywords)
         finally:
             _take_back(holder)
 
-    return stop_and_take_back
+    return without_a_frame(stop, stop_and_take_back)
 
 
 def watch_kineto(profiler: ModuleType) -> None:

@@ -7,7 +7,11 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "base/text.hpp"
+#include "format/default_cap.hpp"
+#include "format/directory.hpp"
 #include "format/trace_file.hpp"
+#include "format/unrecorded.hpp"
 
 namespace opscope {
 namespace {
@@ -85,6 +89,26 @@ void refuse_jobs_with_one_rank(std::span<const ReadRecording> recordings,
         "{} (job {}) and {} (job {}): they are two jobs, each with a rank {}; give one, or compare them with "
         "`opscope diff`",
         paths[first], recordings[first].process.job_id, paths[at], recording.process.job_id, rank));
+  }
+}
+
+void note_absent_processes(const fs::path& directory, Quality& quality) {
+  const uint64_t refused = format::count_refusals(directory);
+  const format::UnrecordedProcesses unrecorded = format::find_unrecorded(directory);
+  quality.drop("unrecorded-process", refused + unrecorded.count);
+  if (refused > 0) {
+    quality.mark_incomplete(
+        fmt::format("{} of the job's processes found no room under --max-size, and are not here", refused));
+  }
+  if (unrecorded.count > 0) {
+    quality.mark_incomplete(fmt::format(
+        "{} of the job's processes could not record, and are not here: {}", unrecorded.count,
+        unrecorded.cause.empty() ? "no file could be opened or written; check the limits on open files and "
+                                   "processes, and the disk"
+                                 : to_valid_utf8(unrecorded.cause)));
+  }
+  if (const uint64_t removed = format::count_removed_recordings(directory)) {
+    quality.note(fmt::format("the default cap removed the recordings of {} processes that had ended; --max-size sets another", removed));
   }
 }
 

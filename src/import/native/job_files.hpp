@@ -21,4 +21,7 @@ void refuse_jobs_with_one_rank(std::span<const ReadRecording> recordings, std::s
 // Keeps one file of each recording: the one that lies highest, as copies and snapshots lie below.
 void drop_copied_recordings(std::vector<InputFile>& trace_files, Quality& quality);
 
+// Counts the job's processes of which the directory has no recording. Each lost one event at the least.
+void note_absent_processes(const std::filesystem::path& directory, Quality& quality);
+
 }  // namespace opscope

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/parallel.hpp"
+#include "format/default_cap.hpp"
 #include "format/directory.hpp"
 #include "format/file_names.hpp"
 #include "format/trace_file.hpp"
@@ -22,6 +23,12 @@ namespace fs = std::filesystem;
 bool is_trace_file(const InputFile& file) {
   const std::optional<format::ListedFile> listed = format::parse_file_name(file.path);
   return listed ? listed->suffix == format::kTraceSuffix : file.head.starts_with(format::kFileMagic);
+}
+
+bool is_bookkeeping(std::string_view name) {
+  return name == format::kJobFile || name == format::kControlFile || name == format::kMembersFile ||
+         name == format::kCapFile || name == "opscope.refused" || name.starts_with("opscope.run.") ||
+         name.starts_with("opscope.unrecorded");
 }
 
 void refuse_if_compressed(const InputFile& file) {
@@ -162,6 +169,9 @@ std::vector<Tables> read_native_tails(const std::vector<std::string>& paths, con
   TracePlan plan;
   std::vector<Tables> sources = sources_of(read_all(files, read), plan);
   plan.roll.note_missing(plan.of_files);
+  std::set<fs::path> directories;
+  for (const fs::path path : paths) directories.insert(path.parent_path());
+  for (const fs::path& directory : directories) note_absent_processes(directory, plan.of_files);
   sources.front().quality.merge(plan.of_files);
   return sources;
 }
@@ -195,25 +205,25 @@ void set_aside_beside_recordings(const std::vector<fs::path>& paths, std::vector
 std::vector<ReadJob> claim_native_files(std::vector<InputFile>& files) {
   std::vector<InputFile> ours;
   std::set<fs::path> directories;
+  std::set<fs::path> found_in;  // those that were given whole
   uint64_t bytes = 0;
   for (const InputFile& file : files) {
     if (!is_trace_file(file)) continue;
     ours.push_back(
         {file.path, file.stored_bytes, file.head.substr(0, format::kFileMagic.size()), file.named});
     directories.insert(file.path.parent_path());
+    if (!file.named) found_in.insert(file.path.parent_path());
   }
   if (ours.empty()) return {};
   // Whatever else is in a trace's directory, such as another profiler's view of the same run, is not part of
   // it.
   std::erase_if(files, [&](const InputFile& file) {
-    const bool of_ours = format::parse_file_name(file.path) || file.path.filename() == format::kJobFile ||
-                         file.path.filename() == format::kControlFile ||
-                         file.path.filename().native().starts_with("opscope.run.") ||
-                         file.path.filename() == format::kMembersFile;
+    const bool of_ours = format::parse_file_name(file.path) || is_bookkeeping(file.path.filename().native());
     return is_trace_file(file) || ((!file.named || of_ours) && directories.contains(file.path.parent_path()));
   });
   Quality of_files;
   drop_copied_recordings(ours, of_files);
+  for (const fs::path& directory : found_in) note_absent_processes(directory, of_files);
   for (const InputFile& file : ours) bytes += file.stored_bytes;
   return {{.path = ours.front().path,
            .stored_bytes = bytes,

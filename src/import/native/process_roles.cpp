@@ -83,6 +83,10 @@ void make_steps_of_modules(ReadRecording& recording) {
   if (!tables.steps.empty()) tables.steps.front().warmup = true;
 }
 
+bool has_cut_pool(const Quality& quality) {
+  return std::ranges::count(quality.losses, "lost-pool", &Quality::Loss::cause) > 0;
+}
+
 std::string who(const Member& member) {
   const Tables& tables = member.tables();
   return fmt::format("process {} on {}", tables.processes.front().pid,
@@ -149,7 +153,7 @@ void assign_roles(std::span<ReadRecording> recordings) {
           member->recording->rank_source != RankSource::none && !helps && !member->is_launcher;
       member->tables().quality.mark_incomplete(
           (is_a_rank ? fmt::format("rank {}: ", *member->tables().rank) : "") + unclean_end +
-          "; every event that it finished is here");
+          (has_cut_pool(member->tables().quality) ? "" : "; every event that it finished is here"));
     }
   }
   note_twins(members);

@@ -2,8 +2,11 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "format/file_names.hpp"
+#include "format/pool_access.hpp"
 
 namespace opscope {
 
@@ -12,10 +15,16 @@ RecordingFiles::RecordingFiles(const std::filesystem::path& trace_path) : path(t
   beat = format::read_heartbeat(format::stem_of(path.native()));
   if (beat && file.recording_id() && beat->recording_id != file.recording_id()) beat.reset();
   copy_pool();
-  // In this order, as events come after the definitions that they need.
-  if (options.empty() || !options["keep"].empty() || !options["max_size"].empty())
-    rings.emplace(format::stem_of(path.native()), file.recording_id());
   blocks = file.find_blocks();
+  has_met_cap = std::ranges::any_of(blocks, [](const format::TraceFile::Block& block) {
+    return block.header.contents.type == format::BlockType::definitions && block.header.serial != 0;
+  });
+  const bool was_capped = !options["max_size"].empty() && options["max_size"] != "none";
+  if (has_met_cap || was_capped || !options["keep"].empty() || process.lineage.empty()) {
+    // In this order, as events come after the definitions that they need.
+    rings.emplace(format::stem_of(path.native()), file.recording_id(), has_met_cap);
+    blocks = file.find_blocks();
+  }
   if (pool) whole_bytes = pool->header().file_bytes.load();
 }
 
@@ -40,15 +49,19 @@ void RecordingFiles::copy_pool() {
   const bool kept_apart =
       !File::try_open(std::filesystem::path(recorded).replace_extension(format::kTraceSuffix), O_PATH);
   for (const std::filesystem::path& place : {beside, kept_apart ? recorded : beside}) {
-    const File opened = File::try_open(place, O_RDONLY | O_NONBLOCK);
-    if (!opened || opened.size() < sizeof(format::PoolHeader)) continue;
-    alive = is_file_locked(opened);
-    pool = format::PoolCopy::take(opened);
+    format::FoundPool found = format::find_pool(place, pid());
+    alive = found.is_in_use;
+    pool = std::move(found.copy);
+    if (alive && !pool) return;
     if (pool && pool->header().recording_id == file.recording_id().value_or(pool->header().recording_id))
       return;
     pool.reset();
     alive = false;
   }
+  std::error_code error;
+  const bool lay_beside = beat && recorded.parent_path() / "" == std::filesystem::path(options["output"]) / "";
+  has_lost_pool = !format::shows_life(format::stem_of(path.native())) &&
+                  (lay_beside || exists(beside, error) || (kept_apart && exists(recorded, error)));
 }
 
 std::vector<ClockPair> RecordingFiles::clock_pairs() const {

@@ -31,6 +31,10 @@ struct RecordingFiles {
   // A block past this was being written when the process died, or is now, and is in the pool too.
   uint64_t whole_bytes = UINT64_MAX;
   bool alive = false;
+  // It met the default cap. The events blocks that the trace file has from before that are among the rings'.
+  bool has_met_cap = false;
+  // Its process is dead, and the pool that lay beside it has been cut to nothing, damaged or removed.
+  bool has_lost_pool = false;
 
  private:
   void read_process(const format::TraceFile::Block& block);

@@ -259,14 +259,34 @@ class RecordingReader {
     }
     if (last == nullptr && !files_.rings->steps().empty())
       whole_since_ticks_ = files_.rings->steps().back().end_ticks;
+    const bool has_only_head = last != nullptr && has_lost_whole_ring(*last);
+    if (has_only_head) pass_lost_ring(decoder, *last);
     decoder.spans().add_whole_stretch(whole_since_ticks_, UINT64_MAX);
     if (reader_ == ReadBy::status) builder().quality().rotated = 0;
+    if (files_.has_met_cap && (has_only_head || builder().quality().rotated > 0))
+      builder().quality().note(describe_default_cap(files_));
+  }
+
+  // The cap may take all of an ended rank's ring, and leave its first blocks and the rows of its steps.
+  bool has_lost_whole_ring(const RingFiles::Block& last) const {
+    const std::vector<format::StepEnd>& steps = files_.rings->steps();
+    return files_.has_met_cap && last.file == 0 && !steps.empty() &&
+           steps.back().end_ticks > last.header.contents.clock.ticks;
+  }
+
+  void pass_lost_ring(EventWalk& decoder, const RingFiles::Block& last) {
+    decoder.spans().add_whole_stretch(whole_since_ticks_,
+                                      std::max(decoder.state().complete_ticks, whole_since_ticks_));
+    whole_since_ticks_ = files_.rings->steps().back().end_ticks;
+    gaps_.emplace_back(last.header.contents.clock.ticks, whole_since_ticks_);
+    decoder.pass_gap();
   }
 
   void read_blocks(EventWalk& decoder) {
     auto is_wanted = chooser(files_.blocks);
-    const auto has_events = [](const Block& block) {
-      return block.header.contents.type == BlockType::events;
+    const auto has_events = [&](const Block& block) {
+      return block.header.contents.type == BlockType::events &&
+             !(files_.has_met_cap && block.header.serial != 0);
     };
     const auto last = std::find_if(files_.blocks.rbegin(), files_.blocks.rend(), has_events);
     damaged_ = damaged_ || !files_.file.recording_id();
@@ -276,7 +296,7 @@ class RecordingReader {
       const format::BlockHeader& header = block.header;
       const bool counts = block.offset <= files_.whole_bytes;
       if (counts && block.offset != expected_offset) damaged_ = true;
-      if (counts && header.events_before > expected_events)
+      if (counts && !files_.has_met_cap && header.events_before > expected_events)
         lost_events_ += header.events_before - expected_events;
       expected_offset = block.end();
       expected_events = header.events_before + header.contents.events;

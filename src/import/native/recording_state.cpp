@@ -57,6 +57,10 @@ void report_drops(const RecordingFiles& files, const format::StateRecord& state,
     quality.drop(cause < std::size(format::kDropCauseNames) ? format::kDropCauseNames[cause] : "other",
                  state.dropped[cause]);
   }
+  if (state.dropped[index_of(format::DropCause::lost_pool)] > 0) {
+    quality.mark_incomplete(
+        fmt::format("{}: its pool was cut short, so its newest events may be missing", files.path.string()));
+  }
   if (state.shortened > 0) {
     quality.note(fmt::format("{}: the names or arguments of {} events were too long to keep whole",
                              files.path.string(), state.shortened));
@@ -76,9 +80,18 @@ void report_pending_launches(const RecordingFiles& files, RecordingTables& table
 void report_missing_end(const RecordingFiles& files, const EventWalk& walk, RecordingTables& tables) {
   const uint64_t first_ticks = files.blocks.empty() ? 0 : files.blocks.front().header.contents.clock.ticks;
   const uint64_t last_ticks = std::max(complete_ticks(files, walk), first_ticks);
+  if (files.has_lost_pool) tables.builder.quality().drop("lost-pool");
   tables.builder.quality().mark_incomplete(fmt::format(
       "{}: it has no end, and no pool is in reach; it is complete for its first {:.3f} s",
       files.path.string(), static_cast<double>(tables.clock(last_ticks) - tables.clock(first_ticks)) / 1e9));
+}
+
+std::string describe_default_cap(const RecordingFiles& files) {
+  const auto cap = files.options.find("max_size");
+  return fmt::format(
+      "the trace met the default cap of {}, so it has its first and newest events, and only the times of the "
+      "steps between; --max-size sets another",
+      cap != files.options.end() ? cap->second : "its directory");
 }
 
 std::string name_process(const RecordingFiles& files) {

@@ -15,6 +15,7 @@ void report_pending_launches(const RecordingFiles& files, RecordingTables& table
 void report_missing_end(const RecordingFiles& files, const EventWalk& walk, RecordingTables& tables);
 
 // As in "process 7 on node1".
+std::string describe_default_cap(const RecordingFiles& files);
 std::string name_process(const RecordingFiles& files);
 // As in "was killed by signal 9".
 std::string describe_unclean_end(const format::EndRecord& end);

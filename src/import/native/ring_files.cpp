@@ -22,12 +22,13 @@ std::optional<format::TraceFile> open_if_there(const std::string& path) {
 
 }  // namespace
 
-RingFiles::RingFiles(const std::string& stem, std::optional<uint64_t> recording_id)
+RingFiles::RingFiles(const std::string& stem, std::optional<uint64_t> recording_id, bool has_head)
     : recording_id_(recording_id) {
   // An open file cannot vanish, and descriptors are few. So the newest stay open, and the rest are opened
   // again.
   constexpr size_t kMostOpen = 48;
   const std::vector<format::ListedFile> rings = format::list_parts(stem, format::kRingSuffix);
+  if (has_head) add_head(concat(stem, format::kTraceSuffix));
   for (size_t at = 0; at < rings.size(); ++at)
     add_part(rings[at].path, at + 1 == rings.size(), at + kMostOpen >= rings.size());
   for (const format::ListedFile& kept : format::list_parts(stem, format::kKeptSuffix))
@@ -43,6 +44,15 @@ RingFiles::RingFiles(const std::string& stem, std::optional<uint64_t> recording_
                             [&](const Block& a, const Block& b) { return place(a) == place(b); }),
                 blocks_.end());
   for (const Block& block : blocks_) clock_pairs_.push_back(block.header.contents.clock);
+}
+
+void RingFiles::add_head(const std::string& path) {
+  format::TraceFile file(path);
+  for (const format::TraceFile::Block& block : file.find_blocks()) {
+    if (block.header.contents.type == format::BlockType::events && block.header.serial != 0)
+      blocks_.push_back({block, parts_.size()});
+  }
+  parts_.push_back({path, std::move(file)});
 }
 
 void RingFiles::add_part(const std::string& path, bool may_be_cut, bool stays_open) {

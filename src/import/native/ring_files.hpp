@@ -16,7 +16,8 @@ class RingFiles {
     size_t file = 0;
   };
 
-  RingFiles(const std::string& stem, std::optional<uint64_t> recording_id);
+  // With `has_head`, the first events blocks are in the trace file.
+  RingFiles(const std::string& stem, std::optional<uint64_t> recording_id, bool has_head);
 
   // The events blocks of the ring files and the kept files, in order, each once.
   const std::vector<Block>& blocks() const { return blocks_; }
@@ -38,6 +39,7 @@ class RingFiles {
     std::shared_ptr<const format::BlockSource> source;
   };
 
+  void add_head(const std::string& path);
   void add_part(const std::string& path, bool may_be_cut, bool stays_open);
   void read_steps(const std::string& path);
 

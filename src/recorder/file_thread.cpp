@@ -1,0 +1,133 @@
+#include "recorder/file_thread.hpp"
+
+#include <dirent.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" __attribute__((weak, visibility("default"))) void __tsan_init();
+
+namespace opscope::recorder {
+namespace {
+
+constexpr int64_t kLongestSleepNs = 1'000'000'000;
+
+// Older headers have neither. The number is the same on every architecture.
+constexpr long kCloseRange = 436;
+constexpr unsigned kCloseRangeUnshare = 2;
+
+// A copy of the program's descriptor would keep its pipe from ending.
+void close_copies(int kept) {
+  // This makes room for the listing's own.
+  close(kept == 0 ? 1 : 0);
+  DIR* const listing = opendir("/proc/thread-self/fd");
+  if (listing == nullptr) {
+    for (int fd = 0, end = static_cast<int>(std::min(sysconf(_SC_OPEN_MAX), 1L << 20)); fd < end; ++fd) {
+      if (fd != kept) close(fd);
+    }
+    return;
+  }
+  while (const dirent* const entry = readdir(listing)) {
+    const int fd = parse_integer<int>(entry->d_name).value_or(kept);
+    if (fd != kept && fd != dirfd(listing)) close(fd);
+  }
+  closedir(listing);
+}
+
+std::thread start_or_refuse(const char* name, std::function<void()> work) {
+  try {
+    return start_thread(name, std::move(work));
+  } catch (const std::system_error& error) {
+    throw Error(concat("cannot start a thread: ", error.what(), "; raise the limit on processes"));
+  }
+}
+
+}  // namespace
+
+bool leave_shared_descriptors(int kept) {
+  // ThreadSanitizer knows a descriptor by its number alone, and would report races in the program.
+  if (__tsan_init != nullptr) return false;
+  if (syscall(kCloseRange, kept + 1, ~0U, kCloseRangeUnshare) == 0) {
+    if (kept > 0) syscall(kCloseRange, 0, kept - 1, 0);
+    return true;
+  }
+  // Before Linux 5.9.
+  if (unshare(CLONE_FILES) != 0) return false;
+  close_copies(kept);
+  return true;
+}
+
+void run_apart(const std::function<void()>& work) {
+  const SignalsHeld held;
+  std::exception_ptr thrown;
+  start_or_refuse("opscope-files", [&] {
+    leave_shared_descriptors();
+    try {
+      work();
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+  }).join();
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+void FileThread::start() {
+  const std::lock_guard lock(mutex_);
+  if (thread_.joinable()) return;
+  is_ending_ = false;
+  thread_ = start_or_refuse(name_, [this] { serve(); });
+}
+
+void FileThread::end() {
+  const std::lock_guard lock(mutex_);
+  if (!thread_.joinable()) return;
+  is_ending_ = true;
+  pthread_kill(thread_.native_handle(), kWakeSignal);
+  thread_.join();
+  has_own_descriptors_ = false;
+}
+
+void FileThread::run(const std::function<void()>& errand) {
+  // A handler that calls exit() would wait for this lock.
+  const SignalsHeld held;
+  const std::lock_guard lock(mutex_);
+  if (!thread_.joinable()) {
+    errand();
+    if (duties_.leave) duties_.leave();
+    return;
+  }
+  const uint32_t rings = done_.rings();
+  errand_ = &errand;
+  pthread_kill(thread_.native_handle(), kWakeSignal);
+  while (done_.rings() == rings) done_.wait(rings, kLongestSleepNs);
+  if (thrown_) std::rethrow_exception(std::exchange(thrown_, nullptr));
+}
+
+void FileThread::serve() {
+  has_own_descriptors_ = leave_shared_descriptors();
+  sigset_t wake;
+  sigemptyset(&wake);
+  sigaddset(&wake, kWakeSignal);
+  while (!is_ending_) {
+    if (const std::function<void()>* const errand = errand_.exchange(nullptr)) {
+      try {
+        (*errand)();
+      } catch (...) {
+        thrown_ = std::current_exception();
+      }
+      done_.ring();
+    }
+    const int64_t sleep_ns = duties_.tend ? duties_.tend() : kLongestSleepNs;
+    const timespec timeout{sleep_ns / 1'000'000'000, sleep_ns % 1'000'000'000};
+    sigtimedwait(&wake, nullptr, &timeout);
+  }
+  if (duties_.leave) duties_.leave();
+}
+
+}  // namespace opscope::recorder

@@ -1,0 +1,146 @@
+"""The recorded program is not harmed, and cannot tell that it is wrapped."""
+
+import os
+import signal
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import eventually
+
+RECKLESS = """
+    const int mine = open("mine", O_RDWR | O_CREAT, 0600);
+    opscope::Options options("trace");
+    options.on_full = "wait";
+    std::atomic<bool> done{false};
+    std::thread records([&] {
+      for (int round = 0; round < 60; ++round) {
+        const opscope::Recording recording(options);
+        for (int turn = 0; turn < 20000; ++turn) opscope::Scope{"work"};
+      }
+      done = true;
+    });
+    int closed = 0;
+    while (!done) {
+      for (int fd = mine + 1; fd < mine + 8; ++fd) dup2(mine, fd);
+      for (int fd = mine + 1; fd < mine + 8; ++fd) closed += close(fd) != 0;
+    }
+    records.join();
+    return closed;"""
+
+
+def test_a_program_that_replaces_and_closes_descriptors_keeps_its_own(opscope, compile_program, tmp_path):
+    program = compile_program(RECKLESS, more_headers=["fcntl.h", "atomic"])
+    done = subprocess.run([program], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr, (tmp_path / "mine").read_bytes()) == (0, "", b"")
+    answer = opscope.json("ops", "trace")
+    assert answer["rows"][0]["count"] == 60 * 20000 and answer["quality"]["complete"]
+
+
+def test_the_recorder_holds_no_descriptor_of_the_programs(opscope, compile_program):
+    body = """
+        int ends[2];
+        if (pipe(ends) != 0) return 1;
+        { OPSCOPE_SCOPE("work"); }
+        close(ends[1]);
+        char byte;
+        return read(ends[0], &byte, 1) != 0 || dup(0) != ends[1] || dup(0) != ends[1] + 1;"""
+    opscope("run", "-o", "trace", "--", compile_program(body))
+
+
+def test_output_is_flushed_when_the_main_thread_ends_first(opscope, compile_program):
+    body = '{ OPSCOPE_SCOPE("work"); } printf("buffered"); pthread_exit(nullptr);'
+    assert opscope("run", "-o", "trace", "--", compile_program(body)).stdout == "buffered"
+    assert opscope.json("ops", "trace")["quality"]["complete"]
+
+
+BUSY = """
+    std::atomic<bool> done{false};
+    std::atomic<long> count{0};
+    const auto work = [&] {
+      for (; !done; ++count) { opscope::AsyncScope outer{"work"}; OPSCOPE_SCOPE("work"); usleep(0); }
+    };
+    { OPSCOPE_SCOPE("first"); }
+    std::thread one(work), two(work);
+    printf("%d\\n", getpid()), fflush(stdout);
+    getchar();
+    done = true, one.join(), two.join();
+    printf("%ld\\n", 2 * count), fflush(stdout);
+    raise(SIGKILL);"""
+
+
+def cut_as_its_owner(pool):
+    pool.chmod(0o600)
+    os.truncate(pool, 0)
+
+
+def write_over(pool):
+    pool.chmod(0o600)
+    pool.write_bytes(b"other")
+
+
+@pytest.mark.parametrize("harm", [cut_as_its_owner, write_over, Path.unlink])
+def test_a_job_outlives_its_pool_and_a_later_kill_still_loses_nothing(opscope, compile_program, harm):
+    with opscope.job("--on-full", "wait", "--", compile_program(BUSY, more_headers=["atomic"])) as job:
+        job.stdout.readline()
+        [pool] = opscope.directory.glob("trace/*.pool")
+        for _ in range(2):
+            assert stat.S_IMODE(pool.stat().st_mode) == 0o400
+            harm(pool)
+            eventually(lambda: pool.exists() and pool.stat().st_size > 388 << 10, 20)
+        job.stdin.close()
+        count = int(job.stdout.readline())
+        assert job.wait() == -signal.SIGKILL
+    assert opscope.rows("ops")["work"]["count"] == count
+    assert opscope.json("ops", "trace")["quality"]["dropped"] == 0
+
+
+OBSERVANT = """
+import inspect, logging, sys, traceback, warnings
+with warnings.catch_warnings(record=True) as heard:
+    warnings.simplefilter("always")
+    import torch
+    def look():
+        for level in range(1, 9): warnings.warn("look", stacklevel=level)
+        print([(frame.filename, frame.lineno, frame.name) for frame in traceback.extract_stack()])
+    class Layer(torch.nn.Linear):
+        def forward(self, x, fails=False):
+            look()
+            return 1 / (not fails) * x
+    class Optimizer(torch.optim.SGD):
+        def step(self): look()
+    model = torch.nn.Sequential(Layer(1, 1), torch.nn.Softmax())
+    model(torch.ones(1, 1))
+    model[0].register_forward_hook(lambda *_: look())
+    torch.profiler.record_function("range")(model)(torch.ones(1, 1))
+    Optimizer(model.parameters()).step()
+    profile = torch.profiler.profile()
+    for _ in range(2):
+        with profile: pass
+for warning in heard: print(warning.filename, warning.lineno, warning.message)
+for fail in (lambda: model[0](1, fails=True), torch.profiler.record_function(3).__enter__):
+    try: fail()
+    except Exception: print(traceback.format_exc())
+ranges = torch.profiler.record_function
+for function in (model._call_impl, ranges.__enter__, ranges.__exit__, profile.prepare_trace):
+    print(inspect.signature(function), function.__qualname__, function.__module__, vars(function))
+    print(inspect.getfile(function), inspect.getsource(function))
+"""
+
+
+def test_warnings_tracebacks_and_introspection_are_as_without_opscope(opscope):
+    plain = subprocess.check_output([sys.executable, "-c", OBSERVANT], text=True, stderr=subprocess.DEVNULL)
+    assert "ZeroDivisionError" in plain and "Implicit dimension" in plain
+    for adapter in ("on", "off"):
+        assert opscope.run_python(OBSERVANT, "--overwrite", env={"OPSCOPE_TORCH_ADAPTER": adapter}).stdout == plain
+        assert {"Sequential", "range"} <= set(opscope.rows("ops"))
+
+
+def test_an_import_that_warns_or_fails_shows_no_frame_of_ours(opscope, tmp_path):
+    (tmp_path / "torch.py").write_text("import warnings\nwarnings.warn('old', stacklevel=2)\n1 / 0\n")
+    command = [sys.executable, "-c", "import torch"]
+    plain = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stderr
+    assert "<string>:1: UserWarning" in plain
+    assert opscope("run", "--", *command, status=1).stderr.startswith(plain)
