@@ -28,6 +28,9 @@ typedef struct Flags {
 
 static Flags flags_of(int count, char** arguments) {
   Flags flags = {0};
+  /* A program that embeds Python has flags of its own. */
+  const char* const slash = count > 0 ? strrchr(arguments[0], '/') : NULL;
+  if (count == 0 || strstr(slash != NULL ? slash : arguments[0], "python") == NULL) return flags;
   for (int at = 1; at < count && arguments[at][0] == '-' && arguments[at][1] != '\0'; ++at) {
     if (strcmp(arguments[at], "--check-hash-based-pycs") == 0) {
       ++at;

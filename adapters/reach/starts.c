@@ -19,7 +19,8 @@ static ExecuteOpen* next_fexecve;
 static ExecuteAt* next_execveat;
 static Spawn *next_spawn, *next_spawnp;
 
-/* It is done early, as dlsym is not safe after a fork. Another library's constructor may come sooner still. */
+/* It is done early, as dlsym is not safe after a fork. Another library's constructor may come sooner still.
+ */
 __attribute__((constructor)) static void find_next(void) {
   if (next_execve != NULL) return;
   next_execvpe = (Execute*)dlsym(RTLD_NEXT, "execvpe");
@@ -41,7 +42,8 @@ static size_t room_on_stack(char* const* variables) {
   return count <= MOST_ROOM ? count : 1;
 }
 
-static int execute(Execute* const* next, const char* program, char* const* arguments, char* const* variables) {
+static int execute(Execute* const* next, const char* program, char* const* arguments,
+                   char* const* variables) {
   const size_t count = room_on_stack(variables);
   char* room[count];
   return (*next)(program, arguments, with_carried(variables, room, count));

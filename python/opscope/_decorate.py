@@ -5,9 +5,20 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
+from types import CodeType
 from typing import Any
 
 from ._recorder import scope
+
+# Python's warnings and logging do not count a frame whose file has these words in its name.
+_UNCOUNTED = "<opscope.scope, passed over like importlib._bootstrap>"
+
+
+@functools.cache
+def _uncounted(code: CodeType) -> CodeType:
+    """So that a stacklevel reaches the caller of the decorated function, and not its wrapper."""
+    constants = tuple(_uncounted(value) if isinstance(value, CodeType) else value for value in code.co_consts)
+    return code.replace(co_filename=_UNCOUNTED, co_consts=constants)
 
 
 def _around_generator(function: Callable[..., Any], fresh: Callable[[], scope]) -> Callable[..., Any]:
@@ -78,6 +89,7 @@ def decorate(function: Any, model: scope) -> Any:
         wrapper = _around_generator(function, fresh)
     elif inspect.isasyncgenfunction(function):
         wrapper = _around_async_generator(function, fresh)
+    wrapper.__code__ = _uncounted(wrapper.__code__)
     return functools.wraps(function)(wrapper)
 
 

@@ -34,7 +34,8 @@ std::vector<int64_t> family_of(int64_t pid) {
 
 bool runs_python(int64_t pid) {
   std::error_code error;
-  const std::filesystem::path program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), error);
+  const std::filesystem::path program =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/exe", pid), error);
   return program.filename().native().starts_with("python");
 }
 
@@ -94,7 +95,8 @@ std::vector<std::string> UnreachedPythons::look(int64_t child_pid) {
       // It may yet import PyTorch.
       if (!cure.empty() && maps.find("/libtorch") == std::string::npos) continue;
       if (!cure.empty())
-        messages.push_back(fmt::format("process {} ({}) is not being recorded: {}", pid, shown_command(words), cure));
+        messages.push_back(
+            fmt::format("process {} ({}) is not being recorded: {}", pid, shown_command(words), cure));
     }
     settled.emplace(pid, std::move(command));
   }

@@ -64,7 +64,8 @@ void report(const RunArguments& arguments, const RunPlan& plan) {
   if (format::list_trace_files(plan.settings.output()).empty()) {
     const format::UnrecordedProcesses unrecorded = format::find_unrecorded(plan.settings.output());
     say(unrecorded.count > 0
-            ? fmt::format("nothing was recorded: {} of the job's processes could not record", unrecorded.count)
+            ? fmt::format("nothing was recorded: {} of the job's processes could not record",
+                          unrecorded.count)
             : "nothing was recorded: the command uses none of PyTorch, CUDA, NVTX, OpenCL and libopscope, or "
               "only kinds that are off. If it starts Python through sudo, ssh or a container, put `opscope "
               "run` inside that");

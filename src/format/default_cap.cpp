@@ -15,9 +15,9 @@ namespace {
 
 constexpr uint64_t kUsualCapBytes = uint64_t{4} << 30;
 constexpr uint64_t kLeastCapBytes = 64 << 20;
-constexpr uint64_t kFirstMeasureBytes = 256 << 10;
-// Of many recordings that are each too small to measure, one in so many does so as it starts.
-constexpr uint64_t kOneStartIn = 16;
+constexpr uint64_t kAskingBytes = 256 << 10;
+// What a recording may cost that ends before it has written anything.
+constexpr uint64_t kStartBytes = 64 << 10;
 
 std::string cap_file(const std::string& directory) { return concat(directory, "/", kCapFile); }
 
@@ -36,7 +36,8 @@ CapFacts read_cap_facts(const std::string& directory) {
 
 void write_cap_facts(const std::string& directory, CapFacts facts, int flags) {
   const File file = File::try_open(cap_file(directory), O_WRONLY | O_NOFOLLOW | O_NONBLOCK | flags);
-  if (file) file.write_at(0, concat(std::to_string(facts.cap_bytes), "\n", std::to_string(facts.removed), "\n"));
+  if (file)
+    file.write_at(0, concat(std::to_string(facts.cap_bytes), "\n", std::to_string(facts.removed), "\n"));
 }
 
 uint64_t free_bytes_at(const std::string& directory) {
@@ -49,14 +50,22 @@ uint64_t free_bytes_at(const std::string& directory) {
 }  // namespace
 
 uint64_t default_cap_bytes(uint64_t room_bytes, int32_t ranks) {
-  const uint64_t wanted = std::max(kUsualCapBytes, kLeastCapBytes * static_cast<uint64_t>(std::max(ranks, 1)));
+  const uint64_t wanted =
+      std::max(kUsualCapBytes, kLeastCapBytes * static_cast<uint64_t>(std::max(ranks, 1)));
   return std::clamp(room_bytes / 4 >> 20 << 20, kLeastCapBytes, wanted);
 }
 
 CapWatch::CapWatch(std::string directory, int32_t ranks, uint64_t recording_id)
     : directory_(std::move(directory)),
       ranks_(ranks),
-      measure_at_bytes_(recording_id % kOneStartIn == 0 ? 0 : kFirstMeasureBytes) {}
+      chance_(static_cast<uint32_t>(recording_id)),
+      measure_at_bytes_(draw_interval_bytes(default_cap_bytes(free_bytes_at(directory_), ranks))) {}
+
+// With such intervals, however many processes there are and however short their lives, one of them measures
+// the directory each time that it has grown by about a 64th of the cap.
+uint64_t CapWatch::draw_interval_bytes(uint64_t cap_bytes) {
+  return static_cast<uint64_t>(std::exponential_distribution(64 / static_cast<double>(cap_bytes))(chance_));
+}
 
 std::optional<uint64_t> CapWatch::announced() const {
   const uint64_t bytes = read_cap_facts(directory_).cap_bytes;
@@ -65,18 +74,14 @@ std::optional<uint64_t> CapWatch::announced() const {
 
 std::optional<uint64_t> CapWatch::measure(uint64_t own_bytes) {
   uint64_t bytes = 0;
-  uint64_t pool_bytes = 0;
-  uint64_t live = 0;
   for (const ListedFile& file : list_recording_files(directory_)) {
     struct stat status {};
     if (lstat(file.path.c_str(), &status) != 0) continue;
-    (file.suffix == kPoolSuffix ? pool_bytes : bytes) += bytes_on_disk(static_cast<uint64_t>(status.st_size));
-    live += file.suffix == kHeartbeatSuffix ? 1 : 0;
+    bytes += bytes_on_disk(static_cast<uint64_t>(status.st_size));
   }
-  const uint64_t cap_bytes = default_cap_bytes(free_bytes_at(directory_) + bytes + pool_bytes, ranks_);
-  if (bytes + pool_bytes < cap_bytes / 2) {
-    // All of them together write a sixteenth of the cap before each has looked again.
-    measure_at_bytes_ = own_bytes + std::max(cap_bytes / 16 / (live + 1), kFirstMeasureBytes / 4);
+  const uint64_t cap_bytes = default_cap_bytes(free_bytes_at(directory_) + bytes, ranks_);
+  if (bytes < cap_bytes / 2) {
+    measure_at_bytes_ = own_bytes + kStartBytes + draw_interval_bytes(cap_bytes);
     return std::nullopt;
   }
   write_cap_facts(directory_, {cap_bytes}, O_CREAT | O_EXCL);
@@ -84,8 +89,11 @@ std::optional<uint64_t> CapWatch::measure(uint64_t own_bytes) {
 }
 
 std::optional<uint64_t> CapWatch::look(uint64_t own_bytes, bool asks_others) {
-  const bool is_due = own_bytes >= measure_at_bytes_;
-  if (const std::optional<uint64_t> bytes = is_due || asks_others ? announced() : std::nullopt) return bytes;
+  const bool is_due = own_bytes + kStartBytes >= measure_at_bytes_;
+  if (is_due || asks_others || own_bytes >= ask_at_bytes_) {
+    ask_at_bytes_ = own_bytes + kAskingBytes;
+    if (const std::optional<uint64_t> bytes = announced()) return bytes;
+  }
   return is_due ? measure(own_bytes) : std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <random>
 #include <string>
 
 // The cap on a directory for which none was given. Recordings write plain trace files, and take no lock,
@@ -18,17 +19,19 @@ class CapWatch {
  public:
   CapWatch(std::string directory, int32_t ranks, uint64_t recording_id);
 
-  // Gives the cap once it is near. It measures the directory only as often as the recording's own growth
-  // calls for, and with `asks_others` it also looks whether another process has found so.
+  // Gives the cap once it is near. With `asks_others` it surely looks whether another process has found so.
   std::optional<uint64_t> look(uint64_t own_bytes, bool asks_others);
 
  private:
   std::optional<uint64_t> announced() const;
   std::optional<uint64_t> measure(uint64_t own_bytes);
+  uint64_t draw_interval_bytes(uint64_t cap_bytes);
 
   std::string directory_;
   int32_t ranks_;
+  std::minstd_rand chance_;
   uint64_t measure_at_bytes_;
+  uint64_t ask_at_bytes_ = 0;
 };
 
 // Counts the ended recordings that the default cap removed whole. The first needs the directory's lock.

@@ -142,7 +142,7 @@ enum class ValueTag : uint8_t {
 
 enum class DropCause : uint8_t { pool_full, too_deep, other_thread, out_of_memory, backend, lost_pool = 6 };
 inline constexpr size_t kDropCauses = 8;  // the room that the pool has for them
-inline constexpr std::string_view kDropCauseNames[] = {"pool-full", "too-deep", "other-thread",
-                                                       "out-of-memory", "lost-by-backend", "other", "lost-pool"};
+inline constexpr std::string_view kDropCauseNames[] = {
+    "pool-full", "too-deep", "other-thread", "out-of-memory", "lost-by-backend", "other", "lost-pool"};
 
 }  // namespace opscope::format

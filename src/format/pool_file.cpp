@@ -10,7 +10,8 @@ namespace {
 // Reads bytes `from` to `to` of the struct that lies at `offset`.
 template <typename Struct>
 bool read_part(const PoolBytes& pool, uint64_t offset, Struct& into, size_t from, size_t to) {
-  return pool.file.read_at(pool.offset + offset + from, {reinterpret_cast<char*>(&into) + from, to - from}) == to - from;
+  return pool.file.read_at(pool.offset + offset + from, {reinterpret_cast<char*>(&into) + from, to - from}) ==
+         to - from;
 }
 
 // The owner may be writing, and the packer may recycle the chunk, so the order of these reads matters: the
@@ -37,7 +38,8 @@ std::optional<PoolCopy> PoolCopy::take(const PoolBytes& pool) {
   if (!read_part(pool, 0, header, 0, kRing) || header.magic != kPoolMagic) return std::nullopt;
   const uint64_t bytes = pool.count.value_or(pool.file.size());
   // The file grows before the header says so. Earlier releases left the count at 0.
-  const bool is_cut = !pool.count && (header.chunks != 0 ? bytes < chunk_offset(header.chunks) : (bytes - sizeof header) % kChunkBytes != 0);
+  const bool is_cut = !pool.count && (header.chunks != 0 ? bytes < chunk_offset(header.chunks)
+                                                         : (bytes - sizeof header) % kChunkBytes != 0);
   for (size_t index = 0; chunk_offset(index) < bytes; ++index) {
     if (auto chunk = copy_chunk(pool, chunk_offset(index))) copy.chunks_.push_back(std::move(chunk));
   }

@@ -125,7 +125,7 @@ struct alignas(4096) PoolHeader {
   // count.
   std::atomic<uint64_t> flight_bytes, ring_events;
   std::atomic<uint32_t> ring_serial;
-  char trace_directory[1024];  // by which a pool that lies elsewhere is traced back; empty if too long
+  char trace_directory[1024];    // by which a pool that lies elsewhere is traced back; empty if too long
   std::atomic<uint32_t> chunks;  // that the file has room for, so that a cut shows
 
   alignas(4096) char site_ring[kSiteRingBytes];

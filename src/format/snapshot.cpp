@@ -60,9 +60,7 @@ uint64_t copy_recordings(const std::string& directory, const fs::path& into) {
        {kRingSuffix, kKeptSuffix, kStepsSuffix, kHeartbeatSuffix, kPoolSuffix, kTraceSuffix}) {
     for (const ListedFile& file : list_recording_files(directory)) {
       // A dead process's pool is part of its trace. A live one's has just been written out.
-      if (file.suffix != suffix ||
-          (suffix == kPoolSuffix && is_pool_in_use(file.path)))
-        continue;
+      if (file.suffix != suffix || (suffix == kPoolSuffix && is_pool_in_use(file.path))) continue;
       const fs::path copy = into / fs::path(file.path).filename();
       if (!copy_as_it_is(file.path, copy)) continue;
       const auto has = [&](std::string_view other) {

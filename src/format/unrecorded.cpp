@@ -56,7 +56,8 @@ UnrecordedProcesses find_unrecorded(const std::string& directory) {
 
 UnrecordedTally UnrecordedTally::for_forks() {
   UnrecordedTally tally;
-  void* const memory = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  void* const memory =
+      mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory != MAP_FAILED) tally.shared_ = static_cast<Shared*>(memory);
   return tally;
 }

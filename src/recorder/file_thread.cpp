@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "base/error.hpp"
@@ -40,6 +42,16 @@ void close_copies(int kept) {
   closedir(listing);
 }
 
+// glibc opens a file under /proc the first time that it shrinks a thread's heap. That must not fall to a
+// thread of the program's that frees what ours allocated.
+void shrink_heap_once() {
+  static std::atomic<bool> is_done = false;
+  if (is_done.exchange(true)) return;
+  std::array<void* volatile, 8> blocks{};
+  for (void* volatile& block : blocks) block = std::malloc(100 << 10);
+  for (void* const block : blocks) std::free(block);
+}
+
 std::thread start_or_refuse(const char* name, std::function<void()> work) {
   try {
     return start_thread(name, std::move(work));
@@ -68,6 +80,7 @@ void run_apart(const std::function<void()>& work) {
   std::exception_ptr thrown;
   start_or_refuse("opscope-files", [&] {
     leave_shared_descriptors();
+    shrink_heap_once();
     try {
       work();
     } catch (...) {

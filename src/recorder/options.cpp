@@ -38,7 +38,8 @@ Settings settings_from(const opscope_options* options) {
                                    {"pool_size", given.pool_size}}) {
     if (text_or_empty(value).empty()) continue;
     try {
-      key == "json" ? run_apart_if_file(value, [&] { settings.set_json(given.json); }) : settings.set(key, value);
+      key == "json" ? run_apart_if_file(value, [&] { settings.set_json(given.json); })
+                    : settings.set(key, value);
     } catch (const Error& error) {
       refuse_argument(concat(key, ": ", error.what()));
     }

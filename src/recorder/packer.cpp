@@ -10,7 +10,8 @@ namespace opscope::recorder {
 using format::BlockEncoder;
 
 Packer::Packer(Pool& pool, const SiteTable& sites, TickClock clock, const ClockPair& start,
-               Allowance& allowance, bool flies, std::optional<format::CapWatch> cap_watch, std::string_view first_definitions)
+               Allowance& allowance, bool flies, std::optional<format::CapWatch> cap_watch,
+               std::string_view first_definitions)
     : pool_(pool),
       sites_(sites),
       clock_(clock),
@@ -42,8 +43,9 @@ void Packer::mind_default_cap(bool asks_others) {
       cap_watch_ ? cap_watch_->look(file_.bytes(), asks_others) : std::nullopt;
   if (!cap_bytes) return;
   std::string payload;
-  append_filled(payload, format::RecordType::option,
-                [&](auto& out) { out.text("max_size").text(concat(std::to_string(*cap_bytes >> 20), "MB")); });
+  append_filled(payload, format::RecordType::option, [&](auto& out) {
+    out.text("max_size").text(concat(std::to_string(*cap_bytes >> 20), "MB"));
+  });
   if (append_definitions(payload, next_serial_) != 0) return;
   cap_watch_.reset();
   allowance_.impose_cap(*cap_bytes);
@@ -85,7 +87,8 @@ std::vector<Packer::Snapshot> Packer::changed_snapshots(bool all) const {
 
 int Packer::append_definitions(std::string_view payload, uint32_t serial) {
   const format::BlockContents contents{.type = format::BlockType::definitions, .clock = clock_.pair()};
-  const int code = allowance_.append(file_, maker_.make(contents, {&payload, 1}, ring_ ? 0 : events_, serial));
+  const int code =
+      allowance_.append(file_, maker_.make(contents, {&payload, 1}, ring_ ? 0 : events_, serial));
   if (code == 0) pool_.header().file_bytes = file_.bytes();
   return code;
 }
@@ -114,8 +117,9 @@ int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& stat
   encoder_.add_state(state);
   format::BlockContents contents = encoder_.contents();
   contents.clock = clock_.pair();
-  if (const int code = ring_ ? ring_->append(contents, encoder_, events_, state.complete_ticks)
-                             : file_.append(maker_.make(contents, encoder_.pieces(), events_, next_serial_))) {
+  if (const int code = ring_
+                           ? ring_->append(contents, encoder_, events_, state.complete_ticks)
+                           : file_.append(maker_.make(contents, encoder_.pieces(), events_, next_serial_))) {
     return code;
   }
   events_ += contents.events;

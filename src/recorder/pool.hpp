@@ -27,7 +27,8 @@ class Pool {
   PoolBacking& backing() { return backing_; }
   format::PoolHeader& header() const { return *static_cast<format::PoolHeader*>(backing_.memory()); }
   format::Chunk& chunk(ChunkId id) const {
-    return *reinterpret_cast<format::Chunk*>(static_cast<char*>(backing_.memory()) + format::chunk_offset(id));
+    return *reinterpret_cast<format::Chunk*>(static_cast<char*>(backing_.memory()) +
+                                             format::chunk_offset(id));
   }
   uint32_t chunk_count() const { return chunk_count_; }
   // Of its size, and with those that a crowd of threads has added.

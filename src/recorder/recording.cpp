@@ -55,7 +55,7 @@ Allowance first_allowance(const Settings& settings, std::string stem, uint64_t r
   if (code != 0) {
     format::note_refusal(settings.output());
     throw NoRoom(concat(settings.output(), ": no room for another process: ", describe_errno(code),
-                       "; give a larger max_size"));
+                        "; give a larger max_size"));
   }
   return allowance;
 }
@@ -75,7 +75,8 @@ bool main_thread_lives(FileThread& files) {
 
 }  // namespace
 
-Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids, format::UnrecordedTally forks)
+Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids,
+                     format::UnrecordedTally forks)
     : directory_(settings.output()),
       pool_directory_(claim(settings)),
       waits_when_full_(settings.waits_when_full()),
@@ -134,7 +135,8 @@ void Recording::write_first_definitions(const Settings& settings) {
                   [&](auto& out) { out.text(key).text(settings.get(key)); });
   }
   format::append_sites(payload, 1, sites_.definitions(0, sites_.attach(&pool_).offset));
-  packer_ = std::make_unique<Packer>(pool_, sites_, clock_, start_, allowance_, flies(settings), default_cap_watch(settings, id_), payload);
+  packer_ = std::make_unique<Packer>(pool_, sites_, clock_, start_, allowance_, flies(settings),
+                                     default_cap_watch(settings, id_), payload);
 }
 
 // Under a cap, the file grows at once, so that other processes count it.
@@ -208,6 +210,8 @@ void Recording::start_packing() {
 void Recording::start_packing_locked() {
   const bool is_main_thread = gettid() == pid_;
   if (stopping_ || (thread_runs_ && (is_main_threads_ || !is_main_thread))) return;
+  // It was the last thread, and is running the exit handlers.
+  if (thread_.get_id() == std::this_thread::get_id()) return;
   const auto before = std::make_shared<std::thread>(std::move(thread_));
   try {
     files_.start();

@@ -126,7 +126,7 @@ class Recording {
   std::mutex thread_mutex_;
   std::thread thread_;
   bool thread_runs_ = false;
-  bool is_main_threads_ = false;  // it was started by that
+  bool is_main_threads_ = false;    // it was started by that
   std::atomic<uint32_t> shift_{0};  // counts the packing threads, and only the newest goes on
   std::atomic<bool> stopping_{false};
   std::map<uint32_t, ThreadWriter*> writers_;

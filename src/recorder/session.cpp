@@ -60,7 +60,8 @@ void require_sight_of_trace(const std::string& directory) {
   const bool is_parents = !parents.empty() && parents.back()->directory() == directory;
   if (is_parents || (environment("OPSCOPE_OUTPUT") == directory &&
                      format::UnrecordedTally::named(environment(format::UnrecordedTally::kVariable)))) {
-    throw Error(concat(directory, ": the job's trace is out of this process's reach: ", describe_errno(code)));
+    throw Error(
+        concat(directory, ": the job's trace is out of this process's reach: ", describe_errno(code)));
   }
 }
 

@@ -40,7 +40,9 @@ def record_on_a_small_disk(opscope, compile_program, tmp_path):
     (tmp_path / "disk").mkdir()
 
     def record(variables, flags=""):
-        run = f"{variables} {opscope.path} run -q -o disk/t --on-full wait --pool-size 2MB {flags} -- {program}"
+        run = (
+            f"{variables} {opscope.path} run -q -o disk/t --on-full wait --pool-size 2MB {flags} -- {program}"
+        )
         script = f"mount -t tmpfs -o size=200m none disk && {run} && rm -rf trace && cp -r disk/t trace"
         subprocess.run(["unshare", "-rm", "sh", "-c", script], cwd=tmp_path, check=True)
         sizes = {}
@@ -52,7 +54,9 @@ def record_on_a_small_disk(opscope, compile_program, tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["", "DIES=1"])
-def test_the_first_steps_the_last_and_every_steps_time_outlive_the_cap(opscope, record_on_a_small_disk, ending):
+def test_the_first_steps_the_last_and_every_steps_time_outlive_the_cap(
+    opscope, record_on_a_small_disk, ending
+):
     assert 48 * MB < sum(record_on_a_small_disk(f"STEPS=300 RANKS=2 {ending}").values()) <= 64 * MB
     steps = opscope.json("steps", "trace")
     for rank in (0, 1):

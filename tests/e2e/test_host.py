@@ -51,9 +51,13 @@ def test_the_recorder_holds_no_descriptor_of_the_programs(opscope, compile_progr
 
 
 def test_output_is_flushed_when_the_main_thread_ends_first(opscope, compile_program):
-    body = '{ OPSCOPE_SCOPE("work"); } printf("buffered"); pthread_exit(nullptr);'
+    body = """
+        { OPSCOPE_SCOPE("work"); }
+        atexit([] { OPSCOPE_SCOPE("at exit"); });
+        printf("buffered");
+        pthread_exit(nullptr);"""
     assert opscope("run", "-o", "trace", "--", compile_program(body)).stdout == "buffered"
-    assert opscope.json("ops", "trace")["quality"]["complete"]
+    assert set(opscope.rows("ops")) == {"work", "at exit"}
 
 
 BUSY = """
@@ -134,7 +138,10 @@ def test_warnings_tracebacks_and_introspection_are_as_without_opscope(opscope):
     plain = subprocess.check_output([sys.executable, "-c", OBSERVANT], text=True, stderr=subprocess.DEVNULL)
     assert "ZeroDivisionError" in plain and "Implicit dimension" in plain
     for adapter in ("on", "off"):
-        assert opscope.run_python(OBSERVANT, "--overwrite", env={"OPSCOPE_TORCH_ADAPTER": adapter}).stdout == plain
+        assert (
+            opscope.run_python(OBSERVANT, "--overwrite", env={"OPSCOPE_TORCH_ADAPTER": adapter}).stdout
+            == plain
+        )
         assert {"Sequential", "range"} <= set(opscope.rows("ops"))
 
 
@@ -144,3 +151,25 @@ def test_an_import_that_warns_or_fails_shows_no_frame_of_ours(opscope, tmp_path)
     plain = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stderr
     assert "<string>:1: UserWarning" in plain
     assert opscope("run", "--", *command, status=1).stderr.startswith(plain)
+
+
+DECORATED = """
+import asyncio, warnings, opscope
+def plain(): warnings.warn("old", stacklevel=2)
+def generator(): yield warnings.warn("old", stacklevel=2)
+async def coroutine(): warnings.warn("old", stacklevel=2)
+async def call(decorate):
+    decorate(plain)()
+    list(decorate(generator)())
+    await decorate(coroutine)()
+for decorate in (lambda function: function, opscope.scope("work")):
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        asyncio.run(call(decorate))
+    print([(warning.filename, warning.lineno) for warning in heard])
+"""
+
+
+def test_a_decorated_function_warns_at_its_caller(run_with_package):
+    plain, decorated = run_with_package(DECORATED).splitlines()
+    assert plain.count("script.py") == 3 and decorated == plain

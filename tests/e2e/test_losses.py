@@ -41,7 +41,9 @@ def test_children_that_cannot_record_are_counted(opscope, compile_program, tmp_p
     if hindrance.startswith("another") and os.geteuid() != 0:
         pytest.skip("only root may become that")
     (tmp_path / "empty").mkdir()
-    program = compile_program(HINDERED.replace("HINDER", HINDRANCES[hindrance]), more_headers=["sys/resource.h"])
+    program = compile_program(
+        HINDERED.replace("HINDER", HINDRANCES[hindrance]), more_headers=["sys/resource.h"]
+    )
     subprocess.run([program], cwd=tmp_path, env={"OPSCOPE_OUTPUT": "linked"}, capture_output=True, check=True)
     opscope("run", "-o", "trace", "--", program)
     opscope("ctl", "trace", "snapshot", "-o", "copy")

@@ -12,7 +12,8 @@ PYTHON = shlex.quote(sys.executable)
 PROBE = """
 import os, sys
 print("_opscope_hooks" in sys.modules, os.path.basename(os.environ["OPSCOPE_OUTPUT"]))
-print(any("opscope/python" in entry for entry in sys.path), getattr(sys.modules.get("sitecustomize"), "MARK", 0))
+mark = getattr(sys.modules.get("sitecustomize"), "MARK", 0)
+print(any("opscope/python" in entry for entry in sys.path), mark)
 """
 
 
@@ -48,7 +49,9 @@ def test_the_hooks_get_in_and_the_programs_own_path_holds(opscope, tmp_path, com
 
 def test_an_isolated_python_with_an_empty_environment_is_recorded(opscope):
     script = "import torch\nfor _ in range(3): torch.nn.Linear(1, 1)(torch.ones(1))"
-    opscope("run", "-o", "trace", "--", "env", "-i", f"PATH={os.environ['PATH']}", sys.executable, "-Ic", script)
+    opscope(
+        "run", "-o", "trace", "--", "env", "-i", f"PATH={os.environ['PATH']}", sys.executable, "-Ic", script
+    )
     assert opscope.rows("ops")["aten::linear"]["count"] == 3
 
 
@@ -61,7 +64,9 @@ def test_so_is_a_linked_program_and_others_see_only_what_they_were_given(opscope
 
 def test_a_program_with_a_sanitizer_still_starts(opscope, tmp_path):
     source = "int main() { return 7; }"
-    subprocess.run(["c++", "-fsanitize=address", "-xc++", "-"], cwd=tmp_path, input=source, text=True, check=True)
+    subprocess.run(
+        ["c++", "-fsanitize=address", "-xc++", "-"], cwd=tmp_path, input=source, text=True, check=True
+    )
     opscope("run", "--", "sh", "-c", "ASAN_OPTIONS=detect_leaks=0 ./a.out", status=7)
 
 
@@ -82,5 +87,7 @@ def test_a_python_that_cannot_be_reached_is_named_with_the_cure(opscope, compile
     said = opscope("run", "-q", "-o", "trace", "--", launcher, env={"PYTHON": sys.executable}).stderr
     assert said.count("waits.py) is not being recorded") == 1 and "pass on PYTHONPATH" in said
     assert not opscope.json("ops", "trace")["quality"]["complete"]
-    said = opscope("run", "-o", "trace", "--overwrite", "--", sys.executable, "-I", "-Xdev", "waits.py").stderr
+    said = opscope(
+        "run", "-o", "trace", "--overwrite", "--", sys.executable, "-I", "-Xdev", "waits.py"
+    ).stderr
     assert "start it without -I" in said

@@ -62,7 +62,7 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
             if step:
                 end_step(step)
 
-    hide_from_dynamo(torch, _call_impl, with_callees=False)
     for helper in (first_call, Steps.begin_implied, LayerNames._forget):
         hide_from_dynamo(torch, helper, with_callees=True)
     torch.nn.Module._call_impl = without_a_frame(original, _call_impl)
+    hide_from_dynamo(torch, _call_impl, with_callees=False)

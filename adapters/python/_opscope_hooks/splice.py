@@ -5,7 +5,6 @@ traceback. So the function is compiled anew from its source, with the wrapper's 
 """
 
 from __future__ import annotations
-
 import __future__
 
 import ast
@@ -19,6 +18,8 @@ from collections.abc import Callable
 from typing import Any
 
 _PREFIX = "_opscope_"
+# Python's warnings and logging do not count a frame whose file has these words in its name.
+_UNCOUNTED = "<opscope, passed over like importlib._bootstrap>"
 _RESUMES = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -118,6 +119,8 @@ def without_a_frame(function: Callable[..., Any], wrapper: Callable[..., Any]) -
     if isinstance(function, types.FunctionType):
         with contextlib.suppress(OSError, SyntaxError, ValueError, StopIteration):
             result = _spliced(function, wrapper)
+    if result is wrapper:
+        wrapper.__code__ = wrapper.__code__.replace(co_filename=_UNCOUNTED)
     functools.update_wrapper(result, function)
     if result is not wrapper and not hasattr(function, "__wrapped__"):
         del vars(result)["__wrapped__"]

@@ -108,7 +108,9 @@ void note_absent_processes(const fs::path& directory, Quality& quality) {
                                  : to_valid_utf8(unrecorded.cause)));
   }
   if (const uint64_t removed = format::count_removed_recordings(directory)) {
-    quality.note(fmt::format("the default cap removed the recordings of {} processes that had ended; --max-size sets another", removed));
+    quality.note(fmt::format(
+        "the default cap removed the recordings of {} processes that had ended; --max-size sets another",
+        removed));
   }
 }
 

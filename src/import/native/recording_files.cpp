@@ -59,7 +59,8 @@ void RecordingFiles::copy_pool() {
     alive = false;
   }
   std::error_code error;
-  const bool lay_beside = beat && recorded.parent_path() / "" == std::filesystem::path(options["output"]) / "";
+  const bool lay_beside =
+      beat && recorded.parent_path() / "" == std::filesystem::path(options["output"]) / "";
   has_lost_pool = !format::shows_life(format::stem_of(path.native())) &&
                   (lay_beside || exists(beside, error) || (kept_apart && exists(recorded, error)));
 }

@@ -263,7 +263,8 @@ class RecordingReader {
     if (has_only_head) pass_lost_ring(decoder, *last);
     decoder.spans().add_whole_stretch(whole_since_ticks_, UINT64_MAX);
     if (reader_ == ReadBy::status) builder().quality().rotated = 0;
-    if (files_.has_met_cap && (has_only_head || builder().quality().rotated > 0))
+    const bool lacks_blocks = !blocks.empty() && blocks.back().header.serial > blocks.size();
+    if (files_.has_met_cap && (has_only_head || lacks_blocks))
       builder().quality().note(describe_default_cap(files_));
   }
 
