@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/text.hpp"
+#include "format/default_cap.hpp"
 #include "format/file_names.hpp"
 #include "format/heartbeat.hpp"
 
@@ -31,6 +32,7 @@ struct Removable {
   int64_t changed_ns;
   uint64_t bytes;
   std::vector<std::string> paths;
+  uint32_t part = 0;
 };
 
 struct Survey {
@@ -92,7 +94,7 @@ void survey_recording(std::span<const ListedFile> files, bool is_live, Survey& s
       const Worth worth = file.suffix == kKeptSuffix ? Worth::kept
                           : is_last                  ? Worth::last_words
                                                      : Worth::ordinary;
-      survey.removable.push_back({worth, changed_ns, bytes, {file.path}});
+      survey.removable.push_back({worth, changed_ns, bytes, {file.path}, file.part});
     }
   }
   // Only what flight mode wrote is flight mode's to remove.
@@ -149,7 +151,9 @@ bool DiskBudget::make_room(uint64_t bytes, uint64_t free_bytes) {
   largest_dead_steps_ = survey.largest_dead_steps;
 
   const auto remove = [&](Removable& entry) {
-    for (const std::string& path : std::exchange(entry.paths, {})) unlink(path.c_str());
+    for (const std::string& path : std::exchange(entry.paths, {})) {
+      if (unlink(path.c_str()) == 0 && path.ends_with(kTraceSuffix)) note_removed_recording(directory_);
+    }
     survey.kept_bytes -= entry.worth == Worth::kept ? entry.bytes : 0;
     survey.bytes -= std::exchange(entry.bytes, 0);
   };
@@ -157,10 +161,15 @@ bool DiskBudget::make_room(uint64_t bytes, uint64_t free_bytes) {
   std::ranges::stable_sort(survey.removable, {}, [](const Removable& entry) {
     return std::tie(entry.worth, entry.changed_ns, entry.paths);
   });
+  const std::optional<uint32_t> idle_from = limits_.idle_from_part;
+  // A job that has no steps, and a process that never had events, have nothing that samples could displace.
+  const bool ages_all = !idle_from || (*idle_from == 0 && recordings_with_steps_ == 0);
   uint64_t removable_bytes = 0;
   for (Removable& entry : survey.removable) {
+    const bool ages = ages_all || (entry.part >= *idle_from &&
+                                   entry.paths.front() == part_path(own_stem_, entry.part, kRingSuffix));
     const bool is_stale =
-        entry.worth == Worth::ordinary && survey.newest_ns - entry.changed_ns > limits_.keep_ns;
+        ages && entry.worth == Worth::ordinary && survey.newest_ns - entry.changed_ns > limits_.keep_ns;
     if (is_stale || (entry.worth == Worth::kept && survey.kept_bytes > limits_.kept_bytes())) remove(entry);
     removable_bytes += entry.bytes;
   }

@@ -17,6 +17,10 @@ struct FlightLimits {
   uint64_t max_bytes = UINT64_MAX;
   int64_t keep_ns = INT64_MAX;
 
+  // For a process that writes only samples, as in a hang: the first part of its ring that has nothing else.
+  // Only those parts go for their age, so what led up to a hang stays, in every rank.
+  std::optional<uint32_t> idle_from_part{};
+
   bool has_cap() const { return max_bytes != UINT64_MAX; }
   uint64_t kept_bytes() const { return has_cap() ? max_bytes / 4 : 256 << 20; }
   uint64_t steps_bytes() const { return has_cap() ? max_bytes / 8 : 64 << 20; }

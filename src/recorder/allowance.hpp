@@ -17,6 +17,10 @@ class Allowance {
   uint64_t recording_id() const { return beat_.recording_id; }
   const format::FlightLimits& limits() const { return limits_; }
 
+  // For a recording that began with no cap.
+  void impose_cap(uint64_t bytes);
+  void set_idle_from_part(std::optional<uint32_t> part) { limits_.idle_from_part = part; }
+
   // Each gives 0 or an errno.
   int spend(uint64_t bytes);
   // Pools never shrink, so they must leave room for the blocks that empty them.

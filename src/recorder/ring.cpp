@@ -19,11 +19,17 @@ bool is_after(uint32_t serial, uint32_t other) { return static_cast<int32_t>(ser
 
 }  // namespace
 
-Ring::Ring(Allowance& allowance, format::BlockMaker& maker)
+Ring::Ring(Allowance& allowance, format::BlockMaker& maker, uint32_t first_serial)
     : allowance_(allowance),
       maker_(maker),
       steps_(allowance, maker),
-      file_(planned_part(allowance, part_, format::kRingSuffix)) {}
+      file_(planned_part(allowance, part_, format::kRingSuffix)),
+      next_serial_(first_serial) {}
+
+void Ring::carry_over(const format::StepEnd& step, const ClockPair& now) {
+  steps_.add({&step, 1});
+  steps_.write(now);
+}
 
 bool Ring::is_due(const ClockPair& now) const {
   return file_.bytes() >= allowance_.portion_bytes() ||
@@ -33,7 +39,16 @@ bool Ring::is_due(const ClockPair& now) const {
 int Ring::turn(const ClockPair& now) {
   if (const int code = steps_.write(now)) return code;
   file_ = planned_part(allowance_, ++part_, format::kRingSuffix);
+  if (std::exchange(has_work_, false)) last_part_with_work_ = part_ - 1;
+  // One file with only samples says that the program is idle. Without a turn, a pause would say so.
+  if (last_part_with_work_ != 0 && last_part_with_work_ + 1 < part_)
+    allowance_.set_idle_from_part(last_part_with_work_ + 1);
   return 0;
+}
+
+void Ring::note_work() {
+  has_work_ = true;
+  allowance_.set_idle_from_part(std::nullopt);
 }
 
 int Ring::append(const format::BlockContents& contents, format::BlockEncoder& encoder, uint64_t events_before,

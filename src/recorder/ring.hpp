@@ -9,10 +9,15 @@ namespace opscope::recorder {
 // copied to kept files, which outlast those. What gives an int gives 0 or an errno.
 class Ring {
  public:
-  Ring(Allowance& allowance, format::BlockMaker& maker);
+  Ring(Allowance& allowance, format::BlockMaker& maker, uint32_t first_serial);
+
+  // For a recording that had steps before it had a ring. With a row, it is known for a rank.
+  void carry_over(const format::StepEnd& step, const ClockPair& now);
 
   // Whether the file is large or old enough. The next one must restate what is open.
   bool is_due(const ClockPair& now) const;
+  // The next block has new events of the program's, and not only samples.
+  void note_work();
   // Ends the file. Its steps get their rows first, as it may be removed from here on.
   int turn(const ClockPair& now);
   void thin_dead_steps() { steps_.thin_a_dead_recordings(); }
@@ -33,7 +38,9 @@ class Ring {
   uint32_t part_ = 1;
   format::BlockFile file_;
   int64_t begun_ns_ = 0;
-  uint32_t next_serial_ = 1;
+  bool has_work_ = false;
+  uint32_t last_part_with_work_ = 0;
+  uint32_t next_serial_;
   uint32_t kept_part_ = 0;
   std::optional<format::BlockFile> kept_;
   uint32_t last_kept_serial_ = 0;

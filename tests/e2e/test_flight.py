@@ -336,3 +336,20 @@ def test_a_job_that_is_often_slow_gets_only_so_much_detail(opscope, compile_prog
     assert [row["step"] for row in rows if row["slow"]] == list(range(0, 150, 10))
     after_triggers = [slow + later for slow in (0, 10, 20, 100) for later in (1, 2, 3)]
     assert [row["step"] for row in rows if row["detailed"]] == sorted([99, *after_triggers])
+
+
+def test_samples_of_a_hang_do_not_displace_what_led_up_to_it(opscope, tmp_path):
+    (tmp_path / "job.py").write_text(
+        """
+import os, time, opscope
+def hang(): time.sleep(5)
+for step in range(30):
+    with opscope.step(step), opscope.scope(f"request {step}"): time.sleep(0.01)
+if os.fork() == 0: hang()
+else: hang(), os.wait()
+"""
+    )
+    opscope("run", "-o", "trace", "--keep", "1s", "--", sys.executable, "job.py", env=WITH_PACKAGE)
+    assert set(opscope.rows("ops")) == {f"request {step}" for step in range(30)}
+    hang = opscope.json("lines", "trace", "--threads", "all", "--all-steps")
+    assert 2e9 < hang["time_ns"] < 7e9

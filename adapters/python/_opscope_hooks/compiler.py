@@ -11,6 +11,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from . import _Watcher, recorder, when_imported
+from .splice import without_a_frame
 
 _TRIGGERS = {
     "LAZY_BACKWARD": "compile backward",
@@ -99,7 +100,6 @@ def _record_kernels(heuristics: ModuleType) -> None:
     first_kinds = memoryview(recorder.enabled_kinds()).cast("B")
     profiler = sys.modules["torch.autograd.profiler"]
 
-    @functools.wraps(run)
     def run_in_a_scope(self: Any, *arguments: Any, **keywords: Any) -> Any:
         if not first_kinds[0] & recorder.OP_BIT or profiler._is_profiler_enabled:
             return run(self, *arguments, **keywords)
@@ -110,8 +110,8 @@ def _record_kernels(heuristics: ModuleType) -> None:
         finally:
             end(scope)
 
-    hide_from_dynamo(sys.modules["torch"], run_in_a_scope, with_callees=False)
-    autotuner.run = run_in_a_scope
+    autotuner.run = without_a_frame(run, run_in_a_scope)
+    hide_from_dynamo(sys.modules["torch"], autotuner.run, with_callees=False)
 
 
 def record_compiling(torch: ModuleType) -> None:

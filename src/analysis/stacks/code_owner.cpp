@@ -61,6 +61,7 @@ CodeOwner owner_of_package(std::string_view path) {
 // Code that has no file: a program that was typed or given with -c, a notebook's cell, or what a library
 // made.
 CodeOwner owner_of_text(std::string_view file, std::string_view function) {
+  if (file.starts_with("<opscope")) return CodeOwner::opscope;
   if (file.starts_with("<eval_with_key>")) return CodeOwner::pytorch;
   const bool is_made = file.starts_with("<frozen ") || file.starts_with("<attrs ") ||
                        file.starts_with("<__array_function__") || function.starts_with("__create_fn__");
