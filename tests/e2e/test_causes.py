@@ -1,4 +1,4 @@
-"""Real PyTorch jobs with a planted fault: the first finding names the function. tests/analysis has the rules."""
+"""Real PyTorch jobs with a planted fault: the first finding names the function."""
 
 import re
 import sys
@@ -123,7 +123,8 @@ def test_recompiling_names_the_function_and_the_guard_but_no_value(opscope, find
         """
         def scaled_loss(x, options): return model(x).sum() * len(options["key"])
         compiled = torch.compile(scaled_loss, backend="eager")
-        for step in range(8): compiled(torch.randn(8, 64), {"key": "hunter" + "2" * (step > 4)}).backward(); optimizer.step()
+        for step in range(8):
+            compiled(torch.randn(8, 64), {"key": "hunter" + "2" * (step > 4)}).backward(); optimizer.step()
         """
     )
     [again] = [finding for finding in findings if finding["id"] == "recompilation"]

@@ -349,7 +349,7 @@ if os.fork() == 0: hang()
 else: hang(), os.wait()
 """
     )
-    opscope("run", "-o", "trace", "--keep", "1s", "--", sys.executable, "job.py", env=WITH_PACKAGE)
+    opscope("run", "-o", "trace", "--keep", "1s", "--", sys.executable, "job.py")
     assert set(opscope.rows("ops")) == {f"request {step}" for step in range(30)}
-    hang = opscope.json("lines", "trace", "--threads", "all", "--all-steps")
+    hang = opscope.json("lines", "trace", "--threads", "all", "--time", "0s:60s")
     assert 2e9 < hang["time_ns"] < 7e9

@@ -231,7 +231,8 @@ def test_children_are_sampled_without_their_parents_frames_or_a_warning(opscope,
         def count_threads(): print(len(os.listdir("/proc/self/task")), flush=True)
         if __name__ == "__main__":
             if os.fork() == 0: plain()
-            children = [multiprocessing.get_context(way).Process(target=target) for way, target in (("fork", forked), ("spawn", spawned))]
+            ways = (("fork", forked), ("spawn", spawned))
+            children = [multiprocessing.get_context(way).Process(target=target) for way, target in ways]
             [child.start() for child in children], [child.join() for child in children], os.wait()
             subprocess.run("true", preexec_fn=count_threads)
         """,
@@ -248,7 +249,8 @@ def test_it_takes_no_signal_and_no_descriptor_of_the_programs(record, script):
         import os, re, time
         time.sleep(0.1)
         print(re.findall(r"SigCgt:\\s*\\w{9}(\\w+)", open("/proc/self/status").read()))
-        print([name for fd in range(99) if os.path.islink(link := f"/proc/self/fd/{fd}") and (name := os.readlink(link)).startswith(("/proc", "/sys"))])
+        names = [os.readlink(link) for fd in range(99) if os.path.islink(link := f"/proc/self/fd/{fd}")]
+        print([name for name in names if name.startswith(("/proc", "/sys"))])
         """
     alone = subprocess.run([sys.executable, script(text)], capture_output=True, text=True, check=True)
     assert record(text).stdout == alone.stdout
@@ -259,7 +261,8 @@ def test_no_value_of_a_variable_is_recorded_and_odd_names_stay_text(opscope, rec
         r"""
         import time
         def wait(token): time.sleep(0.2)
-        wait.__code__ = wait.__code__.replace(co_name="\x1b[2J</script>", co_qualname="\x1b[2J</script>", co_filename="/no/such\n\udcff.py")
+        wait.__code__ = wait.__code__.replace(co_name="\x1b[2J</script>", co_qualname="\x1b[2J</script>")
+        wait.__code__ = wait.__code__.replace(co_filename="/no/such\n\udcff.py")
         wait("".join(reversed("terces")))
         """
     )

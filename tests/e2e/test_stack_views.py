@@ -1,4 +1,4 @@
-"""Stacks in every other place: the exports with their real readers, the page, diff, Python, and traced calls."""
+"""Stacks elsewhere: the exports with their real readers, the page, diff, Python, and traced calls."""
 
 import json
 import os
@@ -88,7 +88,8 @@ def test_perfetto_reads_the_samples_and_the_usage(recorded, fetch_rows):
     recorded("export", "trace", "--to", "perfetto", "-o", "run.pftrace", env={"OPSCOPE_PIECE_EVENTS": "30"})
     with open_in_perfetto(recorded.directory / "run.pftrace") as query:
         samples = query(
-            """select inner_frame.name, outer_frame.name, count(*), min(thread.tid = process.pid) from perf_sample
+            """select inner_frame.name, outer_frame.name, count(*), min(thread.tid = process.pid)
+               from perf_sample
             join thread using (utid) join process using (upid)
             join stack_profile_callsite site on site.id = callsite_id
             join stack_profile_callsite caller on caller.id = site.parent_id
@@ -97,7 +98,8 @@ def test_perfetto_reads_the_samples_and_the_usage(recorded, fetch_rows):
             group by 1, 2 order by 3 desc limit 1"""
         )
         [[bytes_held]] = query(
-            "select max(value) from counter join counter_track t on t.id = track_id where t.name glob 'resident_bytes*'"
+            "select max(value) from counter join counter_track t on t.id = track_id "
+            "where t.name glob 'resident_bytes*'"
         )
         errors = query("select name from stats where severity in ('error', 'data_loss') and value > 0")
     assert samples == [["fetch_rows (job.py:4)", "<module> (job.py:9)", fetch_rows["samples"], 1]]
@@ -133,7 +135,8 @@ import json, opscope, duckdb
 trace = opscope.open({os.fspath(recorded.directory / "trace")!r})
 samples, usage = trace.table("samples"), trace.table("usage")
 print(json.dumps([trace.lines("function")["rows"][0], trace.lines(own=True, sort="total")["rows"][0]["line"],
-                  duckdb.sql("select sum(duration_ns), count(distinct step) from samples where own_function = 'fetch_rows'").fetchall()[0],
+                  duckdb.sql("select sum(duration_ns), count(distinct step) from samples "
+                             "where own_function = 'fetch_rows'").fetchall()[0],
                   duckdb.sql("select max(resident_bytes) > 1e6 from usage").fetchall()[0]]))
 """
     )

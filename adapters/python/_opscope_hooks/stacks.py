@@ -52,7 +52,7 @@ def _hide_own_threads() -> None:
 
 
 def _start_in_child() -> None:
-    # A child of subprocess is about to run another program, and its preexec_fn may need to be the only thread.
+    # A child of subprocess is about to run another program, and its preexec_fn may need to be alone.
     caller = sys._getframe().f_back
     if _is_wanted and (caller is None or caller.f_code.co_name != "_execute_child"):
         start()

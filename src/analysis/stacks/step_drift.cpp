@@ -53,13 +53,15 @@ bool explain_drift(const SampledTurns& turns, const std::vector<const StepSplit*
     if (seen.turn.start_ns >= last.front()->start_ns) return time_ns / std::ssize(last);
     return seen.turn.start_ns <= first.back()->start_ns ? -time_ns / std::ssize(first) : 0;
   };
-  double more_ns = 0, more_starved_ns = 0, more_input_ns = 0;
+  double more_ns = 0, more_starved_ns = 0, more_input_ns = 0, first_needed_ns = 0;
   turns.for_each([&](const SampledTurns::Seen& seen) {
     const StackMoment& moment = seen.moment;
     if (moment.role != ThreadRole::steps) return;
     more_ns += static_cast<double>(change(seen, moment.duration_ns));
-    more_starved_ns += static_cast<double>(
-        change(seen, (is_waiting(moment.state) ? 0 : moment.duration_ns) - moment.cpu_ns));
+    const int64_t starved_ns = (is_waiting(moment.state) ? 0 : moment.duration_ns) - moment.cpu_ns;
+    more_starved_ns += static_cast<double>(change(seen, starved_ns));
+    if (change(seen, moment.duration_ns) < 0)
+      first_needed_ns -= static_cast<double>(change(seen, moment.duration_ns - starved_ns));
     if (moment.doing == Doing::input && is_waiting(moment.state))
       more_input_ns += static_cast<double>(change(seen, moment.duration_ns));
   });
@@ -69,8 +71,8 @@ bool explain_drift(const SampledTurns& turns, const std::vector<const StepSplit*
         return seen.moment.role == role ? change(seen, seen.moment.duration_ns) : 0;
       },
       0.5);
-  const bool is_spread = !finding.blame || finding.blame->is_model_work;
-  return !(turns.symptoms().is_sampled && is_spread && more_starved_ns > more_ns / 2);
+  const bool needs_more = more_ns - more_starved_ns >= first_needed_ns / 2;
+  return !turns.symptoms().is_sampled || needs_more || more_starved_ns <= more_ns / 2;
 }
 
 }  // namespace
