@@ -7,6 +7,8 @@
 #include <memory>
 #include <span>
 
+#include "../../src/model/communication_kernel.hpp"
+
 namespace opscope::cuda {
 namespace {
 
@@ -16,9 +18,7 @@ TaskName describe_kernel(const char* mangled) {
       std::strncmp(mangled, "_Z", 2) == 0 ? abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr) : nullptr,
       std::free);
   TaskName name{plain ? plain.get() : mangled};
-  for (const char* word : {"nccl", "cross_device_reduce"}) {
-    if (strcasestr(name.text.c_str(), word) != nullptr) name.task_class = OPSCOPE_TASK_COMMUNICATION;
-  }
+  if (kernel_words::is_communication(name.text)) name.task_class = OPSCOPE_TASK_COMMUNICATION;
   return name;
 }
 

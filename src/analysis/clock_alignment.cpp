@@ -75,6 +75,16 @@ bool ends_together(std::string_view collective_name) {
       [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
+bool may_end_together(std::string_view collective_name, bool is_on_device) {
+  if (ends_together(collective_name)) return true;
+  const std::string name = to_lower(collective_name.substr(0, collective_name.find('<')));
+  return is_on_device &&
+         std::ranges::none_of(
+             std::initializer_list<const char*>{"broadcast", "bcast", "_reduce_", "gather", "scatter"},
+             [&](const char* word) { return name.find(word) != std::string::npos; }) &&
+         name != "reduce";
+}
+
 void align_clocks(std::span<const RankCollectives> ranks, size_t trusted, MatchedCollectives& matched) {
   std::map<std::string, size_t> by_name;
   std::vector<size_t> host_of;
@@ -88,7 +98,9 @@ void align_clocks(std::span<const RankCollectives> ranks, size_t trusted, Matche
   std::vector<int64_t> errors_ns(clocks.size());
   std::vector<const std::vector<MatchedCollectives::Member>*> usable;
   for (const auto& members : std::span(matched.collectives).first(trusted)) {
-    if (clocks.size() > 1 && ends_together(ranks[members[0].rank].texts[members[0].part->name]))
+    const RankCollectives::Part& part = *members[0].part;
+    if (clocks.size() > 1 && may_end_together(ranks[members[0].rank].texts[part.name],
+                                              part.is_on_device && part.sequence == kUnknown))
       usable.push_back(&members);
   }
   // Outward from the first host, through whatever groups join the others to it. Hosts that nothing joins to

@@ -3,7 +3,9 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/clock_alignment.hpp"
 #include "analysis/collective_order.hpp"
+#include "analysis/collective_time.hpp"
 #include "base/text.hpp"
 
 namespace opscope {
@@ -54,6 +56,17 @@ MatchedCollectives match_by_number(std::span<const RankCollectives> ranks) {
     }
   }
   return matched;
+}
+
+// Clocks that are fitted to a steady job make its ends agree roughly however far its series are shifted.
+bool is_better(const MatchedCollectives& by_time, const MatchedCollectives& by_order, size_t numbered) {
+  const auto members_in = [&](const MatchedCollectives& matched) {
+    size_t count = 0;
+    for (const Members& members : std::span(matched.collectives).subspan(numbered)) count += members.size();
+    return count;
+  };
+  const size_t timed = members_in(by_time), ordered = members_in(by_order);
+  return timed > ordered || (2 * timed > ordered && 2 * by_time.end_spread_ns < by_order.end_spread_ns);
 }
 
 }  // namespace
@@ -115,7 +128,19 @@ RankCollectives collectives_of(const Tables& tables) {
 MatchedCollectives match_collectives(std::span<const RankCollectives> ranks) {
   MatchedCollectives matched = match_by_number(ranks);
   const bool has_numbered = !matched.collectives.empty();
-  match_by_order(ranks, matched);
+  const bool has_proven_clocks = std::ranges::any_of(matched.collectives, [&](const Members& members) {
+    return ends_together(ranks[members[0].rank].texts[members[0].part->name]);
+  });
+  const bool lacks_numbers = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
+    return std::ranges::count(rank.parts, kUnknown, &RankCollectives::Part::sequence) > 0;
+  });
+  MatchedCollectives by_time = lacks_numbers ? matched : MatchedCollectives();
+  const size_t numbered = matched.collectives.size();
+  match_by_order(ranks, has_proven_clocks, matched);
+  if (lacks_numbers) {
+    match_by_time(ranks, has_proven_clocks, by_time);
+    if (is_better(by_time, matched, numbered)) matched = std::move(by_time);
+  }
   if (!matched.collectives.empty()) matched.by = has_numbered ? By::sequence : By::order;
   return matched;
 }

@@ -18,7 +18,8 @@ struct RankCollectives {
     Interval time;
     bool is_on_device;
     bool is_selected;
-    int32_t group_size;  // 0 if unknown
+    int32_t group_size;       // 0 if unknown
+    int64_t step = kUnknown;  // the index of the step that it began in
   };
 
   int32_t rank = 0;

@@ -13,8 +13,6 @@ using Member = MatchedCollectives::Member;
 using Members = std::vector<Member>;
 using RankPart = RankCollectives::Part;
 
-constexpr int64_t kToleranceNs = 100'000;
-
 // The collectives of one group and name.
 struct Series {
   std::map<uint32_t, std::vector<const RankPart*>> parts;  // by rank
@@ -28,31 +26,6 @@ struct Series {
 };
 
 using AllSeries = std::map<std::pair<std::string_view, std::string_view>, Series>;
-
-uint64_t count_selected(const Members& members) {
-  return static_cast<uint64_t>(
-      std::ranges::count_if(members, [](const Member& member) { return member.part->is_selected; }));
-}
-
-AllSeries series_of(std::span<const RankCollectives> ranks, MatchedCollectives& matched) {
-  const bool has_numbers = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
-    return std::ranges::any_of(rank.parts, [](const RankPart& part) { return part.sequence != kUnknown; });
-  });
-  AllSeries all;
-  for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
-    const std::vector<std::string>& texts = ranks[rank].texts;
-    for (const RankPart& part : ranks[rank].parts) {
-      if (part.sequence != kUnknown) continue;
-      // NCCL has this one kernel for sends, receives and all-to-alls, and the last would have had a number.
-      if (has_numbers && to_lower(texts[part.name]).find("sendrecv") != std::string::npos) {
-        matched.unmatched += part.is_selected ? 1 : 0;
-      } else {
-        all[{texts[part.group], texts[part.name]}].parts[rank].push_back(&part);
-      }
-    }
-  }
-  return all;
-}
 
 void add_candidates(Series& series, MatchedCollectives& matched) {
   std::vector<Members> by_place;
@@ -69,12 +42,6 @@ void add_candidates(Series& series, MatchedCollectives& matched) {
     }
   }
   series.count = matched.collectives.size() - series.first;
-}
-
-int64_t spread_of_ends(const Members& members) {
-  const auto [first, last] =
-      std::ranges::minmax(members, {}, [](const Member& member) { return member.time.end_ns; });
-  return last.time.end_ns - first.time.end_ns;
 }
 
 // How near the ends at `place` come to the ones before and after them on their own ranks.
@@ -102,10 +69,10 @@ bool ends_agree(const Members& members, int64_t gap_ns) {
     last_start_ns = std::max(last_start_ns, member.time.start_ns);
     first_end_ns = std::min(first_end_ns, member.time.end_ns);
   }
-  if (first_end_ns + std::min(kToleranceNs, gap_ns / 2) < last_start_ns) return false;
+  if (first_end_ns + std::min(kEndToleranceNs, gap_ns / 2) < last_start_ns) return false;
   return !members[0].part->is_on_device ||
          spread_of_ends(members) <=
-             std::min(gap_ns / 2, std::max(kToleranceNs, (first_end_ns - last_start_ns) / 20));
+             std::min(gap_ns / 2, std::max(kEndToleranceNs, (first_end_ns - last_start_ns) / 20));
 }
 
 void refuse(Members& members, MatchedCollectives& matched) {
@@ -131,12 +98,42 @@ bool mostly_agree(size_t tested, size_t refused) { return tested > 0 && 5 * refu
 
 }  // namespace
 
-void match_by_order(std::span<const RankCollectives> ranks, MatchedCollectives& matched) {
-  const size_t numbered = matched.collectives.size();
-  const bool has_proven_clocks = std::ranges::any_of(matched.collectives, [&](const Members& members) {
-    return ends_together(ranks[members[0].rank].texts[members[0].part->name]);
+uint64_t count_selected(const Members& members) {
+  return static_cast<uint64_t>(
+      std::ranges::count_if(members, [](const Member& member) { return member.part->is_selected; }));
+}
+
+UnnumberedSeries unnumbered_series(std::span<const RankCollectives> ranks, MatchedCollectives& matched) {
+  const bool has_numbers = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
+    return std::ranges::any_of(rank.parts, [](const RankPart& part) { return part.sequence != kUnknown; });
   });
-  AllSeries all = series_of(ranks, matched);
+  UnnumberedSeries all;
+  for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
+    const std::vector<std::string>& texts = ranks[rank].texts;
+    for (const RankPart& part : ranks[rank].parts) {
+      if (part.sequence != kUnknown) continue;
+      // NCCL has this one kernel for sends, receives and all-to-alls, and the last would have had a number.
+      if (has_numbers && to_lower(texts[part.name]).find("sendrecv") != std::string::npos) {
+        matched.unmatched += part.is_selected ? 1 : 0;
+      } else {
+        all[{texts[part.group], texts[part.name]}][rank].push_back(&part);
+      }
+    }
+  }
+  return all;
+}
+
+int64_t spread_of_ends(const Members& members) {
+  const auto [first, last] =
+      std::ranges::minmax(members, {}, [](const Member& member) { return member.time.end_ns; });
+  return last.time.end_ns - first.time.end_ns;
+}
+
+void match_by_order(std::span<const RankCollectives> ranks, bool has_proven_clocks,
+                    MatchedCollectives& matched) {
+  const size_t numbered = matched.collectives.size();
+  AllSeries all;
+  for (auto& [key, parts] : unnumbered_series(ranks, matched)) all[key].parts = std::move(parts);
   for (auto& [key, series] : all) add_candidates(series, matched);
   align_clocks(ranks, has_proven_clocks ? numbered : matched.collectives.size(), matched);
   if (matched.collectives.size() == numbered) return;
@@ -149,14 +146,15 @@ void match_by_order(std::span<const RankCollectives> ranks, MatchedCollectives& 
   size_t tested = 0;
   size_t refused = 0;
   for (auto& [key, series] : all) {
-    if (ends_together(key.second)) test_ends(series, has_proven_clocks, matched);
+    if (may_end_together(key.second, series.parts.begin()->second.front()->is_on_device))
+      test_ends(series, has_proven_clocks, matched);
     tested += series.tested;
     refused += series.refused;
   }
   // Clocks that were aligned by one or two collectives agree on those whatever they are.
   const bool is_telling =
       has_proven_clocks || tested >= 3 || std::ranges::all_of(matched.offsets_ns, [](int64_t offset_ns) {
-        return std::abs(offset_ns) <= kToleranceNs;
+        return std::abs(offset_ns) <= kEndToleranceNs;
       });
   const bool order_holds = is_telling && mostly_agree(tested, refused);
   for (const auto& [key, series] : all) {

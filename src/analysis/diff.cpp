@@ -35,7 +35,10 @@ Samples samples_of(const Labels& labels, const StepProfile::Key& key, bool by_ru
     samples.is_there = true;
     samples.count += row->second.count / static_cast<double>(labels.size());
     if (by_runs) {
-      samples.times_ns.push_back(trimmed_mean(row->second.batches_ns));
+      // A stall that every run has is no noise, so nothing is trimmed within a run.
+      const std::vector<double>& batches_ns = row->second.batches_ns;
+      samples.times_ns.push_back(std::accumulate(batches_ns.begin(), batches_ns.end(), 0.0) /
+                                 static_cast<double>(batches_ns.size()));
     } else {
       samples.times_ns = row->second.batches_ns;
     }
@@ -177,13 +180,14 @@ std::vector<size_t> suspects_of(const DiffResult& result) {
   std::vector<size_t> suspects;
   double device_share = 0;
   bool has_tasks = false;
-  for (size_t at = result.headline + 1; at < result.rows.size() && result.rows[at].label == step.label;
+  for (size_t at = result.headline + 1;
+       at < result.rows.size() && result.rows[at].label == step.label && result.rows[at].rank == step.rank;
        ++at) {
     const DiffResult::Row& row = result.rows[at];
     const double share = row.change_ns() / step.change_ns();
     has_tasks = has_tasks || category_of(row) == Category::task;
     if (category_of(row) == Category::part && is_on_device(row)) device_share += share;
-    if (share >= kLeastOfChange && row.key != kBetweenStepsKey) suspects.push_back(at);
+    if (share >= kLeastOfChange) suspects.push_back(at);
   }
   if (!has_tasks || !result.has_steps) return suspects;
   std::erase_if(suspects, [&](size_t at) {
@@ -213,10 +217,50 @@ void find_causes(DiffResult& result) {
   result.causes_are_sure = std::ranges::all_of(causes, is_sure);
 }
 
-}  // namespace
+bool fails_gate(const DiffResult::Row& step, const DiffOptions& options) {
+  return options.fail_above && step.margin_ns &&
+         step.change_ns() - *step.margin_ns > *options.fail_above * step.base_ns;
+}
 
-DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunProfile> other,
-                        const DiffOptions& options) {
+// Makes the worst rank the headline, if it fails the gate or is slower, and the mean of the ranks is not. All
+// ranks together have the chance of a false alarm that the mean has.
+void compare_ranks(const std::array<std::span<const RunProfile>, 2>& runs, const DiffOptions& options,
+                   DiffResult& result) {
+  std::map<std::pair<int32_t, std::string>, std::array<Labels, 2>> all;
+  for (const size_t side : {0, 1}) {
+    for (const RunProfile& run : runs[side]) {
+      for (const auto& [rank, labels] : run.ranks) {
+        for (const auto& [name, label] : labels) all[{rank, name}][side].push_back(&label);
+      }
+    }
+  }
+  std::erase_if(all, [](const auto& entry) { return entry.second[0].empty() || entry.second[1].empty(); });
+  const bool mean_is_slower = result.rows[result.headline].outcome == Outcome::slower;
+  const auto badness = [&](const DiffResult::Row& step) {
+    return std::pair(fails_gate(step, options), step.change_ns());
+  };
+  std::vector<DiffResult::Row> worst;
+  for (const auto& [key, sides] : all) {
+    const LabelComparison comparison(key.second, sides, options.are_paired, true);
+    std::vector<DiffResult::Row> rows = comparison.rows(1.0 / static_cast<double>(all.size()));
+    const DiffResult::Row& step = rows.front();
+    if (!fails_gate(step, options) && (mean_is_slower || step.outcome != Outcome::slower)) continue;
+    if (!worst.empty() && badness(step) <= badness(worst.front())) continue;
+    for (DiffResult::Row& row : rows) row.rank = key.first;
+    worst = std::move(rows);
+    result.basis = comparison.basis();
+    comparison.describe(0, result.base);
+    comparison.describe(1, result.other);
+  }
+  if (worst.empty()) return;
+  worst.front().outcome = Outcome::slower;
+  result.headline = result.rows.size();
+  if (fails_gate(worst.front(), options)) result.regression = result.headline;
+  result.rows.insert(result.rows.end(), worst.begin(), worst.end());
+}
+
+DiffResult compare_common_labels(std::span<const RunProfile> base, std::span<const RunProfile> other,
+                                 const DiffOptions& options) {
   DiffResult result;
   size_t with_steps = 0;
   for (const auto& [side, runs] : {std::pair(&result.base, base), {&result.other, other}}) {
@@ -246,8 +290,7 @@ DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunPro
   for (const auto& [time_ns, comparison] : by_time) {
     std::vector<DiffResult::Row> rows = comparison.rows(1.0 / static_cast<double>(by_time.size()));
     DiffResult::Row& step = rows.front();
-    if (options.fail_above && step.margin_ns &&
-        step.change_ns() - *step.margin_ns > *options.fail_above * step.base_ns) {
+    if (fails_gate(step, options)) {
       step.outcome = Outcome::slower;
       if (!result.regression) result.regression = result.rows.size();
     }
@@ -260,9 +303,44 @@ DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunPro
     }
     result.rows.insert(result.rows.end(), rows.begin(), rows.end());
   }
+  if (!result.regression && result.has_steps && !result.rows.empty())
+    compare_ranks({base, other}, options, result);
   result.shared = result.rows.empty() ? 0 : shared_share(result.rows);
   if (!result.rows.empty()) find_causes(result);
   return result;
+}
+
+// The runs, with the time of these labels shared out over the steps of the others, by their length.
+std::vector<RunProfile> with_labels_shared_out(std::span<const RunProfile> runs,
+                                               const std::vector<std::string>& lone) {
+  std::vector<RunProfile> changed(runs.begin(), runs.end());
+  for (RunProfile& run : changed) {
+    double lone_ns = 0, common_ns = 0;
+    for (const auto& [name, label] : run.labels) {
+      (std::ranges::count(lone, name) > 0 ? lone_ns : common_ns) +=
+          trimmed_mean(label.rows.at(kStepKey).batches_ns) * static_cast<double>(label.steps);
+    }
+    for (auto& [name, label] : run.labels) {
+      RunProfile::Row& more = label.rows[{Category::part, "other labels", ""}];
+      for (double& batch_ns : label.rows.at(kStepKey).batches_ns) {
+        more.batches_ns.push_back(batch_ns * lone_ns / std::max(common_ns, 1.0));
+        batch_ns += more.batches_ns.back();
+      }
+    }
+  }
+  return changed;
+}
+
+}  // namespace
+
+DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunProfile> other,
+                        const DiffOptions& options) {
+  DiffResult result = compare_common_labels(base, other, options);
+  if (result.regression || !options.fail_above || result.lone_labels.empty()) return result;
+  DiffResult whole = compare_common_labels(with_labels_shared_out(base, result.lone_labels),
+                                           with_labels_shared_out(other, result.lone_labels), options);
+  whole.counts_lone_labels = true;
+  return whole.regression ? whole : result;
 }
 
 }  // namespace opscope

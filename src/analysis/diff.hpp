@@ -25,6 +25,7 @@ struct DiffResult {
     double base_count = 0, new_count = 0;
     std::optional<double> margin_ns;  // of the change; nothing with too few steps
     std::optional<Outcome> outcome;
+    std::optional<int32_t> rank;  // nothing for the mean of all
 
     double change_ns() const { return new_ns - base_ns; }
   };
@@ -37,7 +38,7 @@ struct DiffResult {
   };
 
   // Of each label, the step and then its other rows, the largest change first. The label with the most time
-  // is first.
+  // is first. Last come the step and parts of a rank that is slower where the mean does not show it.
   std::vector<Row> rows;
   Side base, other;
   Basis basis = Basis::nothing;
@@ -48,6 +49,7 @@ struct DiffResult {
   bool causes_are_sure = false;      // or else some only changed most
   double shared = 1;                 // the share of time, on the side that has more, in names that both have
   std::vector<std::string> lone_labels;
+  bool counts_lone_labels = false;  // their time is shared out over the other steps, as it fails the gate
   Quality quality;
 };
 

@@ -21,6 +21,15 @@ bool stays_on_its_device(std::string_view task_name) {
                              [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
+uint64_t tasks_lost_unseen(const Quality& quality) {
+  uint64_t count = 0;
+  for (const Quality::Loss& loss : quality.losses)
+    count += loss.cause == "lost-by-backend" || loss.cause == "untimed-task" || loss.cause == "device-lost"
+                 ? loss.count
+                 : 0;
+  return count;
+}
+
 // A profiler may stop following the device before it stops marking steps.
 size_t steps_until_tasks_end(std::span<const StepSplit> steps, const StepChoice& choice) {
   for (size_t count = steps.size(); count > 0; --count) {
@@ -62,11 +71,28 @@ class RankDoctor {
           idle_device(), slow_copies(), memory_growth()}) {
       if (finding) found.emplace_back(*finding).rank = facts_.collectives.rank;
     }
+    // With a tenth of the tasks missing, what seems idle or exposed may be where they ran.
+    if (symptoms_.lost_tasks > devices_.tasks / 10) {
+      std::erase_if(found, [](const Finding& finding) {
+        const std::string_view id = finding.id();
+        return id == "launch-bound" || id == "host-sync" || id == "idle-device" ||
+               id == "exposed-communication";
+      });
+    }
     return found;
   }
 
   Finding with_cost(int64_t cost_ns) const {
     return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_};
+  }
+  // A wait for a rank whose profiler had not started says nothing of the job.
+  void leave_out_startup(const RanksResult& ranks) {
+    const auto row = std::ranges::find(ranks.rows, facts_.collectives.rank, &RanksResult::Row::rank);
+    const int64_t wait_ns =
+        row != ranks.rows.end() ? std::min(row->startup_ns, part_ns(Part::communication)) : 0;
+    parts_ns_[index_of(Part::communication)] -= wait_ns;
+    whole_ns_ -= wait_ns;
+    slow_.communication_ns = std::max<int64_t>(slow_.communication_ns - wait_ns, 0);
   }
   int64_t part_ns(Part part) const { return parts_ns_[index_of(part)]; }
 
@@ -267,6 +293,7 @@ int64_t weight_of(const Finding& finding) {
 void Symptoms::merge(Symptoms later) {
   choice = later.choice;
   duration_ns = later.duration_ns;
+  lost_tasks = later.lost_tasks;
   devices.merge(std::move(later.devices));
   stalls.merge(later.stalls);
   memory.merge(std::move(later.memory));
@@ -281,8 +308,12 @@ Symptoms symptoms_of(const Tables& tables, const Tables& rank, std::span<const I
                      const TasksResult& tasks) {
   const StepChoice choice = choose_steps(rank);
   IdleTimes idle(tables);
-  Symptoms symptoms{choice, rank.end_ns - rank.start_ns, analyse_devices(tables, idle),
-                    analyse_stalls(tables, step_bounds, choice, idle), analyse_memory(tables)};
+  Symptoms symptoms{choice,
+                    rank.end_ns - rank.start_ns,
+                    tasks_lost_unseen(rank.quality),
+                    analyse_devices(tables, idle),
+                    analyse_stalls(tables, step_bounds, choice, idle),
+                    analyse_memory(tables)};
   for (const auto& [key, totals] : tasks.rows) {
     const std::string& name = std::get<0>(key);
     if (std::get<TaskClass>(key) == TaskClass::memory && !stays_on_its_device(name))
@@ -298,15 +329,18 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   const std::optional<RanksResult::Straggler>& straggler = ranks.straggler;
   std::map<std::string_view, Finding> by_id;
   for (size_t place = 0; place < facts.size(); ++place) {
-    const RankDoctor doctor(facts[place], symptoms[place]);
+    RankDoctor doctor(facts[place], symptoms[place]);
+    doctor.leave_out_startup(ranks);
     std::vector<Finding> found = doctor.examine();
     if (straggler && straggler->rank == facts[place].collectives.rank) {
       Finding& late = found.emplace_back(doctor.with_cost(0));
       late.evidence = *straggler;
       late.rank = straggler->rank;
       late.cost_ns = std::min<int64_t>(
-          late.whole_ns, static_cast<int64_t>(std::min(1e18, static_cast<double>(straggler->late_ns) *
-                                                                 static_cast<double>(late.steps))));
+          late.whole_ns,
+          static_cast<int64_t>(
+              std::min(1e18, static_cast<double>(straggler->late_ns) *
+                                 static_cast<double>(straggler->has_steps ? late.steps : straggler->steps))));
     } else if (straggler) {
       // The others' communication is their wait for it.
       std::erase_if(found, [](const Finding& finding) {

@@ -105,6 +105,7 @@ struct Symptoms {
 
   StepChoice choice;
   int64_t duration_ns = 0;
+  uint64_t lost_tasks = 0;  // at unknown times, so that no gap stands for them
   DevicesResult devices;
   Stalls stalls;
   MemoryResult memory;

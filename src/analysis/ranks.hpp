@@ -17,6 +17,7 @@ struct RankFacts {
   int32_t world_size = 0;
   bool is_duplicate = false;  // several processes had the rank at once
   bool ended_early = false;
+  int64_t first_ns = 0;  // when its trace begins
   // The self time of each name after warm-up, and the part of a step that it counts in.
   std::map<std::pair<Part, std::string>, int64_t> self_ns;
 
@@ -44,8 +45,9 @@ struct RanksResult {
     // afterwards.
     int64_t wait_ns = 0, transfer_ns = 0;
     uint64_t last_arrivals = 0;
-    int64_t late_ns = 0;  // in its median step, the most by which it arrived after the typical other rank
+    int64_t late_ns = 0;  // in its median step, how long the typical other rank waited for it
     int64_t clock_offset_ns = 0;
+    int64_t startup_ns = 0;  // waiting in collectives that it entered before another rank's trace began
   };
 
   struct Group {
@@ -60,6 +62,7 @@ struct RanksResult {
     Part part = Part::other;
     int64_t excess_ns = 0;  // of that part in a step, over the typical other rank's
     std::string scope;      // the name with the most of that, if one stands out
+    bool has_steps = true;  // without them, `steps` are equal shares of the collectives
   };
 
   enum class NoStraggler : uint8_t { one_rank, no_collectives, order_refused, too_few_steps, even };

@@ -19,6 +19,8 @@ struct RunProfile {
   };
 
   std::map<std::string, Label> labels;
+  // Where there are several ranks, each one's step and its parts. A mean would hide one that is slow.
+  std::map<int32_t, std::map<std::string, Label>> ranks;
   bool has_steps = false;  // without them, the whole run is one
   Quality quality;
 };
@@ -26,7 +28,7 @@ struct RunProfile {
 inline const StepProfile::Key kStepKey{Category::step, "step", ""};
 inline const StepProfile::Key kBetweenStepsKey{Category::part, "between steps", ""};
 
-// Of the usual steps, and over all ranks.
+// Of the usual steps, each with the time since the step before, and over all ranks.
 RunProfile profile_run(const Trace& trace);
 
 }  // namespace opscope

@@ -13,7 +13,12 @@ Coverage judged_time(const Tables& tables, std::span<const Interval> bounds, con
     if (!step.excluded && !step.unfinished && choice.has_operators(step))
       ranges.push_back(tables.window.clip(bounds[row]));
   }
-  if (choice.has_steps) return Coverage(std::move(ranges));
+  const Coverage gaps(device_gap_times(tables));
+  if (choice.has_steps) {
+    Coverage in_steps(std::move(ranges));
+    in_steps.remove(gaps);
+    return in_steps;
+  }
   Interval span{kTimeLimitNs, -kTimeLimitNs};
   for (const TaskId id : tables.tasks.ids()) {
     if (!tables.tasks.excluded[id])
@@ -21,7 +26,7 @@ Coverage judged_time(const Tables& tables, std::span<const Interval> bounds, con
               std::max(span.end_ns, tables.tasks.end_ns[id])};
   }
   Coverage seen({tables.window.clip(span)});
-  seen.remove(Coverage(device_gap_times(tables)));
+  seen.remove(gaps);
   return seen;
 }
 

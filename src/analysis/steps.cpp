@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <iterator>
 
+#include "analysis/host_work.hpp"
 #include "analysis/scope_time.hpp"
 #include "analysis/step_bounds.hpp"
+#include "model/device_gaps.hpp"
 #include "model/scans.hpp"
 
 namespace opscope {
@@ -12,7 +14,6 @@ namespace {
 
 constexpr Part kOrderWithDevice[] = {Part::compute, Part::communication, Part::memory,
                                      Part::runtime, Part::data,          Part::host};
-constexpr Part kOrderWithoutDevice[] = {Part::data, Part::compute, Part::communication, Part::host};
 
 // When each part was going on. A process that has steps answers for them alone, and a wait for input counts
 // only for steps of its own thread. What is left is shared by all steps.
@@ -27,6 +28,7 @@ class Activity {
     }
     std::vector<std::array<std::vector<Interval>, kPartCount>> intervals(owner_count);
     Column<ThreadId, std::vector<Interval>> waits(tables.threads.size());
+    Column<ThreadId, std::vector<Interval>> operators(tables.threads.size()), others(tables.threads.size());
     const TaskTable& tasks = tables.tasks;
     intervals[0][index_of(Part::compute)].reserve(tasks.size());
     if (owner_count <= 2) {
@@ -43,12 +45,19 @@ class Activity {
     for (const ThreadRun& run : thread_runs(tables)) {
       if (!counts(run.thread)) continue;
       auto& lists = intervals[owners_[tables.threads[run.thread].process]];
-      std::swap(lists[index_of(Part::data)], waits[run.thread]);
+      const auto swap_own_lists = [&] {
+        std::swap(lists[index_of(Part::data)], waits[run.thread]);
+        if (tables.has_device()) return;
+        std::swap(lists[index_of(Part::compute)], operators[run.thread]);
+        std::swap(lists[index_of(Part::host)], others[run.thread]);
+      };
+      swap_own_lists();
       add_scopes(run, lists);
-      std::swap(lists[index_of(Part::data)], waits[run.thread]);
+      swap_own_lists();
     }
     compiles_ = time_of_kind(ScopeKind::compile);
     talks_ = time_of_kind(ScopeKind::communication);
+    if (!tables.has_device()) host_.emplace(tables, std::move(operators), std::move(others), talks_);
     parts_.resize(owner_count);
     for (size_t owner = 0; owner < owner_count; ++owner) {
       for (size_t part = 0; part < kPartCount; ++part) {
@@ -56,6 +65,26 @@ class Activity {
       }
     }
     for (std::vector<Interval>& of_thread : waits) waits_.add(Coverage(std::move(of_thread)));
+  }
+
+  // Takes from `left` what each part covers, in their order.
+  PartTimes split(Coverage& left, const StepRow& step) const {
+    PartTimes parts_ns{};
+    if (!host_) {
+      for (const Part part : kOrderWithDevice) parts_ns[index_of(part)] = claim(left, part, step.thread);
+      return parts_ns;
+    }
+    const std::vector<ThreadId> threads = host_->threads_for(step);
+    const auto take = [&](Part part, const Coverage& (HostWork::*time_of_thread)(ThreadId) const) {
+      for (const ThreadId thread : threads)
+        parts_ns[index_of(part)] += left.remove((*host_.*time_of_thread)(thread));
+    };
+    parts_ns[index_of(Part::data)] = claim(left, Part::data, step.thread);
+    take(Part::compute, &HostWork::computing);
+    take(Part::host, &HostWork::compiling);
+    parts_ns[index_of(Part::communication)] = claim(left, Part::communication, step.thread);
+    take(Part::host, &HostWork::in_other_scopes);
+    return parts_ns;
   }
 
   // Takes from `left` what `part` covers for a step of `thread`.
@@ -106,6 +135,7 @@ class Activity {
   const Tables& tables_;
   std::array<Part, UINT8_MAX + 1> part_by_kind_{};
   Coverage compiles_, talks_;
+  std::optional<HostWork> host_;  // with no device
   Column<ProcessId, size_t> owners_;
   std::vector<std::array<Coverage, kPartCount>> parts_;
   Column<ThreadId, Coverage> waits_;
@@ -230,7 +260,7 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
   const int32_t rank = tables.rank.value_or(0);
   const Activity activity(tables);
   const StepContents contents(tables);
-  const auto order = result.has_device ? std::span<const Part>(kOrderWithDevice) : kOrderWithoutDevice;
+  const Coverage gaps(device_gap_times(tables));
   const Window window = tables.window;
   const bool lone =
       window.is_everything() && std::count_if(tables.steps.begin(), tables.steps.end(),
@@ -238,7 +268,9 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
   Coverage left;
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
-    const bool follows = row > 0 && tables.steps[row - 1].index + 1 == step.index;
+    const bool follows_a_gap = row > 0 && bounds[row - 1].end_ns < bounds[row].start_ns &&
+                               !gaps.touching({bounds[row - 1].end_ns, bounds[row].start_ns}).empty();
+    const bool follows = row > 0 && tables.steps[row - 1].index + 1 == step.index && !follows_a_gap;
     const Interval turn{
         follows ? std::min(bounds[row - 1].end_ns, bounds[row].start_ns) : bounds[row].start_ns,
         bounds[row].end_ns};
@@ -265,10 +297,11 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
                     .host_start_ns = step.start_ns,
                     .compile_ns = activity.compile_ns(before) + activity.compile_ns(range),
                     .is_partial = !begins_here || !window.holds(turn.start_ns),
-                    .is_rest = !begins_here};
+                    .is_rest = !begins_here,
+                    .follows_a_gap = follows_a_gap};
     if (before.length_ns() > 0) activity.look_before(split, before, step.thread);
     left.assign(step.bare ? Interval{} : range);
-    for (const Part part : order) split.parts_ns[index_of(part)] = activity.claim(left, part, step.thread);
+    split.parts_ns = activity.split(left, step);
     split.parts_ns[index_of(Part::other)] = left.total_ns();
     result.rows.push_back(std::move(split));
   }

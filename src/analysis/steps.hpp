@@ -40,6 +40,7 @@ struct StepSplit {
   int64_t compile_ns = 0;  // in it, and since the step before
   // Of a piece's row: an earlier piece may have more of it; and it begins in another piece.
   bool is_partial = false, is_rest = false;
+  bool follows_a_gap = false;  // not all was recorded since the step before
 };
 
 struct StepsResult {

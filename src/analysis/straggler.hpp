@@ -1,15 +1,17 @@
 #pragma once
 
+#include <memory>
+
 #include "analysis/ranks.hpp"
 
 namespace opscope {
 
-// A step of one rank, and the most by which the rank arrived at a collective after the typical other rank in
-// it.
+// A step of one rank, and for how long in it the typical other rank waited for this one.
 struct LateStep {
   const StepSplit* step;
   int64_t late_ns = 0;
-  bool has_collective = false;
+  // The steps of all the ranks, itself too, in the collective that it was latest for. Null if it had none.
+  std::shared_ptr<const std::vector<const StepSplit*>> peers;
 };
 
 // The rank that keeps the others waiting step after step, and whose own work explains that. A rank that is

@@ -129,8 +129,22 @@ auto load_of_all(std::vector<decltype(Tables::load)> loads) {
   };
 }
 
+// Between two profiling cycles, or two recordings, nothing was being recorded.
+void mark_breaks(std::span<Tables> sources) {
+  std::optional<int64_t> until_ns;
+  for (Tables& source : sources) {
+    if (source.quality.events == 0) continue;
+    if (until_ns && *until_ns < source.start_ns) {
+      if (source.processes.empty() && !source.is_outline()) source.processes.add({});
+      if (!source.processes.empty()) source.device_gaps.push_back({ProcessId{0}, *until_ns, source.start_ns});
+    }
+    until_ns = std::max(until_ns.value_or(source.end_ns), source.end_ns);
+  }
+}
+
 // If one source is an outline, all become that.
 Tables join_rank(std::span<Tables> sources) {
+  mark_breaks(sources);
   std::vector<decltype(Tables::load)> loads;
   std::vector<Stretch> stretches;
   const bool is_outline = std::ranges::any_of(sources, &Tables::is_outline);

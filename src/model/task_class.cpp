@@ -1,8 +1,6 @@
 #include "model/task_class.hpp"
 
-#include <string>
-
-#include "base/text.hpp"
+#include "model/communication_kernel.hpp"
 
 namespace opscope {
 
@@ -15,11 +13,7 @@ TaskClass classify_kernel(std::string_view name) {
   for (const char* prefix : {"MEMORY_COPY_", "__amd_rocclr_copyBuffer", "__amd_rocclr_fillBuffer"}) {
     if (name.starts_with(prefix)) return TaskClass::memory;
   }
-  const std::string lower = to_lower(name);
-  for (const char* part : {"nccl", "rccl", "hccl", "cross_device_reduce"}) {
-    if (lower.find(part) != std::string::npos) return TaskClass::communication;
-  }
-  return lower.starts_with("hcom_") ? TaskClass::communication : TaskClass::compute;
+  return kernel_words::is_communication(name) ? TaskClass::communication : TaskClass::compute;
 }
 
 bool copy_blocks_its_call(std::string_view name) {

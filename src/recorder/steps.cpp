@@ -132,6 +132,18 @@ void extend_step(ThreadWriter& writer) {
   begin_marked_step(writer, steps, ticks);
 }
 
+void restart_step(ThreadWriter& writer) {
+  const StepLock steps(writer);
+  if (steps->next_mark == 0 || !steps->policy.accepts(Source::marked)) return;
+  const uint64_t ticks = writer.now();
+  if (std::optional<Span> step = take_marked_step(writer, steps)) {
+    step->flags |= Span::kVoid;
+    emit_span_end(writer, *step, ticks);
+  }
+  steps->last_mark_was_kept = false;
+  begin_marked_step(writer, steps, ticks);
+}
+
 void keep_this_moment(ThreadWriter& writer) {
   const HostGuard guard;
   Recording& recording = writer.recording();

@@ -11,6 +11,7 @@ void end_step(ThreadWriter& writer, uint64_t id);
 
 void mark_step(ThreadWriter& writer);
 void extend_step(ThreadWriter& writer);
+void restart_step(ThreadWriter& writer);
 
 void keep_this_moment(ThreadWriter& writer);
 

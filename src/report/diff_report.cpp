@@ -47,9 +47,10 @@ std::string headline_text(const Diff& diff) {
   const DiffResult& result = diff.result;
   if (result.rows.empty()) return "No verdict: the two sides have no label of steps in common.";
   const DiffRow& step = result.rows[result.headline];
-  const std::string subject = !result.has_steps    ? "run"
-                              : step.label.empty() ? "step"
-                                                   : fmt::format("`{}` step", step.label);
+  std::string subject = !result.has_steps    ? "run"
+                        : step.label.empty() ? "step"
+                                             : fmt::format("`{}` step", step.label);
+  if (step.rank) subject += fmt::format(" of rank {}", *step.rank);
   const std::string figures = fmt::format("{} to {}", format_duration(whole_ns(step.base_ns)),
                                           format_duration(whole_ns(step.new_ns)));
   if (!step.margin_ns && !result.has_steps && result.base.steps + result.other.steps > 0)
@@ -95,23 +96,15 @@ std::string causes_text(const DiffResult& result) {
 
 void add_notes_on_uncounted_time(const DiffResult& result, std::vector<std::string>& notes) {
   if (result.basis == Basis::nothing) return;
-  const DiffRow& step = result.rows[result.headline];
   const double base_ns = result.base.untrimmed_ns;
   const double new_ns = result.other.untrimmed_ns;
   if (has_more_slow_steps(result)) {
     notes.push_back(
-        fmt::format("The verdict leaves out the slowest steps. With them, the mean step goes from {} to {}; "
+        fmt::format("Stalls that do not recur cannot be told from noise, so the verdict leaves out the "
+                    "slowest steps. With them, the mean step goes from {} to {}; "
                     "`opscope summary` "
                     "of a new run says what they do.",
                     format_duration(whole_ns(base_ns)), format_duration(whole_ns(new_ns))));
-  }
-  for (const DiffRow& row : result.rows) {
-    if (row.key != kBetweenStepsKey || row.label != step.label || row.outcome != Outcome::slower ||
-        row.change_ns() < kLeastUncounted * step.base_ns)
-      continue;
-    notes.push_back(fmt::format("The verdict leaves out the time between steps, which goes from {} to {}.",
-                                format_duration(whole_ns(row.base_ns)),
-                                format_duration(whole_ns(row.new_ns))));
   }
 }
 
@@ -142,8 +135,9 @@ std::vector<std::string> notes_of(const Diff& diff) {
   if (!result.lone_labels.empty()) {
     std::vector<std::string> labels = result.lone_labels;
     std::ranges::replace(labels, std::string(), std::string(" "));
-    notes.push_back(
-        fmt::format("Only one side has steps labelled `{}`, which are left out.", fmt::join(labels, "`, `")));
+    notes.push_back(fmt::format(
+        "Only one side has steps labelled `{}`, {}.", fmt::join(labels, "`, `"),
+        result.counts_lone_labels ? "whose time is the part `other labels`" : "which are left out"));
   }
   if (result.quality.detail_every > 1)
     notes.emplace_back("Light mode's detailed steps are left out, and with them its operators.");
@@ -171,7 +165,8 @@ Table rows_table(const DiffResult& result, const std::vector<const DiffRow*>& ro
                {"", "interval", Style::number, "", true},
                {"base_count"},
                {"new_count"},
-               {"verdict", "verdict"}},
+               {"verdict", "verdict"},
+               {"rank", !result.rows.empty() && result.rows.back().rank ? "rank" : "", Style::number}},
               {}};
   for (const DiffRow* row : rows) {
     const auto& [category, name, kind] = row->key;
@@ -183,7 +178,8 @@ Table rows_table(const DiffResult& result, const std::vector<const DiffRow*>& ro
                           kind.empty() ? Cell() : Cell(kind), whole_ns(row->base_ns), whole_ns(row->new_ns),
                           whole_ns(row->change_ns()), signed_duration(row->change_ns()), bound(-1), bound(1),
                           interval_text(*row), rounded(row->base_count), rounded(row->new_count),
-                          row->outcome ? Cell(kOutcomes[index_of(*row->outcome)]) : Cell()});
+                          row->outcome ? Cell(kOutcomes[index_of(*row->outcome)]) : Cell(),
+                          row->rank ? Cell(*row->rank) : Cell()});
   }
   return table;
 }

@@ -138,12 +138,12 @@ class Wording {
         "Check its share of the data, its data workers and its disk.",
         "Look for work that only it does, such as logging, and for other load on its cores.",
         "The time is in no scope. Put scopes around work that only it does, and check its cores' load."};
-    return {
-        fmt::format("Rank {} keeps the others waiting for {}.", late.rank, cost()),
-        fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,
-                    format_counted(late.steps, "step"), format_duration(late.excess_ns),
-                    kPartNames[index_of(late.part)], late.scope.empty() ? "" : ", in " + quoted(late.scope)),
-        std::string(kAdvice[index_of(late.part)]), fmt::format("opscope ranks {}", trace_)};
+    return {fmt::format("Rank {} keeps the others waiting for {}.", late.rank, cost()),
+            fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.",
+                        late.late_steps, format_counted(late.steps, late.has_steps ? "step" : "equal share"),
+                        format_duration(late.excess_ns), kPartNames[index_of(late.part)],
+                        late.scope.empty() ? "" : ", in " + quoted(late.scope)),
+            std::string(kAdvice[index_of(late.part)]), fmt::format("opscope ranks {}", trace_)};
   }
 
   FindingText operator()(const SlowStep& slow) const {
@@ -254,6 +254,8 @@ class Wording {
         : quality.notes.empty() ? ""
                                 : quality.notes.back() + '.',
         is_pool_full ? "Record with a larger --pool-size, with fewer --kinds, or with --on-full wait."
+        : std::ranges::count(quality.losses, "lost-task", &Quality::Loss::cause) > 0
+            ? "The profiler lost kernels, as it does when its buffers are full. Profile fewer steps."
         : quality.dropped() > 0
             ? "The manual's page on recording says what each cause means."
             : "If a file was cut or damaged, copy it again. Otherwise its profiler wrote those events so.",

@@ -58,17 +58,19 @@ Table groups_table(const RanksResult& ranks) {
 
 std::string verdict_text(const RanksResult& ranks) {
   if (const auto& straggler = ranks.straggler) {
+    const char* const unit = straggler->has_steps ? "step" : "share";
     return fmt::format(
-        "Rank {} is the straggler: it arrives {} after the others, in {} of {}. It spends {} more a step {} "
+        "Rank {} is the straggler: it arrives {} after the others, in {} of {}. It spends {} more a {} {} "
         "({}{}).",
         straggler->rank, format_duration(straggler->late_ns), straggler->late_steps,
-        format_counted(straggler->steps, "step"), format_duration(straggler->excess_ns),
+        format_counted(straggler->steps, unit), format_duration(straggler->excess_ns), unit,
         kPartWords[index_of(straggler->part)], kPartNames[index_of(straggler->part)],
         straggler->scope.empty() ? "" : ": " + straggler->scope);
   }
   constexpr const char* kReasons[] = {
       "there is only one rank", "the ranks have no finished collective in common",
-      "the collectives could not be matched", "it takes more than one step to tell one from chance",
+      "the collectives could not be matched",
+      "it takes more than one step to tell one from chance (--step-scope names the steps)",
       "no rank is late step after step for work of its own"};
   return fmt::format("No straggler: {}.", kReasons[index_of(ranks.why_none)]);
 }
@@ -92,6 +94,15 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
     notes.emplace_back(
         "Some collectives have no sequence numbers. Matching those by order and name was refused, as their "
         "ends do not show it to be right.");
+  }
+  if (ranks.straggler && !ranks.straggler->has_steps)
+    notes.emplace_back(
+        "The trace has no steps, so equal shares of its collectives were judged in their place.");
+  if (const auto most = std::ranges::max_element(ranks.rows, {}, &RanksResult::Row::startup_ns);
+      most != ranks.rows.end() && most->startup_ns > 0) {
+    notes.push_back(
+        fmt::format("A wait of up to {} is for a rank whose trace had not begun, and is not judged.",
+                    format_duration(most->startup_ns)));
   }
   if (ranks.matched > 0 && ranks.has_many_clocks) {
     notes.push_back(fmt::format("Clocks were aligned by the ends of the collectives, to within {}.",

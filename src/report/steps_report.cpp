@@ -122,6 +122,20 @@ Table steps_table(const StepsResult& steps) {
   return table;
 }
 
+double share_between_steps(const std::vector<StepSplit>& rows) {
+  int64_t between_ns = 0, all_ns = 0;
+  for (size_t at = 1; at < rows.size(); ++at) {
+    const StepSplit &before = rows[at - 1], &step = rows[at];
+    if (before.rank != step.rank || before.index + 1 != step.index || before.warmup || step.follows_a_gap)
+      continue;
+    const int64_t gap_ns = std::max<int64_t>(step.start_ns - before.start_ns - before.duration_ns, 0);
+    accumulate(between_ns, gap_ns);
+    accumulate(all_ns, gap_ns);
+    accumulate(all_ns, step.duration_ns);
+  }
+  return all_ns > 0 ? share_of(between_ns, all_ns) : 0;
+}
+
 Table pieces_table(const std::vector<StepStatistics>& labels) {
   Table table{{{"label", labels.size() > 1 ? "label" : "", Style::name},
                {"name", "name", Style::name},
@@ -169,7 +183,8 @@ std::string step_overview_text(const StepsResult& steps, const Terminal& termina
   std::string text;
   if (labels.empty()) {
     text = terminal.paint(Ink::bold, "Steps") +
-           "  none here. --step-scope GLOB makes matching scopes the steps.\n";
+           "  none here. --step-scope GLOB makes matching scopes the steps.\n"
+           "  A program marks its own with `with opscope.step():` or opscope::Step.\n";
   }
   for (size_t at = 0; at < std::min(labels.size(), kMostLabels); ++at) {
     text += (at > 0 ? "\n" : "") + label_text(labels[at], steps, terminal);
@@ -180,6 +195,12 @@ std::string step_overview_text(const StepsResult& steps, const Terminal& termina
   if (const std::vector<StepStatistics> detailed = step_statistics(steps.rows, WhichSteps::detailed);
       !detailed.empty()) {
     text += '\n' + label_text(detailed.front(), steps, terminal, "Detailed steps");
+  }
+  if (const double share = share_between_steps(steps.rows); share > 0.5) {
+    text += fmt::format(
+        "  {} of the time lies between these steps, so they may not be the loop's.\n"
+        "  Mark its steps with `with opscope.step():`, or name them with --step-scope.\n",
+        format_share(share));
   }
   if (!steps.unfinished.empty()) {
     const auto& [rank, index, open_ns] = steps.unfinished.front();

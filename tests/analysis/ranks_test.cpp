@@ -108,8 +108,8 @@ TEST(Ranks, AlignsClocksThatAreOffAndDrift) {
 TEST(Ranks, MatchesByOrderOnlyWhereTheEndsAgree) {
   EXPECT_EQ((Job{.is_numbered = false, .input_ns = late_input_ns}.analyse().straggler.value().rank), 3);
   const RanksResult shifted = Job{.is_numbered = false, .first_step_of_rank_1 = 2}.analyse();
-  EXPECT_EQ(std::pair(shifted.matched, shifted.why_none),
-            std::pair(uint64_t{0}, RanksResult::NoStraggler::order_refused));
+  EXPECT_EQ(std::tuple(shifted.matched, shifted.rows[1].collectives, shifted.rows[1].wait_ns),
+            std::tuple(20U, 18U, 0));
   EXPECT_EQ((Job{.first_step_of_rank_1 = 2}.analyse().rows[1].collectives), 18U);
 }
 

@@ -168,7 +168,9 @@ def test_a_rank_that_lacks_its_first_kernel_is_not_matched_one_place_off(match, 
             own.kernel(5000 + period * place, 5010 + period * place)
         for place in range(4):
             own.kernel(50_000 + 1000 * place, 50_500 + 1000 * place, "ncclDevKernel_AllGather")
-    assert counts_of(match(ranks)) == {("0", "allreduce"): 3, ("", "ncclDevKernel_AllGather"): 4}
+    answer = match(ranks)
+    assert counts_of(answer) == {("0", "allreduce"): 3, ("", "ncclDevKernel_AllGather"): 4, ("", KERNEL): 19}
+    assert [row["wait_ns"] for row in answer["rows"]] == [0, 0]
 
 
 def test_a_rank_that_lacks_its_last_kernels_keeps_the_others_that_can_be_tested(match):
@@ -182,13 +184,14 @@ def test_a_rank_that_lacks_its_last_kernels_keeps_the_others_that_can_be_tested(
     assert answer["unmatched"] == 2 + 10 + 8
 
 
-def test_clocks_are_not_fitted_to_hide_that_a_rank_has_fewer(match):
-    ranks = [KinetoRank(0), KinetoRank(1)]
+@pytest.mark.parametrize(("ahead", "verdict"), [(0, (19, "too-few-steps")), (70_400, (0, "not-matched"))])
+def test_clocks_are_not_fitted_to_hide_that_a_rank_has_fewer(match, ahead, verdict):
+    ranks = [KinetoRank(0), KinetoRank(1, ahead)]
     for own in ranks:
         for place in range(own.rank, 20):
             own.kernel(1000 * place, 1000 * place + 500)
     answer = match(ranks)
-    assert (answer["matched"], answer["reason"]) == (0, "not-matched")
+    assert (answer["matched"], answer["reason"]) == verdict
 
 
 def test_kernels_that_may_be_sends_are_not_taken_for_collectives(match):

@@ -162,7 +162,7 @@ def test_a_few_slow_steps_stay_out_of_the_verdict_and_are_noted(opscope, made):
     assert not any("slowest" in note for note in opscope.json("diff", "b", "a")["notes"])
 
 
-def test_time_between_steps_is_noted(opscope, tmp_path):
+def test_time_between_steps_fails_the_gate(opscope, tmp_path):
     for name, pause in ("a", MS), ("b", 9 * MS):
         run = MadeRun()
         for index in range(20):
@@ -170,9 +170,9 @@ def test_time_between_steps_is_noted(opscope, tmp_path):
                 run.op("aten::mm", 10 * MS)
             run.work(pause)
         run.write(tmp_path / name)
-    answer = opscope.json("diff", "a", "b", "--fail-above", 5)
-    assert changed(answer) == {"between steps"}
-    assert "between steps, which goes from 1.00 ms to 9.00 ms" in answer["notes"][0]
+    answer = opscope.json("diff", "a", "b", "--fail-above", 5, status=1)
+    assert changed(answer) == {"step", "between steps"}
+    assert [cause["name"] for cause in answer["causes"]] == ["between steps"]
 
 
 def serve(path, **times_ms):

@@ -104,9 +104,11 @@ checkpoint(second.blocks[0], x.requires_grad_(), use_reentrant=True).sum().backw
 """
     )
     layers = layers_of(opscope)
-    assert [
-        layers[name]["count"] for name in ("Linear", "Net.head", "Net#2.head", "Net#2.blocks.0.linear")
-    ] == [1, 1, 1, 2]
+    assert [layers[name]["count"] for name in ("Net.head", "Net#2.head", "Net#2.blocks.0.linear")] == [
+        2,
+        1,
+        2,
+    ]
     assert layers["Net#2.blocks.0.linear"]["backward_ns"] > 0 and layers["Net"]["backward_ns"] == 0
 
 

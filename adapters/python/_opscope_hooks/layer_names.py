@@ -7,6 +7,8 @@ import itertools
 import weakref
 from typing import Any
 
+from .owners import Owners
+
 # A wrapper has the path of the one module that it holds under this name.
 _WRAPPED = {
     "DistributedDataParallel": "module",
@@ -51,6 +53,7 @@ class LayerNames:
         self.layers: dict[int, Layer] = {}  # by id(), as a module may define __eq__
         self._watchers: dict[int, weakref.ref[Any]] = {}
         self._roots: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+        self._owners = Owners()
 
     def name(self, module: Any, caller: Layer | None) -> Layer:
         """For a module's first call.
@@ -59,6 +62,13 @@ class LayerNames:
         """
         inner = _unwrapped(module)
         layer = self.layers.get(id(inner))
+        if layer is None and caller is None and (owner := self._owners.outermost(module)) is not module:
+            # Lightning, for one, calls a model's parts and never the model.
+            whole = _unwrapped(owner)
+            self._name_tree(
+                owner, self.layers.get(id(whole)) or Layer(self._root_name(whole), whole, None), None
+            )
+            layer = self.layers.get(id(inner))
         if layer is None and caller is not None:
             layer = Layer(f"{caller.path}.{self._name_within(caller, module)}", inner, caller.root)
         self._name_tree(module, layer or Layer(self._root_name(inner), inner, None), None)

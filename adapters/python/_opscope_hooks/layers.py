@@ -28,7 +28,6 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
     leave.argtypes, leave.restype = (ctypes.c_uint64,), None
     kinds, module_bit = recorder.enabled_kinds(), recorder.MODULE_BIT
     first_kinds = memoryview(kinds).cast("B")
-    end_step = recorder.library().opscope_step_end
     names, thread = LayerNames(), _Thread()
     layers = names.layers
     original = torch.nn.Module._call_impl
@@ -61,9 +60,9 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
             if scope is not None:
                 leave(scope)
             if step:
-                end_step(step)
+                steps.end_call(step)
 
     hide_from_dynamo(torch, _call_impl, with_callees=False)
-    for helper in (first_call, Steps.begin_implied, LayerNames._forget):
+    for helper in (first_call, Steps.begin_implied, Steps.end_call, LayerNames._forget):
         hide_from_dynamo(torch, helper, with_callees=True)
     torch.nn.Module._call_impl = _call_impl

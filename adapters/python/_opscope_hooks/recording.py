@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
 import ctypes
 import functools
 import gc
@@ -23,6 +25,12 @@ def _record_collections(hooks: ctypes.CDLL) -> None:
     callback.argtypes = (ctypes.c_wchar_p, ctypes.py_object)
     callback.restype = None
     gc.callbacks.append(callback)
+
+    # The interpreter's last collections are no work of the program's.
+    @atexit.register
+    def stop() -> None:
+        with contextlib.suppress(ValueError):
+            gc.callbacks.remove(callback)
 
 
 def _record_ranges(torch: ModuleType, hooks: ctypes.CDLL) -> None:

@@ -3,48 +3,83 @@
 from __future__ import annotations
 
 import ctypes
-import importlib
+import functools
 import itertools
+import os
 import weakref
+from threading import get_ident
 from types import ModuleType
 from typing import Any
 
 from . import recorder
 from .compiler import hide_from_dynamo
 from .layer_names import Layer
+from .updates import optimizer_classes, watch_updates
 
 # As in named_range.hpp and events.h.
 _GOES_ON, _ENDS, _EXTENDS_THE_LAST = range(3)
 _WARMUP, _IMPLIED = 1, 2
-# The most steps that other optimizers may take within one iteration, as a critic does in a WGAN.
+# The most steps that one optimizer may take within one iteration, as a critic does in a WGAN.
 _MOST_IN_AN_ITERATION = 16
+# In place of a step's handle: the call evaluates the model between two steps.
+_EVALUATION = -1
+
+
+def _end_step(ending: int) -> None:
+    if ending == _ENDS:
+        recorder.library().opscope_step_mark()
+    elif ending == _EXTENDS_THE_LAST:
+        recorder.library().opscope_step_extend()
 
 
 class Steps:
     """With several optimizers, the one that joined the first iterations last ends each step."""
 
     def __init__(self, torch: ModuleType, library: ctypes.CDLL) -> None:
-        self._torch = torch
+        self._torch, self._open_updates = torch, library.opscope_torch_open_optimizer_steps
         self.restart()
-        optimizers = importlib.import_module("torch.optim.optimizer")
-        is_compiling = torch.compiler.is_compiling
 
-        def before_step(optimizer: Any, _arguments: object, _keywords: object) -> None:
-            if not is_compiling() and library.opscope_torch_open_optimizer_steps() == 1:
-                library.opscope_torch_plan_step_ending(self._ending(optimizer))
+        def on_reported(optimizer: Any) -> None:
+            if library.opscope_torch_open_optimizer_steps() == 1:
+                library.opscope_torch_plan_step_ending(self._on_update(optimizer))
 
-        hide_from_dynamo(torch, before_step, with_callees=True)
-        optimizers.register_optimizer_step_pre_hook(before_step)
+        def on_unreported(optimizer: Any) -> None:
+            if library.opscope_torch_open_optimizer_steps() == 0:
+                _end_step(self._on_update(optimizer))
+
+        watch_updates(torch, on_reported, on_unreported)
+        evaluate = torch.nn.Module.eval
+
+        @functools.wraps(evaluate)
+        def evaluate_and_watch(module: Any) -> Any:
+            if not torch.compiler.is_compiling():
+                self.are_known = False
+            return evaluate(module)
+
+        hide_from_dynamo(torch, evaluate_and_watch, with_callees=False)
+        torch.nn.Module.eval = evaluate_and_watch
 
     def restart(self) -> None:
         """For each recording."""
         self._implied = itertools.count()
         self._seen: dict[int, weakref.ref[Any]] = {}
         self._closer: weakref.ref[Any] | None = None
-        self._since_closer = 0
+        self._since_closer: dict[int, int] = {}  # how often each of the others has stepped
+        self._repeats = self._usual_repeats = 0  # of the closer, with no other between
         self._ended = 0
+        # The optimizers that step inside each running backward pass, and inside those of the last step.
+        self._in_backward: dict[int, set[int]] = {}
+        self._in_last_backward: set[int] = set()
+        # Of this step and the last, the layers that were called with no gradients.
+        self._inferring: set[int] = set()
+        self._inferred: set[int] = set()
+        self._evaluated: set[int] = set()  # those of them that were put between steps
+        self._is_training = self._has_calls = False
+        self._trainer = (0, 0)  # the process and thread of the last call with gradients
         self._program_marks = False
-        self.are_known = False  # so that no layer's call is a step
+        self._are_marked = False  # so that no layer's call is a step
+        # Light steps pass over the layers while this holds. eval() ends it until the next mark.
+        self.are_known = False
 
     def hand_over(self) -> bool:
         """The program marks its own steps from now on.
@@ -52,51 +87,110 @@ class Steps:
         Gives whether this is news, after an optimizer's mark.
         """
         was_ours, self._program_marks = not self._program_marks, True
-        self.are_known = True
+        self.are_known = self._are_marked = True
         return was_ours and self._ended > 0
+
+    def _on_update(self, optimizer: Any) -> int:
+        """Optimizers that step inside a backward pass count as one, which steps at the end of the pass."""
+        task = self._torch._C._current_graph_task_id()
+        if task == -1:
+            return self._ending(optimizer)
+        if task not in self._in_backward:
+            self._in_backward[task] = set()
+            engine = self._torch.autograd.Variable._execution_engine
+            engine.queue_callback(lambda: self._after_backward(task))
+        self._in_backward[task].add(id(optimizer))
+        return _GOES_ON
+
+    def _after_backward(self, task: int) -> None:
+        """An iteration may have several passes, as with checkpoints. It has each optimizer once."""
+        stepped = self._in_backward.pop(task, set())
+        if not self._in_last_backward or stepped & self._in_last_backward:
+            self._in_last_backward = stepped
+            _end_step(self._ending(self))
+            return
+        self._in_last_backward |= stepped
+        if not self._program_marks and self._closer is not None and self._closer() is self:
+            _end_step(_EXTENDS_THE_LAST)
 
     def _ending(self, optimizer: Any) -> int:
         if self._program_marks:
             return _GOES_ON
         closer = self._closer() if self._closer else None
-        known = self._seen.get(id(optimizer))
+        key = id(optimizer)
+        known = self._seen.get(key)
         is_new = known is None or known() is not optimizer
         if is_new:
-            self._seen = {key: seen for key, seen in self._seen.items() if seen() is not None}
-            self._seen[id(optimizer)] = weakref.ref(optimizer)
-        elif closer is not None and closer is not optimizer and self._since_closer < _MOST_IN_AN_ITERATION:
-            self._since_closer += 1
-            return _GOES_ON
-        joins = (
-            is_new and closer is not None and self._ended <= _MOST_IN_AN_ITERATION and not self._since_closer
-        )
-        self._closer, self._since_closer = self._seen[id(optimizer)], 0
-        self._ended += not joins
-        self.are_known = True
-        return _EXTENDS_THE_LAST if joins else _ENDS
+            self._seen = {other: seen for other, seen in self._seen.items() if seen() is not None}
+            self._seen[key] = weakref.ref(optimizer)
+        elif closer is not None and closer is not optimizer:
+            if not self._since_closer:
+                self._usual_repeats = self._repeats if self._repeats < _MOST_IN_AN_ITERATION else 0
+            self._since_closer[key] = self._since_closer.get(key, 0) + 1
+            if self._since_closer[key] <= _MOST_IN_AN_ITERATION:
+                return _GOES_ON
+        if closer is not optimizer:
+            self._usual_repeats = 0
+        follows_closer = closer is not None and not self._since_closer
+        self._repeats = self._repeats + 1 if follows_closer and closer is optimizer else 0
+        is_joining = is_new and follows_closer and self._ended <= _MOST_IN_AN_ITERATION
+        self._closer, self._since_closer = self._seen[key], {}
+        self.are_known = self._are_marked = True
+        if is_joining or 0 < self._repeats <= self._usual_repeats:
+            self._inferred |= self._inferring
+            self._inferring, self._is_training = set(), False
+            return _EXTENDS_THE_LAST
+        self._ended += 1
+        # A light step sees no layer, and is taken to be like the last that did.
+        self._inferred = self._inferring if self._has_calls else self._inferred - self._evaluated
+        self._inferring, self._is_training, self._has_calls = set(), False, False
+        return _ENDS
 
-    def _has_optimizer(self) -> bool:
-        """PyTorch wraps a class's step when the first optimizer of that class is made."""
-        classes = list(self._torch.optim.Optimizer.__subclasses__())
-        for known in classes:
-            if getattr(known.step, "hooked", False):
-                return True
-            classes += known.__subclasses__()
-        return False
+    def _evaluates(self, layer: Layer) -> bool:
+        """A teacher or a frozen encoder runs with no gradients too, but does so in every step."""
+        self._has_calls = True
+        has_gradients = self._torch.is_grad_enabled()
+        if has_gradients and not self._is_training:
+            self._trainer = (os.getpid(), get_ident())
+        # An optimizer's closure, as Lightning uses, belongs to the step whose end has been planned already.
+        if self._open_updates() > 0:
+            return False
+        if has_gradients:
+            self._is_training = True
+            return False
+        self._inferring.add(layer.key)
+        if self._is_training or self._since_closer or self._program_marks or layer.key in self._inferred:
+            self._evaluated.discard(layer.key)
+            return False
+        if self._are_marked:
+            self._evaluated.add(layer.key)
+        return True
+
+    def _is_steps_thread(self) -> bool:
+        """A data worker or a background thread may run a model of its own."""
+        return self._trainer == (os.getpid(), get_ident())
+
+    def end_call(self, handle: int) -> None:
+        """Takes what begin_implied() gave, if that was not 0."""
+        if handle == _EVALUATION:
+            recorder.library().opscope_step_restart()
+        else:
+            recorder.library().opscope_step_end(handle)
 
     def begin_implied(self, module: Any, layer: Layer) -> int:
         """For a call of an outermost layer. Gives the step's handle, or 0 if the call is no step."""
         torch = self._torch
-        if self.are_known:
-            return 0
         if layer.has_parameters is None:
             layer.has_parameters = next(torch.nn.Module.parameters(module), None) is not None
+        if not layer.has_parameters or torch.compiler.is_compiling():
+            return 0
+        is_evaluation = self._evaluates(layer)
+        if self._are_marked:
+            return _EVALUATION if is_evaluation and self._is_steps_thread() else 0
         if (
-            not layer.has_parameters
-            or torch.compiler.is_compiling()
-            or torch._C._current_graph_task_id() != -1
+            torch._C._current_graph_task_id() != -1
             or torch.utils.data.get_worker_info() is not None
-            or (torch.is_grad_enabled() and self._has_optimizer())
+            or (torch.is_grad_enabled() and any(optimizer_classes(torch)))
         ):
             return 0
         flags = _IMPLIED | (0 if layer.was_a_step else _WARMUP)

@@ -144,6 +144,9 @@ OPSCOPE_DETAIL_API void opscope_step_mark(void) OPSCOPE_DETAIL_OR(return )
 /* The last mark came too early: its step goes on to here. */
 OPSCOPE_DETAIL_API void opscope_step_extend(void) OPSCOPE_DETAIL_OR(return )
 
+/* What has happened since the last mark, such as an evaluation, is in no step: the next begins here. */
+OPSCOPE_DETAIL_API void opscope_step_restart(void) OPSCOPE_DETAIL_OR(return )
+
 /* A step that the device times: it queues a marker behind the work that is on `stream`, which is whatever
  * the device's back end knows a stream by. Each stream has at most one open step, and ends it with the
  * index that began it; a begin that finds one open gives OPSCOPE_ERROR_MISMATCH, and replaces it. The two

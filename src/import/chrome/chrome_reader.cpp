@@ -32,6 +32,11 @@ std::vector<ReadJob> claim_chrome_files(std::vector<InputFile>& files) {
                 head = std::move(file.head)](Progress& progress) {
       std::unique_ptr<chrome::Timeline> timeline = chrome::timeline_for(head);
       timeline->read(path, progress);
+      if (std::unique_ptr<chrome::Timeline> again = timeline->for_second_reading()) {
+        timeline = std::move(again);
+        progress.total_bytes += bytes;
+        timeline->read(path, progress);
+      }
       std::vector<Tables> tables;
       // An Ascend timeline may begin with any amount of flows or counters, which show no producer.
       if (timeline->has_process_named("Ascend Hardware") && timeline->builder().tables().tasks.size() == 0) {

@@ -1,23 +1,31 @@
 // PyTorch's profiler (Kineto), from 2021 on.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <deque>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/text.hpp"
 #include "import/chrome/device_api.hpp"
+#include "import/chrome/impossible_tasks.hpp"
 #include "import/chrome/kineto_backward.hpp"
 #include "import/chrome/kineto_collectives.hpp"
 #include "import/chrome/kineto_shapes.hpp"
+#include "import/chrome/merged_ranks.hpp"
+#include "import/chrome/missing_tasks.hpp"
 #include "import/chrome/producers.hpp"
 #include "import/text_match.hpp"
+#include "model/scans.hpp"
 #include "model/task_class.hpp"
 
 namespace opscope::chrome {
 namespace {
 
 constexpr std::string_view kProducer = "PyTorch (Kineto)";
+constexpr size_t kMostDevicePids = 4096;
 
 enum class Category : uint8_t {
   op,
@@ -108,10 +116,75 @@ class KinetoTimeline final : public Timeline {
   void on_metadata(std::string_view key, JsonValue value) override {
     if (key == "deviceProperties" || key == "computeProperties") add_device_names(value, builder());
     if (key == "host_name") host_ = intern(value);
+    if (key == "deviceProperties" || key == "baseTimeNanoseconds")
+      shared_metadata_.emplace_back(key, value.json());
     Timeline::on_metadata(key, value);
   }
 
+  void on_event(const Event& event) override {
+    KinetoTimeline* const rank =
+        event.pid.is_string() || !given_labels_.empty() ? merged_rank_of(event.pid.bare()) : nullptr;
+    (rank != nullptr ? rank : this)->Timeline::on_event(event);
+  }
+
+  // Ranks whose events were simply put together show as several processes with steps or launches.
+  std::unique_ptr<Timeline> for_second_reading() override {
+    const Tables& tables = builder().tables();
+    if (!is_kineto_ || !merged_.empty() || tables.processes.size() < 2) return nullptr;
+    std::set<ProcessId> working;
+    for (const StepRow& step : tables.steps) working.insert(tables.threads[step.thread].process);
+    for (const ScopeId call : scopes_of_kind(tables.scopes, ScopeKind::runtime))
+      working.insert(tables.threads[tables.scopes.thread[call]].process);
+    std::vector<NamedProcess> hosts, devices;
+    for (const ProcessId id : working)
+      hosts.push_back({tables.processes[id].pid, process_name(tables.processes[id].pid)});
+    for (const int64_t pid : device_pids_) devices.push_back({pid, process_name(pid)});
+    auto again = std::make_unique<KinetoTimeline>(true);
+    again->given_labels_ = labels_of_processes(hosts, devices);
+    return again->given_labels_.empty() ? nullptr : std::move(again);
+  }
+
+  std::vector<Tables> finish_ranks() override {
+    if (merged_.empty()) return Timeline::finish_ranks();
+    std::vector<std::string_view> labels;
+    for (const auto& entry : merged_) labels.push_back(entry.first);
+    const std::vector<int32_t> numbers = ranks_of_labels(labels);
+    Tables rest = finish();
+    std::vector<Tables> ranks;
+    for (auto& [label, timeline] : merged_) {
+      for (const auto& [key, json] : shared_metadata_) timeline->on_metadata(key, JsonValue(json));
+      const int32_t number = numbers[ranks.size()];
+      Tables& rank = ranks.emplace_back(timeline->finish());
+      rank.rank = merged_.size() == 1 ? rest.rank.value_or(number) : number;
+      rank.world_size = rest.world_size;
+      if (label.starts_with("process ") ||
+          label.find_first_of("0123456789") < label.find_last_not_of("0123456789"))
+        rank.quality.note(fmt::format("`{}` is shown as rank {}", to_valid_utf8(label), *rank.rank));
+    }
+    rest.rank = ranks.front().rank;
+    if (rest.quality.events == 0) {
+      ranks.front().quality.merge(rest.quality);
+    } else {
+      ranks.push_back(std::move(rest));
+    }
+    return ranks;
+  }
+
  private:
+  // In a file of several ranks, each has its own ids for launches, and so a timeline of its own.
+  KinetoTimeline* merged_rank_of(std::string_view pid) {
+    if (const auto known = merged_by_pid_.find(pid); known != merged_by_pid_.end()) return known->second;
+    const auto given = given_labels_.find(pid);
+    const std::string_view label = given != given_labels_.end() ? given->second : rank_label_in(pid);
+    KinetoTimeline* rank = nullptr;
+    if (!label.empty()) {
+      std::unique_ptr<KinetoTimeline>& own = merged_[std::string(label)];
+      if (!own) own = std::make_unique<KinetoTimeline>(is_kineto_);
+      rank = own.get();
+    }
+    return merged_by_pid_[std::string(pid)] = rank;
+  }
+
   // 32 bits keep this small for the millions of operators, and the builder copes with ids that wrap.
   struct ExternalId {
     uint32_t id;
@@ -227,14 +300,24 @@ class KinetoTimeline final : public Timeline {
     const bool is_copy = category == Category::copy || (is_mtia && event.name == "dma_request");
     TaskRow row{.start_ns = event.start_ns, .end_ns = event.end_ns, .name = builder().intern(event.name)};
     row.task_class = is_copy ? TaskClass::memory : class_of_kernel(row.name);
+    if (!is_copy && !event.arg("Collective name").bare().empty()) row.task_class = TaskClass::communication;
     const std::optional<int64_t> device = event.arg("device").integer();
     row.device = static_cast<int32_t>(device ? *device : number_of(event.pid));
     const std::optional<int64_t> stream = event.arg("stream").integer();
     row.stream = stream ? *stream : number_after(event.tid.bare(), "stream ").value_or(number_of(event.tid));
     if (row.task_class == TaskClass::memory) row.bytes = bytes_of(event.arg(is_mtia ? "size" : "bytes"));
     const TaskId task = builder().add_task(row);
-    if (task == TaskId::none) return;
+    if (task == TaskId::none) {
+      ++set_aside_;
+      return;
+    }
 
+    if (event.pid.json() != last_device_pid_) {
+      last_device_pid_ = event.pid.json();
+      const int64_t pid = number_of(event.pid);
+      if (std::ranges::count(device_pids_, pid) == 0 && device_pids_.size() < kMostDevicePids)
+        device_pids_.push_back(pid);
+    }
     const uint64_t id = id_of(event.arg("correlation"));
     if (id != 0) builder().seek_launch({.id = id}, task);
     // It names the operator even where the runtime call was not traced. In 2022 it repeated the correlation.
@@ -255,6 +338,7 @@ class KinetoTimeline final : public Timeline {
 
   // The range profiler replays kernels and spaces them evenly over the trace, so they are not tasks.
   void add_counter_range(const Event& event) {
+    replays_kernels_ = true;
     Tables& tables = builder().tables();
     tables.instants.push_back({event.start_ns, builder().intern(event.name)});
     for (const auto& [key, value] : event.args) {
@@ -328,13 +412,34 @@ class KinetoTimeline final : public Timeline {
     for (const auto& [id, scope] : copy_calls_) {
       if (blocking_copies_.contains(id)) tables.scopes.flags[scope].synchronizes = true;
     }
+    set_aside_ += set_impossible_tasks_aside(tables);
     std::move(backward_).link(tables);
     for (Process& process : tables.processes) process.host = host_;
   }
 
-  void on_finished(Tables& tables) override { merge_collectives(tables); }
+  void on_finished(Tables& tables) override {
+    merge_collectives(tables);
+    if (!replays_kernels_) mark_lost_tasks(tables, set_aside_);
+    mark_skipped_steps(tables);
+    std::set<ProcessId> stepping;
+    for (const StepRow& step : tables.steps) stepping.insert(tables.threads[step.thread].process);
+    if (stepping.size() > 1) {
+      tables.quality.note(fmt::format(
+          "{} processes of one file have steps, and nothing tells their ranks, so they are read as one; give "
+          "each rank's own file",
+          stepping.size()));
+    }
+  }
 
   bool is_kineto_ = false;
+  bool replays_kernels_ = false;
+  uint64_t set_aside_ = 0;
+  std::vector<int64_t> device_pids_;  // in the file's order
+  std::string last_device_pid_;
+  RankLabels given_labels_;
+  std::map<std::string, std::unique_ptr<KinetoTimeline>> merged_;  // by label
+  std::map<std::string, KinetoTimeline*, std::less<>> merged_by_pid_;
+  std::vector<std::pair<std::string, std::string>> shared_metadata_;
   StringId host_{};
   KinetoShapes shapes_;
   BackwardLinker backward_;

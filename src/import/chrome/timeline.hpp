@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -32,6 +33,9 @@ class Timeline : public EventHandler {
   Tables finish();
   // The same, for a file that may hold several.
   virtual std::vector<Tables> finish_ranks();
+
+  // After read(): a handler that is to read the file again, with what this one has learnt. As a rule, null.
+  virtual std::unique_ptr<Timeline> for_second_reading() { return nullptr; }
 
   TablesBuilder& builder() { return builder_; }
   bool has_process_named(std::string_view name) const;

@@ -43,6 +43,10 @@ void opscope_step_extend() {
   if (is_in_session()) with_writer(extend_step);
 }
 
+void opscope_step_restart() {
+  if (is_in_session()) with_writer(restart_step);
+}
+
 opscope_status opscope_stream_step(int32_t device, void* stream, int64_t index, opscope_step_point point) {
   return attempt([&] { queue_step_point(device, stream, index, point); });
 }

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "analysis/coverage.hpp"
+#include "model/tables.hpp"
+
+namespace opscope {
+
+// In a trace with no device: when each thread computes, and which threads work for a step.
+class HostWork {
+ public:
+  // By thread, the time in its operators and in its other scopes. `talks` is that of all collectives.
+  HostWork(const Tables& tables, Column<ThreadId, std::vector<Interval>> operators,
+           Column<ThreadId, std::vector<Interval>> others, const Coverage& talks);
+
+  std::vector<ThreadId> threads_for(const StepRow& step) const;
+
+  // In an operator, and neither compiling nor waiting for a collective.
+  const Coverage& computing(ThreadId thread) const { return threads_[thread].computing; }
+  const Coverage& compiling(ThreadId thread) const { return threads_[thread].compiling; }
+  const Coverage& in_other_scopes(ThreadId thread) const { return threads_[thread].others; }
+
+ private:
+  struct OfThread {
+    Coverage operators, others, computing, compiling;
+    // Known only where several threads have operators:
+    Coverage pytorch, backward, layers;
+  };
+
+  void tell_threads_apart();
+  bool works_for(const StepRow& step, ThreadId thread) const;
+
+  const Tables& tables_;
+  Column<ThreadId, OfThread> threads_;
+  Column<ProcessId, uint8_t> has_steps_;
+  std::vector<ThreadId> active_;
+};
+
+}  // namespace opscope

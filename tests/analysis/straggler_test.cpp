@@ -1,0 +1,160 @@
+#include <fmt/format.h>
+
+#include <random>
+
+#include "analysis/ranks.hpp"
+#include "made_trace.hpp"
+
+namespace opscope {
+namespace {
+
+// Each layer is a kernel and a collective within the rank's subgroup. With several subgroups, a step ends
+// with one among all ranks.
+struct Layout {
+  int world = 4, subgroup = 4, layers = 1, steps = 12;
+  int slow = -1, late = -1, steps_missed = 0;
+  int ranks_a_host = 8;
+  int64_t skew_ns = 0, start_spread_ns = 0;
+  bool is_numbered = false, has_steps = true;
+  std::string kernel = "ncclDevKernel_AllReduce";
+
+  std::string text() const {
+    return fmt::format(
+        "world {}, subgroup {}, layers {}, slow {}, late {} by {}, {} a host, skew {}, spread {}, "
+        "numbered {}, steps {}, {}",
+        world, subgroup, layers, slow, late, steps_missed, ranks_a_host, skew_ns, start_spread_ns,
+        is_numbered, has_steps, kernel);
+  }
+};
+
+class PlantedJob {
+ public:
+  PlantedJob(const Layout& layout, uint32_t seed) : layout_(layout), noise_(seed), ranks_(layout.world) {
+    for (int rank = 0; rank < layout.world; ++rank)
+      ranks_[rank].now_ns = 100'000'000'000 + layout.start_spread_ns * rank / (layout.world - 1);
+    for (step_ = 0; step_ < layout.steps; ++step_) run_step();
+  }
+
+  RanksResult analyse() {
+    std::vector<RankFacts> facts;
+    for (int rank = 0; rank < layout_.world; ++rank) {
+      TablesBuilder& builder = ranks_[rank].made.builder();
+      builder.tables().rank = rank;
+      builder.tables().processes.front().host = builder.intern(std::to_string(rank / layout_.ranks_a_host));
+      const Tables tables = ranks_[rank].made.tables();
+      facts.push_back(rank_facts(tables, tables));
+    }
+    return analyse_ranks(facts);
+  }
+
+ private:
+  struct Rank {
+    test::MadeTrace made;
+    int64_t now_ns = 0, step_start_ns = 0;
+  };
+
+  bool records(int rank) const { return rank != layout_.late || step_ >= layout_.steps_missed; }
+  int64_t clock(int rank, int64_t time_ns) const {
+    return time_ns + rank / layout_.ranks_a_host * layout_.skew_ns;
+  }
+  int64_t up_to(int64_t most_ns) { return static_cast<int64_t>(noise_() % most_ns); }
+
+  void run_step() {
+    for (Rank& rank : ranks_) rank.step_start_ns = rank.now_ns;
+    for (int layer = 0; layer < layout_.layers; ++layer) {
+      for (int rank = 0; rank < layout_.world; ++rank) {
+        const int64_t start_ns = ranks_[rank].now_ns;
+        ranks_[rank].now_ns += (rank == layout_.slow ? 1'300'000 : 1'000'000) + up_to(40'000);
+        if (records(rank)) ranks_[rank].made.task(clock(rank, start_ns), clock(rank, ranks_[rank].now_ns));
+      }
+      for (int first = 0; first < layout_.world; first += layout_.subgroup)
+        communicate(first, layout_.subgroup, step_ * layout_.layers + layer);
+    }
+    if (layout_.subgroup < layout_.world) communicate(0, layout_.world, step_);
+    for (int rank = 0; rank < layout_.world; ++rank) {
+      if (layout_.has_steps && records(rank))
+        ranks_[rank].made.step(clock(rank, ranks_[rank].step_start_ns), clock(rank, ranks_[rank].now_ns));
+    }
+  }
+
+  void communicate(int first, int size, int64_t sequence) {
+    int64_t all_in_ns = 0;
+    for (int rank = first; rank < first + size; ++rank) all_in_ns = std::max(all_in_ns, ranks_[rank].now_ns);
+    for (int rank = first; rank < first + size; ++rank) {
+      const int64_t start_ns = std::exchange(ranks_[rank].now_ns, all_in_ns + 60'000 + up_to(800));
+      if (!records(rank)) continue;
+      TablesBuilder& builder = ranks_[rank].made.builder();
+      Collective row{.name = builder.intern(layout_.is_numbered ? "all_reduce" : layout_.kernel)};
+      row.task = builder.add_task(
+          {clock(rank, start_ns), clock(rank, ranks_[rank].now_ns), row.name, TaskClass::communication});
+      if (layout_.is_numbered) {
+        row.group = builder.intern(fmt::format("{}+{}", first, size));
+        row.sequence = sequence;
+      }
+      builder.tables().collectives.push_back(row);
+    }
+  }
+
+  const Layout layout_;
+  std::mt19937 noise_;
+  std::vector<Rank> ranks_;
+  int step_ = 0;
+};
+
+Layout drawn_layout(uint32_t seed) {
+  std::mt19937 dice(seed);
+  const auto one_of = [&](std::initializer_list<int> values) {
+    return values.begin()[dice() % values.size()];
+  };
+  Layout layout;
+  layout.world = one_of({2, 3, 4, 8, 16});
+  layout.subgroup = layout.world >= 4 && dice() % 3 == 0 ? layout.world / 2 : layout.world;
+  layout.layers = one_of({1, 2, 5, 12});
+  layout.slow = static_cast<int>(dice() % layout.world);
+  layout.late = static_cast<int>(dice() % layout.world);
+  layout.steps_missed = one_of({0, 0, 1, 3});
+  layout.ranks_a_host = one_of({1, 2, 16});
+  layout.skew_ns = int64_t{one_of({0, 40, 7000, -3'000'000})} * 1000;
+  layout.start_spread_ns = int64_t{one_of({0, 0, 17})} * 1'000'000'000;
+  layout.is_numbered = dice() % 3 == 0;
+  layout.has_steps = layout.layers < 5 || dice() % 4 != 0;
+  if (dice() % 2 == 0) layout.kernel = "ncclDevKernel_Generic(ncclDevKernelArgsStorage<4096ul>)";
+  return layout;
+}
+
+TEST(Straggler, EachPlantedOneIsFoundAndItsEvenTwinHasNone) {
+  for (uint32_t seed = 0; seed < 150; ++seed) {
+    Layout layout = drawn_layout(seed);
+    SCOPED_TRACE(fmt::format("seed {}: {}", seed, layout.text()));
+    const RanksResult planted = PlantedJob(layout, seed).analyse();
+    EXPECT_EQ(planted.straggler ? planted.straggler->rank : -1, layout.slow) << planted.matched;
+    layout.slow = -1;
+    const RanksResult even = PlantedJob(layout, seed).analyse();
+    EXPECT_FALSE(even.straggler);
+    EXPECT_GT(even.matched, 0U);
+  }
+}
+
+TEST(Straggler, ItsLatenessIsTheSumOverTheStepAlsoOfFewSteps) {
+  const RanksResult result = PlantedJob({.layers = 10, .steps = 3, .slow = 1}, 1).analyse();
+  EXPECT_NEAR(result.straggler.value().late_ns, 3'000'000, 200'000);
+}
+
+TEST(Straggler, ALateStartIsNotTakenForAClocksOffset) {
+  const Layout layout{.layers = 4, .late = 3, .steps_missed = 2, .ranks_a_host = 2, .skew_ns = 7'000'000};
+  const RanksResult result = PlantedJob(layout, 1).analyse();
+  EXPECT_NEAR(result.rows[3].clock_offset_ns, 7'000'000, 2000);
+  EXPECT_EQ(result.rows[3].collectives, 40U);
+}
+
+TEST(Straggler, WaitingForAProfilerToStartIsToldApart) {
+  const RanksResult result = PlantedJob({.start_spread_ns = 9'000'000'000}, 1).analyse();
+  EXPECT_NEAR(result.rows[0].startup_ns, 9e9, 1e6);
+  EXPECT_EQ(result.rows[3].startup_ns, 0);
+  const Layout unseen{
+      .world = 2, .subgroup = 2, .late = 1, .steps_missed = 2, .start_spread_ns = 9'000'000'000};
+  EXPECT_NEAR(PlantedJob(unseen, 1).analyse().rows[0].startup_ns, 9e9, 1e6);
+}
+
+}  // namespace
+}  // namespace opscope

@@ -1,0 +1,102 @@
+"""The steps and layers of real training loops. One process records them all, as PyTorch is slow to import."""
+
+LOOPS = """
+import copy, opscope, torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+x = torch.ones(2, 4)
+def new():
+    model = nn.Sequential(*[nn.Linear(4, 4) for _ in range(10)])
+    return model, torch.optim.SGD(model.parameters(), 0.01)
+
+def scaler():
+    model, optimizer = new()
+    scaler = torch.amp.GradScaler("cpu")
+    for step in range(6):
+        optimizer.zero_grad()
+        scaler.scale(model(x).sum() * (float("inf") if step in (0, 3, 4) else 1e-3)).backward()
+        scaler.step(optimizer); scaler.update()
+
+def in_backward(run=lambda model: model(x)):
+    model, _ = new()
+    optimizers = {parameter: torch.optim.SGD([parameter], 0.01) for parameter in model.parameters()}
+    for parameter in optimizers: parameter.register_post_accumulate_grad_hook(lambda p: optimizers[p].step())
+    for _ in range(6): run(model).sum().backward()
+
+def in_checkpoints():
+    in_backward(lambda model: checkpoint(model[9], model[0](x), use_reentrant=True))
+
+def one_for_each_parameter():
+    model, _ = new()
+    optimizers = [torch.optim.SGD([parameter], 0.01) for parameter in model.parameters()]
+    for _ in range(6):
+        model(x).sum().backward()
+        for optimizer in optimizers: optimizer.step()
+
+def critic_last():
+    (_, generator), (_, critic) = new(), new()
+    for _ in range(6):
+        generator.step()
+        for _ in range(3): critic.step()
+
+def compiled():
+    model, optimizer = new()
+    step = torch.compile(optimizer.step, backend="eager")
+    for _ in range(6): model(x).sum().backward(); step()
+
+def evaluation():
+    (model, optimizer), (teacher, _) = new(), new()
+    for _ in range(2):
+        for _ in range(3):
+            with torch.no_grad(): teacher(x)
+            for _ in range(2): model(x).sum().backward()
+            optimizer.step()
+        model.eval()
+        with torch.no_grad():
+            for _ in range(5): model(x)
+        model.train()
+
+def closures():
+    model, optimizer = new()
+    for _ in range(2):
+        with torch.no_grad(): model(x)
+        for _ in range(3): optimizer.step(lambda: model(x).sum().backward())
+
+class Gan(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.parts = nn.ModuleDict({"critic": nn.Linear(4, 4)})
+
+def never_called():
+    gan = copy.deepcopy(Gan())
+    for _ in range(6):
+        with torch.no_grad(): gan.parts["critic"](x)
+
+for loop in (scaler, in_backward, in_checkpoints, one_for_each_parameter, critic_last, compiled, evaluation,
+             closures, never_called):
+    with opscope.record(loop.__name__): loop()
+    print(loop.__name__)
+with opscope.record("light", detail_every=2): evaluation()
+"""
+
+
+def test_steps_and_layers_of_real_loops(opscope, run_with_package):
+    loops = run_with_package(LOOPS).split()
+    counts = {loop: len(opscope.json("steps", loop)["rows"]) for loop in loops}
+    # Until the generator comes again, nothing shows that the critic's updates are of one iteration.
+    assert len(loops) == 9 and counts == dict.fromkeys(loops, 6) | {"critic_last": 8}
+    calls = [
+        opscope.rows("ops", "--steps", step, trace="evaluation")["aten::addmm"]["count"] for step in range(6)
+    ]
+    assert calls == [30] * 6
+    assert opscope.rows("ops", "--steps", 3, trace="closures")["aten::addmm"]["count"] == 10
+    for step in 1, 3, 5:
+        assert opscope.rows("ops", "--steps", step, trace="light")["aten::addmm"]["count"] == 30
+    assert "Gan.parts.critic" in opscope.rows("ops", "--by", "module", trace="never_called")
+
+
+def test_the_interpreters_last_collection_is_not_recorded(opscope):
+    opscope.run_python("import gc\ngc.set_threshold(0)\nimport torch\ngc.collect(0)")
+    rows = opscope.rows("ops")
+    assert "garbage collection, generation 0" in rows
+    assert "garbage collection, generation 2" not in rows
