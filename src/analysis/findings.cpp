@@ -23,6 +23,15 @@ bool stays_on_its_device(std::string_view task_name) {
                              [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
+uint64_t tasks_lost_unseen(const Quality& quality) {
+  uint64_t count = 0;
+  for (const Quality::Loss& loss : quality.losses)
+    count += loss.cause == "lost-by-backend" || loss.cause == "untimed-task" || loss.cause == "device-lost"
+                 ? loss.count
+                 : 0;
+  return count;
+}
+
 // A profiler may stop following the device before it stops marking steps.
 size_t steps_until_tasks_end(std::span<const StepSplit> steps, const StepChoice& choice) {
   for (size_t count = steps.size(); count > 0; --count) {
@@ -65,6 +74,14 @@ class RankDoctor {
           idle_device(), slow_copies(), memory_growth()}) {
       if (finding) found.emplace_back(*finding).rank = facts_.collectives.rank;
     }
+    // With a tenth of the tasks missing, what seems idle or exposed may be where they ran.
+    if (symptoms_.lost_tasks > devices_.tasks / 10) {
+      std::erase_if(found, [](const Finding& finding) {
+        const std::string_view id = finding.id();
+        return id == "launch-bound" || id == "host-sync" || id == "idle-device" ||
+               id == "exposed-communication";
+      });
+    }
     return found;
   }
 
@@ -72,6 +89,15 @@ class RankDoctor {
     return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_};
   }
   JudgedRank judged() const { return {facts_, symptoms_, judged_turns_}; }
+  // A wait for a rank whose profiler had not started says nothing of the job.
+  void leave_out_startup(const RanksResult& ranks) {
+    const auto row = std::ranges::find(ranks.rows, facts_.collectives.rank, &RanksResult::Row::rank);
+    const int64_t wait_ns =
+        row != ranks.rows.end() ? std::min(row->startup_ns, part_ns(Part::communication)) : 0;
+    parts_ns_[index_of(Part::communication)] -= wait_ns;
+    whole_ns_ -= wait_ns;
+    slow_.communication_ns = std::max<int64_t>(slow_.communication_ns - wait_ns, 0);
+  }
   int64_t part_ns(Part part) const { return parts_ns_[index_of(part)]; }
 
  private:
@@ -272,6 +298,7 @@ int64_t weight_of(const Finding& finding) {
 void Symptoms::merge(Symptoms later) {
   choice = later.choice;
   duration_ns = later.duration_ns;
+  lost_tasks = later.lost_tasks;
   devices.merge(std::move(later.devices));
   stalls.merge(later.stalls);
   memory.merge(std::move(later.memory));
@@ -287,8 +314,12 @@ Symptoms symptoms_of(const Tables& tables, const Tables& rank, std::span<const I
                      const TasksResult& tasks) {
   const StepChoice choice = choose_steps(rank);
   IdleTimes idle(tables);
-  Symptoms symptoms{choice, rank.end_ns - rank.start_ns, analyse_devices(tables, idle),
-                    analyse_stalls(tables, step_bounds, choice, idle), analyse_memory(tables)};
+  Symptoms symptoms{choice,
+                    rank.end_ns - rank.start_ns,
+                    tasks_lost_unseen(rank.quality),
+                    analyse_devices(tables, idle),
+                    analyse_stalls(tables, step_bounds, choice, idle),
+                    analyse_memory(tables)};
   symptoms.stacks = stack_symptoms_of(tables, rank);
   for (const auto& [key, totals] : tasks.rows) {
     const std::string& name = std::get<0>(key);
@@ -306,8 +337,10 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   std::map<std::string_view, Finding> by_id;
   std::deque<RankDoctor> doctors;
   std::vector<JudgedRank> judged;
-  for (size_t place = 0; place < facts.size(); ++place)
-    judged.push_back(doctors.emplace_back(facts[place], symptoms[place]).judged());
+  for (size_t place = 0; place < facts.size(); ++place) {
+    doctors.emplace_back(facts[place], symptoms[place]).leave_out_startup(ranks);
+    judged.push_back(doctors.back().judged());
+  }
   for (size_t place = 0; place < facts.size(); ++place) {
     const RankDoctor& doctor = doctors[place];
     std::vector<Finding> found = doctor.examine();
@@ -316,8 +349,10 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
       late.evidence = *straggler;
       late.rank = straggler->rank;
       late.cost_ns = std::min<int64_t>(
-          late.whole_ns, static_cast<int64_t>(std::min(1e18, static_cast<double>(straggler->late_ns) *
-                                                                 static_cast<double>(late.steps))));
+          late.whole_ns,
+          static_cast<int64_t>(
+              std::min(1e18, static_cast<double>(straggler->late_ns) *
+                                 static_cast<double>(straggler->has_steps ? late.steps : straggler->steps))));
     } else if (straggler) {
       // The others' communication is their wait for it.
       std::erase_if(found, [](const Finding& finding) {

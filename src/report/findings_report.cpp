@@ -141,7 +141,7 @@ class Wording {
         fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
                     naming("Its extra time is in")),
         fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,
-                    format_counted(late.steps, "step"), format_duration(late.excess_ns),
+                    format_counted(late.steps, late.has_steps ? "step" : "equal share"), format_duration(late.excess_ns),
                     kPartNames[index_of(late.part)], late.scope.empty() ? "" : ", in " + quoted(late.scope)),
         finding_.blame && late.part == Part::other
             ? "Share that work among the ranks, or move it to the background."
@@ -283,6 +283,8 @@ class Wording {
         : quality.notes.empty() ? ""
                                 : quality.notes.back() + '.',
         is_pool_full ? "Record with a larger --pool-size, with fewer --kinds, or with --on-full wait."
+        : std::ranges::count(quality.losses, "lost-task", &Quality::Loss::cause) > 0
+            ? "The profiler lost kernels, as it does when its buffers are full. Profile fewer steps."
         : quality.dropped() > 0
             ? "The manual's page on recording says what each cause means."
             : "If a file was cut or damaged, copy it again. Otherwise its profiler wrote those events so.",
