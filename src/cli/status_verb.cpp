@@ -74,6 +74,14 @@ int64_t time_since_the_end_ns(const StatusResult& status) {
   return std::max<int64_t>(clock_ns(CLOCK_REALTIME) - last_ns, 0);
 }
 
+Quality what_is_lacking(const Quality& quality) {
+  Quality lacks{.losses = quality.losses};
+  for (const std::string& note : quality.notes) {
+    if (note.find("the default cap") != std::string::npos) lacks.note(note);
+  }
+  return lacks;
+}
+
 int show_status(const StatusArguments& arguments) {
   const std::optional<int64_t> linger_ns = parse_duration_ns(arguments.linger);
   if (!linger_ns) throw Error(concat("--linger: '", arguments.linger, "' is not a time such as 30s or 10m"));
@@ -100,7 +108,7 @@ int show_status(const StatusArguments& arguments) {
     // While it waits, nothing changes.
     if (std::exchange(has_shown_the_end, !runs) && !runs && goes_on && !redraws) continue;
     // How each process ended is the answer here, and no warning.
-    Quality losses{.losses = goes_on ? std::vector<Quality::Loss>() : trace.quality.losses};
+    const Quality losses = goes_on ? Quality() : what_is_lacking(trace.quality);
     arguments.print(STDOUT_FILENO,
                     redraws                                  ? as_screen(arguments.title(), text)
                     : goes_on && arguments.format == "table" ? text + '\n'

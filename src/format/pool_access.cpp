@@ -50,14 +50,20 @@ bool is_pool_in_use(const std::string& path) {
 }
 
 FoundPool find_pool(const std::string& path, int64_t pid) {
-  File pool = open_past_lease(path, 50);
+  File pool = open_past_lease(path, 1);
+  const bool was_leased = !pool && errno == EWOULDBLOCK;
+  if (was_leased) pool = open_past_lease(path, 50);
   if (!pool && errno == EWOULDBLOCK) {
     if (std::optional<PoolCopy> copy = copy_from_memory(path, pid)) return {std::move(copy), true};
     pool = open_past_lease(path, 500);
   }
   if (!pool) return {.is_in_use = errno == EWOULDBLOCK};
   const bool is_in_use = is_file_locked(pool);
-  return {PoolCopy::take({pool}), is_in_use};
+  FoundPool found{PoolCopy::take({pool}), is_in_use};
+  pool = File();
+  // Whatever the caller's user does next must find the pool guarded again.
+  if (was_leased) usleep(kLeaseGapNs * 3 / 2 / 1000);
+  return found;
 }
 
 File seize_pool(const std::string& path) {

@@ -8,6 +8,9 @@
 // Getting at a pool's file, on which a live recording holds a lease.
 namespace opscope::format {
 
+// A recording gives its lease up for so long, in which a reader that was turned away tries again.
+constexpr int64_t kLeaseGapNs = 10'000'000;
+
 // Whether the process of that pool lives. It never waits.
 bool is_pool_in_use(const std::string& path);
 // The same as the lock on its heartbeat shows it, which also holds where the pool has gone. False says

@@ -6,12 +6,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstring>
 #include <memory>
 #include <vector>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
+#include "format/pool_access.hpp"
 #include "format/pool_layout.hpp"
 
 namespace opscope::recorder {
@@ -19,8 +21,7 @@ namespace {
 
 constexpr int kNoFile = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int64_t kWatchNs = 1'000'000'000;
-// A reader that was turned away tries again within this.
-constexpr int64_t kLeaseGapNs = 10'000'000;
+constexpr int64_t kLeaseRetryNs = 1'000'000;
 
 File make_pool_file(const std::string& path) {
   File file = File::try_open(path, O_RDWR | O_CREAT | O_EXCL);
@@ -35,6 +36,15 @@ File make_pool_file(const std::string& path) {
 bool is_removed(const File& file) {
   struct stat status {};
   return fstat(file.fd(), &status) == 0 && status.st_nlink == 0;
+}
+
+// Asking anew for a lease fails while another has the file open, as one does who waits in open(). One who
+// will not wait has it only for a moment.
+bool is_awaited(const File& file) {
+  for (int look = 0; look < 3; ++look, usleep(300)) {
+    if (fcntl(file.fd(), F_SETLEASE, F_WRLCK) == 0 || errno != EAGAIN) return false;
+  }
+  return true;
 }
 
 // Three views of a pool that is moving.
@@ -166,17 +176,20 @@ int64_t PoolBacking::watch() {
     has_lease_ = take_lease(file_);
     may_lease_ = has_lease_ || errno == EAGAIN;
   }
-  if (!has_lease_) return kLeaseGapNs;
+  if (!has_lease_) {
+    // Whoever came in during the gap may keep it open.
+    return now_ns < lease_again_ns_ + format::kLeaseGapNs ? kLeaseRetryNs : format::kLeaseGapNs;
+  }
   // While somebody waits, this gives what the lease must become.
   const int wanted = fcntl(file_.fd(), F_GETLEASE);
-  if (wanted == F_RDLCK) {
+  if (wanted == F_RDLCK && !is_awaited(file_)) {
     fcntl(file_.fd(), F_SETLEASE, F_UNLCK);
     has_lease_ = false;
-    lease_again_ns_ = now_ns + kLeaseGapNs;
-    return kLeaseGapNs;
+    lease_again_ns_ = clock_ns(CLOCK_MONOTONIC) + format::kLeaseGapNs;
+    return format::kLeaseGapNs;
   }
   // If the whole trace has gone, there is nothing to keep a pool for.
-  if (wanted == F_UNLCK || (is_removed(file_) && !is_removed(sign_of_life_))) {
+  if (wanted == F_UNLCK || wanted == F_RDLCK || (is_removed(file_) && !is_removed(sign_of_life_))) {
     must_move_ = true;
     ask_to_move_();
   }
@@ -193,13 +206,16 @@ void PoolBacking::let_go() {
 }
 
 void* PoolBacking::map_successor(File& successor) const {
-  unlink(path_.c_str());
-  successor = make_pool_file(path_);
-  if (successor && take_lease(successor) && successor.allocate(0, bytes_) == 0) {
+  // Under the pool's name, others must always find a file, and one that has its lease.
+  const std::string draft = path_ + ".new";
+  successor = make_pool_file(draft);
+  if (successor && take_lease(successor) && successor.allocate(0, bytes_) == 0 &&
+      rename(draft.c_str(), path_.c_str()) == 0) {
     void* const memory = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, successor.fd(), 0);
     if (memory != MAP_FAILED) return memory;
   }
-  if (successor) unlink(path_.c_str());
+  unlink(draft.c_str());
+  unlink(path_.c_str());
   successor = File();
   return mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, kNoFile, -1, 0);
 }

@@ -13,7 +13,8 @@ namespace opscope::recorder {
 //
 // A store to a mapping whose file has been cut raises SIGBUS. So the file is read-only, and against those who
 // may write to it all the same it has a lease: the kernel holds up whoever opens or cuts it until this has
-// answered. A reader is let in at once. For a writer, the pool first moves to a new file.
+// answered. The pool then moves to a new file, and they get the old one. Only for a reader who does not wait,
+// as opscope's own do not, is the lease given up for a moment.
 class PoolBacking {
  public:
   // Makes and locks the file. `ask_to_move` is called on another thread. Throws Error.

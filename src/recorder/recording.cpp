@@ -78,6 +78,7 @@ bool main_thread_lives(FileThread& files) {
 Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids,
                      format::UnrecordedTally forks)
     : directory_(settings.output()),
+      job_id_(settings.job_id()),
       pool_directory_(claim(settings)),
       waits_when_full_(settings.waits_when_full()),
       mirrors_to_nvtx_(settings.is_on("nvtx")),
@@ -251,6 +252,13 @@ void Recording::move_pool() {
   pool_.move();
 }
 
+// Readers know of a process only by its trace file.
+void Recording::count_lost_file() {
+  if (access(path().c_str(), F_OK) == 0 || !format::belongs_to_job(directory_, job_id_)) return;
+  format::explain_unrecorded(directory_, path() + " was removed while its process was recording");
+  has_lost_its_file_ = format::mark_unrecorded(directory_);
+}
+
 int Recording::pack(Packer::Reach reach) {
   int code = ENOMEM;
   try {
@@ -266,6 +274,7 @@ int Recording::pack(Packer::Reach reach) {
       if (stretch) packer_->keep(stretch->from_ticks, stretch->until_ticks);
       code = packer_->pack(reach);
     });
+    if (code == ENOENT && !has_lost_its_file_) files_.run([&] { count_lost_file(); });
     // Another process has the directory's lock, and the next round will do.
     const int most_rounds = waits_when_full_ ? kMostBusyRoundsWaiting : kMostBusyRounds;
     if (code == EBUSY && reach != Packer::Reach::end && ++busy_rounds_ < most_rounds) return 0;

@@ -92,6 +92,7 @@ class Recording {
   void move_pool();
   void fit_pool_to(size_t threads);
   void tend_files(int64_t now_ns, uint64_t obeyed_bytes);
+  void count_lost_file();
   int pack(Packer::Reach reach);
   void fold_dead_pools() const;
   void start_packing_locked();
@@ -101,6 +102,7 @@ class Recording {
 
   pid_t pid_ = getpid();
   std::string directory_;
+  std::string job_id_;
   std::string pool_directory_;
   bool waits_when_full_;
   bool mirrors_to_nvtx_;
@@ -124,6 +126,7 @@ class Recording {
   int64_t next_beat_ns_ = 0, next_fold_ns_ = 0;
   uint64_t beaten_control_bytes_ = 0;
   bool has_cleared_orphans_ = false;
+  bool has_lost_its_file_ = false;
   int busy_rounds_ = 0;
   bool warned_ = false;
 

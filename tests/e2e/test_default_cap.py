@@ -70,7 +70,7 @@ def test_the_first_steps_the_last_and_every_steps_time_outlive_the_cap(
     assert 0 <= kept + quality["rotated"] - 2 * 300 * 201 <= 2 * 300
     for step in (0, 299):
         assert opscope.rows("ops", "--steps", step)["noise"]["count"] == 2 * 200
-    for verb in ("summary", "ops", "steps"):
+    for verb in ("summary", "ops", "steps", "status"):
         assert "default cap of 64MB" in opscope(verb, "trace").stderr
     assert "default cap" in json.dumps(quality)
 

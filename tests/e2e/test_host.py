@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import eventually
+from conftest import Command, eventually
 
 RECKLESS = """
     const int mine = open("mine", O_RDWR | O_CREAT, 0600);
@@ -85,7 +85,25 @@ def write_over(pool):
     pool.write_bytes(b"other")
 
 
-@pytest.mark.parametrize("harm", [cut_as_its_owner, write_over, Path.unlink])
+def copy_and_cut(pool):
+    """As logrotate does."""
+    assert pool.read_bytes().startswith(b"OPSPOOL1")
+    cut_as_its_owner(pool)
+
+
+def cut_while_it_is_open(pool):
+    with pool.open("rb"):
+        cut_as_its_owner(pool)
+
+
+def ask_and_cut(pool):
+    Command(pool.parent)("ops", ".")
+    cut_as_its_owner(pool)
+
+
+@pytest.mark.parametrize(
+    "harm", [cut_as_its_owner, write_over, Path.unlink, copy_and_cut, cut_while_it_is_open, ask_and_cut]
+)
 def test_a_job_outlives_its_pool_and_a_later_kill_still_loses_nothing(opscope, compile_program, harm):
     with opscope.job("--on-full", "wait", "--", compile_program(BUSY, more_headers=["atomic"])) as job:
         job.stdout.readline()

@@ -71,6 +71,32 @@ def test_a_killed_jobs_pool_that_is_cut_or_gone_is_a_loss(opscope, compile_progr
     assert not pool.exists() and losses_of(opscope) == {"lost-pool": 1}
 
 
+LINGERING = """
+    { OPSCOPE_SCOPE("parent"); }
+    if (fork() != 0) return wait(nullptr), 0;
+    { OPSCOPE_SCOPE("child"); }
+    printf("%d\\n", getpid()), fflush(stdout);
+    getchar();
+    OPSCOPE_SCOPE("child");"""
+
+
+def test_a_trace_file_that_is_removed_while_it_is_written_is_a_loss(opscope, compile_program):
+    with opscope.job("--", compile_program(LINGERING)) as job:
+        [file] = opscope.directory.glob(f"trace/*-{int(job.stdout.readline())}-*.opscope")
+        file.unlink()
+        job.stdin.close()
+        assert job.wait() == 0
+    assert losses_of(opscope) == {"unrecorded-process": 1}
+    assert f"{file.name} was removed" in opscope("ops", "trace").stderr
+
+
+def test_a_python_that_hands_over_to_another_has_lost_nothing(opscope):
+    work = "import time; time.sleep(0.1)"
+    opscope.run_python(f"{work}; import os, sys; os.execv(sys.executable, [sys.executable, '-c', {work!r}])")
+    quality = opscope.json("summary", "trace")["quality"]
+    assert quality["complete"] and not quality["notes"]
+
+
 CROWD = """
     pthread_barrier_t all;
     pthread_barrier_init(&all, nullptr, 2000);

@@ -20,6 +20,7 @@ struct Member {
   std::vector<Member*> ancestors;  // that recorded, nearest first
   bool has_steps = false;
   bool is_launcher = false;
+  bool has_handed_over = false;  // by exec, to a program that recorded too
 
   Tables& tables() const { return recording->tables; }
   void become(Process::Role role) const {
@@ -31,18 +32,24 @@ std::vector<Member> family_of(std::span<ReadRecording> recordings) {
   std::vector<Member> members;
   members.reserve(recordings.size());
   std::map<std::tuple<std::string, int64_t, uint64_t>, Member*> by_process;
+  std::map<std::tuple<std::string, int64_t, uint64_t>, int64_t> last_start_ns;
   const auto key = [](const ReadRecording& recording, const ProcessIdentity& identity) {
     return std::tuple(recording.process.host, identity.pid, identity.start_ticks);
   };
   for (ReadRecording& recording : recordings) {
     Member& member = members.emplace_back(Member{&recording, {}, recording.has_steps});
     if (recording.process.lineage.empty()) continue;
+    int64_t& start_ns = last_start_ns[key(recording, recording.process.lineage.front())];
+    start_ns = std::max(start_ns, recording.process.first_clock.monotonic_ns);
     // Of one process's several recordings, one with steps speaks for it.
     Member*& known = by_process[key(recording, recording.process.lineage.front())];
     if (known == nullptr || member.has_steps) known = &member;
   }
   for (Member& member : members) {
     const std::vector<ProcessIdentity>& lineage = member.recording->process.lineage;
+    member.has_handed_over = !lineage.empty() && !member.recording->unclean_end.empty() &&
+                             member.recording->process.first_clock.monotonic_ns <
+                                 last_start_ns[key(*member.recording, lineage.front())];
     for (size_t up = 1; up < lineage.size(); ++up) {
       const auto found = by_process.find(key(*member.recording, lineage[up]));
       if (found != by_process.end()) member.ancestors.push_back(found->second);
@@ -144,7 +151,8 @@ void assign_roles(std::span<ReadRecording> recordings) {
   for (Member* member : by_depth) {
     const bool leads = std::binary_search(leaders.begin(), leaders.end(), member);
     // Such as a script that prepares the data, or one that has handed over to the job by exec.
-    const bool is_aside = has_more_than_samples && member->recording->has_only_samples;
+    const bool is_aside =
+        member->recording->has_only_samples && (has_more_than_samples || member->has_handed_over);
     const bool helps = !leads && !member->is_launcher && (!member->ancestors.empty() || is_aside);
     if (helps) member->become(Process::Role::helper);
     if (!member->ancestors.empty() && (helps || !member->tables().rank)) {
