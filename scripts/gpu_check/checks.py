@@ -152,6 +152,15 @@ def copies(bench: Bench) -> str:
     return "a copy to pageable memory is a synchronisation, and the finding names its operator"
 
 
+def item(bench: Bench) -> str:
+    bench.need()
+    line = bench.record("item")
+    sources = {finding["id"]: finding["source"] for finding in bench.ask("summary")["findings"]}
+    source = sources.get("host-sync") or {}
+    require((source.get("function"), source.get("line")) == ("item", line), f"not line {line}: {sources}")
+    return "the finding of a synchronisation names the line of its .item()"
+
+
 def replays(bench: Bench) -> str:
     bench.need()
     launched, grown_mb = bench.record("replay_for_long", 8000, flags="--on-full wait")

@@ -58,6 +58,29 @@ def agreement(bench: Bench) -> str:
     return f"a transformer's {total} kernels, as torch.profiler counts them, in {ratio:.3f} times its time"
 
 
+def prediction(bench: Bench) -> str:
+    bench.need()
+    bench.record("transformer_changed")
+    predicted_ns = bench.ask("whatif", "--steps", "4:12", "--scale", "prepare=0.25")["predicted_ns"]
+    real_ns = statistics.median(row["duration_ns"] for row in bench.ask("steps", "--steps", "14:24")["rows"])
+    seen = f"{predicted_ns / 1e6:.2f} ms was predicted for a step that then took {real_ns / 1e6:.2f}"
+    require(abs(predicted_ns / real_ns - 1) < 0.03, seen)
+    return seen
+
+
+def roofline(bench: Bench) -> str:
+    bench.need()
+    theirs = bench.record("large_product")
+    row = bench.rows("roofline")["aten::mm"]
+    ours = row["flops"] / row["time_ns"] * 1e9
+    seen = f"{ours / 1e12:.0f} TFLOP/s against {theirs / 1e12:.0f} by CUDA events"
+    require(abs(ours / theirs - 1) < 0.03, seen)
+    if row["share_of_peak"] is None:
+        return f"{seen}; the table has no peak for this GPU"
+    require(row["bound"] == "compute" and 0.4 < row["share_of_peak"] <= 1, f"a large product: {row}")
+    return f"{seen}, which is {row['share_of_peak']:.0%} of the peak"
+
+
 def model_cost(bench: Bench) -> str:
     bench.need()
     runs: dict[str, list[dict[str, float]]] = {"plain": [], "default": [], "light": []}

@@ -60,6 +60,29 @@ def transformer_twice() -> object:
     }
 
 
+def transformer_changed() -> object:
+    """Twelve steps that prepare their batch for 20 ms, and twelve that do so for 5."""
+    step = _transformer()
+    for seconds in [0.02] * 12 + [0.005] * 12:
+        with torch.profiler.record_function("prepare"):
+            time.sleep(seconds)
+        step(16, 1024)
+    return None
+
+
+def large_product() -> object:
+    """Gives the FLOPs a second of a product of two square matrices, by CUDA events."""
+    matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+    matrix.mm(matrix)
+    start.record()
+    for _ in range(20):
+        matrix.mm(matrix)
+    end.record()
+    torch.cuda.synchronize()
+    return 20 * 2 * 8192**3 / start.elapsed_time(end) * 1e3
+
+
 class _Block(nn.Module):
     def __init__(self) -> None:
         super().__init__()

@@ -137,6 +137,17 @@ def download() -> object:
     return None
 
 
+def item() -> object:
+    """Gives the line that waits for the GPU."""
+    tensor, end_step = first_tensor(), step_ender()
+    for _ in range(12):
+        time.sleep(0.01)
+        device.spin(40)
+        line = (tensor[0].item(), sys._getframe().f_lineno)[1]
+        end_step()
+    return line
+
+
 def replay_for_long(replays: str) -> object:
     """Gives the kernels, and the megabytes of the GPU's memory that went meanwhile."""
     tensor = first_tensor()
