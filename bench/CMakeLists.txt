@@ -20,6 +20,8 @@ target_link_libraries(many_ranks PRIVATE opscope_import opscope_export)
 if(OPSCOPE_HAS_OPENCL)
   add_executable(opencl_launches EXCLUDE_FROM_ALL opencl_launches.cpp)
   target_link_libraries(opencl_launches PRIVATE OpenCL::OpenCL)
+  add_executable(opencl_queues EXCLUDE_FROM_ALL predict/opencl_queues.cpp)
+  target_link_libraries(opencl_queues PRIVATE OpenCL::OpenCL opscope)
 endif()
 
 if(TARGET cuda_stand_in)

@@ -123,6 +123,18 @@ class Inputs {
     }
   }
 
+  // In all forms of attention, the first flag after the chance of dropout says whether it is causal.
+  void read_attention(const at::RecordFunction& function) {
+    const c10::ArrayRef<const c10::IValue> values = function.inputs();
+    const auto* const dropout =
+        std::find_if(values.begin(), values.end(), [](const auto& value) { return value.isDouble(); });
+    const auto* const flag =
+        std::find_if(dropout, values.end(), [](const auto& value) { return value.isBool(); });
+    if (flag == values.end() || !flag->toBool() || count_ == kMostInputs) return;
+    args_[count_] = {"is_causal", OPSCOPE_ARG_TEXT, {}};
+    args_[count_++].value.text = {"True", 4};
+  }
+
   const opscope_arg* data() const { return args_; }
   size_t size() const { return count_; }
 

@@ -33,6 +33,8 @@ bool is_convolution(std::string_view name) {
   return name == "aten::convolution" || name == "aten::convolution_backward";
 }
 
+bool is_attention(std::string_view name) { return name.rfind("aten::_scaled_dot_product_", 0) == 0; }
+
 struct OpenOperator final : at::ObserverContext {
   opscope_scope scope{0};
   opscope_async async{0};
@@ -41,7 +43,7 @@ struct OpenOperator final : at::ObserverContext {
 
 __attribute__((noinline)) bool describe_site(opscope_site& site, const at::RecordFunction& function,
                                              std::string_view name) {
-  if (is_convolution(name)) return false;
+  if (is_convolution(name) || is_attention(name)) return false;
   Inputs inputs;
   inputs.read(function);
   return opscope_describe_site(&site, OPSCOPE_KIND_OP, name.data(), name.size(), inputs.data(),
@@ -72,6 +74,7 @@ __attribute__((noinline)) void begin_in_full(OpenOperator& open, const at::Recor
   try {
     inputs.read(function);
     if (is_convolution(name)) inputs.read_convolution(function, name != "aten::convolution");
+    if (is_attention(name)) inputs.read_attention(function);
   } catch (const std::exception&) {
     // The operator is recorded with the inputs that could be read.
   }

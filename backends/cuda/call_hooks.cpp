@@ -48,6 +48,7 @@ void CallHooks::list_calls() {
       Call& call = (*calls)[id];
       call.name = plain_call_name(name);
       call.role = role_of_call(call.name);
+      call.has_own_default_stream = std::string_view(name).find("_ptsz") != std::string_view::npos;
     }
   }
 }
@@ -133,6 +134,26 @@ void CallHooks::launch(const Call& call, const CUpti_CallbackData& data) {
   if (open_call.counts_graph) nodes_.launched(open_call.graph, data.correlationId);
 }
 
+opscope_scope CallHooks::begin_ordering(const Call& call, const CUpti_CallbackData& data) {
+  const Ordering ordering = call.role.ordering;
+  const auto* const handles = static_cast<void* const*>(data.functionParams);
+  uint32_t stream = 0;
+  const bool has_stream =
+      ordering != Ordering::waits_for_event &&
+      cupti_.cuptiGetStreamIdEx(data.context,
+                                static_cast<CUstream>(handles[ordering == Ordering::records_event ? 1 : 0]),
+                                call.has_own_default_stream ? 1 : 0, &stream) == CUPTI_SUCCESS;
+  StatedWaits waits;
+  if (ordering == Ordering::waits_for_event) waits.add(events_.find(handles[0]));
+  if (has_stream && ordering == Ordering::records_event) events_.note(handles[0], {stream, opscope_now_ns()});
+  if (has_stream && ordering == Ordering::waits_for_stream) waits.add(QueuedWork{stream});
+  if (has_stream && ordering == Ordering::stream_waits) {
+    waits.set_waiting_stream(stream);
+    waits.add(events_.find(handles[1]));
+  }
+  return waits.begin(OPSCOPE_KIND_RUNTIME, call.name);
+}
+
 void CallHooks::enter(Call& call, CUpti_CallbackDomain domain, const CUpti_CallbackData& data) {
   if (open_call.call != nullptr && open_call.epoch != epoch_) leave(false);
   if (open_call.call != nullptr && open_call.is_runtime && domain == CUPTI_CB_DOMAIN_DRIVER_API)
@@ -141,7 +162,11 @@ void CallHooks::enter(Call& call, CUpti_CallbackDomain domain, const CUpti_Callb
   ++open_calls_;
   open_call = {&call, domain == CUPTI_CB_DOMAIN_RUNTIME_API, epoch_};
   if (!is_wanted_) return leave(false);
-  open_call.scope = opscope_begin_site(&call.site, OPSCOPE_KIND_RUNTIME, call.name.data(), call.name.size());
+  const bool orders = call.role.ordering != Ordering::none && data.functionParams != nullptr &&
+                      data.context != nullptr && cupti_.cuptiGetStreamIdEx != nullptr;
+  open_call.scope =
+      orders ? begin_ordering(call, data)
+             : opscope_begin_site(&call.site, OPSCOPE_KIND_RUNTIME, call.name.data(), call.name.size());
   static std::atomic<size_t> threads = 0;
   static thread_local const size_t own_place = threads++;
   std::atomic<uint64_t>& place = open_scopes_[own_place % open_scopes_.size()].scope;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../waits.hpp"
 #include "activity.hpp"
 #include "calls.hpp"
 
@@ -29,11 +30,13 @@ class CallHooks {
   struct Call {
     std::string name;
     CallRole role;
+    bool has_own_default_stream = false;  // it was compiled for a default stream on each thread
     opscope_site site{};
   };
 
   void list_calls();
   void enter(Call& call, CUpti_CallbackDomain domain, const CUpti_CallbackData& data);
+  opscope_scope begin_ordering(const Call& call, const CUpti_CallbackData& data);
   void leave(bool has_failed);
   void launch(const Call& call, const CUpti_CallbackData& data);
   bool is_on_recorded_gpu(CUcontext context) const;
@@ -58,6 +61,7 @@ class CallHooks {
     std::atomic<uint64_t> scope = 0;
   };
   std::array<Place, 128> open_scopes_;
+  RecentEvents events_;
   std::mutex switch_mutex_;
   bool callbacks_are_on_ = false;
 };

@@ -66,6 +66,13 @@ bool launches_nothing(std::string_view verb) {
                                 "Compile"});
 }
 
+Ordering ordering_of(std::string_view verb) {
+  if (verb == "EventRecord" || verb == "EventRecordWithFlags") return Ordering::records_event;
+  if (verb == "StreamWaitEvent") return Ordering::stream_waits;
+  if (verb == "StreamSynchronize") return Ordering::waits_for_stream;
+  return verb == "EventSynchronize" ? Ordering::waits_for_event : Ordering::none;
+}
+
 }  // namespace
 
 std::string plain_call_name(std::string_view name) {
@@ -94,7 +101,8 @@ CallRole role_of_call(std::string_view plain_name) {
           .begins_capture = starts_with_any(verb, {"StreamBeginCapture", "StreamBeginRecapture"}),
           .ends_capture = verb.starts_with("StreamEndCapture"),
           .ends_context = starts_with_any(verb, {"DeviceReset", "CtxDestroy", "DevicePrimaryCtxReset"}),
-          .may_be_marker = plain_name == "cuMemsetD8Async"};
+          .may_be_marker = plain_name == "cuMemsetD8Async",
+          .ordering = ordering_of(verb)};
 }
 
 }  // namespace opscope::cuda

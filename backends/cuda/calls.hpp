@@ -8,6 +8,9 @@
 // that are newer than this code are recorded too.
 namespace opscope::cuda {
 
+// A call that orders work, and its first parameters: (event, stream), (stream, event), (stream) or (event).
+enum class Ordering : uint8_t { none, records_event, stream_waits, waits_for_stream, waits_for_event };
+
 struct CallRole {
   bool is_recorded = false;
   bool launches = false;
@@ -19,6 +22,7 @@ struct CallRole {
   bool ends_capture = false;
   bool ends_context = false;
   bool may_be_marker = false;
+  Ordering ordering = Ordering::none;
 
   bool is_always_followed() const { return begins_capture || ends_capture || ends_context || may_be_marker; }
 };

@@ -70,6 +70,7 @@ std::optional<Obstacle> bind_cupti(void* library, Cupti& cupti) {
 #undef OPSCOPE_BIND
   std::string ignored;
   bind(library, "cuptiGetGraphExecId", cupti.cuptiGetGraphExecId, ignored);
+  bind(library, "cuptiGetStreamIdEx", cupti.cuptiGetStreamIdEx, ignored);
   const char* const cure = "set OPSCOPE_CUPTI to a libcupti.so.12 or libcupti.so.13";
   if (!missing.empty()) return Obstacle{cupti.path + " has no " + missing, cure};
   if (Dl_info found{}; dladdr(reinterpret_cast<void*>(cupti.cuptiGetVersion), &found) != 0)

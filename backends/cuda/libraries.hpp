@@ -35,6 +35,7 @@ namespace opscope::cuda {
 struct Cupti {
   OPSCOPE_CUPTI_FUNCTIONS(OPSCOPE_FUNCTION_POINTER)
   CUptiResult (*cuptiGetGraphExecId)(CUgraphExec, uint32_t*) = nullptr;  // from CUDA 12.3 on
+  OPSCOPE_FUNCTION_POINTER(cuptiGetStreamIdEx)  // without it, waits are left for a reader to infer
 
   std::string path;
   uint32_t version = 0;

@@ -5,6 +5,7 @@
 #include <string>
 #include <tuple>
 
+#include "../waits.hpp"
 #include "queues.hpp"
 
 namespace opscope::opencl {
@@ -52,6 +53,42 @@ uint64_t image_bytes(cl_mem image, const size_t* region) {
   return element_bytes * volume(region);
 }
 
+constinit RecentEvents recent_events;
+
+// A list of events follows its length.
+template <typename First, typename Second, typename... Rest>
+void add_wait_list(StatedWaits& waits, First first, Second second, Rest... rest) {
+  if constexpr (std::is_same_v<Second, const cl_event*>) {
+    for (cl_uint at = 0; second != nullptr && at < first; ++at) waits.add(recent_events.find(second[at]));
+  } else if constexpr (sizeof...(Rest) > 0) {
+    add_wait_list(waits, second, rest...);
+  }
+}
+
+// The scope of a call, with what it waits for. Only clFinish takes a queue alone.
+class CallScope {
+ public:
+  template <typename... Arguments>
+  CallScope(Kind kind, const char* name, Arguments... arguments) {
+    if (!is_in_charge()) return;
+    StatedWaits waits;
+    if constexpr (sizeof...(Arguments) > 1) {
+      add_wait_list(waits, arguments...);
+    } else if (const std::optional<Stream> stream = recorded_stream(arguments...)) {
+      waits.add(QueuedWork{stream->number});
+    }
+    scope_ = waits.begin(static_cast<opscope_kind>(kind), name);
+  }
+  CallScope(const CallScope&) = delete;
+  CallScope& operator=(const CallScope&) = delete;
+  ~CallScope() { end(); }
+
+  void end() { opscope_end(std::exchange(scope_, {})); }
+
+ private:
+  opscope_scope scope_{};
+};
+
 // Stands in for the clEnqueue function at `kEntry`. Each takes a queue first and one cl_event* later.
 // `describe` is given the arguments after the queue.
 template <auto kEntry, typename Describe, typename Result, typename... Arguments>
@@ -60,7 +97,7 @@ void hook_enqueue(Result(CL_API_CALL*& entry)(cl_command_queue, Arguments...), c
   static const char* const name = call_name;
   if (next->*kEntry == nullptr) return;
   entry = [](cl_command_queue queue, Arguments... arguments) -> Result {
-    const Scope call = is_in_charge() ? Scope(Kind::runtime, name) : Scope();
+    const CallScope call(Kind::runtime, name, arguments...);
     const std::optional<Stream> stream = recorded_stream(queue);
     if (!stream) return (next->*kEntry)(queue, arguments...);
 
@@ -76,7 +113,11 @@ void hook_enqueue(Result(CL_API_CALL*& entry)(cl_command_queue, Arguments...), c
       opscope_cancel_launch();
       return result;
     }
-    if (wanted != nullptr) next->clRetainEvent(*wanted = command.event);
+    if (wanted != nullptr) {
+      *wanted = command.event;
+      next->clRetainEvent(command.event);
+      recent_events.note(command.event, {command.stream, command.before_ns});
+    }
     track(*stream, command);
     if (work.blocks) report_finished_commands();
     return result;
@@ -89,7 +130,7 @@ void hook_call(Result(CL_API_CALL*& entry)(Arguments...), const char* call_name)
   static const char* const name = call_name;
   if (next->*kEntry == nullptr) return;
   entry = [](Arguments... arguments) -> Result {
-    Scope call = is_in_charge() ? Scope(kKind, name) : Scope();
+    CallScope call(kKind, name, arguments...);
     if (kKind == Kind::runtime && is_in_charge()) opscope_report_wait();
     const Result result = (next->*kEntry)(arguments...);
     call.end();

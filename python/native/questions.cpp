@@ -16,6 +16,12 @@ Question question_of(const std::vector<std::string>& words) {
             .threads = threads_named(words.at(3)),
             .only_own = !words.at(4).empty()};
   }
+  if (verb == "path") return {Of::path, words.at(1)};
+  if (verb == "roofline") return {.of = Of::roofline, .peaks = parse_peaks(std::span(words).subspan(1))};
+  if (verb == "whatif") {
+    const std::vector<std::string> withouts(words.at(1).empty() ? 0 : 1, words[1]);
+    return {.of = Of::whatif, .scenario = parse_scenario(std::span(words).subspan(2), withouts)};
+  }
   if (verb == "stages") {
     return {.of = Of::stages,
             .by = words.at(1),

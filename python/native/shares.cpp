@@ -83,6 +83,11 @@ class Share {
     return blob_of(unlocked([&] { return wire::encode(look_at_steps(trace_, steps.first, steps.second)); }));
   }
 
+  nb::bytes excerpts(const nb::bytes& blob) const {
+    const auto scenarios = wire::decode<std::vector<Scenario>>(text_of(blob));
+    return blob_of(unlocked([&] { return wire::encode(excerpts_of(trace_, scenarios, Explain::no)); }));
+  }
+
  private:
   Trace trace_;
   Choices choices_;
@@ -111,17 +116,24 @@ class Gatherer {
 
   int64_t first_event_ns() const { return all_.choices.extent.start_ns; }
 
-  // `profile` has the share with a rank look at two of its steps.
+  // `profile` has the share with a rank look at two of its steps, and `excerpts` has all shares give theirs.
   std::string answer(const Words& question, const Blobs& facts,
-                     const std::function<nb::bytes(int32_t, nb::bytes)>& profile, bool as_json,
-                     size_t top) const {
+                     const std::function<nb::bytes(int32_t, nb::bytes)>& profile,
+                     const std::function<Blobs(nb::bytes)>& excerpts, bool as_json, size_t top) const {
     const auto look = [&](const StepSplit& slow, const StepSplit& typical) {
       return wire::decode<StepProfile>(
           text_of(profile(slow.rank, blob_of(wire::encode(std::pair(slow, typical))))));
     };
+    const auto take_excerpts = [&](const std::vector<Scenario>& scenarios) {
+      std::vector<Excerpt> all;
+      for (auto& some : decode_all<std::vector<Excerpt>>(excerpts(blob_of(wire::encode(scenarios)))))
+        std::ranges::move(some, std::back_inserter(all));
+      std::ranges::sort(all, {}, &Excerpt::rank);
+      return all;
+    };
     const Output output = output_for(as_json, top);
     return with_warnings(write_answer(question_of(question), Facts::of_all(decode_all<Facts>(facts)),
-                                      {all_.quality, name_, look}, output),
+                                      {all_.quality, name_, {look, take_excerpts}}, output),
                          all_.quality, output);
   }
 
@@ -139,7 +151,8 @@ void bind_shares(nb::module_& module) {
            nb::arg().none())
       .def("overview", &Share::overview)
       .def("facts", &Share::facts)
-      .def("profile", &Share::profile);
+      .def("profile", &Share::profile)
+      .def("excerpts", &Share::excerpts);
   nb::class_<Gatherer>(module, "Gatherer")
       .def(nb::init<const Blobs&, const Words&, const Blobs&>())
       .def("first_event_ns", &Gatherer::first_event_ns)

@@ -8,7 +8,7 @@ import importlib
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -26,6 +26,8 @@ LinesSort = Literal["self", "total", "waiting", "device"]
 LinesThreads = Literal["working", "steps", "all"]
 OpsBy = Literal["name", "shape", "module", "kind", "node"]
 OpsSort = Literal["self", "total", "device", "self-device", "count"]
+PathBy = Literal["name", "operator", "function", "kind"]
+Removable = Literal["input", "launch", "sync", "communication", "straggler"]
 TasksBy = Literal["name", "shape", "geometry"]
 ExportFormat = Literal["perfetto", "chrome", "csv", "folded", "pprof", "speedscope", "data"]
 CsvTable = Literal["events", "scopes", "tasks", "steps", "counters", "samples", "usage"]
@@ -150,6 +152,23 @@ class Trace:
 
     def ranks(self) -> Answer:
         return Answer(self._asked, "ranks")
+
+    def path(self, by: PathBy = "name") -> Answer:
+        return Answer(self._asked, "path", _chosen("by", by, PathBy))
+
+    def whatif(
+        self, scale: Mapping[str, float] | None = None, without: Removable | Iterable[Removable] = ()
+    ) -> Answer:
+        """`scale` gives factors by pattern, as {"augment": 0.25, "class:compute": 0.5}."""
+        removed = [without] if isinstance(without, str) else without
+        words = ",".join(_chosen("without", word, Removable) for word in removed)
+        return Answer(
+            self._asked, "whatif", words, *(f"{name}={factor}" for name, factor in (scale or {}).items())
+        )
+
+    def roofline(self, peaks: Mapping[str, float] | None = None) -> Answer:
+        """`peaks` gives rates a second, as {"bfloat16": 989e12, "memory": 3.35e12}."""
+        return Answer(self._asked, "roofline", *(f"{name}={rate}" for name, rate in (peaks or {}).items()))
 
     def memory(self) -> Answer:
         return Answer(self._asked, "memory")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import dataclasses
 import hashlib
 import os
@@ -49,7 +50,7 @@ class _Workers:
         while self.addresses and not future.done():
             try:
                 return future.result(timeout=2)
-            except TimeoutError:
+            except (TimeoutError, asyncio.TimeoutError):
                 if not set(self.addresses) & set(self.executor.nthreads()):
                     raise Error(
                         f"only {', '.join(self.addresses)} had some of the trace's files, and it is gone"
@@ -112,6 +113,7 @@ class SpreadTrace:
         self._shares: list[_Share] = []
         self._facts: dict[Sequence[str], list[bytes]] = {}
         self._profiles: dict[bytes, bytes] = {}
+        self._excerpts: dict[bytes, list[bytes]] = {}
         of_files = self._plan(_find_workers(executor, paths))
         while unread := [share for share in self._shares if share.overview is None]:
             for share, (ranks, overview) in zip(unread, self._ask(unread, "overview"), strict=True):
@@ -163,7 +165,13 @@ class SpreadTrace:
             )[0]
         return self._profiles[steps]
 
+    def _take_excerpts(self, scenarios: bytes) -> list[bytes]:
+        if scenarios not in self._excerpts:
+            self._excerpts[scenarios] = self._ask(self._shares, "excerpts", scenarios)
+        return self._excerpts[scenarios]
+
     def answer(self, question: Sequence[str], as_json: bool, top: int) -> str:
         if question not in self._facts:
             self._facts[question] = self._ask(self._shares, "facts", question)
-        return self._gatherer.answer(question, self._facts[question], self._profile, as_json, top)  # type: ignore[no-any-return]
+        facts = self._facts[question]
+        return str(self._gatherer.answer(question, facts, self._profile, self._take_excerpts, as_json, top))

@@ -1,1 +1,1 @@
-opscope_layer(analysis USES model)
+opscope_layer(analysis USES model LIBRARIES fmt)

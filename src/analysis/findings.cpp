@@ -12,7 +12,7 @@ namespace {
 
 // The least cost that is worth a finding, as one part in so many of the time.
 constexpr int64_t kInputOneIn = 10, kSyncOneIn = 20, kCommunicationOneIn = 10;
-constexpr int64_t kCopiesOneIn = 20, kCompileOneIn = 50, kIdleOneIn = 3;
+constexpr int64_t kCopiesOneIn = 20, kCompileOneIn = 50, kIdleOneIn = 3, kKernelsOneIn = 10;
 constexpr int64_t kLeastCostNs = 200'000;
 constexpr int64_t kLeastGrowthBytes = 16 << 10;
 
@@ -71,7 +71,7 @@ class RankDoctor {
     for (const std::optional<Finding>& finding :
          {input, launch_bound(), host_sync(), exposed_communication(),
           find_slow_steps(facts_.steps.rows, symptoms_.choice, input.has_value()), recompilation(),
-          idle_device(), slow_copies(), memory_growth()}) {
+          idle_device(), slow_copies(), memory_growth(), unfused(), slow_products()}) {
       if (finding) found.emplace_back(*finding).rank = facts_.collectives.rank;
     }
     // With a tenth of the tasks missing, what seems idle or exposed may be where they ran.
@@ -231,6 +231,24 @@ class RankDoctor {
                      std::move(evidence));
   }
 
+  std::optional<Finding> unfused() const {
+    std::optional<Finding> finding =
+        if_costly(each_device_ns(symptoms_.kernels.saved_ns), kKernelsOneIn, symptoms_.kernels.unfused());
+    if (finding) finding->blame = symptoms_.kernels.source_of_unfused();
+    return finding;
+  }
+
+  std::optional<Finding> slow_products() const {
+    SlowProducts evidence = symptoms_.kernels.slow_products();
+    int64_t saved_ns = 0;
+    for (const SlowProducts::Product& product : evidence.products) accumulate(saved_ns, product.saved_ns);
+    return if_costly(each_device_ns(saved_ns), kKernelsOneIn, std::move(evidence));
+  }
+
+  int64_t each_device_ns(int64_t all_ns) const {
+    return all_ns / std::max<int64_t>(std::ssize(symptoms_.devices.uses()), 1);
+  }
+
   static std::optional<MemoryGrowth> growth_of(const MemoryUse& use) {
     std::vector<int64_t> ends;
     for (const MemoryUse::Step& step : use.steps) {
@@ -303,6 +321,7 @@ void Symptoms::merge(Symptoms later) {
   stalls.merge(later.stalls);
   memory.merge(std::move(later.memory));
   stacks.merge(std::move(later.stacks));
+  kernels.merge(std::move(later.kernels));
   for (const auto& [name, more] : later.copies) {
     copies[name].count += more.count;
     for (const auto field : {&Copies::time_ns, &Copies::bytes, &Copies::timed_ns})
@@ -321,6 +340,7 @@ Symptoms symptoms_of(const Tables& tables, const Tables& rank, std::span<const I
                     analyse_stalls(tables, step_bounds, choice, idle),
                     analyse_memory(tables)};
   symptoms.stacks = stack_symptoms_of(tables, rank);
+  symptoms.kernels = kernel_symptoms_of(tables, rank);
   for (const auto& [key, totals] : tasks.rows) {
     const std::string& name = std::get<0>(key);
     if (std::get<TaskClass>(key) == TaskClass::memory && !stays_on_its_device(name))

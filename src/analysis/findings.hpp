@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "analysis/devices.hpp"
+#include "analysis/kernels/kernel_symptoms.hpp"
 #include "analysis/memory.hpp"
 #include "analysis/ranks.hpp"
 #include "analysis/stacks/code_evidence.hpp"
@@ -92,7 +93,7 @@ struct DataLoss {
 struct Finding {
   std::variant<InputBound, LaunchBound, HostSync, ExposedCommunication, RanksResult::Straggler, SlowStep,
                Recompilation, SlowCopies, MemoryGrowth, DataLoss, IdleDevice, HostCode, HostWait, StepDrift,
-               CpuStarved>
+               CpuStarved, Unfused, SlowProducts>
       evidence;
   int64_t cost_ns = 0;
   int64_t whole_ns = 0;         // the time that was judged
@@ -101,13 +102,15 @@ struct Finding {
   uint32_t ranks = 1;           // that have it
   std::optional<Blame> blame;
   std::optional<int64_t> every_steps;
+  std::optional<int64_t> gain_ns;  // in a step, by a replay with its cure
 
   std::string_view id() const {
     constexpr std::string_view kIds[] = {
         "input-bound",   "launch-bound", "host-sync",     "exposed-communication",
         "straggler",     "slow-step",    "recompilation", "slow-copies",
         "memory-growth", "data-loss",    "idle-device",   "host-code",
-        "host-wait",     "step-drift",   "cpu-starved"};
+        "host-wait",     "step-drift",   "cpu-starved",   "unfused",
+        "slow-product"};
     return kIds[evidence.index()];
   }
 };
@@ -127,6 +130,7 @@ struct Symptoms {
   MemoryResult memory;
   std::map<std::string, Copies> copies;  // to or from the host, or between devices
   StackSymptoms stacks;
+  KernelSymptoms kernels;
 
   void merge(Symptoms later);
 };

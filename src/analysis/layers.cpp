@@ -1,8 +1,8 @@
 #include "analysis/layers.hpp"
 
 #include "analysis/durations.hpp"
-#include "analysis/flops.hpp"
 #include "analysis/grouping.hpp"
+#include "analysis/kernels/flops.hpp"
 #include "analysis/layer_map.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/self_time.hpp"

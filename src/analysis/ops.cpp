@@ -5,7 +5,7 @@
 #include <deque>
 #include <utility>
 
-#include "analysis/flops.hpp"
+#include "analysis/kernels/flops.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/self_time.hpp"
 #include "model/scans.hpp"

@@ -314,6 +314,22 @@ RankFacts rank_facts_from(const Tables& tables, const Tables& rank, StepsResult 
   return facts;
 }
 
+std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all) {
+  std::set<int64_t> in_gaps;
+  for (const RankFacts& rank : all) {
+    for (const StepSplit& step : rank.steps.rows) {
+      if (step.in_gap && !rank.is_duplicate) in_gaps.insert(step.index);
+    }
+  }
+  std::vector<RankCollectives> collectives;
+  for (const RankFacts& rank : all) {
+    if (rank.is_duplicate) continue;
+    note_steps(collectives.emplace_back(rank.collectives), turns_of(rank.steps.rows));
+    if (!in_gaps.empty()) leave_out_unnumbered(collectives.back(), rank.steps.rows, in_gaps);
+  }
+  return collectives;
+}
+
 RanksResult analyse_ranks(std::span<const RankFacts> all) {
   RanksResult result;
   name_odd_ranks(all, result);
@@ -323,24 +339,19 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   }
   // A step that is slowed on one rank is slowed on all.
   std::set<int64_t> detailed;
-  std::vector<RankCollectives> collectives;
   std::vector<std::vector<StepSplit>> turns;
-  std::set<int64_t> in_gaps;
   for (const RankFacts* facts : ranks) {
     const RankFacts& rank = *facts;
     turns.push_back(turns_of(rank.steps.rows));
     for (const StepSplit& step : rank.steps.rows) {
       if (step.detailed) detailed.insert(step.index);
-      if (step.in_gap) in_gaps.insert(step.index);
     }
     result.rows.push_back({rank.collectives.rank, rank.collectives.host});
     result.has_many_clocks =
         result.has_many_clocks || (result.rows.size() > 1 && (rank.collectives.host.empty() ||
                                                               rank.collectives.host != result.rows[0].host));
-    note_steps(collectives.emplace_back(rank.collectives), turns.back());
   }
-  for (size_t rank = 0; rank < ranks.size() && !in_gaps.empty(); ++rank)
-    leave_out_unnumbered(collectives[rank], ranks[rank]->steps.rows, in_gaps);
+  const std::vector<RankCollectives> collectives = collectives_to_match(all);
   const MatchedCollectives matched = match_collectives(collectives);
   const bool has_steps = std::ranges::any_of(turns, [](const auto& of_rank) { return !of_rank.empty(); });
   if (!has_steps) turns = shares_of_collectives(matched, ranks.size());

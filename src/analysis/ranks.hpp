@@ -79,6 +79,9 @@ struct RanksResult {
   std::vector<int32_t> missing, duplicate, ended_early;
 };
 
+// What each rank that is there once brings to match_collectives().
+std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all);
+
 // Who waits for whom. The ranks are in ascending order.
 RanksResult analyse_ranks(std::span<const RankFacts> all);
 

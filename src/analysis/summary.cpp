@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/pieces.hpp"
+#include "analysis/predict/gains.hpp"
 
 namespace opscope {
 namespace {
@@ -103,15 +104,25 @@ StepProfile look_at_steps(const Trace& trace, const StepSplit& slow, const StepS
   return profile;
 }
 
-Summary conclude(SummaryFacts facts, const Quality& quality, const LookAtSteps& look) {
+SecondLook second_look_at(const Trace& trace) {
+  return {[&trace](const StepSplit& slow, const StepSplit& typical) {
+            return look_at_steps(trace, slow, typical);
+          },
+          [&trace](const std::vector<Scenario>& scenarios) {
+            return excerpts_of(trace, scenarios, Explain::no);
+          }};
+}
+
+Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& look) {
   Summary summary{.producer = facts.producer,
                   .start_ns = facts.extent.start_ns,
                   .duration_ns = facts.extent.length_ns(),
-                  .findings = find_faults(facts.ranks, facts.symptoms, look),
+                  .findings = find_faults(facts.ranks, facts.symptoms, look.at_steps),
                   .ops = std::move(facts.ops),
                   .tasks = std::move(facts.tasks),
                   .ops_follow_warmup = facts.ops_follow_warmup,
                   .lines = std::move(facts.lines)};
+  add_gains(summary.findings, facts.ranks, facts.symptoms, look.take_excerpts);
   if (quality.dropped() + quality.skipped() > 0 || (!quality.complete && !facts.was_cut_off))
     summary.findings.push_back({DataLoss{quality}});
   size_t steps = 0;
@@ -128,9 +139,7 @@ Summary conclude(SummaryFacts facts, const Quality& quality, const LookAtSteps& 
 }
 
 Summary summarise(const Trace& trace) {
-  return conclude(summary_facts(trace), trace.quality, [&](const StepSplit& slow, const StepSplit& typical) {
-    return look_at_steps(trace, slow, typical);
-  });
+  return conclude(summary_facts(trace), trace.quality, second_look_at(trace));
 }
 
 }  // namespace opscope

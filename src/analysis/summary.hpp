@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/findings.hpp"
+#include "analysis/predict/excerpt.hpp"
 #include "analysis/stacks/lines.hpp"
 
 namespace opscope {
@@ -49,7 +50,16 @@ struct SummaryFacts {
 
 SummaryFacts summary_facts(const Trace& trace);
 StepProfile look_at_steps(const Trace& trace, const StepSplit& slow, const StepSplit& typical);
-Summary conclude(SummaryFacts facts, const Quality& quality, const LookAtSteps& look);
+
+// What a summary asks of the events again, once it knows its findings.
+struct SecondLook {
+  LookAtSteps at_steps;
+  TakeExcerpts take_excerpts;
+};
+
+// The trace must outlive it.
+SecondLook second_look_at(const Trace& trace);
+Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& look);
 
 Summary summarise(const Trace& trace);
 

@@ -72,10 +72,10 @@ int parse_and_run(int argc, char** argv) {
   const std::vector<std::string> after_dashes(argv + std::min(own_words + 1, argc), argv + argc);
 
   std::vector<std::pair<CLI::App*, Action>> actions;
-  for (const Verb& verb :
-       {run_verb(), summary_verb(), lines_verb(), ops_verb(), tasks_verb(), steps_verb(), ranks_verb(),
-        memory_verb(), stages_verb(), diff_verb(), report_verb(), export_verb(), convert_verb(),
-        status_verb(), ctl_verb(), doctor_verb(), prepare_verb()}) {
+  for (const Verb& verb : {run_verb(),     summary_verb(), lines_verb(), ops_verb(),    tasks_verb(),
+                           steps_verb(),   ranks_verb(),   path_verb(),  whatif_verb(), roofline_verb(),
+                           memory_verb(),  stages_verb(),  diff_verb(),  report_verb(), export_verb(),
+                           convert_verb(), status_verb(),  ctl_verb(),   doctor_verb(), prepare_verb()}) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
     Flags flags(*sub, after_dashes);
@@ -138,6 +138,11 @@ void Flags::word(const std::string& name, const std::vector<std::string>& choice
 void Flags::words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into,
                   const std::string& help) {
   app_.add_option(names, into, help)->type_name(placeholder);
+}
+
+void Flags::repeated(const std::string& names, const std::string& placeholder, std::vector<std::string>& into,
+                     const std::string& help) {
+  app_.add_option(names, into, help)->type_name(placeholder)->allow_extra_args(false);
 }
 
 void Flags::paths(const std::string& name, std::vector<std::string>& into, const std::string& help) {

@@ -31,6 +31,9 @@ class Flags {
   // Any number of words, after a flag or on their own.
   void words(const std::string& names, const std::string& placeholder, std::vector<std::string>& into,
              const std::string& help);
+  // A flag that takes one word, and may be given again.
+  void repeated(const std::string& names, const std::string& placeholder, std::vector<std::string>& into,
+                const std::string& help);
   // One or more words after the flags. A command takes all that follows its first word, flags too.
   void paths(const std::string& name, std::vector<std::string>& into, const std::string& help);
   void command(const std::string& name, std::vector<std::string>& into, const std::string& help);
@@ -58,15 +61,18 @@ Verb export_verb();
 Verb lines_verb();
 Verb memory_verb();
 Verb ops_verb();
+Verb path_verb();
 Verb prepare_verb();
 Verb ranks_verb();
 Verb report_verb();
+Verb roofline_verb();
 Verb run_verb();
 Verb stages_verb();
 Verb status_verb();
 Verb steps_verb();
 Verb summary_verb();
 Verb tasks_verb();
+Verb whatif_verb();
 
 int run_command_line(int argc, char** argv);
 

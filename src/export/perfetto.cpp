@@ -3,9 +3,11 @@
 
 #include <atomic>
 #include <protozero/pbf_writer.hpp>
+#include <unordered_map>
 
 #include "analysis/collective_match.hpp"
 #include "analysis/pieces.hpp"
+#include "analysis/predict/path.hpp"
 #include "export/event_ids.hpp"
 #include "export/exports.hpp"
 #include "export/piece_output.hpp"
@@ -62,7 +64,7 @@ constexpr Usage::Figure kDrawnUsage[] = {Usage::resident_bytes, Usage::cpu_ns,  
 struct PerfettoFile {
   Tracks tracks;
   EventIds::Firsts firsts;
-  std::map<std::pair<int32_t, std::string>, uint64_t> counters;
+  std::map<std::tuple<int32_t, bool, std::string>, uint64_t> named_tracks;
   std::vector<int64_t> origins_ns;  // what each rank's clock shows at time 0
   std::atomic<uint64_t> slices{0};
 };
@@ -82,11 +84,14 @@ class PerfettoPiece {
   void write() {
     packet([&](pbf_writer& body) { body.add_uint32(kSequenceFlags, kStateCleared); });
     Counters counters = counters_here();
+    const std::vector<PathStretch> path = path_to_draw();
+    uint64_t path_track = 0;
     EventIds::Firsts firsts;
     out_.in_turn([&] {
       firsts = file_.firsts.take(tables_);
       file_.tracks.place(tables_, placement_);
       for (const Track* track : placement_.added) describe(*track);
+      if (!path.empty()) path_track = named_track("critical path", false);
       for (auto& [name, uuid] : counters.by_name) uuid = counter_track(std::string(tables_.strings[name]));
       for (auto& [device, uuid] : counters.by_device) uuid = counter_track(memory_name(device));
       for (auto& [of, uuid] : counters.by_figure)
@@ -97,6 +102,7 @@ class PerfettoPiece {
     write_steps();
     write_scopes(ids);
     write_tasks(ids);
+    write_path(path, path_track);
     write_points(counters);
     write_perfetto_samples(tables_, rank_, placement_, origin_ns_,
                            kFirstSampleSequence + static_cast<uint32_t>(out_.number()), out_);
@@ -106,7 +112,7 @@ class PerfettoPiece {
  private:
   // Words that are not in the tables' strings have the numbers after those.
   static constexpr size_t kOwnWords = 512;
-  enum Word : uint16_t { kShape = 256, kBytes, kUnfinished, kStep, kLabel, kFirstClass };
+  enum Word : uint16_t { kShape = 256, kBytes, kUnfinished, kStep, kLabel, kPath, kFirstClass };
 
   // The tracks of counters, of allocators' totals, and of what processes use.
   struct Counters {
@@ -244,14 +250,15 @@ class PerfettoPiece {
     return counters;
   }
 
-  uint64_t counter_track(const std::string& name) {
-    const auto [known, added] = file_.counters.try_emplace({tables_.rank.value_or(0), name},
-                                                           kFirstCounterUuid + file_.counters.size());
+  uint64_t counter_track(const std::string& name) { return named_track(name, true); }
+  uint64_t named_track(const std::string& name, bool is_counter) {
+    const auto [known, added] = file_.named_tracks.try_emplace({tables_.rank.value_or(0), is_counter, name},
+                                                               kFirstCounterUuid + file_.named_tracks.size());
     if (!added) return known->second;
     descriptor(known->second, [&](pbf_writer& own) {
       own.add_uint64(kParent, process_uuid(*placement_.first));
       own.add_string(kTrackName, name);
-      own.add_string(kCounterTrack, "");
+      if (is_counter) own.add_string(kCounterTrack, "");
     });
     return known->second;
   }
@@ -265,6 +272,24 @@ class PerfettoPiece {
       pbf_writer(extras_).add_string(kPlainName, fmt::format("step {}", step->index));
       event(kSliceBegin, drawn_range(*step).start_ns, uuid(track), 0, category);
       event(kSliceEnd, drawn_range(*step).end_ns, uuid(track));
+    }
+  }
+
+  // Where the steps never leave one thread, the path would only repeat that thread's track.
+  std::vector<PathStretch> path_to_draw() const {
+    const bool leaves_its_thread = tables_.has_device() || !tables_.collectives.empty();
+    return leaves_its_thread && !rank_.steps.empty() ? path_stretches(tables_, rank_)
+                                                     : std::vector<PathStretch>();
+  }
+
+  void write_path(std::span<const PathStretch> path, uint64_t track) {
+    std::unordered_map<const char*, uint64_t> names;
+    for (const auto& [time, name, kind] : path) {
+      const auto [known, added] = names.try_emplace(name.data(), is_interned_[kNames].size());
+      if (added) is_interned_[kNames].push_back(0);
+      event(kSliceBegin, time.start_ns, track, intern(kNames, known->second, name),
+            word(kCategories, kPath, "path"));
+      event(kSliceEnd, time.end_ns, track);
     }
   }
 

@@ -6,6 +6,9 @@
 #include "report/memory_report.hpp"
 #include "report/nodes_report.hpp"
 #include "report/ops_report.hpp"
+#include "report/predict/path_report.hpp"
+#include "report/predict/roofline_report.hpp"
+#include "report/predict/whatif_report.hpp"
 #include "report/ranks_report.hpp"
 #include "report/stacks/lines_report.hpp"
 #include "report/status_report.hpp"
@@ -56,7 +59,12 @@ Facts Facts::of_all(std::vector<Facts> others) {
     all.steps.merge(std::move(other.steps));
     all.memory.merge(std::move(other.memory));
     all.stages.merge(std::move(other.stages));
+    if (all.rank_count == 0 || other.path.rank < all.path.rank) all.path = std::move(other.path);
+    all.rank_count += other.rank_count;
+    std::ranges::move(other.excerpts, std::back_inserter(all.excerpts));
+    all.roofline.merge(std::move(other.roofline));
   }
+  sort_by_rank(all.excerpts);
   all.summary = SummaryFacts::of_all(std::move(summaries));
   sort_by_rank(all.steps.rows), sort_by_rank(all.steps.unfinished), sort_by_rank(all.memory.uses);
   sort_by_rank(all.stages.points), sort_by_rank(all.stages.costs), sort_by_rank(all.stages.launches);
@@ -86,6 +94,17 @@ Facts gather_facts(const Trace& trace, const Question& question) {
     });
   } else if (question.of == Of::ranks) {
     facts.summary.ranks = per_rank(trace, rank_facts);
+  } else if (question.of == Of::path) {
+    facts.path = path_of_first_rank(trace, path_grouping_named(question.by));
+    facts.rank_count = trace.ranks.size();
+  } else if (question.of == Of::whatif) {
+    facts.excerpts = excerpts_of(trace, {&question.scenario, 1}, Explain::yes);
+    const auto has_collectives = [](const Excerpt& excerpt) { return !excerpt.collectives.empty(); };
+    if (std::ranges::any_of(facts.excerpts, has_collectives))
+      facts.summary.ranks = per_rank(trace, rank_facts);
+  } else if (question.of == Of::roofline) {
+    facts.roofline =
+        merged(trace, [](const Tables& tables, const Tables& rank) { return roofline_facts(tables, rank); });
   } else {
     facts.stages = merged(whole_ranks_of(trace),
                           [&](const Tables& tables) { return analyse_stages(tables, question.resets); });
@@ -118,6 +137,15 @@ std::string write_answer(const Question& question, Facts facts, const Subject& s
                           {question.by == "function", question.only_own,
                            (question.sort.empty() ? "self" : question.sort) + "_ns"},
                           quality, output);
+    case Of::path:
+      return report_path(facts.path, facts.rank_count, quality, output);
+    case Of::whatif:
+      return report_whatif(question.scenario,
+                           predict(facts.excerpts, facts.summary.ranks, {&question.scenario, 1})[0], quality,
+                           output);
+    case Of::roofline:
+      return report_roofline(facts.roofline, peaks_for(facts.roofline, question.peaks), quality, output) +
+             sampling;
     case Of::stages:
       break;
   }
@@ -126,10 +154,8 @@ std::string write_answer(const Question& question, Facts facts, const Subject& s
 
 std::string answer(const Trace& trace, const Question& question, const Output& output,
                    const TraceName& name) {
-  const auto look = [&](const StepSplit& slow, const StepSplit& typical) {
-    return look_at_steps(trace, slow, typical);
-  };
-  return write_answer(question, gather_facts(trace, question), {trace.quality, name, look}, output);
+  return write_answer(question, gather_facts(trace, question), {trace.quality, name, second_look_at(trace)},
+                      output);
 }
 
 std::string answer_status(const Trace& trace, const Output& output) {

@@ -2,6 +2,7 @@
 
 #include "analysis/layers.hpp"
 #include "analysis/nodes.hpp"
+#include "analysis/predict/path.hpp"
 #include "analysis/summary.hpp"
 #include "report/output.hpp"
 #include "report/selection_text.hpp"
@@ -12,11 +13,23 @@
 namespace opscope {
 
 struct Question {
-  enum class Of : uint8_t { summary, ops, tasks, steps, memory, ranks, stages, lines };
+  enum class Of : uint8_t {
+    summary,
+    ops,
+    tasks,
+    steps,
+    memory,
+    ranks,
+    stages,
+    lines,
+    path,
+    whatif,
+    roofline
+  };
 
   Of of = Of::summary;
   // For ops, "name", "shape", "module", "kind" or "node"; for tasks, "name", "shape" or "geometry"; for
-  // stages, the table; for lines, "line" or "function".
+  // stages, the table; for lines, "line" or "function"; for path, "name", "operator", "function" or "kind".
   std::string by = "name";
   std::string sort;  // a word of --sort, or empty for the default
   bool with_counters = true;
@@ -24,6 +37,8 @@ struct Question {
   Resets resets = Resets::heeded;
   WhichThreads threads = WhichThreads::working;
   bool only_own = false;
+  Scenario scenario;
+  Peaks peaks;
 };
 
 // Of "working", "steps" or "all".
@@ -37,6 +52,10 @@ struct Facts {
   StepsResult steps;
   MemoryResult memory;
   StagesResult stages;
+  PathResult path;  // of the first rank
+  uint64_t rank_count = 0;
+  std::vector<Excerpt> excerpts;
+  RooflineFacts roofline;
 
   // Each of the others has its own ranks.
   static Facts of_all(std::vector<Facts> others);
@@ -47,7 +66,7 @@ Facts gather_facts(const Trace& trace, const Question& question);
 struct Subject {
   const Quality& quality;
   TraceName name;  // these two are for a summary
-  LookAtSteps look;
+  SecondLook look;
 };
 
 std::string write_answer(const Question& question, Facts facts, const Subject& subject, const Output& output);

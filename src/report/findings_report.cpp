@@ -137,16 +137,16 @@ class Wording {
         "Check its share of the data, its data workers and its disk.",
         "Look for work that only it does, such as logging, and for other load on its cores.",
         "The time is in no scope. Put scopes around work that only it does, and check its cores' load."};
-    return {
-        fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
-                    naming("Its extra time is in")),
-        fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,
-                    format_counted(late.steps, late.has_steps ? "step" : "equal share"), format_duration(late.excess_ns),
-                    kPartNames[index_of(late.part)], late.scope.empty() ? "" : ", in " + quoted(late.scope)),
-        finding_.blame && late.part == Part::other
-            ? "Share that work among the ranks, or move it to the background."
-            : std::string(kAdvice[index_of(late.part)]),
-        fmt::format("opscope ranks {}", trace_)};
+    return {fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
+                        naming("Its extra time is in")),
+            fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.",
+                        late.late_steps, format_counted(late.steps, late.has_steps ? "step" : "equal share"),
+                        format_duration(late.excess_ns), kPartNames[index_of(late.part)],
+                        late.scope.empty() ? "" : ", in " + quoted(late.scope)),
+            finding_.blame && late.part == Part::other
+                ? "Share that work among the ranks, or move it to the background."
+                : std::string(kAdvice[index_of(late.part)]),
+            fmt::format("opscope ranks {}", trace_)};
   }
 
   FindingText operator()(const SlowStep& slow) const {
@@ -296,6 +296,42 @@ class Wording {
   FindingText operator()(const StepDrift& drift) const { return with_lines(describe_code(drift, context())); }
   FindingText operator()(const CpuStarved& lack) const { return with_lines(describe_code(lack, context())); }
 
+  FindingText operator()(const Unfused& runs) const {
+    std::vector<std::string> names;
+    names.reserve(runs.operators.size());
+    for (const std::string& name : runs.operators) names.push_back(quoted(name));
+    std::string evidence = fmt::format("{} in {} take {}, and each reads and writes whole tensors.",
+                                       format_counted(runs.kernels, "kernel"),
+                                       format_counted(runs.runs, "run"), each(runs.time_ns));
+    if (!names.empty()) evidence += fmt::format(" Most come from {}.", listed(names));
+    if (finding_.blame && finding_.blame->callee)
+      evidence += fmt::format(" Under that line, {} launches most.", frame_text(*finding_.blame->callee));
+    return {fmt::format("Fusing runs of small kernels would save about {}{}.{}", cost(), where(),
+                        naming("Most is in")),
+            evidence, "Use torch.compile, or fused operators for norms, activations and the optimizer.",
+            command("roofline")};
+  }
+
+  FindingText operator()(const SlowProducts& slow) const {
+    using Cause = SlowProducts::Cause;
+    const SlowProducts::Product& worst = slow.products.front();
+    const std::string evidence = fmt::format(
+        "{} of {} runs at {}FLOP/s, where the device's peak is {}FLOP/s{}.", quoted(worst.name),
+        shorten(worst.shape, 80), format_flops(worst.flops_per_second), format_flops(worst.peak),
+        worst.cause == Cause::full_precision
+            ? fmt::format(" in {}: it computes in full float32", slow.has_tf32 ? "TF32" : "float16")
+        : worst.cause == Cause::misaligned ? ": its rows are no multiple of 16 bytes"
+                                           : "");
+    return {fmt::format("Matrix products far below the device's peak lose about {}{}.", cost(), where()),
+            evidence,
+            worst.cause == Cause::misaligned ? "Pad its sizes, such as a vocabulary's, to a multiple of 64."
+            : worst.cause == Cause::unknown  ? "Check that its inputs are contiguous, and that nothing else "
+                                               "uses the device; or let torch.compile tune it."
+            : slow.has_tf32 ? "Use torch.autocast, or torch.set_float32_matmul_precision('high')."
+                            : "Use torch.autocast with float16.",
+            command("roofline")};
+  }
+
  private:
   CodeContext context() const { return {finding_, where()}; }
 
@@ -344,6 +380,16 @@ class Wording {
   std::string_view trace_;
 };
 
+// A sentence that follows the advice, or nothing.
+std::string gain_text(const Finding& finding) {
+  if (!finding.gain_ns) return "";
+  const double share = share_of(*finding.gain_ns, finding.whole_ns / static_cast<int64_t>(finding.steps));
+  if (share < 0.005)
+    return "By a replay, curing this alone gains next to nothing, as something else then limits the step.";
+  return fmt::format("By a replay, a full cure saves {} a step ({}).", format_duration(*finding.gain_ns),
+                     format_share(std::min(share, 1.0)));
+}
+
 }  // namespace
 
 std::string quoted(std::string_view name) {
@@ -360,7 +406,9 @@ std::string work_text(const StepProfile::Key& key) {
 }
 
 FindingText describe(const Finding& finding, const Summary& summary, std::string_view trace) {
-  return std::visit(Wording(finding, summary, trace), finding.evidence);
+  FindingText text = std::visit(Wording(finding, summary, trace), finding.evidence);
+  text.gain = gain_text(finding);
+  return text;
 }
 
 void put_findings(JsonAnswer& json, const Summary& summary, std::string_view trace) {
@@ -373,6 +421,7 @@ void put_findings(JsonAnswer& json, const Summary& summary, std::string_view tra
     json.put("message", words.message);
     json.put("cost_ns", finding.cost_ns);
     json.put("share", share_of(finding.cost_ns, finding.whole_ns));
+    json.put("gain_ns", finding.gain_ns);
     json.put("rank", finding.rank);
     json.put("every_steps", finding.every_steps);
     if (finding.blame) {
@@ -385,6 +434,7 @@ void put_findings(JsonAnswer& json, const Summary& summary, std::string_view tra
     }
     json.put("evidence", trim(words.evidence));
     json.put("advice", words.advice);
+    json.put("gain", words.gain);
     json.put("command", words.command);
     json.end();
   }
@@ -406,6 +456,7 @@ std::string findings_text(const Summary& summary, std::string_view trace, const 
       text += "      " + terminal.paint(Ink::cyan, shorten(printable(line), width - 2)) + '\n';
     }
     text += "    " + wrap("Try: " + words.advice, width, 4) + '\n';
+    if (!words.gain.empty()) text += "    " + wrap("Gain: " + words.gain, width, 4) + '\n';
     text += "    " + terminal.paint(Ink::dim, "More: " + printable(words.command)) + '\n';
   }
   return text;

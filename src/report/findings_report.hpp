@@ -12,6 +12,7 @@ struct FindingText {
   std::string evidence;
   std::string advice;
   std::string command;  // that shows more
+  std::string gain;     // empty where none was predicted
 };
 
 // `trace` stands for the trace in commands.

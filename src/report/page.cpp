@@ -8,6 +8,9 @@
 #include "report/layers_report.hpp"
 #include "report/ops_report.hpp"
 #include "report/page_charts.hpp"
+#include "report/predict/path_report.hpp"
+#include "report/predict/roofline_report.hpp"
+#include "report/predict/whatif_report.hpp"
 #include "report/stacks/lines_report.hpp"
 #include "report/stacks/source_text.hpp"
 #include "report/steps_report.hpp"
@@ -82,13 +85,38 @@ struct PageFacts {
   LayersResult layers;
   CallTree calls;
   LinesResult lines;
+  RooflineFacts roofline;
 
   void merge(PageFacts other) {
     layers.merge(std::move(other.layers));
     calls.merge(other.calls);
     lines.merge(std::move(other.lines));
+    roofline.merge(std::move(other.roofline));
   }
 };
+
+// The changes that can be tried on any trace, as far as they would gain anything.
+void put_predictions(JsonAnswer& json, const Trace& trace) {
+  const std::vector<Scenario> all = {{{Change::Of::part, "compute", 0.5}},
+                                     {{Change::Of::input}},
+                                     {{Change::Of::launch}},
+                                     {{Change::Of::sync}},
+                                     {{Change::Of::communication}},
+                                     {{Change::Of::straggler}}};
+  const std::vector<RankFacts> ranks =
+      trace.ranks.size() > 1 ? per_rank(trace, rank_facts) : std::vector<RankFacts>();
+  const std::vector<Prediction> predictions = predict(excerpts_of(trace, all, Explain::no), ranks, all);
+  Table table = predictions_table(all, predictions);
+  const size_t gain = field_index(table, "gain_ns");
+  table.rows.erase(std::remove_if(table.rows.begin() + 1, table.rows.end(),
+                                  [&](const std::vector<Cell>& row) {
+                                    const auto* gain_ns = std::get_if<int64_t>(&row[gain]);
+                                    return gain_ns == nullptr || *gain_ns <= 0;
+                                  }),
+                   table.rows.end());
+  if (predictions[0].steps > 0) put_table(json, "whatif", table);
+  json.put("whatif_refusal", refusal_text(predictions[0]));
+}
 
 }  // namespace
 
@@ -96,7 +124,7 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   PageFacts facts = merged(trace, [](const Tables& tables, const Tables& rank) {
     return PageFacts{analyse_layers(tables),
                      analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
-                     analyse_lines(tables, rank)};
+                     analyse_lines(tables, rank), roofline_facts(tables, rank)};
   });
   settle_device_time(facts.lines);
   JsonAnswer json(trace.quality, JsonAnswer::Layout::compact);
@@ -125,6 +153,15 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("is_sampled", facts.lines.is_sampled);
   put_table(json, "own_lines", lines_table(facts.lines, {.only_own = true}));
   put_table(json, "functions", lines_table(facts.lines, {.by_function = true}));
+  put_table(json, "path", path_table(path_of_first_rank(trace, PathBy::name)));
+  json.put("path_rank", trace.ranks.front().rank);
+  put_predictions(json, trace);
+  // A page is the same wherever it is made, so it measures no CPU.
+  const Peaks peaks = peaks_of_devices(facts.roofline);
+  put_table(json, "roofline", roofline_table(facts.roofline, peaks));
+  json.put("roofline_remarks", peaks.rates.empty()
+                                   ? "`opscope roofline` measures this machine's peaks, or takes another's."
+                                   : roofline_remarks(facts.roofline, peaks));
   put_heat_map(json, summary);
   put_memory(json, summary);
   put_table(json, "devices", device_use_table(summary));

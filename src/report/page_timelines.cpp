@@ -2,6 +2,7 @@
 
 #include "analysis/lanes.hpp"
 #include "analysis/pieces.hpp"
+#include "analysis/predict/path.hpp"
 #include "analysis/timeline.hpp"
 #include "report/page_charts.hpp"
 #include "report/terminal.hpp"
@@ -27,11 +28,27 @@ class TextList {
   size_t bytes_ = 0;
 };
 
+// On a track of its own, above all others.
+TimelineView view_path(const Tables& tables, const Tables& rank, Interval range) {
+  TimelineView view;
+  for (const auto& [time, name, kind] : path_stretches(tables, rank, range)) {
+    view.boxes.push_back({time, view.track({.first = -1, .name = "critical path"}), 0, true,
+                          std::string(name), std::string(kind)});
+  }
+  view.events = view.boxes.size();
+  return view;
+}
+
 void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval range, Shown shown,
                   std::string_view title, std::string_view detail) {
   TimelineView view = merged(pieces_of(trace, place, range),
                              [&](const Tables& tables) { return view_timeline(tables, range, shown); });
   if (view.boxes.empty()) return;
+  if (shown == Shown::everything) {
+    view.merge(merged(pieces_of(trace, place, range), [&](const Tables& tables, const Tables& rank) {
+      return view_path(tables, rank, range);
+    }));
+  }
   std::ranges::stable_sort(view.boxes, {}, [](const TimelineView::Box& box) { return box.range.start_ns; });
   if (shown == Shown::selected) {
     range = view.boxes.front().range;

@@ -71,6 +71,9 @@ def json_fields():
     fields = set()
     for trace in TRACES:
         answers = {**answers_of(trace), "diff": ask("diff", trace, trace)}
+        # Their figures rest on a model, which may get better, and on peaks that are measured.
+        answers |= {verb: ask(verb, trace) for verb in ("path", "whatif")}
+        answers["roofline"] = ask("roofline", trace, "--peak", "float32=1T,memory=100G")
         if (HERE / trace).is_dir():
             answers["status"] = ask("status", trace)
         for question, answer in answers.items():

@@ -307,6 +307,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
       STAND_IN_DRIVER(cuGraphLaunch),
       STAND_IN_DRIVER(cuMemAlloc_v2),
       STAND_IN_RUNTIME(cudaGetDevice_v3020),
+      STAND_IN_RUNTIME(cudaEventRecord_v3020),
+      STAND_IN_RUNTIME(cudaStreamWaitEvent_v3020),
       STAND_IN_RUNTIME(cudaLaunchKernel_v7000),
       STAND_IN_RUNTIME(cudaMemcpyAsync_v3020),
       STAND_IN_RUNTIME(cudaMemsetAsync_v3020),
@@ -324,6 +326,10 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t cbid, con
 // Handles are their ids.
 CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t* deviceId) {
   return *deviceId = reinterpret_cast<uintptr_t>(context) - 1, CUPTI_SUCCESS;
+}
+CUptiResult cuptiGetStreamIdEx(CUcontext /*context*/, CUstream stream, uint8_t /*perThreadStream*/,
+                               uint32_t* streamId) {
+  return *streamId = reinterpret_cast<uintptr_t>(stream), CUPTI_SUCCESS;
 }
 CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* nodeId) {
   return *nodeId = reinterpret_cast<uintptr_t>(node), CUPTI_SUCCESS;

@@ -26,7 +26,7 @@ struct Machine {
   std::atomic<uint32_t> graphs_made = 0;
   std::mutex mutex;
   std::set<std::string> names;
-  std::map<uintptr_t, int64_t> busy_until_ns;
+  std::map<uintptr_t, int64_t> busy_until_ns, event_times_ns;
   std::map<uintptr_t, std::vector<Work>> capturing, graphs;
 };
 
@@ -56,14 +56,15 @@ CUresult readiness() {
   return machine().has_started ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
-// Calls back around `body`. `first` is the call's first parameter.
+// Calls back around `body`. `first` and `second` are the call's first parameters.
 template <typename Body>
 void api_call(CUpti_CallbackDomain domain, CUpti_CallbackId id, uint32_t correlation, uintptr_t stream,
-              uintptr_t first, Body body) {
+              uintptr_t first, Body body, uintptr_t second = 0) {
+  const uintptr_t parameters[] = {first, second};
   int result = 0;
   uint64_t scratch = 0;
   CUpti_CallbackData data{.callbackSite = CUPTI_API_ENTER,
-                          .functionParams = &first,
+                          .functionParams = parameters,
                           .functionReturnValue = &result,
                           .context = context_of(gpu_of(stream)),
                           .correlationData = &scratch,
@@ -294,6 +295,32 @@ void stand_in_fill(uint64_t bytes, int64_t duration_ns, uintptr_t stream) {
 void stand_in_synchronize() {
   runtime_call(CUPTI_RUNTIME_TRACE_CBID_cudaDeviceSynchronize_v3020, CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize,
                0, 0, [](uint32_t, uint32_t) { return wait_for(0) + wait_for(1); });
+}
+
+// The parameters are in the order of generated_cuda_runtime_api_meta.h.
+void stand_in_record_event(uintptr_t event, uintptr_t stream) {
+  api_call(
+      CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaEventRecord_v3020, ++machine().correlation,
+      stream, event,
+      [&] {
+        const std::lock_guard lock(machine().mutex);
+        machine().event_times_ns[event] = machine().busy_until_ns[stream];
+        return 0;
+      },
+      stream);
+}
+
+void stand_in_wait_for_event(uintptr_t stream, uintptr_t event) {
+  api_call(
+      CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaStreamWaitEvent_v3020,
+      ++machine().correlation, stream, stream,
+      [&] {
+        const std::lock_guard lock(machine().mutex);
+        int64_t& busy_until_ns = machine().busy_until_ns[stream];
+        busy_until_ns = std::max(busy_until_ns, machine().event_times_ns[event]);
+        return 0;
+      },
+      event);
 }
 
 int64_t stand_in_stream_time_ns(uintptr_t stream) {

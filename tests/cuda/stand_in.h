@@ -32,6 +32,9 @@ void stand_in_copy(uint64_t bytes, int64_t duration_ns, uintptr_t stream);
 void stand_in_download(uint64_t bytes, int64_t duration_ns, uintptr_t stream);
 void stand_in_fill(uint64_t bytes, int64_t duration_ns, uintptr_t stream);
 void stand_in_synchronize(void);
+/* Events are numbers other than 0. */
+void stand_in_record_event(uintptr_t event, uintptr_t stream);
+void stand_in_wait_for_event(uintptr_t stream, uintptr_t event);
 /* When the stream's work ends, as a CUDA event would tell. */
 int64_t stand_in_stream_time_ns(uintptr_t stream);
 

@@ -409,3 +409,24 @@ def test_the_real_cupti_loads_and_names_calls_that_are_told_apart_rightly(tmp_pa
     assert {
         name for name in launching if not any(word in name for word in ("Launch", "Memcpy", "Memset"))
     } == set()
+
+
+def test_a_streams_wait_for_an_event_is_a_stated_dependency(opscope, cuda_program, stand_in):
+    program = cuda_program("""
+        stand_in_launch("warm", 1000, 7);
+        for (int index = 0; index < 3; ++index) {
+          opscope::Step step{index};
+          stand_in_launch("awaited", 100'000'000, 7);
+          stand_in_record_event(1, 7);
+          stand_in_launch("later", 20'000'000, 7);
+          stand_in_launch("long", 200'000'000, 8);
+          stand_in_wait_for_event(8, 1);
+          stand_in_launch("waiting", 100'000'000, 8);
+          stand_in_synchronize();
+        }""")
+    opscope("run", "-o", "trace", "--", program, env=stand_in)
+    answer = opscope.json("whatif", "trace", "--scale", "long=0")
+    # Not 120 ms, as with no wait, and not 220, as with a wait for all of the stream.
+    assert answer["predicted_ns"] - answer["replayed_ns"] == pytest.approx(-100e6, rel=0.1)
+    [waits] = [row for row in answer["dependencies"] if row["type"] == "stream-wait"]
+    assert (waits["count"], waits["inferred"]) == (answer["steps"], 0)

@@ -303,3 +303,22 @@ def test_other_extensions_that_queue_work_are_named(opscope, opencl_program, tmp
     opscope("run", "-o", "trace", "--", "sh", "-c", f"OPENCL_LAYERS={layer}:$OPENCL_LAYERS {program}")
     [note] = opscope.json("ops", "trace")["quality"]["notes"]
     assert "clEnqueueMemcpyINTEL" in note
+
+
+def test_a_wait_list_and_a_finish_are_stated_dependencies(opscope, opencl_program):
+    program = opencl_program("""
+        cl::CommandQueue first(context, device), second(context, device);
+        for (int index = 0; index < 3; ++index) {
+          opscope::Step step{index};
+          std::vector<cl::Event> filled(1);
+          first.enqueueFillBuffer(buffer, 1, 0, 4096, nullptr, &filled[0]);
+          first.finish();
+          usleep(20000);
+          second.enqueueNDRangeKernel(kernel, {}, 1024, {}, &filled);
+          second.finish();
+        }""")
+    opscope("run", "-o", "trace", "--", program)
+    answer = opscope.json("whatif", "trace")
+    links = {row["type"]: row["count"] - row["inferred"] for row in answer["dependencies"]}
+    # The fill is long over when the kernel starts, so only the wait list can tell.
+    assert (links["stream-wait"], links["sync"]) == (answer["steps"], 2 * answer["steps"])

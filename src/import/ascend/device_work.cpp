@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
-#include "import/element_type.hpp"
 #include "import/text_match.hpp"
+#include "model/element_type.hpp"
 #include "model/shape_text.hpp"
 #include "model/task_class.hpp"
 

@@ -7,8 +7,8 @@
 
 #include "base/text.hpp"
 #include "import/ascend/device_work.hpp"
-#include "import/element_type.hpp"
 #include "import/text_match.hpp"
+#include "model/element_type.hpp"
 
 namespace opscope::ascend {
 namespace {

@@ -14,6 +14,7 @@
 #include "import/chrome/kineto_backward.hpp"
 #include "import/chrome/kineto_collectives.hpp"
 #include "import/chrome/kineto_shapes.hpp"
+#include "import/chrome/kineto_waits.hpp"
 #include "import/chrome/merged_ranks.hpp"
 #include "import/chrome/missing_tasks.hpp"
 #include "import/chrome/producers.hpp"
@@ -37,6 +38,7 @@ enum class Category : uint8_t {
   copy,
   mtia_task,
   counter_range,
+  sync,
   no_work,
   unknown
 };
@@ -54,14 +56,14 @@ constexpr std::pair<std::string_view, Category> kCategories[] = {
     {"collective_comm", Category::communication},
     {"cuda_profiler_range", Category::counter_range},
     {"xpu_scope_profiler", Category::counter_range},
+    {"cuda_sync", Category::sync},
     {"Operator", Category::op},
     {"Runtime", Category::runtime},
     {"Kernel", Category::kernel},
     {"Memcpy", Category::copy},
     {"Memset", Category::copy},
-    // Host ranges drawn again on a stream, waits, and the profiler's own doings.
+    // Host ranges drawn again on a stream, events, and the profiler's own doings.
     {"gpu_user_annotation", Category::no_work},
-    {"cuda_sync", Category::no_work},
     {"cuda_event", Category::no_work},
     {"mtia_insight", Category::no_work},
     {"external_correlation", Category::no_work},
@@ -213,6 +215,8 @@ class KinetoTimeline final : public Timeline {
         return add_task(event, category);
       case Category::counter_range:
         return add_counter_range(event);
+      case Category::sync:
+        return waits_.add_sync(event);
       case Category::no_work:
         return;
       case Category::unknown:
@@ -252,6 +256,8 @@ class KinetoTimeline final : public Timeline {
     if (const uint64_t id = id_of(event.arg("External id")))
       externals_.push_back({static_cast<uint32_t>(id), scope});
     if (event.name.starts_with("aten::convolution")) add_convolution_arguments(event, scope, builder());
+    if (event.name.starts_with("aten::_scaled_dot_product_"))
+      add_attention_arguments(event, scope, builder());
     const int64_t sequence = event.arg("Sequence number").integer().value_or(-1);
     // The engine's range around a backward node repeats the node's number.
     if (sequence >= 0 && row.kind == ScopeKind::op && !event.name.starts_with("autograd::engine::")) {
@@ -279,6 +285,7 @@ class KinetoTimeline final : public Timeline {
     const uint64_t id = id_of(event.arg("correlation"));
     if (id == 0 || scope == ScopeId::none) return;
     builder().offer_launch({.id = id}, scope);
+    waits_.add_call(event.name, id, scope);
     if (!row.flags.synchronizes && contains(event.name, "Memcpy")) copy_calls_.emplace_back(id, scope);
     if (event.name.starts_with("hipMemcpy") || event.name.starts_with("hipMemset")) {
       const int64_t bytes = bytes_of(event.arg("bytes") ? event.arg("bytes") : event.arg("size"));
@@ -409,6 +416,7 @@ class KinetoTimeline final : public Timeline {
     Tables& tables = builder().tables();
     link_tasks();
     size_copies_by_their_calls();
+    waits_.state_in(builder());
     for (const auto& [id, scope] : copy_calls_) {
       if (blocking_copies_.contains(id)) tables.scopes.flags[scope].synchronizes = true;
     }
@@ -443,6 +451,7 @@ class KinetoTimeline final : public Timeline {
   StringId host_{};
   KinetoShapes shapes_;
   BackwardLinker backward_;
+  KinetoWaits waits_;
   Column<StringId, std::optional<TaskClass>> kernel_classes_;
   std::deque<ExternalId> externals_;
   Column<TaskId, uint32_t> operator_of_task_;  // an external id, or 0

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "import/element_type.hpp"
 #include "import/text_match.hpp"
+#include "model/element_type.hpp"
 
 namespace opscope::chrome {
 namespace {

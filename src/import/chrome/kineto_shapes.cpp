@@ -69,4 +69,18 @@ void add_convolution_arguments(const Event& event, ScopeId scope, TablesBuilder&
   });
 }
 
+void add_attention_arguments(const Event& event, ScopeId scope, TablesBuilder& builder) {
+  // In all its forms, the first flag after the chance of dropout says so.
+  bool follows_dropout = false, is_told = false;
+  event.arg("Concrete Inputs").for_each_element([&](JsonValue value) {
+    const std::string_view text = value.bare();
+    follows_dropout = follows_dropout || text.find('.') != std::string_view::npos;
+    if (!follows_dropout || (text != "True" && text != "False") || std::exchange(is_told, true) ||
+        text == "False")
+      return;
+    builder.tables().arguments.push_back(
+        {scope, builder.intern("is_causal"), Argument::Type::text, builder.intern(text)});
+  });
+}
+
 }  // namespace opscope::chrome

@@ -24,5 +24,6 @@ int64_t first_input_bytes(JsonValue dimensions, JsonValue types);
 
 // The inputs of a convolution that are no tensors, as the arguments that opscope's own adapter records.
 void add_convolution_arguments(const Event& event, ScopeId scope, TablesBuilder& builder);
+void add_attention_arguments(const Event& event, ScopeId scope, TablesBuilder& builder);
 
 }  // namespace opscope::chrome

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "import/chrome/json_value.hpp"
-#include "import/element_type.hpp"
+#include "model/element_type.hpp"
 
 namespace opscope::chrome {
 

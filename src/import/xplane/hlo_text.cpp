@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "import/element_type.hpp"
 #include "import/text_match.hpp"
+#include "model/element_type.hpp"
 #include "model/shape_text.hpp"
 #include "model/tables.hpp"
 

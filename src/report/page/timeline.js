@@ -40,7 +40,7 @@ class Timeline extends Chart {
 
   layOut() {
     const size = (track) => sum([...track.rows.values()].map((boxes) => boxes.length));
-    const order = (track) => (track.is_stream ? 1 : 2 * track.first);
+    const order = (track) => (track.is_stream ? 1 : 2 * track.first); // the critical path has -1
     this.shown = [...this.tracks].sort((a, b) => order(a) - order(b) || (a.is_stream ? a.first - b.first || a.second - b.second : size(b) - size(a)));
     this.lines = [];
     let y = this.axis + 4;

@@ -14,6 +14,7 @@ function findingsSection({ findings }) {
       el("div", null, el("h3", null, prose(finding.message)), el("p", null, prose(finding.evidence)),
         finding.source?.text && el("p", null, el("span", { class: "soft" }, `Line ${finding.source.line}: `), el("code", null, finding.source.text)),
         el("p", null, el("b", null, "Try: "), prose(finding.advice)),
+        finding.gain && el("p", null, el("b", null, "Gain: "), finding.gain),
         el("p", null, el("b", null, "More: "), el("code", null, finding.command))))));
 }
 
@@ -52,6 +53,8 @@ function tracePage(data) {
   findingsSection(data);
   stepsSection(data);
   timelineSection(data);
+  tableSection("Critical path", `What the steps really waited for${data.ranks > 1 ? `, on rank ${data.path_rank}` : ""}`, data.path);
+  tableSection("What if", data.whatif_refusal || "The median step, replayed with a change", data.whatif);
   const when = data.follows_warmup ? ", after warm-up" : "";
   const how = data.is_sampled ? "Sampled" : "Traced";
   flameSection("Python", `${how} stacks by function, without idle threads${when}`, data.stack_flame);
@@ -65,5 +68,6 @@ function tracePage(data) {
   tableSection("Layers", `Each with the layers below it${sampled}`, data.layers, { isTree: true });
   tableSection("Functions", `${how}: Python of every library${when}`, data.functions);
   tableSection("Tasks", `Work on devices, by name${sampled}`, data.tasks);
+  tableSection("Roofline", prose(data.roofline_remarks), data.roofline);
   qualitySection(quality);
 }

@@ -1,4 +1,4 @@
-#include "import/element_type.hpp"
+#include "model/element_type.hpp"
 
 #include <unordered_map>
 

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+
+#include "analysis/predict/changes.hpp"
+#include "analysis/predict/dependencies.hpp"
+
+namespace opscope {
+
+// All that a replay needs of one rank: the dependencies of some steps from the middle of its run, as many as
+// take a bounded memory. It needs nothing of the tables.
+struct Excerpt {
+  struct Step {
+    int64_t index = 0;
+    PointId begin = PointId::none, done = PointId::none;
+    PointId since = PointId::none;  // the end of the step before, or else `begin`
+  };
+
+  // What a link's time is made of in the first scenario.
+  struct Portion {
+    uint32_t link = 0, owner = 0;
+    int64_t time_ns = 0;
+  };
+
+  int32_t rank = 0;
+  std::string label;
+  uint64_t all_steps = 0;  // that could have been chosen; 0 where the trace has none
+  bool is_detailed = false;
+  std::vector<int64_t> times_ns;
+  std::vector<Link> links;                       // in the order of `to`
+  std::vector<std::vector<int64_t>> lengths_ns;  // for each scenario, of each link
+  std::vector<Step> steps;                       // that count
+  std::vector<uint32_t> collectives;             // links
+  // Only where an explanation was asked for:
+  std::vector<Portion> portions;                            // in the order of their links
+  std::vector<std::pair<std::string, std::string>> owners;  // names and kinds
+  // For each change of the first scenario that met nothing, the names nearest to its pattern.
+  std::vector<std::optional<std::vector<std::string>>> unmet;
+};
+
+enum class Explain : bool { no, yes };
+
+// One for each rank. A rank with nothing to replay has no steps in its.
+std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> scenarios, Explain explain);
+
+using TakeExcerpts = std::function<std::vector<Excerpt>(const std::vector<Scenario>& scenarios)>;
+
+}  // namespace opscope

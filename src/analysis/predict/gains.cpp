@@ -1,0 +1,90 @@
+#include "analysis/predict/gains.hpp"
+
+#include "analysis/predict/whatif.hpp"
+
+namespace opscope {
+namespace {
+
+class Cure {
+ public:
+  Cure(const Finding& finding, const StackTree& tree) : finding_(finding), tree_(tree) {}
+
+  Scenario operator()(const InputBound& /*input*/) const { return {{Change::Of::input}}; }
+  Scenario operator()(const HostSync& /*sync*/) const { return {{Change::Of::sync}}; }
+  Scenario operator()(const ExposedCommunication& /*talk*/) const { return {{Change::Of::communication}}; }
+  Scenario operator()(const RanksResult::Straggler& /*late*/) const { return {{Change::Of::straggler}}; }
+  Scenario operator()(const Recompilation& /*again*/) const { return {{Change::Of::compile}}; }
+  Scenario operator()(const SlowCopies& copies) const { return {{Change::Of::name, copies.name}}; }
+  Scenario operator()(const Unfused& /*kernels*/) const { return {{.of = Change::Of::fusing, .factor = 1}}; }
+  Scenario operator()(const HostCode& /*code*/) const { return without_source(); }
+  Scenario operator()(const HostWait& /*wait*/) const { return without_source(); }
+  Scenario operator()(const SlowStep& /*slow*/) const { return without_source(); }
+  Scenario operator()(const StepDrift& /*drift*/) const { return without_source(); }
+
+  Scenario operator()(const LaunchBound& launch) const {
+    return launch.in_long_waits && finding_.blame ? without_source() : Scenario{{Change::Of::launch}};
+  }
+
+  Scenario operator()(const SlowProducts& slow) const {
+    Scenario scenario;
+    for (const SlowProducts::Product& product : slow.products) {
+      scenario.push_back({Change::Of::product, product.name,
+                          1 - static_cast<double>(product.saved_ns) / static_cast<double>(product.time_ns),
+                          product.shape});
+    }
+    return scenario;
+  }
+
+  template <typename Other>
+  Scenario operator()(const Other& /*evidence*/) const {
+    return {};
+  }
+
+ private:
+  Scenario without_source() const {
+    if (!finding_.blame || finding_.blame->nodes.empty()) return {};
+    return {{.of = Change::Of::stacks, .tree = tree_, .nodes = finding_.blame->nodes}};
+  }
+
+  const Finding& finding_;
+  const StackTree& tree_;
+};
+
+// Its cost lies in some steps only, so some of the steps do not stand for the rest.
+bool is_uneven(const Finding& finding) {
+  return finding.id() == "slow-step" || finding.id() == "recompilation" || finding.id() == "step-drift";
+}
+
+}  // namespace
+
+void add_gains(std::span<Finding> findings, std::span<const RankFacts> ranks,
+               std::span<const Symptoms> symptoms, const TakeExcerpts& take_excerpts) {
+  std::vector<Scenario> scenarios;
+  std::vector<Finding*> curable;
+  for (Finding& finding : findings) {
+    const auto rank = std::ranges::find(
+        ranks, finding.rank, [](const RankFacts& own) { return std::optional(own.collectives.rank); });
+    if (rank == ranks.end() || finding.steps == 0) continue;
+    const StackTree& tree = symptoms[static_cast<size_t>(rank - ranks.begin())].stacks.tree;
+    Scenario cure = std::visit(Cure(finding, tree), finding.evidence);
+    if (cure.empty()) continue;
+    scenarios.push_back(std::move(cure));
+    curable.push_back(&finding);
+  }
+  if (scenarios.empty()) return;
+  const std::vector<Prediction> predictions = predict(take_excerpts(scenarios), ranks, scenarios);
+  for (size_t at = 0; at < curable.size(); ++at) {
+    Finding& finding = *curable[at];
+    const Prediction& made = predictions[at];
+    const bool is_partial = made.steps < made.all_steps;
+    const bool misses_it =
+        is_uneven(finding) || finding.every_steps.value_or(0) * 4 > static_cast<int64_t>(made.steps);
+    if (!made.gain_ns || (is_partial && misses_it)) continue;
+    // Its source also runs in the steps that are as they should be.
+    const int64_t most_ns =
+        is_uneven(finding) ? finding.cost_ns / static_cast<int64_t>(finding.steps) : INT64_MAX;
+    finding.gain_ns = std::clamp<int64_t>(*made.gain_ns, 0, most_ns);
+  }
+}
+
+}  // namespace opscope

@@ -1,0 +1,221 @@
+#include <map>
+#include <set>
+
+#include "analysis/median.hpp"
+#include "analysis/passes.hpp"
+#include "analysis/predict/linker.hpp"
+#include "analysis/predict/workers.hpp"
+#include "analysis/step_bounds.hpp"
+#include "model/scans.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr int64_t kLongestPauseNs = 50'000;     // in a thread's burst of work
+constexpr int64_t kHandBackNs = 300'000;        // from the end of awaited work until the thread runs on
+constexpr int64_t kLongestHandOutNs = 500'000;  // of a batch that a worker has ready
+
+std::string_view name_of(const Tables& tables, ScopeId id) {
+  return id != ScopeId::none ? tables.strings[tables.scopes.name[id]] : "";
+}
+
+// Nothing records a wait for another thread. It shows as a slice with no work of its own.
+bool may_wait_in(const Tables& tables, ScopeId id) {
+  return id == ScopeId::none ||
+         (tables.scopes.kind[id] != ScopeKind::runtime && !name_of(tables, id).starts_with("aten::"));
+}
+
+class CollectiveLinker {
+ public:
+  CollectiveLinker(Linker& linker, ThreadId lead, const std::set<ThreadId>& with_steps)
+      : linker_(linker), tables_(linker.tables()), lead_(lead), with_steps_(with_steps), finder_(tables_) {}
+
+  void link() {
+    const ScopeTable& scopes = tables_.scopes;
+    std::set<ScopeId> on_devices;
+    for (const Collective& row : tables_.collectives) {
+      if (row.is_queued || row.task != TaskId::none) on_devices.insert(row.scope);
+    }
+    for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::communication)) {
+      const ScopeId parent = scopes.parent[id];
+      const bool is_inner = parent != ScopeId::none && scopes.kind[parent] == ScopeKind::communication;
+      const bool only_launches = tables_.has_device() && !scopes.flags[id].asynchronous;
+      if (scopes.start_ns[id] >= linker_.range().start_ns && scopes.start_ns[id] <= linker_.range().end_ns &&
+          !is_inner && !only_launches && !on_devices.contains(id) && linker_.is_main(scopes.thread[id]))
+        link_one(id);
+    }
+  }
+
+ private:
+  void link_one(ScopeId id) {
+    const ScopeTable& scopes = tables_.scopes;
+    const ThreadId own = scopes.thread[id];
+    const ThreadId thread = with_steps_.contains(own) ? own : lead_;
+    Interval time{scopes.start_ns[id], scopes.end_ns[id]};
+    const bool blocks = thread == own && !scopes.flags[id].asynchronous;
+    const std::optional<Interval> wait = blocks ? time : wait_for(thread, time);
+    if (wait) time.end_ns = wait->end_ns;
+    const PointId end = linker_.add_work(time, LinkType::collective, static_cast<uint32_t>(id));
+    linker_.link(linker_.on_thread(thread, time.start_ns), start_of_work(end), LinkType::hand_over,
+                 thread != own);
+    if (const auto last = lasts_.find(own);
+        last != lasts_.end() && linker_.time_ns(last->second) <= time.start_ns)
+      linker_.link(last->second, start_of_work(end), LinkType::hand_over);
+    if (thread != own) lasts_[own] = end;
+    const std::array causes{Linker::Cause{end, LinkType::hand_back, !blocks}};
+    if (wait) {
+      linker_.join(thread, *wait, causes);
+    } else if (const std::optional<size_t> row = finder_.find(thread, time.start_ns)) {
+      // It was hidden, and would hold up its step if it were not.
+      const int64_t end_ns = tables_.steps[*row].end_ns;
+      if (time.end_ns < end_ns) linker_.join(thread, {end_ns - 1, end_ns - 1}, causes);
+    }
+  }
+
+  // The thread may wake a little before the collective's end is recorded.
+  std::optional<Interval> wait_for(ThreadId thread, Interval time) {
+    constexpr size_t kMostSlices = 1024;
+    const Slices& slices = linker_.slices(thread);
+    const Window during{time.start_ns, time.end_ns};
+    std::optional<Interval> longest;
+    const size_t last = slices.at(time.end_ns);
+    for (size_t place = last; place > 0 && last - place < kMostSlices; --place) {
+      const Interval slice = slices.time(place);
+      const Interval part = during.clip(slice);
+      if (time.end_ns - slice.end_ns > time.length_ns() / 8) break;
+      if (time.end_ns - slice.end_ns > part.length_ns() / 8 || !may_wait_in(tables_, slices.scope(place)))
+        continue;
+      const bool goes_on = slice.end_ns - time.end_ns > std::max(kHandBackNs, part.length_ns() / 8);
+      if (goes_on && !was_blocked(thread, part).value_or(follows_a_call(slices, place))) continue;
+      if (!longest || part.length_ns() > longest->length_ns()) longest = part;
+    }
+    return longest;
+  }
+
+  bool follows_a_call(const Slices& slices, size_t place) const {
+    return name_of(tables_, slices.scope(place - 1)).find("c10d") != std::string_view::npos;
+  }
+
+  // As samples tell, if there are any.
+  std::optional<bool> was_blocked(ThreadId thread, Interval time) {
+    const auto [own, added] = samples_.try_emplace(thread);
+    const Thread& row = tables_.threads[thread];
+    for (size_t at = 0; added && at < tables_.samples.size(); ++at) {
+      const StackSample& sample = tables_.samples[at];
+      if (sample.tid == row.tid && sample.process == row.process && sample.count > 0)
+        own->second.push_back(&sample);
+    }
+    const auto seen = std::ranges::lower_bound(own->second, time.start_ns, {}, &StackSample::time_ns);
+    if (seen == own->second.end()) return std::nullopt;
+    const int64_t first_look_ns =
+        (*seen)->time_ns - (*seen)->duration_ns + (*seen)->duration_ns / (*seen)->count;
+    if (first_look_ns > time.end_ns) return std::nullopt;
+    return is_waiting((*seen)->state) && (*seen)->state != ThreadState::sleep &&
+           (*seen)->state != ThreadState::file;
+  }
+
+  Linker& linker_;
+  const Tables& tables_;
+  ThreadId lead_;
+  const std::set<ThreadId>& with_steps_;
+  StepFinder finder_;
+  std::map<ThreadId, PointId> lasts_;  // of a library's own threads
+  std::map<ThreadId, std::vector<const StackSample*>> samples_;
+};
+
+struct Burst {
+  Interval time;
+  bool is_backward = false;
+};
+
+// A thread's work, without the pauses in which it waits for more.
+std::vector<Burst> bursts_of(const Linker& linker, ThreadId thread, ThreadId lead) {
+  const Tables& tables = linker.tables();
+  const ScopeTable& scopes = tables.scopes;
+  const Slices& slices = linker.slices(thread);
+  std::vector<Burst> bursts;
+  int64_t quiet_until_ns = -kTimeLimitNs;
+  slices.for_each(linker.range(), [&](size_t place, Interval part) {
+    const ScopeId id = slices.scope(place);
+    if (id == ScopeId::none || (!bursts.empty() && part.end_ns <= bursts.back().time.end_ns)) return;
+    if (scopes.kind[id] == ScopeKind::python || scopes.kind[id] == ScopeKind::communication) return;
+    const Interval time{part.start_ns, std::min(scopes.end_ns[id], linker.range().end_ns)};
+    const bool is_backward = is_engine_range(name_of(tables, id));
+    const bool goes_on = !bursts.empty() && (time.start_ns - bursts.back().time.end_ns < kLongestPauseNs ||
+                                             (bursts.back().is_backward && time.start_ns < quiet_until_ns));
+    if (!goes_on) bursts.push_back({time});
+    bursts.back() = {{bursts.back().time.start_ns, time.end_ns}, bursts.back().is_backward || is_backward};
+    if (time.start_ns >= quiet_until_ns)
+      quiet_until_ns = linker.slices(lead).time(linker.slices(lead).at(time.start_ns)).end_ns;
+  });
+  return bursts;
+}
+
+// The lead hands a burst over as it begins, and waits for it if it does nothing else until the burst's end.
+void link_bursts(Linker& linker, ThreadId thread, ThreadId lead) {
+  const Slices& of_lead = linker.slices(lead);
+  std::optional<int64_t> rested_ns;
+  for (const auto& [time, is_backward] : bursts_of(linker, thread, lead)) {
+    const size_t place = of_lead.at(time.end_ns - 1);
+    const Interval quiet = of_lead.time(place);
+    const Interval wait{std::max(quiet.start_ns, time.start_ns), time.end_ns};
+    const bool is_awaited =
+        may_wait_in(linker.tables(), of_lead.scope(place)) &&
+        (is_backward || (wait.length_ns() > 2 * kLongestPauseNs &&
+                         quiet.end_ns - time.end_ns < std::min(kHandBackNs, wait.length_ns() / 4)));
+    if (!is_awaited && !linker.is_used(thread)) continue;
+    const PointId start = linker.add_wait(thread, {rested_ns.value_or(time.start_ns), time.start_ns});
+    linker.link(linker.on_thread(lead, time.start_ns), start, LinkType::hand_over, true);
+    rested_ns = time.end_ns;
+    if (is_awaited)
+      linker.join(lead, wait, {{{linker.on_thread(thread, time.end_ns), LinkType::hand_back, true}}});
+  }
+}
+
+// Workers that are never idle set the pace, whatever the loop does. Others would, if it got fast enough.
+void link_input(Linker& linker, ThreadId lead) {
+  const Tables& tables = linker.tables();
+  const ScopeTable& scopes = tables.scopes;
+  std::vector<Interval> waits;
+  std::vector<int64_t> durations_ns;
+  for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::data)) {
+    if (scopes.thread[id] != lead || scopes.start_ns[id] < linker.range().start_ns ||
+        scopes.end_ns[id] > linker.range().end_ns || !is_wait_for_workers(name_of(tables, id)))
+      continue;
+    waits.push_back({scopes.start_ns[id], scopes.end_ns[id]});
+    durations_ns.push_back(scopes.duration_ns(id));
+  }
+  if (waits.size() < 2) return;
+  const int64_t own_ns = std::min(quantile(std::move(durations_ns), 0.1), kLongestHandOutNs);
+  const auto is_real = [&](Interval wait) { return wait.length_ns() > own_ns + 2 * kLongestHandOutNs; };
+  const int64_t real_waits = std::ranges::count_if(waits, is_real);
+  const std::optional<double> busy = busy_share_of_workers(tables, linker.range());
+  const bool are_full = real_waits >= std::max<int64_t>(2, std::ssize(waits) / 16) && busy.value_or(1) > 0.8;
+  if (!are_full && !busy) return;
+  const int64_t first_ns = waits.front().start_ns;
+  PointId batch = linker.add_point(first_ns);
+  for (const Interval wait : waits) {
+    const int64_t due_ns = wait.end_ns - std::min(own_ns, wait.length_ns());
+    const int64_t ready_ns = !are_full
+                                 ? first_ns + std::llround(*busy * static_cast<double>(due_ns - first_ns))
+                             : is_real(wait) ? due_ns
+                                             : linker.time_ns(batch);
+    const PointId before = std::exchange(batch, linker.add_point(ready_ns));
+    linker.link(before, batch, LinkType::supply, true);
+    linker.join(lead, {are_full ? wait.start_ns : due_ns, due_ns}, {{{batch, LinkType::input, true}}});
+  }
+}
+
+}  // namespace
+
+void link_host(Linker& linker, ThreadId lead, std::span<const Turn> turns) {
+  std::set<ThreadId> with_steps{lead};
+  for (const Turn& turn : turns) with_steps.insert(turn.step.thread);
+  CollectiveLinker(linker, lead, with_steps).link();
+  for (const ThreadId thread : linker.tables().threads.ids()) {
+    if (!with_steps.contains(thread) && linker.is_main(thread)) link_bursts(linker, thread, lead);
+  }
+  link_input(linker, lead);
+}
+
+}  // namespace opscope

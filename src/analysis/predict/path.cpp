@@ -1,0 +1,268 @@
+#include "analysis/predict/path.hpp"
+
+#include "analysis/durations.hpp"
+#include "analysis/pieces.hpp"
+#include "analysis/predict/slice_stacks.hpp"
+#include "analysis/step_bounds.hpp"
+#include "base/text.hpp"
+#include "model/task_class.hpp"
+
+namespace opscope {
+namespace {
+
+// A stretch, with the rows that it came from.
+struct Owned {
+  PathStretch stretch;
+  bool is_inferred = false;
+  ThreadId thread = ThreadId::none;
+  size_t slice = 0;
+  TaskId task = TaskId::none;
+};
+
+std::vector<Turn> turns_on_path(const Tables& tables, const Tables& rank) {
+  std::vector<Turn> turns = turns_in(tables, rank);
+  const bool has_warm = std::ranges::any_of(
+      rank.steps, [](const StepRow& step) { return !step.warmup && !step.excluded && !step.unfinished; });
+  std::erase_if(turns, [&](const Turn& turn) {
+    return (turn.step.warmup && has_warm) ||
+           !(tables.window.touches(turn.bounds) || tables.window.holds(turn.step.start_ns));
+  });
+  return turns;
+}
+
+class PathWalker {
+ public:
+  PathWalker(const Tables& tables, const Dependencies& graph)
+      : tables_(tables), graph_(graph), bindings_(graph.times_ns.size()), visits_(graph.times_ns.size()) {
+    for (const Link& link : graph.links) {
+      if (link.binds) bindings_[link.to] = &link;
+    }
+  }
+
+  // Calls visit(owned) for each stretch, from the last step's end backwards. The path goes on from step to step,
+  // so tasks that end a step are not on it if the host has long begun the next.
+  template <typename Visit>
+  void walk(Visit visit) {
+    int64_t reached_ns = INT64_MIN;
+    for (size_t number = graph_.steps.size(); number > 0; --number) {
+      const auto& [turn, begin, done] = graph_.steps[number - 1];
+      left_ = tables_.window.clip(turn.bounds);
+      if (reached_ns < left_.end_ns) start_from(done);
+      const bool is_light = tables_.quality.detail_every > 1 && !turn.step.detailed;
+      if (!turn.step.bare && !is_light) follow(visit);
+      const bool is_lost = left_.length_ns() > 0;
+      const std::string_view rest = turn.step.bare ? "(not recorded)" : is_light ? "(light steps)" : "(unexplained)";
+      if (is_lost) visit(Owned{{left_, rest, "gap"}});
+      reached_ns = is_lost ? INT64_MIN : left_.start_ns;
+    }
+  }
+
+ private:
+  void start_from(PointId point) {
+    at_ = point;
+    is_inferred_ = false;
+    ++walks_;
+  }
+
+  Interval take(int64_t from_ns) {
+    const Interval taken{std::clamp(from_ns, left_.start_ns, left_.end_ns), left_.end_ns};
+    left_.end_ns = taken.start_ns;
+    return taken;
+  }
+
+  // Skewed clocks can make a cycle.
+  template <typename Visit>
+  void follow(Visit& visit) {
+    while (left_.length_ns() > 0 && bindings_[at_] != nullptr && visits_[at_] != walks_) {
+      const Link& link = *bindings_[at_];
+      const int64_t from_ns = graph_.times_ns[link.from];
+      if (link.type >= LinkType::launch) is_inferred_ = link.is_inferred && link.type != LinkType::hand_over;
+      if (const Interval time = take(from_ns + link.length_ns); time.length_ns() > 0)
+        visit(Owned{{time, "(unexplained)", "gap"}});
+      if (const Interval time = take(from_ns); time.length_ns() > 0) visit_link(link, time, is_inferred_, visit);
+      if (from_ns < left_.start_ns) return;
+      visits_[std::exchange(at_, link.from)] = walks_;
+    }
+  }
+
+  template <typename Visit>
+  void visit_link(const Link& link, Interval time, bool is_inferred, Visit& visit) {
+    const ScopeTable& scopes = tables_.scopes;
+    const auto of_scope = [&](ScopeId id, Interval part) {
+      return id == ScopeId::none
+                 ? PathStretch{part, kOutsideScopes, "other"}
+                 : PathStretch{part, tables_.strings[scopes.name[id]], tables_.kinds[scopes.kind[id]]};
+    };
+    if (link.type == LinkType::task) {
+      const auto task = static_cast<TaskId>(link.subject);
+      visit(Owned{.stretch = {time, tables_.strings[tables_.tasks.name[task]],
+                              class_name(tables_.tasks.task_class[task])},
+                  .is_inferred = is_inferred,
+                  .task = task});
+    } else if (link.type == LinkType::collective) {
+      visit(Owned{of_scope(static_cast<ScopeId>(link.subject), time), is_inferred});
+    } else if (link.type == LinkType::thread) {
+      const auto thread = static_cast<ThreadId>(link.subject);
+      const Slices& slices = graph_.slices[thread];
+      const Window window{time.start_ns, time.end_ns};
+      for (size_t place = slices.at(time.end_ns - 1); slices.time(place).end_ns > time.start_ns; --place) {
+        visit(Owned{of_scope(slices.scope(place), window.clip(slices.time(place))), is_inferred, thread,
+                    place});
+        if (place == 0) break;
+      }
+    } else {
+      visit(Owned{{time, gap_name(link.type), link.type == LinkType::supply ? "data" : "gap"}, is_inferred});
+    }
+  }
+
+  const Tables& tables_;
+  const Dependencies& graph_;
+  Column<PointId, const Link*> bindings_;
+  Column<PointId, size_t> visits_;  // the last walk that left each
+  size_t walks_ = 0;
+  PointId at_ = PointId::none;
+  bool is_inferred_ = false;
+  Interval left_;  // of the step
+};
+
+// Sums the stretches. Their texts stay in place, so most are told apart by their addresses.
+class PathSums {
+ public:
+  PathSums(const Tables& tables, const Tables& rank, const Dependencies& graph, PathBy by)
+      : tables_(tables), graph_(graph), by_(by), stacks_(tables, rank, graph.slices, graph.range, tree_) {}
+
+  void add(const Owned& owned) {
+    const ScopeTable& scopes = tables_.scopes;
+    auto [time, name, kind] = owned.stretch;
+    const ScopeId scope = owned.thread != ThreadId::none ? graph_.slices[owned.thread].scope(owned.slice)
+                          : owned.task != TaskId::none   ? tables_.tasks.launch[owned.task]
+                                                         : ScopeId::none;
+    const NodeTimes* stacks = nullptr;
+    if (by_ == PathBy::function && owned.task != TaskId::none) {
+      stacks = scope != ScopeId::none ? stacks_.of_launch(scope) : nullptr;
+    } else if (owned.thread != ThreadId::none && by_ != PathBy::kind &&
+               (by_ == PathBy::function || scope == ScopeId::none)) {
+      stacks = stacks_.of_slice(owned.thread, owned.slice);
+    }
+    const auto count = [&](PathResult::Row& row, int64_t part_ns) {
+      accumulate(row.path_ns, part_ns);
+      accumulate(row.inferred_ns, owned.is_inferred ? part_ns : 0);
+    };
+    if (stacks != nullptr) {
+      return share_out(*stacks, time.length_ns(),
+                       [&](uint32_t node, int64_t part_ns) { count(by_node_[node], part_ns); });
+    }
+    if (const ScopeId op = by_ == PathBy::op ? operator_around(tables_, scope) : ScopeId::none;
+        op != ScopeId::none) {
+      name = tables_.strings[scopes.name[op]];
+      kind = tables_.kinds[scopes.kind[op]];
+    }
+    if (by_ == PathBy::kind) name = kind;
+    auto& [texts, row] = by_text_[{name.data(), kind.data()}];
+    texts = {name, kind};
+    count(row, time.length_ns());
+  }
+
+  void put_into(PathResult& result) const {
+    const auto put = [&](std::string name, std::string_view kind, PathResult::Row row) {
+      if (row.path_ns > 0)
+        result.merge({.rank = result.rank, .rows = {{{std::move(name), std::string(kind)}, row}}});
+    };
+    for (const auto& [addresses, sum] : by_text_)
+      put(std::string(sum.first.first), sum.first.second, sum.second);
+    for (const auto& [node, row] : by_node_) {
+      const Source& source = tree_.place_of(shown_node(node)).source;
+      put(concat(source.function, " (", short_path(source.file), ")"), "function", row);
+    }
+  }
+
+ private:
+  // As a finding's source.
+  uint32_t shown_node(uint32_t node) const {
+    if (tree_.nodes[node].own != 0) return tree_.nodes[node].own;
+    for (uint32_t at = node; at != 0; at = tree_.nodes[at].caller) {
+      if (tree_.place_of(at).owner == CodeOwner::package) return at;
+    }
+    return node;
+  }
+
+  const Tables& tables_;
+  const Dependencies& graph_;
+  PathBy by_;
+  StackTree tree_;
+  SliceStacks stacks_;
+  std::map<std::pair<const char*, const char*>,
+           std::pair<std::pair<std::string_view, std::string_view>, PathResult::Row>>
+      by_text_;
+  std::map<uint32_t, PathResult::Row> by_node_;
+};
+
+PathResult analyse_path(const Tables& tables, const Tables& rank, PathBy by) {
+  PathResult result{.rank = rank.rank.value_or(0)};
+  const std::vector<Turn> turns = turns_on_path(tables, rank);
+  if (turns.empty()) return result;
+  if (!std::ranges::all_of(rank.steps, &StepRow::unfinished)) {
+    result.steps = static_cast<uint64_t>(std::ranges::count_if(
+        turns, [&](const Turn& turn) { return tables.window.holds(turn.step.start_ns); }));
+  }
+  const Dependencies graph = find_dependencies(tables, turns);
+  PathSums sums(tables, rank, graph, by);
+  PathWalker(tables, graph).walk([&](const Owned& owned) { sums.add(owned); });
+  sums.put_into(result);
+  return result;
+}
+
+}  // namespace
+
+std::string_view gap_name(LinkType type) {
+  switch (type) {
+    case LinkType::supply:
+      return "(data workers)";
+    case LinkType::stream:
+      return "(between queued tasks)";
+    case LinkType::launch:
+      return "(from launch to start)";
+    case LinkType::stream_wait:
+      return "(from one stream to another)";
+    case LinkType::hand_over:
+    case LinkType::hand_back:
+      return "(from one thread to another)";
+    default:
+      return "(unexplained)";
+  }
+}
+
+std::vector<PathStretch> path_stretches(const Tables& tables, const Tables& rank, Interval range) {
+  std::vector<PathStretch> stretches;
+  std::vector<Turn> turns = turns_on_path(tables, rank);
+  // What a step waits for shows in those that follow it.
+  constexpr ptrdiff_t kLaterTurns = 2;
+  const auto after = std::ranges::find_if(turns, [&](const Turn& turn) { return turn.bounds.start_ns >= range.end_ns; });
+  turns.erase(after + std::min(kLaterTurns, turns.end() - after), turns.end());
+  std::erase_if(turns, [&](const Turn& turn) { return turn.bounds.end_ns <= range.start_ns; });
+  if (turns.empty()) return stretches;
+  const Dependencies graph = find_dependencies(tables, turns);
+  PathWalker(tables, graph).walk([&](const Owned& owned) {
+ if (owned.stretch.time.start_ns < range.end_ns) stretches.push_back(owned.stretch); });
+  std::ranges::reverse(stretches);
+  return stretches;
+}
+
+void PathResult::merge(PathResult later) {
+  rank = later.rank;
+  steps += later.steps;
+  for (const auto& [key, more] : later.rows) {
+    Row& row = rows[key];
+    accumulate(row.path_ns, more.path_ns);
+    accumulate(row.inferred_ns, more.inferred_ns);
+  }
+}
+
+PathResult path_of_first_rank(const Trace& trace, PathBy by) {
+  std::vector<Piece> pieces = pieces_of(trace);
+  std::erase_if(pieces, [](const Piece& piece) { return piece.place > 0; });
+  return merged(pieces,
+                [&](const Tables& tables, const Tables& rank) { return analyse_path(tables, rank, by); });
+}
+
+}  // namespace opscope

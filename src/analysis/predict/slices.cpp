@@ -1,0 +1,76 @@
+#include "analysis/predict/slices.hpp"
+
+namespace opscope {
+namespace {
+
+class Slicer {
+ public:
+  explicit Slicer(const ScopeTable& scopes) : scopes_(&scopes) {}
+
+  void add_mark(int64_t time_ns) { marks_ns_.push_back(time_ns); }
+  void sort_marks() { std::ranges::sort(marks_ns_, std::greater()); }
+
+  void enter(ScopeId id) {
+    pass_until(scopes_->start_ns[id]);
+    open_.push_back(id);
+    slices_.cut(scopes_->start_ns[id], id);
+  }
+
+  Slices finish() && {
+    pass_until(kTimeLimitNs - 1);
+    slices_.close();
+    return std::move(slices_);
+  }
+
+ private:
+  void pass_until(int64_t time_ns) {
+    for (;;) {
+      const int64_t end_ns = open_.empty() ? kTimeLimitNs : scopes_->end_ns[open_.back()];
+      const int64_t mark_ns = marks_ns_.empty() ? kTimeLimitNs : marks_ns_.back();
+      if (std::min(end_ns, mark_ns) > time_ns) return;
+      if (end_ns <= mark_ns) {
+        open_.pop_back();
+      } else {
+        marks_ns_.pop_back();
+      }
+      slices_.cut(std::min(end_ns, mark_ns), open_.empty() ? ScopeId::none : open_.back());
+    }
+  }
+
+  const ScopeTable* scopes_;
+  std::vector<int64_t> marks_ns_;  // the next is last
+  std::vector<ScopeId> open_;
+  Slices slices_;
+};
+
+}  // namespace
+
+void Slices::cut(int64_t time_ns, ScopeId scope) {
+  if (time_ns > slices_.back().start_ns) return slices_.push_back({time_ns, scope});
+  slices_.back().scope = scope;
+}
+
+size_t Slices::at(int64_t time_ns) const {
+  const auto after = std::ranges::upper_bound(slices_, time_ns, {}, &Slice::start_ns);
+  return std::clamp<size_t>(static_cast<size_t>(after - slices_.begin()), 1, size()) - 1;
+}
+
+Column<ThreadId, Slices> slice_threads(const Tables& tables, Interval range) {
+  const ScopeTable& scopes = tables.scopes;
+  Column<ThreadId, Slicer> slicers(tables.threads.size(), Slicer(scopes));
+  for (const StepRow& step : tables.steps) {
+    if (step.thread == ThreadId::none || step.start_ns > range.end_ns || step.end_ns < range.start_ns)
+      continue;
+    slicers[step.thread].add_mark(step.start_ns);
+    slicers[step.thread].add_mark(step.end_ns);
+  }
+  for (Slicer& slicer : slicers) slicer.sort_marks();
+  for (const ScopeId id : scopes.ids()) {
+    if (overlaps(scopes, id, range) && !scopes.flags[id].asynchronous) slicers[scopes.thread[id]].enter(id);
+  }
+  Column<ThreadId, Slices> slices;
+  for (Slicer& slicer : slicers) slices.push_back(std::move(slicer).finish());
+  return slices;
+}
+
+}  // namespace opscope

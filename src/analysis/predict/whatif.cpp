@@ -1,0 +1,161 @@
+#include "analysis/predict/whatif.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "analysis/median.hpp"
+#include "analysis/predict/job_graph.hpp"
+#include "base/error.hpp"
+
+namespace opscope {
+namespace {
+
+// Ranks that lack a step cannot wait for each other in it.
+std::vector<Excerpt::Step> steps_of_all_ranks(std::span<const Excerpt> excerpts, const Excerpt& own) {
+  std::vector<Excerpt::Step> steps = own.steps;
+  for (const Excerpt& other : excerpts) {
+    if (other.steps.empty()) continue;
+    std::erase_if(steps, [&](const Excerpt::Step& step) {
+      return step.index < other.steps.front().index || step.index > other.steps.back().index;
+    });
+  }
+  return steps.empty() ? own.steps : steps;
+}
+
+std::vector<Change> idle_changes(std::span<const Excerpt> excerpts, const Scenario& scenario,
+                                 bool has_straggler) {
+  std::vector<Change> idle;
+  for (size_t at = 0; at < scenario.size(); ++at) {
+    const Change& change = scenario[at];
+    std::vector<std::string> names;
+    bool is_met = change.of == Change::Of::straggler && has_straggler, is_known = false;
+    for (const Excerpt& excerpt : excerpts) {
+      if (at >= excerpt.unmet.size()) continue;
+      is_known = true;
+      const auto& near = excerpt.unmet[at];
+      is_met = is_met || !near;
+      if (near) names.insert(names.end(), near->begin(), near->end());
+    }
+    if (is_met || !is_known) continue;
+    if (change.of == Change::Of::name) {
+      names = nearest_to_pattern(change.pattern, std::move(names));
+      for (std::string& name : names) name = fmt::format("'{:.80}'", name);
+      throw Error(fmt::format(
+          "--scale: no scope, task or function that works for the replayed steps matches '{}'{}{}",
+          change.pattern, names.empty() ? "" : "; the nearest are ", fmt::join(names, ", ")));
+    }
+    idle.push_back(change);
+  }
+  return idle;
+}
+
+class Predictor {
+ public:
+  Predictor(std::span<const Excerpt> excerpts, std::span<const RankCollectives> collectives)
+      : excerpts_(excerpts),
+        graph_(excerpts, collectives, match_collectives(collectives)),
+        plain_(graph_.replay({})) {}
+
+  Prediction predict(const JobGraph::Rules& rules) const {
+    const auto own = std::ranges::find_if(excerpts_, [&](const Excerpt& excerpt) {
+      return !excerpt.steps.empty() && excerpt.rank != rules.unawaited_rank;
+    });
+    if (own == excerpts_.end()) return {};
+    const auto place = static_cast<size_t>(own - excerpts_.begin());
+    const std::vector<Excerpt::Step> steps = steps_of_all_ranks(excerpts_, *own);
+    const JobGraph::Run changed = graph_.replay(rules);
+    std::array<std::vector<int64_t>, 3> durations_ns;
+    double gain_ns = 0;
+    for (const Excerpt::Step& step : steps) {
+      const auto since_ns = [&](const JobGraph::Run& run, PointId point) {
+        return graph_.time_ns(run, place, step.done) - graph_.time_ns(run, place, point);
+      };
+      durations_ns[0].push_back(own->times_ns[index_of(step.done)] - own->times_ns[index_of(step.begin)]);
+      durations_ns[1].push_back(since_ns(plain_, step.begin));
+      durations_ns[2].push_back(since_ns(changed, step.begin));
+      gain_ns += static_cast<double>(since_ns(plain_, step.since)) -
+                 static_cast<double>(since_ns(changed, step.since));
+    }
+    Prediction made{.rank = own->rank,
+                    .label = own->label,
+                    .steps = steps.size(),
+                    .all_steps = own->all_steps,
+                    .first_step = steps.front().index,
+                    .last_step = steps.back().index,
+                    .is_detailed = own->is_detailed,
+                    .measured_ns = median(durations_ns[0]),
+                    .replayed_ns = median(durations_ns[1]),
+                    .broken_cycles = graph_.broken_cycles(),
+                    .joined_collectives = graph_.joined_collectives(place),
+                    .lone_collectives = own->collectives.size() - graph_.joined_collectives(place)};
+    count_links(*own, made);
+    if (std::abs(made.replay_error()) > kMostReplayError) return made;
+    made.predicted_ns = median(durations_ns[2]);
+    made.gain_ns = std::llround(gain_ns / static_cast<double>(steps.size()));
+    if (rules.scenario == 0) made.limits = limits_of(changed, place, steps);
+    return made;
+  }
+
+ private:
+  static void count_links(const Excerpt& excerpt, Prediction& made) {
+    for (const Link& link : excerpt.links) {
+      Prediction::LinkCount& count = made.links[index_of(link.type)];
+      ++count.all;
+      count.inferred += link.is_inferred ? 1 : 0;
+      accumulate(count.unexplained_ns, link.unexplained_ns / std::ssize(excerpt.steps));
+    }
+  }
+
+  std::vector<Prediction::Limit> limits_of(const JobGraph::Run& run, size_t own,
+                                           std::span<const Excerpt::Step> steps) const {
+    std::map<std::pair<size_t, uint32_t>, double> by_owner;
+    const auto add = [&](size_t place, uint32_t link, double share) {
+      for (const Excerpt::Portion& portion :
+           std::ranges::equal_range(excerpts_[place].portions, link, {}, &Excerpt::Portion::link))
+        by_owner[{place, portion.owner}] += share * static_cast<double>(portion.time_ns);
+    };
+    for (size_t first = 0, last = 0; last < steps.size(); ++last) {
+      if (last + 1 < steps.size() && steps[last + 1].since == steps[last].done) continue;
+      graph_.walk_back(run, own, steps[last].done, steps[std::exchange(first, last + 1)].since, add);
+    }
+    std::map<std::pair<std::string, std::string>, double> by_name;
+    for (const auto& [of, time_ns] : by_owner) by_name[excerpts_[of.first].owners[of.second]] += time_ns;
+    std::vector<Prediction::Limit> limits;
+    for (const auto& [owner, time_ns] : by_name) {
+      if (const int64_t mean_ns = std::llround(time_ns / static_cast<double>(steps.size())); mean_ns > 0)
+        limits.push_back({owner.first, owner.second, mean_ns});
+    }
+    std::ranges::stable_sort(limits, std::greater(), &Prediction::Limit::time_ns);
+    return limits;
+  }
+
+  std::span<const Excerpt> excerpts_;
+  JobGraph graph_;
+  JobGraph::Run plain_;
+};
+
+}  // namespace
+
+std::vector<Prediction> predict(std::span<const Excerpt> excerpts, std::span<const RankFacts> ranks,
+                                std::span<const Scenario> scenarios) {
+  std::optional<int32_t> straggler;
+  const bool wants_straggler =
+      std::ranges::any_of(scenarios, [](const Scenario& one) { return removes(one, Change::Of::straggler); });
+  if (const auto found = wants_straggler && ranks.size() > 1 ? analyse_ranks(ranks).straggler : std::nullopt)
+    straggler = found->rank;
+  const std::vector<Change> idle = idle_changes(excerpts, scenarios[0], straggler.has_value());
+  const std::vector<RankCollectives> collectives = collectives_to_match(ranks);
+  const Predictor predictor(excerpts, collectives);
+  std::vector<Prediction> predictions;
+  predictions.reserve(scenarios.size());
+  for (const Scenario& scenario : scenarios) {
+    predictions.push_back(
+        predictor.predict({predictions.size(), !removes(scenario, Change::Of::communication),
+                           removes(scenario, Change::Of::straggler) ? straggler : std::nullopt}));
+  }
+  predictions[0].idle_changes = idle;
+  return predictions;
+}
+
+}  // namespace opscope

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "analysis/predict/path.hpp"
+#include "report/output.hpp"
+
+namespace opscope {
+
+// Of "name", "operator", "function" or "kind".
+PathBy path_grouping_named(std::string_view word);
+
+Table path_table(const PathResult& path);
+// `ranks` is how many the trace has.
+std::string report_path(const PathResult& path, size_t ranks, const Quality& quality, const Output& output);
+
+}  // namespace opscope
