@@ -148,7 +148,7 @@ def print_costs(scratch: Path) -> None:
         }
         cells = (
             f"{verb} {cost.seconds:.2f} s ({cost.seconds / costs['summary'].seconds:.2f} x), "
- f"{cost.peak_megabytes:.0f} MB"
+            f"{cost.peak_megabytes:.0f} MB"
             for verb, cost in costs.items()
         )
         print(f"  {events:11,} events", *cells, sep="  ")
@@ -160,7 +160,7 @@ def main(scratch: Path) -> None:
     errors = [error for title, job in ALL.items() for error in errors_of(title, job, scratch / "trace")]
     print(
         f"{len(errors)} changes: the median error is {statistics.median(errors):.1%}, "
- f"and the worst {max(errors):.1%}"
+        f"and the worst {max(errors):.1%}"
     )
     if sys.argv[2:]:
         print_replay_errors(sys.argv[2:])

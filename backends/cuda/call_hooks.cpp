@@ -145,13 +145,14 @@ opscope_scope CallHooks::begin_ordering(const Call& call, const CUpti_CallbackDa
                                 call.has_own_default_stream ? 1 : 0, &stream) == CUPTI_SUCCESS;
   StatedWaits waits;
   if (ordering == Ordering::waits_for_event) waits.add(events_.find(handles[0]));
-  if (has_stream && ordering == Ordering::records_event) events_.note(handles[0], {stream, opscope_now_ns()});
   if (has_stream && ordering == Ordering::waits_for_stream) waits.add(QueuedWork{stream});
   if (has_stream && ordering == Ordering::stream_waits) {
     waits.set_waiting_stream(stream);
     waits.add(events_.find(handles[1]));
   }
-  return waits.begin(OPSCOPE_KIND_RUNTIME, call.name);
+  const opscope_scope scope = waits.begin(OPSCOPE_KIND_RUNTIME, call.name);
+  if (has_stream && ordering == Ordering::records_event) events_.note(handles[0], {stream, opscope_now_ns()});
+  return scope;
 }
 
 void CallHooks::enter(Call& call, CUpti_CallbackDomain domain, const CUpti_CallbackData& data) {

@@ -56,10 +56,10 @@ class DeviceLinker {
 
   Column<TaskId, PointId> link() && {
     gather_tasks();
-    read_stated_waits();
-    link_streams();
     std::vector<ScopeId> calls = scopes_of_kind(scopes_, ScopeKind::runtime);
     std::erase_if(calls, [&](ScopeId id) { return !is_here(id); });
+    read_stated_waits(calls);
+    link_streams();
     for (const ScopeId call : calls) link_stream_wait(call);
     for (const ScopeId call : flagged_scopes(scopes_, {.synchronizes = true})) {
       if (is_here(call) && !scopes_.flags[call].asynchronous) link_sync(call);
@@ -106,7 +106,20 @@ class DeviceLinker {
     std::ranges::stable_sort(by_end_, {}, [&](TaskId task) { return tasks_.end_ns[task]; });
   }
 
-  void read_stated_waits() {
+  void read_stated_waits(std::span<const ScopeId> calls) {
+    if (tables_.arguments.empty()) return;
+    std::vector<int64_t> records_ns;
+    for (const ScopeId call : calls) {
+      if (has_word(tables_.strings[scopes_.name[call]], {"EventRecord"}))
+        records_ns.push_back(scopes_.start_ns[call]);
+    }
+    std::ranges::sort(records_ns);
+    // A back end works out an age a moment before its call's scope begins, so the event seems a little
+    // younger.
+    const auto recorded_ns = [&](int64_t about_ns) {
+      const auto after = std::ranges::upper_bound(records_ns, about_ns);
+      return after != records_ns.begin() && about_ns - after[-1] < kClockSlackNs ? after[-1] : about_ns;
+    };
     for (const Argument& argument : tables_.arguments) {
       const ScopeId call = argument.scope;
       if (argument.type != Argument::Type::integer || scopes_.kind[call] != ScopeKind::runtime ||
@@ -117,7 +130,8 @@ class DeviceLinker {
       if (key.starts_with(kAwaitedStreamKey))
         stated_[call].events.push_back({argument.integer, scopes_.start_ns[call]});
       if (key.starts_with(kEventAgeKey) && !stated_[call].events.empty())
-        stated_[call].events.back().time_ns -= std::clamp<int64_t>(argument.integer, 0, kTimeLimitNs);
+        stated_[call].events.back().time_ns =
+            recorded_ns(scopes_.start_ns[call] - std::clamp<int64_t>(argument.integer, 0, kTimeLimitNs));
     }
   }
 

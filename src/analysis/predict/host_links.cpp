@@ -11,8 +11,9 @@
 namespace opscope {
 namespace {
 
-constexpr int64_t kLongestPauseNs = 50'000;     // in a thread's burst of work
-constexpr int64_t kHandBackNs = 300'000;        // from the end of awaited work until the thread runs on
+constexpr int64_t kLongestPauseNs = 50'000;  // in a thread's burst of work
+constexpr int64_t kHandBackNs = 300'000;     // from the end of awaited work until the thread runs on
+constexpr int64_t kLateStampNs = 2'000'000;  // from the end of a wait for a collective until that is recorded
 constexpr int64_t kLongestHandOutNs = 500'000;  // of a batch that a worker has ready
 
 std::string_view name_of(const Tables& tables, ScopeId id) {
@@ -32,13 +33,15 @@ class CollectiveLinker {
 
   void link() {
     const ScopeTable& scopes = tables_.scopes;
-    std::set<ScopeId> on_devices;
+    std::set<ScopeId> on_devices, on_host;
     for (const Collective& row : tables_.collectives) {
-      if (row.is_queued || row.task != TaskId::none) on_devices.insert(row.scope);
+      (row.is_queued || row.task != TaskId::none ? on_devices : on_host).insert(row.scope);
     }
     for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::communication)) {
       const ScopeId parent = scopes.parent[id];
       const bool is_inner = parent != ScopeId::none && scopes.kind[parent] == ScopeKind::communication;
+      // A library may mark its own part of a collective too.
+      if (!on_host.empty() && !on_host.contains(id) && scopes.flags[id].asynchronous) continue;
       const bool only_launches = tables_.has_device() && !scopes.flags[id].asynchronous;
       if (scopes.start_ns[id] >= linker_.range().start_ns && scopes.start_ns[id] <= linker_.range().end_ns &&
           !is_inner && !only_launches && !on_devices.contains(id) && linker_.is_main(scopes.thread[id]))
@@ -82,9 +85,13 @@ class CollectiveLinker {
     for (size_t place = last; place > 0 && last - place < kMostSlices; --place) {
       const Interval slice = slices.time(place);
       const Interval part = during.clip(slice);
-      if (time.end_ns - slice.end_ns > time.length_ns() / 8) break;
-      if (time.end_ns - slice.end_ns > part.length_ns() / 8 || !may_wait_in(tables_, slices.scope(place)))
+      const int64_t early_ns = time.end_ns - slice.end_ns;
+      if (early_ns > std::max(time.length_ns() / 8, kLateStampNs)) break;
+      if (early_ns > std::max(part.length_ns() / 8, std::min(part.length_ns(), kLateStampNs)) ||
+          !may_wait_in(tables_, slices.scope(place)))
         continue;
+      // One that is hidden may end between two operators.
+      if (part.length_ns() < 2 * kLongestPauseNs && !follows_a_call(slices, place)) continue;
       const bool goes_on = slice.end_ns - time.end_ns > std::max(kHandBackNs, part.length_ns() / 8);
       if (goes_on && !was_blocked(thread, part).value_or(follows_a_call(slices, place))) continue;
       if (!longest || part.length_ns() > longest->length_ns()) longest = part;

@@ -30,8 +30,8 @@ class JobGraph {
     return run.times_ns[number(place, point)];
   }
 
-  // Calls visit(place, link, share) for each link on the way back from one point of a rank to the time of another,
-  // with the share of its length in the first scenario that lies between them.
+  // Calls visit(place, link, share) for each link on the way back from one point of a rank to the time of
+  // another, with the share of its length in the first scenario that lies between them.
   void walk_back(const Run& run, size_t place, PointId from, PointId until,
                  const std::function<void(size_t, uint32_t, double)>& visit) const;
 

@@ -32,12 +32,12 @@ Latencies usual_latencies(Dependencies& graph) {
     const bool is_plain = std::ranges::all_of(links, [&](const Link& link) {
       return &link == &last || ready_ns(last) - ready_ns(link) > kClearLeadNs;
     });
-    if (is_plain && has_latency(last.type))
-      seen_ns[index_of(last.type)].push_back(graph.times_ns[last.to] - ready_ns(last));
+    const int64_t latency_ns = graph.times_ns[last.to] - ready_ns(last);
+    if (is_plain && has_latency(last.type) && std::abs(latency_ns) <= kMostUsualLatencyNs)
+      seen_ns[index_of(last.type)].push_back(latency_ns);
   });
   Latencies usual_ns{};
-  for (size_t type = 0; type < usual_ns.size(); ++type)
-    usual_ns[type] = std::clamp(median(std::move(seen_ns[type])), -kMostUsualLatencyNs, kMostUsualLatencyNs);
+  for (size_t type = 0; type < usual_ns.size(); ++type) usual_ns[type] = median(std::move(seen_ns[type]));
   return usual_ns;
 }
 

@@ -39,8 +39,8 @@ class PathWalker {
     }
   }
 
-  // Calls visit(owned) for each stretch, from the last step's end backwards. The path goes on from step to step,
-  // so tasks that end a step are not on it if the host has long begun the next.
+  // Calls visit(owned) for each stretch, from the last step's end backwards. The path goes on from step to
+  // step, so tasks that end a step are not on it if the host has long begun the next.
   template <typename Visit>
   void walk(Visit visit) {
     int64_t reached_ns = INT64_MIN;
@@ -51,7 +51,9 @@ class PathWalker {
       const bool is_light = tables_.quality.detail_every > 1 && !turn.step.detailed;
       if (!turn.step.bare && !is_light) follow(visit);
       const bool is_lost = left_.length_ns() > 0;
-      const std::string_view rest = turn.step.bare ? "(not recorded)" : is_light ? "(light steps)" : "(unexplained)";
+      const std::string_view rest = turn.step.bare ? "(not recorded)"
+                                    : is_light     ? "(light steps)"
+                                                   : "(unexplained)";
       if (is_lost) visit(Owned{{left_, rest, "gap"}});
       reached_ns = is_lost ? INT64_MIN : left_.start_ns;
     }
@@ -79,7 +81,8 @@ class PathWalker {
       if (link.type >= LinkType::launch) is_inferred_ = link.is_inferred && link.type != LinkType::hand_over;
       if (const Interval time = take(from_ns + link.length_ns); time.length_ns() > 0)
         visit(Owned{{time, "(unexplained)", "gap"}});
-      if (const Interval time = take(from_ns); time.length_ns() > 0) visit_link(link, time, is_inferred_, visit);
+      if (const Interval time = take(from_ns); time.length_ns() > 0)
+        visit_link(link, time, is_inferred_, visit);
       if (from_ns < left_.start_ns) return;
       visits_[std::exchange(at_, link.from)] = walks_;
     }
@@ -237,13 +240,15 @@ std::vector<PathStretch> path_stretches(const Tables& tables, const Tables& rank
   std::vector<Turn> turns = turns_on_path(tables, rank);
   // What a step waits for shows in those that follow it.
   constexpr ptrdiff_t kLaterTurns = 2;
-  const auto after = std::ranges::find_if(turns, [&](const Turn& turn) { return turn.bounds.start_ns >= range.end_ns; });
+  const auto after =
+      std::ranges::find_if(turns, [&](const Turn& turn) { return turn.bounds.start_ns >= range.end_ns; });
   turns.erase(after + std::min(kLaterTurns, turns.end() - after), turns.end());
   std::erase_if(turns, [&](const Turn& turn) { return turn.bounds.end_ns <= range.start_ns; });
   if (turns.empty()) return stretches;
   const Dependencies graph = find_dependencies(tables, turns);
   PathWalker(tables, graph).walk([&](const Owned& owned) {
- if (owned.stretch.time.start_ns < range.end_ns) stretches.push_back(owned.stretch); });
+    if (owned.stretch.time.start_ns < range.end_ns) stretches.push_back(owned.stretch);
+  });
   std::ranges::reverse(stretches);
   return stretches;
 }

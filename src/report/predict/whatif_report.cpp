@@ -25,7 +25,8 @@ std::string_view unexplained_cause(LinkType type) {
     case LinkType::waiting:
       return "The host waits for a device that shows no work for {}, so tasks may be missing from the trace.";
     case LinkType::launch:
-      return "Tasks start {} later than their launches explain. They may wait for work from before the trace, for another process on the "
+      return "Tasks start {} later than their launches explain. They may wait for work from before the "
+             "trace, for another process on the "
              "device, "
              "for a queue on the host, or for an event that the trace lacks.";
     default:
