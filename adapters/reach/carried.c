@@ -3,7 +3,9 @@
 #include "carried.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 IF_PRESENT const char* opscope_last_error(void);
 
@@ -12,6 +14,8 @@ enum { MOST_CARRIED = 96, CARRIED_BYTES = 32 << 10, PRELOAD_BYTES = 8 << 10 };
 /* It heads a child's variables, with an x for each of the added ones that follow it. */
 static const char kAdded[] = "OPSCOPE_ADDED=";
 static const char kPreload[] = "LD_PRELOAD=";
+/* It names the added ones, each with its =, where a shell may have put them in any order. */
+static const char kNamed[] = "OPSCOPE_ADDED_NAMES=";
 
 /* Copies, as a process may write its title over the originals. Only the constructor changes them. */
 static char carried_text[CARRIED_BYTES];
@@ -47,14 +51,36 @@ size_t room_for_carried(char* const* variables) {
   return count_of(variables) + carried_count + 3 + text_bytes / sizeof(char*) + 1;
 }
 
+/* The loader would complain on the child's standard error of a library that it cannot open. */
+static char* const* without_own_preload(char* const* variables, char** room) {
+  char* text = (char*)(room + count_of(variables) + 1);
+  const char* const preload = value_in(variables, kPreload);
+  const char* const own = preload != NULL ? strstr(preload, own_path()) : NULL;
+  if (own == NULL) return variables;
+  const char* rest = own + strlen(own_path());
+  if ((own != preload && strchr(": ", own[-1]) == NULL) || strchr(": ", *rest) == NULL) return variables;
+  const char* const end = own != preload ? own - 1 : own;
+  if (own == preload && *rest != '\0') ++rest;
+  stpcpy(mempcpy(stpcpy(text, kPreload), preload, (size_t)(end - preload)), rest);
+  size_t count = 0;
+  for (; *variables != NULL; ++variables) {
+    const int is_preload = starts_with(*variables, kPreload) && *variables + strlen(kPreload) == preload;
+    if (!is_preload || text[strlen(kPreload)] != '\0') room[count++] = is_preload ? text : *variables;
+  }
+  room[count] = NULL;
+  return room;
+}
+
 char* const* with_carried(char* const* variables, char** room, size_t room_count) {
   const int is_in_job = value_in(variables, "OPSCOPE_RUN") != NULL;
   const char* const preload = value_in(variables, kPreload);
   const int is_preloaded = preload != NULL && strstr(preload, "/libopscope_reach.so") != NULL;
   /* A child that is given a trace of its own is meant to leave the job. */
   const int leaves = !is_in_job && value_in(variables, "OPSCOPE_OUTPUT") != NULL;
-  if (carried_count == 0 || leaves || (is_in_job && is_preloaded) || room_count < room_for_carried(variables))
-    return variables;
+  if (carried_count == 0 || room_count < room_for_carried(variables)) return variables;
+  /* As in a sandbox, or after a change of user. */
+  if (access(own_path(), R_OK) != 0) return without_own_preload(variables, room);
+  if (leaves || (is_in_job && is_preloaded)) return variables;
 
   const size_t given = count_of(variables);
   char* text = (char*)(room + given + carried_count + 3);
@@ -78,8 +104,58 @@ char* const* with_carried(char* const* variables, char** room, size_t room_count
   return room;
 }
 
+static char* put_quoted(char* text, const char* word) {
+  *text++ = '\'';
+  for (; *word != '\0'; ++word) text = *word == '\'' ? stpcpy(text, "'\\''") : mempcpy(text, word, 1);
+  return stpcpy(text, "' ");
+}
+
+static int is_among(char* const* variables, const char* variable) {
+  while (variables != NULL && *variables != NULL && *variables != variable) ++variables;
+  return variables != NULL && *variables != NULL;
+}
+
+/* Only such a name can be exported. */
+static int has_shell_name(const char* variable) {
+  return variable[strspn(variable, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789")] == '=';
+}
+
+char* command_with_carried(const char* command) {
+  /* The most that the kernel takes in one argument. */
+  enum { MOST_BYTES = 128 << 10 };
+  char* const* const given = environ;
+  const size_t count = room_for_carried(given);
+  char** const room = command != NULL ? (char**)malloc(count * sizeof *room) : NULL;
+  char* result = NULL;
+  if (room != NULL && with_carried(given, room, count) == room && room[0] != NULL &&
+      starts_with(room[0], kAdded)) {
+    size_t bytes = 4 * strlen(command) + sizeof kNamed + 64;
+    for (size_t at = 1; room[at] != NULL; ++at)
+      bytes += is_among(given, room[at]) ? 0 : 5 * strlen(room[at]) + 3;
+    result = malloc(bytes);
+  }
+  if (result != NULL) {
+    char* text = stpcpy(result, "export ");
+    for (size_t at = 1; room[at] != NULL; ++at) {
+      if (!is_among(given, room[at]) && has_shell_name(room[at])) text = put_quoted(text, room[at]);
+    }
+    text = stpcpy(text, kNamed);
+    for (size_t at = 1; at <= strlen(room[0]) - strlen(kAdded); ++at) {
+      if (has_shell_name(room[at])) text = mempcpy(text, room[at], strcspn(room[at], "=") + 1);
+    }
+    text = stpcpy(put_quoted(stpcpy(text, "; exec /bin/sh -c "), command), "sh");
+    if (text - result >= MOST_BYTES) {
+      free(result);
+      result = NULL;
+    }
+  }
+  free((void*)room);
+  return result;
+}
+
 static int is_of_the_job(const char* variable) {
-  if (starts_with(variable, "OPSCOPE_")) return !starts_with(variable, kAdded);
+  if (starts_with(variable, "OPSCOPE_"))
+    return !starts_with(variable, kAdded) && !starts_with(variable, kNamed);
   const int names_a_tool = starts_with(variable, "CUDA_INJECTION64_PATH=") ||
                            starts_with(variable, "NVTX_INJECTION64_PATH=") ||
                            starts_with(variable, "OPENCL_LAYERS=");
@@ -96,10 +172,26 @@ static void remember_the_job(void) {
   }
 }
 
+static void hide_variable(const char* name) {
+  const size_t length = strcspn(name, "=") + 1;
+  for (char** variable = environ; *variable != NULL; ++variable) {
+    if (strncmp(*variable, name, length) != 0) continue;
+    char* const hidden = *variable;
+    memmove((void*)(environ + 1), (void*)environ, (size_t)(variable - environ) * sizeof *variable);
+    *environ++ = hidden;
+    return;
+  }
+}
+
 /* A program that cannot record sees just the variables that it was given. */
 static void hide_what_was_added(void) {
-  if (!starts_with(environ[0], kAdded)) return;
   const int may_record = is_python() || opscope_last_error != NULL;
+  const char* names = value_in(environ, kNamed);
+  if (names != NULL) {
+    hide_variable(kNamed);
+    for (; !may_record && strchr(names, '=') != NULL; names = strchr(names, '=') + 1) hide_variable(names);
+  }
+  if (*environ == NULL || !starts_with(environ[0], kAdded)) return;
   const size_t hidden = 1 + (may_record ? 0 : strlen(environ[0]) - strlen(kAdded));
   if (hidden <= count_of(environ)) environ += hidden;
 }

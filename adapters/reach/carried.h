@@ -26,6 +26,11 @@ size_t room_for_carried(char* const* variables);
  */
 char* const* with_carried(char* const* variables, char** room, size_t room_count);
 
+/* For system() and popen(), which take no variables and start their shell past this library: a command that
+ * runs `command` with what the child needs of the job's. Null if it needs nothing. The caller frees it.
+ */
+char* command_with_carried(const char* command);
+
 /* Whether this process has CPython in it, and how that gets to load the hooks. */
 int is_python(void);
 void reach_python(int argument_count, char** arguments);

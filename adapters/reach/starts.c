@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <spawn.h>
 #include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "carried.h"
@@ -13,7 +15,11 @@ typedef int ExecuteOpen(int, char* const*, char* const*);
 typedef int ExecuteAt(int, const char*, char* const*, char* const*, int);
 typedef int Spawn(pid_t*, const char*, const posix_spawn_file_actions_t*, const posix_spawnattr_t*,
                   char* const*, char* const*);
+typedef int RunInShell(const char*);
+typedef FILE* OpenInShell(const char*, const char*);
 
+static RunInShell* next_system;
+static OpenInShell* next_popen;
 static Execute *next_execve, *next_execvpe;
 static ExecuteOpen* next_fexecve;
 static ExecuteAt* next_execveat;
@@ -28,6 +34,8 @@ __attribute__((constructor)) static void find_next(void) {
   next_execveat = (ExecuteAt*)dlsym(RTLD_NEXT, "execveat");
   next_spawn = (Spawn*)dlsym(RTLD_NEXT, "posix_spawn");
   next_spawnp = (Spawn*)dlsym(RTLD_NEXT, "posix_spawnp");
+  next_system = (RunInShell*)dlsym(RTLD_NEXT, "system");
+  next_popen = (OpenInShell*)dlsym(RTLD_NEXT, "popen");
   next_execve = (Execute*)dlsym(RTLD_NEXT, "execve");
   /* An older C library has no execveat, and the program must not find that error. */
   dlerror();
@@ -132,4 +140,24 @@ EXPORTED int posix_spawnp(pid_t* pid, const char* file, const posix_spawn_file_a
   const size_t count = room_on_stack(variables);
   char* room[count];
   return next_spawnp(pid, file, actions, attributes, arguments, with_carried(variables, room, count));
+}
+
+EXPORTED int system(const char* command) {
+  find_next();
+  char* const carrying = command_with_carried(command);
+  const int status = next_system(carrying != NULL ? carrying : command);
+  const int code = errno;
+  free(carrying);
+  errno = code;
+  return status;
+}
+
+EXPORTED FILE* popen(const char* command, const char* mode) {
+  find_next();
+  char* const carrying = command_with_carried(command);
+  FILE* const stream = next_popen(carrying != NULL ? carrying : command, mode);
+  const int code = errno;
+  free(carrying);
+  errno = code;
+  return stream;
 }

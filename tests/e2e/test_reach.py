@@ -2,10 +2,12 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 
 import pytest
+from conftest import BUILD
 
 PYTHON = shlex.quote(sys.executable)
 # Importing PyTorch would take a second in each.
@@ -37,6 +39,13 @@ def by_python(statement):
         (by_python("subprocess.run(command, env={'PYTHONPATH': 'own'})"), "mine"),
         (by_python("os.waitpid(os.posix_spawn(command[0], command, {}), 0)"), 0),
         (by_python("os.environ.clear(); os.execv(command[0], command)"), 0),
+        (by_python("os.environ.clear(); os.system(' '.join(command))"), 0),
+        (
+            by_python(
+                "os.environ.update(PYTHONPATH='own', LD_PRELOAD='libm.so.6'); os.system(' '.join(command))"
+            ),
+            "mine",
+        ),
     ],
     ids=lambda value: str(value).replace(PYTHON, "python")[-40:],
 )
@@ -60,6 +69,31 @@ def test_so_is_a_linked_program_and_others_see_only_what_they_were_given(opscope
     command = f"env -i {program}; env -i ONLY=this /usr/bin/env"
     assert opscope("run", "-o", "trace", "--", "sh", "-c", command).stdout == "ONLY=this\n"
     assert set(opscope.rows("ops")) == {"work"}
+
+
+def test_system_and_popen_reach_a_program_and_act_as_they_did(opscope, compile_program, tmp_path):
+    compile_program('OPSCOPE_SCOPE("work");')
+    body = r"""
+        clearenv();
+        setenv("ONLY", "it's", 1);
+        const int status = system("./program; /usr/bin/env | /usr/bin/sort; echo \"$0 $#\" 'a  b'; exit 3");
+        FILE* const stream = popen("./program; echo $ONLY; kill $$", "r");
+        for (int letter; (letter = getc(stream)) != EOF;) putchar(letter);
+        printf("%d %d %d", status, pclose(stream), system(nullptr));"""
+    launcher = compile_program(body, name="launcher")
+    plain = subprocess.check_output([launcher], cwd=tmp_path, text=True)
+    assert plain.endswith("sh 0 a  b\nit's\n768 15 1")
+    assert opscope("run", "-o", "trace", "--", launcher).stdout == plain
+    assert opscope.rows("ops")["work"]["count"] == 2
+
+
+@pytest.mark.parametrize("others", ["{}", "{}:libm.so.6", "libm.so.6:{}"])
+def test_a_child_that_cannot_see_the_library_hears_nothing_from_the_loader(tmp_path, others):
+    library = shutil.copy(BUILD / "lib/opscope/libopscope_reach.so", tmp_path)
+    script = f"rm {library}; env -i /bin/true; /usr/bin/printenv LD_PRELOAD"
+    env = {**os.environ, "OPSCOPE_RUN": "1", "LD_PRELOAD": others.format(library)}
+    done = subprocess.run(["sh", "-c", script], env=env, capture_output=True, text=True, check=False)
+    assert (done.stdout, done.stderr) == ("" if others == "{}" else "libm.so.6\n", "")
 
 
 def test_a_program_with_a_sanitizer_still_starts(opscope, tmp_path):
