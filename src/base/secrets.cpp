@@ -51,6 +51,15 @@ bool is_flag_name(std::string_view word) {
   return word.size() == 2 && word[0] == '-' && is_plain_name(word);
 }
 
+// Those that interpreters and launchers are often given just before the script. After another flag, a word
+// that looks like a script may be its value.
+bool takes_no_value(std::string_view flag) {
+  static constexpr std::string_view kFlags[] = {"-u",           "-B",        "-E",        "-I",
+                                                "-O",           "-S",        "-e",        "-x",
+                                                "--standalone", "--use-env", "--use_env", "--multi_gpu"};
+  return std::ranges::find(kFlags, flag) != std::end(kFlags);
+}
+
 // Takes a command's words in order, as what may be kept of one depends on those before it.
 class ShownCommand {
  public:
@@ -61,7 +70,8 @@ class ShownCommand {
     if (place == Next::module && is_plain_path(word)) return add_script(word);
     if (place == Next::value && is_short_number(word)) return show(word);
     if (is_flag_name(word)) return add_flag(word);
-    if (!has_script_ && is_script_path(word)) return add_script(word);
+    if (!has_script_ && (place != Next::value || takes_no_value(flag_)) && is_script_path(word))
+      return add_script(word);
     if (word == "--") return show(word);
     const bool may_have_key = place != Next::value || word.starts_with("--");
     if (may_have_key && add_assignment(word)) {
@@ -104,6 +114,7 @@ class ShownCommand {
 
   void add_flag(std::string_view word) {
     next_ = names_a_secret(word) ? Next::secret : runs_python_ && word == "-m" ? Next::module : Next::value;
+    flag_ = word;
     // What follows is a program's text, and then that program's arguments.
     if (word == "-c") runs_python_ = false;
     show(word);
@@ -123,6 +134,7 @@ class ShownCommand {
 
   bool is_shell_;
   std::string shown_;
+  std::string_view flag_;  // the last one
   Next next_ = Next::program;
   bool has_script_ = false;
   bool runs_python_ = false;

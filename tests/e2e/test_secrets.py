@@ -15,6 +15,7 @@ COMMANDS = {
     "-H 'Authorization: Bearer SECRET' -v -pSECRET": "-H *** -v ***",
     "--password --secret --pin 1234 --account 12345678": "--password *** --pin *** --account ***",
     "--note 'a --secret b' SECRET== SECRET= --login secret=1": "--note *** --login ***",
+    "--hook host/SECRET/x.py --phrase SECRET.sh -u train.py": "--hook *** --phrase *** -u train.py",
     "train.py --epochs 3 --batch=4096 --out secret.py": "train.py --epochs 3 --batch=4096 --out ***",
 }
 
