@@ -117,6 +117,17 @@ std::optional<std::string> launcher_job_id() {
   return std::nullopt;
 }
 
+std::optional<int64_t> torchrun_start_ns() {
+  if (!launcher_job_id().value_or("").starts_with("torchrun-")) return std::nullopt;
+  const std::string assignment = concat("TORCHELASTIC_RUN_ID=", environment("TORCHELASTIC_RUN_ID"));
+  for (const ProcessIdentity& process : process_lineage()) {
+    if (process.pid == getpid() || started_with(process.pid, assignment)) continue;
+    return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
+           static_cast<int64_t>(process.start_ticks) * (1'000'000'000 / sysconf(_SC_CLK_TCK));
+  }
+  return std::nullopt;
+}
+
 uint64_t random_id() {
   uint64_t id = 0;
   if (getrandom(&id, sizeof id, GRND_NONBLOCK) == sizeof id) return id;

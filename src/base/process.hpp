@@ -34,6 +34,9 @@ bool started_with(int64_t pid, std::string_view assignment);
 std::optional<int32_t> launcher_rank();
 std::optional<int32_t> launcher_world_size();
 std::optional<std::string> launcher_job_id();
+// When the torchrun above this process began, on the real-time clock. Its job's id may be an earlier job's
+// too.
+std::optional<int64_t> torchrun_start_ns();
 
 uint64_t random_id();
 

@@ -87,7 +87,8 @@ format::RunMarker claim_for_run(const RunPlan& plan, bool overwrite) {
   format::make_job_directory(directory);
   const MemberList members(directory);
   const std::string heading = concat(job_id, " of ", plan.job_size);
-  const bool may_be_new = overwrite || plan.id_source == JobIdSource::rendezvous;
+  const bool follows_a_job = plan.id_source == JobIdSource::launcher && holds_job_before_torchrun(directory);
+  const bool may_be_new = overwrite || follows_a_job || plan.id_source == JobIdSource::rendezvous;
   if (may_be_new && !is_launchers_restart() && format::belongs_to_job(directory, job_id)) {
     const std::vector<std::string> running = format::running_members(directory);
     if (plan.id_source != JobIdSource::given && !plan.member.empty() &&
@@ -95,14 +96,14 @@ format::RunMarker claim_for_run(const RunPlan& plan, bool overwrite) {
       throw Error(concat(directory, ": a running job with the same id has its ", plan.member,
                          " there; stop it, or give another directory"));
     }
-    const bool is_late_member =
-        !plan.member.empty() && members.lacks(heading, plan.member) && was_written_lately(directory);
+    const bool is_late_member = !follows_a_job && !plan.member.empty() &&
+                                members.lacks(heading, plan.member) && was_written_lately(directory);
     if (running.empty() && !is_late_member && !format::is_job_running(directory)) {
       if (overwrite) {
         format::remove_trace(directory);
       } else if (!format::list_trace_files(directory).empty()) {
         throw Error(directory +
-                    ": it holds the trace of an ended job that met at the same address; give "
+                    ": it holds the trace of an ended job with the same rendezvous; give "
                     "another directory, replace the trace with --overwrite, or add to it with --job-id " +
                     job_id);
       }

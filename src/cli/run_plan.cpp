@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -46,12 +47,16 @@ std::string default_directory(std::string job_id) {
   return name;
 }
 
-// Jobs may meet at one address in turn, and each gets a directory of its own.
-std::string directory_of_rendezvous(const std::string& job_id) {
-  const std::string stem = default_directory(job_id);
+// Jobs may meet at one address or under one id in turn, and each gets a directory of its own.
+std::string directory_of_next_job(const RunPlan& plan) {
+  const auto is_taken = [&](const std::string& name) {
+    return plan.id_source == JobIdSource::rendezvous
+               ? !format::list_trace_files(name).empty() && !format::is_job_running(name)
+               : plan.id_source == JobIdSource::launcher && holds_job_before_torchrun(name);
+  };
+  const std::string stem = default_directory(plan.settings.job_id());
   std::string name = stem;
-  for (int copy = 2; !format::list_trace_files(name).empty() && !format::is_job_running(name); ++copy)
-    name = fmt::format("{}-{}", stem, copy);
+  for (int copy = 2; is_taken(name); ++copy) name = fmt::format("{}-{}", stem, copy);
   return name;
 }
 
@@ -111,6 +116,18 @@ void preload_reach() {
 
 }  // namespace
 
+bool holds_job_before_torchrun(const std::string& directory) {
+  const std::optional<int64_t> start_ns = torchrun_start_ns();
+  if (!start_ns) return false;
+  const std::vector<std::string> paths = format::list_trace_files(directory);
+  const auto is_older = [&](const std::string& path) {
+    struct stat status {};
+    return stat(path.c_str(), &status) == 0 &&
+           int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec < *start_ns;
+  };
+  return !paths.empty() && std::ranges::all_of(paths, is_older) && !format::is_job_running(directory);
+}
+
 RunPlan plan_run(const RunOptions& options, const std::vector<std::string>& command) {
   RunPlan plan{settings_of(options), options.by_key.at("output")};
   Settings& settings = plan.settings;
@@ -118,8 +135,7 @@ RunPlan plan_run(const RunOptions& options, const std::vector<std::string>& comm
   if (plan.name.empty()) plan.name = settings.output();
   plan.existed = std::filesystem::exists(plan.name);
   if (plan.name.empty()) {
-    plan.name = plan.id_source == JobIdSource::rendezvous ? directory_of_rendezvous(settings.job_id())
-                                                          : default_directory(settings.job_id());
+    plan.name = directory_of_next_job(plan);
     settings.set("output", plan.name);
   }
   if (!plan.is_shared()) settings.set("job_id", fmt::format("{:016x}", random_id()));

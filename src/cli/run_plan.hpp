@@ -33,6 +33,9 @@ struct RunPlan {
   bool is_shared() const { return id_source != JobIdSource::made_up; }
 };
 
+// Whether the directory holds a job that had ended before this one's torchrun began. It may have the same id.
+bool holds_job_before_torchrun(const std::string& directory);
+
 // Throws Error. It makes the directory if it chose the name.
 RunPlan plan_run(const RunOptions& options, const std::vector<std::string>& command);
 

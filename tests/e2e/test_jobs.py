@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import tarfile
+import time
 
 import pytest
 
@@ -151,6 +152,29 @@ def test_two_jobs_in_a_directory_are_refused_by_name(opscope, record, tmp_path):
     shutil.copy(next(tmp_path.glob("runs/b/*.opscope")), tmp_path / "runs/a")
     for verb in ("summary", "status"):
         assert "2 jobs" in opscope(verb, "runs/a", status=2).stderr
+
+
+def test_two_jobs_with_one_id_in_two_directories_are_refused(opscope, record):
+    for name, rank in (("runs/a", "0"), ("runs/b", "0"), ("node", "1")):
+        record(3, into=name, TORCHELASTIC_RUN_ID="exp", RANK=rank)
+    for given in (["summary", "runs"], ["status", "runs"], ["ops", "runs/a", "runs/b"]):
+        assert "runs/a/ and runs/b/: they are two jobs" in opscope(*given, status=2).stderr
+    assert steps_by_rank(opscope, "runs/a", "node") == {0: 3, 1: 3}
+
+
+def test_a_later_torchrun_with_the_same_id_is_another_job(opscope, record, tmp_path):
+    def launch(steps, flags=""):
+        """Each rank starts twice, as when an elastic job gains a node. That counts as no restart."""
+        time.sleep(0.05)
+        worker = f"TORCHELASTIC_RUN_ID=exp RANK=$rank {opscope.path} run -q {flags} -- ./program || exit"
+        script = f"for rank in 0 1 0 1; do STEPS={steps} {worker}; done"
+        return subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    assert launch(3).returncode == 0 and launch(5).returncode == 0
+    traces = sorted(tmp_path.glob("opscope-*"))
+    refused = launch(7, f"-o {traces[0]}")
+    assert refused.returncode == 2 and "--overwrite" in refused.stderr
+    assert [steps_by_rank(opscope, trace) for trace in traces] == [{0: 6, 1: 6}, {0: 10, 1: 10}]
 
 
 def write_foreign(path, pid, start, rank=None):

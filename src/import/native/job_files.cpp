@@ -78,13 +78,26 @@ void refuse_several_jobs(const fs::path& directory, const std::vector<std::strin
 void refuse_jobs_with_one_rank(std::span<const ReadRecording> recordings,
                                std::span<const std::string> paths) {
   std::map<int32_t, size_t> first_of_rank;
+  std::map<int32_t, fs::path> folder_of_rank;
   for (size_t at = 0; at < recordings.size(); ++at) {
     const ReadRecording& recording = recordings[at];
     if (recording.process.job_id.empty() || recording.tables.processes.empty() ||
         recording.tables.processes.front().role != Process::Role::main)
       continue;
     const auto [rank, first] = *first_of_rank.try_emplace(recording.tables.rank.value_or(0), at).first;
-    if (recordings[first].process.job_id == recording.process.job_id) continue;
+    if (recordings[first].process.job_id == recording.process.job_id) {
+      // An id may be used again. The attempts of one rank lie side by side.
+      if (!recording.has_steps && recording.rank_source == format::RankSource::none) continue;
+      const fs::path folder = fs::path(paths[at]).parent_path();
+      const fs::path& other = folder_of_rank.try_emplace(rank, folder).first->second;
+      std::error_code unknown;
+      if (other == folder || fs::equivalent(other / ".", folder / ".", unknown)) continue;
+      throw Error(fmt::format(
+          "{} and {}: they are two jobs with the id {}, each with a rank {}; give one, or compare them with "
+          "`opscope diff`. If they are attempts of one job, move their files into one directory",
+          (other / ".").lexically_normal().string(), (folder / ".").lexically_normal().string(),
+          recording.process.job_id, rank));
+    }
     throw Error(fmt::format(
         "{} (job {}) and {} (job {}): they are two jobs, each with a rank {}; give one, or compare them with "
         "`opscope diff`",

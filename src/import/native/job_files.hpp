@@ -15,7 +15,8 @@ namespace opscope {
 void refuse_several_jobs(const std::filesystem::path& directory, const std::vector<std::string>& trace_files);
 
 // Jobs that were named one by one may be the nodes of one, unless they have a rank in common: then this
-// throws Error. It needs the recordings' roles.
+// throws Error. So it does for two directories that have one id and a rank in common. It needs the
+// recordings' roles.
 void refuse_jobs_with_one_rank(std::span<const ReadRecording> recordings, std::span<const std::string> paths);
 
 // Keeps one file of each recording: the one that lies highest, as copies and snapshots lie below.
