@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import itertools
 import os
 import weakref
@@ -14,6 +13,7 @@ from typing import Any
 from . import recorder
 from .compiler import hide_from_dynamo
 from .layer_names import Layer
+from .splice import without_a_frame
 from .updates import optimizer_classes, watch_updates
 
 # As in named_range.hpp and events.h.
@@ -48,16 +48,15 @@ class Steps:
                 _end_step(self._on_update(optimizer))
 
         watch_updates(torch, on_reported, on_unreported)
-        evaluate = torch.nn.Module.eval
+        evaluate, steps = torch.nn.Module.eval, self
 
-        @functools.wraps(evaluate)
-        def evaluate_and_watch(module: Any) -> Any:
+        def evaluate_and_watch(self: Any) -> Any:
             if not torch.compiler.is_compiling():
-                self.are_known = False
-            return evaluate(module)
+                steps.are_known = False
+            return evaluate(self)
 
-        hide_from_dynamo(torch, evaluate_and_watch, with_callees=False)
-        torch.nn.Module.eval = evaluate_and_watch
+        torch.nn.Module.eval = without_a_frame(evaluate, evaluate_and_watch)
+        hide_from_dynamo(torch, torch.nn.Module.eval, with_callees=False)
 
     def restart(self) -> None:
         """For each recording."""
