@@ -7,6 +7,7 @@ opscope_part(opscope_python python/hooks.cpp)
 file(GLOB sampler CONFIGURE_DEPENDS stacks/*.cpp)
 opscope_part(opscope_stacks ${sampler})
 target_link_libraries(opscope_stacks PRIVATE opscope_dep_xxhash ${CMAKE_DL_LIBS} Threads::Threads)
+target_include_directories(opscope_stacks PRIVATE ${PROJECT_BINARY_DIR}/layers/base)
 
 # It is preloaded into every process, whatever C library that has, so it names no version of one.
 add_library(opscope_reach MODULE reach/carried.c reach/python.c reach/starts.c)

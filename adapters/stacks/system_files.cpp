@@ -1,13 +1,13 @@
 #include "system_files.hpp"
 
 #include <fcntl.h>
-#include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <ctime>
+
+#include "base/own_descriptors.hpp"
 
 namespace opscope::stacks {
 namespace {
@@ -16,17 +16,7 @@ thread_local bool has_own_descriptors = false;
 
 }  // namespace
 
-void leave_programs_descriptors() {
-  constexpr long kCloseRange = 436;  // on every architecture, from Linux 5.9
-  constexpr unsigned kUnshare = 2;
-  has_own_descriptors = syscall(kCloseRange, 0, ~0U, kUnshare) == 0;
-  if (!has_own_descriptors && unshare(CLONE_FILES) == 0) {
-    has_own_descriptors = true;
-    // These copies would keep the program's pipes open.
-    const int64_t count = number_in(SystemFile("/proc/thread-self/status").text(), "FDSize:");
-    for (int fd = 0; fd < (count > 0 ? count : sysconf(_SC_OPEN_MAX)); ++fd) close(fd);
-  }
-}
+void leave_programs_descriptors() { has_own_descriptors = take_own_descriptors(); }
 
 SystemFile::SystemFile(const std::string& path)
     : fd_(has_own_descriptors ? open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1) {}

@@ -1,8 +1,5 @@
 #include "recorder/file_thread.hpp"
 
-#include <dirent.h>
-#include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -10,6 +7,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/own_descriptors.hpp"
 #include "base/text.hpp"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -19,28 +17,6 @@ namespace opscope::recorder {
 namespace {
 
 constexpr int64_t kLongestSleepNs = 1'000'000'000;
-
-// Older headers have neither. The number is the same on every architecture.
-constexpr long kCloseRange = 436;
-constexpr unsigned kCloseRangeUnshare = 2;
-
-// A copy of the program's descriptor would keep its pipe from ending.
-void close_copies(int kept) {
-  // This makes room for the listing's own.
-  close(kept == 0 ? 1 : 0);
-  DIR* const listing = opendir("/proc/thread-self/fd");
-  if (listing == nullptr) {
-    for (int fd = 0, end = static_cast<int>(std::min(sysconf(_SC_OPEN_MAX), 1L << 20)); fd < end; ++fd) {
-      if (fd != kept) close(fd);
-    }
-    return;
-  }
-  while (const dirent* const entry = readdir(listing)) {
-    const int fd = parse_integer<int>(entry->d_name).value_or(kept);
-    if (fd != kept && fd != dirfd(listing)) close(fd);
-  }
-  closedir(listing);
-}
 
 // glibc opens a file under /proc the first time that it shrinks a thread's heap. That must not fall to a
 // thread of the program's that frees what ours allocated.
@@ -64,15 +40,7 @@ std::thread start_or_refuse(const char* name, std::function<void()> work) {
 
 bool leave_shared_descriptors(int kept) {
   // ThreadSanitizer knows a descriptor by its number alone, and would report races in the program.
-  if (__tsan_init != nullptr) return false;
-  if (syscall(kCloseRange, kept + 1, ~0U, kCloseRangeUnshare) == 0) {
-    if (kept > 0) syscall(kCloseRange, 0, kept - 1, 0);
-    return true;
-  }
-  // Before Linux 5.9.
-  if (unshare(CLONE_FILES) != 0) return false;
-  close_copies(kept);
-  return true;
+  return __tsan_init == nullptr && take_own_descriptors(kept);
 }
 
 void run_apart(const std::function<void()>& work) {

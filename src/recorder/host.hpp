@@ -42,7 +42,10 @@ class SignalsHeld {
   sigset_t before_{};
 };
 
-// One line on standard error, past stdio and without SIGPIPE.
+// Remembers which file standard error is: as the library loads, and when the program opens a recording.
+void note_standard_error() noexcept;
+// One line on standard error, past stdio and without a signal. A program that has closed that may have a file
+// of its own under the number, so the line goes only to the remembered file or to a terminal.
 void warn(std::string_view message) noexcept;
 
 // The new thread has every signal blocked, and so never takes one of the program's. Throws.

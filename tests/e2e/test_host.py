@@ -191,3 +191,79 @@ for decorate in (lambda function: function, opscope.scope("work")):
 def test_a_decorated_function_warns_at_its_caller(run_with_package):
     plain, decorated = run_with_package(DECORATED).splitlines()
     assert plain.count("script.py") == 3 and decorated == plain
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        'rename("trace", "moved"); { OPSCOPE_SCOPE("work"); } usleep(600000);',
+        'if (fork() == 0) { rename("trace", "moved"); OPSCOPE_SCOPE("work"); } else wait(nullptr);',
+    ],
+    ids=["on the recorder's thread", "on the program's"],
+)
+def test_a_warning_stays_out_of_a_file_that_took_the_place_of_standard_error(
+    opscope, compile_program, tmp_path, trouble
+):
+    body = """
+        { OPSCOPE_SCOPE("first"); }
+        if (getenv("CLOSES")) for (int fd = 0; fd < 3; ++fd) close(fd), open("mine", O_WRONLY | O_APPEND);
+        """
+    program = compile_program(body + trouble, more_headers=["fcntl.h"])
+    (tmp_path / "mine").touch()
+    assert "No such file" in opscope("run", "-q", "-o", "trace", "--", program).stderr
+    (tmp_path / "moved").rename(tmp_path / "earlier")
+    opscope("run", "-q", "-o", "trace", "--", program, env={"CLOSES": "1"})
+    assert (tmp_path / "mine").read_text() == ""
+
+
+def test_a_warning_past_the_limit_on_file_sizes_kills_nobody(opscope, compile_program):
+    body = """
+        const rlimit none{0, 0};
+        setrlimit(RLIMIT_FSIZE, &none);
+        OPSCOPE_SCOPE("work");
+        return 7;"""
+    program = compile_program(body, more_headers=["sys/resource.h"])
+    opscope("run", "-q", "--", "sh", "-c", f"{program} 2> log", status=7)
+
+
+FAILING = """
+import asyncio, dataclasses, traceback, opscope
+@dataclasses.dataclass(frozen=True)
+class Frozen(Exception): pass
+def plain(): raise Frozen
+def generator():
+    yield
+    raise Frozen
+async def coroutine(): raise Frozen
+async def stream():
+    yield
+    raise Frozen
+async def call(decorate):
+    def thrown():
+        next(source := decorate(generator)())
+        source.throw(KeyError())
+    async def streamed(): [item async for item in decorate(stream)()]
+    for fail in (decorate(decorate(plain)), lambda: decorate(plain)(1), lambda: list(decorate(generator)()),
+                 thrown, decorate(coroutine), streamed):
+        try: await fail()
+        except Exception: print(traceback.format_exc())
+for decorate in (lambda function: function, opscope.scope("work")):
+    asyncio.run(call(decorate))
+    print("---")
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="its `raise` keeps the traceback that it caught")
+def test_the_traceback_of_a_decorated_function_has_no_frame_of_ours(run_with_package):
+    plain, decorated, _ = run_with_package(FAILING).split("---\n")
+    assert plain.count("Traceback") == 6 and decorated == plain
+
+
+def test_eval_adds_no_frame(opscope):
+    script = """
+import torch, traceback
+class Model(torch.nn.Module):
+    def train(self, mode): print([frame.name for frame in traceback.extract_stack()])
+Model().eval()
+"""
+    assert opscope.run_python(script).stdout == "['<module>', 'eval', 'train']\n"

@@ -4,6 +4,7 @@
 #include "recorder/devices.hpp"
 #include "recorder/lifetime.hpp"
 #include "recorder/options.hpp"
+#include "recorder/session.hpp"
 #include "recorder/this_thread.hpp"
 
 using namespace opscope;
@@ -12,6 +13,8 @@ using namespace opscope::recorder;
 namespace {
 
 __attribute__((constructor)) void load_library() {
+  const HostGuard guard;
+  note_standard_error();
   if (attempt(on_load) != OPSCOPE_OK) warn(opscope_last_error());
 }
 
@@ -72,6 +75,7 @@ opscope_status opscope_init(const opscope_options* options, opscope_client* clie
   // Back ends come first, so that one that does not load leaves no client behind.
   const opscope_status status = attempt([&] {
     required(client, "client");
+    if (!is_in_session()) note_standard_error();
     load_listed_backends(settings_from(options).get("backends"));
   });
   return status != OPSCOPE_OK ? status : command([&](Turn& turn) { init_client(turn, options, *client); });
