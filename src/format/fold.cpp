@@ -37,6 +37,18 @@ BlockFile reopen_ring(const std::string& stem, uint64_t recording_id, BlockHeade
   return {path, blocks.back().end()};
 }
 
+// The file of steps' rows, likewise.
+BlockFile reopen_steps(const std::string& stem, uint64_t recording_id) {
+  const std::string path = concat(stem, kStepsSuffix);
+  if (access(path.c_str(), F_OK) != 0) return BlockFile::planned(path, recording_id);
+  const TraceFile file(path);
+  uint64_t bytes = sizeof(FileHeader);
+  for (const TraceFile::Block& block : file.find_blocks())
+    bytes = block.end() <= file.size() ? block.end() : bytes;
+  if (file.size() < bytes || truncate(path.c_str(), static_cast<off_t>(bytes)) != 0) unlink(path.c_str());
+  return access(path.c_str(), F_OK) == 0 ? BlockFile(path, bytes) : BlockFile::planned(path, recording_id);
+}
+
 void fold(const std::string& stem, const std::string& pool_path, const EndOf& end_of) {
   const File pool = seize_pool(pool_path);
   if (!pool) return;
@@ -69,14 +81,22 @@ void fold(const std::string& stem, const std::string& pool_path, const EndOf& en
       beat && beat->clock.ticks > last.contents.clock.ticks ? beat->clock : last.contents.clock;
   uint64_t events = last.events_before + last.contents.events;
   BlockMaker maker;
+  // Under the default cap pools grow without asking, and so may be what leaves no room. Folding then makes
+  // some.
+  const bool met_default_cap = std::ranges::any_of(blocks, [](const TraceFile::Block& block) {
+    return block.header.contents.type == BlockType::definitions && block.header.serial != 0;
+  });
   const auto store = [&](BlockFile& file, std::string_view block) {
-    return (!budget || budget->make_room(bytes_on_disk(block.size() + sizeof(FileHeader)))) &&
+    return (!budget || budget->make_room(bytes_on_disk(block.size() + sizeof(FileHeader))) ||
+            met_default_cap) &&
            file.append(block) == 0;
   };
   if (!copy->definitions().empty() &&
       !store(main, maker.make_definitions(clock, copy->definitions(), ring ? 0 : events)))
     return;
+  std::vector<StepEnd> steps;
   const bool written = copy->encode(end, [&](BlockEncoder& encoder) {
+    steps.insert(steps.end(), encoder.steps().begin(), encoder.steps().end());
     BlockContents contents = encoder.contents();
     contents.clock = clock;
     const std::string_view block = maker.make(contents, encoder.pieces(), events, ring ? ++last.serial : 0);
@@ -87,7 +107,15 @@ void fold(const std::string& stem, const std::string& pool_path, const EndOf& en
   if (ring) {
     std::string payload;
     append_record(payload, *end);
+    append_event_total(payload, events);
+    append_record(payload, read_state(header));
     store(main, maker.make_definitions(clock, payload));
+  }
+  if (ring && !steps.empty()) {
+    std::string payload;
+    append_step_rows(payload, steps, 1);
+    BlockFile rows = reopen_steps(stem, header.recording_id);
+    store(rows, maker.make_definitions(clock, payload));
   }
   remove_heartbeat(stem);
   unlink(pool_path.c_str());

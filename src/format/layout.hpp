@@ -93,6 +93,7 @@ enum class RecordType : uint8_t {
   step_rows = 19,
   sketch = 20,
   device_gap = 21,
+  event_total = 22,
 };
 
 // An event's code is one of these, or kFirstBeginCode plus the site of a scope that begins.

@@ -180,6 +180,11 @@ void append_filled(std::string& payload, RecordType type, Fill fill) {
   append_record(payload, type, bytes);
 }
 
+// It outlives the ring files, and so tells how many events went with the last of them.
+inline void append_event_total(std::string& payload, uint64_t events) {
+  append_filled(payload, RecordType::event_total, [&](auto& out) { out.number(events); });
+}
+
 // Reads a count, and that many items for as long as there are bytes.
 template <typename ReadItem>
 void read_list(ByteReader& in, ReadItem read_item) {

@@ -50,6 +50,7 @@ void Packer::mind_default_cap(bool asks_others) {
   cap_watch_.reset();
   allowance_.impose_cap(*cap_bytes);
   begin_ring();
+  ring_->write_steps_at_once();
   if (last_step_) ring_->carry_over(*last_step_, clock_.pair());
   restates_ = true;
 }
@@ -223,6 +224,8 @@ int Packer::pack(Reach reach) {
     ring_->turn(clock_.pair());
     std::string end;
     append_record(end, format::EndRecord{});
+    format::append_event_total(end, events_);
+    append_record(end, state);
     define(end);
     write_definitions();
   }

@@ -58,7 +58,7 @@ int Ring::append(const format::BlockContents& contents, format::BlockEncoder& en
   if (const int code = allowance_.append(file_, block)) return code;
   steps_.add(encoder.steps());
   // By that file, rotation tells a rank from a helper.
-  if (!steps_.has_file()) steps_.write(contents.clock);
+  if (!steps_.has_file() || writes_steps_at_once_) steps_.write(contents.clock);
   if (keep_until_ticks_ != 0) copy_to_kept(block, next_serial_);
   if (complete_ticks >= keep_until_ticks_) keep_until_ticks_ = 0;
   ++next_serial_;

@@ -13,6 +13,9 @@ class Ring {
 
   // For a recording that had steps before it had a ring. With a row, it is known for a rank.
   void carry_over(const format::StepEnd& step, const ClockPair& now);
+  // Rather than at each turn. They then outlive the last file of a process that is killed, but take more
+  // room.
+  void write_steps_at_once() { writes_steps_at_once_ = true; }
 
   // Whether the file is large or old enough. The next one must restate what is open.
   bool is_due(const ClockPair& now) const;
@@ -45,6 +48,7 @@ class Ring {
   std::optional<format::BlockFile> kept_;
   uint32_t last_kept_serial_ = 0;
   uint64_t keep_until_ticks_ = 0;  // 0 while nothing more is wanted
+  bool writes_steps_at_once_ = false;
 };
 
 }  // namespace opscope::recorder

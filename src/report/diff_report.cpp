@@ -310,6 +310,10 @@ std::string diff_markdown(const Diff& diff, size_t top) {
   }
   if (left_out > 0) text += fmt::format("\n{}.\n", left_out_text(result, shown, left_out));
   for (const std::string& note : notes_of(tame)) text += fmt::format("\n> {}\n", note);
+  if (result.quality.rotated > 0) {
+    text += fmt::format("\n> A trace met its cap, which let {} go. Their steps kept only their times.\n",
+                        format_counted(result.quality.rotated, "event"));
+  }
   if (!result.quality.complete || result.quality.dropped() + result.quality.skipped() > 0)
     text += "\n> A trace is incomplete or lost events, so figures may be too low.\n";
   return text;

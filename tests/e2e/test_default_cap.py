@@ -21,14 +21,18 @@ NOISY = """
       }
     };
     const int steps = atoi(getenv("STEPS")), ranks = atoi(getenv("RANKS"));
+    if (getenv("UNTIDY")) kill(getppid(), SIGSTOP);
     for (int rank = 0; rank < ranks; ++rank) {
+      if (getenv("IN_TURN")) wait(nullptr);
+      for (glob_t pools; getenv("TIDY") && glob("disk/t/*.pool", 0, nullptr, &pools) == 0;) usleep(10000);
       if (fork() != 0) continue;
       opscope_set_rank(rank);
       work(0, steps);
       if (getenv("DIES")) raise(SIGKILL);
       return 0;
     }
-    while (wait(nullptr) > 0) {}"""
+    while (wait(nullptr) > 0) {}
+    kill(getppid(), SIGCONT);"""
 
 
 @pytest.fixture
@@ -36,7 +40,7 @@ def record_on_a_small_disk(opscope, compile_program, tmp_path):
     """Gives the sizes of the trace's files, by suffix."""
     if subprocess.run(["unshare", "-rm", "true"], check=False).returncode != 0:
         pytest.skip("this user may not mount a tmpfs")
-    program = compile_program(NOISY, flags=["-O1"], more_headers=["random"])
+    program = compile_program(NOISY, flags=["-O1"], more_headers=["random", "glob.h"])
     (tmp_path / "disk").mkdir()
 
     def record(variables, flags=""):
@@ -79,3 +83,26 @@ def test_a_trace_far_from_the_cap_or_told_to_have_none_is_plain_files(record_on_
     assert set(record_on_a_small_disk("STEPS=100 RANKS=1")) == {".opscope", ".job"}
     sizes = record_on_a_small_disk("STEPS=450 RANKS=1", "--max-size none")
     assert set(sizes) == {".opscope", ".job"} and sizes[".opscope"] > 64 * MB
+
+
+@pytest.mark.parametrize("ending", ["", "DIES=1"])
+def test_the_events_of_ranks_that_had_ended_are_counted_when_they_go(opscope, record_on_a_small_disk, ending):
+    assert sum(record_on_a_small_disk(f"STEPS=20 RANKS=24 IN_TURN=1 TIDY=1 {ending}").values()) <= 64 * MB
+    quality = opscope.json("ops", "trace")["quality"]
+    steps = opscope.json("steps", "trace")["rows"]
+    assert [(row["rank"], row["step"]) for row in steps] == [
+        (rank, step) for rank in range(24) for step in range(20)
+    ]
+    # A step whose events have gone is counted with them, and again for its row.
+    twice = quality["events"] + quality["rotated"] - 24 * 20 * 202
+    assert quality["rotated"] > 0 and 0 <= twice <= sum(row["rotated"] for row in steps)
+    assert "default cap" in json.dumps(quality)
+    markdown = opscope("diff", "trace", "trace", "--format", "markdown").stdout
+    assert f"let {2 * quality['rotated']:,} events go" in markdown
+
+
+def test_pools_that_have_filled_the_cap_are_still_folded_in(opscope, record_on_a_small_disk):
+    """`run` is stopped meanwhile, so the pools of the killed ranks pile up."""
+    sizes = record_on_a_small_disk("STEPS=8 RANKS=36 IN_TURN=1 UNTIDY=1 DIES=1")
+    assert ".pool" not in sizes and sum(sizes.values()) <= 64 * MB
+    assert opscope.json("steps", "trace")["rows"][-1]["rank"] == 35

@@ -147,6 +147,8 @@ class RecordingReader {
   void read_definitions() {
     const auto define = [&](RecordType type, format::ByteReader in) {
       if (type == RecordType::end) defined_end_ = format::read_end(in);
+      if (type == RecordType::event_total) event_total_ = in.number();
+      if (type == RecordType::state) append_record(last_state_, format::read_state(in));
       if (type == RecordType::option) files_.read_option(in);
       if (type == RecordType::fault) builder().quality().note(to_valid_utf8(in.text()));
       if (type == RecordType::device_gap) device_gaps_.define(in);
@@ -265,9 +267,15 @@ class RecordingReader {
     const bool has_only_head = last != nullptr && has_lost_whole_ring(*last);
     if (has_only_head) pass_lost_ring(decoder, *last);
     decoder.spans().add_whole_stretch(whole_since_ticks_, UINT64_MAX);
+    // Others may have taken the room of its newest files too, once it had ended.
+    const uint64_t reached =
+        blocks.empty() ? 0 : blocks.back().header.events_before + blocks.back().header.contents.events;
+    const uint64_t gone = damaged_ ? 0 : event_total_ - std::min(event_total_, reached);
+    builder().quality().rotated += gone;
+    if (gone > 0) decoder.take_state(last_state_);
     if (reader_ == ReadBy::status) builder().quality().rotated = 0;
     const bool lacks_blocks = !blocks.empty() && blocks.back().header.serial > blocks.size();
-    if (files_.has_met_cap && (has_only_head || lacks_blocks))
+    if (files_.has_met_cap && (has_only_head || lacks_blocks || gone > 0))
       builder().quality().note(describe_default_cap(files_));
   }
 
@@ -383,6 +391,8 @@ class RecordingReader {
   int64_t unread_from_ns_ = kTimeLimitNs;
   std::map<int64_t, StringId> thread_names_;
   std::optional<format::EndRecord> defined_end_;  // it outlasts the ring files
+  uint64_t event_total_ = 0;                      // so does this
+  std::string last_state_;                        // and this record, with the rank and the drops
   uint64_t whole_since_ticks_ = 0;
   std::vector<std::pair<uint64_t, uint64_t>> gaps_;  // in ticks
   GapRows device_gaps_;
