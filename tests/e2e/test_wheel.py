@@ -42,7 +42,9 @@ def installed(tmp_path_factory):
         ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "All"],
     ):
         call("git", *words, cwd=source)
-    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", place, f"git+file://{source}")
+    # Under the name by which CMake found it, the compiler's cache has most of the work already.
+    compiler = {"CXX": "c++", **os.environ}
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", place, f"git+file://{source}", env=compiler)
     shutil.rmtree(source)
     call(sys.executable, "-m", "venv", "--system-site-packages", "--without-pip", place / "venv")
     sites = os.pathsep.join(path for path in sys.path if path.endswith("site-packages"))
