@@ -67,6 +67,15 @@ double Uncertainty::margin(double chance) const {
   return error * std::sqrt(freedom) * std::tan(low);
 }
 
+Uncertainty uncertainty_of_mean(std::span<const double> values) {
+  if (values.size() < 2) return {};
+  const double mean = mean_of(values);
+  double sum = 0;
+  for (const double value : values) sum += (value - mean) * (value - mean);
+  const auto count = static_cast<double>(values.size());
+  return {std::sqrt(sum / (count * (count - 1))), static_cast<int>(values.size()) - 1};
+}
+
 Uncertainty uncertainty_apart(std::span<const double> a, std::span<const double> b) {
   if (a.size() < b.size()) std::swap(a, b);
   const double of_a = squared_error(winsorised(a));

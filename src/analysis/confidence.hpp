@@ -16,6 +16,8 @@ struct Uncertainty {
   double margin(double chance) const;
 };
 
+// Of the plain mean, with nothing trimmed. One value has none.
+Uncertainty uncertainty_of_mean(std::span<const double> values);
 // One side needs two values. A side with one is taken to vary as the other does.
 Uncertainty uncertainty_apart(std::span<const double> a, std::span<const double> b);
 // For values that were measured in pairs, which share their drift.

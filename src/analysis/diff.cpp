@@ -68,6 +68,29 @@ std::map<std::string, std::array<Labels, 2>> match_labels(
   return labels;
 }
 
+// The share of a run's periodic stalls that the other run may have too, though it shows no period: it is too
+// short, or has stalls of their size.
+double share_of_stalls_in_doubt(const RunProfile::Label& own, const RunProfile::Label& other) {
+  if (own.series.empty()) return 0;
+  const double least_ns = std::ranges::min(own.series, {}, &RunProfile::Series::size_ns).size_ns / 4;
+  double strays_ns = 0, strays = 0;
+  for (const int64_t stray_ns : other.strays_ns) {
+    if (static_cast<double>(stray_ns) < least_ns) continue;
+    strays_ns += static_cast<double>(stray_ns);
+    ++strays;
+  }
+  const auto steps = static_cast<double>(other.steps);
+  // The run may have ended just before the next.
+  double doubt_ns =
+      strays > 0 ? (strays_ns / static_cast<double>(other.ranks) + strays_ns / strays) / steps : 0;
+  double all_ns = 0;
+  for (const RunProfile::Series& series : own.series) {
+    all_ns += series.time_ns;
+    doubt_ns += series.period > steps ? series.time_ns : 0;
+  }
+  return std::min(doubt_ns / all_ns, 1.0);
+}
+
 class LabelComparison {
  public:
   LabelComparison(std::string label, const std::array<Labels, 2>& sides, bool are_paired, bool can_judge)
@@ -78,6 +101,8 @@ class LabelComparison {
              : sides[0].size() + sides[1].size() > 2                                   ? Basis::runs
              : std::ranges::all_of(sides, has_enough)                                  ? Basis::steps
                                                                                        : Basis::nothing;
+    for (const size_t side : {0, 1})
+      doubts_[side] = share_of_stalls_in_doubt(*sides[side][0], *sides[1 - side][0]);
   }
 
   Basis basis() const { return basis_; }
@@ -124,6 +149,8 @@ class LabelComparison {
         row.margin_ns =
             (basis_ == Basis::pairs ? uncertainty_paired : uncertainty_apart)(base.times_ns, other.times_ns)
                 .margin(chance * share_of_chance);
+        if (basis_ == Basis::steps)
+          row.margin_ns = with_stalls(*row.margin_ns, key, chance * share_of_chance);
         if (is_sampled) row.margin_ns = std::max(*row.margin_ns, sampling_margin_ns(row));
         row.outcome = outcome_of(row, all.empty() ? row.base_ns : all.front().base_ns);
       }
@@ -139,6 +166,24 @@ class LabelComparison {
   }
 
  private:
+  // Periodic stalls vary too. Several runs show that by themselves, but the batches of one do not.
+  double with_stalls(double margin_ns, const StepProfile::Key& key, double chance) const {
+    double doubt_ns = 0;
+    for (const size_t side : {0, 1}) {
+      const auto found = sides_[side][0]->rows.find(key);
+      if (found == sides_[side][0]->rows.end()) continue;
+      const RunProfile::Row& row = found->second;
+      double own_ns = 0;
+      for (const Uncertainty& error : row.stall_errors) own_ns += error.margin(chance);
+      // However much a few stalls differ, they are longer than none.
+      if (sides_[1 - side][0]->series.empty() && row.surest_stalls_ns > 0)
+        own_ns = std::min(own_ns, row.stalls_ns - row.surest_stalls_ns / 2);
+      margin_ns = std::hypot(margin_ns, own_ns);
+      doubt_ns = std::max(doubt_ns, doubts_[side] * std::abs(row.stalls_ns));
+    }
+    return margin_ns + doubt_ns;
+  }
+
   // Batches with few samples may agree by chance, so the margin is never less than that of counting them.
   double sampling_margin_ns(const DiffResult::Row& row) const {
     const double sample_ns = (row.base_ns + row.new_ns) / (row.base_count + row.new_count);
@@ -161,6 +206,7 @@ class LabelComparison {
   std::string label_;
   const std::array<Labels, 2>& sides_;
   Basis basis_;
+  std::array<double, 2> doubts_{};
 };
 
 Category category_of(const DiffResult::Row& row) { return std::get<Category>(row.key); }

@@ -1,5 +1,7 @@
 #include "analysis/run_profile.hpp"
 
+#include <numeric>
+
 #include "analysis/ops.hpp"
 #include "analysis/periodic_stalls.hpp"
 #include "analysis/pieces.hpp"
@@ -13,73 +15,118 @@ namespace {
 
 constexpr size_t kMostBatches = 10;
 
-// Sorts steps into sets: for each label its batches, and then one for its periodic stalls. Those would fall
-// into few batches and pass for noise, so every batch gets its share of them.
-class Batches {
- public:
-  explicit Batches(std::map<std::string, RunProfile::Label>& labels) {
-    for (auto& [name, label] : labels) {
-      firsts_[name] = sets_.size();
-      label.batches = std::min<size_t>(label.steps, kMostBatches);
-      for (size_t place = 0; place <= label.batches; ++place) sets_.push_back({&label, place});
-    }
-  }
-
-  // Gives the set of each of one rank's steps.
-  std::vector<uint32_t> add(const std::string& label, const std::vector<bool>& are_stalls) {
-    const size_t first = firsts_.at(label);
-    const size_t batches = sets_[first].label->batches;
-    const auto plain = static_cast<size_t>(std::ranges::count(are_stalls, false));
-    std::vector<uint32_t> sets;
-    size_t seen = 0;
-    for (const bool is_stall : are_stalls) {
-      sets.push_back(static_cast<uint32_t>(first + (is_stall ? batches : seen++ * batches / plain)));
-      ++sets_[sets.back()].steps;
-      ++sets_[first].label_steps;
-    }
-    return sets;
-  }
-
-  void fill_labels(const StepProfile& profile) const {
-    for (const auto& [key, by_set] : profile.rows) {
-      for (const auto& [set, work] : by_set) {
-        const Set& own = sets_[set];
-        const size_t first = set - own.place;
-        const size_t batches = own.label->batches;
-        const double all_steps = sets_[first].label_steps;
-        own.label->is_sampled = own.label->is_sampled || std::get<Category>(key) == Category::function;
-        RunProfile::Row& row = own.label->rows[key];
-        row.batches_ns.resize(batches);
-        row.count += static_cast<double>(work.count) / all_steps;
-        const auto time_ns = static_cast<double>(work.time_ns);
-        if (own.place < batches) {
-          row.batches_ns[own.place] += time_ns / own.steps * (1 - sets_[first + batches].steps / all_steps);
-        } else {
-          for (double& batch_ns : row.batches_ns) batch_ns += time_ns / all_steps;
-        }
-      }
-    }
-  }
-
- private:
-  struct Set {
-    RunProfile::Label* label;
-    size_t place;  // among its label's
-    double steps = 0;
-    double label_steps = 0;  // in a label's first set
-  };
-
-  std::vector<Set> sets_;
-  std::map<std::string, size_t> firsts_;
-};
-
 // One rank's usual steps of one label.
 struct LabelSteps {
   std::vector<const StepSplit*> steps;
   std::vector<StepTime> turns;  // each with the time since the step before
-  std::vector<bool> are_stalls;
+  PeriodicStalls stalls;
 
-  uint64_t plain_count() const { return static_cast<uint64_t>(std::ranges::count(are_stalls, false)); }
+  uint64_t plain_count() const {
+    uint64_t count = steps.size();
+    for (const StallSeries& series : stalls.series) {
+      for (const SlowStretch& stall : series.stalls) count -= stall.steps;
+    }
+    return count;
+  }
+};
+
+// Sorts one label's steps into sets: its batches, and batches for each series of periodic stalls. Those would
+// fall into few of the label's batches and pass for noise, so every batch gets its share of them.
+class Batches {
+ public:
+  // `first` is the number of its first set. No batch may be empty, so the stalls do not count for how many
+  // there are.
+  Batches(std::span<const LabelSteps* const> ranks, uint32_t first) : ranks_(ranks), first_(first) {
+    for (const LabelSteps* rank : ranks) {
+      batches_ = std::max(batches_, std::min<size_t>(rank->plain_count(), kMostBatches));
+      all_steps_ += static_cast<double>(rank->steps.size());
+      shares_.resize(std::max(shares_.size(), rank->stalls.series.size()));
+    }
+    steps_.resize((1 + shares_.size()) * kMostBatches);
+  }
+
+  uint32_t end() const { return first_ + static_cast<uint32_t>(steps_.size()); }
+
+  // Gives the set of each of one rank's steps.
+  std::vector<uint32_t> add(const LabelSteps& rank) {
+    std::vector<uint32_t> sets(rank.steps.size());
+    for (size_t number = 0; number < rank.stalls.series.size(); ++number) {
+      const StallSeries& series = rank.stalls.series[number];
+      shares_[number] += series.share * static_cast<double>(sets.size()) / all_steps_;
+      for (size_t at = 0; at < series.stalls.size(); ++at) {
+        std::ranges::fill(std::span(sets).subspan(series.stalls[at].place, series.stalls[at].steps),
+                          (1 + number) * kMostBatches + at % kMostBatches);
+      }
+    }
+    const size_t plain = rank.plain_count();
+    size_t seen = 0;
+    for (uint32_t& set : sets) {
+      if (set == 0) set = static_cast<uint32_t>(seen++ * batches_ / plain);
+      ++steps_[set];
+      set += first_;
+    }
+    return sets;
+  }
+
+  RunProfile::Label label_of(const StepProfile& profile) const {
+    RunProfile::Label label{.batches = batches_, .ranks = ranks_.size()};
+    for (const LabelSteps* rank : ranks_) describe_stalls(*rank, label);
+    for (const auto& [key, by_set] : profile.rows) {
+      auto entry = by_set.lower_bound(first_);
+      if (entry == by_set.end() || entry->first >= end()) continue;
+      label.is_sampled = label.is_sampled || std::get<Category>(key) == Category::function;
+      RunProfile::Row& row = label.rows[key];
+      std::vector<double> times_ns(steps_.size());
+      for (; entry != by_set.end() && entry->first < end(); ++entry) {
+        times_ns[entry->first - first_] = static_cast<double>(entry->second.time_ns);
+        row.count += static_cast<double>(entry->second.count) / all_steps_;
+      }
+      fill(row, times_ns);
+    }
+    return label;
+  }
+
+ private:
+  void describe_stalls(const LabelSteps& rank, RunProfile::Label& label) const {
+    label.steps = std::max<uint64_t>(label.steps, rank.steps.size());
+    for (const SlowStretch& stray : rank.stalls.strays) label.strays_ns.push_back(stray.excess_ns);
+    for (const StallSeries& series : rank.stalls.series) {
+      double excess_ns = 0;
+      for (const SlowStretch& stall : series.stalls) excess_ns += static_cast<double>(stall.excess_ns);
+      label.series.push_back(
+          {series.period, excess_ns / static_cast<double>(series.stalls.size()), excess_ns / all_steps_});
+    }
+  }
+
+  void fill(RunProfile::Row& row, std::span<const double> times_ns) const {
+    double plain_ns = 0;
+    for (size_t set = 0; set < batches_; ++set)
+      plain_ns += row.batches_ns.emplace_back(times_ns[set] / steps_[set]) / static_cast<double>(batches_);
+    for (size_t number = 0; number < shares_.size(); ++number) {
+      std::vector<double> added_ns;
+      double sum_ns = 0, steps = 0;
+      for (size_t set = (1 + number) * kMostBatches; set < (2 + number) * kMostBatches; ++set) {
+        if (steps_[set] == 0) continue;
+        added_ns.push_back((times_ns[set] / steps_[set] - plain_ns) * shares_[number]);
+        sum_ns += added_ns.back() * steps_[set];
+        steps += steps_[set];
+      }
+      row.stalls_ns += sum_ns / steps;
+      row.surest_stalls_ns += std::ranges::min(added_ns);
+      row.stall_errors.push_back(uncertainty_of_mean(added_ns));
+    }
+    // The stalled steps take the place of plain ones, and so bring their own plain time.
+    const double stalled = std::min(std::accumulate(shares_.begin(), shares_.end(), 0.0), 1.0);
+    for (double& batch_ns : row.batches_ns)
+      batch_ns = std::max(batch_ns * (1 - stalled) + plain_ns * stalled + row.stalls_ns, 0.0);
+  }
+
+  std::span<const LabelSteps* const> ranks_;
+  uint32_t first_;
+  size_t batches_ = 0;
+  double all_steps_ = 0;
+  std::vector<double> steps_;   // by set
+  std::vector<double> shares_;  // of all steps, by series
 };
 
 std::map<std::string, LabelSteps> usual_steps(const std::vector<StepSplit>& rows, const StepChoice& choice) {
@@ -91,9 +138,11 @@ std::map<std::string, LabelSteps> usual_steps(const std::vector<StepSplit>& rows
     const bool is_first = at > 0 && rows[at - 1].warmup;
     LabelSteps& label = labels[rows[at].label];
     label.steps.push_back(&rows[at]);
-    label.turns.push_back({rows[at].index, (is_first ? rows : turns)[at].duration_ns});
+    const int64_t since_ns =
+        std::max(turns[at].duration_ns - rows[at].duration_ns, rows[at].renumbered_after_ns);
+    label.turns.push_back({rows[at].index, rows[at].duration_ns + (is_first ? 0 : since_ns)});
   }
-  for (auto& [name, label] : labels) label.are_stalls = periodic_stalls(label.turns);
+  for (auto& [name, label] : labels) label.stalls = periodic_stalls(label.turns);
   return labels;
 }
 
@@ -133,26 +182,28 @@ void add_step(StepProfile& profile, uint32_t set, const StepSplit& step, int64_t
 template <typename ProfileSets>
 std::map<std::string, RunProfile::Label> profile_labels(
     std::span<const std::map<std::string, LabelSteps>> ranks, ProfileSets profile_sets) {
-  std::map<std::string, RunProfile::Label> labels;
-  // No batch may be empty, so the stalls count only once the batches are made.
+  std::map<std::string, std::vector<const LabelSteps*>> by_label;
   for (const auto& rank : ranks) {
-    for (const auto& [name, own] : rank) labels[name].steps = std::max(labels[name].steps, own.plain_count());
+    for (const auto& [name, own] : rank) by_label[name].push_back(&own);
   }
-  Batches batches(labels);
+  std::map<std::string, Batches> all_batches;
   StepSets sets;
   StepProfile profile;
-  for (const auto& rank : ranks) {
-    for (const auto& [name, own] : rank) {
-      labels[name].steps = std::max<uint64_t>(labels[name].steps, own.steps.size());
-      const std::vector<uint32_t> own_sets = batches.add(name, own.are_stalls);
-      for (size_t at = 0; at < own.steps.size(); ++at) {
-        sets[{own.steps[at]->rank, own.steps[at]->host_start_ns}] = own_sets[at];
-        add_step(profile, own_sets[at], *own.steps[at], own.turns[at].time_ns);
+  uint32_t next_set = 0;
+  for (const auto& [name, of_ranks] : by_label) {
+    Batches& batches = all_batches.try_emplace(name, of_ranks, next_set).first->second;
+    next_set = batches.end();
+    for (const LabelSteps* own : of_ranks) {
+      const std::vector<uint32_t> own_sets = batches.add(*own);
+      for (size_t at = 0; at < own->steps.size(); ++at) {
+        sets[{own->steps[at]->rank, own->steps[at]->host_start_ns}] = own_sets[at];
+        add_step(profile, own_sets[at], *own->steps[at], own->turns[at].time_ns);
       }
     }
   }
   profile.merge(profile_sets(sets));
-  batches.fill_labels(profile);
+  std::map<std::string, RunProfile::Label> labels;
+  for (const auto& [name, batches] : all_batches) labels[name] = batches.label_of(profile);
   return labels;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/confidence.hpp"
 #include "analysis/step_profile.hpp"
 
 namespace opscope {
@@ -10,13 +11,27 @@ struct RunProfile {
   struct Row {
     std::vector<double> batches_ns;
     double count = 0;  // in a step
+    // What periodic stalls add to every batch alike, so that the batches do not show how unsure it is.
+    double stalls_ns = 0;
+    double surest_stalls_ns = 0;  // if all were as short as the shortest
+    std::vector<Uncertainty> stall_errors;
+  };
+
+  // A series of periodic stalls.
+  struct Series {
+    double period = 0;
+    double size_ns = 0;  // of one stall
+    double time_ns = 0;  // in a step
   };
 
   struct Label {
     uint64_t steps = 0;  // of the rank that has most
     size_t batches = 0;
     std::map<StepProfile::Key, Row> rows;
-    bool is_sampled = false;  // it has rows of functions
+    bool is_sampled = false;         // it has rows of functions
+    std::vector<Series> series;      // each rank's
+    std::vector<int64_t> strays_ns;  // the stalls of all ranks that are in none
+    size_t ranks = 0;
   };
 
   std::map<std::string, Label> labels;

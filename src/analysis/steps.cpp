@@ -198,6 +198,18 @@ StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
   return result;
 }
 
+// A loop may count from 0 in each epoch or request, or count in strides, as of samples.
+bool is_renumbered(std::span<const StepRow> steps, size_t row) {
+  if (row == 0) return false;
+  const StepRow &before = steps[row - 1], &step = steps[row];
+  if (before.excluded || before.unfinished || before.bare || before.thread != step.thread) return false;
+  const auto stride_to = [&](size_t at) {
+    return static_cast<uint64_t>(steps[at].index) - static_cast<uint64_t>(steps[at - 1].index);
+  };
+  return step.index <= before.index || (row > 1 && stride_to(row - 1) == stride_to(row)) ||
+         (row + 1 < steps.size() && stride_to(row + 1) == stride_to(row));
+}
+
 StepSplit* same_step(std::vector<StepSplit>& rows, const StepSplit& wanted) {
   for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
     if (row->rank != wanted.rank || row->host_start_ns < wanted.host_start_ns) break;
@@ -299,6 +311,8 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
                     .is_partial = !begins_here || !window.holds(turn.start_ns),
                     .is_rest = !begins_here,
                     .follows_a_gap = follows_a_gap};
+    if (!follows && !follows_a_gap && is_renumbered(tables.steps, row))
+      split.renumbered_after_ns = std::max<int64_t>(bounds[row].start_ns - bounds[row - 1].end_ns, 0);
     if (before.length_ns() > 0) activity.look_before(split, before, step.thread);
     left.assign(step.bare ? Interval{} : range);
     split.parts_ns = activity.split(left, step);

@@ -41,6 +41,8 @@ struct StepSplit {
   // Of a piece's row: an earlier piece may have more of it; and it begins in another piece.
   bool is_partial = false, is_rest = false;
   bool follows_a_gap = false;  // not all was recorded since the step before
+  // The time since the step before, where this one's number is not the next and yet no step is missing.
+  int64_t renumbered_after_ns = 0;
 };
 
 struct StepsResult {
