@@ -57,7 +57,7 @@ inline bool is_one_of(std::string_view word, Choices choices) {
 
 // Whether whole words from `first` on, written together, are one of the phrases.
 inline bool spells(const Words& words, size_t first, Choices phrases) {
-  constexpr size_t kMostWords = 3;
+  constexpr size_t kMostWords = 4;
   std::string joined;
   for (size_t at = first; at < std::min(first + kMostWords, words.size()); ++at) {
     joined += words[at];
@@ -84,7 +84,8 @@ inline bool names_a_library(const Words& words) {
     }
     if (spells(words, at,
                {"hcom", "oneccl", "cncl", "mccl", "uccl", "deepep", "symmmem", "symmetricmemory", "multimem",
-                "userbuffers", "kuserbuffers", "quickreduce"}))
+                "userbuffers", "kuserbuffers", "quickreduce", "pplx", "mori", "nixl", "hybridep", "moecomm",
+                "intranodecomm"}))
       return true;
   }
   return false;
@@ -95,7 +96,8 @@ inline bool names_a_collective(const Words& words) {
     if (at > 0 && is_one_of(words[at - 1], {"warp", "block", "thread"})) continue;
     if (spells(words, at,
                {"allreduce", "allgather", "allgatherv", "reducescatter", "reducescatterv", "alltoall",
-                "alltoallv", "all2all", "sendrecv", "crossdevicereduce", "collectivepermute"}))
+                "alltoallv", "all2all", "sendrecv", "crossdevicereduce", "collectivepermute", "a2adispatch",
+                "a2acombine", "moea2a", "barrieronstream", "synconstream", "fcollect"}))
       return true;
   }
   return false;

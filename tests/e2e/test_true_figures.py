@@ -17,6 +17,12 @@ COMMUNICATION = [
     "two_shot_all_reduce_kernel_inplace",
     "fused_reduce_scatter_rmsnorm",
     "nvshmemi_barrier_on_stream",
+    "void barrier_on_stream_kernel_threadgroup<1>(int)",
+    "void tensorrt_llm::kernels::moeA2ADispatchKernel<half>(int)",
+    "void c10d::intra_node_comm::barrierKernel(int)",
+    "void hybrid_ep::dispatch_kernel<4>()",
+    "void pplx::combineKernel<4>(int)",
+    "mori::moe::EpDispatchIntraNodeKernel",
 ]
 COMPUTE = [
     "syncClusterKernel",
@@ -27,6 +33,8 @@ COMPUTE = [
     "void flashinfer::BatchDecodeKernel<Allreduce<4>>(float*)",
     "warp_all_reduce_softmax",
     "scatter_reduce_kernel",
+    "gemm_93a2a7",
+    "memorize_kernel",
 ]
 
 
@@ -90,11 +98,11 @@ def test_launches_into_a_captured_graph_are_not_lost(opscope, tmp_path):
     assert findings_of(opscope, busy(run, range(10, 12)).write(tmp_path / "trace")) == []
 
 
-@pytest.mark.parametrize("files", [1, 3])
-def test_time_between_cycles_is_in_no_span(opscope, tmp_path, files):
+@pytest.mark.parametrize(("files", "stride"), [(1, 10), (3, 10), (1, 0)])
+def test_time_between_cycles_is_in_no_span(opscope, tmp_path, files, stride):
     run = MadeRun()
     for cycle in range(3):
-        busy(run, range(10 * cycle, 10 * cycle + 4))
+        busy(run, range(stride * cycle, stride * cycle + 4))
         run.work(20_000 * MS)
         if files > 1 or cycle == 2:
             run.write(tmp_path / f"trace/{cycle}.json")
@@ -116,6 +124,36 @@ def test_an_impossible_task_is_set_aside(opscope, tmp_path, place, change):
     assert [row["duration_ns"] for row in answer["rows"]] == right
     assert answer["quality"]["losses"] == [{"by": "reader", "cause": "impossible-task", "count": 1}]
     assert "`gemm`" in answer["quality"]["notes"][0] and answer["quality"]["clock_skew_ns"] == 0
+
+
+@pytest.mark.parametrize(
+    ("places", "change"),
+    [
+        ([18, 19], lambda kernel: {"dur": 1600 * MS}),
+        ([19], lambda kernel: {"dur": 500 * MS, "name": "once"}),
+        (range(0, 80, 8), lambda kernel: {"dur": 1600 * MS, "name": "norm"}),
+        ([19], lambda kernel: {"ts": kernel["ts"] + 3000 * MS}),
+        ([18, 19], lambda kernel: {"ts": kernel["ts"] + 300 * MS}),
+    ],
+    ids=["two-in-a-row", "only-of-its-name", "all-of-its-name", "late", "two-late"],
+)
+def test_its_stream_alone_shows_an_impossible_task(opscope, tmp_path, places, change):
+    run = busy()
+    run.events = [event for event in run.events if "Synchronize" not in event["name"]]
+    right = [row["duration_ns"] for row in opscope.json("steps", run.write(tmp_path / "whole"))["rows"]]
+    for kernel in [kernels_of(run)[place] for place in places]:
+        kernel.update(change(kernel))
+    answer = opscope.json("steps", run.write(tmp_path / "trace"))
+    assert [row["duration_ns"] for row in answer["rows"]] == right
+    assert answer["quality"]["losses"] == [{"by": "reader", "cause": "impossible-task", "count": len(places)}]
+
+
+def test_a_task_that_waits_long_on_a_stream_of_its_own_is_kept(opscope, tmp_path):
+    run = busy(steps=range(5))
+    run.launch("gemm", MS, stream=9, after=run.now + 3000 * MS)
+    for _ in range(5):
+        run.launch("gemm", MS)
+    assert opscope.json("tasks", run.write(tmp_path / "trace"))["quality"]["skipped"] == 0
 
 
 def test_a_long_kernel_that_holds_its_stream_up_is_kept(opscope, tmp_path):
@@ -200,9 +238,9 @@ def test_waiting_and_compiling_inside_an_operator(opscope, tmp_path, name, categ
     assert parts_of(opscope, run.write(tmp_path / "trace")) == parts
 
 
-def noisy(path, rank=0, step_ms=10, stall=lambda _: 0, hiccups=0.03):
+def noisy(path, rank=0, step_ms=10, stall=lambda _: 0, hiccups=0.03, steps=60):
     noise, run = random.Random(path.name + path.parent.name), MadeRun(rank)
-    for index in range(60):
+    for index in range(steps):
         with run.step(index):
             run.op("aten::mm", round(step_ms * MS * noise.uniform(0.95, 1.05)))
             hiccup = 30 if noise.random() < hiccups else 0
@@ -215,6 +253,41 @@ def test_a_periodic_stall_fails_the_gate_and_is_its_cause(opscope, tmp_path, per
     new = noisy(tmp_path / "b", stall=lambda index: 200 * (index % period == period - 1))
     answer = opscope.json("diff", noisy(tmp_path / "a"), new, "--fail-above", 5, status=1)
     assert answer["causes"][0]["name"] == "save"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "added_ms"),
+    [
+        (lambda at: 100 * (at % 50 == 3), lambda at: 100 * (at % 40 == 9), 100 / 40),
+        (lambda at: 500 * (at % 100 == 99), lambda at: 120 * (at % 60 == 9), 120 / 60),
+        (lambda at: 0, lambda at: 100 * (at % 64 > 60), 300 / 64),
+        (lambda at: 0, lambda at: 300 * (at % 20 == 0 and at > 130), 900 / 200),
+        (lambda at: 0, lambda at: [40, 400, 120, 240][at // 25 % 4] * (at % 25 == 24), 200 / 25),
+    ],
+    ids=["beside-its-like", "beside-a-longer", "three-steps-long", "from-midway", "of-any-length"],
+)
+def test_no_periodic_stall_hides_behind_trimming(opscope, tmp_path, old, new, added_ms):
+    base = noisy(tmp_path / "a", stall=old, hiccups=0, steps=200)
+    other = noisy(tmp_path / "b", stall=lambda at: old(at) + new(at), hiccups=0, steps=200)
+    step = opscope.json("diff", base, other, "--fail-above", 5, status=1)["rows"][0]
+    assert step["change_ns"] == pytest.approx(added_ms * 1e6, abs=0.1e6)
+
+
+@pytest.mark.parametrize(("base", "new"), [(59, 60), (35, 100), (15, 100)])
+def test_the_same_stalls_pass_the_gate_in_runs_of_any_length(opscope, tmp_path, base, new):
+    runs = [
+        noisy(tmp_path / str(steps), stall=lambda at: 300 * (at % 20 == 19), hiccups=0, steps=steps)
+        for steps in (base, new)
+    ]
+    assert opscope.json("diff", *runs, "--fail-above", 5)["regression"] is False
+
+
+def test_checkpoints_of_uneven_length_raise_at_most_one_false_alarm_in_twenty(opscope, tmp_path):
+    disk = random.Random(1)
+    for run in range(41):
+        noisy(tmp_path / str(run), stall=lambda at: disk.randint(120, 480) * (at % 20 == 19), hiccups=0)
+    alarms = [opscope("diff", run, run + 1, "--fail-above", 5, status=None).returncode for run in range(40)]
+    assert set(alarms) <= {0, 1} and sum(alarms) <= 2
 
 
 def test_a_stall_that_every_run_has_once_fails_the_gate(opscope, tmp_path):

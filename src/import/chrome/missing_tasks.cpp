@@ -119,7 +119,10 @@ void mark_skipped_steps(Tables& tables) {
   for (size_t row = 1; row < tables.steps.size(); ++row) {
     const StepRow& before = tables.steps[row - 1];
     const StepRow& step = tables.steps[row];
-    if (step.index > before.index && step.index - 1 != before.index && step.start_ns > before.end_ns)
+    const bool skips = step.index > before.index && step.index - 1 != before.index;
+    // Each new profiler counts from 0.
+    const bool starts_again = step.index <= before.index && step.thread == before.thread;
+    if ((skips || starts_again) && step.start_ns > before.end_ns)
       breaks.push_back({tables.threads[step.thread].process, before.end_ns, step.start_ns});
   }
   if (breaks.empty()) return;
