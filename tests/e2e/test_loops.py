@@ -100,3 +100,81 @@ def test_the_interpreters_last_collection_is_not_recorded(opscope):
     rows = opscope.rows("ops")
     assert "garbage collection, generation 0" in rows
     assert "garbage collection, generation 2" not in rows
+
+
+EPOCHS = """
+import opscope, time, torch
+from torch import nn
+x = torch.ones(2, 4)
+model = nn.Sequential(nn.Linear(4, 4))
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+def epochs(name, evaluate, before=lambda: None, batches=3, accumulated=1):
+    with opscope.record(name):
+        for _ in range(3):
+            for batch in range(1, batches + 1):
+                before()
+                model(x).sum().backward()
+                if batch % accumulated == 0: optimizer.step()
+            model.train(False)
+            evaluate()
+            x.sort()  # a metric
+            model.train()
+
+def infer():
+    with torch.no_grad(): model(x)
+
+def act():
+    model[0].eval(); infer(); model[0].train()
+
+epochs("metric", infer)
+epochs("gradients", lambda: model(x))
+epochs("unseen", lambda: model[0].forward(x))
+epochs("agent", infer, before=act)
+epochs("leftover", infer, batches=7, accumulated=2)
+
+other = torch.optim.SGD(nn.Linear(4, 4).parameters(), 0.01)
+with opscope.record("phases"):
+    for one in optimizer, other, optimizer, other:
+        for _ in range(20): one.step()
+with opscope.record("seldom"):
+    for step in range(60):
+        optimizer.step()
+        if step % 20 == 19: other.step()
+
+class Whole(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.GELU(), nn.Linear(4, 4)
+
+with opscope.record("folds"):
+    for _ in range(12):
+        whole = Whole()
+        whole.second(whole.first(x))
+
+with opscope.record("epochs_from_0"):
+    for _ in range(4):
+        for index in range(10):
+            with opscope.step(index): pass
+        time.sleep(0.1)
+with opscope.record("in_strides"):
+    for index in range(0, 320, 8):
+        with opscope.step(index): pass
+        time.sleep(0.01)
+"""
+
+
+def test_epochs_phases_and_folds(opscope, run_with_package):
+    run_with_package(EPOCHS)
+    for loop, calls in {"metric": 1, "gradients": 1, "unseen": 1, "agent": 2, "leftover": 2}.items():
+        assert len(opscope.json("steps", loop)["rows"]) == 9, loop
+        for step in 2, 3, 6:
+            rows = opscope.rows("ops", "--steps", step, trace=loop)
+            assert rows["aten::addmm"]["count"] == calls and "aten::sort" not in rows, (loop, step)
+    # The first update of the seldom one is a step, as nothing shows yet that it is no new phase.
+    assert [len(opscope.json("steps", loop)["rows"]) for loop in ("phases", "seldom")] == [80, 61]
+    layers = opscope.rows("ops", "--by", "module", trace="folds")
+    assert all(name.startswith("Whole") for name in layers)
+    assert sum(row["count"] for name, row in layers.items() if name.endswith((".first", ".second"))) == 24
+    for loop, least_ms in ("epochs_from_0", 7), ("in_strides", 9):
+        assert opscope.json("diff", loop, loop)["base"]["mean_ns"] > least_ms * 1e6, loop

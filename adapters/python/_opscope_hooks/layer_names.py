@@ -49,11 +49,11 @@ class Layer:
 
 
 class LayerNames:
-    def __init__(self) -> None:
+    def __init__(self, owners: Owners) -> None:
         self.layers: dict[int, Layer] = {}  # by id(), as a module may define __eq__
         self._watchers: dict[int, weakref.ref[Any]] = {}
         self._roots: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-        self._owners = Owners()
+        self._owners = owners
 
     def name(self, module: Any, caller: Layer | None) -> Layer:
         """For a module's first call.

@@ -14,6 +14,7 @@ from typing import Any
 from . import recorder
 from .compiler import hide_from_dynamo
 from .layer_names import Layer, LayerNames
+from .owners import Owners
 from .splice import without_a_frame
 from .steps import Steps
 
@@ -28,7 +29,7 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
     leave.argtypes, leave.restype = (ctypes.c_uint64,), None
     kinds, module_bit = recorder.enabled_kinds(), recorder.MODULE_BIT
     first_kinds = memoryview(kinds).cast("B")
-    names, thread = LayerNames(), _Thread()
+    names, thread = LayerNames(Owners(torch)), _Thread()
     layers = names.layers
     original = torch.nn.Module._call_impl
     is_traced = getattr(torch.compiler, "is_dynamo_compiling", lambda: False)

@@ -5,22 +5,38 @@ from __future__ import annotations
 import gc
 import sys
 import weakref
+from types import ModuleType
 from typing import Any
+
+from .compiler import hide_from_dynamo
 
 # A search goes through every object of the process.
 _MOST_SEARCHES = 8
 
 
 class Owners:
-    def __init__(self) -> None:
+    """Hears of each layer that is put into a model. A copied or unpickled model must be searched for."""
+
+    def __init__(self, torch: ModuleType) -> None:
         self._searches = 0
-        self._seen: dict[int, weakref.ref[Any]] = {}
-        self._parents: dict[int, weakref.ref[Any]] = {}
+        # By id(): those whose holder is known, if they have one; and those holders.
+        self._seen: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._parents: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        is_compiling = torch.compiler.is_compiling
+
+        def on_added(parent: Any, _name: str, child: Any) -> None:
+            if not is_compiling() and child is not None:
+                self._seen[id(parent)] = parent
+                if self._parent_of(child) is None:
+                    self._parents[id(child)] = parent
+
+        hide_from_dynamo(torch, on_added, with_callees=True)
+        torch.nn.modules.module.register_module_module_registration_hook(on_added)
 
     def outermost(self, module: Any) -> Any:
         """The module itself, if nothing holds it. Losses and the like are worth no search."""
-        known = self._seen.get(id(module))
-        if (known is None or known() is not module) and next(module.parameters(), None) is not None:
+        is_known = id(module) in self._seen or self._parent_of(module) is not None
+        if not is_known and next(module.parameters(), None) is not None:
             self._search()
         passed = {id(module)}
         while (parent := self._parent_of(module)) is not None and id(parent) not in passed:
@@ -29,8 +45,7 @@ class Owners:
         return module
 
     def _parent_of(self, module: Any) -> Any:
-        reference = self._parents.get(id(module))
-        parent = reference() if reference else None
+        parent = self._parents.get(id(module))
         holds_it = parent is not None and any(child is module for child in parent._modules.values())
         return parent if holds_it else None
 
@@ -44,8 +59,8 @@ class Owners:
         classes = {id(kind): kind for kind in map(type, objects)}
         wanted = {key for key, kind in classes.items() if type.__subclasscheck__(base, kind)}
         modules = [found for found in objects if id(type(found)) in wanted]
-        self._seen = {id(module): weakref.ref(module) for module in modules}
-        self._parents = {}
+        self._seen.update({id(module): module for module in modules})
         for module in modules:
             for child in list(vars(module).get("_modules", {}).values()):
-                self._parents.setdefault(id(child), self._seen[id(module)])
+                if self._parent_of(child) is None:
+                    self._parents[id(child)] = module

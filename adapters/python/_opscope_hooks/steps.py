@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import itertools
 import os
 import weakref
@@ -12,8 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from . import recorder
-from .compiler import hide_from_dynamo
 from .layer_names import Layer
+from .modes import watch_modes
 from .updates import optimizer_classes, watch_updates
 
 # As in named_range.hpp and events.h.
@@ -48,16 +47,7 @@ class Steps:
                 _end_step(self._on_update(optimizer))
 
         watch_updates(torch, on_reported, on_unreported)
-        evaluate = torch.nn.Module.eval
-
-        @functools.wraps(evaluate)
-        def evaluate_and_watch(module: Any) -> Any:
-            if not torch.compiler.is_compiling():
-                self.are_known = False
-            return evaluate(module)
-
-        hide_from_dynamo(torch, evaluate_and_watch, with_callees=False)
-        torch.nn.Module.eval = evaluate_and_watch
+        watch_modes(torch, self._on_eval, self._on_train)
 
     def restart(self) -> None:
         """For each recording."""
@@ -67,6 +57,7 @@ class Steps:
         self._since_closer: dict[int, int] = {}  # how often each of the others has stepped
         self._repeats = self._usual_repeats = 0  # of the closer, with no other between
         self._ended = 0
+        self._soloists: set[int] = set()  # former closers, which had ended many steps alone
         # The optimizers that step inside each running backward pass, and inside those of the last step.
         self._in_backward: dict[int, set[int]] = {}
         self._in_last_backward: set[int] = set()
@@ -74,8 +65,12 @@ class Steps:
         self._inferring: set[int] = set()
         self._inferred: set[int] = set()
         self._evaluated: set[int] = set()  # those of them that were put between steps
+        # Of this step and the last, the modules that eval() and then train() were called on.
+        self._switched: set[int] = set()
+        self._were_switched: set[int] = set()
+        self._in_eval: set[int] = set()  # since the last update
         self._is_training = self._has_calls = False
-        self._trainer = (0, 0)  # the process and thread of the last call with gradients
+        self._trainer = (0, 0)  # the process and thread of the last update or call with gradients
         self._program_marks = False
         self._are_marked = False  # so that no layer's call is a step
         # Light steps pass over the layers while this holds. eval() ends it until the next mark.
@@ -90,10 +85,29 @@ class Steps:
         self.are_known = self._are_marked = True
         return was_ours and self._ended > 0
 
+    def _on_eval(self, module: Any) -> None:
+        self.are_known = False
+        if module.training:
+            self._in_eval.add(id(module))
+
+    def _on_train(self, module: Any) -> None:
+        """All since eval() was evaluation, unless each step does the same, as an agent does to act."""
+        key = id(module)
+        if key not in self._in_eval:
+            return
+        self._in_eval.discard(key)
+        self._switched.add(key)
+        if key in self._were_switched or self._program_marks or self._open_updates() > 0:
+            return
+        if self._are_marked and self._is_steps_thread():
+            recorder.library().opscope_step_restart()
+
     def _on_update(self, optimizer: Any) -> int:
         """Optimizers that step inside a backward pass count as one, which steps at the end of the pass."""
         task = self._torch._C._current_graph_task_id()
+        self._in_eval.clear()
         if task == -1:
+            self._trainer = (os.getpid(), get_ident())
             return self._ending(optimizer)
         if task not in self._in_backward:
             self._in_backward[task] = set()
@@ -123,6 +137,10 @@ class Steps:
         if is_new:
             self._seen = {other: seen for other, seen in self._seen.items() if seen() is not None}
             self._seen[key] = weakref.ref(optimizer)
+            self._soloists &= self._seen.keys() - {key}
+        elif key in self._soloists:
+            # It goes on where another phase, or an optimizer that seldom steps, came between.
+            self._soloists.discard(key)
         elif closer is not None and closer is not optimizer:
             if not self._since_closer:
                 self._usual_repeats = self._repeats if self._repeats < _MOST_IN_AN_ITERATION else 0
@@ -131,6 +149,8 @@ class Steps:
                 return _GOES_ON
         if closer is not optimizer:
             self._usual_repeats = 0
+            if closer is not None and self._repeats >= _MOST_IN_AN_ITERATION and not self._since_closer:
+                self._soloists.add(id(closer))
         follows_closer = closer is not None and not self._since_closer
         self._repeats = self._repeats + 1 if follows_closer and closer is optimizer else 0
         is_joining = is_new and follows_closer and self._ended <= _MOST_IN_AN_ITERATION
@@ -144,6 +164,7 @@ class Steps:
         # A light step sees no layer, and is taken to be like the last that did.
         self._inferred = self._inferring if self._has_calls else self._inferred - self._evaluated
         self._inferring, self._is_training, self._has_calls = set(), False, False
+        self._were_switched, self._switched = self._switched, set()
         return _ENDS
 
     def _evaluates(self, layer: Layer) -> bool:
