@@ -136,8 +136,10 @@ HostWork::HostWork(const Tables& tables, Column<ThreadId, std::vector<Interval>>
     own.compiling = Coverage(std::move(compiles[thread]));
     own.computing = own.operators;
     own.computing.remove(own.compiling);
-    if (waits && !own.operators.intervals().empty())
-      own.computing.remove(waits->of_thread(std::ranges::equal_range(runs, thread, {}, &ThreadRun::thread)));
+    if (!waits || own.operators.intervals().empty()) continue;
+    const std::span<const ThreadRun> own_runs(std::ranges::lower_bound(runs, thread, {}, &ThreadRun::thread),
+                                              std::ranges::upper_bound(runs, thread, {}, &ThreadRun::thread));
+    own.computing.remove(waits->of_thread(own_runs));
   }
   if (with_operators > 0) tell_threads_apart();
 }
