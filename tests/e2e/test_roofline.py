@@ -120,6 +120,9 @@ def test_flops_and_bytes_equal_tracelens(opscope, shared_traces):
                 # TraceLens lists a norm twice, and we only under the operator that does the work.
                 if theirs["name"] in ("aten::layer_norm", "aten::batch_norm"):
                     continue
+                # Nor is a copy on the host, which has no kernel, any work of the device's.
+                if not theirs["trunc_kernel_details"]:
+                    continue
                 first = str(ast.literal_eval(theirs["Input Dims_first"])[0]).replace(" ", "")
                 figures = [
                     (row["flops"] / row["count"], row["bytes"] / row["count"])

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
 from .compiler import hide_from_dynamo
+from .splice import without_a_frame
 
 
 def optimizer_classes(torch: ModuleType) -> Iterator[Any]:
@@ -25,11 +25,10 @@ def watch_updates(
 ) -> None:
     """Both take the optimizer.
 
-    `on_reported` comes inside PyTorch's range for the step. `on_unreported` comes after a step that was
-    compiled, or that a gradient scaler skipped.
+    `on_reported` comes inside PyTorch's range for the step. `on_unreported` comes after a step that a
+    gradient scaler skipped.
     """
     is_compiling = torch.compiler.is_compiling
-    is_traced = getattr(torch.compiler, "is_dynamo_compiling", is_compiling)
     heard = [0]
 
     def before_step(optimizer: Any, _arguments: object, _keywords: object) -> None:
@@ -37,37 +36,27 @@ def watch_updates(
             heard[0] += 1
             on_reported(optimizer)
 
-    def after_silence(optimizer: Any) -> None:
-        if not is_compiling():
-            heard[0] += 1
-            on_unreported(optimizer)
-
-    def watched(original: Callable[..., Any], place: int) -> Callable[..., Any]:
-        """PyTorch's optimizers break the graph, so this frame runs as it is even under torch.compile."""
-
-        @functools.wraps(original)
-        def update(*arguments: Any, **keywords: Any) -> Any:
-            if is_traced():
-                return original(*arguments, **keywords)
-            before = heard[0]
-            result = original(*arguments, **keywords)
-            if heard[0] == before and len(arguments) > place:
-                after_silence(arguments[place])
-            return result
-
-        hide_from_dynamo(torch, update, with_callees=False)
-        return update
-
-    for helper in (before_step, after_silence):
-        hide_from_dynamo(torch, helper, with_callees=True)
+    hide_from_dynamo(torch, before_step, with_callees=True)
     importlib.import_module("torch.optim.optimizer").register_optimizer_step_pre_hook(before_step)
-
-    for known in list(optimizer_classes(torch)):
-        if "step" in vars(known):
-            known.step = watched(known.step, 0)
-    add_range = torch.optim.Optimizer.profile_hook_step
-    torch.optim.Optimizer.profile_hook_step = staticmethod(lambda step: watched(add_range(step), 0))
+    # PyTorch's optimizers break the graph, so the frame that reports a step can run as it is, even under
+    # torch.compile. All of those frames have one code.
+    hide_from_dynamo(torch, torch.optim.Optimizer.profile_hook_step(before_step), with_callees=False)
 
     scaler: Any = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
-    if hasattr(scaler, "_maybe_opt_step"):
-        scaler._maybe_opt_step = watched(scaler._maybe_opt_step, 1)
+    if not hasattr(scaler, "_maybe_opt_step"):
+        return
+    step_or_skip = scaler._maybe_opt_step
+
+    def after_scaler(optimizer: Any, heard_before: int) -> None:
+        if heard[0] == heard_before and not is_compiling():
+            on_unreported(optimizer)
+
+    def step_or_tell(self: Any, optimizer: Any, *arguments: Any, **keywords: Any) -> Any:
+        heard_before = heard[0]
+        try:
+            return step_or_skip(self, optimizer, *arguments, **keywords)
+        finally:
+            after_scaler(optimizer, heard_before)
+
+    scaler._maybe_opt_step = without_a_frame(step_or_skip, step_or_tell)
+    hide_from_dynamo(torch, after_scaler, with_callees=True)
