@@ -18,9 +18,10 @@ size_t read_each(std::span<const Address> addresses, size_t bytes_each, char* in
   size_t done = 0;
   while (done < addresses.size()) {
     const size_t count = std::min(addresses.size() - done, sources.size());
-    for (size_t at = 0; at < count; ++at)
-      sources[at] = {reinterpret_cast<void*>(addresses[done + at]),
-                     bytes_each};  // NOLINT(performance-no-int-to-ptr)
+    for (size_t at = 0; at < count; ++at) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      sources[at] = {reinterpret_cast<void*>(addresses[done + at]), bytes_each};
+    }
     const iovec target{into + done * bytes_each, count * bytes_each};
     const ssize_t bytes = process_vm_readv(self, &target, 1, sources.data(), count, 0);
     done += bytes > 0 ? static_cast<size_t>(bytes) / bytes_each : 0;

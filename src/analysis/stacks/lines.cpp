@@ -147,6 +147,7 @@ void StackTime::add(const StackTime& more) {
     accumulate(this->*field, more.*field);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): results of pieces are handed over
 void LinesResult::merge(LinesResult other) {
   const std::vector<uint32_t> nodes = tree.absorb(other.tree);
   for (const auto& [node, time] : other.by_node) by_node[nodes[node]].add(time);

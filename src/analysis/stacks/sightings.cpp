@@ -21,7 +21,8 @@ void find_open_scopes(const ScopeTable& scopes, std::span<const ThreadRun> runs,
       next->scope = last;
     }
   };
-  const auto [first, end] = std::ranges::equal_range(runs, sightings.front().thread, {}, &ThreadRun::thread);
+  const auto first = std::ranges::lower_bound(runs, sightings.front().thread, {}, &ThreadRun::thread);
+  const auto end = std::ranges::upper_bound(runs, sightings.front().thread, {}, &ThreadRun::thread);
   for (const ThreadRun& run : std::span(first, end)) {
     for (size_t row = run.first; row < run.end; ++row) {
       const auto id = static_cast<ScopeId>(row);

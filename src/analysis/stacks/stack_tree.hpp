@@ -15,7 +15,7 @@ struct Source {
   int32_t first_line = 0, line = 0;
   uint64_t file_hash = 0;  // as StackFrame's
 
-  auto operator<=>(const Source&) const = default;
+  auto operator<=>(const Source&) const = default;  // NOLINT(modernize-use-nullptr): a false report
 };
 
 Source source_of(const Tables& tables, FrameId frame);

@@ -30,6 +30,7 @@ ThreadSamples samples_of_piece(const Tables& tables, const Tables& rank) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): results of pieces are handed over
 void ThreadSamples::merge(ThreadSamples later) {
   const std::vector<uint32_t> nodes = tree.absorb(later.tree);
   for (const auto& [thread, more] : later.runs) {

@@ -18,7 +18,7 @@ struct ThreadSamples {
     bool is_helper = false;
     int64_t pid = 0, tid = 0;
 
-    auto operator<=>(const Thread&) const = default;
+    auto operator<=>(const Thread&) const = default;  // NOLINT(modernize-use-nullptr): a false report
   };
 
   StackTree tree;

@@ -9,7 +9,7 @@ namespace opscope {
 namespace {
 
 std::string named_source(const Source& source) {
-  return fmt::format("{} ({})", quoted(source.function), place_text(source));
+  return fmt::format("{} ({})", opscope::quoted(source.function), place_text(source));
 }
 
 std::string a_step(const Finding& finding, int64_t time_ns) {
