@@ -1,12 +1,15 @@
 #include "sampler.hpp"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace opscope::stacks {
 namespace {
 
 constexpr int64_t kMillisecondNs = 1'000'000, kSecondNs = 1000 * kMillisecondNs;
-constexpr int64_t kListEveryNs = kSecondNs, kUsageEveryNs = 250 * kMillisecondNs;
+constexpr int64_t kListEveryNs = kSecondNs;
 constexpr int64_t kNotableBytes = 1 << 20;
 
 void report(pid_t tid, opscope_sample sample, std::span<const opscope_frame> frames) {
@@ -15,6 +18,12 @@ void report(pid_t tid, opscope_sample sample, std::span<const opscope_frame> fra
   sample.frames = frames.data();
   sample.frame_count = frames.size();
   opscope_report_sample(&sample);
+}
+
+int64_t page_faults() {
+  rusage own{};
+  getrusage(RUSAGE_SELF, &own);
+  return own.ru_minflt + own.ru_majflt;
 }
 
 }  // namespace
@@ -92,7 +101,7 @@ void Sampler::look_at(Watched& watched, int64_t duration_ns) {
   const pid_t tid = watched.thread.tid;
   const bool had_frames = !watched.frames.empty();
   const int64_t time_ns = opscope_now_ns();
-  const int64_t faults = time_ns - grew_ns_ < kSecondNs ? UsageMeter::page_faults() : -1;
+  const int64_t faults = time_ns - grew_ns_ < kSecondNs ? page_faults() : -1;
   const int64_t cpu_ns = cpu_time_ns(tid);
   const Stack& stack = reader_.read(watched.thread);
   const bool is_on_a_core = cpu_time_ns(tid) != cpu_ns;
@@ -108,7 +117,7 @@ void Sampler::look_at(Watched& watched, int64_t duration_ns) {
   }
   const std::optional<uint32_t> wait =
       is_on_a_core ? std::nullopt : watched.probe.look(tid, reader_.interpreter(), 2 * used_ns > duration_ns);
-  const bool is_faulting = is_on_a_core && faults >= 0 && UsageMeter::page_faults() > faults;
+  const bool is_faulting = is_on_a_core && faults >= 0 && page_faults() > faults;
   watched.state = wait.value_or(stack.holds_gil ? OPSCOPE_THREAD_RUNNING : OPSCOPE_THREAD_NATIVE);
   watched.flags = (stack.outcome == Outcome::cut ? OPSCOPE_SAMPLE_CUT : 0) |
                   (stack.outcome == Outcome::torn ? OPSCOPE_SAMPLE_TORN : 0) |
@@ -127,13 +136,14 @@ void Sampler::look_at(Watched& watched, int64_t duration_ns) {
          watched.frames);
 }
 
-void Sampler::report_usage(int64_t now_ns) {
-  const bool is_due = now_ns - usage_ns_ >= std::max(kUsageEveryNs, patience_ns(last_move_ns_, now_ns));
-  if (!is_due && moved_.empty()) return;
-  const opscope_usage usage = is_due ? meter_.read_all() : meter_.read_memory_use();
-  if (!is_due && std::abs(usage.private_bytes - private_bytes_) < kNotableBytes) return;
-  if (usage.private_bytes - private_bytes_ >= kNotableBytes) grew_ns_ = now_ns;
-  if (is_due) usage_ns_ = now_ns;
+void Sampler::report_memory(int64_t now_ns) {
+  const std::string_view pages = memory_.text();
+  if (pages.empty()) return;
+  opscope_usage usage{sizeof usage, opscope_now_ns(), -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
+  usage.resident_bytes = number_in(pages, {}, 1) * getpagesize();
+  usage.private_bytes = usage.resident_bytes - number_in(pages, {}, 2) * getpagesize();
+  if (std::abs(usage.private_bytes - private_bytes_) < kNotableBytes) return;
+  if (usage.private_bytes > private_bytes_) grew_ns_ = now_ns;
   private_bytes_ = usage.private_bytes;
   opscope_report_usage(&usage);
 }
@@ -144,7 +154,6 @@ void Sampler::take_round() {
   if (last_round_ns_ == 0) {
     for (Watched& watched : threads_) watched.cpu_ns = cpu_time_ns(watched.thread.tid);
     last_move_ns_ = now_ns;
-    usage_ns_ = 0;
   }
   // What was held back is older than this round's samples, and so goes first.
   moved_.clear();
@@ -152,7 +161,7 @@ void Sampler::take_round() {
     if (last_round_ns_ != 0 && !count_if_still(watched, now_ns)) moved_.push_back(&watched);
   }
   for (Watched* const watched : moved_) look_at(*watched, now_ns - last_round_ns_);
-  report_usage(now_ns);
+  if (!moved_.empty()) report_memory(now_ns);
   last_round_ns_ = now_ns;
 }
 
@@ -162,8 +171,6 @@ void Sampler::rest() {
     report_held(watched);
     watched.is_still = false;
   }
-  const opscope_usage usage = meter_.read_all();
-  opscope_report_usage(&usage);
   last_round_ns_ = 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include "source_files.hpp"
 #include "stack_reader.hpp"
-#include "usage_meter.hpp"
+#include "system_files.hpp"
 #include "waits.hpp"
 
 namespace opscope::stacks {
@@ -38,12 +38,13 @@ class Sampler {
   void look_at(Watched& watched, int64_t duration_ns);
   void take_frames(Watched& watched, const Stack& stack);
   void report_held(Watched& watched);
-  void report_usage(int64_t now_ns);
+  // The recorder reads all counters a few times a second. This tells in which step memory moved.
+  void report_memory(int64_t now_ns);
   int64_t patience_ns(int64_t still_since_ns, int64_t now_ns) const;
 
   StackReader reader_;
   SourceFiles files_;
-  UsageMeter meter_;
+  SystemFile memory_{"/proc/self/statm"};
   std::vector<Watched> threads_;
   std::vector<Watched*> moved_;
   Address first_thread_ = 0;
@@ -51,7 +52,7 @@ class Sampler {
   int64_t listed_ns_ = 0;
   int64_t last_round_ns_ = 0;  // 0 after a rest
   int64_t last_move_ns_ = 0;
-  int64_t usage_ns_ = 0, grew_ns_ = 0, private_bytes_ = 0;
+  int64_t grew_ns_ = 0, private_bytes_ = 0;
 };
 
 }  // namespace opscope::stacks

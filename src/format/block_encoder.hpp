@@ -25,6 +25,7 @@ class BlockEncoder {
   uint32_t add_chunk(const Chunk& chunk, uint32_t length, bool sealed, uint32_t first);
   void add_snapshot(const RunRecord& run) { append_record(records_, run); }
   void add_state(const StateRecord& state);
+  void add_record(std::string_view record) { records_ += record; }
   void add_end(const EndRecord& end) { append_record(records_, end); }
 
   bool full() const { return chunks_ >= kMostChunks; }

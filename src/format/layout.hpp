@@ -93,6 +93,7 @@ enum class RecordType : uint8_t {
   step_rows = 19,
   sketch = 20,
   device_gap = 21,
+  usage = 22,
 };
 
 // An event's code is one of these, or kFirstBeginCode plus the site of a scope that begins.
@@ -130,7 +131,7 @@ enum class Extra : uint8_t {
 inline bool finishes_event(Extra type) {
   return type == Extra::end_inner || type == Extra::instant || type == Extra::counter ||
          type == Extra::span_end || type == Extra::stage || type == Extra::task ||
-         type == Extra::allocation || type == Extra::sample || type == Extra::usage;
+         type == Extra::allocation || type == Extra::sample;
 }
 
 // How the parts of a site's shape, and a scope's other arguments, are tagged.

@@ -155,14 +155,20 @@ void TablesBuilder::measure_extent() {
   for (const CounterSample& row : tables_.counters) cover(row.time_ns, row.time_ns);
   for (const Allocation& row : tables_.allocations) cover(row.time_ns, row.time_ns);
   for (const StackSample& row : tables_.samples) cover(row.time_ns, row.time_ns);
-  for (const Usage& row : tables_.usage) cover(row.time_ns, row.time_ns);
-  if (first_ns > last_ns) return;
+  if (first_ns > last_ns) return tables_.usage.clear();
   tables_.start_ns = first_ns;
   tables_.end_ns = last_ns;
   for (const ScopeId id : flagged_scopes(scopes, {.unfinished = true})) scopes.end_ns[id] = last_ns;
   for (StepRow& row : tables_.steps) {
     if (row.unfinished) row.end_ns = last_ns;
   }
+}
+
+// A reading is no event, and does not lengthen the trace. The recorder's and a sampler's come mixed.
+void TablesBuilder::settle_usage() {
+  std::ranges::stable_sort(tables_.usage, {}, &Usage::time_ns);
+  for (Usage& row : tables_.usage)
+    row.time_ns = std::max(std::min(row.time_ns, tables_.end_ns), tables_.start_ns);
 }
 
 void TablesBuilder::add_time_base() {
@@ -191,13 +197,13 @@ Tables TablesBuilder::finish() && {
   if (!discarded_.empty()) remove_scopes(tables_, discarded_);
   remove_bad_rows(tables_);
   measure_extent();
+  settle_usage();
   if (nesting_ == Nesting::by_time) nest_by_time(tables_);
   std::stable_sort(tables_.steps.begin(), tables_.steps.end(),
                    [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
   quality().events = tables_.scopes.size() + tables_.tasks.size() + tables_.steps.size() +
                      tables_.instants.size() + tables_.counters.size() + tables_.allocations.size() +
-                     tables_.stages.size() + tables_.data.size() + tables_.samples.size() +
-                     tables_.usage.size();
+                     tables_.stages.size() + tables_.data.size() + tables_.samples.size();
   if (time_base_ns_ != 0 && quality().events > 0) add_time_base();
   return std::move(tables_);
 }
@@ -206,6 +212,7 @@ Tables TablesBuilder::finish_piece(Interval extent) && {
   if (!discarded_.empty()) remove_scopes(tables_, discarded_);
   remove_bad_rows(tables_);
   tables_.start_ns = extent.start_ns, tables_.end_ns = extent.end_ns;
+  settle_usage();
   ScopeTable& scopes = tables_.scopes;
   for (const ScopeId id : flagged_scopes(scopes, {.unfinished = true}))
     scopes.end_ns[id] = std::max(extent.end_ns, scopes.start_ns[id]);

@@ -87,6 +87,7 @@ class TablesBuilder {
   using Request = Keyed<TaskId>;
 
   void measure_extent();
+  void settle_usage();
   void add_time_base();
 
   Tables tables_;

@@ -152,12 +152,26 @@ int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& stat
   return 0;
 }
 
-int Packer::pack(Reach reach) {
+std::string Packer::read_usage(Reach reach, bool has_events, uint64_t ticks) {
+  using Occasion = UsageMeter::Occasion;
+  const Occasion occasion = reach == Reach::end ? Occasion::end
+                            : has_events        ? Occasion::work
+                                                : Occasion::idle;
+  std::string record;
+  if (const std::optional<opscope_usage> usage = meter_.read_if_due(occasion))
+    append_filled(record, format::RecordType::usage,
+                  [&](auto& out) { write_usage(out.number(ticks), *usage); });
+  return record;
+}
+
+int Packer::pack(Reach reach, bool meters) {
   // A thread seals one chunk before it takes the next. So if the open chunks are looked at first, every chunk
   // before them is among the sealed, and each thread's events reach the file in order.
   const uint64_t now = clock_.now();
   // A job that hangs unsampled writes nothing, so its files do not turn, and what led up to the hang stays.
-  const bool has_news = pool_.backlog() > 0 || (reach != Reach::sealed && !unsealed_pieces(false).empty());
+  const bool has_events = pool_.backlog() > 0 || (reach != Reach::sealed && !unsealed_pieces(false).empty());
+  const std::string usage = meters && reach != Reach::sealed ? read_usage(reach, has_events, now) : "";
+  const bool has_news = has_events || (!usage.empty() && reach != Reach::end);
   if (has_news) mind_default_cap(reach != Reach::sealed);
   if (const ClockPair pair = ring_ && has_news ? clock_.pair() : ClockPair{};
       pair.ticks != 0 && ring_->is_due(pair)) {
@@ -188,7 +202,8 @@ int Packer::pack(Reach reach) {
   const uint64_t complete_ticks = std::exchange(state.complete_ticks, 0);
   std::string state_bytes;
   append_record(state_bytes, state);
-  if (pieces.empty() && snapshots.empty() && state_bytes == written_state_ && reach != Reach::end) {
+  if (pieces.empty() && snapshots.empty() && usage.empty() && state_bytes == written_state_ &&
+      reach != Reach::end) {
     // This is what tells how long a hang lasted before a kill.
     if (sweeps) pool_.header().complete_ticks = now;
     return 0;
@@ -205,6 +220,7 @@ int Packer::pack(Reach reach) {
     }
     if (left.empty()) {
       for (const Snapshot& snapshot : snapshots) encoder_.add_snapshot(snapshot.run);
+      encoder_.add_record(usage);
       if (reach == Reach::end) encoder_.add_end({});
     }
     state.complete_ticks = sweeps && left.empty() ? now : complete_ticks;

@@ -11,6 +11,7 @@
 #include "recorder/ring.hpp"
 #include "recorder/site_table.hpp"
 #include "recorder/slowness.hpp"
+#include "recorder/usage_meter.hpp"
 
 namespace opscope::recorder {
 
@@ -29,8 +30,9 @@ class Packer {
   Packer(Pool& pool, const SiteTable& sites, TickClock clock, const ClockPair& start, Allowance& allowance,
          bool flies, std::optional<format::CapWatch> cap_watch, std::string_view first_definitions);
 
-  // Gives 0 or an errno. After a failure, the next call takes up the same work.
-  int pack(Reach reach);
+  // Gives 0 or an errno. After a failure, the next call takes up the same work. A sweep that `meters` adds a
+  // reading of the process's counters, and needs a thread with its own descriptors.
+  int pack(Reach reach, bool meters);
   // What write_definitions() cannot write goes first at the next pack().
   void define(std::string_view payload) { definitions_.emplace_back(payload); }
   int write_definitions();
@@ -63,6 +65,8 @@ class Packer {
 
   std::vector<Piece> unsealed_pieces(bool all) const;
   std::vector<Snapshot> changed_snapshots(bool all) const;
+  // A record, or nothing.
+  std::string read_usage(Reach reach, bool has_events, uint64_t ticks);
   void begin_ring();
   void mind_default_cap(bool asks_others);
   int append_definitions(std::string_view payload, uint32_t serial = 0);
@@ -84,6 +88,7 @@ class Packer {
   uint64_t events_ = 0;  // in the blocks so far
   bool restates_ = false;
   std::optional<SlowScopes> slow_scopes_;
+  UsageMeter meter_;
   format::BlockEncoder encoder_;
   std::vector<Packed> packed_;
   std::vector<Pool::ChunkId> sealed_;  // collected, and not yet written

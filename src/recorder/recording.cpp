@@ -272,7 +272,8 @@ int Recording::pack(Packer::Reach reach) {
         widen_pool(std::min(2 * pool_.allowed_count(), pool_.most_chunks()));
       pool_.grow_ahead();
       if (stretch) packer_->keep(stretch->from_ticks, stretch->until_ticks);
-      code = packer_->pack(reach);
+      const bool is_paused = reach != Packer::Reach::end && opscope_is_recording() == 0;
+      code = packer_->pack(reach, files_.has_own_descriptors() && !is_paused);
     });
     if (code == ENOENT && !has_lost_its_file_) files_.run([&] { count_lost_file(); });
     // Another process has the directory's lock, and the next round will do.

@@ -337,6 +337,58 @@ def test_usage_agrees_with_what_the_program_did(opscope, record):
     assert int(last["resident_bytes"]) > int(last["private_bytes"]) and int(last["core_wait_ns"]) >= 0
 
 
+def test_a_program_with_no_python_has_counters_which_are_no_events(opscope, compile_program):
+    program = compile_program(
+        """
+        std::vector<std::string> kept;
+        FILE* data = fopen("data", "wb");
+        for (int i = 0; i < 40; ++i) {
+          opscope::Step step{i};
+          kept.emplace_back(2'000'000, 'x');
+          fwrite(kept.back().data(), 1, 100'000, data);
+          usleep(100'000);
+        }
+        fclose(data);
+        """,
+        more_headers=("vector", "string", "cstdio"),
+    )
+    opscope("run", "-q", "-o", "trace", "--", program)
+    *_, last = rows = table_of(opscope, "usage")
+    assert int(last["written_bytes"]) == pytest.approx(4e6, rel=0.002) and last["threads"] == "1"
+    assert int(last["private_bytes"]) == pytest.approx(80e6, rel=0.15)
+    summary = opscope.json("summary", "trace")
+    assert summary["quality"]["events"] == 40
+    [growth] = [finding for finding in summary["findings"] if finding["id"] == "memory-growth"]
+    assert float(growth["message"].split("grows by ")[1].split()[0]) == pytest.approx(2, rel=0.15)
+    in_windows = {"OPSCOPE_PIECE_EVENTS": "8"}
+    assert differences(summary, opscope.json("summary", "trace", env=in_windows)) == []
+    usage = opscope("export", "trace", "--to", "csv", "--table", "usage", "-o", "-", env=in_windows).stdout
+    assert list(csv.DictReader(io.StringIO(usage))) == rows
+
+
+def test_memory_that_grows_inside_one_scope_is_known_after_a_kill(opscope, compile_program):
+    program = compile_program(
+        """
+        OPSCOPE_SCOPE("load");
+        usleep(600'000);
+        const std::string weights(100'000'000, 'x');
+        return pause() + weights[getpid()];
+        """,
+        more_headers=("string",),
+    )
+
+    def resident_bytes():
+        if opscope("status", "trace", status=None).returncode != 0:
+            return 0
+        return max(
+            (row["resident_bytes"] or 0 for row in opscope.json("status", "trace")["processes"]), default=0
+        )
+
+    with opscope.job("--", program):
+        eventually(lambda: resident_bytes() > 100e6)
+    assert 100e6 < resident_bytes() < 120e6
+
+
 def test_threads_that_wait_cost_few_rows_and_are_left_out_unless_asked_for(opscope, record):
     record(
         """

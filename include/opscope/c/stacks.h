@@ -65,7 +65,8 @@ typedef struct opscope_sample {
 
 OPSCOPE_DETAIL_API void opscope_report_sample(const opscope_sample* sample) OPSCOPE_DETAIL_OR(return )
 
-/* Each figure is -1 where it was not read. Times, faults and bytes moved count from the process's start. */
+/* The recorder reads these itself, a few times a second. A sampler may add readings of memory in between.
+ * Each figure is -1 where it was not read. Times, faults and bytes moved count from the process's start. */
 typedef struct opscope_usage {
   size_t struct_size;
   int64_t time_ns; /* as a sample's */

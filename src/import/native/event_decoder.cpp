@@ -147,6 +147,10 @@ void EventDecoder::take_run(const format::RunRecord& run, Columns& columns, bool
 
 void EventDecoder::decode(std::string_view payload, const BlockPlace& place) {
   Columns columns = take_columns(payload);
+  if (columns.usage && place.first_run == 0) {
+    const int64_t time_ns = clock_(columns.usage->number());
+    samples_.add_usage(*columns.usage, time_ns);
+  }
   const auto take = [&](const format::RunRecord& run) {
     take_run(run, columns, place.is_racy);
     return std::array<uint32_t, 4>{};

@@ -20,6 +20,7 @@ EventWalk::Columns EventWalk::take_columns(std::string_view payload) {
     if (type == RecordType::tick_tails) columns.tick_tails = in;
     if (type == RecordType::extras) columns.extras = in;
     if (type == RecordType::state) state_ = format::read_state(in);
+    if (type == RecordType::usage) columns.usage = in;
     if (type == RecordType::end) end_ = format::read_end(in);
     if (type == RecordType::sketch) columns.sketch = format::sketches_of_runs(in);
   });

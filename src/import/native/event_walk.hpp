@@ -65,6 +65,7 @@ class EventWalk {
     format::ByteReader codes, tick_heads, tick_tails, extras;
     format::DevicePacking devices;             // of this run
     std::optional<format::ByteReader> sketch;  // of the runs, in a payload that was unpacked no further
+    std::optional<format::ByteReader> usage;
     std::vector<format::ByteReader> runs;
   };
 

@@ -109,6 +109,7 @@ void EventSurvey::decode(std::string_view payload, const BlockPlace& place) {
   ++blocks_;
   const auto is_full = [this] { return events_ + weight_ - weight_before_ >= segment_events_; };
   Columns columns = take_columns(payload);
+  if (columns.usage && place.first_run == 0) note_usage(columns.usage->number());
   const auto take = [&](const format::RunRecord& run) { return take_run(run, columns, place.is_racy); };
   walk(columns, place, take, [&](const BlockPlace& rest) {
     if (!rest.source || !is_full()) return;
@@ -117,6 +118,13 @@ void EventSurvey::decode(std::string_view payload, const BlockPlace& place) {
     map_.segments.back().blocks.push_back({rest});
   });
   if (is_full()) end_segment();
+}
+
+void EventSurvey::note_usage(uint64_t ticks) {
+  SurveyMap::Segment& segment = map_.segments.back();
+  segment.first_usage_ticks = std::min(segment.first_usage_ticks, ticks);
+  segment.last_usage_ticks = std::max(segment.last_usage_ticks, ticks);
+  ++weight_;
 }
 
 ScopeId EventSurvey::open_row(Writer& /*writer*/, format::OpenScope scope) {
@@ -292,9 +300,10 @@ void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes,
     case Extra::allocation:
     case Extra::stage:
     case Extra::sample:
-    case Extra::usage:
       ++events_;
       return cover(ticks);
+    case Extra::usage:
+      return note_usage(ticks);
     case Extra::device_clock:
     case Extra::marker:
     case Extra::stream_step:
@@ -394,6 +403,15 @@ void EventSurvey::time_segments() {
                   devices_.host_time_ns(run.opening, run.last_ticks)};
       widen(extent_, run.time);
     }
+  }
+  // A reading of usage does not lengthen the recording, and its row is moved inside it.
+  const auto inside = [&](uint64_t ticks) {
+    return std::clamp(clock_(ticks), extent_.start_ns, extent_.end_ns);
+  };
+  for (SurveyMap::Segment& segment : map_.segments) {
+    if (segment.first_usage_ticks > segment.last_usage_ticks || extent_.start_ns > extent_.end_ns) continue;
+    widen(segment.time, {inside(segment.first_usage_ticks), inside(segment.last_usage_ticks)});
+    segment.scopes_until_ns = segment.time.end_ns;
   }
   for (const SurveyMap::LongScope& scope : map_.long_scopes) {
     int64_t& until_ns = map_.segments[scope.segment].scopes_until_ns;

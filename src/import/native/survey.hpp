@@ -37,6 +37,7 @@ struct SurveyMap {
     std::vector<Block> blocks;
     uint64_t events = 0;
     uint64_t first_ticks = UINT64_MAX, last_ticks = 0;  // of what happened on the host
+    uint64_t first_usage_ticks = UINT64_MAX, last_usage_ticks = 0;
     Interval time{kTimeLimitNs, -kTimeLimitNs};
     int64_t scopes_until_ns = -kTimeLimitNs;  // by when the scopes that begin in it have ended
     std::map<uint32_t, IdRanges> launches;    // by back end
@@ -126,6 +127,7 @@ class EventSurvey final : public EventWalk {
     last_ticks_ = std::max(last_ticks_, ticks);
   }
   void note(const Writer& writer, format::Extra type, std::string_view bytes);
+  void note_usage(uint64_t ticks);
   void follow_launch(const format::LaunchRecord& launch, uint64_t ticks);
   void follow_task(const format::TaskRecord& task, uint32_t backend, bool is_timed);
   void add_tasks(const format::TaskTally& tasks);

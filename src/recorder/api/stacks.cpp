@@ -2,6 +2,7 @@
 
 #include "base/kind.hpp"
 #include "recorder/this_thread.hpp"
+#include "recorder/usage_meter.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;
@@ -76,11 +77,11 @@ void opscope_report_sample(const opscope_sample* sample) {
 
 void opscope_report_usage(const opscope_usage* usage) {
   if (usage == nullptr || usage->struct_size < sizeof *usage) return;
+  note_sampled_memory(*usage);
   record_seen_at(format::Extra::usage, usage->time_ns, [&](auto& out) {
-    for (const int64_t figure :
-         {usage->resident_bytes, usage->private_bytes, usage->cpu_ns, usage->core_wait_ns, usage->page_faults,
-          usage->major_page_faults, usage->read_bytes, usage->written_bytes, usage->throttled_ns,
-          usage->memory_limit_bytes, usage->threads, usage->cores})
-      out.number(static_cast<uint64_t>(std::max<int64_t>(figure, -1)) + 1);
+    std::string figures;
+    format::ByteWriter bytes(figures);
+    write_usage(bytes, *usage);
+    out.raw(figures);
   });
 }
