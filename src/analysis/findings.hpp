@@ -60,6 +60,7 @@ struct SlowStep {
   std::vector<Difference> differences;  // the largest first
   std::vector<int64_t> host_starts_ns;  // of all the slow ones, in order
   bool had_no_core = false;             // for most of their extra time
+  bool counts_time_before = false;      // each step has the time since the one before
 };
 
 struct Recompilation {

@@ -137,16 +137,16 @@ class Wording {
         "Check its share of the data, its data workers and its disk.",
         "Look for work that only it does, such as logging, and for other load on its cores.",
         "The time is in no scope. Put scopes around work that only it does, and check its cores' load."};
-    return {
-        fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
-                    naming("Its extra time is in")),
-        fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,
-                    format_counted(late.steps, late.has_steps ? "step" : "equal share"), format_duration(late.excess_ns),
-                    kPartNames[index_of(late.part)], late.scope.empty() ? "" : ", in " + quoted(late.scope)),
-        finding_.blame && late.part == Part::other
-            ? "Share that work among the ranks, or move it to the background."
-            : std::string(kAdvice[index_of(late.part)]),
-        fmt::format("opscope ranks {}", trace_)};
+    return {fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
+                        naming("Its extra time is in")),
+            fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.",
+                        late.late_steps, format_counted(late.steps, late.has_steps ? "step" : "equal share"),
+                        format_duration(late.excess_ns), kPartNames[index_of(late.part)],
+                        late.scope.empty() ? "" : ", in " + quoted(late.scope)),
+            finding_.blame && late.part == Part::other
+                ? "Share that work among the ranks, or move it to the background."
+                : std::string(kAdvice[index_of(late.part)]),
+            fmt::format("opscope ranks {}", trace_)};
   }
 
   FindingText operator()(const SlowStep& slow) const {
@@ -168,9 +168,11 @@ class Wording {
     const auto culprit = static_cast<Part>(part);
     return {
         fmt::format(
-            "Step {}{} takes {}, where a typical one takes {}.{}{}{}", slow.slowest.index,
+            "Step {}{} takes {}{}, where a typical one takes {}.{}{}{}", slow.slowest.index,
             summary_.ranks.size() > 1 ? fmt::format(" of rank {}", slow.slowest.rank) : "",
-            format_duration(slow.slowest.duration_ns), format_duration(slow.typical.duration_ns),
+            format_duration(slow.slowest.duration_ns),
+            slow.counts_time_before ? " from the end of the step before" : "",
+            format_duration(slow.typical.duration_ns),
             slow.count > 1 ? fmt::format(" In all, {} slow steps cost {}, {} of the time.", slow.count,
                                          format_duration(finding_.cost_ns), share())
                            : "",
@@ -190,7 +192,9 @@ class Wording {
             : "Do that work less often or in the background. If the same work only took "
               "longer, look for other load on the machine, or a larger batch.",
         command(finding_.blame ? "lines" : "ops",
-                fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
+                slow.counts_time_before
+                    ? "--own"
+                    : fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
   }
 
   FindingText operator()(const Recompilation& again) const {

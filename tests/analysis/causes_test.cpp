@@ -14,7 +14,8 @@ constexpr int64_t kStepThread = 1, kOtherThread = 2;
 using Named = std::vector<std::pair<std::string, std::string>>;
 using enum ThreadState;
 
-// A frame is "function", of the job's one file, or "function@path", of an installed package.
+// A frame is "function", of the job's one file, or "function@path", of an installed package, or
+// "function@/path", of the standard library.
 class SampledRun {
  public:
   SampledRun() { made_.on_thread(kStepThread); }
@@ -29,7 +30,9 @@ class SampledRun {
     for (const std::string_view name : split(stack, ';')) {
       const std::vector<std::string_view> parts = split(name, '@');
       const std::string file =
-          parts.size() > 1 ? concat("/env/lib/python3.12/site-packages/", parts[1]) : "/job/train.py";
+          parts.size() == 1
+              ? "/job/train.py"
+              : concat("/env/lib/python3.12", parts[1].starts_with('/') ? "" : "/site-packages/", parts[1]);
       frame = tables.frames.add({frame, tables.strings.intern(parts[0]), tables.strings.intern(file), 1, 2});
     }
     for (int64_t at_ns = time.start_ns + kMilli; at_ns <= time.end_ns; at_ns += kMilli) {
@@ -57,12 +60,15 @@ class SampledRun {
     made_.builder().tables().usage.push_back(row);
   }
 
+  // What a step has done so far lies between it and the one before.
+  void begin_step() { step_start_ns_ = now_ns_; }
+
   template <typename Body>
   std::vector<Finding> findings(int64_t steps, Body body) {
     for (int64_t step = 0; step < steps; ++step) {
-      const int64_t start_ns = now_ns_;
+      begin_step();
       body(step);
-      made_.step(start_ns, now_ns_, {.warmup = step == 0});
+      made_.step(step_start_ns_, now_ns_, {.warmup = step == 0});
     }
     return summarise(made_.trace()).findings;
   }
@@ -71,7 +77,7 @@ class SampledRun {
 
  private:
   MadeTrace made_;
-  int64_t now_ns_ = kMilli;
+  int64_t now_ns_ = kMilli, step_start_ns_ = 0;
 };
 
 Named named(const std::vector<Finding>& findings) {
@@ -198,6 +204,50 @@ TEST(Causes, ASlowStepHasItsPeriodAndWhatOnlyItRuns) {
   EXPECT_EQ(found[0].every_steps, 12);
 }
 
+TEST(Causes, PeriodicWorkBetweenStepsIsASlowStepUnlessItIsAModestEvaluation) {
+  const auto between_steps = [](std::string_view stack, int64_t milliseconds) {
+    SampledRun run;
+    return run.findings(61, [&](int64_t step) {
+      if (step > 0 && step % 10 == 0) run.spend(stack, milliseconds);
+      run.begin_step();
+      run.train(20);
+    });
+  };
+  const std::string_view evaluation = "evaluate;Module._call_impl@torch/nn/modules/module.py";
+  const std::vector<Finding> found = between_steps(evaluation, 300);
+  ASSERT_EQ(named(found), (Named{{"slow-step", "evaluate"}}));
+  EXPECT_EQ(found[0].every_steps, 10);
+  EXPECT_EQ(found[0].cost_ns, kMilli * 6 * 300);
+  EXPECT_EQ(named(between_steps(evaluation, 40)), Named());
+  EXPECT_EQ(named(between_steps("checkpoint;save@torch/serialization.py", 40)),
+            (Named{{"slow-step", "checkpoint"}}));
+}
+
+TEST(Causes, CopyingOrSavingAModelIsNoWorkOnIt) {
+  const auto with_operator_under = [](std::string_view stack) {
+    return names_in(21, [=](SampledRun& run, int64_t) {
+      run.train(20);
+      const Interval time = run.spend(concat("keep_best;", stack), 10, native);
+      run.made().op("aten::copy_", time.start_ns, time.end_ns);
+    });
+  };
+  for (const char* stack : {"deepcopy@/copy.py;Parameter.__deepcopy__@torch/nn/parameter.py",
+                            "save@torch/distributed/checkpoint/state_dict_saver.py",
+                            "Module.load_state_dict@torch/nn/modules/module.py"})
+    EXPECT_EQ(with_operator_under(stack), (Named{{"host-code", "keep_best"}})) << stack;
+  EXPECT_EQ(with_operator_under("Adam.step@torch/optim/adam.py;deepcopy@/copy.py"), Named());
+}
+
+TEST(Causes, HoweverSubprocessWaitsItIsForAChild) {
+  SampledRun run;
+  const std::vector<Finding> found = run.findings(21, [&](int64_t) {
+    run.train(20);
+    run.spend("read_temperature;run@/subprocess.py;select@/selectors.py", 10, socket);
+  });
+  ASSERT_EQ(named(found), (Named{{"host-wait", "read_temperature"}}));
+  EXPECT_EQ(std::get<HostWait>(found[0].evidence).state, child);
+}
+
 TEST(Causes, UsualWorkThatTookLongerOnceBlamesNoLine) {
   SampledRun run;
   const std::vector<Finding> found = run.findings(30, [&](int64_t step) { run.train(step == 9 ? 300 : 10); });
@@ -238,13 +288,45 @@ TEST(Causes, DriftIsARiseAllThroughTheRun) {
                      }),
             (Named{{"step-drift", "scan_history"}}));
   EXPECT_EQ(names_in(41, [](SampledRun& run, int64_t step) { run.train(step < 20 ? 20 : 32); }), Named());
-  // The same work, on a machine that gets busier.
-  EXPECT_EQ(names_in(41,
-                     [](SampledRun& run, int64_t step) {
-                       run.cpu_share = 20.0 / static_cast<double>(20 + step);
-                       run.train(20 + step);
-                     }),
-            Named());
+}
+
+TEST(Causes, LoadOnTheMachineNeitherMakesDriftNorHidesIt) {
+  // In each quarter of the run, all work takes so many times as long as on a core of its own.
+  const auto under_load = [](std::array<int64_t, 4> slowdowns, int64_t growth) {
+    Named names = names_in(41, [=](SampledRun& run, int64_t step) {
+      const int64_t slowdown = slowdowns[std::max<int64_t>(step - 1, 0) / 10];
+      run.cpu_share = 1.0 / static_cast<double>(slowdown);
+      run.train(20 * slowdown);
+      run.spend("scan_history", growth * step * slowdown);
+    });
+    std::erase_if(names, [](const auto& name) { return name.first != "step-drift"; });
+    return names;
+  };
+  const Named drift{{"step-drift", "scan_history"}};
+  EXPECT_EQ(under_load({1, 2, 3, 4}, 0), Named());
+  EXPECT_EQ(under_load({1, 2, 3, 4}, 2), drift);
+  EXPECT_EQ(under_load({2, 3, 1, 2}, 2), drift);
+  EXPECT_EQ(under_load({1, 3, 1, 3}, 0), Named());
+}
+
+TEST(Causes, CountersAloneShowALeakAndACrowd) {
+  SampledRun run;
+  for (int64_t step = 0; step <= 40; ++step) {
+    const int64_t start_ns = step * 40 * kMilli, end_ns = start_ns + 40 * kMilli;
+    run.made().op("gemm", start_ns, end_ns);
+    run.made().step(start_ns, end_ns, {.warmup = step == 0});
+    Usage row{end_ns, run.made().builder().process(1)};
+    row.figures.fill(-1);
+    row.figures[Usage::private_bytes] = (200 + 5 * step) << 20;
+    row.figures[Usage::cores] = 2;
+    row.figures[Usage::cpu_ns] = 2 * end_ns;
+    row.figures[Usage::core_wait_ns] = 6 * end_ns;
+    run.made().builder().tables().usage.push_back(row);
+  }
+  const std::vector<Finding> found = summarise(run.made().trace()).findings;
+  ASSERT_EQ(named(found), (Named{{"cpu-starved", ""}, {"memory-growth", ""}}));
+  EXPECT_EQ(found[0].cost_ns, kMilli * 40 * 30);
+  EXPECT_EQ(std::get<MemoryGrowth>(found[1].evidence).bytes_per_step, 5 << 20);
 }
 
 TEST(Causes, OnlyTheJobsOwnCrowdOrItsQuotaStarvesIt) {

@@ -27,14 +27,17 @@ Blamer::Blamer(const StackTree& tree) : tree_(tree), traits_(tree.nodes.size()) 
     traits.in_loader = traits.in_loader || (is_pytorch && path.starts_with("torch/utils/data/"));
     has_autograd[node] = has_autograd[caller] || (is_pytorch && path.starts_with("torch/autograd/"));
     if (owner == CodeOwner::own) {
-      traits = {.in_loader = traits.in_loader,
-
-                .under_autograd = has_autograd[node]};
+      traits = {.in_loader = traits.in_loader, .under_autograd = has_autograd[node]};
       continue;
     }
     if (owner == CodeOwner::package) traits.package = node;
     traits.in_library = traits.in_library || !is_pytorch;
-    traits.in_model = traits.in_model || begins_model_work(source.file, source.function, owner);
+    traits.in_saving =
+        traits.in_saving || (!traits.in_model && begins_saving(source.file, source.function, owner));
+    traits.in_model =
+        traits.in_model || (!traits.in_saving && begins_model_work(source.file, source.function, owner));
+    traits.in_library = traits.in_library || traits.in_saving;
+    traits.in_subprocess = traits.in_subprocess || (is_python && path == "subprocess.py");
     traits.in_queue = traits.in_queue || (is_python && (path == "queue.py" || path.ends_with("/queues.py")));
     traits.in_threading = traits.in_threading ||
                           (is_python && (path == "threading.py" || path.starts_with("multiprocessing/")));

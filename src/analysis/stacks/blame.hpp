@@ -22,6 +22,7 @@ struct StackTraits {
   // Inside:
   uint32_t package = 0;  // the innermost node of a package other than PyTorch
   bool in_model = false, in_queue = false, in_threading = false, in_library = false;
+  bool in_saving = false, in_subprocess = false;
   // Anywhere:
   bool in_loader = false;
   // Outside:

@@ -137,10 +137,16 @@ class SourceFinder {
                  : 0;
     };
     constexpr double kUsualShare = 0.05;
-    UsualCode usual = turns_.blamer().usual_in(
-        turns_.times([&](const Seen& seen) { return steps_.slow.contains(&seen.turn) ? 0 : time_of(seen); }),
-        kUsualShare);
-    usual.functions.insert(turns_.loop().functions.begin(), turns_.loop().functions.end());
+    const NodeTimes usual_times =
+        turns_.times([&](const Seen& seen) { return steps_.slow.contains(&seen.turn) ? 0 : time_of(seen); });
+    UsualCode usual = turns_.blamer().usual_in(usual_times, kUsualShare);
+    // An evaluation may have most of the model's work under it, and is not the training loop for that.
+    const UsualCode seen_at_all = turns_.blamer().usual_in(usual_times, 0);
+    for (const uint32_t function : turns_.loop().functions) {
+      if (seen_at_all.functions.contains(function) ||
+          turns_.symptoms().tree.places[function].source.function == "<module>")
+        usual.functions.insert(function);
+    }
     usual.lines.clear();
     const double each =
         static_cast<double>(slow_count) / static_cast<double>(std::max<ptrdiff_t>(other_count, 1));
@@ -187,6 +193,38 @@ class SourceFinder {
   const SampledTurns& turns_;
   const SteadySteps& steps_;
 };
+
+SteadySteps steady_steps_of(const JudgedRank& rank, const Finding* slow) {
+  SteadySteps steps{.is_light = rank.symptoms.choice.is_sampled};
+  if (slow == nullptr) return steps;
+  const std::vector<int64_t>& starts_ns = std::get<SlowStep>(slow->evidence).host_starts_ns;
+  for (const StepSplit* turn : rank.turns) {
+    if (std::ranges::binary_search(starts_ns, turn->host_start_ns)) steps.slow.insert(turn);
+  }
+  return steps;
+}
+
+// An evaluation lies between two steps, and so does a checkpoint where the program marks its steps.
+void add_stalls_between_steps(std::span<const JudgedRank> ranks, size_t place, const SampledTurns& turns,
+                              std::vector<Finding>& found) {
+  // A healthy job evaluates too.
+  constexpr int64_t kEvaluationOneIn = 4;
+  const JudgedRank& rank = ranks[place];
+  if (!rank.symptoms.stacks.is_sampled) return;
+  std::optional<Finding> stalls = find_slow_steps(turns_of(rank.facts.steps.rows), rank.symptoms.choice,
+                                                  finding_of<InputBound>(found) != nullptr);
+  Finding* const within = finding_of<SlowStep>(found);
+  if (!stalls || !stalls->every_steps || (within != nullptr && within->cost_ns >= stalls->cost_ns / 2))
+    return;
+  const SteadySteps steps = steady_steps_of(rank, &*stalls);
+  SourceFinder(ranks, place, turns, steps).explain(*stalls);
+  if (!stalls->blame ||
+      (stalls->blame->is_model_work && stalls->cost_ns < stalls->whole_ns / kEvaluationOneIn))
+    return;
+  stalls->rank = rank.facts.collectives.rank;
+  std::get<SlowStep>(stalls->evidence).counts_time_before = true;
+  (within != nullptr ? *within : found.emplace_back()) = std::move(*stalls);
+}
 
 double cores_used_on_host(std::span<const JudgedRank> ranks, size_t place) {
   double cores = 0;
@@ -251,23 +289,22 @@ void drop_repeats(std::vector<Finding>& found) {
 void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::vector<Finding>& found) {
   const JudgedRank& rank = ranks[place];
   const SampledTurns turns(rank.turns, rank.symptoms.stacks);
-  SteadySteps steps{.is_light = rank.symptoms.choice.is_sampled};
-  if (const Finding* const finding = finding_of<SlowStep>(found)) {
-    const std::vector<int64_t>& starts_ns = std::get<SlowStep>(finding->evidence).host_starts_ns;
-    for (const StepSplit* turn : rank.turns) {
-      if (std::ranges::binary_search(starts_ns, turn->host_start_ns)) steps.slow.insert(turn);
-    }
-  }
+  add_stalls_between_steps(ranks, place, turns, found);
+  const SteadySteps steps = steady_steps_of(rank, finding_of<SlowStep>(found));
   const auto add = [&](std::optional<Finding> finding) {
     if (finding) found.emplace_back(std::move(*finding)).rank = rank.facts.collectives.rank;
   };
   add(find_step_drift(turns));
+  std::optional<Finding> fight;
   // Tracing every call slows Python so much that its share of the time tells nothing.
   if (rank.symptoms.stacks.is_sampled && !rank.turns.empty()) {
     add(find_host_code(turns, steps));
     add(find_host_wait(turns, steps));
-    const std::optional<Finding> fight = find_fight_for_gil(turns, steps);
-    add(fight ? fight : find_lack_of_cores(turns, cores_used_on_host(ranks, place)));
+    fight = find_fight_for_gil(turns, steps);
+  }
+  if (!rank.turns.empty()) {
+    add(fight ? fight
+              : find_lack_of_cores(turns, cores_used_on_host(ranks, place), rank.facts.steps.has_device));
     std::optional<Finding> resident = find_resident_growth(turns);
     if (Finding* const known = finding_of<MemoryGrowth>(found); known == nullptr) {
       add(std::move(resident));

@@ -106,6 +106,15 @@ bool begins_model_work(std::string_view file, std::string_view function, CodeOwn
   return is_listed(kModelPartsOfPyTorch, path.substr(path.find('/') + 1));
 }
 
+bool begins_saving(std::string_view file, std::string_view function, CodeOwner owner) {
+  const std::string_view path = short_path(file);
+  if (owner == CodeOwner::python) return path == "copy.py" || path == "pickle.py";
+  if (owner == CodeOwner::package) return path.starts_with("safetensors/");
+  return owner == CodeOwner::pytorch &&
+         (path == "torch/serialization.py" || path.starts_with("torch/distributed/checkpoint/") ||
+          path.starts_with("torch/utils/tensorboard/") || function.ends_with("state_dict"));
+}
+
 bool is_inner_expression(std::string_view function) {
   return function.ends_with("comp>") || function.ends_with("<genexpr>") || function.ends_with("<lambda>");
 }

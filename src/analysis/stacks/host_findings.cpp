@@ -144,7 +144,9 @@ std::optional<Finding> find_host_wait(const SampledTurns& turns, const SteadySte
   std::vector<Interval> waits;
   turns.for_each([&](const Seen& seen) {
     if (!std::ranges::binary_search(blame.nodes, seen.moment.node) || weigh(seen) == 0) return;
-    accumulate(by_state[index_of(seen.moment.state)], weigh(seen));
+    // That module waits for a child by reading its pipes, or by sleeping.
+    accumulate(by_state[index_of(seen.traits.in_subprocess ? ThreadState::child : seen.moment.state)],
+               weigh(seen));
     waits.push_back(time_of_moment(seen.moment));
   });
   wait.state = static_cast<ThreadState>(std::ranges::max_element(by_state) - by_state.begin());

@@ -4,6 +4,7 @@ namespace opscope {
 
 bool is_model_work(const SampledTurns::Seen& seen) {
   const Doing doing = seen.moment.doing;
+  if (seen.traits.in_saving) return doing == Doing::sync;
   return seen.traits.in_model || doing == Doing::op || doing == Doing::sync ||
          (doing == Doing::call_out && !seen.traits.under_autograd);
 }

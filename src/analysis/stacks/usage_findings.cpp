@@ -14,7 +14,9 @@ constexpr size_t kGrowthParts = 8;
 class Readings {
  public:
   Readings(const StackSymptoms& symptoms, ProcessId process, Usage::Figure figure) {
-    for (const Usage& row : std::ranges::equal_range(symptoms.usage, process, {}, &Usage::process)) {
+    const auto first = std::ranges::lower_bound(symptoms.usage, process, {}, &Usage::process);
+    const auto end = std::ranges::upper_bound(symptoms.usage, process, {}, &Usage::process);
+    for (const Usage& row : std::span(first, end)) {
       if (row.figures[figure] >= 0) points_.emplace_back(row.time_ns, row.figures[figure]);
     }
   }
@@ -112,13 +114,38 @@ std::optional<Blame> blame_for_growth(const SampledTurns& turns, ProcessId proce
       0.6);
 }
 
+// The step's thread loses the time in which it has work and no core, or waits for an operator's threads that
+// have none.
+double time_without_core_ns(const SampledTurns& turns) {
+  double wanted_ns = 0, exposed_ns = 0, had_ns = 0;
+  turns.for_each([&](const SampledTurns::Seen& seen) {
+    const StackMoment& moment = seen.moment;
+    if (moment.role != ThreadRole::steps) return;
+    had_ns += static_cast<double>(moment.cpu_ns);
+    if (is_waiting(moment.state) && !(moment.state == ThreadState::lock && moment.doing == Doing::op)) return;
+    wanted_ns += static_cast<double>(moment.duration_ns);
+    exposed_ns += static_cast<double>(moment.exposed_ns);
+  });
+  return std::min(wanted_ns - had_ns, exposed_ns);
+}
+
+// With no samples, only scopes tell when a step depends on the host's cores.
+double exposed_host_work_ns(const SampledTurns& turns, bool has_device) {
+  double work_ns = 0;
+  for (const StepSplit* turn : turns.turns()) {
+    for (const Part part : {Part::host, has_device ? Part::runtime : Part::compute})
+      work_ns += static_cast<double>(turn->parts_ns[index_of(part)]);
+  }
+  return work_ns;
+}
+
 }  // namespace
 
 double cores_in_use(std::span<const StepSplit* const> turns, const StackSymptoms& symptoms) {
   return rate_of(symptoms, Usage::cpu_ns, span_of_turns(turns));
 }
 
-std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double cores_used) {
+std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double cores_used, bool has_device) {
   const StackSymptoms& symptoms = turns.symptoms();
   const Interval span = span_of_turns(turns.turns());
   CpuStarved starved;
@@ -132,27 +159,22 @@ std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double core
   const double running = rate_of(symptoms, Usage::cpu_ns, span),
                queued = rate_of(symptoms, Usage::core_wait_ns, span);
   starved.ready_threads = running + queued;
-  const bool is_throttled = starved.throttled_ns >= span.length_ns() / 10;
+  const bool is_throttled = starved.throttled_ns > span.length_ns() / 10;
   const bool is_crowded =
       starved.cores > 0 && cores_used >= 0.8 * static_cast<double>(starved.cores) && queued >= 0.75 * running;
   if (!is_throttled && !is_crowded) return std::nullopt;
   starved.cause = is_throttled ? CpuStarved::Cause::throttling : CpuStarved::Cause::threads;
 
-  // The step's thread loses the time in which it has work and no core, or waits for an operator's threads
-  // that have none.
-  double wanted_ns = 0, exposed_ns = 0, had_ns = 0;
-  turns.for_each([&](const SampledTurns::Seen& seen) {
-    const StackMoment& moment = seen.moment;
-    if (moment.role != ThreadRole::steps) return;
-    had_ns += static_cast<double>(moment.cpu_ns);
-    if (is_waiting(moment.state) && !(moment.state == ThreadState::lock && moment.doing == Doing::op)) return;
-    wanted_ns += static_cast<double>(moment.duration_ns);
-    exposed_ns += static_cast<double>(moment.exposed_ns);
-  });
   Finding finding{starved, 0, 0, turns.turns().size()};
   for (const StepSplit* turn : turns.turns()) accumulate(finding.whole_ns, turn->duration_ns);
   const auto whole_ns = static_cast<double>(finding.whole_ns);
-  const double cost_ns = std::min({wanted_ns - had_ns, exposed_ns, whole_ns});
+  const double lost_share =
+      is_throttled ? static_cast<double>(starved.throttled_ns) / static_cast<double>(span.length_ns())
+                   : queued / starved.ready_threads;
+  const double cost_ns =
+      std::min(symptoms.is_sampled ? time_without_core_ns(turns)
+                                   : std::min(lost_share, 1.0) * exposed_host_work_ns(turns, has_device),
+               whole_ns);
   if (cost_ns < kLeastStarvedShare * whole_ns || cost_ns < kLeastStarvedNs) return std::nullopt;
   finding.cost_ns = static_cast<int64_t>(cost_ns);
   if (is_throttled) return finding;
