@@ -21,7 +21,8 @@ constexpr int64_t kNotableBytes = 1 << 20;
 // With hundreds of busy threads, readings come less often.
 constexpr int64_t kPausePerCost = 250;
 
-std::atomic<int64_t> sampled_at_ns = 0, sampled_resident_bytes = -1, sampled_private_bytes = -1;
+// The latest that a sampler has reported since the meter's first reading.
+std::atomic<int64_t> sampled_resident_bytes = -1, sampled_private_bytes = -1;
 
 std::string kernel_text(const std::string& path) { return read_small_file(path, 4096).value_or(""); }
 
@@ -153,12 +154,15 @@ void UsageMeter::read_the_rest(opscope_usage& usage) {
 std::optional<opscope_usage> UsageMeter::read_if_due(Occasion occasion) {
   const int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
   if (now_ns < next_ns_ && occasion != Occasion::end) return std::nullopt;
-  if (!last_) find_control_group();
+  if (!last_) {
+    sampled_resident_bytes = -1;
+    find_control_group();
+  }
   const int64_t began_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
   opscope_usage usage{sizeof usage, now_ns, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
   if (last_ && occasion == Occasion::end) {
     // By now the program has freed what it held at its last event.
-    const bool is_sampled = sampled_at_ns > last_->time_ns;
+    const bool is_sampled = sampled_resident_bytes >= 0;
     usage.resident_bytes = is_sampled ? sampled_resident_bytes.load() : last_->resident_bytes;
     usage.private_bytes = is_sampled ? sampled_private_bytes.load() : last_->private_bytes;
   } else if (const std::string pages = kernel_text("/proc/self/statm"); !pages.empty()) {
@@ -177,7 +181,6 @@ void note_sampled_memory(const opscope_usage& usage) {
   if (usage.resident_bytes < 0) return;
   sampled_resident_bytes = usage.resident_bytes;
   sampled_private_bytes = usage.private_bytes;
-  sampled_at_ns = usage.time_ns;
 }
 
 void write_usage(format::ByteWriter<std::string>& out, const opscope_usage& usage) {

@@ -355,7 +355,7 @@ def test_a_program_with_no_python_has_counters_which_are_no_events(opscope, comp
     opscope("run", "-q", "-o", "trace", "--", program)
     *_, last = rows = table_of(opscope, "usage")
     assert int(last["written_bytes"]) == pytest.approx(4e6, rel=0.002) and last["threads"] == "1"
-    assert int(last["private_bytes"]) == pytest.approx(80e6, rel=0.15)
+    assert max(int(row["private_bytes"]) for row in rows) == pytest.approx(80e6, rel=0.15)
     summary = opscope.json("summary", "trace")
     assert summary["quality"]["events"] == 40
     [growth] = [finding for finding in summary["findings"] if finding["id"] == "memory-growth"]

@@ -89,7 +89,8 @@ std::optional<MemoryGrowth> growth_of_process(const SampledTurns& turns, Process
       growth_bytes / steps < kLeastResidentStepBytes || rises + 2 < kGrowthParts ||
       levels.back() - levels[kGrowthParts / 2] < growth_bytes / 4)
     return std::nullopt;
-  MemoryGrowth growth{Allocation::kHost, growth_bytes / steps, bytes.held_at(span.end_ns)};
+  // Readings of a program that is freeing everything have the time of its last event.
+  MemoryGrowth growth{Allocation::kHost, growth_bytes / steps, bytes.held_at(span.end_ns - 1)};
   growth.is_resident = true;
   growth.is_helper = turns.symptoms().processes.at(process) == ThreadRole::helper;
   growth.limit_bytes = Readings(turns.symptoms(), process, Usage::memory_limit_bytes).held_at(span.end_ns);
