@@ -43,7 +43,9 @@ def resident_megabytes() -> float:
 def main(seconds: float, depth: int, threads: int, kind: str) -> None:
     parts = (interpret, digest, nap) if kind == "mixed" else (interpret,)
     spent = {part.__name__: 0.0 for part in parts}
-    cpu_seconds, rounds, megabytes = [], [], []
+    cpu_seconds: list[float] = []
+    rounds: list[float] = []
+    megabytes: list[float] = []
     start = time.perf_counter()
 
     def work() -> None:

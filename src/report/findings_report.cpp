@@ -168,9 +168,11 @@ class Wording {
     const auto culprit = static_cast<Part>(part);
     return {
         fmt::format(
-            "Step {}{} takes {}, where a typical one takes {}.{}{}{}", slow.slowest.index,
+            "Step {}{} takes {}{}, where a typical one takes {}.{}{}{}", slow.slowest.index,
             summary_.ranks.size() > 1 ? fmt::format(" of rank {}", slow.slowest.rank) : "",
-            format_duration(slow.slowest.duration_ns), format_duration(slow.typical.duration_ns),
+            format_duration(slow.slowest.duration_ns),
+            slow.counts_time_before ? " from the end of the step before" : "",
+            format_duration(slow.typical.duration_ns),
             slow.count > 1 ? fmt::format(" In all, {} slow steps cost {}, {} of the time.", slow.count,
                                          format_duration(finding_.cost_ns), share())
                            : "",
@@ -190,7 +192,9 @@ class Wording {
             : "Do that work less often or in the background. If the same work only took "
               "longer, look for other load on the machine, or a larger batch.",
         command(finding_.blame ? "lines" : "ops",
-                fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
+                slow.counts_time_before
+                    ? "--own"
+                    : fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
   }
 
   FindingText operator()(const Recompilation& again) const {

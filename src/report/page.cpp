@@ -114,7 +114,7 @@ void put_predictions(JsonAnswer& json, const Trace& trace) {
                                     return gain_ns == nullptr || *gain_ns <= 0;
                                   }),
                    table.rows.end());
-  if (predictions[0].steps > 0) put_table(json, "whatif", table);
+  if (predictions[0].steps > 0 && predictions[0].all_steps > 0) put_table(json, "whatif", table);
   json.put("whatif_refusal", refusal_text(predictions[0]));
 }
 
@@ -153,7 +153,8 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("is_sampled", facts.lines.is_sampled);
   put_table(json, "own_lines", lines_table(facts.lines, {.only_own = true}));
   put_table(json, "functions", lines_table(facts.lines, {.by_function = true}));
-  put_table(json, "path", path_table(path_of_first_rank(trace, PathBy::name)));
+  if (!summary.steps.rows.empty())
+    put_table(json, "path", path_table(path_of_first_rank(trace, PathBy::name)));
   json.put("path_rank", trace.ranks.front().rank);
   put_predictions(json, trace);
   // A page is the same wherever it is made, so it measures no CPU.

@@ -40,7 +40,7 @@ def job(tmp_path):
 def perfetto(opscope, trace, *flags, **options):
     said = opscope("export", trace, "--to", "perfetto", "-o", "out.pftrace", *flags, **options).stdout
     file = PerfettoFile(opscope.directory / "out.pftrace")
-    assert f": {len(file.slices):,} slices" in said
+    assert f": {len(file.slices) + len(file.path):,} slices" in said
     return file
 
 

@@ -195,7 +195,8 @@ def test_a_flight_recording_with_rotated_steps(opscope):
 
 
 def test_a_real_job_of_two_ranks(opscope):
-    record_training(opscope, ranks=2)
+    # The samples of a slow start would make the first step longer than a window.
+    record_training(opscope, ranks=2, stacks="off")
     assert opscope.json("ops", "trace", "--by", "module")["rows"]
     # Each rank may have a step and a few collectives open where the reading stops.
     selections = [[], ["--steps", "3:6"], ["--steps", "0"]]

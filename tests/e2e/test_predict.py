@@ -1,5 +1,6 @@
 """`path`, `whatif` and the findings' gains. The right answer is a made run with the change."""
 
+import collections
 import json
 import random
 import statistics
@@ -8,6 +9,7 @@ import sys
 import pytest
 from conftest import LOOPBACK, ROOT, torchrun
 from made_run import LOADER, MS, MadeRun
+from perfetto_file import PerfettoFile
 
 JOBS = ROOT / "bench/predict/torch_jobs.py"
 
@@ -373,3 +375,14 @@ def test_paths_of_real_traces_sum_to_their_steps(opscope, shared_traces, folder)
         assert not steps or sum(row["path_ns"] for row in path["rows"]) == sum(
             row["duration_ns"] for row in counted
         )
+
+
+def test_the_perfetto_export_has_the_path_as_a_track(opscope):
+    trace = write(opscope, "trace.json", training())
+    opscope("export", trace, "--to", "perfetto", "-o", "out.pftrace")
+    file = PerfettoFile(opscope.directory / "out.pftrace")
+    drawn = collections.Counter()
+    for found in file.path:
+        drawn[found.name] += found.end - found.start
+    assert drawn == {name: row["path_ns"] for name, row in opscope.rows("path", trace=trace).items()}
+    assert {file.tracks[found.track].name for found in file.path} == {"critical path"}

@@ -134,13 +134,14 @@ def test_python_and_sql_see_the_same(recorded, fetch_rows, run_with_package):
 import json, opscope, duckdb
 trace = opscope.open({os.fspath(recorded.directory / "trace")!r})
 samples, usage = trace.table("samples"), trace.table("usage")
-print(json.dumps([trace.lines("function")["rows"][0], trace.lines(own=True, sort="total")["rows"][0]["line"],
+print(json.dumps([trace.lines("function")["rows"][0],
+                  sorted(row["line"] for row in trace.lines(own=True, sort="total")["rows"][:2]),
                   duckdb.sql("select sum(duration_ns), count(distinct step) from samples "
                              "where own_function = 'fetch_rows'").fetchall()[0],
                   duckdb.sql("select max(resident_bytes) > 1e6 from usage").fetchall()[0]]))
 """
     )
-    assert json.loads(said) == [fetch_rows, 9, [fetch_rows["self_ns"], 16], [True]]
+    assert json.loads(said) == [fetch_rows, [4, 9], [fetch_rows["self_ns"], 16], [True]]
 
 
 def test_lines_of_calls_that_torch_profiler_traced(opscope, tmp_path):
