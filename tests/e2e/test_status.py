@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 import os
+import re
 import signal
 import stat
 import subprocess
@@ -100,9 +101,8 @@ def test_the_rank_that_never_entered_is_named_while_it_hangs_and_after_sigkill(o
         )
         check(opscope.json("status", "trace"), "running")
         text = " ".join(opscope("status", "trace").stdout.split())
-        assert (
-            text.startswith("Rank 2 never entered all_reduce #") and "Rank 2 is in save checkpoint (" in text
-        )
+        assert text.startswith("Rank 2 never entered all_reduce #")
+        assert re.search(r"Rank 2 is asleep in `train` \(ddp_job.py:\d+\), in save checkpoint \(", text)
         family = family_of(job.pid)
         for signal_number in (signal.SIGSTOP, signal.SIGKILL):
             for pid in family:

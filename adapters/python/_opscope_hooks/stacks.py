@@ -48,7 +48,7 @@ def _hide_own_threads() -> None:
 
     entry = ("ignore", re.compile(_FORK_WARNING), DeprecationWarning, None, 0)
     others = [known for known in warnings.filters if known != entry]
-    warnings.filters[:] = [entry, *others] if _has_only_our_threads() else others  # type: ignore[index, list-item]
+    warnings.filters[:] = [entry, *others] if _has_only_our_threads() else others
 
 
 def _start_in_child() -> None:

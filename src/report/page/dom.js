@@ -35,7 +35,7 @@ function choice(names, choose) {
 }
 
 function section(title, remark, tools, ...body) {
-  const id = title.toLowerCase();
+  const id = title.toLowerCase().replaceAll(" ", "-");
   document.querySelector("nav").append(el("a", { href: `#${id}` }, title));
   const head = el("div", { class: "head" }, el("h2", null, title), el("p", { class: "soft" }, remark),
     el("div", { class: "tools" }, tools));
