@@ -253,7 +253,7 @@ std::vector<PathStretch> path_stretches(const Tables& tables, const Tables& rank
   return stretches;
 }
 
-void PathResult::merge(PathResult later) {
+void PathResult::merge(const PathResult& later) {
   rank = later.rank;
   steps += later.steps;
   for (const auto& [key, more] : later.rows) {

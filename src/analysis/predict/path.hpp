@@ -31,7 +31,7 @@ struct PathResult {
   uint64_t steps = 0;  // 0 where the trace has none, and the path is of all of it
   std::map<std::pair<std::string, std::string>, Row> rows;  // by name and kind
 
-  void merge(PathResult later);
+  void merge(const PathResult& later);
 };
 
 PathResult path_of_first_rank(const Trace& trace, PathBy by);

@@ -111,9 +111,10 @@ class Predictor {
                                            std::span<const Excerpt::Step> steps) const {
     std::map<std::pair<size_t, uint32_t>, double> by_owner;
     const auto add = [&](size_t place, uint32_t link, double share) {
-      for (const Excerpt::Portion& portion :
-           std::ranges::equal_range(excerpts_[place].portions, link, {}, &Excerpt::Portion::link))
-        by_owner[{place, portion.owner}] += share * static_cast<double>(portion.time_ns);
+      const std::vector<Excerpt::Portion>& all = excerpts_[place].portions;
+      for (auto at = std::ranges::lower_bound(all, link, {}, &Excerpt::Portion::link);
+           at != all.end() && at->link == link; ++at)
+        by_owner[{place, at->owner}] += share * static_cast<double>(at->time_ns);
     };
     for (size_t first = 0, last = 0; last < steps.size(); ++last) {
       if (last + 1 < steps.size() && steps[last + 1].since == steps[last].done) continue;

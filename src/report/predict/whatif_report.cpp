@@ -155,7 +155,7 @@ Table predictions_table(std::span<const Scenario> scenarios, std::span<const Pre
               {}};
   for (size_t at = 0; at < scenarios.size(); ++at) {
     const Prediction& made = predictions[at];
-    const auto if_replayed = [&](Cell cell) { return made.steps > 0 ? cell : Cell(); };
+    const auto if_replayed = [&](const Cell& cell) { return made.steps > 0 ? cell : Cell(); };
     table.rows.push_back({scenario_text(scenarios[at]), if_replayed(made.measured_ns),
                           if_replayed(made.replayed_ns), if_replayed(made.replay_error()), made.predicted_ns,
                           made.gain_ns});
