@@ -13,6 +13,9 @@ target_link_libraries(backend_cost PRIVATE opscope_import_native)
 add_executable(scope_loop EXCLUDE_FROM_ALL peers/scope_loop.cpp)
 target_link_libraries(scope_loop PRIVATE opscope opscope_base)
 
+add_executable(bare_scan EXCLUDE_FROM_ALL bare_scan.cpp)
+target_link_libraries(bare_scan PRIVATE opscope_dep_sqlite)
+
 # The tests use it too.
 add_executable(many_ranks many_ranks.cpp)
 target_link_libraries(many_ranks PRIVATE opscope_import opscope_export)

@@ -31,6 +31,19 @@ if(OPSCOPE_BUILD_COMMAND)
   opscope_dependency(simdjson HEADER simdjson.h LIBRARY simdjson PACKAGE libsimdjson-dev)
   opscope_dependency(isal HEADER isa-l/igzip_lib.h LIBRARY isal PACKAGE libisal-dev)
   opscope_dependency(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev)
+  opscope_dependency(sqlite HEADER sqlite3.h LIBRARY sqlite3 PACKAGE libsqlite3-dev)
+
+  # The shared libarchive would bring libxml2 and ICU into the installed tree. Of the static one, tar and zip need only
+  # these small libraries.
+  opscope_dependency(archive HEADER archive_entry.h LIBRARY libarchive.a archive PACKAGE libarchive-dev)
+  if(OPSCOPE_archive_LIBRARY MATCHES "\\.a$")
+    opscope_dependency(zlib HEADER zlib.h LIBRARY z PACKAGE zlib1g-dev)
+    opscope_dependency(bzip2 HEADER bzlib.h LIBRARY bz2 PACKAGE libbz2-dev)
+    opscope_dependency(lzma HEADER lzma.h LIBRARY lzma PACKAGE liblzma-dev)
+    opscope_dependency(nettle HEADER nettle/aes.h LIBRARY nettle PACKAGE nettle-dev)
+    target_link_libraries(opscope_dep_archive INTERFACE opscope_dep_zlib opscope_dep_bzip2 opscope_dep_lzma opscope_dep_nettle
+                                                        opscope_dep_zstd)
+  endif()
 
   find_package(OpenCL QUIET)
   if(OpenCL_FOUND AND EXISTS ${OpenCL_INCLUDE_DIR}/CL/cl_layer.h AND EXISTS ${OpenCL_INCLUDE_DIR}/CL/opencl.hpp)

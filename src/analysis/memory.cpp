@@ -4,6 +4,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "analysis/dumps/allocator.hpp"
 #include "analysis/durations.hpp"
 #include "analysis/layer_map.hpp"
 
@@ -20,7 +21,15 @@ class Places {
     for (const ScopeId id : tables.scopes.ids()) {
       if (!tables.scopes.flags[id].asynchronous) by_thread_[tables.scopes.thread[id]].push_back(id);
     }
+    for (const AllocationSite& site : tables.allocation_sites) sites_[{site.device, site.time_ns}] = &site;
   }
+
+  bool is_earlier(const Allocation& allocation) const {
+    const AllocationSite* const site = site_of(allocation);
+    return site != nullptr && site->is_earlier;
+  }
+  // Whether all that is known of the place is that it came before the trace.
+  bool is_earlier(PlaceId id) const { return std::get<4>(keys_[id]) == kEarlier; }
 
   // The operator is the outermost, such as aten::linear, as the innermost is nearly always aten::empty.
   PlaceId of(const Allocation& allocation) {
@@ -34,20 +43,38 @@ class Places {
     const bool names_scope = around != ScopeId::none && layers_.of(innermost) == LayerMap::kNone;
     const Key key{layers_.of(innermost), names_scope ? scopes.name[around] : StringId::empty,
                   is_op(named) ? scopes.name[named] : StringId::empty,
-                  layers_.pass(innermost) == Pass::backward};
+                  layers_.pass(innermost) == Pass::backward, source_number(site_of(allocation))};
     const auto [known, added] = ids_.try_emplace(key, static_cast<PlaceId>(keys_.size()));
     if (added) keys_.push_back(key);
     return known->second;
   }
 
   MemoryUse::Place operator[](PlaceId id) const {
-    const auto& [layer, scope, op, is_backward] = keys_[id];
+    const auto& [layer, scope, op, is_backward, source] = keys_[id];
     return {layers_.names()[layer].path, std::string(tables_.strings[scope]),
-            std::string(without_engine_prefix(tables_.strings[op])), is_backward};
+            std::string(without_engine_prefix(tables_.strings[op])), is_backward, sources_[source]};
   }
 
  private:
-  using Key = std::tuple<LayerMap::Layer, StringId, StringId, bool>;
+  using Key = std::tuple<LayerMap::Layer, StringId, StringId, bool, size_t>;
+
+  static constexpr size_t kNoSource = 0, kEarlier = 1;
+
+  const AllocationSite* site_of(const Allocation& allocation) const {
+    const auto found = sites_.find({allocation.device, allocation.time_ns});
+    return found != sites_.end() ? found->second : nullptr;
+  }
+
+  size_t source_number(const AllocationSite* site) {
+    if (site == nullptr) return kNoSource;
+    if (site->frame == FrameId::none) return site->is_earlier ? kEarlier : kNoSource;
+    const auto [of_frame, is_new] = sources_by_frame_.try_emplace(site->frame);
+    if (!is_new) return of_frame->second;
+    const auto [known, added] =
+        source_numbers_.try_emplace(blamed_source(tables_, site->frame), sources_.size());
+    if (added) sources_.push_back(known->first);
+    return of_frame->second = known->second;
+  }
 
   ScopeId scope_at(ThreadId thread, int64_t time_ns) const {
     if (thread == ThreadId::none) return ScopeId::none;
@@ -64,6 +91,10 @@ class Places {
   Column<ThreadId, std::vector<ScopeId>> by_thread_;
   std::map<Key, PlaceId> ids_;
   std::vector<Key> keys_;
+  std::map<std::pair<int32_t, int64_t>, const AllocationSite*> sites_;
+  std::vector<std::optional<Source>> sources_{kEarlier + 1};
+  std::map<std::optional<Source>, size_t> source_numbers_;
+  std::unordered_map<FrameId, size_t> sources_by_frame_;
 };
 
 // What is allocated, as the events are played.
@@ -167,8 +198,12 @@ void find_holders(std::span<const Event> up_to_peak, const Places& places, Memor
   for (const auto& [allocation, place] : up_to_peak) heap.play(*allocation, place);
   use.earlier_bytes = heap.total_bytes() - heap.known_bytes();
   for (PlaceId place = 0; place < heap.by_place().size(); ++place) {
-    if (const auto& [bytes, blocks] = heap.by_place()[place]; bytes > 0)
+    const auto& [bytes, blocks] = heap.by_place()[place];
+    if (places.is_earlier(place)) {
+      use.earlier_bytes += bytes;
+    } else if (bytes > 0) {
       use.holders.push_back({places[place], bytes, blocks});
+    }
   }
   std::ranges::stable_sort(use.holders, std::greater(), &MemoryUse::Holder::bytes);
 }
@@ -208,7 +243,7 @@ MemoryUse follow_heap(std::span<const Event> events, const std::vector<const Ste
       if (allocation->excluded) continue;
       use.end_bytes = heap.total_bytes();
       use.curve.push_back({allocation->time_ns, use.end_bytes});
-      use.allocations += allocation->bytes > 0 ? 1 : 0;
+      use.allocations += allocation->bytes > 0 && !places.is_earlier(*allocation) ? 1 : 0;
       if (allocation->bytes <= 0 || heap.total_bytes() <= use.peak_bytes) continue;
       use.peak_bytes = heap.total_bytes();
       use.peak_step = step != nullptr ? std::optional(step->index) : std::nullopt;
@@ -260,7 +295,7 @@ void MemoryResult::merge(MemoryResult later) {
 }
 
 MemoryResult analyse_memory(const Tables& tables) {
-  if (tables.allocations.empty()) return {};
+  if (tables.allocations.empty() && tables.allocator_states.empty()) return {};
   const auto process_of = [&](ThreadId thread) {
     return thread != ThreadId::none ? tables.threads[thread].process : ProcessId::none;
   };
@@ -273,6 +308,8 @@ MemoryResult analyse_memory(const Tables& tables) {
     heaps[{allocation.device, process}].push_back(
         {&allocation, allocation.bytes > 0 ? places.of(allocation) : 0});
   }
+  // The first request may be the one that failed.
+  for (const AllocatorState& state : tables.allocator_states) heaps[{state.device, ProcessId::none}];
   std::vector<MemoryUse> uses;
   for (auto& [key, events] : heaps) {
     std::ranges::stable_sort(events, {}, [](const Event& event) { return event.allocation->time_ns; });
@@ -287,6 +324,9 @@ MemoryResult analyse_memory(const Tables& tables) {
     use.rank = tables.rank.value_or(0);
     use.device = key.first;
     use.process = key.second;
+    use.allocator = describe_allocator(tables, use.device, use.peak_ns);
+    if (use.allocator) thin(use.allocator->curve);
+    if (use.allocator) use.peak_bytes = std::max<int64_t>(use.peak_bytes, 0);
     if (use.peak_bytes >= 0) uses.push_back(std::move(use));
   }
   return {std::move(uses)};

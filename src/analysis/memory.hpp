@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "analysis/stacks/stack_tree.hpp"
 #include "model/tables.hpp"
 
 namespace opscope {
@@ -15,6 +16,7 @@ struct MemoryUse {
   struct Place {
     std::string layer, scope, op;
     bool is_backward = false;
+    std::optional<Source> source;  // a snapshot has only this
   };
 
   struct Holder {
@@ -42,6 +44,27 @@ struct MemoryUse {
     int64_t bytes = 0;
   };
 
+  // As in AllocatorState.
+  struct Reserve {
+    int64_t reserved_bytes = 0, allocated_bytes = 0, stranded_bytes = 0, largest_free_bytes = 0, segments = 0;
+  };
+
+  struct Failure {
+    int64_t time_ns = 0, requested_bytes = 0, device_free_bytes = kUnknown;
+    Reserve reserve;
+    std::optional<Source> source;
+    std::vector<Source> stack;
+  };
+
+  // What a snapshot tells.
+  struct Allocator {
+    bool is_timed = true;
+    int64_t peak_reserved_bytes = 0, reserved_at_peak_bytes = 0;
+    Reserve at_end;
+    std::vector<Failure> failures;  // the last few
+    std::vector<Level> curve;       // of reserved bytes
+  };
+
   int32_t rank = 0;
   ProcessId process = ProcessId::none;
   int32_t device = Allocation::kHost;
@@ -57,6 +80,7 @@ struct MemoryUse {
   std::optional<int64_t> growth_bytes_per_step;  // after warm-up, where there are two such steps
   std::vector<Grower> growers;                   // that gain in most steps, fastest first
   std::vector<Level> curve;  // the least and the most of each of some hundreds of stretches
+  std::optional<Allocator> allocator;
 };
 
 // Whether bytes that rose and fell so often from step to step are a leak. A cache that fills once, and a

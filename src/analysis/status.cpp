@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/dumps/hangs.hpp"
 #include "analysis/group_names.hpp"
 #include "analysis/stacks/last_stacks.hpp"
 #include "model/rank_list.hpp"
@@ -264,6 +265,7 @@ void shorten_group_labels(const std::set<std::string>& labels, StatusResult& res
 }  // namespace
 
 StatusResult analyse_status(const Trace& trace) {
+  if (has_dumps(trace)) return analyse_hang(trace);
   StatusResult result;
   int32_t world_size = 0;
   std::set<std::string> groups;

@@ -38,6 +38,12 @@ struct ProcessStatus {
     int64_t age_ns = 0;
   };
 
+  struct Call {
+    std::string name, group;
+    int64_t sequence = 0;
+    std::vector<Source> stack;
+  };
+
   int32_t rank = 0;
   Process process;
   std::string host, command;
@@ -49,10 +55,23 @@ struct ProcessStatus {
   std::vector<Launch> launches;            // whose tasks have not finished, oldest first
   std::optional<int64_t> resident_bytes, memory_limit_bytes;
   bool are_stacks_old = false;  // sampling had stopped
+
+  bool is_dumped = false;  // only a flight-recorder dump tells of it
+  std::optional<Call> blocking_call, last_call;
 };
 
 // A collective that some ranks are waiting in.
 struct Verdict {
+  // `order` is of two groups' collectives, and `operation` is of calls that have one number.
+  enum class Difference : uint8_t { none, order, sizes, types, operation };
+
+  // What some ranks asked for.
+  struct Variant {
+    std::string name, inputs;
+    std::vector<Source> stack;
+    std::vector<int32_t> ranks;
+  };
+
   std::string group, name;
   int64_t sequence = 0;
   int64_t waited_ns = 0;
@@ -61,6 +80,20 @@ struct Verdict {
   std::vector<int32_t> unseen;     // they have no recording that tells
   std::vector<size_t> elsewhere;   // those of them that have a recording, as positions among the processes
   std::vector<std::string> names;  // if the ranks entered it under different names
+
+  // Only flight-recorder dumps tell the rest, and they do not tell how long ranks waited.
+  bool is_dumped = false;
+  std::string purpose, inputs;
+  std::vector<Source> stack;
+  int64_t timeout_ns = 0;
+  bool knows_members = true;
+  bool is_cause = false;     // and not a wait that follows from another
+  bool is_transfer = false;  // a send or a receive
+  std::optional<int32_t> peer;
+  std::vector<int32_t> finished;
+  std::vector<int32_t> behind;  // of those that wait, the ones that have an older call unfinished
+  Difference difference = Difference::none;
+  std::vector<Variant> variants;  // the most common first, if there are several
 };
 
 struct StatusResult {

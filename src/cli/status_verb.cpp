@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "analysis/dumps/hangs.hpp"
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -74,10 +75,13 @@ int64_t time_since_the_end_ns(const StatusResult& status) {
   return std::max<int64_t>(clock_ns(CLOCK_REALTIME) - last_ns, 0);
 }
 
-Quality what_is_lacking(const Quality& quality) {
+// A dump that could not be read, or whose rank is a guess, bears on the verdict.
+Quality what_is_lacking(const Quality& quality, bool is_of_dumps) {
   Quality lacks{.losses = quality.losses};
   for (const std::string& note : quality.notes) {
-    if (note.find("the default cap") != std::string::npos) lacks.note(note);
+    if (is_of_dumps ? note.find("`opscope status`") == std::string::npos
+                    : note.find("the default cap") != std::string::npos)
+      lacks.note(note);
   }
   return lacks;
 }
@@ -108,7 +112,7 @@ int show_status(const StatusArguments& arguments) {
     // While it waits, nothing changes.
     if (std::exchange(has_shown_the_end, !runs) && !runs && goes_on && !redraws) continue;
     // How each process ended is the answer here, and no warning.
-    const Quality losses = goes_on ? Quality() : what_is_lacking(trace.quality);
+    const Quality losses = goes_on ? Quality() : what_is_lacking(trace.quality, has_dumps(trace));
     arguments.print(STDOUT_FILENO,
                     redraws                                  ? as_screen(arguments.title(), text)
                     : goes_on && arguments.format == "table" ? text + '\n'
@@ -120,7 +124,8 @@ int show_status(const StatusArguments& arguments) {
 
 Action declare_status(Flags& flags) {
   const auto arguments = std::make_shared<StatusArguments>();
-  flags.paths("TRACE", arguments->paths, "The trace directory of a running, hung or dead job");
+  flags.paths("TRACE", arguments->paths,
+              "The trace directory of a running, hung or dead job, or of its flight-recorder dumps");
   flags.flag("-w,--watch", arguments->watch, "Refresh it every second, until the job has ended");
   flags.text("--linger", "TIME", arguments->linger, "How long --watch waits for a restart (default: 1m)");
   flags.text("--rank", "R[,R...]", arguments->ranks, "List only these ranks, and any that a verdict names");

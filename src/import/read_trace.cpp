@@ -8,8 +8,9 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
-#include "import/archives.hpp"
+#include "import/archive/unpacked.hpp"
 #include "import/chrome/producers.hpp"
+#include "import/database/database.hpp"
 #include "import/hide_secrets.hpp"
 #include "import/input_files.hpp"
 #include "import/input_ranks.hpp"
@@ -22,10 +23,15 @@ namespace opscope {
 namespace {
 
 std::string why_unclaimed(const InputFile& file) {
+  if (std::string why = why_nsight_report(file); !why.empty()) return why;
   const std::string_view head = file.head;
   std::string_view why = "it is not a trace in a format that opscope reads; give a profiler's timeline file";
   if (head.empty()) {
     why = "it is empty; check that the profiler finished writing it";
+  } else if (file.database) {
+    why =
+        "it is a database with no timeline of Nsight Systems, rocprofv3 or Ascend; give the directory that "
+        "the profiler wrote to";
   } else if (head.starts_with("BZh") ||
              head.starts_with("\xfd"
                               "7zXZ") ||
@@ -61,7 +67,8 @@ struct Inputs {
   std::vector<ReadJob> jobs;
   std::vector<std::string> problems;
   std::set<std::filesystem::path> exports;  // the files that `opscope export` wrote
-  std::string why_archive;                  // where one was passed over
+  std::vector<InputFile> archives;          // that were passed over
+  std::string why_report;                   // where one of Nsight Systems was
   bool has_files = false;
 };
 
@@ -99,7 +106,9 @@ std::vector<Tables> run_jobs(Inputs& inputs, Progress& progress, std::optional<N
       failures[at] = error.what();
     }
     for (const Tables& source : results[at]) events += source.quality.events;
-    if (jobs[at].read && results[at].size() == 1 && is_too_much()) let_events_go(results[at][0], jobs[at]);
+    if (jobs[at].read && !jobs[at].stays_whole && results[at].size() == 1 && !results[at][0].is_outline() &&
+        is_too_much())
+      let_events_go(results[at][0], jobs[at]);
   });
   std::vector<Tables> sources;
   std::vector<SourceFile> files;
@@ -114,12 +123,12 @@ std::vector<Tables> run_jobs(Inputs& inputs, Progress& progress, std::optional<N
   return sources;
 }
 
-Inputs find_jobs(const std::vector<std::filesystem::path>& paths) {
-  if (paths.empty()) throw Error("no trace was given; name a trace file or directory");
+Inputs claim_files(const std::vector<std::filesystem::path>& paths) {
   auto [files, problems] = list_input_files(paths);
   Inputs inputs{.problems = std::move(problems), .has_files = !files.empty()};
-  inputs.why_archive = set_archives_aside(files);
+  inputs.archives = archives::take_archives(files);
   set_aside_beside_recordings(paths, files);
+  database::open_databases(files, inputs.problems);
   for (const InputFile& file : files) {
     if (chrome::own_export_timeline(file.head)) inputs.exports.insert(file.path);
   }
@@ -128,15 +137,44 @@ Inputs find_jobs(const std::vector<std::filesystem::path>& paths) {
   }
   for (const InputFile& file : files) {
     if (file.named) inputs.problems.push_back(why_unclaimed(file));
+    if (inputs.why_report.empty()) inputs.why_report = why_nsight_report(file);
   }
   return inputs;
 }
 
-[[noreturn]] void fail_for_want_of_a_trace(const std::filesystem::path& path, const Inputs& inputs) {
+// An archive is read if it was named, or if nothing beside it is a trace. One inside another is not.
+Inputs find_jobs(std::vector<std::filesystem::path> paths, archives::Unpacked& unpacked) {
+  if (paths.empty()) throw Error("no trace was given; name a trace file or directory");
+  Inputs inputs = claim_files(paths);
+  const bool takes_all = inputs.jobs.empty() &&
+                         std::ranges::none_of(inputs.archives, [](const InputFile& at) { return at.named; });
+  for (const InputFile& file : inputs.archives) {
+    if (!file.named && !(takes_all && archives::is_named_as_archive(file))) continue;
+    std::error_code ignored;
+    std::erase_if(paths,
+                  [&](const std::filesystem::path& path) { return equivalent(path, file.path, ignored); });
+    paths.push_back(unpacked.add(file.path));
+  }
+  return unpacked.empty() ? std::move(inputs) : claim_files(paths);
+}
+
+// Gives use(inputs, unpacked). Its errors name an archive, and not the place where that was unpacked.
+template <typename Use>
+auto with_inputs(const std::vector<std::filesystem::path>& paths, Use use) {
+  archives::Unpacked unpacked;
+  try {
+    return use(find_jobs(paths, unpacked), unpacked);
+  } catch (const Error& error) {
+    throw Error(unpacked.shown(error.what()));
+  }
+}
+
+[[noreturn]] void fail_for_want_of_a_trace(const std::filesystem::path& path, const Inputs& inputs,
+                                           const archives::Unpacked& unpacked) {
+  if (!unpacked.quality().complete)
+    throw Error(unpacked.quality().notes.back() + ", and holds no trace; copy it again");
   if (!inputs.problems.empty()) throw Error(inputs.problems.front());
-  if (!inputs.why_archive.empty())
-    throw Error(fmt::format("{}: no file in it is a trace that opscope reads; {}", path.string(),
-                            inputs.why_archive));
+  if (!inputs.why_report.empty()) throw Error(inputs.why_report);
   throw Error(
       fmt::format("{}: {}; give the directory that the profiler wrote to", path.string(),
                   inputs.has_files ? "no file in it is a trace that opscope reads" : "it holds no files"));
@@ -155,27 +193,37 @@ Trace join_sources(std::vector<Tables> sources, Inputs inputs, Quality of_files)
 
 Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& progress,
                  std::optional<NumberRange> steps) {
-  Inputs inputs = find_jobs(paths);
-  TracePlan plan;
-  std::vector<Tables> sources = run_jobs(inputs, progress, steps, plan);
-  if (sources.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
-  Trace trace = join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
-  plan.roll.note_missing(trace.quality);
-  return trace;
+  return with_inputs(paths, [&](Inputs inputs, const archives::Unpacked& unpacked) {
+    TracePlan plan;
+    std::vector<Tables> sources = run_jobs(inputs, progress, steps, plan);
+    if (sources.empty()) fail_for_want_of_a_trace(paths.front(), inputs, unpacked);
+    Trace trace = join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
+    plan.roll.note_missing(trace.quality);
+    unpacked.attach_to(trace);
+    return trace;
+  });
 }
 
 TracePlan plan_portions(const std::vector<std::filesystem::path>& paths) {
-  Inputs inputs = find_jobs(paths);
-  if (inputs.jobs.empty()) fail_for_want_of_a_trace(paths.front(), inputs);
-  std::ranges::stable_sort(inputs.jobs, {}, [](const ReadJob& job) { return rank_in_name(job.path); });
-  TracePlan plan;
-  for (const ReadJob& job : inputs.jobs) {
-    if (job.split) plan.of_files.merge(job.of_files);
-    for (Portion& portion : job.split ? job.split(plan) : std::vector<Portion>{{{job.path}, job.part}})
-      plan.portions.push_back(std::move(portion));
-  }
-  for (std::string& problem : inputs.problems) plan.of_files.mark_incomplete(std::move(problem));
-  return plan;
+  return with_inputs(paths, [&](Inputs inputs, const archives::Unpacked& unpacked) {
+    if (inputs.jobs.empty()) fail_for_want_of_a_trace(paths.front(), inputs, unpacked);
+    std::ranges::stable_sort(inputs.jobs, {}, [](const ReadJob& job) { return rank_in_name(job.path); });
+    TracePlan plan;
+    std::set<std::filesystem::path> packed;
+    for (const ReadJob& job : inputs.jobs) {
+      // Another machine cannot see what was unpacked here, so an archive is one portion.
+      if (const auto archive = unpacked.origin_of(job.path)) {
+        if (packed.insert(*archive).second) plan.portions.push_back({{*archive}});
+        continue;
+      }
+      if (job.split) plan.of_files.merge(job.of_files);
+      for (Portion& portion : job.split ? job.split(plan) : std::vector<Portion>{{{job.path}, job.part}})
+        plan.portions.push_back(std::move(portion));
+    }
+    for (std::string& problem : inputs.problems) plan.of_files.mark_incomplete(std::move(problem));
+    unpacked.show(plan.of_files);
+    return plan;
+  });
 }
 
 Trace read_portions(const std::vector<Portion>& portions, Progress& progress,
@@ -186,13 +234,16 @@ Trace read_portions(const std::vector<Portion>& portions, Progress& progress,
     paths.insert(paths.end(), portion.files.begin(), portion.files.end());
     if (portion.part) parts.emplace(paths.back(), *portion.part);
   }
-  Inputs inputs = find_jobs(paths);
-  std::erase_if(inputs.jobs, [&](const ReadJob& job) {
-    return job.part && !parts.contains({job.path, *job.part});
+  return with_inputs(paths, [&](Inputs inputs, const archives::Unpacked& unpacked) {
+    std::erase_if(inputs.jobs, [&](const ReadJob& job) {
+      return job.part && !unpacked.origin_of(job.path) && !parts.contains({job.path, *job.part});
+    });
+    TracePlan plan;  // ranks that are absent from a portion are not missing
+    std::vector<Tables> sources = run_jobs(inputs, progress, steps, plan);
+    Trace trace = join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
+    unpacked.attach_to(trace);
+    return trace;
   });
-  TracePlan plan;  // ranks that are absent from a portion are not missing
-  std::vector<Tables> sources = run_jobs(inputs, progress, steps, plan);
-  return join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
 }
 
 }  // namespace opscope

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,11 +14,16 @@
 // What a reader of one format provides. readers.hpp lists the readers.
 namespace opscope {
 
+namespace database {
+class DatabaseFile;
+}
+
 struct InputFile {
   std::filesystem::path path;
   uint64_t stored_bytes = 0;
   std::string head;    // its first bytes after any gzip or zstd is undone, for telling formats apart
   bool named = false;  // the user gave this very file, rather than a directory that holds it
+  std::shared_ptr<const database::DatabaseFile> database;  // if it is an SQLite file
 };
 
 // Stored bytes that have been read. Readers add to it, and another thread draws it.
@@ -49,7 +55,8 @@ struct ReadJob {
   // Without this, the job is one portion: `path` and `part`. It adds what is wrong with the whole.
   std::function<std::vector<Portion>(TracePlan&)> split;
   std::optional<uint64_t> part;
-  Quality of_files;  // what its file says of the whole trace
+  Quality of_files;          // what its file says of the whole trace
+  bool stays_whole = false;  // its tables are of no use as an outline
 };
 
 // Removes from `files` those of its format, with any that only repeat them, and gives the jobs that read

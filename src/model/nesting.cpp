@@ -4,6 +4,8 @@
 #include <tuple>
 #include <type_traits>
 
+#include "model/scans.hpp"
+
 namespace opscope {
 namespace {
 
@@ -40,6 +42,21 @@ bool encloses(const ScopeTable& scopes, ScopeId outer, ScopeId inner) {
   return scopes.start_ns[inner] + scopes.duration_ns(inner) / 2 < scopes.end_ns[outer];
 }
 
+// A stable sort that takes one pass for each halving of the runs that are in order already. Readers give a
+// thread's scopes in a few such runs.
+template <typename Iterator, typename Less>
+void merge_runs(Iterator first, Iterator last, Less less) {
+  std::vector<Iterator> bounds{first};
+  while (bounds.back() != last) bounds.push_back(std::is_sorted_until(bounds.back(), last, less));
+  if (std::ssize(bounds) > (last - first) / 16 + 2) return std::stable_sort(first, last, less);
+  for (size_t width = 1; width + 1 < bounds.size(); width *= 2) {
+    for (size_t at = 0; at + width + 1 < bounds.size(); at += 2 * width) {
+      std::inplace_merge(bounds[at], bounds[at + width], bounds[std::min(at + 2 * width, bounds.size() - 1)],
+                         less);
+    }
+  }
+}
+
 }  // namespace
 
 void nest_by_time(Tables& tables) {
@@ -52,8 +69,12 @@ void nest_by_time(Tables& tables) {
     return std::tuple(scopes.thread[id], scopes.start_ns[id], -scopes.end_ns[id],
                       scopes.kind[id] == ScopeKind::runtime);
   };
-  std::stable_sort(order.begin(), order.end(), [&](ScopeId a, ScopeId b) { return place(a) < place(b); });
-  reorder(tables, order);
+  const auto is_before = [&](ScopeId a, ScopeId b) { return place(a) < place(b); };
+  if (!std::ranges::is_sorted(order, is_before)) {
+    order = scopes_by_thread(tables);
+    merge_runs(order.begin(), order.end(), is_before);
+    reorder(tables, order);
+  }
 
   std::vector<ScopeId> open;
   for (const ScopeId id : scopes.ids()) {

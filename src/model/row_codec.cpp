@@ -63,6 +63,12 @@ class FieldCheck {
   static bool keeps_its_rules(const Allocation& row) {
     return row.bytes != INT64_MIN && row.allocated_bytes >= kUnknown;
   }
+  static bool keeps_its_rules(const CollectiveCall& row) {
+    return row.sequence >= 0 && row.sequence < INT64_MAX;
+  }
+  static bool keeps_its_rules(const AllocatorState& row) {
+    return row.reserved_bytes >= 0 && row.allocated_bytes >= 0;
+  }
   static bool keeps_its_rules(const StackSample& row) { return row.is_possible(); }
   bool keeps_its_rules(const StackFrame& row) const {
     return row.caller == FrameId::none || &tables_.frames[row.caller] < &row;

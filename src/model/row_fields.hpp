@@ -40,6 +40,10 @@ void for_each_small_table(Visit visit, AllTables&... tables) {
   visit("frames", tables.frames...);
   visit("samples", tables.samples...);
   visit("usage", tables.usage...);
+  visit("call_groups", tables.call_groups...);
+  visit("collective_calls", tables.collective_calls...);
+  visit("allocation_sites", tables.allocation_sites...);
+  visit("allocator_states", tables.allocator_states...);
 }
 
 // A field that is a moment, and not a length of time.
@@ -126,6 +130,17 @@ void for_each_field(Row& row, Each&& each) {
   } else if constexpr (std::is_same_v<Of, Usage>) {
     all(Moment{row.time_ns}, row.process);
     for (auto& figure : row.figures) each(figure);
+  } else if constexpr (std::is_same_v<Of, CallGroup>) {
+    all(row.group, row.purpose, row.members, row.last_entered, row.last_finished);
+  } else if constexpr (std::is_same_v<Of, CollectiveCall>) {
+    all(Moment{row.time_ns}, row.group, row.name, row.sequence, row.type, row.state, row.peer, row.inputs,
+        row.element_type, row.elements, MaybeLink{row.frame}, row.timeout_ns);
+  } else if constexpr (std::is_same_v<Of, AllocationSite>) {
+    all(Moment{row.time_ns}, row.device, MaybeLink{row.frame}, row.is_earlier);
+  } else if constexpr (std::is_same_v<Of, AllocatorState>) {
+    all(Moment{row.time_ns}, row.device, row.type, row.is_timed, row.reserved_bytes, row.allocated_bytes,
+        row.stranded_bytes, row.largest_free_bytes, row.segments, row.requested_bytes, row.device_free_bytes,
+        MaybeLink{row.frame});
   } else {
     static_assert(std::is_same_v<Of, TaggedData>);
     all(Moment{row.time_ns}, row.device, row.tag, row.bytes);

@@ -9,6 +9,7 @@
 
 #include "base/bulk_memory.hpp"
 #include "model/column.hpp"
+#include "model/dumps.hpp"
 #include "model/kinds.hpp"
 #include "model/quality.hpp"
 #include "model/samples.hpp"
@@ -440,6 +441,10 @@ struct Tables {
   Column<FrameId, StackFrame> frames;
   std::vector<StackSample> samples;  // a thread's are in the order of their times
   std::vector<Usage> usage;          // and so are a process's
+  std::vector<CallGroup> call_groups;
+  std::vector<CollectiveCall> collective_calls;
+  std::vector<AllocationSite> allocation_sites;
+  std::vector<AllocatorState> allocator_states;
 
   // The first and last time of any event. Both are 0 where there is none.
   int64_t start_ns = 0;

@@ -137,16 +137,16 @@ class Wording {
         "Check its share of the data, its data workers and its disk.",
         "Look for work that only it does, such as logging, and for other load on its cores.",
         "The time is in no scope. Put scopes around work that only it does, and check its cores' load."};
-    return {
-        fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
-                    naming("Its extra time is in")),
-        fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.", late.late_steps,
-                    format_counted(late.steps, late.has_steps ? "step" : "equal share"), format_duration(late.excess_ns),
-                    kPartNames[index_of(late.part)], late.scope.empty() ? "" : ", in " + quoted(late.scope)),
-        finding_.blame && late.part == Part::other
-            ? "Share that work among the ranks, or move it to the background."
-            : std::string(kAdvice[index_of(late.part)]),
-        fmt::format("opscope ranks {}", trace_)};
+    return {fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
+                        naming("Its extra time is in")),
+            fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.",
+                        late.late_steps, format_counted(late.steps, late.has_steps ? "step" : "equal share"),
+                        format_duration(late.excess_ns), kPartNames[index_of(late.part)],
+                        late.scope.empty() ? "" : ", in " + quoted(late.scope)),
+            finding_.blame && late.part == Part::other
+                ? "Share that work among the ranks, or move it to the background."
+                : std::string(kAdvice[index_of(late.part)]),
+            fmt::format("opscope ranks {}", trace_)};
   }
 
   FindingText operator()(const SlowStep& slow) const {
@@ -237,7 +237,7 @@ class Wording {
     std::string evidence =
         fmt::format("It holds {} after the last step.", format_bytes(static_cast<double>(growth.end_bytes)));
     if (growth.grower) {
-      const auto& [layer, scope, op, is_backward] = growth.grower->place;
+      const auto& [layer, scope, op, is_backward, source] = growth.grower->place;
       if (const std::string within = layer + scope; !op.empty() || !within.empty()) {
         evidence +=
             fmt::format(" {} a step is allocated{}{} and never freed.",

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "report/dumps/allocator_report.hpp"
 #include "report/json.hpp"
+#include "report/stacks/source_text.hpp"
 #include "report/units.hpp"
 
 namespace opscope {
@@ -30,7 +32,27 @@ void add_place(Table& table, const MemoryUse::Place& place, std::initializer_lis
   row.insert(row.end(), figures);
 }
 
+Table holding_lines_table(const MemoryUse& use) {
+  Table table{{{"", "line", Style::name},
+               {"file"},
+               {"line"},
+               {"function"},
+               {"bytes", "held", Style::bytes},
+               {"", "share", Style::share},
+               {"blocks", "blocks", Style::count}},
+              {}};
+  for (const auto& [place, bytes, blocks] : use.holders) {
+    std::vector<Cell>& row = table.rows.emplace_back();
+    row = {"(no stack)", Cell(), Cell(), Cell()};
+    if (const auto& source = place.source)
+      row = {frame_text(*source), source->file, source->line, source->function};
+    row.insert(row.end(), {bytes, share_of(bytes, use.peak_bytes), blocks});
+  }
+  return table;
+}
+
 Table holders_table(const MemoryUse& use) {
+  if (use.allocator) return holding_lines_table(use);
   Table table = places_table(
       {{"bytes", "held", Style::bytes}, {"", "share", Style::share}, {"blocks", "blocks", Style::count}});
   for (const auto& [place, bytes, blocks] : use.holders)
@@ -78,24 +100,27 @@ std::string bytes_text(int64_t bytes) { return format_bytes(static_cast<double>(
 
 std::string use_text(const MemoryUse& use, bool shows_ranks, int64_t start_ns, const Output& output) {
   const Terminal& terminal = output.terminal;
-  const auto& [layer, scope, op, is_backward] = use.peak_place;
+  const auto& [layer, scope, op, is_backward, source] = use.peak_place;
   const std::string title =
       (use.device == Allocation::kHost ? "Host" : fmt::format("Device {}", use.device)) +
       (shows_ranks ? fmt::format(" of rank {}", use.rank) : "");
-  std::string text = fmt::format("{}  peak {} at {}{}\n", terminal.paint(Ink::bold, title),
-                                 terminal.paint(Ink::bold, bytes_text(use.peak_bytes)),
-                                 format_duration(use.peak_ns - start_ns),
-                                 use.peak_step ? fmt::format(", in step {}", *use.peak_step) : "");
+  const bool is_timed = !use.allocator || use.allocator->is_timed;
+  std::string text = use.allocator ? failure_text(*use.allocator, terminal) : "";
+  text += fmt::format("{}  peak {}{}{}\n", terminal.paint(Ink::bold, title),
+                      terminal.paint(Ink::bold, bytes_text(use.peak_bytes)),
+                      is_timed ? " at " + format_duration(std::max(use.peak_ns, start_ns) - start_ns) : "",
+                      use.peak_step ? fmt::format(", in step {}", *use.peak_step) : "");
   const std::string where =
       (op.empty() ? "" : " under " + op) +
       (layer.empty() ? "" : (is_backward ? " in the backward pass of " : " in ") + layer) +
-      (scope.empty() ? "" : " in " + scope);
+      (scope.empty() ? "" : " in " + scope) + (source ? " in " + frame_text(*source) : "");
   if (!where.empty()) text += "  reached" + shorten(printable(where), terminal.width - 9) + '\n';
   text += '\n' + terminal.paint(Ink::bold, "Held at the peak") +
           terminal.paint(Ink::dim, "  by where it was allocated") + '\n' +
           top_rows_text(holders_table(use), output);
   if (use.earlier_bytes > 0)
     text += fmt::format("  {} was allocated before the trace begins.\n", bytes_text(use.earlier_bytes));
+  if (use.allocator) return text + '\n' + reserve_text(*use.allocator, terminal);
   text += '\n' + terminal.paint(Ink::bold, "Growth");
   if (!use.growth_bytes_per_step) return text + "  unknown: it takes two steps after warm-up.\n";
   text +=
@@ -124,6 +149,7 @@ std::string report_memory(const std::vector<MemoryUse>& uses, int64_t start_ns, 
       json.put("holders", holders_table(uses[at]));
       json.put("growing", growers_table(uses[at]));
       json.put("steps", steps);
+      if (const auto& allocator = uses[at].allocator) put_allocator(json, *allocator);
       json.end();
     }
     json.end();
@@ -132,8 +158,10 @@ std::string report_memory(const std::vector<MemoryUse>& uses, int64_t start_ns, 
   if (uses.empty())
     return "No allocations here. Record with `opscope run --memory on`, or give torch.profiler "
            "profile_memory=True.\n";
-  // The largest is shown in full, and so is the one that grows fastest.
-  const MemoryUse& largest = *std::ranges::max_element(uses, {}, &MemoryUse::peak_bytes);
+  // The largest, or one that ran out, is shown in full, and so is the one that grows fastest.
+  const MemoryUse& largest = *std::ranges::max_element(uses, {}, [](const MemoryUse& use) {
+    return std::pair(use.allocator && !use.allocator->failures.empty(), use.peak_bytes);
+  });
   const MemoryUse& growing = *std::ranges::max_element(uses, {}, [](const MemoryUse& use) {
     return use.growers.empty() ? 0 : use.growers.front().bytes_per_step;
   });

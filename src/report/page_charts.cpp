@@ -1,4 +1,5 @@
 #include "report/page_charts.hpp"
+#include "report/dumps/allocator_report.hpp"
 
 #include <set>
 
@@ -178,16 +179,28 @@ void put_memory(JsonAnswer& json, const Summary& summary) {
   std::ranges::stable_sort(uses, std::greater(), &MemoryUse::peak_bytes);
   json.put("allocators", uses.size());
   uses.resize(std::min(uses.size(), kMostCurves));
+  const auto put_curve = [&](std::string_view key, const std::vector<MemoryUse::Level>& curve) {
+    json.begin_array(key);
+    for (const auto& [time_ns, bytes] : curve)
+      json.put_list({}, std::array{time_ns - summary.start_ns, bytes});
+    json.end();
+  };
   json.begin_array("memory");
   for (const MemoryUse* use : uses) {
     json.begin_object();
     json.put("rank", use->rank);
     json.put("device", use->device);
     json.put("peak_bytes", use->peak_bytes);
-    json.begin_array("points");
-    for (const auto& [time_ns, bytes] : use->curve)
-      json.put_list({}, std::array{time_ns - summary.start_ns, bytes});
-    json.end();
+    put_curve("points", use->curve);
+    if (const auto& allocator = use->allocator) {
+      put_curve("reserved", allocator->curve);
+      put_allocator(json, *allocator);
+      json.begin_array("failed_at");
+      for (const MemoryUse::Failure& failure : allocator->failures)
+        json.put({}, failure.time_ns - summary.start_ns);
+      json.end();
+      if (use == uses.front()) put_holding_lines(json, *use);
+    }
     json.end();
   }
   json.end();

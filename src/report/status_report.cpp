@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "model/rank_list.hpp"
+#include "report/dumps/hang_report.hpp"
 #include "report/json.hpp"
 #include "report/stacks/source_text.hpp"
 #include "report/stacks/stacks_status.hpp"
@@ -60,6 +61,7 @@ const ProcessStatus::Thread& telling_thread(const ProcessStatus& process) {
 
 std::string verdict_text(const Verdict& verdict, const StatusResult& status) {
   constexpr size_t kMostPlaces = 4;
+  if (verdict.is_dumped) return dumped_verdict_text(verdict, status);
   const std::string collective =
       fmt::format("{} #{} of group {}", verdict.name, verdict.sequence, verdict.group);
   const std::string waited =
@@ -160,9 +162,10 @@ std::string status_json(const StatusResult& status, const Quality& quality) {
     json.put("group", verdict.group);
     json.put("name", verdict.name);
     json.put("sequence", verdict.sequence);
-    json.put("waited_ns", verdict.waited_ns);
+    json.put("waited_ns", verdict.is_dumped ? Cell() : Cell(verdict.waited_ns));
     json.put_list("waiting_ranks", verdict.waiting);
     json.put_list("absent_ranks", verdict.absent);
+    if (verdict.is_dumped) put_dumped_verdict(json, verdict);
     json.begin_array("elsewhere");
     for (const size_t at : verdict.elsewhere) {
       json.begin_object();
@@ -284,6 +287,8 @@ std::string process_text(const ProcessStatus& status, const Terminal& terminal) 
 std::string report_status(const StatusResult& status, const Quality& quality, const Output& output) {
   if (output.format == Format::json) return status_json(status, quality);
   if (output.format == Format::csv) return status_csv(status);
+  if (std::ranges::any_of(status.processes, &ProcessStatus::is_dumped))
+    return hang_text(status, output) + shared_stacks_text(status, output);
   const Terminal& terminal = output.terminal;
   std::string text;
   for (const Verdict& verdict : status.verdicts)

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import subprocess
-import tarfile
 
 import pytest
 
@@ -183,20 +182,3 @@ def test_copies_in_or_beside_a_trace_do_not_double_it(opscope, record, tmp_path)
                 shutil.copy(tmp_path / name, tmp_path / folder)
         for trace in (top, f"{top}/own"):
             assert opscope.rows("ops", trace=trace)["work"]["count"] == count
-
-
-@pytest.mark.parametrize("name", ["job.tar", "job.tar.gz", "oldest.tar"])
-def test_an_archive_is_refused_and_not_read_as_one_rank(opscope, tmp_path, name):
-    for rank in range(2):
-        write_foreign(tmp_path / f"job/{rank}.json", rank + 1, 1000, rank)
-    (tmp_path / "packed").mkdir()
-    archive = tmp_path / "packed" / name
-    if name == "oldest.tar":
-        subprocess.run(["tar", "--format=v7", "-cf", archive, "job"], cwd=tmp_path, check=True)
-    else:
-        with tarfile.open(archive, "w:gz" if name.endswith("gz") else "w") as packed:
-            packed.add(tmp_path / "job", "job")
-    for given in (archive, "packed"):
-        assert "it is an archive; unpack it" in opscope("summary", given, status=2).stderr
-    shutil.copy(archive, tmp_path / "job")
-    assert opscope.rows("ops", trace="job")["work"]["count"] == 2

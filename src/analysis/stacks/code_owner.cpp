@@ -92,7 +92,7 @@ CodeOwner owner_of(std::string_view file, std::string_view function) {
 std::string_view short_path(std::string_view file) {
   if (const auto path = path_in_packages(file)) return *path;
   if (const auto path = path_in_standard_library(file)) return *path;
-  return file.starts_with('/') ? file.substr(file.rfind('/') + 1) : file;
+  return file.starts_with('/') || file.find(":/") == 1 ? file.substr(file.rfind('/') + 1) : file;
 }
 
 bool begins_model_work(std::string_view file, std::string_view function, CodeOwner owner) {

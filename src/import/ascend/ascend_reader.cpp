@@ -191,6 +191,16 @@ std::vector<ReadJob> claim_ascend_files(std::vector<InputFile>& files) {
   return jobs;
 }
 
+std::filesystem::path ascend_recording_root(const std::filesystem::path& file) {
+  return ascend::locate(file).root;
+}
+
+std::optional<int32_t> ascend_rank_of(const std::filesystem::path& root) { return ascend::rank_of(root); }
+
+bool lies_in_ascend_output(const std::filesystem::path& file) {
+  return ascend::is_framework_output(file) || ascend::is_msprof_output(ascend::directory_of(file));
+}
+
 Tables read_ascend_timeline(const std::filesystem::path& path, Progress& progress) {
   const auto [root, device] = ascend::locate(path);
   const std::optional<int32_t> rank = rank_in_name(path);

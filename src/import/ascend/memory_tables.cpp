@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "import/ascend/scope_index.hpp"
+#include "import/ascend/block_owners.hpp"
 
 namespace opscope::ascend {
 namespace {
@@ -19,33 +19,6 @@ int64_t bytes_in(csv::Table& table, Place place, double unit_bytes) {
   const double bytes = table.real(place).value_or(-1) * unit_bytes;
   return bytes >= 0 && bytes < 0x1p62 ? std::llround(bytes) : kUnknown;
 }
-
-// The table names the operator that asked for a block, and not its thread.
-class Owners {
- public:
-  explicit Owners(const ScopeTable& scopes) : scopes_(scopes), index_(scopes) {
-    for (const ScopeId id : scopes.ids()) {
-      std::vector<ThreadId>& threads = threads_[scopes.name[id]];
-      const bool known = std::find(threads.begin(), threads.end(), scopes.thread[id]) != threads.end();
-      if (!known && threads.size() < kMaxThreads) threads.push_back(scopes.thread[id]);
-    }
-  }
-
-  ThreadId thread_of(StringId name, int64_t time_ns) {
-    for (const ThreadId thread : threads_[name]) {
-      if (index_.find(thread, time_ns, [&](ScopeId id) { return scopes_.name[id] == name; }) != ScopeId::none)
-        return thread;
-    }
-    return ThreadId::none;
-  }
-
- private:
-  static constexpr size_t kMaxThreads = 64;
-
-  const ScopeTable& scopes_;
-  ScopeIndex index_;
-  std::unordered_map<StringId, std::vector<ThreadId>> threads_;
-};
 
 }  // namespace
 
@@ -65,7 +38,7 @@ void add_blocks(csv::Table& table, int32_t device, TablesBuilder& builder) {
   const Place total_after_allocation = header.find({"allocationtotalallocatedmb"});
   const Place total_after_release = header.find({"releasetotalallocatedmb"});
   std::vector<Allocation>& allocations = builder.tables().allocations;
-  Owners owners(builder.tables().scopes);
+  BlockOwners owners(builder.tables().scopes);
   while (table.next()) {
     const int64_t bytes = bytes_in(table, size, kKibibyte);
     const std::optional<int64_t> allocated_ns = table.scaled(allocated, 3);

@@ -1,0 +1,58 @@
+"""Three ranks under gloo that go wrong in several ways, each in a group of its own, and dump after each.
+
+Usage: hung_job.py DIRECTORY
+"""
+
+import contextlib
+import datetime
+import os
+import sys
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+RANKS = 3
+
+
+def healthy(rank, group):
+    dist.all_reduce(torch.ones(4), group=group)
+
+
+def absent(rank, group):
+    if rank != 1:
+        dist.all_reduce(torch.ones(4), group=group)
+
+
+def other_operation(rank, group):
+    if rank == 2:
+        dist.broadcast(torch.ones(4), 0, group=group)
+    else:
+        dist.all_reduce(torch.ones(4), group=group)
+
+
+def run(rank, directory):
+    dist.init_process_group("gloo", init_method=f"file://{directory}/store", rank=rank, world_size=RANKS)
+    recorder = torch._C._distributed_c10d
+    for fault in (healthy, absent, other_operation):
+        group = dist.new_group()
+        dist.barrier(group)
+        if fault is not healthy:
+            group.set_timeout(datetime.timedelta(seconds=1))
+        with contextlib.suppress(RuntimeError):
+            fault(rank, group)
+        for form, dump in (("pickle", recorder._dump_fr_trace()), ("json", recorder._dump_fr_trace_json())):
+            place = directory / fault.__name__ / form
+            place.mkdir(parents=True, exist_ok=True)
+            (place / f"trace_{rank}").write_bytes(dump)
+        dist.barrier()
+
+
+if __name__ == "__main__":
+    children = []
+    for own_rank in range(RANKS):
+        if (child := os.fork()) == 0:
+            run(own_rank, Path(sys.argv[1]))
+            os._exit(0)
+        children.append(child)
+    sys.exit(any(os.waitpid(child, 0)[1] for child in children))

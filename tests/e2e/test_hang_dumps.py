@@ -1,0 +1,160 @@
+"""PyTorch's flight-recorder dumps: real ones under gloo, and made ones in NCCL's form."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+
+import pytest
+from conftest import LOOPBACK, ROOT
+
+GROUPS = {"0": [0, 1, 2, 3], "1": [0, 1], "2": [2, 3], "3": [1, 3], "4": [0, 1]}
+
+
+@pytest.fixture(scope="module")
+def gloo_dumps(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("gloo")
+    command = [sys.executable, ROOT / "tests/e2e/hung_job.py", directory]
+    subprocess.run(command, env=os.environ | LOOPBACK, check=True, timeout=240)
+    return directory
+
+
+def call(group, sequence, name="all_reduce", done=False, sizes=(8,), dtype="Float"):
+    is_transfer = name.startswith(("send", "recv"))
+    return {
+        "pg_id": int(group),
+        "process_group": (group, "default_pg" if group == "0" else "undefined"),
+        "collective_seq_id": 0 if is_transfer else sequence,
+        "p2p_seq_id": sequence if is_transfer else 0,
+        "profiling_name": f"nccl:{name}",
+        "input_sizes": [list(sizes)],
+        "input_dtypes": [dtype],
+        "state": "completed" if done else "scheduled",
+        "retired": done,
+        "is_p2p": is_transfer,
+        "timeout_ms": 600_000,
+        "frames": [{"name": "sync", "filename": "/job/train.py", "line": 40 + int(group)}],
+    }
+
+
+def dump_of(rank, calls):
+    return {
+        "version": "2.9",
+        "pg_config": {
+            name: {"name": name, "desc": "", "ranks": str(ranks)}
+            for name, ranks in GROUPS.items()
+            if rank in ranks
+        },
+        "entries": [entry | {"time_created_ns": 10**18 + at} for at, entry in enumerate(calls)],
+    }
+
+
+@pytest.fixture
+def status_of(opscope, tmp_path):
+    def ask(*calls_by_rank):
+        (tmp_path / "dumps").mkdir()
+        for rank, calls in enumerate(calls_by_rank):
+            if calls is not None:
+                dump = dump_of(rank, calls)
+                # Each protocol, and JSON, gives the same.
+                content = pickle.dumps(dump, rank + 2) if rank != 1 else json.dumps(dump).encode()
+                (tmp_path / f"dumps/_dump_{rank}").write_bytes(content)
+        return opscope.json("status", "dumps")
+
+    return ask
+
+
+@pytest.mark.parametrize("form", ["pickle", "json"])
+def test_a_rank_that_never_came_under_gloo(opscope, gloo_dumps, form):
+    assert opscope.json("status", gloo_dumps / "healthy" / form)["verdicts"] == []
+    status = opscope.json("status", gloo_dumps / "absent" / form)
+    (verdict,) = status["verdicts"]
+    assert status["culprit_ranks"] == verdict["absent_ranks"] == [1]
+    assert (verdict["name"], verdict["sequence"], verdict["waiting_ranks"]) == ("all_reduce", 2, [0, 2])
+    assert ("absent" in [frame["function"] for frame in verdict["stack"]]) == (form == "pickle")
+
+
+def test_ranks_that_called_different_collectives_under_gloo(opscope, gloo_dumps):
+    verdicts = opscope.json("status", gloo_dumps / "other_operation/pickle")["verdicts"]
+    (verdict,) = [verdict for verdict in verdicts if verdict["difference"] == "operation"]
+    assert [(at["name"], at["ranks"]) for at in verdict["variants"]] == [
+        ("all_reduce", [0, 1]),
+        ("broadcast", [2]),
+    ]
+
+
+def test_a_wait_is_followed_through_groups_and_transfers(opscope, status_of):
+    status = status_of([call("1", 7)], [call("3", 2, "recv 0<-1")], [call("2", 4, done=True)], [call("2", 5)])
+    assert status["culprit_ranks"] == [2]
+    assert status["verdicts"][0]["message"].startswith(
+        "Rank 2 never entered all_reduce #5 of group 2; rank 3 waited there at train.py:42."
+    )
+    assert [verdict["peer"] for verdict in status["verdicts"]] == [None, None, 3]
+    assert opscope("status", "dumps").stdout.startswith("Culprit: rank 2\n")
+    for verb, name in (("convert", "out.optables"), ("export --to chrome", "out.json")):
+        opscope(*verb.split(), "dumps", "-o", name)
+        assert opscope.json("status", name)["verdicts"] == status["verdicts"]
+    assert opscope.rows("ops", trace="dumps")["all_reduce"]["count"] == 1
+
+
+@pytest.mark.parametrize(
+    ("odd", "difference"),
+    [({"sizes": (9,)}, "sizes"), ({"dtype": "Half"}, "types"), ({"name": "broadcast"}, "operation")],
+)
+def test_the_rank_that_differs_is_the_culprit(status_of, odd, difference):
+    status = status_of(*[[call("0", 3, **(odd if rank == 2 else {})), call("0", 4)] for rank in range(4)])
+    (verdict,) = status["verdicts"]
+    assert (verdict["difference"], verdict["sequence"], status["culprit_ranks"]) == (difference, 3, [2])
+
+
+def test_sizes_may_differ_in_an_all_to_all_and_shapes_anywhere(status_of):
+    calls = [
+        [call("0", 3, "all_to_all", sizes=(rank,)), call("0", 4, sizes=(2, 4) if rank else (8,))]
+        for rank in range(4)
+    ]
+    status = status_of(*calls)
+    assert [verdict["difference"] for verdict in status["verdicts"]] == [None] and status[
+        "culprit_ranks"
+    ] == []
+
+
+def test_two_groups_in_different_orders(status_of):
+    status = status_of([call("1", 1), call("4", 1)], [call("4", 1), call("1", 1)], [], [])
+    assert [verdict["difference"] for verdict in status["verdicts"]] == ["order", "order"]
+    assert status["culprit_ranks"] == []
+
+
+def test_a_rank_that_cannot_finish_what_others_did(status_of):
+    others = [call("0", 1, done=True), call("0", 2)]
+    status = status_of(others, others, others, [call("0", 1), call("0", 2)])
+    assert status["culprit_ranks"] == [3] and status["verdicts"][0]["finished_ranks"] == [0, 1, 2]
+
+
+def test_a_rank_that_left_no_dump(status_of):
+    status = status_of([call("0", 9)], None, [call("0", 9)], [call("0", 9)])
+    assert status["culprit_ranks"] == status["verdicts"][0]["unseen_ranks"] == [1]
+
+
+class MakesDirectory:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize("protocol", range(6))
+def test_a_pickle_that_names_code_is_refused(opscope, tmp_path, protocol):
+    (tmp_path / "dump").write_bytes(pickle.dumps(dump_of(0, []) | {"x": MakesDirectory()}, protocol))
+    message = opscope("status", "dump", status=2).stderr
+    assert ("names code" if protocol >= 2 else "not a trace") in message and not (tmp_path / "ran").exists()
+
+
+def test_cut_foreign_and_endless_pickles(opscope, tmp_path):
+    entry = call("0", 1) | {"time_created_ns": 1, "input_sizes": [[1] * 3000] * 3000}
+    for content, words in [
+        (pickle.dumps(dump_of(0, [call("0", 1)]))[:-20], "cut short"),
+        (json.dumps(dump_of(0, [call("0", 1)])).encode()[:-20], "cut short"),
+        (pickle.dumps({"weights": [1.5]}), "no flight-recorder dump"),
+        (pickle.dumps(dump_of(0, []) | {"entries": [entry] * 3000}), "repeats its objects"),
+    ]:
+        (tmp_path / "dump").write_bytes(content)
+        assert words in opscope("status", "dump", status=2).stderr
