@@ -161,3 +161,11 @@ def test_times_that_a_spreadsheet_rounded_are_refused(opscope, tmp_path):
         "Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp\n1,k,3.42331E+14,3.42331E+14\n"
     )
     assert "3.42331E+14 on line 2 has been rounded" in opscope("tasks", "k.csv", status=2).stderr
+
+
+def test_grouped_digits_and_a_row_of_totals(opscope, tmp_path):
+    header = "Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp,Grid_Size_X,Workgroup_Size_X\n"
+    (tmp_path / "k.csv").write_text(header + '1,k,"1,000","3,500","131,072",32\n1,,1000,3500,1,1\n')
+    answer = opscope.json("tasks", "k.csv", "--by", "geometry")
+    (row,) = answer["rows"]
+    assert (row["total_ns"], row["grid"], answer["quality"]["skipped"]) == (2500, "4096x1x1", 1)

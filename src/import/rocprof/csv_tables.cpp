@@ -11,6 +11,18 @@ namespace {
 
 using csv::Place;
 
+// Every number in these tables is whole, so a point or comma before three digits groups them.
+std::optional<int64_t> whole_number(csv::Table& table, Place place) {
+  const std::string_view text = table.cell(place);
+  const size_t first = text.find_first_of(",.");
+  if (first == 0 || first > 3 || (text.size() - first) % 4 != 0) return table.scaled(place);
+  std::string digits(text);
+  std::erase(digits, text[first]);
+  const bool is_grouped = digits.size() == text.size() - (text.size() - first) / 4;
+  const std::optional<int64_t> number = is_grouped ? parse_integer(digits) : std::nullopt;
+  return number ? number : table.scaled(place);
+}
+
 // The columns that every table of events has.
 class EventColumns {
  public:
@@ -20,22 +32,22 @@ class EventColumns {
         start_(table.header().find({"starttimestamp"})),
         end_(table.header().find({"endtimestamp"})) {}
 
-  // Moves to the next row that has times.
-  std::optional<Interval> next() {
+  // Moves to the next row that has times and a name.
+  std::optional<Interval> next(Place name) {
     while (table_.next()) {
       const std::optional<int64_t> start_ns = time_in(start_), end_ns = time_in(end_);
-      if (start_ns && end_ns) return Interval{*start_ns, *end_ns};
+      if (start_ns && end_ns && !table_.cell(name).empty()) return Interval{*start_ns, *end_ns};
       table_.reject_row();
     }
     return std::nullopt;
   }
 
-  int64_t number(Place place) { return place != Place::none ? table_.scaled(place).value_or(0) : 0; }
+  int64_t number(Place place) { return place != Place::none ? whole_number(table_, place).value_or(0) : 0; }
 
  private:
   // A spreadsheet shows a long number as 3.42331E+14, and saves what it shows.
   std::optional<int64_t> time_in(Place place) {
-    const std::optional<int64_t> time_ns = table_.scaled(place);
+    const std::optional<int64_t> time_ns = whole_number(table_, place);
     const std::string_view text = table_.cell(place);
     if (time_ns && contains_any(text, {"E", "e"}) && *time_ns % 1000 == 0 && text.size() < 16) {
       throw Error(
@@ -99,7 +111,7 @@ void CsvTables::add_calls(const std::string& path, csv::Table& table) {
               pid = header.find({"processid"}), tid = header.find({"threadid"}),
               correlation = header.find({"correlationid"});
   EventColumns columns(path, table);
-  while (const std::optional<Interval> time = columns.next()) {
+  while (const std::optional<Interval> time = columns.next(function)) {
     records_.set_pid(columns.number(pid));
     HostRecord record{
         .domain = table.cell(domain), .time = *time, .correlation = columns.number(correlation)};
@@ -123,7 +135,7 @@ void CsvTables::add_tasks(const std::string& path, csv::Table& table, bool are_c
               shared = header.find({"ldsblocksize", "groupsegmentsize"});
   const std::array<Place, 3> grid = axes("gridsize"), group = axes("workgroupsize");
   EventColumns columns(path, table);
-  while (const std::optional<Interval> time = columns.next()) {
+  while (const std::optional<Interval> time = columns.next(name)) {
     if (tid != Place::none) records_.set_pid(columns.number(tid));
     const bool comes_from_host = are_copies && contains(table.cell(name), "HOST_TO_");
     const std::optional<int32_t> device = device_of(table.cell(comes_from_host ? target : agent));
