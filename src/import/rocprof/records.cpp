@@ -26,7 +26,8 @@ Geometry geometry_of(const DeviceRecord& record) {
   for (size_t axis = 0; axis < geometry.grid.size(); ++axis) {
     const int64_t group = std::max<int64_t>(small_count(record.workgroup[axis]), 1);
     geometry.block[axis] = small_count(group);
-    geometry.grid[axis] = small_count((small_count(record.work_items[axis]) + group - 1) / group);
+    geometry.grid[axis] =
+        small_count(std::max<int64_t>((small_count(record.work_items[axis]) + group - 1) / group, 1));
   }
   return geometry;
 }
