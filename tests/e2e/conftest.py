@@ -132,9 +132,9 @@ class Command:
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_environment():
-    """Tests neither use the user's cache of adapters nor take a rank or a job from around them."""
+    """Tests neither use the user's cache of adapters nor take a rank, a job or a width from around them."""
     for name in list(os.environ):
-        if name.startswith(("OPSCOPE_", "SLURM_")) or name.endswith("RANK"):
+        if name.startswith(("OPSCOPE_", "SLURM_")) or name.endswith("RANK") or name == "COLUMNS":
             del os.environ[name]
     os.environ["OPSCOPE_CACHE_DIR"] = str(BUILD / "tests/adapters")
 

@@ -26,6 +26,7 @@ class PerfettoFile:
         trace.DiscardUnknownFields()
         assert trace.ByteSize() == size
         self.tracks, self.slices, self.counters = {}, [], defaultdict(list)
+        self.path = []
         interned, events = {}, []
         for packet in trace.packet:
             if packet.sequence_flags & packet.SEQ_INCREMENTAL_STATE_CLEARED:
@@ -34,8 +35,8 @@ class PerfettoFile:
             for table, entries in packet.interned_data.ListFields():
                 for entry in entries:
                     assert entry.iid not in known[table.name]
-                    is_text = table.name == "debug_annotation_string_values"
-                    known[table.name][entry.iid] = entry.str.decode() if is_text else entry.name
+                    text = entry.str.decode() if hasattr(entry, "str") else None
+                    known[table.name][entry.iid] = getattr(entry, "name", text)
             if packet.HasField("track_descriptor"):
                 assert packet.track_descriptor.uuid not in self.tracks
                 self.tracks[packet.track_descriptor.uuid] = packet.track_descriptor
@@ -69,7 +70,7 @@ class PerfettoFile:
             elif event.type == event.TYPE_SLICE_END:
                 stacks[found.track].pop().end = found.start
             else:
-                self.slices.append(found)
+                (self.path if found.category == "path" else self.slices).append(found)
                 if event.type == event.TYPE_SLICE_BEGIN:
                     stacks[found.track].append(found)
         assert not any(stacks.values())

@@ -93,10 +93,10 @@ def record_script(opscope, script, *flags, **options):
     return "trace"
 
 
-def record_training(opscope, ranks=1):
+def record_training(opscope, ranks=1, stacks="on"):
     """PyTorch on the CPU, with layers, shapes and memory."""
     command = [sys.executable, ROOT / "tests/e2e/ddp_job.py", 8, f"spawn={ranks}"]
-    flags = ["--report", "run.html", "--memory", "on"]
+    flags = ["--report", "run.html", "--memory", "on", "--stacks", stacks]
     opscope("run", "-q", "-o", "trace", *flags, "--", *command, env={"GLOO_SOCKET_IFNAME": "lo"})
     return "trace"
 

@@ -346,7 +346,7 @@ for step, batch in enumerate(torch.utils.data.DataLoader(Samples())):
 def test_a_real_run_with_a_slow_loader_a_slow_step_and_a_leak(opscope):
     done = opscope.run_python("FAULTY = True" + TRAINING, "--memory", "on")
     findings = findings_of(opscope, "trace")
-    assert sorted(findings) == ["input-bound", "memory-growth", "slow-step"]
+    assert sorted(findings) == ["host-wait", "input-bound", "memory-growth", "slow-step"]
     assert all(f"{fault}: " in done.stderr for fault in findings)
     assert findings["input-bound"]["cost_ns"] >= 8 * 0.2e9
     assert findings["slow-step"]["message"].startswith("Step 5 ")
@@ -354,9 +354,9 @@ def test_a_real_run_with_a_slow_loader_a_slow_step_and_a_leak(opscope):
     assert "32.8 kB a step is allocated by `aten::clone`" in findings["memory-growth"]["evidence"]
 
 
-def test_its_twin_has_none_though_it_warms_up_slowly(opscope):
+def test_its_twin_has_only_the_sleep_that_stands_for_work_though_it_warms_up_slowly(opscope):
     opscope.run_python("FAULTY = False" + TRAINING, "--memory", "on")
-    assert findings_of(opscope, "trace") == {}
+    assert list(findings_of(opscope, "trace")) == ["host-wait"]
     assert [step["warmup"] for step in opscope.json("steps", "trace")["rows"]] == [True] + [False] * 8
 
 

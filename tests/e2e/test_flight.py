@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from conftest import DDP_JOB, LOOPBACK, ROOT, torchrun
+from sample_traces import WITH_PACKAGE
 
 MB = 1 << 20
 
@@ -349,7 +350,7 @@ if os.fork() == 0: hang()
 else: hang(), os.wait()
 """
     )
-    opscope("run", "-o", "trace", "--keep", "1s", "--", sys.executable, "job.py")
+    opscope("run", "-o", "trace", "--keep", "1s", "--", sys.executable, "job.py", env=WITH_PACKAGE)
     assert set(opscope.rows("ops")) == {f"request {step}" for step in range(30)}
     hang = opscope.json("lines", "trace", "--threads", "all", "--time", "0s:60s")
     assert 2e9 < hang["time_ns"] < 7e9

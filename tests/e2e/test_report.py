@@ -65,8 +65,12 @@ def names_in(page, section):
 
 
 def test_a_job_on_devices_has_every_section_and_the_summarys_findings(opscope, page):
-    expected = "Findings Steps Timeline Flame Ranks Memory Devices Operators Layers Tasks Quality"
-    assert sections(page) == expected.split()
+    expected = (
+        "Findings,Steps,Timeline,Critical path,What if,Flame,Ranks,Memory,Devices,Operators,Layers,Tasks"
+    )
+    assert sections(page) == [*expected.split(","), "Roofline", "Quality"]
+    assert names_in(page, "critical-path")[0] == opscope.json("path", "job")["rows"][0]["name"]
+    assert names_in(page, "what-if")[0] == "class:compute × 0.5"
     findings = opscope.json("summary", "job")["findings"]
     assert page.locator(".finding .id").all_inner_texts() == [finding["id"] for finding in findings]
     assert [canvas.evaluate(COLOURS_IN) > 10 for canvas in page.locator("canvas").all()] == [True] * 5
@@ -74,7 +78,8 @@ def test_a_job_on_devices_has_every_section_and_the_summarys_findings(opscope, p
 
 
 def test_sections_without_data_are_left_out(opscope, visit):
-    opscope("report", record_script(opscope, "import time\nwith opscope.scope('alone'): time.sleep(0.01)"))
+    script = "import time\nwith opscope.scope('alone'): time.sleep(0.01)"
+    opscope("report", record_script(opscope, script, "--stacks", "off"))
     assert sections(visit()) == ["Timeline", "Flame", "Operators", "Quality"]
 
 

@@ -7,8 +7,8 @@
 #include "import/ascend/host_names.hpp"
 #include "import/ascend_db/catalogue.hpp"
 #include "import/ascend_db/npu_links.hpp"
-#include "import/element_type.hpp"
 #include "import/ranges/range_names.hpp"
+#include "model/element_type.hpp"
 
 namespace opscope::ascend_db {
 namespace {

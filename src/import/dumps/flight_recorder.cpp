@@ -5,8 +5,8 @@
 
 #include "base/text.hpp"
 #include "import/dumps/stack_rows.hpp"
-#include "import/element_type.hpp"
 #include "import/text_match.hpp"
+#include "model/element_type.hpp"
 #include "model/shape_text.hpp"
 
 namespace opscope::dumps {

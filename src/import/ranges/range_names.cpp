@@ -1,7 +1,7 @@
 #include "import/ranges/range_names.hpp"
 
-#include "import/element_type.hpp"
 #include "import/text_match.hpp"
+#include "model/element_type.hpp"
 #include "model/shape_text.hpp"
 
 namespace opscope {
