@@ -172,7 +172,7 @@ class Unpacker {
       if (file && !is_hole) check_write(file.write_at(static_cast<uint64_t>(offset), bytes));
     }
     if (!members_.is_damaged()) end = std::max(end, stated_bytes);
-    if (file && end > file.size()) check_write(file.write_at(end - 1, {"", 1}));
+    if (file && end > file.size()) check_write(file.write_at(end - 1, std::string(1, '\0')));
     inflated_bytes_ += end;
   }
 
