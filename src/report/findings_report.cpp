@@ -241,7 +241,7 @@ class Wording {
     std::string evidence =
         fmt::format("It holds {} after the last step.", format_bytes(static_cast<double>(growth.end_bytes)));
     if (growth.grower) {
-      const auto& [layer, scope, op, is_backward] = growth.grower->place;
+      const auto& [layer, scope, op, is_backward, source] = growth.grower->place;
       if (const std::string within = layer + scope; !op.empty() || !within.empty()) {
         evidence +=
             fmt::format(" {} a step is allocated{}{} and never freed.",
