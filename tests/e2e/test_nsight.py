@@ -130,7 +130,7 @@ def test_a_wait_names_the_last_record_of_its_event(opscope, tmp_path):
     opscope("export", "trace", "--to", "chrome", "-o", "out.json")
     events = json.loads((tmp_path / "out.json").read_text())["traceEvents"]
     (wait,) = [event["args"]["arguments"] for event in events if event["name"] == "cudaStreamWaitEvent"]
-    assert (wait["stream"], wait["on_stream"], wait["recorded_before_ns"]) == (8, 6, 5000)
+    assert (wait["waiting_stream"], wait["awaited_stream"], wait["event_age_ns"]) == (8, 6, 4000)
 
 
 @pytest.mark.parametrize(

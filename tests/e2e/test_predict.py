@@ -183,6 +183,60 @@ def test_a_launch_that_waits_for_room_in_the_queue_is_not_host_work(opscope):
     check(opscope, queued(100), "--scale gemm=0.5", queued(50))
 
 
+@pytest.mark.parametrize("first", [1, 40])
+def test_a_host_that_is_far_ahead_sets_the_pace_of_faster_kernels(opscope, first):
+    step = training(load=12 * MS, sync=False)
+    trace = write(opscope, "before.json", step, steps=50)
+    answer = opscope.json("whatif", trace, "--steps", f"{first}:", "--scale", "class:compute=0.1")
+    faster = training(load=12 * MS, kernel=MS / 10, sync=False)
+    real_ns = median_step(opscope, write(opscope, "after.json", faster, steps=50))
+    assert answer["predicted_ns"] == pytest.approx(real_ns, rel=0.005) and answer["limit"] == "data"
+
+
+def with_a_producer(model, produce, new_threads=False):
+    made = collections.Counter()
+
+    def step(run):
+        with run.scope("wait"):
+            run.now = max(run.now + 1, made[run])
+        start, first = run.now, len(run.events)
+        run.spend("produce", produce)
+        run.events[first]["tid"] = 100 + (first if new_threads else 0)
+        made[run], run.now = run.now, start
+        run.spend("model", model)
+
+    return step
+
+
+@pytest.mark.parametrize("new_threads", [False, True])
+@pytest.mark.parametrize(
+    ("before", "flags", "after"),
+    [
+        ((40, 25), "--scale model=0.25", (10, 25)),
+        ((40, 25), "--scale produce=2", (40, 50)),
+        ((20, 50), "--scale model=0.5", (10, 50)),
+        ((20, 50), "--scale produce=0.1", (20, 5)),
+    ],
+)
+def test_a_thread_that_works_for_each_step_can_set_the_pace(opscope, before, flags, after, new_threads):
+    steps = [with_a_producer(model * MS, produce * MS, new_threads) for model, produce in (before, after)]
+    check(opscope, steps[0], flags, steps[1], steps=9)
+
+
+def test_a_gain_that_the_median_hides_is_shown_as_the_mean(opscope):
+    run = Run()
+    for index in range(11):
+        with run.step(index):
+            run.spend("model", 10 * MS)
+            if index % 5 == 4:
+                run.spend("save", 55 * MS)
+    run.write(opscope.directory / "trace.json")
+    answer = opscope.json("whatif", "trace.json", "--scale", "save=0")
+    assert (answer["predicted_ns"], answer["mean_ns"], answer["gain_ns"]) == (10e6, 20e6, 10e6)
+    text = opscope("whatif", "trace.json", "--scale", "save=0").stdout
+    assert "a step, from 20.0 ms: 10.0 ms faster (50.0%)" in text and "no gain" not in text
+
+
 def test_the_path_has_what_was_waited_for_and_nothing_that_was_hidden(opscope):
     trace = write(opscope, "trace.json", training())
     rows = {name: row["path_ns"] // 6000 for name, row in opscope.rows("path", trace=trace).items()}

@@ -71,6 +71,7 @@ void link_steps(Linker& linker, std::span<const Turn> turns, const Column<TaskId
     const PointId begin = linker.add_point(bounds.start_ns);
     const PointId done = linker.add_point(bounds.end_ns);
     const bool follows = last_done != PointId::none && linker.time_ns(last_done) <= bounds.start_ns;
+    if (at == 0 && linker.has_backlog()) linker.add_to_backlog(begin);
     if (follows) linker.link(last_done, begin, LinkType::step);
     if (!is_timed_by_device(step)) {
       // One that had to wait for a step outside the range begins when it did.

@@ -40,6 +40,7 @@ struct Link {
   LinkType type = LinkType::thread;
   bool is_inferred = false;  // from times or names, as the trace does not state it
   bool binds = false;        // it is what `to` really waited for last
+  bool is_backlog = false;   // it hangs on work that was queued before the first step
   uint32_t subject = 0;      // the row of its thread, its task or its collective's scope
   int64_t length_ns = 0;
   int64_t unexplained_ns = 0;  // how much later than that `to` came, though nothing held it up

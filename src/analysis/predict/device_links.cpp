@@ -145,6 +145,20 @@ class DeviceLinker {
     for (const TaskStream& stream : streams_) {
       TaskId last = TaskId::none;
       for (const TaskId task : stream.tasks) link_task(task, std::exchange(last, task));
+      mark_backlog(stream);
+    }
+  }
+
+  // A task with no launch is from before the trace, if the stream's later ones have theirs.
+  void mark_backlog(const TaskStream& stream) {
+    const auto first_own =
+        std::ranges::find_if(stream.tasks, [&](TaskId task) { return is_here(tasks_.launch[task]); });
+    for (auto task = stream.tasks.begin(); task != first_own; ++task) {
+      const bool has_launch = tasks_.launch[*task] != ScopeId::none;
+      if (has_launch ? launched_ns(*task) >= linker_.range().start_ns : first_own == stream.tasks.end())
+        continue;
+      linker_.add_to_backlog(start_of(*task));
+      linker_.add_to_backlog(ends_[*task]);
     }
   }
 

@@ -152,6 +152,7 @@ std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> s
       piece.window = rank.stretches[rank.stretches.size() / 2].window;
     excerpts[place] = piece.with_tables(
         [&](const Tables& tables) { return excerpt_of(tables, rank, chosen, scenarios, explain); });
+    excerpts[place].is_stretch = chosen.all_steps == 0 && rank.stretches.size() > 1;
   });
   return excerpts;
 }

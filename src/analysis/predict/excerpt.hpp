@@ -26,6 +26,7 @@ struct Excerpt {
   std::string label;
   uint64_t all_steps = 0;  // that could have been chosen; 0 where the trace has none
   bool is_detailed = false;
+  bool is_stretch = false;  // of a trace that has no steps, and is too long to be replayed whole
   std::vector<int64_t> times_ns;
   std::vector<Link> links;                       // in the order of `to`
   std::vector<std::vector<int64_t>> lengths_ns;  // for each scenario, of each link

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "analysis/median.hpp"
-#include "analysis/passes.hpp"
 #include "analysis/predict/linker.hpp"
+#include "analysis/predict/thread_links.hpp"
 #include "analysis/predict/workers.hpp"
 #include "analysis/step_bounds.hpp"
 #include "model/scans.hpp"
@@ -11,19 +11,11 @@
 namespace opscope {
 namespace {
 
-constexpr int64_t kLongestPauseNs = 50'000;  // in a thread's burst of work
-constexpr int64_t kHandBackNs = 300'000;     // from the end of awaited work until the thread runs on
 constexpr int64_t kLateStampNs = 2'000'000;  // from the end of a wait for a collective until that is recorded
 constexpr int64_t kLongestHandOutNs = 500'000;  // of a batch that a worker has ready
 
 std::string_view name_of(const Tables& tables, ScopeId id) {
   return id != ScopeId::none ? tables.strings[tables.scopes.name[id]] : "";
-}
-
-// Nothing records a wait for another thread. It shows as a slice with no work of its own.
-bool may_wait_in(const Tables& tables, ScopeId id) {
-  return id == ScopeId::none ||
-         (tables.scopes.kind[id] != ScopeKind::runtime && !name_of(tables, id).starts_with("aten::"));
 }
 
 class CollectiveLinker {
@@ -130,55 +122,6 @@ class CollectiveLinker {
   std::map<ThreadId, std::vector<const StackSample*>> samples_;
 };
 
-struct Burst {
-  Interval time;
-  bool is_backward = false;
-};
-
-// A thread's work, without the pauses in which it waits for more.
-std::vector<Burst> bursts_of(const Linker& linker, ThreadId thread, ThreadId lead) {
-  const Tables& tables = linker.tables();
-  const ScopeTable& scopes = tables.scopes;
-  const Slices& slices = linker.slices(thread);
-  std::vector<Burst> bursts;
-  int64_t quiet_until_ns = -kTimeLimitNs;
-  slices.for_each(linker.range(), [&](size_t place, Interval part) {
-    const ScopeId id = slices.scope(place);
-    if (id == ScopeId::none || (!bursts.empty() && part.end_ns <= bursts.back().time.end_ns)) return;
-    if (scopes.kind[id] == ScopeKind::python || scopes.kind[id] == ScopeKind::communication) return;
-    const Interval time{part.start_ns, std::min(scopes.end_ns[id], linker.range().end_ns)};
-    const bool is_backward = is_engine_range(name_of(tables, id));
-    const bool goes_on = !bursts.empty() && (time.start_ns - bursts.back().time.end_ns < kLongestPauseNs ||
-                                             (bursts.back().is_backward && time.start_ns < quiet_until_ns));
-    if (!goes_on) bursts.push_back({time});
-    bursts.back() = {{bursts.back().time.start_ns, time.end_ns}, bursts.back().is_backward || is_backward};
-    if (time.start_ns >= quiet_until_ns)
-      quiet_until_ns = linker.slices(lead).time(linker.slices(lead).at(time.start_ns)).end_ns;
-  });
-  return bursts;
-}
-
-// The lead hands a burst over as it begins, and waits for it if it does nothing else until the burst's end.
-void link_bursts(Linker& linker, ThreadId thread, ThreadId lead) {
-  const Slices& of_lead = linker.slices(lead);
-  std::optional<int64_t> rested_ns;
-  for (const auto& [time, is_backward] : bursts_of(linker, thread, lead)) {
-    const size_t place = of_lead.at(time.end_ns - 1);
-    const Interval quiet = of_lead.time(place);
-    const Interval wait{std::max(quiet.start_ns, time.start_ns), time.end_ns};
-    const bool is_awaited =
-        may_wait_in(linker.tables(), of_lead.scope(place)) &&
-        (is_backward || (wait.length_ns() > 2 * kLongestPauseNs &&
-                         quiet.end_ns - time.end_ns < std::min(kHandBackNs, wait.length_ns() / 4)));
-    if (!is_awaited && !linker.is_used(thread)) continue;
-    const PointId start = linker.add_wait(thread, {rested_ns.value_or(time.start_ns), time.start_ns});
-    linker.link(linker.on_thread(lead, time.start_ns), start, LinkType::hand_over, true);
-    rested_ns = time.end_ns;
-    if (is_awaited)
-      linker.join(lead, wait, {{{linker.on_thread(thread, time.end_ns), LinkType::hand_back, true}}});
-  }
-}
-
 // Workers that are never idle set the pace, whatever the loop does. Others would, if it got fast enough.
 void link_input(Linker& linker, ThreadId lead) {
   const Tables& tables = linker.tables();
@@ -219,9 +162,11 @@ void link_host(Linker& linker, ThreadId lead, std::span<const Turn> turns) {
   std::set<ThreadId> with_steps{lead};
   for (const Turn& turn : turns) with_steps.insert(turn.step.thread);
   CollectiveLinker(linker, lead, with_steps).link();
+  std::vector<ThreadId> others;
   for (const ThreadId thread : linker.tables().threads.ids()) {
-    if (!with_steps.contains(thread) && linker.is_main(thread)) link_bursts(linker, thread, lead);
+    if (!with_steps.contains(thread) && linker.is_main(thread)) others.push_back(thread);
   }
+  link_threads(linker, lead, others, turns.size());
   link_input(linker, lead);
 }
 

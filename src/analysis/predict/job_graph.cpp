@@ -111,8 +111,12 @@ void JobGraph::put_in_order() {
 
 int64_t JobGraph::length_ns(const Edge& edge, const Rules& rules) const {
   const Excerpt& excerpt = excerpts_[edge.place];
-  const int64_t measured_ns = excerpt.links[edge.link].length_ns;
-  const int64_t changed_ns = rules.scenario ? excerpt.lengths_ns[*rules.scenario][edge.link] : measured_ns;
+  const Link& link = excerpt.links[edge.link];
+  if (link.is_backlog && rules.starts_idle) return kDropped;
+  const int64_t measured_ns = link.length_ns;
+  const bool is_past = link.is_backlog && is_work(link.type);
+  const int64_t changed_ns =
+      rules.scenario && !is_past ? excerpt.lengths_ns[*rules.scenario][edge.link] : measured_ns;
   if (edge.role == Edge::Role::link) return changed_ns;
   if (edge.role != Edge::Role::joined_link && !rules.joins_ranks) return kDropped;
   if (edge.role == Edge::Role::arrival)

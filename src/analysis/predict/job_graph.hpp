@@ -19,6 +19,7 @@ class JobGraph {
     std::optional<size_t> scenario;
     bool joins_ranks = true;
     std::optional<int32_t> unawaited_rank;
+    bool starts_idle = false;  // without the backlog, which otherwise stays as it was measured
   };
 
   // The excerpts must outlive this. `matched` is of `ranks`.

@@ -133,6 +133,7 @@ void Linker::string_together(ThreadId thread) {
 
 Dependencies Linker::finish() && {
   for (const ThreadId thread : marks_.ids()) string_together(thread);
+  for (Link& link : graph_.links) link.is_backlog = backlog_.contains(link.from);
   sort_by_target(graph_);
   settle_lengths(graph_);
   return std::move(graph_);

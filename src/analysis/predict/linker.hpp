@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "analysis/predict/dependencies.hpp"
 
 namespace opscope {
@@ -34,6 +36,9 @@ class Linker {
   // Gives the end of the work. Its start is the point before.
   PointId add_work(Interval time, LinkType type, uint32_t subject);
 
+  void add_to_backlog(PointId point) { backlog_.insert(point); }
+  bool has_backlog() const { return !backlog_.empty(); }
+
   // Where the thread is at that time.
   PointId on_thread(ThreadId thread, int64_t time_ns) { return mark(thread, time_ns, Mark::Of::moment); }
   // The thread does nothing for this long. Gives the point at which it goes on.
@@ -60,6 +65,7 @@ class Linker {
   const Tables& tables_;
   Dependencies graph_;
   Column<ThreadId, std::vector<Mark>> marks_;
+  std::unordered_set<PointId> backlog_;
 };
 
 inline PointId start_of_work(PointId end) { return static_cast<PointId>(index_of(end) - 1); }

@@ -55,9 +55,16 @@ class Predictor {
   Predictor(std::span<const Excerpt> excerpts, std::span<const RankCollectives> collectives)
       : excerpts_(excerpts),
         graph_(excerpts, collectives, match_collectives(collectives)),
-        plain_(graph_.replay({})) {}
+        plain_(graph_.replay({})) {
+    const auto has_backlog = [](const Excerpt& own) {
+      return std::ranges::any_of(own.links, &Link::is_backlog);
+    };
+    if (std::ranges::any_of(excerpts, has_backlog)) plain_from_idle_ = graph_.replay({.starts_idle = true});
+  }
 
-  Prediction predict(const JobGraph::Rules& rules) const {
+  // The changed job would not have built up the same backlog, and a replay that used it up would seem too
+  // fast. So only the first step has it, and the others are taken from runs that start with idle devices.
+  Prediction predict(JobGraph::Rules rules) const {
     const auto own = std::ranges::find_if(excerpts_, [&](const Excerpt& excerpt) {
       return !excerpt.steps.empty() && excerpt.rank != rules.unawaited_rank;
     });
@@ -65,17 +72,26 @@ class Predictor {
     const auto place = static_cast<size_t>(own - excerpts_.begin());
     const std::vector<Excerpt::Step> steps = steps_of_all_ranks(excerpts_, *own);
     const JobGraph::Run changed = graph_.replay(rules);
+    rules.starts_idle = plain_from_idle_ && steps.size() > 1;
+    const JobGraph::Run changed_from_idle = rules.starts_idle ? graph_.replay(rules) : JobGraph::Run();
+    const JobGraph::Run& later_plain = rules.starts_idle ? *plain_from_idle_ : plain_;
+    const JobGraph::Run& later_changed = rules.starts_idle ? changed_from_idle : changed;
     std::array<std::vector<int64_t>, 3> durations_ns;
-    double gain_ns = 0;
+    double all_ns = 0, gain_ns = 0;
     for (const Excerpt::Step& step : steps) {
       const auto since_ns = [&](const JobGraph::Run& run, PointId point) {
         return graph_.time_ns(run, place, step.done) - graph_.time_ns(run, place, point);
       };
+      const auto saved_since_ns = [&](PointId point) {
+        const bool is_first = &step == steps.data();
+        return since_ns(is_first ? plain_ : later_plain, point) -
+               since_ns(is_first ? changed : later_changed, point);
+      };
       durations_ns[0].push_back(own->times_ns[index_of(step.done)] - own->times_ns[index_of(step.begin)]);
       durations_ns[1].push_back(since_ns(plain_, step.begin));
-      durations_ns[2].push_back(since_ns(changed, step.begin));
-      gain_ns += static_cast<double>(since_ns(plain_, step.since)) -
-                 static_cast<double>(since_ns(changed, step.since));
+      durations_ns[2].push_back(std::max<int64_t>(durations_ns[1].back() - saved_since_ns(step.begin), 0));
+      all_ns += static_cast<double>(since_ns(plain_, step.since));
+      gain_ns += static_cast<double>(saved_since_ns(step.since));
     }
     Prediction made{.rank = own->rank,
                     .label = own->label,
@@ -84,8 +100,10 @@ class Predictor {
                     .first_step = steps.front().index,
                     .last_step = steps.back().index,
                     .is_detailed = own->is_detailed,
+                    .is_stretch = own->is_stretch,
                     .measured_ns = median(durations_ns[0]),
                     .replayed_ns = median(durations_ns[1]),
+                    .mean_ns = std::llround(all_ns / static_cast<double>(steps.size())),
                     .broken_cycles = graph_.broken_cycles(),
                     .joined_collectives = graph_.joined_collectives(place),
                     .lone_collectives = own->collectives.size() - graph_.joined_collectives(place)};
@@ -93,7 +111,8 @@ class Predictor {
     if (std::abs(made.replay_error()) > kMostReplayError) return made;
     made.predicted_ns = median(durations_ns[2]);
     made.gain_ns = std::llround(gain_ns / static_cast<double>(steps.size()));
-    if (rules.scenario == 0) made.limits = limits_of(changed, place, steps);
+    if (rules.scenario == 0)
+      made.limits = limits_of(later_changed, place, std::span(steps).subspan(rules.starts_idle ? 1 : 0));
     return made;
   }
 
@@ -134,6 +153,7 @@ class Predictor {
   std::span<const Excerpt> excerpts_;
   JobGraph graph_;
   JobGraph::Run plain_;
+  std::optional<JobGraph::Run> plain_from_idle_;  // where there is a backlog
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "import/nsight/event_waits.hpp"
 
+#include "model/wait_keys.hpp"
+
 namespace opscope::nsight {
 
 void EventWaits::add_wait(int64_t call, const database::Row& row) {
@@ -32,9 +34,10 @@ void EventWaits::add_arguments(TablesBuilder& builder) const {
     const auto put = [&](std::string_view key, int64_t value) {
       builder.tables().arguments.push_back({.scope = scope, .key = builder.intern(key), .integer = value});
     };
-    if (wait.stream) put("stream", *wait.stream);
-    put("on_stream", record->second);
-    put("recorded_before_ns", builder.tables().scopes.start_ns[recorder]);
+    const ScopeTable& scopes = builder.tables().scopes;
+    if (wait.stream) put(kWaitingStreamKey, *wait.stream);
+    put(kAwaitedStreamKey, record->second);
+    put(kEventAgeKey, scopes.start_ns[scope] - scopes.start_ns[recorder]);
   }
 }
 

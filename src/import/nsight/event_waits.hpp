@@ -17,7 +17,7 @@ class EventWaits {
   void add_record(int64_t call, const database::Row& row);
   void add_call(int64_t call, ScopeId scope);
 
-  // `stream`, where a stream waits and not the host; `on_stream`; and `recorded_before_ns`.
+  // Those of model/wait_keys.hpp.
   void add_arguments(TablesBuilder& builder) const;
 
  private:

@@ -41,9 +41,12 @@ std::vector<std::string> remarks_on(const Prediction& made) {
   for (const Change& change : made.idle_changes) {
     remarks.push_back(
         change.of == Change::Of::straggler
-            ? "No rank is a straggler, so that changes nothing."
+            ? "None of the ranks that were read is a straggler, so that changes nothing."
             : fmt::format("The steps have no time that '{}' would change.", change_text(change)));
   }
+  if (made.is_stretch)
+    remarks.emplace_back(
+        "The trace has no steps and is too long to replay whole, so the times are of one stretch of it.");
   if (made.is_detailed && made.steps > 0)
     remarks.emplace_back("Only light mode's detailed steps can be replayed, and recording slows them.");
   if (made.lone_collectives > 0) {
@@ -85,23 +88,31 @@ std::optional<std::pair<std::string, double>> main_limit(const Prediction& made)
   return std::pair(kind, share_of(time_ns, all_ns));
 }
 
-std::string effect_text(const Prediction& made, int64_t predicted_ns) {
-  const int64_t change_ns = predicted_ns - made.replayed_ns;
-  const double share = std::abs(share_of(change_ns, made.replayed_ns));
-  std::string text = share < 0.001 ? "no gain"
-                                   : fmt::format("{} {} ({})", format_duration(std::abs(change_ns)),
-                                                 change_ns < 0 ? "faster" : "slower", format_share(share));
-  // Stalls in some steps, and the time between steps, do not show in the median.
-  if (const int64_t gain_ns = made.gain_ns.value_or(0); std::abs(gain_ns + change_ns) > made.replayed_ns / 20)
-    text += fmt::format("; the run {} {} a step on average", gain_ns > 0 ? "gains" : "loses",
-                        format_duration(std::abs(gain_ns)));
-  return text;
+std::string effect_text(int64_t before_ns, int64_t gain_ns) {
+  const double share = std::abs(share_of(gain_ns, before_ns));
+  return share < 0.001 ? "no gain"
+                       : fmt::format("{} {} ({})", format_duration(std::abs(gain_ns)),
+                                     gain_ns > 0 ? "faster" : "slower", format_share(share));
+}
+
+// Stalls in some steps, and the time between steps, do not show in the median.
+std::string predicted_lines(const Prediction& made, int64_t predicted_ns) {
+  const int64_t gain_ns = made.gain_ns.value_or(0), median_gain_ns = made.replayed_ns - predicted_ns;
+  const std::string line = fmt::format("  predicted  {:>8}  ", format_duration(predicted_ns));
+  if (std::abs(gain_ns - median_gain_ns) <= made.mean_ns / 20)
+    return line + effect_text(made.replayed_ns, median_gain_ns) + '\n';
+  return line + fmt::format(
+                    "in the median step, which does not stand for the run\n  on average {:>8}  a step, from "
+                    "{}: {}\n",
+                    format_duration(made.mean_ns - gain_ns), format_duration(made.mean_ns),
+                    effect_text(made.mean_ns, gain_ns));
 }
 
 std::string whatif_text(const Scenario& scenario, const Prediction& made, const Terminal& terminal) {
   std::string text;
   if (made.steps > 0) {
-    const std::string which = made.all_steps == 0 ? "all of the trace, which has no steps"
+    const std::string which = made.is_stretch       ? "a stretch from the middle of the trace"
+                              : made.all_steps == 0 ? "all of the trace, which has no steps"
                               : made.steps == 1
                                   ? fmt::format("step {}", made.first_step)
                                   : fmt::format("the median of {} {}steps, from {} to {}",
@@ -113,9 +124,7 @@ std::string whatif_text(const Scenario& scenario, const Prediction& made, const 
     text += fmt::format("  replayed   {:>8}  with no change, {:+.1f}% from that\n",
                         format_duration(made.replayed_ns), 100 * made.replay_error());
   }
-  if (made.predicted_ns && !scenario.empty())
-    text += fmt::format("  predicted  {:>8}  {}\n", format_duration(*made.predicted_ns),
-                        effect_text(made, *made.predicted_ns));
+  if (made.predicted_ns && !scenario.empty()) text += predicted_lines(made, *made.predicted_ns);
   if (const auto limit = main_limit(made)) {
     text += fmt::format(
         "\n{}  {} of the path is of the kind `{}`\n",
@@ -166,11 +175,13 @@ Table predictions_table(std::span<const Scenario> scenarios, std::span<const Pre
 std::string report_whatif(const Scenario& scenario, const Prediction& made, const Quality& quality,
                           const Output& output) {
   if (output.format == Format::table) return whatif_text(scenario, made, output.terminal);
-  const Table table = predictions_table({&scenario, 1}, {&made, 1});
+  Table table = predictions_table({&scenario, 1}, {&made, 1});
+  table.fields.insert(table.fields.end(), {{"mean_ns"}, {"message"}});
+  table.rows[0].emplace_back(made.steps > 0 ? Cell(made.mean_ns) : Cell());
+  table.rows[0].emplace_back(fmt::format("{}", fmt::join(remarks_on(made), " ")));
   if (output.format == Format::csv) return to_csv(table);
   JsonAnswer json(quality);
   json.put_fields(table, 0);
-  json.put("message", fmt::format("{}", fmt::join(remarks_on(made), " ")));
   json.put("rank", made.rank);
   json.put("label", made.label);
   json.put("steps", made.all_steps > 0 ? made.steps : 0);
