@@ -1,8 +1,11 @@
-# What `opscope run` loads into Python programs. It all goes to lib/opscope.
+# What `opscope run` loads into programs. It all goes to lib/opscope.
 
 set(parts ${PROJECT_BINARY_DIR}/lib/opscope)
 
-opscope_part(opscope_python python/hooks.cpp)
+opscope_part(opscope_python python/hooks.cpp python/calls.cpp)
+
+opscope_part(opscope_llama llama/hooks.cpp llama/imports.cpp llama/sequences.cpp)
+target_link_libraries(opscope_llama PRIVATE ${CMAKE_DL_LIBS})
 
 file(GLOB sampler CONFIGURE_DEPENDS stacks/*.cpp)
 opscope_part(opscope_stacks ${sampler})

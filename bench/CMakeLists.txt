@@ -2,7 +2,7 @@
 find_package(benchmark REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
-foreach(name scope_cost scope_tail recorder_memory backend_cost long_trace)
+foreach(name scope_cost scope_tail recorder_memory backend_cost long_trace request_cost)
   add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE opscope)

@@ -1,7 +1,7 @@
 """Python runs this at start-up, because `opscope run` puts its folder first on PYTHONPATH.
 
-It starts the sampler of stacks, arranges for PyTorch to be recorded if the program imports it, and then gets
-out of the way: the folder leaves sys.path, and the sitecustomize that Python would have run does run.
+It starts the sampler of stacks, arranges for a runtime to be recorded if the program imports it, and then
+gets out of the way: the folder leaves sys.path, and the sitecustomize that Python would have run does run.
 """
 
 import os
@@ -15,6 +15,8 @@ def _start() -> None:
 
         _opscope_hooks.give_way_to_other_profilers()
         _opscope_hooks.attach_when_torch_is_imported()
+        if os.environ.get("OPSCOPE_RUNTIMES") != "off":
+            _opscope_hooks.follow_runtimes()
         if os.environ.get("OPSCOPE_STACKS") != "off":
             _opscope_hooks.sample_stacks()
     except Exception as error:

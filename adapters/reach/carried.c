@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 IF_PRESENT const char* opscope_last_error(void);
+/* Only its address is used. */
+IF_PRESENT void llama_decode(void);
 
 enum { MOST_CARRIED = 96, CARRIED_BYTES = 32 << 10, PRELOAD_BYTES = 8 << 10 };
 
@@ -156,9 +158,9 @@ char* command_with_carried(const char* command) {
 static int is_of_the_job(const char* variable) {
   if (starts_with(variable, "OPSCOPE_"))
     return !starts_with(variable, kAdded) && !starts_with(variable, kNamed);
-  const int names_a_tool = starts_with(variable, "CUDA_INJECTION64_PATH=") ||
-                           starts_with(variable, "NVTX_INJECTION64_PATH=") ||
-                           starts_with(variable, "OPENCL_LAYERS=");
+  const int names_a_tool =
+      starts_with(variable, "CUDA_INJECTION64_PATH=") || starts_with(variable, "NVTX_INJECTION64_PATH=") ||
+      starts_with(variable, "INTEL_LIBITTNOTIFY64=") || starts_with(variable, "OPENCL_LAYERS=");
   return names_a_tool && strstr(variable, "/libopscope_") != NULL;
 }
 
@@ -185,7 +187,7 @@ static void hide_variable(const char* name) {
 
 /* A program that cannot record sees just the variables that it was given. */
 static void hide_what_was_added(void) {
-  const int may_record = is_python() || opscope_last_error != NULL;
+  const int may_record = is_python() || opscope_last_error != NULL || llama_decode != NULL;
   const char* names = value_in(environ, kNamed);
   if (names != NULL) {
     hide_variable(kNamed);
@@ -194,6 +196,16 @@ static void hide_what_was_added(void) {
   if (*environ == NULL || !starts_with(environ[0], kAdded)) return;
   const size_t hidden = 1 + (may_record ? 0 : strlen(environ[0]) - strlen(kAdded));
   if (hidden <= count_of(environ)) environ += hidden;
+}
+
+static void reach_llama(void) {
+  static const char kName[] = "/libopscope_llama.so";
+  static char path[PRELOAD_BYTES + sizeof kName];
+  const char* const wish = value_in(environ, "OPSCOPE_RUNTIMES");
+  const char* const name = strrchr(own_path(), '/');
+  if (name == NULL || (wish != NULL && strcmp(wish, "off") == 0)) return;
+  stpcpy(mempcpy(path, own_path(), (size_t)(name - own_path())), kName);
+  if (dlopen(path, RTLD_NOW) == NULL) dlerror();
 }
 
 /* Only glibc gives a constructor the program's arguments. */
@@ -209,6 +221,7 @@ __attribute__((constructor)) static void on_load(int argument_count, char** argu
   remember_the_job();
   hide_what_was_added();
   if (is_python()) reach_python(argument_count, arguments);
+  if (llama_decode != NULL) reach_llama();
 }
 
 /* AddressSanitizer otherwise refuses to run unless it is the first library. */

@@ -16,6 +16,7 @@
 #include <opscope/c/control.h>
 #include <opscope/c/events.h>
 #include <opscope/c/graphs.h>
+#include <opscope/c/requests.h>
 #include <opscope/c/stacks.h>
 #include <opscope/c/stages.h>
 

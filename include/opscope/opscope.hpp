@@ -9,5 +9,6 @@
 
 #include <opscope/cpp/control.hpp>
 #include <opscope/cpp/events.hpp>
+#include <opscope/cpp/requests.hpp>
 
 #endif  // OPSCOPE_OPSCOPE_HPP

@@ -16,6 +16,7 @@ Question question_of(const std::vector<std::string>& words) {
             .threads = threads_named(words.at(3)),
             .only_own = !words.at(4).empty()};
   }
+  if (verb == "requests") return {.of = Of::requests, .request = words.at(1)};
   if (verb == "path") return {Of::path, words.at(1)};
   if (verb == "roofline") return {.of = Of::roofline, .peaks = parse_peaks(std::span(words).subspan(1))};
   if (verb == "whatif") {

@@ -114,6 +114,16 @@ void define_events(nb::module_& module) {
   module.def("stage_reset", opscope_stage_reset, "The tables of stages start afresh from here.");
 }
 
+void define_requests(nb::module_& module) {
+  module.def("request_begin", [](const nb::str& text, int64_t prompt_tokens, int64_t arrival_ns) {
+    const Name name(text);
+    return opscope_request_begin(name.data(), name.size(), prompt_tokens, arrival_ns).id;
+  });
+  module.def("request_join", [](uint64_t id) { opscope_request_join({id}); });
+  module.def("request_token", [](uint64_t id, uint32_t count) { opscope_request_token({id}, count); });
+  module.def("request_end", [](uint64_t id, uint32_t outcome) { opscope_request_end({id}, outcome); });
+}
+
 }  // namespace
 
 NB_MODULE(_recorder, module) {
@@ -127,4 +137,5 @@ NB_MODULE(_recorder, module) {
   module.attr("scope") = nb::steal(scope);
   define_control(module);
   define_events(module);
+  define_requests(module);
 }

@@ -27,6 +27,7 @@ from ._recorder import (
 )
 from ._recorder import version as _version
 from ._recording import Recording, record
+from ._requests import request
 from ._steps import next_step, step
 
 __version__ = _version()
@@ -53,6 +54,7 @@ __all__ = [
     "now_ns",
     "open",
     "record",
+    "request",
     "scope",
     "set_rank",
     "set_thread_name",

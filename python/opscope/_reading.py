@@ -153,6 +153,10 @@ class Trace:
     def ranks(self) -> Answer:
         return Answer(self._asked, "ranks")
 
+    def requests(self, name: str = "") -> Answer:
+        """With a name, that request's steps and where their time went."""
+        return Answer(self._asked, "requests", name)
+
     def path(self, by: PathBy = "name") -> Answer:
         return Answer(self._asked, "path", _chosen("by", by, PathBy))
 

@@ -103,6 +103,8 @@ class Recording:
             self.stop()
             raise
         _runtime.hooks().sample_stacks()
+        if _recorder.option("runtimes") == b"on":
+            _runtime.hooks().follow_runtimes()
         return self
 
     def stop(self, *, wait: bool = True) -> None:

@@ -7,6 +7,7 @@
 #include "analysis/kernels/kernel_symptoms.hpp"
 #include "analysis/memory.hpp"
 #include "analysis/ranks.hpp"
+#include "analysis/requests/slow_requests.hpp"
 #include "analysis/stacks/code_evidence.hpp"
 #include "analysis/stacks/moments.hpp"
 #include "analysis/stalls.hpp"
@@ -94,7 +95,7 @@ struct DataLoss {
 struct Finding {
   std::variant<InputBound, LaunchBound, HostSync, ExposedCommunication, RanksResult::Straggler, SlowStep,
                Recompilation, SlowCopies, MemoryGrowth, DataLoss, IdleDevice, HostCode, HostWait, StepDrift,
-               CpuStarved, Unfused, SlowProducts>
+               CpuStarved, Unfused, SlowProducts, SlowRequests>
       evidence;
   int64_t cost_ns = 0;
   int64_t whole_ns = 0;         // the time that was judged
@@ -111,7 +112,7 @@ struct Finding {
         "straggler",     "slow-step",    "recompilation", "slow-copies",
         "memory-growth", "data-loss",    "idle-device",   "host-code",
         "host-wait",     "step-drift",   "cpu-starved",   "unfused",
-        "slow-product"};
+        "slow-product",  "slow-requests"};
     return kIds[evidence.index()];
   }
 };

@@ -4,11 +4,11 @@
 #include <set>
 
 #include "analysis/step_bounds.hpp"
-#include "analysis/step_label.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "model/device_gaps.hpp"
 #include "model/outline.hpp"
+#include "model/step_label.hpp"
 #include "model/threads_by_tid.hpp"
 
 namespace opscope {
@@ -31,17 +31,28 @@ void keep_ranks(Trace& trace, const std::vector<int32_t>& ranks) {
   for (Tables& tables : trace.ranks) tables.world_size = 0;
 }
 
+// Tasks that take turns on a thread, as asyncio's do, open their scopes inside each other's. Such a scope
+// outlasts the one around it, or has its name with another number.
+bool runs_beside(const Tables& tables, ScopeId inner, ScopeId outer) {
+  const ScopeTable& scopes = tables.scopes;
+  const std::string_view name = tables.strings[scopes.name[inner]],
+                         other = tables.strings[scopes.name[outer]];
+  return step_label(name) == step_label(other) &&
+         (name != other || scopes.end_ns[inner] > scopes.end_ns[outer]);
+}
+
 // The outermost scopes that match, which it marks as steps.
 std::vector<StepRow> mark_step_scopes(Tables& tables, std::string_view glob) {
   ScopeTable& scopes = tables.scopes;
   Column<StringId, uint8_t> matches;
   for (const StringId id : tables.strings.ids()) matches.add(matches_glob(glob, tables.strings[id]) ? 1 : 0);
   std::vector<StepRow> steps;
-  Column<ScopeId, uint8_t> in_step(scopes.size());
+  Column<ScopeId, ScopeId> step_around(scopes.size());
   for (const ScopeId id : scopes.ids()) {
-    in_step[id] = scopes.parent[id] == ScopeId::none ? 0 : in_step[scopes.parent[id]];
-    if (in_step[id] || !matches[scopes.name[id]]) continue;
-    in_step[id] = 1;
+    const ScopeId outer = scopes.parent[id] == ScopeId::none ? ScopeId::none : step_around[scopes.parent[id]];
+    step_around[id] = outer;
+    if (!matches[scopes.name[id]] || (outer != ScopeId::none && !runs_beside(tables, id, outer))) continue;
+    step_around[id] = id;
     scopes.flags[id].is_step = true;
     steps.push_back(as_step(scopes, id));
   }
@@ -96,6 +107,14 @@ void keep_steps(Tables& tables, NumberRange range) {
   for (StackSample& row : tables.samples) row.excluded = outside(threads.of(row), row.time_ns);
   for (Usage& row : tables.usage) row.excluded = outside(ThreadId::none, row.time_ns);
 
+  // A request arrives before its first step, and may end after its last.
+  for (RequestEvent& row : tables.request_events) {
+    const auto next = std::ranges::upper_bound(tables.steps, row.time_ns, {}, &StepRow::start_ns);
+    const bool looks_ahead = row.type <= RequestEvent::Type::join && !finder.find(row.thread, row.time_ns);
+    row.excluded = looks_ahead ? next == tables.steps.end() || next->excluded
+                               : next == tables.steps.begin() || next[-1].excluded;
+  }
+
   // A task with no launch goes by when it ran, and the device may be far behind the host.
   std::vector<Interval> wanted;
   const std::vector<Interval> bounds = step_bounds(tables);
@@ -120,6 +139,7 @@ void keep_times(Tables& tables, int64_t origin_ns, NumberRange range) {
   for (Allocation& row : tables.allocations) row.excluded = row.excluded || outside(row.time_ns);
   for (Instant& row : tables.instants) row.excluded = row.excluded || outside(row.time_ns);
   for (StackSample& row : tables.samples) row.excluded = row.excluded || outside(row.time_ns);
+  for (RequestEvent& row : tables.request_events) row.excluded = row.excluded || outside(row.time_ns);
   for (Usage& row : tables.usage) row.excluded = row.excluded || outside(row.time_ns);
   for (const ScopeId id : tables.scopes.ids()) {
     if (outside(tables.scopes.start_ns[id])) tables.scopes.flags[id].excluded = true;

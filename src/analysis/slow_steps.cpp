@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "model/step_label.hpp"
+
 namespace opscope {
 namespace {
 
@@ -24,7 +26,7 @@ std::vector<Outlier> outliers_of(std::span<const StepSplit* const> steps, bool w
   for (const StepSplit* step : steps) by_label[step->label].push_back(step);
   std::vector<Outlier> outliers;
   for (auto& [label, of_label] : by_label) {
-    if (of_label.size() < kLeastToTellSlow) continue;
+    if (of_label.size() < kLeastToTellSlow || reads_prompts(label)) continue;
     std::ranges::stable_sort(of_label, {}, time_ns);
     const size_t last = of_label.size() - 1;
     const StepSplit* const typical = of_label[last / 2];

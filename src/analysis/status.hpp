@@ -42,6 +42,7 @@ struct ProcessStatus {
     std::string name, group;
     int64_t sequence = 0;
     std::vector<Source> stack;
+    bool may_have_timed_out = false;  // gloo does not say
   };
 
   int32_t rank = 0;

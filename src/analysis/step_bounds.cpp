@@ -6,6 +6,15 @@
 #include "model/scans.hpp"
 
 namespace opscope {
+namespace {
+
+// By more than a producer's rounding, as the requests of one event loop do.
+bool lies_across(const StepRow& earlier, const StepRow& later) {
+  constexpr int64_t kRoundingNs = 10'000;
+  return later.thread != ThreadId::none && earlier.end_ns - later.start_ns > kRoundingNs;
+}
+
+}  // namespace
 
 StepFinder::StepFinder(const Tables& tables)
     : tables_(tables), by_thread_(tables.threads.size()), by_process_(tables.processes.size()) {
@@ -57,7 +66,8 @@ std::vector<Interval> step_bounds(const Tables& tables) {
       range.end_ns = std::max(range.end_ns, range.start_ns);
       continue;
     }
-    if (const auto last = last_on_thread.find(step.thread); last != last_on_thread.end()) {
+    const auto last = last_on_thread.find(step.thread);
+    if (last != last_on_thread.end() && !lies_across(tables.steps[last->second], step)) {
       range.start_ns = std::max(range.start_ns, bounds[last->second].end_ns);
     }
     if (row > 0 && tables.steps[row - 1].end_ns <= step.start_ns) {

@@ -14,6 +14,7 @@ struct PieceFacts {
   RankFacts rank;
   Symptoms symptoms;
   LinesResult lines;
+  RequestsResult requests;
 };
 
 PieceFacts ask(const Tables& tables, const Tables& rank) {
@@ -23,7 +24,20 @@ PieceFacts ask(const Tables& tables, const Tables& rank) {
   facts.rank = rank_facts_from(tables, rank, analyse_steps_within(tables, bounds), facts.ops, facts.tasks);
   facts.symptoms = symptoms_of(tables, rank, bounds, facts.tasks);
   if (!tables.samples.empty()) facts.lines = analyse_lines(tables, rank);
+  facts.requests = analyse_requests(tables, rank);
   return facts;
+}
+
+// Requests overlap, so their share of time is taken of the run's, to stand beside the other costs.
+void add_slow_requests(Summary& summary) {
+  const std::optional<SlowRequests> slow = find_slow_requests(summary.requests);
+  if (!slow) return;
+  summary.findings.push_back(
+      {.evidence = *slow,
+       .cost_ns = static_cast<int64_t>(slow->share * static_cast<double>(slow->span_ns)),
+       .whole_ns = slow->span_ns,
+       .rank = slow->slowest.rank});
+  std::ranges::stable_sort(summary.findings, std::greater(), &Finding::cost_ns);
 }
 
 }  // namespace
@@ -42,6 +56,7 @@ SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
     all.ops.merge(std::move(other.ops));
     all.tasks.merge(std::move(other.tasks));
     all.lines.merge(std::move(other.lines));
+    all.requests.merge(std::move(other.requests));
     for (size_t place = 0; place < other.ranks.size(); ++place)
       by_rank[other.ranks[place].collectives.rank] = {&other, place};
   }
@@ -61,6 +76,7 @@ SummaryFacts summary_facts(const Trace& trace) {
     all.ops.merge(std::move(facts.ops));
     all.tasks.merge(std::move(facts.tasks));
     all.lines.merge(std::move(facts.lines));
+    all.requests.merge(std::move(facts.requests));
     all.ranks[piece.place].merge(std::move(facts.rank));
     all.symptoms[piece.place].merge(std::move(facts.symptoms));
   });
@@ -121,7 +137,10 @@ Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& l
                   .ops = std::move(facts.ops),
                   .tasks = std::move(facts.tasks),
                   .ops_follow_warmup = facts.ops_follow_warmup,
-                  .lines = std::move(facts.lines)};
+                  .lines = std::move(facts.lines),
+                  .requests = std::move(facts.requests)};
+  summary.requests.settle();
+  add_slow_requests(summary);
   add_gains(summary.findings, facts.ranks, facts.symptoms, look.take_excerpts);
   if (quality.dropped() + quality.skipped() > 0 || (!quality.complete && !facts.was_cut_off))
     summary.findings.push_back({DataLoss{quality}});

@@ -30,6 +30,7 @@ struct Summary {
   MemoryResult memory;
   bool ops_follow_warmup = false;  // so that start-up does not hide what a step does
   LinesResult lines;               // only where there are samples
+  RequestsResult requests;
 };
 
 // All that a summary needs of some ranks.
@@ -43,6 +44,7 @@ struct SummaryFacts {
   OpsResult ops;
   TasksResult tasks;
   LinesResult lines;
+  RequestsResult requests;
 
   // Each of the others has its own ranks.
   static SummaryFacts of_all(std::vector<SummaryFacts> others);

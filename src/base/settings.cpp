@@ -36,6 +36,7 @@ constexpr Key kKeys[] = {
     {"nvtx_in", "on", kOnOrOff},
     {"cuda", "on", kOnOrOff},
     {"cupti"},
+    {"runtimes", "on", kOnOrOff},
     {"memory", "off", kOnOrOff},
     {"stacks", "on", kOnOrOff},
     {"sample_rate", "100"},

@@ -182,12 +182,17 @@ std::vector<Checkup> check_machine(const std::string& python, const std::string&
   checkups.push_back(
       check_injection("nvtx", "NVTX_INJECTION64_PATH", "libopscope_nvtx.so")
           .value_or(Checkup{"nvtx", true, "ranges and marks are recorded, with or without a GPU"}));
+  checkups.push_back(
+      check_injection("itt", "INTEL_LIBITTNOTIFY64", "libopscope_itt.so")
+          .value_or(Checkup{"itt", true,
+                            "OpenVINO's inferences and nodes, and oneDNN's primitives, are recorded"}));
+  checkups.push_back({"llama.cpp", true, "a program that is linked to its shared libraries is recorded"});
   // A PyTorch for CUDA brings its own CUPTI, so its Python tries CUDA too.
   ask(checkups, {"pytorch", "compiler"}, [&] { probe_python(python); });
   ask(checkups, {"driver", "cupti"}, probe_cuda);
   ask(checkups, {"opencl"}, probe_opencl);
-  static constexpr std::string_view kOrder[] = {"clock",  "files", "pytorch", "compiler",
-                                                "driver", "cupti", "nvtx",    "opencl"};
+  static constexpr std::string_view kOrder[] = {"clock", "files", "pytorch", "compiler", "driver",
+                                                "cupti", "nvtx",  "opencl",  "itt",      "llama.cpp"};
   std::ranges::stable_sort(checkups, {},
                            [](const Checkup& checkup) { return std::ranges::find(kOrder, checkup.name); });
   return checkups;

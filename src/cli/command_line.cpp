@@ -72,10 +72,11 @@ int parse_and_run(int argc, char** argv) {
   const std::vector<std::string> after_dashes(argv + std::min(own_words + 1, argc), argv + argc);
 
   std::vector<std::pair<CLI::App*, Action>> actions;
-  for (const Verb& verb : {run_verb(),     summary_verb(), lines_verb(), ops_verb(),    tasks_verb(),
-                           steps_verb(),   ranks_verb(),   path_verb(),  whatif_verb(), roofline_verb(),
-                           memory_verb(),  stages_verb(),  diff_verb(),  report_verb(), export_verb(),
-                           convert_verb(), status_verb(),  ctl_verb(),   doctor_verb(), prepare_verb()}) {
+  for (const Verb& verb :
+       {run_verb(),    summary_verb(),  lines_verb(),  ops_verb(),    tasks_verb(),    steps_verb(),
+        ranks_verb(),  requests_verb(), path_verb(),   whatif_verb(), roofline_verb(), memory_verb(),
+        stages_verb(), diff_verb(),     report_verb(), export_verb(), convert_verb(),  status_verb(),
+        ctl_verb(),    doctor_verb(),   prepare_verb()}) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
     Flags flags(*sub, after_dashes);

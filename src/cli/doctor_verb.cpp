@@ -16,10 +16,10 @@ struct DoctorArguments : Reading {
 };
 
 std::string checkups_text(const std::vector<Checkup>& checkups, const Terminal& terminal) {
-  constexpr size_t kIndent = 15;
+  constexpr size_t kIndent = 17;
   std::string text;
   for (const auto& [name, is_well, finding, cure] : checkups) {
-    text += fmt::format("{}  {:<10} {}\n",
+    text += fmt::format("{}  {:<12} {}\n",
                         terminal.paint(is_well ? Ink::green : Ink::yellow, is_well ? "ok" : "no"), name,
                         wrap(printable(finding), terminal.width, kIndent));
     if (!is_well)

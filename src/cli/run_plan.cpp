@@ -88,8 +88,8 @@ void put_first(const char* variable, const std::string& entry) {
   setenv(variable, concat(entry, list.empty() ? "" : ":", list).c_str(), 1);
 }
 
-// There is room for one tool in each of NVIDIA's variables, and one that is there already, such as Nsight,
-// keeps it.
+// There is room for one tool in each of NVIDIA's and Intel's variables, and one that is there already, such
+// as Nsight or VTune, keeps it.
 void inject(const char* variable, const char* part, bool is_wanted, const char* what) {
   const std::string_view other = environment(variable);
   if (other.ends_with(part)) unsetenv(variable);
@@ -165,6 +165,10 @@ void export_environment(const Settings& settings) {
   inject("CUDA_INJECTION64_PATH", "libopscope_cuda.so", settings.is_on("cuda") && settings.devices().any(),
          "CUDA tasks");
   inject("NVTX_INJECTION64_PATH", "libopscope_nvtx.so", settings.is_on("nvtx_in"), "NVTX ranges");
+  inject("INTEL_LIBITTNOTIFY64", "libopscope_itt.so", settings.is_on("runtimes"), "OpenVINO and oneDNN");
+  // oneDNN would otherwise report each primitive on all of its threads.
+  if (environment("INTEL_LIBITTNOTIFY64").ends_with("libopscope_itt.so"))
+    setenv("ONEDNN_ITT_TASK_LEVEL", "1", 0);
 }
 
 }  // namespace opscope

@@ -65,6 +65,7 @@ Verb path_verb();
 Verb prepare_verb();
 Verb ranks_verb();
 Verb report_verb();
+Verb requests_verb();
 Verb roofline_verb();
 Verb run_verb();
 Verb stages_verb();

@@ -127,13 +127,17 @@ enum class Extra : uint8_t {
   packed_task = 21,
   sample = 22,
   usage = 23,
+  request = 24,
 };
 
 inline bool finishes_event(Extra type) {
   return type == Extra::end_inner || type == Extra::instant || type == Extra::counter ||
          type == Extra::span_end || type == Extra::stage || type == Extra::task ||
-         type == Extra::allocation || type == Extra::sample;
+         type == Extra::allocation || type == Extra::sample || type == Extra::request;
 }
+
+// What follows the id in a request's extra.
+enum class RequestEvent : uint8_t { begin, join, token, end };
 
 // How the parts of a site's shape, and a scope's other arguments, are tagged.
 enum class ValueTag : uint8_t {

@@ -88,6 +88,7 @@ SketchMaker::Fate SketchMaker::take_extra(const uint64_t* word) {
     case Extra::allocation:
     case Extra::stage:
     case Extra::sample:
+    case Extra::request:
       return Fate::counted;
     case Extra::describe:
     case Extra::backward_of:

@@ -57,8 +57,12 @@ std::vector<size_t> find_repeats(const std::vector<Tables>& sources, const std::
 }
 
 bool are_two_jobs(const Tables& a, const SourceFile& a_file, const Tables& b, const SourceFile& b_file) {
-  if (a_file.sort == FileSort::recording && b_file.sort == FileSort::recording) return false;  // their ids have told
-  if (a_file.path == b_file.path || share_a_process(a, b)) return false;
+  if (a_file.sort == FileSort::recording && b_file.sort == FileSort::recording)
+    return false;  // their ids have told
+  const bool names_no_process = !a.call_groups.empty() || !a.allocator_states.empty();
+  if (a_file.path == b_file.path || (share_a_process(a, b) && !names_no_process)) return false;
+  // A job's dumps of memory may lie apart from those of its collectives, or from its profile.
+  if (names_no_process && a.producer != b.producer) return false;
   if (a_file.sort != FileSort::other_profilers || b_file.sort != FileSort::other_profilers) return true;
   // The attempts of one rank lie side by side.
   if (a_file.path.parent_path() == b_file.path.parent_path()) return false;
@@ -82,8 +86,9 @@ void keep_one_job(std::vector<Tables>& sources, const std::vector<SourceFile>& f
     if (!are_two_jobs(sources[first], files[first], sources[at], files[at])) continue;
     const auto name = [&](size_t source) {
       const SourceFile& file = files[source];
-      return file.sort == FileSort::recording && file.path.has_parent_path() ? file.path.parent_path().string()
-                                                                         : file.path.string();
+      return file.sort == FileSort::recording && file.path.has_parent_path()
+                 ? file.path.parent_path().string()
+                 : file.path.string();
     };
     throw Error(fmt::format(
         "{} and {}: they are of two jobs, each with a rank {}; give one job's directory or files, or compare "

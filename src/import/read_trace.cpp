@@ -65,7 +65,7 @@ void let_events_go(Tables& source, const ReadJob& job) {
 
 struct Inputs {
   std::vector<ReadJob> jobs;
-  std::vector<std::string> problems;
+  std::vector<std::string> problems, notes;
   std::set<std::filesystem::path> exports;  // the files that `opscope export` wrote
   std::vector<InputFile> archives;          // that were passed over
   std::string why_report;                   // where one of Nsight Systems was
@@ -137,7 +137,13 @@ Inputs claim_files(const std::vector<std::filesystem::path>& paths) {
   }
   for (const InputFile& file : files) {
     if (file.named) inputs.problems.push_back(why_unclaimed(file));
-    if (inputs.why_report.empty()) inputs.why_report = why_nsight_report(file);
+    const std::string why_report = why_nsight_report(file);
+    if (inputs.why_report.empty()) inputs.why_report = why_report;
+    const auto is_its_export = [&](const ReadJob& job) {
+      return job.path.filename().string().starts_with(file.path.stem().string() + '.');
+    };
+    if (!why_report.empty() && !file.named && std::ranges::none_of(inputs.jobs, is_its_export))
+      inputs.notes.push_back(why_report);
   }
   return inputs;
 }
@@ -149,7 +155,13 @@ Inputs find_jobs(std::vector<std::filesystem::path> paths, archives::Unpacked& u
   const bool takes_all = inputs.jobs.empty() &&
                          std::ranges::none_of(inputs.archives, [](const InputFile& at) { return at.named; });
   for (const InputFile& file : inputs.archives) {
-    if (!file.named && !(takes_all && archives::is_named_as_archive(file))) continue;
+    if (!file.named && !archives::is_named_as_archive(file)) continue;
+    if (!file.named && !takes_all) {
+      inputs.notes.push_back(
+          file.path.string() +
+          ": this archive was not opened, as traces lie beside it; name it to have it read");
+      continue;
+    }
     std::error_code ignored;
     std::erase_if(paths,
                   [&](const std::filesystem::path& path) { return equivalent(path, file.path, ignored); });
@@ -185,6 +197,7 @@ Trace join_sources(std::vector<Tables> sources, Inputs inputs, Quality of_files)
   assign_ranks(sources, of_files);
   Trace trace = join_ranks(std::move(sources));
   trace.quality.merge(of_files);
+  for (std::string& note : inputs.notes) trace.quality.note(std::move(note));
   for (std::string& problem : inputs.problems) trace.quality.mark_incomplete(std::move(problem));
   return trace;
 }

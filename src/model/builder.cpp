@@ -23,7 +23,7 @@ void remove_bad_rows(Tables& tables) {
   tables.quality.skip(
       "bad-time",
       std::erase_if(tables.instants, untimed) + std::erase_if(tables.counters, untimed) +
-          std::erase_if(tables.allocations, untimed) +
+          std::erase_if(tables.allocations, untimed) + std::erase_if(tables.request_events, untimed) +
           std::erase_if(tables.samples, [](const StackSample& row) { return !row.is_possible(); }));
   std::erase_if(tables.arguments, [](const Argument& row) { return row.scope == ScopeId::none; });
   std::erase_if(tables.backward_layers, [](const BackwardLayer& row) { return row.scope == ScopeId::none; });
@@ -154,6 +154,7 @@ void TablesBuilder::measure_extent() {
   for (const Instant& row : tables_.instants) cover(row.time_ns, row.time_ns);
   for (const CounterSample& row : tables_.counters) cover(row.time_ns, row.time_ns);
   for (const Allocation& row : tables_.allocations) cover(row.time_ns, row.time_ns);
+  for (const RequestEvent& row : tables_.request_events) cover(row.time_ns, row.time_ns);
   for (const StackSample& row : tables_.samples) cover(row.time_ns, row.time_ns);
   if (first_ns > last_ns) return tables_.usage.clear();
   tables_.start_ns = first_ns;
@@ -203,7 +204,8 @@ Tables TablesBuilder::finish() && {
                    [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
   quality().events = tables_.scopes.size() + tables_.tasks.size() + tables_.steps.size() +
                      tables_.instants.size() + tables_.counters.size() + tables_.allocations.size() +
-                     tables_.stages.size() + tables_.data.size() + tables_.samples.size();
+                     tables_.stages.size() + tables_.data.size() + tables_.samples.size() +
+                     tables_.request_events.size();
   if (time_base_ns_ != 0 && quality().events > 0) add_time_base();
   return std::move(tables_);
 }

@@ -78,12 +78,13 @@ inline bool is_generated(Words words) {
 }
 
 inline bool names_a_library(const Words& words) {
+  if (!words.empty() && words[0] == "hcom") return true;
   for (size_t at = 0; at < words.size(); ++at) {
     for (const std::string_view prefix : {"nccl", "rccl", "hccl", "xccl", "msccl", "nvshmem", "rocshmem"}) {
       if (std::string_view(words[at]).starts_with(prefix)) return true;
     }
     if (spells(words, at,
-               {"hcom", "oneccl", "cncl", "mccl", "uccl", "deepep", "symmmem", "symmetricmemory", "multimem",
+               {"oneccl", "cncl", "mccl", "uccl", "deepep", "symmmem", "symmetricmemory", "multimem",
                 "userbuffers", "kuserbuffers", "quickreduce", "pplx", "mori", "nixl", "hybridep", "moecomm",
                 "intranodecomm"}))
       return true;

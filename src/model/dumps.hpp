@@ -5,6 +5,10 @@
 // The rows that dumps give: a job's last collectives, and the state of a caching allocator.
 namespace opscope {
 
+// Their producers.
+inline constexpr char kFlightRecorder[] = "PyTorch flight recorder",
+                      kMemorySnapshot[] = "PyTorch memory snapshot";
+
 // A collective, send or receive that a rank asked for. A rank's are in the order in which it asked.
 struct CollectiveCall {
   enum class Type : uint8_t { collective, send, receive };

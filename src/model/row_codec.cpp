@@ -45,6 +45,7 @@ class FieldCheck {
   static bool is_valid(Process::Role role) { return role <= Process::Role::launcher; }
   static bool is_valid(Process::State state) { return state <= Process::State::copied; }
   static bool is_valid(Argument::Type type) { return type <= Argument::Type::text; }
+  static bool is_valid(RequestEvent::Type type) { return type <= RequestEvent::Type::end; }
   static bool is_valid(StageRow::Type type) { return type <= StageRow::Type::reset; }
 
   template <typename Row>

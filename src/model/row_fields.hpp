@@ -44,6 +44,7 @@ void for_each_small_table(Visit visit, AllTables&... tables) {
   visit("collective_calls", tables.collective_calls...);
   visit("allocation_sites", tables.allocation_sites...);
   visit("allocator_states", tables.allocator_states...);
+  visit("request_events", tables.request_events...);
 }
 
 // A field that is a moment, and not a length of time.
@@ -141,6 +142,8 @@ void for_each_field(Row& row, Each&& each) {
     all(Moment{row.time_ns}, row.device, row.type, row.is_timed, row.reserved_bytes, row.allocated_bytes,
         row.stranded_bytes, row.largest_free_bytes, row.segments, row.requested_bytes, row.device_free_bytes,
         MaybeLink{row.frame});
+  } else if constexpr (std::is_same_v<Of, RequestEvent>) {
+    all(Moment{row.time_ns}, row.thread, row.name, row.id, row.type, row.value, row.age_ns);
   } else {
     static_assert(std::is_same_v<Of, TaggedData>);
     all(Moment{row.time_ns}, row.device, row.tag, row.bytes);

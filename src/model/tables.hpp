@@ -302,6 +302,19 @@ struct CounterSample {
   bool excluded = false;
 };
 
+struct RequestEvent {
+  enum class Type : uint8_t { begin, join, token, end };
+
+  int64_t time_ns = 0;
+  ThreadId thread{};
+  StringId name{};  // of a begin
+  uint64_t id = 0;  // within its process
+  Type type = Type::begin;
+  bool excluded = false;
+  uint32_t value = 0;  // the prompt's tokens, the new tokens, or the outcome
+  int64_t age_ns = 0;  // at a begin, the time since the request arrived
+};
+
 struct Allocation {
   static constexpr int32_t kHost = -1;
 
@@ -445,6 +458,7 @@ struct Tables {
   std::vector<CollectiveCall> collective_calls;
   std::vector<AllocationSite> allocation_sites;
   std::vector<AllocatorState> allocator_states;
+  std::vector<RequestEvent> request_events;
 
   // The first and last time of any event. Both are 0 where there is none.
   int64_t start_ns = 0;

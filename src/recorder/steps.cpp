@@ -75,19 +75,20 @@ uint64_t begin_step(ThreadWriter& writer, int64_t index, std::string_view label,
     emit_span_end(writer, *marked, writer.now());
   }
   const Gate gate = steps->gate = steps->policy.begin(index);
-  const uint32_t span_flags = Span::kStep | (is_implied ? Span::kImplied : 0) |
-                              ((flags & OPSCOPE_STEP_WARMUP) != 0 ? Span::kWarmup : 0) |
-                              (steps->policy.is_detail(gate) ? Span::kDetailed : 0);
+  const uint32_t span_flags =
+      Span::kStep | (is_implied ? Span::kImplied : 0) |
+      ((flags & OPSCOPE_STEP_WARMUP) != 0 ? Span::kWarmup : 0) |
+      (steps->policy.is_detail(gate) || (flags & OPSCOPE_STEP_DETAILED) != 0 ? Span::kDetailed : 0);
   std::move(steps).finish();
   if (gate == Gate::closed) return 0;
   return begin_span(writer, writer.label(site_table(), OPSCOPE_KIND_USER, label), span_flags, index,
                     writer.now());
 }
 
-void end_step(ThreadWriter& writer, uint64_t id) {
-  const uint64_t ticks = writer.now();
+void end_step(ThreadWriter& writer, uint64_t id, uint64_t ticks) {
   const std::optional<Span> step = take_span(writer, id);
   if (!step) return;
+  ticks = std::max(ticks, step->begin_ticks);
   StepLock steps(writer);
   emit_step_end(writer, steps->policy, *step, ticks);
   if (steps->policy.accepts((step->flags & Span::kImplied) != 0 ? Source::implied : Source::stated))

@@ -7,7 +7,7 @@ namespace opscope::recorder {
 
 // `flags` are the C interface's. Gives the span's id, or 0 if the step is not kept.
 uint64_t begin_step(ThreadWriter& writer, int64_t index, std::string_view label, uint32_t flags);
-void end_step(ThreadWriter& writer, uint64_t id);
+void end_step(ThreadWriter& writer, uint64_t id, uint64_t ticks);
 
 void mark_step(ThreadWriter& writer);
 void extend_step(ThreadWriter& writer);

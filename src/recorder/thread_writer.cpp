@@ -198,7 +198,8 @@ bool ThreadWriter::deepen() {
   return true;
 }
 
-ThreadWriter::Token ThreadWriter::begin(const format::Label& label, std::string_view name) {
+ThreadWriter::Token ThreadWriter::begin(const format::Label& label, std::string_view name,
+                                        std::optional<uint64_t> past_ticks) {
   take_handed_ends();
   if (top_ == last_frame_ && !deepen()) {
     recording_->pool().count_drop(DropCause::too_deep);
@@ -208,7 +209,7 @@ ThreadWriter::Token ThreadWriter::begin(const format::Label& label, std::string_
   format::ByteWriter out(extra());
   if (!label.inline_site.empty() || !label.arguments.empty()) write(out, label);
   const bool has_room = make_room(extra_.view().size());
-  const uint64_t ticks = now();
+  const uint64_t ticks = past_ticks ? std::max(*past_ticks, ticks_) : now();
   *++top_ = {next_token_++, ticks, label.site};
   if (has_room) {
     const uint64_t elapsed = advance(ticks);

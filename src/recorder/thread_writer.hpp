@@ -72,12 +72,16 @@ class alignas(64) ThreadWriter {
   }
 
   // Gives 0 if the scope cannot be kept. `name` is for NVTX.
-  Token begin(const format::Label& label, std::string_view name);
+  Token begin(const format::Label& label, std::string_view name, std::optional<uint64_t> past_ticks = {});
   Token begin_quickly(const format::Label& label, std::string_view name) {
     Token token = 0;
     return label.is_site_alone() && try_begin(label.site, token) ? token : begin(label, name);
   }
   void end(Token token);
+  // Neither time can be before the thread's last event.
+  void add_past(const format::Label& label, std::string_view name, uint64_t begin_ticks, uint64_t end_ticks) {
+    if (const Token token = begin(label, name, begin_ticks)) end_here(token, std::max(end_ticks, ticks_), 0);
+  }
 
   // Fill extra(), then emit it. False if it was dropped, which the caller counts.
   ExtraBuffer& extra() {

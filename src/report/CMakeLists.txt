@@ -1,7 +1,7 @@
 opscope_layer(report USES analysis LIBRARIES fmt xxhash)
 
 # The page's files become strings. Its scripts are joined in this order, and share one scope.
-set(page_scripts dom units chart table bars timeline flame heat memory trace_page diff_page main)
+set(page_scripts dom units chart table bars timeline flame heat memory requests trace_page diff_page main)
 list(TRANSFORM page_scripts REPLACE ".+" "page/\\0.js")
 set(header "#pragma once\n#include <string_view>\nnamespace opscope {\n")
 foreach(part "Html;page/page.html" "Style;page/page.css" "Script;${page_scripts}")

@@ -10,6 +10,7 @@
 #include "report/predict/roofline_report.hpp"
 #include "report/predict/whatif_report.hpp"
 #include "report/ranks_report.hpp"
+#include "report/requests/requests_report.hpp"
 #include "report/stacks/lines_report.hpp"
 #include "report/status_report.hpp"
 #include "report/steps_report.hpp"
@@ -38,6 +39,10 @@ std::string write_ops(const Question& question, const Facts& facts, const Qualit
              : report_ops(facts.summary.ops, grouping_named(question.by), key, quality, output);
 }
 
+int64_t duration_of(const RequestDetail& detail) {
+  return detail.request ? detail.request->duration_ns() : -1;
+}
+
 template <typename Row>
 void sort_by_rank(std::vector<Row>& rows) {
   std::ranges::stable_sort(rows, {}, &Row::rank);
@@ -63,6 +68,7 @@ Facts Facts::of_all(std::vector<Facts> others) {
     all.rank_count += other.rank_count;
     std::ranges::move(other.excerpts, std::back_inserter(all.excerpts));
     all.roofline.merge(std::move(other.roofline));
+    if (duration_of(other.request) > duration_of(all.request)) all.request = std::move(other.request);
   }
   sort_by_rank(all.excerpts);
   all.summary = SummaryFacts::of_all(std::move(summaries));
@@ -105,6 +111,11 @@ Facts gather_facts(const Trace& trace, const Question& question) {
   } else if (question.of == Of::roofline) {
     facts.roofline =
         merged(trace, [](const Tables& tables, const Tables& rank) { return roofline_facts(tables, rank); });
+  } else if (question.of == Of::requests) {
+    facts.summary.requests = merged(trace, analyse_requests);
+    facts.summary.requests.settle();
+    if (!question.request.empty())
+      facts.request = detail_of_request(trace, facts.summary.requests, question.request);
   } else {
     facts.stages = merged(whole_ranks_of(trace),
                           [&](const Tables& tables) { return analyse_stages(tables, question.resets); });
@@ -146,6 +157,11 @@ std::string write_answer(const Question& question, Facts facts, const Subject& s
     case Of::roofline:
       return report_roofline(facts.roofline, peaks_for(facts.roofline, question.peaks), quality, output) +
              sampling;
+    case Of::requests:
+      facts.summary.requests.settle();
+      return question.request.empty()
+                 ? report_requests(facts.summary.requests, quality, output)
+                 : report_request(facts.request, facts.summary.requests, question.request, quality, output);
     case Of::stages:
       break;
   }

@@ -3,6 +3,7 @@
 #include "analysis/layers.hpp"
 #include "analysis/nodes.hpp"
 #include "analysis/predict/path.hpp"
+#include "analysis/requests/request_detail.hpp"
 #include "analysis/summary.hpp"
 #include "report/output.hpp"
 #include "report/selection_text.hpp"
@@ -24,7 +25,8 @@ struct Question {
     lines,
     path,
     whatif,
-    roofline
+    roofline,
+    requests
   };
 
   Of of = Of::summary;
@@ -39,6 +41,7 @@ struct Question {
   bool only_own = false;
   Scenario scenario;
   Peaks peaks;
+  std::string request;  // the name of one to look at
 };
 
 // Of "working", "steps" or "all".
@@ -46,7 +49,8 @@ WhichThreads threads_named(std::string_view word);
 
 // What some ranks say to a question. Only the members that it needs are filled.
 struct Facts {
-  SummaryFacts summary;  // its extent, ranks, operators, tasks and lines serve the other questions too
+  SummaryFacts
+      summary;  // its extent, ranks, operators, tasks, lines and requests serve the other questions too
   LayersResult layers;
   NodesResult nodes;
   StepsResult steps;
@@ -56,6 +60,7 @@ struct Facts {
   uint64_t rank_count = 0;
   std::vector<Excerpt> excerpts;
   RooflineFacts roofline;
+  RequestDetail request;
 
   // Each of the others has its own ranks.
   static Facts of_all(std::vector<Facts> others);

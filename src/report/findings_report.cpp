@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "report/requests/requests_report.hpp"
 #include "report/stacks/code_wording.hpp"
 #include "report/stacks/source_text.hpp"
 #include "report/units.hpp"
@@ -334,6 +335,12 @@ class Wording {
             : slow.has_tf32 ? "Use torch.autocast, or torch.set_float32_matmul_precision('high')."
                             : "Use torch.autocast with float16.",
             command("roofline")};
+  }
+
+  FindingText operator()(const SlowRequests& slow) const {
+    FindingText text = describe_requests(slow);
+    text.command = command("requests");
+    return text;
   }
 
  private:

@@ -35,6 +35,7 @@ class JsonAnswer {
   void begin_array(std::string_view key) { begin(key, '[', ']'); }
   void end();
 
+  void reserve(size_t more_bytes) { text_.reserve(text_.size() + more_bytes); }
   std::string finish() &&;
 
  private:

@@ -105,6 +105,8 @@ std::string use_text(const MemoryUse& use, bool shows_ranks, int64_t start_ns, c
       (use.device == Allocation::kHost ? "Host" : fmt::format("Device {}", use.device)) +
       (shows_ranks ? fmt::format(" of rank {}", use.rank) : "");
   const bool is_timed = !use.allocator || use.allocator->is_timed;
+  // Snapshots that are read together need not have one clock.
+  if (use.allocator) start_ns = std::max(start_ns, use.allocator->curve.front().time_ns);
   std::string text = use.allocator ? failure_text(*use.allocator, terminal) : "";
   text += fmt::format("{}  peak {}{}{}\n", terminal.paint(Ink::bold, title),
                       terminal.paint(Ink::bold, bytes_text(use.peak_bytes)),

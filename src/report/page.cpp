@@ -11,6 +11,7 @@
 #include "report/predict/path_report.hpp"
 #include "report/predict/roofline_report.hpp"
 #include "report/predict/whatif_report.hpp"
+#include "report/requests/requests_report.hpp"
 #include "report/stacks/lines_report.hpp"
 #include "report/stacks/source_text.hpp"
 #include "report/steps_report.hpp"
@@ -146,6 +147,8 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("device_busy", devices.span_ns > 0 ? Cell(static_cast<double>(devices.busy_ns) /
                                                      static_cast<double>(devices.span_ns))
                                               : Cell());
+  put_request_chart(json, summary);
+  put_table(json, "latencies", latencies_table(summary.requests));
   put_step_bars(json, summary);
   put_timelines(json, trace, summary);
   put_flame(json, "flame", facts.calls);

@@ -5,6 +5,7 @@
 
 #include "report/findings_report.hpp"
 #include "report/ops_report.hpp"
+#include "report/requests/requests_report.hpp"
 #include "report/stacks/lines_report.hpp"
 #include "report/steps_report.hpp"
 #include "report/summary_report.hpp"
@@ -109,6 +110,10 @@ std::string unfinished_text(const OpsResult& ops, const Terminal& terminal) {
                      shorten(names, terminal.width - 12));
 }
 
+std::string_view verb_for_dump(std::string_view producer) {
+  return producer == kFlightRecorder ? "status" : producer == kMemorySnapshot ? "memory" : "";
+}
+
 Table without(Table table, std::initializer_list<std::string_view> keys) {
   for (Field& field : table.fields) {
     if (std::find(keys.begin(), keys.end(), field.key) != keys.end()) field.title.clear();
@@ -143,7 +148,14 @@ Table device_use_table(const Summary& summary) {
 std::string summary_text(const Summary& summary, const TraceName& name, const Quality& quality,
                          const Output& output) {
   const Terminal& terminal = output.terminal;
+  if (const std::string_view verb = verb_for_dump(summary.producer); !verb.empty()) {
+    return title_line(summary, name.title, quality, terminal) +
+           fmt::format("A dump has no times to sum up. `opscope {} {}` reads it.\n", verb,
+                       printable(name.arguments));
+  }
   std::string text = title_line(summary, name.title, quality, terminal) +
+                     requests_overview_text(summary.requests, terminal) +
+                     (summary.requests.rows.empty() ? "" : "\n") +
                      step_overview_text(summary.steps, terminal) + ranks_text(summary, terminal) +
                      devices_text(summary, terminal);
   // Tasks and scopes share the screen where there are both, and leave half of it to several findings.

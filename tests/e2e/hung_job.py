@@ -24,6 +24,12 @@ def absent(rank, group):
         dist.all_reduce(torch.ones(4), group=group)
 
 
+def absent_after_a_send(rank, group):
+    if rank < 2:
+        (dist.recv if rank else dist.send)(torch.ones(1), 1 - rank, group=group)
+    absent(rank, group)
+
+
 def other_operation(rank, group):
     if rank == 2:
         dist.broadcast(torch.ones(4), 0, group=group)
@@ -34,7 +40,7 @@ def other_operation(rank, group):
 def run(rank, directory):
     dist.init_process_group("gloo", init_method=f"file://{directory}/store", rank=rank, world_size=RANKS)
     recorder = torch._C._distributed_c10d
-    for fault in (healthy, absent, other_operation):
+    for fault in (healthy, absent, other_operation, absent_after_a_send):
         group = dist.new_group()
         dist.barrier(group)
         if fault is not healthy:

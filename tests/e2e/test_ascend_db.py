@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+import pytest
 from made_database import Strings, assert_pieces_agree, write_database
 
 PID, STEPS, START_NS = 500, 30, 1_736_410_576_000_000_000
@@ -106,3 +107,10 @@ def test_kernels_without_a_description(opscope, tmp_path):
     write_database(tmp_path / "all", tables)
     assert opscope.rows("tasks", trace="all")["KERNEL_AICORE"]["count"] == STEPS
     assert "named by their type" in opscope("tasks", "all").stderr
+
+
+def test_memory_is_the_sum_of_both_allocators(opscope, shared_traces):
+    # The most of rank 0's "PTA+GE" rows in MEMORY_RECORD.
+    rows = opscope.json("memory", shared_traces.parent / "more-traces/ascend-db/level1_2rank")["rows"]
+    assert rows[0]["peak_bytes"] == 1_263_251_456
+    assert [row["end_bytes"] for row in rows] == pytest.approx([1.0005e9] * 2, rel=0.001)

@@ -11,7 +11,19 @@ def examine(opscope, *flags, **options):
 
 def test_a_machine_that_has_everything(opscope, stand_in):
     rows = examine(opscope, "--python", sys.executable, env=stand_in)
-    assert list(rows) == ["clock", "files", "pytorch", "compiler", "driver", "cupti", "nvtx", "opencl"]
+    assert list(rows) == [
+        "clock",
+        "files",
+        "pytorch",
+        "compiler",
+        "driver",
+        "cupti",
+        "nvtx",
+        "opencl",
+        "itt",
+        "llama.cpp",
+        "transformers",
+    ]
     assert all(row["ok"] and row["cure"] is None for row in rows.values()), rows
     assert rows["driver"]["finding"] == "CUDA 13.0, 2 × Stand-in GPU"
     assert "Portable Computing Language" in rows["opencl"]["finding"]

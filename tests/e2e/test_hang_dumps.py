@@ -75,6 +75,27 @@ def test_a_rank_that_never_came_under_gloo(opscope, gloo_dumps, form):
     assert ("absent" in [frame["function"] for frame in verdict["stack"]]) == (form == "pickle")
 
 
+def test_gloo_counts_a_send_that_it_does_not_list(opscope, gloo_dumps):
+    verdicts = opscope.json("status", gloo_dumps / "absent_after_a_send/pickle")["verdicts"]
+    # The dumps still hold the earlier hang.
+    assert [verdict["absent_ranks"] for verdict in verdicts if verdict["difference"] is None] == [[1], [1]]
+
+
+def test_two_jobs_dumps_are_not_one(opscope, gloo_dumps):
+    assert (
+        "two jobs"
+        in opscope("status", gloo_dumps / "healthy/json", gloo_dumps / "absent/json", status=2).stderr
+    )
+
+
+def test_a_dump_that_cannot_be_read_makes_no_culprit(opscope, gloo_dumps, tmp_path):
+    for dump in (gloo_dumps / "healthy/pickle").iterdir():
+        (tmp_path / dump.name).write_bytes(dump.read_bytes()[: -200 if dump.name == "trace_1" else None])
+    status = opscope.json("status", ".")
+    assert status["culprit_ranks"] == [] and not status["quality"]["complete"]
+    assert "`opscope status .` reads it" in opscope("summary", ".").stdout
+
+
 def test_ranks_that_called_different_collectives_under_gloo(opscope, gloo_dumps):
     verdicts = opscope.json("status", gloo_dumps / "other_operation/pickle")["verdicts"]
     (verdict,) = [verdict for verdict in verdicts if verdict["difference"] == "operation"]

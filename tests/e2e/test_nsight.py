@@ -202,3 +202,21 @@ def test_a_report_says_how_to_export_it(opscope, tmp_path):
         assert "nsys export --type sqlite in/run.nsys-rep" in opscope("summary", given, status=2).stderr
     training().write(tmp_path / "in/run.sqlite")
     assert opscope.json("summary", "in")["quality"]["notes"] == []
+
+
+def test_a_stray_range_does_not_replace_the_steps(opscope, tmp_path):
+    export = training(pids=(20,))
+    export.range(20, "iter", STEP_NS + 100, STEP_NS + 590)
+    export.write(tmp_path / "trace")
+    assert [row["step"] for row in opscope.json("steps", "trace")["rows"]] == [5, 6, 7, 8]
+
+
+def test_copies_from_before_the_capture_are_scaled_too(opscope, tmp_path):
+    export = Export()
+    export.call(1, "cudaLaunchKernel_v7000", 1000)
+    export.kernel(1, "gemm", 401_000, 100_000)
+    export.call(1, "cudaDeviceSynchronize_v3020", 3000, 499_000)
+    for at in range(4):
+        export.kernel(1, "early", 1000 + at * 100_000, 100_000, correlationId=900 + at)
+    export.write(tmp_path / "trace")
+    assert opscope.json("whatif", "trace", "--scale", "early=0.5")["gain_ns"] == 200_000

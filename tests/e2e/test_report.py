@@ -6,6 +6,7 @@ import re
 
 import pytest
 from browser import chromium
+from conftest import BUILD
 from sample_traces import ODD_NAMES, record_script, record_training, write_gpu_job
 
 COLOURS_IN = """(canvas) => {
@@ -172,3 +173,15 @@ def test_every_real_trace_is_drawn(opscope, shared_traces, tmp_path, visit):
             assert "Quality" in sections(page), case["trace"]
             assert not re.search(r"\bNaN\b|\bundefined\b|\[object", page.inner_text("main")), case["trace"]
             page.close()
+
+
+def test_requests_are_drawn_over_their_steps(opscope, visit):
+    opscope("run", "-o", "trace", "--", BUILD / "examples/batching_server", 12, 6)
+    opscope("report", "trace")
+    page = visit()
+    assert {"Requests", "Latencies"} <= set(sections(page))
+    assert page.locator("#requests canvas").evaluate(COLOURS_IN) > 4
+    assert re.match(
+        r"chat 2 · done total .* first token .* tokens 12",
+        tip_after(page, "requests", "ArrowDown", "ArrowDown"),
+    )

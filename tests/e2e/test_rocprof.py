@@ -169,3 +169,17 @@ def test_grouped_digits_and_a_row_of_totals(opscope, tmp_path):
     answer = opscope.json("tasks", "k.csv", "--by", "geometry")
     (row,) = answer["rows"]
     assert (row["total_ns"], row["grid"], answer["quality"]["skipped"]) == (2500, "4096x1x1", 1)
+
+
+def test_files_go_by_their_content_whatever_their_names(opscope, tmp_path):
+    for folder in ("tables", "ranks"):
+        (tmp_path / folder).mkdir()
+    write_csv(tmp_path / "tables")
+    right = opscope.json("summary", "tables")["ranks"]
+    for table in sorted((tmp_path / "tables").iterdir()):
+        table.rename(table.with_name(table.name.replace(".csv", "_rank0.csv")))
+    assert opscope.json("summary", "tables")["ranks"] == right
+    for rank in range(2):
+        write_json(tmp_path / "ranks")
+        (tmp_path / f"ranks/{PID}_results.json").rename(tmp_path / f"ranks/results.rank{rank}.json")
+    assert [rank["rank"] for rank in opscope.json("summary", "ranks")["ranks"]] == [0, 1]

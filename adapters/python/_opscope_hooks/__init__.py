@@ -1,4 +1,4 @@
-"""Waits for the program to import PyTorch or a profiler.
+"""Waits for the program to import PyTorch, another runtime or a profiler.
 
 Every Python under `opscope run` loads this, so it is light.
 """
@@ -107,6 +107,30 @@ def attach_when_torch_is_imported() -> None:
     if "torch" in sys.modules or not _is_waiting:
         _is_waiting = True
         when_imported("torch", lambda torch: _attach(torch) if hasattr(torch, "_C") else None)
+
+
+# A module of each runtime, and the folder of its adapter in `runtimes`.
+RUNTIMES = {"transformers.generation.utils": "transformers", "jax": "jax", "onnxruntime": "onnxruntime"}
+_followed: set[str] = set()
+
+
+def follow_runtimes() -> None:
+    def attach(module: ModuleType) -> None:
+        name = RUNTIMES[module.__name__]
+        try:
+            from importlib import import_module
+
+            from . import garbage
+
+            import_module(f"{__name__}.runtimes.{name}").attach(module)
+            garbage.record_collections()
+        except Exception as error:
+            version = getattr(sys.modules.get(name), "__version__", "")
+            say(f"{name} {version} is not being recorded: this version is not known ({error!r})")
+
+    for name in RUNTIMES.keys() - _followed:
+        _followed.add(name)
+        when_imported(name, attach)
 
 
 # The modules through which other profilers take CUPTI, and the function of `rivals` for each.

@@ -7,14 +7,29 @@ import importlib
 import subprocess
 import sys
 
-from . import adapter
+from . import RUNTIMES, adapter
 
 
 def _tell(name: str, finding: str, cure: str = "") -> None:
     print("\nopscope-doctor", name, " ".join(finding.split()), cure, sep="\t", flush=True)
 
 
-def main() -> None:
+def _try_runtimes() -> None:
+    """Those that are installed."""
+    for module, name in RUNTIMES.items():
+        try:
+            loaded = importlib.import_module(module)
+        except Exception:
+            continue
+        version = getattr(sys.modules[name], "__version__", "")
+        try:
+            importlib.import_module(f"{__package__}.runtimes.{name}").attach(loaded)
+            _tell(name, f"{version} is hooked")
+        except Exception as error:
+            _tell(name, f"{version} runs unrecorded ({error!r})", "use a version that the manual lists")
+
+
+def _try_pytorch() -> None:
     torch = None
     try:
         torch = importlib.import_module("torch")
@@ -47,3 +62,8 @@ def main() -> None:
         ctypes.CDLL(str(backend)).opscope_cuda_probe(
             tell(lambda *texts: _tell(*(text.decode() for text in texts)))
         )
+
+
+def main() -> None:
+    _try_pytorch()
+    _try_runtimes()

@@ -37,12 +37,18 @@ def library() -> ctypes.CDLL:
     except OSError:
         load_own_runtime()
         found = ctypes.PyDLL(FILE)
-    text, size, handle = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64
+    text, size, handle, time = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64, ctypes.c_int64
     for name, result, arguments in (
         ("opscope_begin", handle, (ctypes.c_uint32, text, size, ctypes.c_void_p, size)),
         ("opscope_end", None, (handle,)),
         ("opscope_step_begin", handle, (ctypes.c_int64, text, size, ctypes.c_uint32)),
         ("opscope_step_end", None, (handle,)),
+        ("opscope_step_end_at_last_event", None, (handle,)),
+        ("opscope_past_scope", None, (ctypes.c_uint32, text, size, ctypes.c_void_p, size, time, time)),
+        ("opscope_request_begin", handle, (text, size, ctypes.c_int64, time)),
+        ("opscope_request_join", None, (handle,)),
+        ("opscope_request_token", None, (handle, ctypes.c_uint32)),
+        ("opscope_request_end", None, (handle, ctypes.c_uint32)),
         ("opscope_step_mark", None, ()),
         ("opscope_step_extend", None, ()),
         ("opscope_step_restart", None, ()),
@@ -63,22 +69,52 @@ def hooks() -> ctypes.CDLL:
 
 
 class _Argument(ctypes.Structure):
-    """An opscope_arg. Its value is an integer, or a text's address and length."""
+    """An opscope_arg. Its value is an integer, a text's address and length, or an opscope_tensor."""
 
     _fields_ = (("key", ctypes.c_char_p), ("type", ctypes.c_uint32), ("value", ctypes.c_int64 * 3))
 
 
-def begin_scope(kind: int, name: bytes, arguments: dict[str, str | int]) -> int:
-    integer, text = 1, 3
-    texts, given = [], (_Argument * len(arguments))()
-    for argument, (key, value) in zip(given, arguments.items()):
+def _arguments(
+    values: dict[str, str | int], tensors: list[tuple[str, list[int]]]
+) -> tuple[ctypes.Array[_Argument], list[object]]:
+    """With what they point to."""
+    integer, text, tensor = 1, 3, 4
+    held: list[object] = []
+    given = (_Argument * (len(values) + len(tensors)))()
+
+    def address(data: ctypes.Array[ctypes.c_char] | ctypes.Array[ctypes.c_int64]) -> int:
+        held.append(data)
+        return ctypes.addressof(data)
+
+    for argument, (key, value) in zip(given, values.items()):
         argument.key = key.encode()
         if isinstance(value, int):
             argument.type, argument.value[0] = integer, value
         else:
-            texts.append(ctypes.create_string_buffer(value.encode(errors="replace")))
-            argument.type, argument.value[:2] = text, (ctypes.addressof(texts[-1]), len(texts[-1]) - 1)
+            data = value.encode(errors="replace")
+            argument.type, argument.value[:2] = text, (address(ctypes.create_string_buffer(data)), len(data))
+    for at, (element_type, sizes) in enumerate(tensors, len(values)):
+        name = address(ctypes.create_string_buffer(element_type.encode()))
+        given[at].type = tensor
+        given[at].value[:] = name, address((ctypes.c_int64 * len(sizes))(*sizes)), len(sizes)
+    return given, held
+
+
+def begin_scope(kind: int, name: bytes, arguments: dict[str, str | int]) -> int:
+    given, _held = _arguments(arguments, [])
     return int(library().opscope_begin(kind, name, len(name), given, len(given)))
+
+
+def past_operator(
+    name: str,
+    start_ns: int,
+    end_ns: int,
+    arguments: dict[str, str | int],
+    inputs: list[tuple[str, list[int]]],
+) -> None:
+    """The times are time.monotonic_ns's."""
+    text, (given, _held) = name.encode(errors="replace"), _arguments(arguments, inputs)
+    library().opscope_past_scope(OP_KIND, text, len(text), given, len(given), start_ns, end_ns)
 
 
 def enabled_kinds() -> ctypes.c_uint64:

@@ -2,36 +2,20 @@
 
 from __future__ import annotations
 
-import atexit
-import contextlib
 import ctypes
 import functools
-import gc
 import os
 from pathlib import Path
 from threading import get_ident
 from types import ModuleType
 from typing import Any
 
-from . import adapter, compiler, layers, recorder, say
+from . import adapter, compiler, garbage, layers, recorder, say
 from .splice import without_a_frame
 from .steps import Steps
 
 # Set once the user has been told, so that child processes neither tell again nor try to build again.
 _NO_ADAPTER = "OPSCOPE_TORCH_ADAPTER"
-
-
-def _record_collections(hooks: ctypes.CDLL) -> None:
-    callback = hooks.opscope_python_on_collection
-    callback.argtypes = (ctypes.c_wchar_p, ctypes.py_object)
-    callback.restype = None
-    gc.callbacks.append(callback)
-
-    # The interpreter's last collections are no work of the program's.
-    @atexit.register
-    def stop() -> None:
-        with contextlib.suppress(ValueError):
-            gc.callbacks.remove(callback)
 
 
 def _record_ranges(torch: ModuleType, hooks: ctypes.CDLL) -> None:
@@ -97,7 +81,7 @@ class Connection:
         library = self._operators or recorder.hooks()
         if self._operators is None:
             _record_ranges(torch, library)
-        _record_collections(recorder.hooks())
+        garbage.record_collections()
         self._follow_groups()
         self.steps = Steps(torch, library)
         layers.record_layers(torch, library, self.steps)

@@ -115,13 +115,16 @@ def without_a_frame(function: Callable[..., Any], wrapper: Callable[..., Any]) -
     arguments that it was given. It names only the leading parameters of the function's that it needs, and
     defines no function. Where there is no source to compile, the wrapper itself serves.
     """
-    result = wrapper
     if isinstance(function, types.FunctionType):
         with contextlib.suppress(OSError, SyntaxError, ValueError, StopIteration):
-            result = _spliced(function, wrapper)
-    if result is wrapper:
-        wrapper.__code__ = wrapper.__code__.replace(co_filename=_UNCOUNTED)
-    functools.update_wrapper(result, function)
-    if result is not wrapper and not hasattr(function, "__wrapped__"):
-        del vars(result)["__wrapped__"]
-    return result
+            result = functools.update_wrapper(_spliced(function, wrapper), function)
+            if not hasattr(function, "__wrapped__"):
+                del vars(result)["__wrapped__"]
+            return result
+    return passed_over(function, wrapper)
+
+
+def passed_over(function: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    """For a wrapper that must keep its frame: it looks like `function`, and warnings do not count it."""
+    wrapper.__code__ = wrapper.__code__.replace(co_filename=_UNCOUNTED)
+    return functools.update_wrapper(wrapper, function)

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import os
 import weakref
 from threading import get_ident
 from types import ModuleType
 from typing import Any
 
-from . import recorder
+from . import implied, recorder
 from .layer_names import Layer
 from .modes import watch_modes
 from .updates import optimizer_classes, watch_updates
 
-# As in named_range.hpp and events.h.
+# As in named_range.hpp.
 _GOES_ON, _ENDS, _EXTENDS_THE_LAST = range(3)
-_WARMUP, _IMPLIED = 1, 2
 # The most steps that one optimizer may take within one iteration, as a critic does in a WGAN.
 _MOST_IN_AN_ITERATION = 16
 # In place of a step's handle: the call evaluates the model between two steps.
@@ -51,7 +49,7 @@ class Steps:
 
     def restart(self) -> None:
         """For each recording."""
-        self._implied = itertools.count()
+        implied.restart()
         self._seen: dict[int, weakref.ref[Any]] = {}
         self._closer: weakref.ref[Any] | None = None
         self._since_closer: dict[int, int] = {}  # how often each of the others has stepped
@@ -196,6 +194,7 @@ class Steps:
         if handle == _EVALUATION:
             recorder.library().opscope_step_restart()
         else:
+            implied.thread.is_in_step = False
             recorder.library().opscope_step_end(handle)
 
     def begin_implied(self, module: Any, layer: Layer) -> int:
@@ -209,12 +208,13 @@ class Steps:
         if self._are_marked:
             return _EVALUATION if is_evaluation and self._is_steps_thread() else 0
         if (
-            torch._C._current_graph_task_id() != -1
+            implied.thread.is_in_step
+            or torch._C._current_graph_task_id() != -1
             or torch.utils.data.get_worker_info() is not None
             or (torch.is_grad_enabled() and any(optimizer_classes(torch)))
         ):
             return 0
-        flags = _IMPLIED | (0 if layer.was_a_step else _WARMUP)
-        layer.was_a_step = True
-        label = layer.path.encode(errors="replace")
-        return int(recorder.library().opscope_step_begin(next(self._implied), label, len(label), flags))
+        is_first, layer.was_a_step = not layer.was_a_step, True
+        handle = implied.begin(layer.path.encode(errors="replace"), warmup=is_first)
+        implied.thread.is_in_step = handle != 0
+        return handle

@@ -88,6 +88,12 @@ OPSCOPE_DETAIL_API int opscope_describe_site(opscope_site* site, opscope_kind ki
 
 OPSCOPE_DETAIL_API void opscope_end(opscope_scope scope) OPSCOPE_DETAIL_OR(return )
 
+/* A scope of the calling thread that is over already, as a runtime's own profiler tells of it. The times are
+ * opscope_now_ns's. Give such scopes in their order: a time before the thread's last event becomes that. */
+OPSCOPE_DETAIL_API void opscope_past_scope(opscope_kind kind, const char* name, size_t length,
+                                           const opscope_arg* args, size_t arg_count, int64_t start_ns,
+                                           int64_t end_ns) OPSCOPE_DETAIL_OR(return )
+
 /* Scopes for code that has nowhere to keep a handle. A pop ends the calling thread's newest push, so the
  * two stay paired when recording starts or stops between them. A pop with no push is
  * OPSCOPE_ERROR_MISMATCH. */
@@ -113,8 +119,9 @@ typedef struct opscope_step {
 } opscope_step;
 
 enum {
-  OPSCOPE_STEP_WARMUP = 1, /* kept out of medians */
-  OPSCOPE_STEP_IMPLIED = 2 /* a guess, which counts only in a recording that has no other steps */
+  OPSCOPE_STEP_WARMUP = 1,  /* kept out of medians */
+  OPSCOPE_STEP_IMPLIED = 2, /* a guess, which counts only in a recording that has no other steps */
+  OPSCOPE_STEP_DETAILED = 4 /* one of the few that have operators, which slows it, as in light mode */
 };
 
 /* One iteration. Steps are compared only within a label, which may be empty. */
@@ -135,6 +142,9 @@ OPSCOPE_DETAIL_API void opscope_step_reach(opscope_step step, opscope_step_point
     OPSCOPE_DETAIL_OR(return )
 
 OPSCOPE_DETAIL_API void opscope_step_end(opscope_step step) OPSCOPE_DETAIL_OR(return )
+
+/* For a step whose end shows only later: it ends where the calling thread's last event was. */
+OPSCOPE_DETAIL_API void opscope_step_end_at_last_event(opscope_step step) OPSCOPE_DETAIL_OR(return )
 
 /* For a loop of which only one point is known: ends a step here and begins the next. They count from 0.
  * The first begins with the recording and is a warm-up step. What follows the last mark is no step, and

@@ -12,7 +12,7 @@ using CallState = CollectiveCall::State;
 using DumpMember = DumpedGroup::Member;
 
 // The first collective that a member has not finished, or that it gave up on as another never came.
-std::optional<int64_t> first_in_trouble(const DumpedGroup& group) {
+std::optional<int64_t> first_in_trouble(const DumpedGroup& group, bool were_all_read) {
   std::optional<int64_t> first;
   const auto consider = [&](int64_t sequence) { first = std::min(sequence, first.value_or(sequence)); };
   int64_t last = kUnknown;
@@ -28,13 +28,14 @@ std::optional<int64_t> first_in_trouble(const DumpedGroup& group) {
     if (member.is_absent_from(last))
       consider(member.last_entered != kUnknown ? member.last_entered + 1 : last);
   }
-  if (!group.unseen.empty() && group.unseen.size() <= group.members.size()) consider(last);
+  if (were_all_read && !group.unseen.empty() && group.unseen.size() <= group.members.size()) consider(last);
   return first;
 }
 
 class HangJudge {
  public:
-  explicit HangJudge(const Trace& trace) : groups_(index_calls(trace)) {
+  explicit HangJudge(const Trace& trace)
+      : groups_(index_calls(trace)), were_all_read_(trace.quality.complete) {
     for (const Tables& tables : trace.ranks) add_rank(tables);
   }
 
@@ -72,7 +73,7 @@ class HangJudge {
 
   static ProcessStatus::Call named_call(const Tables& tables, const CollectiveCall& call) {
     return {std::string(tables.strings[call.name]), std::string(tables.strings[call.group]), call.sequence,
-            stack_of(tables, call.frame)};
+            stack_of(tables, call.frame), call.state == CallState::retired};
   }
 
   void show_open(int32_t rank, const CollectiveCall& call) {
@@ -132,7 +133,7 @@ class HangJudge {
   }
 
   void judge_collectives(const DumpedGroup& group) {
-    const std::optional<int64_t> trouble = first_in_trouble(group);
+    const std::optional<int64_t> trouble = first_in_trouble(group, were_all_read_);
     const std::optional<int64_t> mismatch = first_mismatch(group, trouble.value_or(INT64_MAX));
     std::set<int64_t> sequences;
     if (mismatch || trouble) sequences.insert(mismatch ? *mismatch : *trouble);
@@ -254,6 +255,7 @@ class HangJudge {
   }
 
   std::vector<DumpedGroup> groups_;
+  bool were_all_read_;  // so a rank with no dump wrote none
   std::map<int32_t, Rank> ranks_;
   StatusResult result_;
 };

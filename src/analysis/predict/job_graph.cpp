@@ -114,7 +114,9 @@ int64_t JobGraph::length_ns(const Edge& edge, const Rules& rules) const {
   const Link& link = excerpt.links[edge.link];
   if (link.is_backlog && rules.starts_idle) return kDropped;
   const int64_t measured_ns = link.length_ns;
-  const bool is_past = link.is_backlog && is_work(link.type);
+  const bool is_past =
+      link.is_backlog && is_work(link.type) && !excerpt.steps.empty() &&
+      excerpt.times_ns[index_of(link.to)] <= excerpt.times_ns[index_of(excerpt.steps.front().begin)];
   const int64_t changed_ns =
       rules.scenario && !is_past ? excerpt.lengths_ns[*rules.scenario][edge.link] : measured_ns;
   if (edge.role == Edge::Role::link) return changed_ns;

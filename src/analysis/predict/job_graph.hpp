@@ -19,7 +19,8 @@ class JobGraph {
     std::optional<size_t> scenario;
     bool joins_ranks = true;
     std::optional<int32_t> unawaited_rank;
-    bool starts_idle = false;  // without the backlog, which otherwise stays as it was measured
+    bool starts_idle =
+        false;  // without the backlog; otherwise its part before the first step stays as measured
   };
 
   // The excerpts must outlive this. `matched` is of `ranks`.

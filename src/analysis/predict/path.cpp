@@ -48,7 +48,7 @@ class PathWalker {
       const auto& [turn, begin, done] = graph_.steps[number - 1];
       left_ = tables_.window.clip(turn.bounds);
       if (reached_ns < left_.end_ns) start_from(done);
-      const bool is_light = tables_.quality.detail_every > 1 && !turn.step.detailed;
+      const bool is_light = tables_.has_device() && tables_.quality.detail_every > 1 && !turn.step.detailed;
       if (!turn.step.bare && !is_light) follow(visit);
       const bool is_lost = left_.length_ns() > 0;
       const std::string_view rest = turn.step.bare ? "(not recorded)"

@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "import/ascend/display_timeline.hpp"
+#include "import/ascend/joint_totals.hpp"
 #include "import/ascend/memory_tables.hpp"
 #include "import/ascend/timeline.hpp"
 #include "import/input.hpp"
@@ -81,6 +82,7 @@ void add_table(const std::string& name, csv::Table& table, int32_t device, TaskT
   if (kind == FileKind::cache_table) tasks.add_cache_rates(table);
   if (kind == FileKind::block_table) add_blocks(table, device, builder);
   if (kind == FileKind::memory_level_table) add_memory_levels(table, builder);
+  take_joint_totals(builder.tables());
   table.report(name, builder.quality());
 }
 

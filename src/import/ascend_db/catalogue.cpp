@@ -42,6 +42,9 @@ Catalogue::Catalogue(database::Connection& connection, std::optional<int32_t> ra
   } else if (!describes_kernels_) {
     quality_.note(file.path() + ": it has no table COMPUTE_TASK_INFO, so kernels are named by their type");
   }
+  if (file.has("COMMUNICATION_TASK_INFO") && !file.has("COMMUNICATION_OP"))
+    quality_.mark_incomplete(file.path() +
+                             ": it has no table COMMUNICATION_OP, so its collectives are missing");
 }
 
 void Catalogue::read_identity(database::Connection& connection) {

@@ -5,6 +5,7 @@
 #include "import/ascend/block_owners.hpp"
 #include "import/ascend/device_work.hpp"
 #include "import/ascend/host_names.hpp"
+#include "import/ascend/joint_totals.hpp"
 #include "import/ascend_db/catalogue.hpp"
 #include "import/ascend_db/npu_links.hpp"
 #include "import/ranges/range_names.hpp"
@@ -78,6 +79,7 @@ class NpuPiece final : public database::PieceReader {
       for (const auto& [row, name] : askers_)
         tables.allocations[row].thread = owners.thread_of(name, tables.allocations[row].time_ns);
     }
+    ascend::take_joint_totals(tables);
     // All blocks are of one process, which only a thread can say.
     for (Allocation& row : tables.allocations) {
       if (row.thread == ThreadId::none && !tables.threads.empty()) row.thread = ThreadId{0};
@@ -173,8 +175,12 @@ class NpuPiece final : public database::PieceReader {
   }
 
   void add_levels(const Row& row, const Mark& mark) {
-    const std::string name = fmt::format("NPU:{} {} reserved bytes", row.integer(0), catalogue_.text(row, 1));
-    builder_.tables().counters.push_back({mark.start_ns, builder_.intern(name), row.real(2)});
+    for (const auto& [column, level] : {std::pair(2, "reserved"), std::pair(3, "allocated")}) {
+      if (row.integer_or(column, kUnknown) == kUnknown) continue;
+      const std::string name =
+          fmt::format("NPU:{} {} {} bytes", row.integer(0), catalogue_.text(row, 1), level);
+      builder_.tables().counters.push_back({mark.start_ns, builder_.intern(name), row.real(column)});
+    }
   }
 
   TaskId linked(TaskId task, const Mark& mark) {
@@ -270,7 +276,7 @@ class NpuSource final : public database::EventSource {
          kMemoryLevels,
          0,
          {"?timestamp"},
-         {"?deviceId", "component", "?totalReserved"}},
+         {"?deviceId", "component", "?totalReserved", "?totalAllocated"}},
         {"TASK",
          tasks,
          kTasks,

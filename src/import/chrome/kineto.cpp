@@ -20,6 +20,7 @@
 #include "import/chrome/producers.hpp"
 #include "import/text_match.hpp"
 #include "model/scans.hpp"
+#include "model/step_label.hpp"
 #include "model/task_class.hpp"
 
 namespace opscope::chrome {
@@ -429,6 +430,7 @@ class KinetoTimeline final : public Timeline {
     merge_collectives(tables);
     if (!replays_kernels_) mark_lost_tasks(tables, set_aside_);
     mark_skipped_steps(tables);
+    take_steps_of_servers(tables);
     std::set<ProcessId> stepping;
     for (const StepRow& step : tables.steps) stepping.insert(tables.threads[step.thread].process);
     if (stepping.size() > 1) {

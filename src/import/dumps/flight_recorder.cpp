@@ -48,7 +48,7 @@ class DumpReader {
  private:
   struct Group {
     CallGroup row;
-    bool has_transfers = false;
+    bool may_have_transfers = false;
   };
 
   struct Entry {
@@ -86,13 +86,13 @@ class DumpReader {
   }
 
   // The counts are keyed by a number of the process's own, which only an entry ties to a group. They take in
-  // sends and receives.
+  // sends and receives, for which gloo writes no entries.
   void add_status(std::string_view id, Value status) {
     const auto count = [&](std::string_view key) {
       return std::max(status[key].integer().value_or(kUnknown), kUnknown);
     };
     const auto known = groups_by_id_.find(parse_integer(id).value_or(-1));
-    if (known != groups_by_id_.end() && known->second->has_transfers) return;
+    if (known != groups_by_id_.end() && known->second->may_have_transfers) return;
     CallGroup& row =
         known != groups_by_id_.end() ? known->second->row : builder_.tables().call_groups.emplace_back();
     row.last_entered = count("last_enqueued_collective");
@@ -188,7 +188,7 @@ class DumpReader {
     if (sequence < 0 || sequence == INT64_MAX || time_ns < 0 || time_ns >= kTimeLimitNs)
       return builder_.quality().skip("bad-value");
     Group& group = group_of(entry);
-    group.has_transfers = group.has_transfers || is_transfer;
+    group.may_have_transfers = group.may_have_transfers || is_transfer || full_name.starts_with("gloo");
     const Inputs& inputs = inputs_of(entry);
     using State = CollectiveCall::State;
     // NCCL's watchdog retires only what has finished.
@@ -217,7 +217,7 @@ class DumpReader {
                         .flags = {.asynchronous = true, .unfinished = call.state == State::unfinished}});
   }
 
-  TablesBuilder builder_{"PyTorch flight recorder", TablesBuilder::Nesting::as_given};
+  TablesBuilder builder_{kFlightRecorder, TablesBuilder::Nesting::as_given};
   StackRows stacks_{builder_};
   ThreadId thread_{};
   std::map<StringId, Group> groups_;

@@ -199,7 +199,7 @@ class SnapshotReader {
     std::reverse(tables.counters.begin() + first_sample, tables.counters.end());
   }
 
-  TablesBuilder builder_{"PyTorch memory snapshot"};
+  TablesBuilder builder_{kMemorySnapshot};
   StackRows stacks_{builder_};
   std::map<int32_t, DeviceHeap> devices_;
   bool is_timed_ = false;

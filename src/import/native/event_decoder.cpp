@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/native/request_rows.hpp"
 #include "import/native/stage_rows.hpp"
 
 namespace opscope {
@@ -237,6 +238,8 @@ void EventDecoder::take_extra(Writer& writer, Extra type, std::string_view bytes
     samples_.add_sample(in, origin.time_ns);
   } else if (type == Extra::usage) {
     samples_.add_usage(in, origin.time_ns);
+  } else if (type == Extra::request) {
+    add_request_row(builder_, in, origin.thread, origin.time_ns);
   } else if (type == Extra::stage) {
     add_stage_row(builder_, sites_, clock_, in, origin.thread, origin.time_ns);
   } else {

@@ -29,6 +29,14 @@ bool has_unfinished(const ScopeTable& scopes) {
   return std::ranges::any_of(scopes.flags, [](ScopeFlags flags) { return flags.unfinished; });
 }
 
+// Where an adapter chose the steps that have operators; otherwise 0.
+int64_t steps_for_each_detailed(std::span<const StepRow> steps) {
+  const int64_t detailed = std::ranges::count_if(steps, &StepRow::detailed);
+  const bool has_light =
+      std::ranges::any_of(steps, [](const StepRow& step) { return !step.detailed && !step.warmup; });
+  return detailed > 0 && has_light ? std::max<int64_t>(std::ssize(steps) / detailed, 2) : 0;
+}
+
 class RecordingReader {
  public:
   RecordingReader(const std::filesystem::path& path, Progress& progress, ReadBy reader)
@@ -125,8 +133,9 @@ class RecordingReader {
     const ProcessId process = describe_process(files_, decoder, *tables_);
     name_threads_and_gaps(process);
     device_gaps_.finish(*tables_, process);
+    const int64_t detail_every = parse_integer(files_.options["detail_every"]).value_or(0);
     builder().quality().detail_every =
-        std::max<int64_t>(parse_integer(files_.options["detail_every"]).value_or(0), 0);
+        detail_every > 0 ? detail_every : steps_for_each_detailed(builder().tables().steps);
     report_drops(files_, state, builder().quality());
     report_damage();
     report_end(decoder);

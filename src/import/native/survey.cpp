@@ -300,6 +300,7 @@ void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes,
     case Extra::allocation:
     case Extra::stage:
     case Extra::sample:
+    case Extra::request:
       ++events_;
       return cover(ticks);
     case Extra::usage:

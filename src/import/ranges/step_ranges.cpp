@@ -1,6 +1,7 @@
 #include "import/ranges/step_ranges.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
@@ -46,18 +47,29 @@ std::optional<StepName> parse_step_name(std::string_view name) {
 
 void StepRanges::offer(std::string_view name, int64_t tid, Interval time, bool is_unfinished) {
   const std::optional<StepName> parsed = parse_step_name(name);
-  if (!parsed || parsed->word > word_) return;
-  if (std::exchange(word_, parsed->word) != parsed->word) ranges_.clear();
-  ranges_.push_back({time, tid, parsed->number, is_unfinished, std::string(without_torch_suffix(name))});
+  if (!parsed) return;
+  ranges_.push_back(
+      {time, tid, parsed->number, is_unfinished, std::string(without_torch_suffix(name)), parsed->word});
 }
 
 void StepRanges::merge(const StepRanges& other) {
-  if (other.word_ > word_) return;
-  if (std::exchange(word_, other.word_) != other.word_) ranges_.clear();
   ranges_.insert(ranges_.end(), other.ranges_.begin(), other.ranges_.end());
 }
 
+// A word that covers little of the time, as "iter" around iter(loader), is not the steps'.
+void StepRanges::keep_best_word() {
+  std::array<double, std::size(kStepWords)> times_ns{};
+  for (const Range& range : ranges_)
+    times_ns[range.word] +=
+        std::max(static_cast<double>(range.time.end_ns) - static_cast<double>(range.time.start_ns), 1.0);
+  const double most_ns = std::ranges::max(times_ns);
+  const auto* const best =
+      std::ranges::find_if(times_ns, [&](double time_ns) { return time_ns >= most_ns / 4; });
+  std::erase_if(ranges_, [&](const Range& range) { return &times_ns[range.word] != best; });
+}
+
 void StepRanges::choose() {
+  keep_best_word();
   std::ranges::stable_sort(ranges_, {}, [](const Range& range) { return range.time.start_ns; });
   // One inside another stays a scope.
   std::map<int64_t, int64_t> ends_ns;

@@ -28,9 +28,11 @@ class StepRanges {
     std::optional<int64_t> number;
     bool is_unfinished;
     std::string name;
+    size_t word;  // the lower, the surer that it names a step
   };
 
-  size_t word_ = SIZE_MAX;  // the best so far, which all of `ranges_` have
+  void keep_best_word();
+
   std::vector<Range> ranges_;
 };
 

@@ -34,15 +34,41 @@ void find_form(OutputFile& output) {
   }
 }
 
-// One process's files differ only in how their names end.
-std::filesystem::path output_prefix(const std::filesystem::path& path) {
-  const std::string name = path.filename();
-  size_t end = std::string::npos;
-  for (const char* word : {"results.", "agent_info.", "kernel_trace.", "memory_copy_trace."})
-    end = std::min(end, name.rfind(word));
-  if (const size_t api = name.rfind("_api_trace."); api != std::string::npos && api > 0)
-    end = name.rfind('_', api - 1) + 1;
-  return path.parent_path() / name.substr(0, end);
+// One process's files differ only in a word and in their endings. Nothing, if the name has no such word.
+std::optional<std::string> name_of_process(const std::filesystem::path& path) {
+  std::string name = path.filename();
+  for (const std::string_view ending : {".gz", ".zst", ".csv", ".json", ".db"}) {
+    if (name.ends_with(ending)) name.resize(name.size() - ending.size());
+  }
+  for (const std::string_view word :
+       {"results", "agent_info", "kernel_trace", "memory_copy_trace", "_api_trace"}) {
+    const size_t at = name.rfind(word);
+    if (at == std::string::npos) continue;
+    const size_t start = word.front() == '_' && at > 0 ? name.rfind('_', at - 1) + 1 : at;
+    return name.substr(0, start) + '*' + name.substr(at + word.size());
+  }
+  return std::nullopt;
+}
+
+// Tables that were given other names are of one process if no two in their directory are of a kind.
+std::map<std::filesystem::path, std::vector<OutputFile>> by_process(std::vector<OutputFile> outputs) {
+  const auto is_renamed_table = [](const OutputFile& output) {
+    return output.form == Form::tables && !name_of_process(output.file.path);
+  };
+  std::set<std::pair<std::filesystem::path, CsvKind>> seen;
+  std::set<std::filesystem::path> crowded;
+  for (const OutputFile& output : outputs) {
+    const std::filesystem::path folder = output.file.path.parent_path();
+    if (is_renamed_table(output) && !seen.emplace(folder, output.kind).second) crowded.insert(folder);
+  }
+  std::map<std::filesystem::path, std::vector<OutputFile>> groups;
+  for (OutputFile& output : outputs) {
+    const std::filesystem::path path = output.file.path, folder = path.parent_path();
+    const bool joins = is_renamed_table(output) && !crowded.contains(folder);
+    groups[folder / name_of_process(path).value_or(joins ? "" : path.filename())].push_back(
+        std::move(output));
+  }
+  return groups;
 }
 
 std::vector<Tables> identified(std::vector<Tables> processes, const std::filesystem::path& path) {
@@ -97,29 +123,30 @@ ReadJob tables_job(const std::vector<OutputFile>& outputs) {
 std::vector<ReadJob> claim_rocprof_files(std::vector<InputFile>& files) {
   using rocprof::Form;
   using rocprof::OutputFile;
-  std::map<std::filesystem::path, std::vector<OutputFile>> by_prefix;
+  std::vector<OutputFile> claimed;
   for (InputFile& file : std::exchange(files, {})) {
     OutputFile output{std::move(file)};
     rocprof::find_form(output);
     if (output.form == Form::other) {
       files.push_back(std::move(output.file));
     } else {
-      by_prefix[rocprof::output_prefix(output.file.path)].push_back(std::move(output));
+      claimed.push_back(std::move(output));
     }
   }
   std::vector<ReadJob> jobs;
-  for (auto& [prefix, outputs] : by_prefix) {
+  auto processes = rocprof::by_process(std::move(claimed));
+  for (auto& [name, outputs] : processes) {
     const auto sort_of = [](const OutputFile& output) { return std::pair(output.form, output.kind); };
     std::ranges::stable_sort(outputs, {}, sort_of);
     // A table may lie beside a compressed copy of itself.
     std::set<std::string> names;
     std::erase_if(outputs, [&](const OutputFile& output) {
-      const std::string name = output.file.path.filename();
-      return output.form == Form::tables && !names.insert(name.substr(0, name.rfind(".csv"))).second;
+      const std::string own = output.file.path.filename();
+      return output.form == Form::tables && !names.insert(own.substr(0, own.rfind(".csv"))).second;
     });
     const OutputFile& first = outputs.front();
     if (first.form == Form::database) {
-      jobs.push_back(database::database_job(first.file, rocprof::open_rocpd, by_prefix.size() == 1));
+      jobs.push_back(database::database_job(first.file, rocprof::open_rocpd, processes.size() == 1));
     } else if (first.form == Form::json) {
       jobs.push_back(rocprof::json_job(first.file));
     } else if (outputs.back().kind != rocprof::CsvKind::agents || first.file.named) {

@@ -115,6 +115,16 @@ void opscope_end(opscope_scope scope) {
   end_slowly(scope.id);
 }
 
+void opscope_past_scope(opscope_kind kind, const char* name, size_t length, const opscope_arg* args,
+                        size_t arg_count, int64_t start_ns, int64_t end_ns) {
+  if (!is_recorded(kind)) return;
+  with_writer([&](ThreadWriter& writer) {
+    writer.add_past(writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count)),
+                    text_of(name, length), writer.recording().ticks_at(start_ns),
+                    writer.recording().ticks_at(end_ns));
+  });
+}
+
 void opscope_push(opscope_kind kind, const char* name, size_t length) {
   try {
     ThreadWriter::Caller& caller = own_writer().caller();

@@ -9,6 +9,16 @@
 using namespace opscope;
 using namespace opscope::recorder;
 
+namespace {
+
+void end_step_at(opscope_step step, uint64_t (ThreadWriter::*ticks)() const) {
+  if (step.id == 0) return;
+  if (nvtx::has_begun_any()) attempt([&] { nvtx::end(step.id); });
+  with_writer([&](ThreadWriter& writer) { end_step(writer, step.id, (writer.*ticks)()); }, MayOpen::no);
+}
+
+}  // namespace
+
 opscope_step opscope_step_begin(int64_t index, const char* label, size_t length, uint32_t flags) {
   if (opscope_is_recording() == 0) return {0};
   return {with_writer([&](ThreadWriter& writer) {
@@ -18,11 +28,9 @@ opscope_step opscope_step_begin(int64_t index, const char* label, size_t length,
   })};
 }
 
-void opscope_step_end(opscope_step step) {
-  if (step.id == 0) return;
-  if (nvtx::has_begun_any()) attempt([&] { nvtx::end(step.id); });
-  with_writer([&](ThreadWriter& writer) { end_step(writer, step.id); }, MayOpen::no);
-}
+void opscope_step_end(opscope_step step) { end_step_at(step, &ThreadWriter::now); }
+
+void opscope_step_end_at_last_event(opscope_step step) { end_step_at(step, &ThreadWriter::last_ticks); }
 
 void opscope_step_reach(opscope_step step, opscope_step_point point) {
   if (step.id == 0 || !keeps_events()) return;

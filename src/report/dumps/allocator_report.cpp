@@ -20,10 +20,17 @@ double fragmentation_of(const MemoryUse::Reserve& reserve) {
              : 0;
 }
 
+// The allocator asks for whole segments, of up to this much more than a request.
+constexpr int64_t kSegmentSlackBytes = 20 << 20;
+
+bool device_had_room(const MemoryUse::Failure& failure) {
+  return failure.requested_bytes <= failure.device_free_bytes - kSegmentSlackBytes;
+}
+
 bool failed_by_fragmentation(const MemoryUse::Failure& failure) {
-  return failure.requested_bytes - unused_bytes(failure.reserve) <=
-             std::max<int64_t>(failure.device_free_bytes, 0) &&
-         failure.reserve.stranded_bytes > 0;
+  return !device_had_room(failure) && failure.reserve.stranded_bytes > 0 &&
+         failure.requested_bytes - unused_bytes(failure.reserve) <=
+             std::max<int64_t>(failure.device_free_bytes, 0);
 }
 
 void put_reserve(JsonAnswer& json, const MemoryUse::Reserve& reserve) {
@@ -50,8 +57,11 @@ std::string failure_text(const MemoryUse::Allocator& allocator, const Terminal& 
       failure.device_free_bytes >= 0 ? " and " + size_text(failure.device_free_bytes) + " free on the device"
                                      : "",
       size_text(reserve.largest_free_bytes),
-      failed_by_fragmentation(failure)
-          ? "Enough was free, but in pieces: try the allocator's expandable_segments:True."
+      device_had_room(failure) ? "The device had room, so look for a limit on the process, such as "
+                                 "set_per_process_memory_fraction."
+      : failed_by_fragmentation(failure)
+          ? "Enough was free, but in pieces: set the allocator's expandable_segments:True, if that is not on "
+            "yet."
           : "It would not have fitted with no fragmentation either, so less must be held.");
   return terminal.paint(Ink::yellow, wrap(printable(text), terminal.width)) + "\n\n";
 }
@@ -69,10 +79,9 @@ std::string reserve_text(const MemoryUse::Allocator& allocator, const Terminal& 
                                         format_counted(static_cast<uint64_t>(end.segments), "segment"),
                                         size_text(end.allocated_bytes))) +
          line("fragmentation",
-              fmt::format(
-                  "{:.0f}%: {} is free in segments that are partly in use; the largest free block is {}",
-                  100 * fragmentation_of(end), size_text(end.stranded_bytes),
-                  size_text(end.largest_free_bytes)));
+              fmt::format("{:.0f}%: {} is free and cannot be given back; the largest free block is {}",
+                          100 * fragmentation_of(end), size_text(end.stranded_bytes),
+                          size_text(end.largest_free_bytes)));
 }
 
 void put_holding_lines(JsonAnswer& json, const MemoryUse& use) {

@@ -83,6 +83,9 @@ std::string whereabouts_in_dump(const ProcessStatus& process) {
   if (const auto& call = process.blocking_call)
     return fmt::format("rank {} was in {}{}", process.rank, call_text(*call), called_at(call->stack));
   if (const auto& call = process.last_call) {
+    if (call->may_have_timed_out)
+      return fmt::format("rank {}'s last call was {}{}, which finished or timed out", process.rank,
+                         call_text(*call), called_at(call->stack));
     return fmt::format("rank {} was in no collective; its last was {}{}", process.rank, call_text(*call),
                        called_at(call->stack));
   }
@@ -159,6 +162,15 @@ std::string hang_text(const StatusResult& status, const Output& output) {
   const Terminal& terminal = output.terminal;
   std::string text;
   if (status.verdicts.empty()) text = "These dumps show no collective that hung.\n\n";
+  const bool is_unsure = std::ranges::any_of(status.processes, [](const ProcessStatus& process) {
+    return process.last_call && process.last_call->may_have_timed_out;
+  });
+  if (status.verdicts.empty() && is_unsure)
+    text += wrap(
+                "gloo does not say whether a call finished or timed out. If the job hung, see whether a rank "
+                "wrote no dump.",
+                terminal.width) +
+            "\n\n";
   if (!status.culprit_ranks.empty()) {
     text = terminal.paint(Ink::bold, fmt::format("Culprit{}: {}", status.culprit_ranks.size() > 1 ? "s" : "",
                                                  ranks_text(status.culprit_ranks))) +

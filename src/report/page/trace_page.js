@@ -51,6 +51,7 @@ function tracePage(data) {
       tile("Findings", count(findings.length), findings[0]?.id ?? "nothing stands out"),
       tile("Events", count(quality.events), isWhole(quality) ? "none lost" : "see Quality")));
   findingsSection(data);
+  requestsSection(data);
   stepsSection(data);
   timelineSection(data);
   tableSection("Critical path", `What the steps really waited for${data.ranks > 1 ? `, on rank ${data.path_rank}` : ""}`, data.path);

@@ -1,0 +1,37 @@
+"""The steps that adapters guess. They share one count, and none begins inside another."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+
+from . import recorder
+
+_WARMUP, _IMPLIED, _DETAILED = 1, 2, 4  # as in events.h
+
+
+class _Thread(threading.local):
+    is_in_step = False
+
+
+thread = _Thread()
+_indexes = itertools.count()
+_labels: set[bytes] = set()
+
+
+def restart() -> None:
+    global _indexes  # noqa: PLW0603
+    _indexes = itertools.count()
+
+
+def is_new(label: bytes) -> bool:
+    return label not in _labels
+
+
+def begin(label: bytes, *, warmup: bool | None = None, detailed: bool = False) -> int:
+    """Gives its handle. A label's first step is a warm-up step, unless `warmup` says."""
+    if warmup is None:
+        warmup = is_new(label)
+        _labels.add(label)
+    flags = _IMPLIED | _WARMUP * warmup | _DETAILED * detailed
+    return int(recorder.library().opscope_step_begin(next(_indexes), label, len(label), flags))

@@ -1,0 +1,153 @@
+"""Makes requests, tokens and steps of Hugging Face's `generate`. It never reads a token's value.
+
+Every way of decoding asks its stopping criteria once for each new token, and then whether to go on. By then
+the token has been sampled and streamed, and a GPU has been waited for.
+"""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import threading
+from types import ModuleType
+from typing import Any
+
+from ... import implied, recorder
+from ...compiler import hide_from_dynamo
+from ...splice import passed_over
+
+_DONE, _CANCELLED, _FAILED = range(3)
+_INPUTS = ("inputs", "input_ids", "inputs_embeds", "input_features", "input_values", "pixel_values")
+_calls = itertools.count()
+
+
+class _Generation:
+    """One call, with a request for each row of its batch."""
+
+    def __init__(self, model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        given = (*arguments[:1], *(keywords.get(key) for key in _INPUTS))
+        prompt: Any = next((value for value in given if len(getattr(value, "shape", ())) > 1), None)
+        rows, length = (1, 0) if prompt is None else prompt.shape[:2]
+        is_text = prompt is not None and len(prompt.shape) == 2 and not prompt.is_floating_point()
+        self._length = length if is_text and not getattr(model.config, "is_encoder_decoder", True) else None
+        self._library = recorder.library()
+        call = next(_calls)
+        names = [f"generate {call}{f'.{row}' * (rows > 1)}".encode() for row in range(rows)]
+        self._requests = [
+            self._library.opscope_request_begin(name, len(name), length * is_text, 0) for name in names
+        ]
+        self._has_stopped: list[bool] = []
+        self._token: tuple[int, Any, bool] | None = None
+        self.depth = 1
+        self._has_steps = not implied.thread.is_in_step
+        implied.thread.is_in_step = True
+        self._step = 0
+        self._begin_step(b"prefill")
+
+    def _begin_step(self, label: bytes) -> None:
+        self._step = implied.begin(label) if self._has_steps else 0
+        for request in self._requests:
+            self._library.opscope_request_join(request)
+
+    def on_criteria(self, length: int, stops: Any, *, is_beams: bool) -> None:
+        self._token = length, stops, is_beams
+
+    def on_turn(self, is_last: object) -> None:
+        if self._token is None:
+            return
+        (length, stops, is_beams), self._token = self._token, None
+        goes_on = not is_last
+        count, self._length = 1 if self._length is None else max(length - self._length, 1), length
+        for request in self._requests:
+            self._library.opscope_request_token(request, count)
+        # A beam that stops is replaced by another.
+        if goes_on and len(self._requests) > 1 and not is_beams:
+            self._end_stopped(stops.tolist())
+        self._library.opscope_step_end(self._step)
+        self._step = 0
+        if goes_on:
+            self._begin_step(b"decode")
+
+    def _end_stopped(self, stops: list[bool]) -> None:
+        """A request has a row for each sequence that it is to give."""
+        if not any(stops) or len(stops) % len(self._requests):
+            return
+        self._has_stopped = [now or before for now, before in zip(stops, self._has_stopped or stops)]
+        each = len(stops) // len(self._requests)
+        for at, request in enumerate(self._requests):
+            if all(self._has_stopped[at * each : (at + 1) * each]):
+                self._library.opscope_request_end(request, _DONE)
+                self._requests[at] = 0
+
+    def end(self, outcome: int) -> None:
+        self._library.opscope_step_end(self._step)
+        implied.thread.is_in_step = not self._has_steps
+        for request in self._requests:
+            self._library.opscope_request_end(request, outcome)
+
+
+class _Thread(threading.local):
+    generation: _Generation | None = None
+
+
+_thread = _Thread()
+
+
+def _enter(model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Generation | None:
+    """An assistant's drafts are work within the step of the model that checks them."""
+    if _thread.generation is not None:
+        _thread.generation.depth += 1
+    elif recorder.enabled_kinds().value and keywords.get("cache_implementation") != "paged":
+        try:
+            _thread.generation = _Generation(model, arguments, keywords)
+        except Exception:
+            return None
+    return _thread.generation
+
+
+def _leave(generation: _Generation | None, outcome: int) -> None:
+    if generation is not None:
+        generation.depth -= 1
+        if generation.depth == 0:
+            _thread.generation = None
+            generation.end(outcome)
+
+
+def _outermost() -> _Generation | None:
+    generation = _thread.generation
+    return generation if generation is not None and generation.depth == 1 else None
+
+
+def attach(utils: ModuleType) -> None:
+    mixin, criteria = utils.GenerationMixin, utils.StoppingCriteriaList
+    generate, ask, turn = mixin.generate, criteria.__call__, mixin._has_unfinished_sequences
+
+    def generate_in_requests(*arguments: Any, **keywords: Any) -> Any:
+        generation = _enter(arguments[0], arguments[1:], keywords) if arguments else None
+        outcome = _DONE
+        try:
+            return generate(*arguments, **keywords)
+        except BaseException as error:
+            outcome = _FAILED if isinstance(error, Exception) else _CANCELLED
+            raise
+        finally:
+            _leave(generation, outcome)
+
+    def ask_and_note(self: Any, input_ids: Any, *arguments: Any, **keywords: Any) -> Any:
+        stops = ask(self, input_ids, *arguments, **keywords)
+        if generation := _outermost():
+            generation.on_criteria(
+                input_ids.shape[-1], stops, is_beams="beam" in sys._getframe(1).f_code.co_name
+            )
+        return stops
+
+    def count_and_turn(self: Any, this_peer_finished: Any, *arguments: Any, **keywords: Any) -> Any:
+        if generation := _outermost():
+            generation.on_turn(this_peer_finished)
+        return turn(self, this_peer_finished, *arguments, **keywords)
+
+    for helper in (_enter, _leave, _outermost, _Generation.on_criteria, _Generation.on_turn):
+        hide_from_dynamo(sys.modules["torch"], helper, with_callees=True)
+    criteria.__call__ = passed_over(ask, ask_and_note)
+    mixin._has_unfinished_sequences = passed_over(turn, count_and_turn)
+    mixin.generate = passed_over(generate, generate_in_requests)

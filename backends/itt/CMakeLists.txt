@@ -1,0 +1,1 @@
+opscope_part(opscope_itt collector.cpp)
