@@ -113,7 +113,7 @@ def main(opscope: str, llama: Path, scratch: Path) -> None:
             "opscope": [*run, "--", *job, ""],
             "its profiler": [*job, scratch / runtime],
         }
-        if runtime != "openvino":
+        if runtime == "jax":
             ways["opscope, every step in detail"] = [*run, "--detail-every", "1", "--", *job, ""]
         compare(runtime, ways, float)
     model = scratch / "tiny.gguf"

@@ -47,8 +47,9 @@ def print_generate(scratch: Path) -> None:
     assert len(opscope.open(scratch / "generate").requests()["rows"]) == 8
     added = sorted(ours / bare - 1 for ours, bare in pairs)
     reach = round(0.98 * TURNS**0.5)
+    token_ms = 1e3 * statistics.median(bare for _, bare in pairs) / TOKENS
     print(
-        f"generate, at {1e3 * statistics.median(bare for _, bare in pairs) / TOKENS:.1f} ms a token: steps and requests add "
+        f"generate, at {token_ms:.1f} ms a token: steps and requests add "
         f"{added[TURNS // 2]:.2%} (95%: {added[TURNS // 2 - reach]:.2%} to {added[TURNS // 2 + reach]:.2%})"
     )
 

@@ -99,6 +99,7 @@ def ranks(steps: int, phases: list[Settings]) -> None:
                 time.sleep(own[name] / 1e3)
             train(torch.ones(32, 256))
     distributed.destroy_process_group()
+    time.sleep(0.2)  # gloo's threads abort if they outlast Python: PyTorch's issue 190489
 
 
 if __name__ == "__main__":

@@ -283,9 +283,11 @@ class PerfettoPiece {
   }
 
   void write_path(std::span<const PathStretch> path, uint64_t track) {
-    std::unordered_map<const char*, uint64_t> names;
+    if (path.empty()) return;
+    std::unordered_map<std::string_view, uint64_t> names;
+    for (const StringId id : tables_.strings.ids()) names.emplace(tables_.strings[id], index_of(id));
     for (const auto& [time, name, kind] : path) {
-      const auto [known, added] = names.try_emplace(name.data(), is_interned_[kNames].size());
+      const auto [known, added] = names.try_emplace(name, is_interned_[kNames].size());
       if (added) is_interned_[kNames].push_back(0);
       event(kSliceBegin, time.start_ns, track, intern(kNames, known->second, name),
             word(kCategories, kPath, "path"));

@@ -94,6 +94,7 @@ void fold(const std::string& stem, const std::string& pool_path, const EndOf& en
   if (!copy->definitions().empty() &&
       !store(main, maker.make_definitions(clock, copy->definitions(), ring ? 0 : events)))
     return;
+  const uint64_t event_total = events + copy->new_events();
   std::vector<StepEnd> steps;
   const bool written = copy->encode(end, [&](BlockEncoder& encoder) {
     steps.insert(steps.end(), encoder.steps().begin(), encoder.steps().end());
@@ -107,7 +108,7 @@ void fold(const std::string& stem, const std::string& pool_path, const EndOf& en
   if (ring) {
     std::string payload;
     append_record(payload, *end);
-    append_event_total(payload, events);
+    append_event_total(payload, event_total);
     append_record(payload, read_state(header));
     store(main, maker.make_definitions(clock, payload));
   }

@@ -82,4 +82,15 @@ bool PoolCopy::encode(const std::optional<EndRecord>& end,
   return emit(encoder);
 }
 
+uint64_t PoolCopy::new_events() const {
+  uint64_t events = 0;
+  BlockEncoder encoder(BlockEncoder::Repeats::perhaps);
+  for (const std::unique_ptr<Chunk>& chunk : chunks_) {
+    encoder.clear();
+    encoder.add_chunk(*chunk, chunk->length, false, chunk->packed);
+    events += encoder.contents().events;
+  }
+  return events;
+}
+
 }  // namespace opscope::format

@@ -33,6 +33,8 @@ class PoolCopy {
   // Encodes all of it, and calls `emit` for each block. Some of the events may be in the trace file too.
   // Stops, and gives false, when `emit` does.
   bool encode(const std::optional<EndRecord>& end, const std::function<bool(BlockEncoder&)>& emit) const;
+  // Those that no block has yet.
+  uint64_t new_events() const;
 
  private:
   std::unique_ptr<PoolHeader> header_;

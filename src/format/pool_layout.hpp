@@ -59,7 +59,8 @@ struct Chunk {
   uint64_t ticks;
   uint32_t depth;
   uint32_t restated;  // the words begin with this many open scopes: a site, then its begin
-  char reserved[24];
+  uint32_t packed;    // how many of its events the packer has written
+  char reserved[20];
   char thread_name[64];
   uint64_t words[kWords];
 };

@@ -144,6 +144,7 @@ int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& stat
                          ns_per_tick(start_, contents.clock));
     }
     packed_[piece.chunk] = piece.sealed ? Packed{} : Packed{piece.events, piece.length, true};
+    pool_.chunk(piece.chunk).packed = piece.events;
     if (!piece.sealed) continue;
     pool_.recycle(piece.chunk);
     ++recycled;

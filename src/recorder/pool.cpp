@@ -150,6 +150,7 @@ void Pool::collect_sealed(std::vector<ChunkId>& into) {
 
 void Pool::recycle(ChunkId id) {
   chunk(id).identity = 0;
+  chunk(id).packed = 0;
   free_chunks_.add(id);
   --in_use_;
   --backlog_;

@@ -1,9 +1,9 @@
 #include "analysis/selection.hpp"
 
 #include "analysis/made_trace.hpp"
-#include "analysis/step_label.hpp"
 #include "analysis/summary.hpp"
 #include "base/error.hpp"
+#include "model/step_label.hpp"
 
 namespace opscope::test {
 namespace {

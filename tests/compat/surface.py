@@ -32,6 +32,7 @@ QUESTIONS = [
     "stages",
     "stages --each",
     "lines",
+    "requests",
 ]
 # These are words for people, or judgements that may get better. Their names stay.
 FREE_TO_CHANGE = {"findings", "notes"}

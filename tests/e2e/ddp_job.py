@@ -37,6 +37,7 @@ def train(rank, ranks):
         model(batch).sum().backward()
         optimizer.step()
     dist.destroy_process_group()
+    time.sleep(0.2)  # gloo's threads abort if they outlast Python: PyTorch's issue 190489
 
 
 if __name__ == "__main__":

@@ -52,7 +52,8 @@ def test_an_archive_gives_the_answer_of_its_directory(opscope, tmp_path, kind):
     assert expected["rows"][0]["count"] == 1000
     assert opscope.json("ops", archive, env={"LC_ALL": "C"}) == opscope.json("ops", "packed") == expected
     shutil.copy(archive, tmp_path / "job")
-    assert opscope.json("ops", "job") == expected
+    beside = opscope.json("ops", "job")
+    assert beside["rows"] == expected["rows"] and "was not opened" in beside["quality"]["notes"][-1]
 
 
 def test_a_database_in_an_archive_is_read_in_pieces(opscope, tmp_path):

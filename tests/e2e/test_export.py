@@ -129,7 +129,7 @@ def test_the_perfetto_ui_opens_it_with_no_error_and_every_slice(opscope, tmp_pat
     with open_in_perfetto(tmp_path / "out.pftrace") as query:
         assert query("select name from stats where value > 0 and severity != 'info'") == []
         assert sorted(query("select name, ts, dur from slice")) == sorted(
-            [found.name, found.start, found.end - found.start] for found in file.slices
+            [found.name, found.start, found.end - found.start] for found in (*file.slices, *file.path)
         )
         assert query("select count(*) from flow") == [[len(file.arrows())]]
         assert query("select count(*) from counter") == [[sum(map(len, file.counters.values()))]]

@@ -11,11 +11,13 @@ FIELDS = [
     "message",
     "cost_ns",
     "share",
+    "gain_ns",
     "rank",
     "every_steps",
     "source",
     "evidence",
     "advice",
+    "gain",
     "command",
 ]
 

@@ -210,7 +210,7 @@ for step in range(6):
 
 def test_light_steps_have_their_collectives_sends_and_receives(opscope, tmp_path):
     (tmp_path / "job.py").write_text("""
-import torch, torch.distributed as dist
+import time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 optimizer, tensor = torch.optim.SGD(torch.nn.Linear(8, 8).parameters()), torch.ones(4)
 for _ in range(6):
@@ -218,6 +218,7 @@ for _ in range(6):
     dist.all_reduce(tensor)
     optimizer.step()
 dist.destroy_process_group()
+time.sleep(0.2)  # gloo's threads abort if they outlast Python: PyTorch's issue 190489
 """)
     opscope("run", "-o", "trace", "--detail-every", 3, "--", *torchrun(2), "job.py", env=LOOPBACK)
     rows = opscope.rows("ops").values()

@@ -15,7 +15,8 @@ from transformers.generation import BaseStreamer
 
 torch.manual_seed(0)
 def make(layers):
-    return GPT2LMHeadModel(GPT2Config(n_layer=layers, n_embd=32, n_head=2, vocab_size=99, bos_token_id=0, eos_token_id=0)).eval()
+    shape = GPT2Config(n_layer=layers, n_embd=32, n_head=2, vocab_size=99, bos_token_id=0, eos_token_id=0)
+    return GPT2LMHeadModel(shape).eval()
 model, said = make(2), {}
 def generate(name, rows=1, tokens=6, **options):
     options.setdefault("min_new_tokens", tokens)

@@ -107,6 +107,7 @@ for _ in range(3):
 dist.all_gather([torch.ones(4) for _ in range(3)], tensor, second)
 dist.broadcast(tensor, 0, second)
 dist.destroy_process_group()
+time.sleep(0.2)  # gloo's threads abort if they outlast Python: PyTorch's issue 190489
 """)
     opscope("run", "-o", "trace", "--", *torchrun(3), "job.py", env=LOOPBACK)
     answer = opscope.json("ranks", "trace")

@@ -69,7 +69,7 @@ def test_a_job_on_devices_has_every_section_and_the_summarys_findings(opscope, p
     expected = (
         "Findings,Steps,Timeline,Critical path,What if,Flame,Ranks,Memory,Devices,Operators,Layers,Tasks"
     )
-    assert sections(page) == [*expected.split(","), "Roofline", "Quality"]
+    assert sections(page) == [*expected.split(","), "Quality"]
     assert names_in(page, "critical-path")[0] == opscope.json("path", "job")["rows"][0]["name"]
     assert names_in(page, "what-if")[0] == "class:compute × 0.5"
     findings = opscope.json("summary", "job")["findings"]

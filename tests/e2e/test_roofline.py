@@ -130,6 +130,9 @@ def test_flops_and_bytes_equal_tracelens(opscope, shared_traces):
                     if row["name"] == theirs["name"] and first in row["shape"]
                 ]
                 right = float(theirs["GFLOPS_first"]) * 1e9, float(theirs["Data Moved (MB)_first"]) * 2**20
+                # It counts a gradient that the first layer is not asked for.
+                if theirs["Concrete Inputs_first"].endswith("'[False, True, False]']"):
+                    right = right[0] / 2, right[1] / 2
                 # It also counts a plain number, which a kernel is handed and does not read.
                 assert pytest.approx(right, abs=8.5) in figures, (folder.name, theirs["name"], first)
                 checked += 1

@@ -111,10 +111,11 @@ def test_jax_has_operators_in_some_steps_and_keeps_its_functions_as_they_are(ops
 import traceback
 for index in range(20): infer(index)
 try: train_step(1.0, "text")
-except TypeError as error: print([frame.filename for frame in traceback.extract_tb(error.__traceback__) if "opscope_hooks" in frame.filename])
-print(type(train_step).__name__, train_step._cache_size(), jax.jit(lambda x: train_step(x, x)[1])(jnp.zeros((2, 2))))
+except TypeError: print("opscope_hooks" in traceback.format_exc())
+print(type(train_step).__name__, train_step._cache_size())
+print(jax.jit(lambda x: train_step(x, x)[1])(jnp.zeros((2, 2))))
 """
-    assert record(opscope, "jax", rest).stdout.split() == ["[]", "PjitFunction", "2", "0.0"]
+    assert record(opscope, "jax", rest).stdout.split() == ["False", "PjitFunction", "1", "0.0"]
     detailed = [row["step"] for row in opscope.json("steps", "trace")["rows"] if row["detailed"]]
     assert detailed[:3] == [1, 2, 3] and len(detailed) < 10
     assert any("fusion" in name or "dot" in name for name in opscope.rows("ops", "--steps", "1:2"))
@@ -152,11 +153,17 @@ infer(0)
     assert labels_of(opscope) == {"train_step": 7}
 
 
-def test_onnx_runtimes_nodes_lie_in_their_runs(opscope):
-    record(opscope, "onnxruntime", LOOP, "--detail-every", 10, first="FAULT = False")
+def test_onnx_runtimes_second_run_has_its_nodes(opscope):
+    record(
+        opscope,
+        "onnxruntime",
+        LOOP + "assert not options.enable_profiling and not session.get_session_options().enable_profiling",
+        first="FAULT = False",
+    )
     assert labels_of(opscope) == {"net": 30}
     rows = {(row["name"], row["shape"]): row for row in opscope.json("ops", "trace", "--by", "shape")["rows"]}
-    assert rows["MatMul", "float32[256,256], float32[256,256]"]["count"] == 6
+    assert rows["MatMul", "float32[256,256], float32[256,256]"]["count"] == 2
+    assert [row["step"] for row in opscope.json("steps", "trace")["rows"] if row["detailed"]] == [1]
     assert rows["Softmax", "float32[256,256]"]["min_ns"] > 0
 
 

@@ -122,5 +122,5 @@ def test_a_request_that_the_device_had_room_for_met_a_limit(opscope, tmp_path):
     capped = snapshot()
     capped["device_traces"][1][-1]["device_free"] = 70_000 * MB
     (tmp_path / "snap").write_bytes(pickle.dumps(capped))
-    assert not opscope.json("memory", "snap")["rows"][0]["allocator"]["failures"][0]["by_fragmentation"]
+    assert not opscope.json("memory", "snap")["rows"][0]["failures"][0]["by_fragmentation"]
     assert "set_per_process_memory_fraction" in opscope("memory", "snap").stdout

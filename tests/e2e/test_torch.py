@@ -172,10 +172,11 @@ def test_a_killed_script_shows_what_it_was_in(opscope):
 
 def test_ranks_that_start_at_once_share_one_build(opscope, tmp_path):
     (tmp_path / "ranks.py").write_text("""
-import os, torch, torch.distributed as dist
+import os, time, torch, torch.distributed as dist
 dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=int(os.environ["WHO"]), world_size=3)
 for _ in range(4): dist.all_reduce(torch.ones(8))
 dist.destroy_process_group()
+time.sleep(0.2)  # gloo's threads abort if they outlast Python: PyTorch's issue 190489
 """)
     launch = f"for who in 2 0 1; do WHO=$who {sys.executable} ranks.py & done; wait"
     env = {"OPSCOPE_CACHE_DIR": str(tmp_path / "cache"), "GLOO_SOCKET_IFNAME": "lo"}

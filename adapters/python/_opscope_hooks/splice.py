@@ -127,4 +127,6 @@ def without_a_frame(function: Callable[..., Any], wrapper: Callable[..., Any]) -
 def passed_over(function: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
     """For a wrapper that must keep its frame: it looks like `function`, and warnings do not count it."""
     wrapper.__code__ = wrapper.__code__.replace(co_filename=_UNCOUNTED)
-    return functools.update_wrapper(wrapper, function)
+    # A method that is written in C may have None for a name.
+    named = [name for name in functools.WRAPPER_ASSIGNMENTS if getattr(function, name, None) is not None]
+    return functools.update_wrapper(wrapper, function, named)

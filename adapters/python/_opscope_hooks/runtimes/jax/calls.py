@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from ... import implied, recorder
-from ..budget import Budget
+from .budget import Budget
 from .operators import Session
 
 _LEAST_OVERLAP_NS = 200_000

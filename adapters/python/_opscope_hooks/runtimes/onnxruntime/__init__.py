@@ -1,132 +1,117 @@
-"""Makes a step of each run of an InferenceSession. Some runs have their nodes, from its own profiler."""
+"""Makes a step of each run of an InferenceSession. Its second run has its nodes."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import tempfile
 import time
 import weakref
-from pathlib import Path
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from ... import implied, recorder
-from ...splice import without_a_frame
-from ..budget import Budget
-
-_ELEMENT_TYPES = {"float": "float32", "double": "float64", "MLFloat16": "float16", "BFloat16": "bfloat16"}
+from ...splice import passed_over, without_a_frame
+from .nodes import Profile, profiling
 
 
 class _Model:
-    def __init__(self, runtime: ModuleType, session: Any) -> None:
+    def __init__(self, session: Any, profile: Profile | None = None) -> None:
         path = getattr(session, "_model_path", None)
         name = os.path.basename(os.fsdecode(path)) if path else session.get_modelmeta().graph_name
-        self.label = name.encode(errors="replace")
-        self.budget = Budget()
-        self.usual_ns = 0
-        # The user's own profile comes first, and on a GPU the profiler would take CUPTI from us.
-        self.has_nodes = (
-            hasattr(runtime.RunOptions, "enable_profiling")
-            and not session.get_session_options().enable_profiling
-            and session.get_providers() == ["CPUExecutionProvider"]
-        )
+        self.label: bytes = name.encode(errors="replace")
+        self.profile, self.runs = profile, 0
 
+    def take_profile(self) -> Profile | None:
+        """Gives it locked, if it has not ended."""
+        if (profile := self.profile) is not None:
+            profile.lock.acquire()
+            if self.profile is not None:
+                return profile
+            profile.lock.release()
+        return None
 
-def _record_nodes(profile: Path, start_ns: int) -> None:
-    """The profile has a clock of its own, by which the run began at `start_ns`."""
-    events = json.loads(profile.read_bytes())
-    zero_us = next(event["ts"] for event in events if event["name"] == "model_run")
-    nodes = [event for event in events if event["cat"] == "Node" and event["name"].endswith("_kernel_time")]
-    for node in sorted(nodes, key=lambda node: node["ts"]):
-        facts, begin_ns = node["args"], start_ns + 1000 * (node["ts"] - zero_us)
-        inputs = [
-            (_ELEMENT_TYPES.get(kind, kind), sizes)
-            for given in facts.get("input_type_shape", ())
-            for kind, sizes in given.items()
-        ]
-        name = {"node": node["name"].removesuffix("_kernel_time")}
-        recorder.past_operator(facts["op_name"], begin_ns, begin_ns + 1000 * node["dur"], name, inputs)
+    def end_profile(self, session: Any) -> None:
+        self.profile = None
+        session._sess.end_profiling()
 
 
 class _Run:
-    def __init__(self, runtime: ModuleType, model: _Model, options: Any) -> None:
-        self._model, self.options = model, options
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
-        self._made_ns = time.monotonic_ns()
-        if options is None and model.has_nodes and not implied.is_new(model.label) and model.budget.allows():
-            with contextlib.suppress(OSError):
-                self._folder = tempfile.TemporaryDirectory(prefix="opscope-")
-                self.options = runtime.RunOptions()
-                self.options.enable_profiling = True
-                self.options.profile_file_prefix = os.path.join(self._folder.name, "nodes")
-        is_detailed = self._folder is not None
-        self._step = 0 if implied.thread.is_in_step else implied.begin(model.label, detailed=is_detailed)
-        name = model.label + (b" (between nodes)" if is_detailed else b" (all nodes)")
+    def __init__(self, model: _Model) -> None:
+        self._model, self._profile = model, model.take_profile()
+        model.runs += 1
+        self._is_detailed = self._profile is not None and model.runs > 1
+        self._step = 0
+        if not implied.thread.is_in_step:
+            self._step = implied.begin(model.label, warmup=model.runs == 1, detailed=self._is_detailed)
+        name = model.label + (b" (between nodes)" if self._is_detailed else b" (all nodes)")
         self._scope = recorder.library().opscope_begin(recorder.OP_KIND, name, len(name), None, 0)
         self._start_ns = time.monotonic_ns()
 
-    def end(self) -> None:
-        model, took_ns = self._model, time.monotonic_ns() - self._start_ns
-        if self._folder is None:
-            model.usual_ns = took_ns
-        else:
+    def end(self, session: Any) -> None:
+        if self._profile is not None:
             try:
-                with self._folder as folder:
-                    for profile in Path(folder).iterdir():
-                        _record_nodes(profile, self._start_ns)
-            except (OSError, ValueError, LookupError, StopIteration, TypeError):
-                model.has_nodes = False
-            all_ns = time.monotonic_ns() - self._made_ns
-            model.budget.spend(all_ns - min(model.usual_ns, took_ns))
+                if self._is_detailed:
+                    with contextlib.suppress(Exception):
+                        self._model.end_profile(session)
+                        self._profile.record_last_run(self._start_ns)
+            finally:
+                self._profile.lock.release()
         recorder.library().opscope_end(self._scope)
         recorder.library().opscope_step_end(self._step)
 
 
+_models: weakref.WeakKeyDictionary[Any, _Model] = weakref.WeakKeyDictionary()
+
+
+def _begin(session: Any) -> _Run | None:
+    try:
+        return _Run(_models.get(session) or _models.setdefault(session, _Model(session)))
+    except Exception:
+        return None
+
+
+def _in_a_step(run: Callable[..., Any]) -> Callable[..., Any]:
+    def run_in_a_step(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        step = _begin(self)
+        try:
+            return run(self, *arguments, **keywords)
+        finally:
+            if step is not None:
+                step.end(self)
+
+    return without_a_frame(run, run_in_a_step)
+
+
+def _give_up_profile(session: Any) -> None:
+    if (model := _models.get(session)) and (profile := model.take_profile()):
+        try:
+            model.end_profile(session)
+        finally:
+            profile.lock.release()
+
+
+def _without_profile(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call_without_profile(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        _give_up_profile(self)
+        return method(self, *arguments, **keywords)
+
+    return without_a_frame(method, call_without_profile)
+
+
 def attach(runtime: ModuleType) -> None:
-    session = runtime.capi.onnxruntime_inference_collection.Session
-    models: weakref.WeakKeyDictionary[Any, _Model] = weakref.WeakKeyDictionary()
-    kinds = recorder.enabled_kinds()
-    run, run_values, run_bound = session.run, session.run_with_ort_values, session.run_with_iobinding
+    session, kinds = runtime.InferenceSession, recorder.enabled_kinds()
+    create = session._create_inference_session
 
-    def begin(self: Any, options: Any) -> _Run | None:
-        try:
-            if not kinds.value:
-                return None
-            return _Run(runtime, models.get(self) or models.setdefault(self, _Model(runtime, self)), options)
-        except Exception:
-            return None
+    def create_with_profile(self: Any, providers: Any, *arguments: Any, **keywords: Any) -> None:
+        found: list[Profile] = []
+        with profiling(runtime, self, providers, found) if kinds.value else contextlib.nullcontext():
+            create(self, providers, *arguments, **keywords)
+        _models[self] = _Model(self, *found[:1])
 
-    def run_in_a_step(self: Any, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
-        if step := begin(self, run_options):
-            run_options = step.options
-        try:
-            return run(self, output_names, input_feed, run_options)
-        finally:
-            if step:
-                step.end()
-
-    def run_values_in_a_step(
-        self: Any, output_names: Any, input_dict_ort_values: Any, run_options: Any = None
-    ) -> Any:
-        if step := begin(self, run_options):
-            run_options = step.options
-        try:
-            return run_values(self, output_names, input_dict_ort_values, run_options)
-        finally:
-            if step:
-                step.end()
-
-    def run_bound_in_a_step(self: Any, iobinding: Any, run_options: Any = None) -> Any:
-        if step := begin(self, run_options):
-            run_options = step.options
-        try:
-            return run_bound(self, iobinding, run_options)
-        finally:
-            if step:
-                step.end()
-
-    session.run = without_a_frame(run, run_in_a_step)
-    session.run_with_ort_values = without_a_frame(run_values, run_values_in_a_step)
-    session.run_with_iobinding = without_a_frame(run_bound, run_bound_in_a_step)
+    runs = ("run", "run_with_ort_values", "run_with_iobinding", "run_with_ortvaluevector")
+    wrapped = {name: _in_a_step(getattr(session, name)) for name in runs}
+    wrapped |= {name: _without_profile(getattr(session, name)) for name in ("run_async", "end_profiling")}
+    wrapped["_create_inference_session"] = passed_over(create, create_with_profile)
+    for name, method in wrapped.items():
+        setattr(session, name, method)

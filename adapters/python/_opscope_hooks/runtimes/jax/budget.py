@@ -1,10 +1,10 @@
-"""Says when a runtime's own profiler may be asked for a step's operators."""
+"""Says when XLA's profiler may be asked for a step's operators."""
 
 from __future__ import annotations
 
 import time
 
-from .. import recorder
+from ... import recorder
 
 _FIRST_STEPS = 3
 _SHARE_OF_TIME = 0.003
