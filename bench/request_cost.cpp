@@ -36,7 +36,9 @@ int main(int count, char** arguments) {
   std::vector<double> scopes_ns, events_ns;
   for (int round = 0; round < kRounds; ++round) {
     scopes_ns.push_back(time_an_event_ns([] {
-      for (int event = 0; event < kEventsEach; ++event) OPSCOPE_SCOPE("attention");
+      for (int event = 0; event < kEventsEach; ++event) {
+        OPSCOPE_SCOPE("attention");
+      }
     }));
     events_ns.push_back(time_an_event_ns([] {
       opscope::Request request("", 100);
