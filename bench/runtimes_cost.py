@@ -108,7 +108,7 @@ def main(opscope: str, llama: Path, scratch: Path) -> None:
     run = [opscope, "run", "-q", "--overwrite", "--stacks", "off", "-o", scratch / "trace"]
     for runtime in STEPS:
         job = [sys.executable, __file__, "--step", runtime]
-        ways = {
+        ways: dict[str, list[Any]] = {
             "alone": [*job, ""],
             "opscope": [*run, "--", *job, ""],
             "its profiler": [*job, scratch / runtime],

@@ -18,6 +18,7 @@ struct Originals {
   void (*synchronize)(void*);
   float* (*logits)(void*);
   float* (*logits_at)(void*, int32_t);
+  float* (*embeddings)(void*, int32_t);
   int32_t (*sample)(void*, void*, int32_t);
   void (*set_warmup)(void*, bool);
   void (*free)(void*);
@@ -27,7 +28,7 @@ struct Originals {
   const char* (*name_of_op)(const void*);
 };
 Originals originals{};
-void* library = nullptr;
+void* llama_library = nullptr;
 
 struct Contexts {
   std::mutex mutex;
@@ -82,12 +83,12 @@ Redirection redirection(const char* name, Function* to, Function*& original) {
 // The CPU's back end is loaded by now. ggml's public callback would split the graph, and so end its fusing.
 void follow_nodes() noexcept try {
   redirect_imports(std::array{redirection("ggml_graph_compute", compute_graph, originals.compute_graph)},
-                   library);
+                   llama_library);
   if (originals.compute_graph == nullptr || originals.name_of_op == nullptr) return;
   redirect_imports(std::array{redirection("ggml_cpu_extra_compute_forward", begin_node, originals.begin_node),
                               redirection("ggml_compute_forward_rms_norm_mul_fused", norm_and_multiply,
                                           originals.norm_and_multiply)},
-                   library);
+                   llama_library);
 } catch (const std::exception&) {
   // Steps and requests are still recorded.
 }
@@ -126,6 +127,11 @@ float* logits(void* context) { return after_logits(context, originals.logits(con
 float* logits_at(void* context, int32_t at) {
   return after_logits(context, originals.logits_at(context, at));
 }
+float* embeddings(void* context, int32_t sequence) {
+  float* const result = originals.embeddings(context, sequence);
+  if (result != nullptr) with_context(context, [](Sequences& own) { own.on_embeddings(); });
+  return result;
+}
 int32_t sample(void* sampler, void* context, int32_t at) {
   return after_logits(context, originals.sample(sampler, context, at));
 }
@@ -148,10 +154,10 @@ bool is_known(const char* version) { return std::string_view(version).starts_wit
 
 __attribute__((constructor)) void attach() try {
   for (const char* name : {"libllama.so.0", "libllama.so"}) {
-    if (library == nullptr) library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    if (llama_library == nullptr) llama_library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
   }
-  const auto version =
-      reinterpret_cast<const char* (*)()>(library != nullptr ? dlsym(library, "ggml_version") : nullptr);
+  const auto version = reinterpret_cast<const char* (*)()>(
+      llama_library != nullptr ? dlsym(llama_library, "ggml_version") : nullptr);
   if (version == nullptr || !is_known(version())) {
     std::fprintf(stderr,
                  "opscope: llama.cpp is not being recorded: that needs its shared libraries, with a ggml of "
@@ -159,15 +165,16 @@ __attribute__((constructor)) void attach() try {
                  version != nullptr ? version() : "none");
     return;
   }
-  originals.name_of_op = reinterpret_cast<const char* (*)(const void*)>(dlsym(library, "ggml_op_desc"));
+  originals.name_of_op = reinterpret_cast<const char* (*)(const void*)>(dlsym(llama_library, "ggml_op_desc"));
   redirect_imports(std::array{redirection("llama_decode", decode, originals.decode),
                               redirection("llama_synchronize", synchronize, originals.synchronize),
                               redirection("llama_get_logits", logits, originals.logits),
                               redirection("llama_get_logits_ith", logits_at, originals.logits_at),
+                              redirection("llama_get_embeddings_seq", embeddings, originals.embeddings),
                               redirection("llama_sampler_sample", sample, originals.sample),
                               redirection("llama_set_warmup", set_warmup, originals.set_warmup),
                               redirection("llama_free", free_context, originals.free)},
-                   library);
+                   llama_library);
 } catch (const std::exception&) {
   // What has not been redirected runs as it would have.
 }

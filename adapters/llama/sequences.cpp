@@ -13,7 +13,12 @@ std::atomic<int64_t> steps_begun = 0, requests_begun = 0;
 
 Sequences::~Sequences() {
   opscope_step_end_at_last_event(step_);
-  for (const auto& [id, sequence] : sequences_) opscope_request_end(sequence.request, OPSCOPE_REQUEST_DONE);
+  for (const auto& [id, sequence] : sequences_) sequence.end();
+}
+
+// Nobody wanted the output of one that has no token, such as a server's trial of its context.
+void Sequences::Sequence::end() const {
+  opscope_request_end(request, has_tokens ? OPSCOPE_REQUEST_DONE : OPSCOPE_REQUEST_CANCELLED);
 }
 
 std::map<int32_t, Sequences::Share> Sequences::shares_of(const Batch& batch) {
@@ -44,9 +49,9 @@ void Sequences::begin_step(const Batch& batch) {
                                                           share.first_position >= sequence.least_position);
     const bool goes_on = sequence.has_tokens && share.outputs == share.tokens && is_in_place;
     if (is_new || (sequence.has_tokens && !goes_on) || share.first_position == 0) {
-      opscope_request_end(sequence.request, OPSCOPE_REQUEST_DONE);
+      sequence.end();
       const std::string name = "completion " + std::to_string(requests_begun++);
-      sequence = {opscope_request_begin(name.data(), name.size(), share.tokens, 0)};
+      sequence = {opscope_request_begin(name.data(), name.size(), 0, 0)};
     }
     (sequence.has_tokens ? decodes : prefills) = true;
     const int64_t first_position = share.first_position < 0 ? sequence.next_position : share.first_position;
@@ -58,7 +63,11 @@ void Sequences::begin_step(const Batch& batch) {
   const bool is_first = labels_.insert(label).second;
   step_ = opscope_step_begin(steps_begun++, label.data(), label.size(),
                              OPSCOPE_STEP_IMPLIED | (is_first || is_warmup_ ? OPSCOPE_STEP_WARMUP : 0));
-  for (const auto& [id, share] : shares) opscope_request_join(sequences_[id].request);
+  for (const auto& [id, share] : shares) {
+    const Sequence& sequence = sequences_[id];
+    opscope_request_join_with_prompt(sequence.request,
+                                     sequence.has_tokens ? 0 : static_cast<uint32_t>(share.tokens));
+  }
 }
 
 void Sequences::on_decoded() {
@@ -71,6 +80,20 @@ void Sequences::on_logits() {
   for (const int32_t id : std::exchange(with_outputs_, {})) {
     sequences_[id].has_tokens = true;
     opscope_request_token(sequences_[id].request, 1);
+  }
+  end_step();
+}
+
+void Sequences::on_embeddings() {
+  for (const int32_t id : std::exchange(with_outputs_, {})) {
+    const auto sequence = sequences_.find(id);
+    // Some programs read both, to draft tokens.
+    if (sequence->second.has_tokens) {
+      with_outputs_.insert(id);
+      continue;
+    }
+    opscope_request_end(sequence->second.request, OPSCOPE_REQUEST_DONE);
+    sequences_.erase(sequence);
   }
   end_step();
 }

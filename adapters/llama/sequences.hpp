@@ -35,12 +35,16 @@ class Sequences {
   void end_step();
   // The program reads the last step's logits.
   void on_logits();
+  // It reads pooled embeddings, which end a prompt's request.
+  void on_embeddings();
 
  private:
   struct Sequence {
     opscope_request request{0};
     int64_t least_position = 0, next_position = 0;  // between which it may go on
     bool has_tokens = false;
+
+    void end() const;
   };
 
   // What one batch has of a sequence.

@@ -1,5 +1,7 @@
 #include "questions.hpp"
 
+#include <stdexcept>
+
 #include "base/text.hpp"
 
 namespace opscope {
@@ -29,10 +31,11 @@ Question question_of(const std::vector<std::string>& words) {
             .detail = words.at(2).empty() ? StageDetail::grouped : StageDetail::each,
             .resets = words.at(3).empty() ? Resets::heeded : Resets::ignored};
   }
-  return {verb == "steps"    ? Of::steps
-          : verb == "ranks"  ? Of::ranks
-          : verb == "memory" ? Of::memory
-                             : Of::summary};
+  if (verb == "steps") return {Of::steps};
+  if (verb == "ranks") return {Of::ranks};
+  if (verb == "memory") return {Of::memory};
+  if (verb == "summary") return {Of::summary};
+  throw std::invalid_argument("there is no question '" + verb + "'");
 }
 
 Output output_for(bool as_json, size_t top) { return {as_json ? Format::json : Format::table, {}, top}; }

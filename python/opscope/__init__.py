@@ -7,6 +7,7 @@ print(recording.open().summary())
 
 from . import _runtime  # before any of the libraries loads
 from ._diff import Diff, diff
+from ._notebook import load_ipython_extension as load_ipython_extension
 from ._reading import Answer, Table, Trace, convert, open
 from ._recorder import (
     Error,

@@ -24,8 +24,8 @@ class request:
 
     __slots__ = ("_handle",)
 
-    def __init__(self, name: str = "", prompt_tokens: int = 0, *, arrival_ns: int = 0) -> None:
-        self._handle = _recorder.request_begin(name, prompt_tokens, arrival_ns)
+    def __init__(self, name: str | int = "", prompt_tokens: int = 0, *, arrival_ns: int = 0) -> None:
+        self._handle = _recorder.request_begin(str(name), prompt_tokens, arrival_ns)
         if self._handle:
             _record_collections()
 

@@ -3,99 +3,15 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <variant>
 
 #include "analysis/dumps/allocator.hpp"
 #include "analysis/durations.hpp"
-#include "analysis/layer_map.hpp"
+#include "analysis/heap_events.hpp"
+#include "analysis/pieces.hpp"
 
 namespace opscope {
 namespace {
-
-using PlaceId = uint32_t;
-
-// Numbers the places at which memory is allocated.
-class Places {
- public:
-  explicit Places(const Tables& tables)
-      : tables_(tables), layers_(tables), by_thread_(tables.threads.size()) {
-    for (const ScopeId id : tables.scopes.ids()) {
-      if (!tables.scopes.flags[id].asynchronous) by_thread_[tables.scopes.thread[id]].push_back(id);
-    }
-    for (const AllocationSite& site : tables.allocation_sites) sites_[{site.device, site.time_ns}] = &site;
-  }
-
-  bool is_earlier(const Allocation& allocation) const {
-    const AllocationSite* const site = site_of(allocation);
-    return site != nullptr && site->is_earlier;
-  }
-  // Whether all that is known of the place is that it came before the trace.
-  bool is_earlier(PlaceId id) const { return std::get<4>(keys_[id]) == kEarlier; }
-
-  // The operator is the outermost, such as aten::linear, as the innermost is nearly always aten::empty.
-  PlaceId of(const Allocation& allocation) {
-    const ScopeTable& scopes = tables_.scopes;
-    const ScopeId innermost = scope_at(allocation.thread, allocation.time_ns);
-    ScopeId named = innermost;
-    while (named != ScopeId::none && scopes.kind[named] == ScopeKind::runtime) named = scopes.parent[named];
-    const auto is_op = [&](ScopeId id) { return id != ScopeId::none && scopes.kind[id] == ScopeKind::op; };
-    while (is_op(named) && is_op(scopes.parent[named])) named = scopes.parent[named];
-    const ScopeId around = is_op(named) ? scopes.parent[named] : named;
-    const bool names_scope = around != ScopeId::none && layers_.of(innermost) == LayerMap::kNone;
-    const Key key{layers_.of(innermost), names_scope ? scopes.name[around] : StringId::empty,
-                  is_op(named) ? scopes.name[named] : StringId::empty,
-                  layers_.pass(innermost) == Pass::backward, source_number(site_of(allocation))};
-    const auto [known, added] = ids_.try_emplace(key, static_cast<PlaceId>(keys_.size()));
-    if (added) keys_.push_back(key);
-    return known->second;
-  }
-
-  MemoryUse::Place operator[](PlaceId id) const {
-    const auto& [layer, scope, op, is_backward, source] = keys_[id];
-    return {layers_.names()[layer].path, std::string(tables_.strings[scope]),
-            std::string(without_engine_prefix(tables_.strings[op])), is_backward, sources_[source]};
-  }
-
- private:
-  using Key = std::tuple<LayerMap::Layer, StringId, StringId, bool, size_t>;
-
-  static constexpr size_t kNoSource = 0, kEarlier = 1;
-
-  const AllocationSite* site_of(const Allocation& allocation) const {
-    const auto found = sites_.find({allocation.device, allocation.time_ns});
-    return found != sites_.end() ? found->second : nullptr;
-  }
-
-  size_t source_number(const AllocationSite* site) {
-    if (site == nullptr) return kNoSource;
-    if (site->frame == FrameId::none) return site->is_earlier ? kEarlier : kNoSource;
-    const auto [of_frame, is_new] = sources_by_frame_.try_emplace(site->frame);
-    if (!is_new) return of_frame->second;
-    const auto [known, added] =
-        source_numbers_.try_emplace(blamed_source(tables_, site->frame), sources_.size());
-    if (added) sources_.push_back(known->first);
-    return of_frame->second = known->second;
-  }
-
-  ScopeId scope_at(ThreadId thread, int64_t time_ns) const {
-    if (thread == ThreadId::none) return ScopeId::none;
-    const ScopeTable& scopes = tables_.scopes;
-    const auto after = std::ranges::upper_bound(by_thread_[thread], time_ns, {},
-                                                [&](ScopeId id) { return scopes.start_ns[id]; });
-    ScopeId scope = after != by_thread_[thread].begin() ? after[-1] : ScopeId::none;
-    while (scope != ScopeId::none && scopes.end_ns[scope] < time_ns) scope = scopes.parent[scope];
-    return scope;
-  }
-
-  const Tables& tables_;
-  LayerMap layers_;
-  Column<ThreadId, std::vector<ScopeId>> by_thread_;
-  std::map<Key, PlaceId> ids_;
-  std::vector<Key> keys_;
-  std::map<std::pair<int32_t, int64_t>, const AllocationSite*> sites_;
-  std::vector<std::optional<Source>> sources_{kEarlier + 1};
-  std::map<std::optional<Source>, size_t> source_numbers_;
-  std::unordered_map<FrameId, size_t> sources_by_frame_;
-};
 
 // What is allocated, as the events are played.
 class Heap {
@@ -117,8 +33,17 @@ class Heap {
     total_bytes_ = std::max(event.allocated_bytes, known_bytes_);
   }
 
+  // It takes only as long as there have been changes since the last call.
+  void note_peak() {
+    at_peak_.resize(by_place_.size());
+    for (const PlaceId place : changed_) at_peak_[place] = by_place_[place], has_changed_[place] = false;
+    changed_.clear();
+    unknown_at_peak_bytes_ = total_bytes_ - known_bytes_;
+  }
+
+  const std::vector<Held>& at_peak() const { return at_peak_; }
+  int64_t unknown_at_peak_bytes() const { return unknown_at_peak_bytes_; }
   int64_t total_bytes() const { return total_bytes_; }
-  int64_t known_bytes() const { return known_bytes_; }
   const std::vector<Held>& by_place() const { return by_place_; }
 
  private:
@@ -137,7 +62,8 @@ class Heap {
   }
 
   void change(PlaceId place, int64_t bytes, int64_t blocks) {
-    if (place >= by_place_.size()) by_place_.resize(place + 1);
+    if (place >= by_place_.size()) by_place_.resize(place + 1), has_changed_.resize(place + 1);
+    if (!has_changed_[place]) changed_.push_back(place), has_changed_[place] = true;
     accumulate(by_place_[place].bytes, bytes);
     by_place_[place].blocks += blocks;
     accumulate(known_bytes_, bytes);
@@ -145,8 +71,10 @@ class Heap {
 
   std::unordered_map<uint64_t, Block> blocks_;
   std::unordered_map<int64_t, std::vector<PlaceId>> by_size_;
-  std::vector<Held> by_place_;
-  int64_t known_bytes_ = 0, total_bytes_ = 0;
+  std::vector<Held> by_place_, at_peak_;
+  std::vector<PlaceId> changed_;  // since the peak
+  std::vector<bool> has_changed_;
+  int64_t known_bytes_ = 0, total_bytes_ = 0, unknown_at_peak_bytes_ = 0;
 };
 
 // Follows each place's bytes from the end of one step to the end of the next.
@@ -166,14 +94,14 @@ class Growth {
     total_.last_bytes = heap.total_bytes();
   }
 
-  void conclude(const Places& places, MemoryUse& use) const {
+  void conclude(std::span<const HeapPlace> places, MemoryUse& use) const {
     const int64_t changes = steps_ - 1;
     if (changes >= 1) use.growth_bytes_per_step = (total_.last_bytes - total_.first_bytes) / changes;
     for (PlaceId place = 0; place < trends_.size(); ++place) {
       const Trend& trend = trends_[place];
       if (keeps_growing(trend.rises, trend.falls, changes) && trend.last_bytes > trend.first_bytes)
         use.growers.push_back(
-            {places[place], (trend.last_bytes - trend.first_bytes) / changes, trend.last_bytes});
+            {places[place].place, (trend.last_bytes - trend.first_bytes) / changes, trend.last_bytes});
     }
     std::ranges::stable_sort(use.growers, std::greater(), &MemoryUse::Grower::bytes_per_step);
   }
@@ -187,26 +115,6 @@ class Growth {
   Trend total_;
   int64_t steps_ = 0;
 };
-
-struct Event {
-  const Allocation* allocation;
-  PlaceId place;
-};
-
-void find_holders(std::span<const Event> up_to_peak, const Places& places, MemoryUse& use) {
-  Heap heap;
-  for (const auto& [allocation, place] : up_to_peak) heap.play(*allocation, place);
-  use.earlier_bytes = heap.total_bytes() - heap.known_bytes();
-  for (PlaceId place = 0; place < heap.by_place().size(); ++place) {
-    const auto& [bytes, blocks] = heap.by_place()[place];
-    if (places.is_earlier(place)) {
-      use.earlier_bytes += bytes;
-    } else if (bytes > 0) {
-      use.holders.push_back({places[place], bytes, blocks});
-    }
-  }
-  std::ranges::stable_sort(use.holders, std::greater(), &MemoryUse::Holder::bytes);
-}
 
 // Keeps the least, the most and the last of each stretch of time.
 void thin(std::vector<MemoryUse::Level>& curve) {
@@ -226,53 +134,155 @@ void thin(std::vector<MemoryUse::Level>& curve) {
   }
 }
 
-// `events` and `steps` are one process's, in the order of time.
-MemoryUse follow_heap(std::span<const Event> events, const std::vector<const StepRow*>& steps,
-                      const Places& places) {
-  MemoryUse use;
-  Heap heap;
-  Growth growth;
-  size_t played = 0;
-  size_t up_to_peak = 0;
-  const auto play_until = [&](int64_t time_ns, const StepRow* step) {
-    int64_t most_bytes = heap.total_bytes();
-    for (; played < events.size() && events[played].allocation->time_ns <= time_ns; ++played) {
-      const auto& [allocation, place] = events[played];
-      heap.play(*allocation, place);
-      most_bytes = std::max(most_bytes, heap.total_bytes());
-      if (allocation->excluded) continue;
-      use.end_bytes = heap.total_bytes();
-      use.curve.push_back({allocation->time_ns, use.end_bytes});
-      use.allocations += allocation->bytes > 0 && !places.is_earlier(*allocation) ? 1 : 0;
-      if (allocation->bytes <= 0 || heap.total_bytes() <= use.peak_bytes) continue;
-      use.peak_bytes = heap.total_bytes();
-      use.peak_step = step != nullptr ? std::optional(step->index) : std::nullopt;
-      up_to_peak = played + 1;
-    }
-    return most_bytes;
-  };
-  std::optional<int64_t> last_bytes;
-  for (const StepRow* step : steps) {
-    play_until(step->start_ns - 1, nullptr);
-    const auto allocations_before = use.allocations;
-    const int64_t most_bytes = play_until(step->end_ns, step);
-    if (step->unfinished || played == 0) continue;
-    const std::optional<int64_t> before_bytes = std::exchange(last_bytes, heap.total_bytes());
-    if (step->excluded) continue;
-    // A profiler's last step may be a stub, begun just before it stopped.
-    const bool is_warm = !step->warmup && use.allocations > allocations_before;
-    use.steps.push_back({step->index, most_bytes, heap.total_bytes(),
-                         before_bytes ? std::optional(*last_bytes - *before_bytes) : std::nullopt, is_warm});
-    if (is_warm) growth.end_step(heap);
+// Plays one allocator's events, and follows it from step to step.
+class HeapFollower {
+ public:
+  // The steps are its process's, in the order of time.
+  explicit HeapFollower(std::vector<const StepRow*> steps) : steps_(std::move(steps)) {}
+
+  void play(const HeapEvent& event) {
+    constexpr size_t kMostUnthinnedPoints = 1 << 20;
+    const Allocation& allocation = event.allocation;
+    move_to(allocation.time_ns);
+    heap_.play(allocation, event.place);
+    has_played_ = true;
+    const int64_t bytes = heap_.total_bytes();
+    step_peak_bytes_ = std::max(step_peak_bytes_, bytes);
+    if (allocation.excluded) return;
+    use_.end_bytes = bytes;
+    use_.curve.push_back({allocation.time_ns, bytes});
+    if (use_.curve.size() == kMostUnthinnedPoints) thin(use_.curve);
+    use_.allocations += event.counts ? 1 : 0;
+    if (allocation.bytes <= 0 || bytes <= use_.peak_bytes) return;
+    use_.peak_bytes = bytes;
+    use_.peak_ns = allocation.time_ns;
+    use_.peak_step = is_in_step_ ? std::optional(steps_[next_]->index) : std::nullopt;
+    peak_place_ = event.place;
+    heap_.note_peak();
   }
-  play_until(INT64_MAX, nullptr);
-  thin(use.curve);
-  if (up_to_peak == 0) return use;
-  use.peak_ns = events[up_to_peak - 1].allocation->time_ns;
-  use.peak_place = places[events[up_to_peak - 1].place];
-  find_holders(events.first(up_to_peak), places, use);
-  growth.conclude(places, use);
-  return use;
+
+  MemoryUse finish(std::span<const HeapPlace> places) && {
+    move_to(INT64_MAX);
+    thin(use_.curve);
+    if (use_.peak_bytes < 0) return std::move(use_);
+    use_.peak_place = places[peak_place_].place;
+    use_.earlier_bytes = heap_.unknown_at_peak_bytes();
+    for (PlaceId place = 0; place < heap_.at_peak().size(); ++place) {
+      const auto& [bytes, blocks] = heap_.at_peak()[place];
+      if (places[place].is_earlier) {
+        use_.earlier_bytes += bytes;
+      } else if (bytes > 0) {
+        use_.holders.push_back({places[place].place, bytes, blocks});
+      }
+    }
+    std::ranges::stable_sort(use_.holders, std::greater(), &MemoryUse::Holder::bytes);
+    growth_.conclude(places, use_);
+    return std::move(use_);
+  }
+
+ private:
+  void move_to(int64_t time_ns) {
+    for (; next_ < steps_.size() && steps_[next_]->start_ns <= time_ns; ++next_) {
+      if (!std::exchange(is_in_step_, true)) {
+        step_peak_bytes_ = heap_.total_bytes();
+        allocations_before_ = use_.allocations;
+      }
+      if (time_ns <= steps_[next_]->end_ns) return;
+      is_in_step_ = false;
+      end_step(*steps_[next_]);
+    }
+  }
+
+  void end_step(const StepRow& step) {
+    if (step.unfinished || !has_played_) return;
+    const int64_t bytes = heap_.total_bytes();
+    const std::optional<int64_t> before_bytes = std::exchange(last_step_bytes_, bytes);
+    if (step.excluded) return;
+    // A profiler's last step may be a stub, begun just before it stopped.
+    const bool is_warm = !step.warmup && use_.allocations > allocations_before_;
+    use_.steps.push_back({step.index, step_peak_bytes_, bytes,
+                          before_bytes ? std::optional(bytes - *before_bytes) : std::nullopt, is_warm});
+    if (is_warm) growth_.end_step(heap_);
+  }
+
+  std::vector<const StepRow*> steps_;
+  size_t next_ = 0;
+  bool is_in_step_ = false, has_played_ = false;
+  int64_t step_peak_bytes_ = 0;
+  uint64_t allocations_before_ = 0;
+  std::optional<int64_t> last_step_bytes_;
+  PlaceId peak_place_ = 0;
+  Heap heap_;
+  Growth growth_;
+  MemoryUse use_;
+};
+
+// All allocators of a rank, whose pieces come in the order of time.
+class RankHeaps {
+ public:
+  // These tables have the steps.
+  explicit RankHeaps(const Tables& tables) : tables_(tables) {}
+
+  void play(HeapEvents piece) {
+    std::vector<PlaceId> ids;
+    for (HeapPlace& found : piece.places) {
+      const MemoryUse::Place& place = found.place;
+      const auto [known, added] = ids_.try_emplace(
+          {place.layer, place.scope, place.op, place.is_backward, place.source, found.is_earlier},
+          static_cast<PlaceId>(places_.size()));
+      if (added) places_.push_back(std::move(found));
+      ids.push_back(known->second);
+    }
+    for (auto& [key, events] : piece.heaps) {
+      if (!followers_.contains(key)) followers_.emplace(key, steps_of(key.second));
+      HeapFollower& follower = followers_.at(key);
+      for (HeapEvent& event : events) {
+        if (event.allocation.bytes > 0) event.place = ids[event.place];
+        follower.play(event);
+      }
+    }
+  }
+
+  MemoryResult finish() && {
+    MemoryResult result;
+    for (auto& [key, follower] : followers_) {
+      MemoryUse use = std::move(follower).finish(places_);
+      use.rank = tables_.rank.value_or(0);
+      std::tie(use.device, use.process) = key;
+      use.allocator = describe_allocator(tables_, use.device, use.peak_ns);
+      if (use.allocator) thin(use.allocator->curve);
+      if (use.allocator) use.peak_bytes = std::max<int64_t>(use.peak_bytes, 0);
+      if (use.peak_bytes >= 0) result.uses.push_back(std::move(use));
+    }
+    return result;
+  }
+
+ private:
+  std::vector<const StepRow*> steps_of(ProcessId process) const {
+    std::vector<const StepRow*> steps;
+    for (const StepRow& step : tables_.steps) {
+      if ((!step.bare || step.in_gap) && tables_.window.holds(step.end_ns - 1) &&
+          (step.thread == ThreadId::none || process == ProcessId::none ||
+           process_of_thread(tables_, step.thread) == process))
+        steps.push_back(&step);
+    }
+    return steps;
+  }
+
+  const Tables& tables_;
+  std::vector<HeapPlace> places_;
+  std::map<std::tuple<std::string, std::string, std::string, bool, std::optional<Source>, bool>, PlaceId>
+      ids_;
+  std::map<HeapKey, HeapFollower> followers_;
+};
+
+// A selection may have dropped the windows that say who holds what.
+bool has_all_windows(const Tables& rank) {
+  int64_t until_ns = Window().start_ns;
+  for (const Stretch& stretch : rank.stretches) {
+    if (std::exchange(until_ns, stretch.window.end_ns) != stretch.window.start_ns) return false;
+  }
+  return rank.stretches.size() > 1;
 }
 
 }  // namespace
@@ -295,41 +305,38 @@ void MemoryResult::merge(MemoryResult later) {
 }
 
 MemoryResult analyse_memory(const Tables& tables) {
-  if (tables.allocations.empty() && tables.allocator_states.empty()) return {};
-  const auto process_of = [&](ThreadId thread) {
-    return thread != ThreadId::none ? tables.threads[thread].process : ProcessId::none;
-  };
-  Places places(tables);
-  std::map<std::pair<int32_t, ProcessId>, std::vector<Event>> heaps;
-  for (const Allocation& allocation : tables.allocations) {
-    const ProcessId process = process_of(allocation.thread);
-    if (!tables.window.holds(allocation.time_ns)) continue;
-    if (process != ProcessId::none && tables.processes[process].role != Process::Role::main) continue;
-    heaps[{allocation.device, process}].push_back(
-        {&allocation, allocation.bytes > 0 ? places.of(allocation) : 0});
-  }
-  // The first request may be the one that failed.
-  for (const AllocatorState& state : tables.allocator_states) heaps[{state.device, ProcessId::none}];
-  std::vector<MemoryUse> uses;
-  for (auto& [key, events] : heaps) {
-    std::ranges::stable_sort(events, {}, [](const Event& event) { return event.allocation->time_ns; });
-    std::vector<const StepRow*> steps;
-    for (const StepRow& step : tables.steps) {
-      if ((!step.bare || step.in_gap) && tables.window.holds(step.end_ns - 1) &&
-          (step.thread == ThreadId::none || key.second == ProcessId::none ||
-           process_of(step.thread) == key.second))
-        steps.push_back(&step);
+  RankHeaps heaps(tables);
+  heaps.play(heap_events_of(tables));
+  return std::move(heaps).finish();
+}
+
+MemoryResult follow_memory(const Trace& trace) {
+  std::vector<Piece> pieces;
+  for (const Piece& whole : whole_ranks_of(trace)) {
+    if (!has_all_windows(*whole.rank)) {
+      pieces.push_back(whole);
+      continue;
     }
-    MemoryUse use = follow_heap(events, steps, places);
-    use.rank = tables.rank.value_or(0);
-    use.device = key.first;
-    use.process = key.second;
-    use.allocator = describe_allocator(tables, use.device, use.peak_ns);
-    if (use.allocator) thin(use.allocator->curve);
-    if (use.allocator) use.peak_bytes = std::max<int64_t>(use.peak_bytes, 0);
-    if (use.peak_bytes >= 0) uses.push_back(std::move(use));
+    for (const Stretch& stretch : whole.rank->stretches)
+      pieces.push_back({whole.rank, whole.place, stretch.window});
   }
-  return {std::move(uses)};
+  using Found = std::variant<HeapEvents, MemoryResult>;
+  MemoryResult all;
+  std::optional<RankHeaps> heaps;
+  fold_pieces(
+      pieces,
+      [](const Tables& tables, const Tables& rank) {
+        return has_all_windows(rank) ? Found(heap_events_of(tables)) : Found(analyse_memory(tables));
+      },
+      [&](const Piece& piece, Found found) {
+        if (auto* const whole = std::get_if<MemoryResult>(&found)) return all.merge(std::move(*whole));
+        if (!heaps) heaps.emplace(*piece.rank);
+        heaps->play(std::get<HeapEvents>(std::move(found)));
+        if (piece.window.end_ns != piece.rank->stretches.back().window.end_ns) return;
+        all.merge(std::move(*heaps).finish());
+        heaps.reset();
+      });
+  return all;
 }
 
 }  // namespace opscope

@@ -98,5 +98,7 @@ struct MemoryResult {
 };
 
 MemoryResult analyse_memory(const Tables& tables);
+// The same as that of each whole rank, but it holds only a few windows at a time.
+MemoryResult follow_memory(const Trace& trace);
 
 }  // namespace opscope

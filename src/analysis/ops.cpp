@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <unordered_map>
 #include <utility>
 
 #include "analysis/kernels/flops.hpp"
+#include "analysis/name_families.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/self_time.hpp"
 #include "model/scans.hpp"
@@ -46,6 +48,48 @@ std::vector<Launched> attribute_tasks(const Tables& tables, OpsResult& result) {
   return launched;
 }
 
+// Gives each name of a large family the family's first, and others none. It is empty if there are few names.
+Column<StringId, StringId> heads_of_large_families(const Tables& tables) {
+  if (tables.strings.size() <= kMostFamilyMembers) return {};
+  std::vector<bool> is_seen(tables.strings.size());
+  std::unordered_map<std::string, std::vector<StringId>> families;
+  for (const ScopeId id : tables.scopes.ids()) {
+    const StringId name = tables.scopes.name[id];
+    if (is_seen[index_of(name)] || tables.scopes.flags[id].excluded) continue;
+    is_seen[index_of(name)] = true;
+    families[family_of(tables.strings[name])].push_back(name);
+  }
+  Column<StringId, StringId> heads(tables.strings.size(), StringId::empty);
+  for (const auto& [family, members] : families) {
+    if (members.size() <= kMostFamilyMembers) continue;
+    for (const StringId name : members) heads[name] = members.front();
+  }
+  return heads;
+}
+
+// A family that has a row was large in some piece.
+void fold_large_families(std::map<OpsResult::Key, OpTotals>& rows) {
+  const auto is_family = [](const auto& row) {
+    return std::get<0>(row.first).find('*') != std::string::npos &&
+           row.second.durations.count() > kMostFamilyMembers / 2;
+  };
+  if (rows.size() <= kMostFamilyMembers && std::ranges::none_of(rows, is_family)) return;
+  std::unordered_map<std::string, size_t> members;
+  std::string_view last;
+  for (const auto& row : rows) {
+    const std::string& name = std::get<0>(row.first);
+    if (is_family(row)) members[name] += kMostFamilyMembers;
+    if (std::exchange(last, name) != name) ++members[family_of(name)];
+  }
+  for (auto row = rows.begin(); row != rows.end();) {
+    const auto& [name, kind, shape] = row->first;
+    const std::string family = family_of(name);
+    const bool folds = family != name && members[family] > kMostFamilyMembers;
+    if (folds) rows[{family, kind, shape}].merge(row->second);
+    row = folds ? rows.erase(row) : std::next(row);
+  }
+}
+
 class OpCounter {
  public:
   OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, std::vector<Launched> launched,
@@ -55,6 +99,7 @@ class OpCounter {
         since_ns_(since_ns),
         launched_(std::move(launched)),
         flops_(std::move(flops)),
+        heads_(heads_of_large_families(tables)),
         index_(tables.strings.size()),
         last_groups_(tables.strings.size()),
         plain_{std::max(since_ns + 1, tables.window.start_ns), tables.window.end_ns} {
@@ -120,7 +165,9 @@ class OpCounter {
       OpTotals& totals = groups_[group].totals;
       accumulate(totals.total_ns, groups_[group].short_total_ns);
       accumulate(totals.self_ns, groups_[group].short_self_ns);
-      result.rows.emplace(OpsResult::Key(tables_.strings[key.name], kind, tables_.strings[key.shape]),
+      const std::string_view name = tables_.strings[key.name];
+      result.rows.emplace(OpsResult::Key(is_folded(key.name) ? family_of(name) : std::string(name), kind,
+                                         tables_.strings[key.shape]),
                           std::move(totals));
     }
   }
@@ -303,13 +350,15 @@ class OpCounter {
     return &path_[path_.size() / 2];
   }
 
+  bool is_folded(StringId name) const { return !heads_.empty() && heads_[name] != StringId::empty; }
+
   Group& group_of(ScopeId id) {
     return group_of(tables_.scopes.name[id], tables_.scopes.shape[id], tables_.scopes.kind[id]);
   }
 
   Group& group_of(StringId name, StringId shape, ScopeKind kind) {
     if (by_ != GroupBy::shape) shape = StringId::empty;
-    const uint32_t group = index_[{name, shape, static_cast<uint8_t>(kind)}];
+    const uint32_t group = index_[{is_folded(name) ? heads_[name] : name, shape, static_cast<uint8_t>(kind)}];
     if (group == groups_.size()) groups_.emplace_back();
     last_groups_[name] = {static_cast<uint32_t>(shape), static_cast<uint32_t>(kind), &groups_[group]};
     return groups_[group];
@@ -320,6 +369,7 @@ class OpCounter {
   int64_t since_ns_;
   std::vector<Launched> launched_;
   Column<ScopeId, double> flops_;
+  Column<StringId, StringId> heads_;
   GroupIndex index_;
   std::deque<Group> groups_;
   Column<StringId, LastGroup> last_groups_;
@@ -345,6 +395,7 @@ void OpTotals::merge(const OpTotals& other) {
 
 void OpsResult::merge(OpsResult other) {
   merge_rows(rows, other.rows);
+  fold_large_families(rows);
   kinds = std::move(other.kinds);
   accumulate(device_ns, other.device_ns);
   accumulate(unlaunched_device_ns, other.unlaunched_device_ns);

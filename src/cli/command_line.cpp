@@ -73,10 +73,10 @@ int parse_and_run(int argc, char** argv) {
 
   std::vector<std::pair<CLI::App*, Action>> actions;
   for (const Verb& verb :
-       {run_verb(),    summary_verb(),  lines_verb(),  ops_verb(),    tasks_verb(),    steps_verb(),
-        ranks_verb(),  requests_verb(), path_verb(),   whatif_verb(), roofline_verb(), memory_verb(),
-        stages_verb(), diff_verb(),     report_verb(), export_verb(), convert_verb(),  status_verb(),
-        ctl_verb(),    doctor_verb(),   prepare_verb()}) {
+       {run_verb(),     summary_verb(),  lines_verb(),  ops_verb(),    tasks_verb(),    steps_verb(),
+        ranks_verb(),   requests_verb(), path_verb(),   whatif_verb(), roofline_verb(), memory_verb(),
+        stages_verb(),  diff_verb(),     report_verb(), export_verb(), convert_verb(),  status_verb(),
+        metrics_verb(), ctl_verb(),      doctor_verb(), prepare_verb()}) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
     Flags flags(*sub, after_dashes);

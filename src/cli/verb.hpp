@@ -60,6 +60,7 @@ Verb doctor_verb();
 Verb export_verb();
 Verb lines_verb();
 Verb memory_verb();
+Verb metrics_verb();
 Verb ops_verb();
 Verb path_verb();
 Verb prepare_verb();

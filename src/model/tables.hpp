@@ -311,7 +311,7 @@ struct RequestEvent {
   uint64_t id = 0;  // within its process
   Type type = Type::begin;
   bool excluded = false;
-  uint32_t value = 0;  // the prompt's tokens, the new tokens, or the outcome
+  uint32_t value = 0;  // the prompt's tokens, more of them, the new tokens, or the outcome
   int64_t age_ns = 0;  // at a begin, the time since the request arrived
 };
 

@@ -93,7 +93,7 @@ Facts gather_facts(const Trace& trace, const Question& question) {
   } else if (question.of == Of::steps) {
     facts.steps = merged(trace, analyse_steps);
   } else if (question.of == Of::memory) {
-    facts.memory = merged(whole_ranks_of(trace), analyse_memory);
+    facts.memory = follow_memory(trace);
   } else if (question.of == Of::lines) {
     facts.summary.lines = merged(trace, [&](const Tables& tables, const Tables& rank) {
       return analyse_lines(tables, rank, question.threads);

@@ -117,3 +117,27 @@ def test_a_version_that_is_not_known_runs_with_a_note(opscope, tmp_path):
     (tmp_path / "transformers/generation/utils.py").write_text("answer = 42")
     done = opscope.run_python("from transformers.generation import utils; print(utils.answer)")
     assert done.stdout == "42\n" and "transformers 9.0 is not being recorded" in done.stderr
+
+
+def test_a_batch_a_copied_model_and_an_assisted_decoder(opscope):
+    program = (
+        PROGRAM.partition("class Stamps")[0]
+        + """
+import copy, gc
+from transformers import T5Config, T5ForConditionalGeneration
+def read_prompts(ids, scores):
+    time.sleep(0.03 * len(ids))
+    return scores
+for rows in (1,) * 8 + (4,): generate("", rows, 1, logits_processor=[read_prompts])
+gc.get_objects = lambda: print("searched")
+model = copy.deepcopy(model)
+model.transformer.h[0].mlp(torch.ones(1, 32))
+shape = T5Config(vocab_size=99, d_model=8, d_kv=4, num_layers=1, num_heads=2, decoder_start_token_id=0)
+model = T5ForConditionalGeneration(shape).eval()
+generate("t5", tokens=12, min_new_tokens=0, assistant_model=copy.deepcopy(model), eos_token_id=98)
+print(len(said["t5"][0]) - 1)
+"""
+    )
+    tokens = int(opscope.run_python(program).stdout)
+    rows = opscope.rows("requests")
+    assert rows["generate 8.0"]["slow_by"] == "batch" and rows["generate 9"]["tokens"] == tokens

@@ -40,6 +40,25 @@ TWO_SEQUENCES = """
   llama_free(context);
 """
 
+ODD_PROMPTS = """
+  llama_backend_init();
+  llama_model* model = llama_model_load_from_file("MODEL", llama_model_default_params());
+  llama_context_params options = llama_context_default_params();
+  llama_token tokens[10] = {};
+  const auto read = [&](llama_context* context, int count) {
+    if (llama_decode(context, llama_batch_get_one(tokens, count)) != 0) abort();
+    return context;
+  };
+  llama_free(read(llama_init_from_model(model, options), 2));
+  llama_context* context = read(read(read(llama_init_from_model(model, options), 10), 10), 10);
+  llama_get_logits(context);
+  llama_free(context);
+  options.embeddings = true, options.pooling_type = LLAMA_POOLING_TYPE_MEAN;
+  context = read(llama_init_from_model(model, options), 7);
+  llama_get_embeddings_seq(context, 0);
+  llama_free(context);
+"""
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
@@ -74,7 +93,7 @@ def test_its_programs_have_steps_tokens_and_operators(opscope, model, command):
     assert opscope.rows("ops", "--steps", f"{len(steps) - 5}:")["MUL_MAT"]["count"] == 5 * 15
 
 
-def test_a_long_prompt_in_another_sequence_is_the_first_finding(opscope, model, compile_program):
+def build(compile_program, source, model):
     flags = (
         f"-I{LLAMA}/include",
         f"-L{LLAMA}/lib",
@@ -82,10 +101,21 @@ def test_a_long_prompt_in_another_sequence_is_the_first_finding(opscope, model, 
         "-Wl,--no-as-needed",
         "-lllama",
     )
-    program = compile_program(
-        TWO_SEQUENCES.replace("MODEL", str(model)), flags=flags, more_headers=["llama.h"]
-    )
-    opscope("run", "-o", "trace", "--", program)
+    return compile_program(source.replace("MODEL", str(model)), flags=flags, more_headers=["llama.h"])
+
+
+def test_a_trial_a_prompt_in_chunks_and_an_embedding(opscope, model, compile_program):
+    opscope("run", "-o", "trace", "--", build(compile_program, ODD_PROMPTS, model))
+    rows = opscope.json("requests", "trace")["rows"]
+    assert [(row["state"], row["prompt_tokens"], row["tokens"]) for row in rows] == [
+        ("cancelled", 2, 0),
+        ("done", 30, 1),
+        ("done", 7, 0),
+    ]
+
+
+def test_a_long_prompt_in_another_sequence_is_the_first_finding(opscope, model, compile_program):
+    opscope("run", "-o", "trace", "--", build(compile_program, TWO_SEQUENCES, model))
     assert [row["tokens"] for row in opscope.json("requests", "trace")["rows"]] == [6] * 5 + [1] + [6] * 3
     finding = opscope.json("summary", "trace")["findings"][0]
     assert finding["id"] == "slow-requests" and "other requests' prompts" in finding["message"]

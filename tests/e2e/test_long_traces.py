@@ -285,3 +285,36 @@ def test_scopes_that_end_before_those_inside_them(opscope, compile_program):
     program = compile_program(body, more_headers=["vector"])
     opscope("run", "-q", "-o", "trace", "--on-full", "wait", "--", program)
     assert_same_in_pieces(opscope, [["ops"], ["ops", "--by", "shape"]], [[]], [500, 3000, 20_000])
+
+
+def test_memory_is_followed_from_window_to_window(opscope, compile_program):
+    body = """
+        for (int64_t index = 0; index < 60; ++index) {
+          opscope::Step step{index};
+          const auto allocate = [](const char* name, uint64_t address, int64_t bytes) {
+            opscope::Scope scope{name};
+            opscope_allocation(-1, address, bytes, -1);
+          };
+          allocate("history", 1'000'000 + index, 1000);
+          const int blocks = index == 41 ? 3000 : 400;
+          for (int at = 1; at <= blocks; ++at) allocate("work", at, 64);
+          for (int at = 1; at <= blocks; ++at) allocate("work", at, -64);
+        }"""
+    opscope(
+        "run", "-q", "-o", "trace", "--pool-size", "256KB", "--on-full", "wait", "--", compile_program(body)
+    )
+    text = opscope("memory", "trace", "--format", "json", env={"OPSCOPE_PIECE_EVENTS": "500"}).stdout
+    assert f'"peak_bytes": {42 * 1000 + 3000 * 64}' in text and '"bytes_per_step": 1000' in text
+    assert_same_in_pieces(opscope, [["memory"]], [[], ["--time", "1ms:"]], [500, 7000])
+
+
+def test_names_that_are_all_different_share_a_row(opscope, compile_program):
+    body = """
+        for (int index = 0; index < 120'000; ++index) {
+          opscope::Scope request{"request-" + std::to_string(index)};
+          opscope::Scope layer{"layer-" + std::to_string(index % 2)};
+        }"""
+    opscope("run", "-q", "-o", "trace", "--on-full", "wait", "--", compile_program(body))
+    counts = {name: row["count"] for name, row in opscope.rows("ops").items()}
+    assert counts == {"request-*": 120_000, "layer-0": 60_000, "layer-1": 60_000}
+    assert_same_in_pieces(opscope, [["ops"]], [[]], [20_000])

@@ -121,6 +121,19 @@ print(jax.jit(lambda x: train_step(x, x)[1])(jnp.zeros((2, 2))))
     assert any("fusion" in name or "dot" in name for name in opscope.rows("ops", "--steps", "1:2"))
 
 
+def test_light_mode_chooses_the_steps_that_have_jaxs_operators(opscope):
+    record(opscope, "jax", "\nfor index in range(20): infer(index)", "--detail-every", "5")
+    assert [row["step"] for row in opscope.json("steps", "trace")["rows"] if row["detailed"]] == [
+        4,
+        9,
+        14,
+        19,
+    ]
+    assert 4 in [
+        row["count"] for name, row in opscope.rows("ops").items() if "fusion" in name or "dot" in name
+    ]
+
+
 def test_host_work_that_jax_hides_is_not_blamed(opscope):
     rest = """
 import time
@@ -174,6 +187,59 @@ def test_onnx_runtimes_own_profile_is_whole(opscope):
     events = json.loads((opscope.directory / done.stdout.split()[-1]).read_text())
     assert sum(event["name"].endswith("_kernel_time") for event in events) == 90
     assert labels_of(opscope) == {"net": 30} and "Ignoring" not in done.stderr
+
+
+def test_onnx_runtime_runs_in_a_child_that_is_forked_during_a_run(opscope):
+    rest = """
+import os, signal, threading
+entered, forked = threading.Event(), threading.Event()
+class Inputs(dict):
+    def keys(self):
+        entered.set(), forked.wait()
+        return super().keys()
+thread = threading.Thread(target=session.run, args=(None, Inputs(x=numpy.ones((256, 256), "float32"))))
+thread.start(), entered.wait()
+if os.fork() == 0:
+    signal.alarm(20)
+    infer(0), os._exit(0)
+forked.set(), thread.join()
+print(os.wait()[1])
+"""
+    assert record(opscope, "onnxruntime", rest).stdout == "0\n"
+
+
+def test_onnx_models_with_loops_and_namesakes_and_odd_classes(opscope):
+    rest = """
+import resource
+looping = onnx.parser.parse_model('''
+    <ir_version: 8, opset_import: ["" : 17]>
+    net (int64 turns, float[2] x) => (float[2] y) {
+      y = Loop(turns, , x) <body = turn (int64 at, bool go, float[2] a) => (bool on, float[2] b)
+                                   { on = Identity(go)  b = Neg(a) }> }''')
+class Unhashable(onnxruntime.InferenceSession):
+    __hash__ = None
+other = Unhashable(looping.SerializeToString(), providers=["CPUExecutionProvider"])
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+for _ in range(3): other.run(None, {"turns": numpy.array(20000), "x": numpy.ones(2, "float32")})
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+infer(0)
+"""
+    assert int(record(opscope, "onnxruntime", rest).stdout) < 20_000
+    assert labels_of(opscope) == {"net#2": 3, "net": 1}
+
+
+def test_jax_tells_namesakes_apart_and_ends_the_steps_of_threads(opscope):
+    rest = """
+import threading
+functions = [jax.jit(lambda x: x + 1), jax.jit(lambda x: x @ x)]
+for function in functions:
+    for _ in range(6):
+        thread = threading.Thread(target=lambda: function(weights).block_until_ready())
+        thread.start(), thread.join()
+"""
+    record(opscope, "jax", rest)
+    assert labels_of(opscope) == {"<lambda>": 6, "<lambda>#2": 6}
+    assert "recompilation" not in [finding["id"] for finding in opscope.json("summary", "trace")["findings"]]
 
 
 def test_openvinos_nodes_have_their_types_and_names(opscope):

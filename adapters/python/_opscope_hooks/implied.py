@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+from collections.abc import Hashable
 
 from . import recorder
 
@@ -17,11 +18,19 @@ class _Thread(threading.local):
 thread = _Thread()
 _indexes = itertools.count()
 _labels: set[bytes] = set()
+_namesakes: dict[str, dict[Hashable, int]] = {}
 
 
 def restart() -> None:
     global _indexes  # noqa: PLW0603
     _indexes = itertools.count()
+
+
+def label_for(name: str, identity: Hashable) -> bytes:
+    """Different things of one name must not share a label, so the second is `name#2`."""
+    known = _namesakes.setdefault(name, {})
+    number = known.setdefault(identity, len(known) + 1)
+    return (f"{name}#{number}" if number > 1 else name).encode(errors="replace")
 
 
 def is_new(label: bytes) -> bool:

@@ -9,13 +9,14 @@ from types import ModuleType
 from typing import Any
 
 from .compiler import hide_from_dynamo
+from .splice import without_a_frame
 
 # A search goes through every object of the process.
 _MOST_SEARCHES = 8
 
 
 class Owners:
-    """Hears of each layer that is put into a model. A copied or unpickled model must be searched for."""
+    """Hears of each layer that is put into a model. One that was made before that must be searched for."""
 
     def __init__(self, torch: ModuleType) -> None:
         self._searches = 0
@@ -30,7 +31,22 @@ class Owners:
                 if self._parent_of(child) is None:
                     self._parents[id(child)] = parent
 
-        hide_from_dynamo(torch, on_added, with_callees=True)
+        def on_restored(parent: Any, state: Any) -> None:
+            if not is_compiling() and isinstance(state, dict):
+                self._seen[id(parent)] = parent
+                for name, child in state.get("_modules", {}).items():
+                    on_added(parent, name, child)
+
+        restore = torch.nn.Module.__setstate__
+
+        # Of a copied or unpickled model.
+        def restore_and_hear(self: Any, state: Any) -> Any:
+            on_restored(self, state)
+            return restore(self, state)
+
+        for helper in (on_added, on_restored):
+            hide_from_dynamo(torch, helper, with_callees=True)
+        torch.nn.Module.__setstate__ = without_a_frame(restore, restore_and_hear)
         torch.nn.modules.module.register_module_module_registration_hook(on_added)
 
     def outermost(self, module: Any) -> Any:
@@ -46,8 +62,8 @@ class Owners:
 
     def _parent_of(self, module: Any) -> Any:
         parent = self._parents.get(id(module))
-        holds_it = parent is not None and any(child is module for child in parent._modules.values())
-        return parent if holds_it else None
+        children = vars(parent).get("_modules", {}).values() if parent is not None else ()
+        return parent if any(child is module for child in children) else None
 
     def _search(self) -> None:
         if self._searches == _MOST_SEARCHES:

@@ -25,6 +25,10 @@ OPSCOPE_DETAIL_API opscope_request opscope_request_begin(const char* name, size_
 /* The request takes part in the step that is open, or else in the next. The first call ends its queueing. */
 OPSCOPE_DETAIL_API void opscope_request_join(opscope_request request) OPSCOPE_DETAIL_OR(return )
 
+/* The same, for a step that reads tokens of its prompt which were not known at its beginning. */
+OPSCOPE_DETAIL_API void opscope_request_join_with_prompt(opscope_request request, uint32_t more_tokens)
+    OPSCOPE_DETAIL_OR(return )
+
 /* So many more of its tokens are ready. */
 OPSCOPE_DETAIL_API void opscope_request_token(opscope_request request, uint32_t count)
     OPSCOPE_DETAIL_OR(return )

@@ -23,6 +23,7 @@ Request request_of(const Tables& tables, const RequestEvent& event) {
         std::max(event.time_ns - std::clamp<int64_t>(event.age_ns, 0, kTimeLimitNs), 1 - kTimeLimitNs);
   } else if (event.type == Type::join) {
     made.steps = 1;
+    made.prompt_tokens = event.value;
     made.joined_ns = event.time_ns;
   } else if (event.type == Type::token) {
     made.tokens = made.first_tokens = event.value;
@@ -35,6 +36,7 @@ Request request_of(const Tables& tables, const RequestEvent& event) {
 
 void go_on_with(Request& request, const Request& later) {
   request.steps += later.steps;
+  request.prompt_tokens += later.prompt_tokens;
   request.joined_ns = std::min(request.joined_ns, later.joined_ns);
   if (request.tokens == 0) {
     request.first_token_ns = later.first_token_ns;

@@ -18,17 +18,38 @@ Interval prefill_of(const Request& request) {
 
 }  // namespace
 
+int64_t RequestJudge::Covered::tokens_within(Interval range) const {
+  const auto sum_before = [](const auto& sums, int64_t time_ns) {
+    const auto next = std::ranges::lower_bound(sums, time_ns, {}, &std::pair<int64_t, int64_t>::first);
+    return next != sums.begin() ? next[-1].second : 0;
+  };
+  return sum_before(starts, range.end_ns) - sum_before(ends, range.start_ns + 1);
+}
+
 RequestJudge::RequestJudge(const RequestsResult& requests) {
   for (const auto& [rank, own] : requests.delays)
     ranks_[rank] = {Coverage(own.prefills), Coverage(own.collections), Coverage(own.compiles),
                     Coverage(own.warmups)};
-  std::vector<int64_t> queues_ns, prefills_ns, per_token_ns, prompts;
+  for (const Request& request : requests.rows) {
+    if (request.tokens == 0 && request.state != Request::State::done) continue;
+    const Interval prefill = prefill_of(request);
+    ranks_[request.rank].starts.emplace_back(prefill.start_ns, request.prompt_tokens);
+    ranks_[request.rank].ends.emplace_back(prefill.end_ns, request.prompt_tokens);
+  }
+  for (auto& [rank, own] : ranks_) {
+    for (auto* sums : {&own.starts, &own.ends}) {
+      std::ranges::sort(*sums);
+      for (size_t at = 1; at < sums->size(); ++at) (*sums)[at].second += (*sums)[at - 1].second;
+    }
+  }
+  std::vector<int64_t> queues_ns, prefills_ns, per_token_ns, prompts, batches;
   for (const Request& request : requests.rows) {
     if (request.state != Request::State::done) continue;
     const Interval prefill = prefill_of(request);
     queues_ns.push_back(prefill.start_ns - request.start_ns);
     prefills_ns.push_back(prefill.length_ns());
     prompts.push_back(request.prompt_tokens);
+    batches.push_back(ranks_[request.rank].tokens_within(prefill));
     if (const auto time_ns = request.per_token_ns()) per_token_ns.push_back(*time_ns);
   }
   done_ = prompts.size();
@@ -36,6 +57,7 @@ RequestJudge::RequestJudge(const RequestsResult& requests) {
   prefill_ns_ = median(std::move(prefills_ns));
   per_token_ns_ = median(std::move(per_token_ns));
   prompt_tokens_ = median(std::move(prompts));
+  batch_tokens_ = median(std::move(batches));
 }
 
 std::optional<RequestJudge::Verdict> RequestJudge::judge(const Request& request) const {
@@ -59,8 +81,9 @@ std::optional<RequestJudge::Verdict> RequestJudge::judge(const Request& request)
   const Interval prefill = prefill_of(request);
   const bool is_long = request.prompt_tokens > prompt_tokens_ + prompt_tokens_ / 4;
   more_ns[index_of(Delay::queue)] = rest_of({life.start_ns, prefill.start_ns}).total_ns() - queue_ns_;
-  more_ns[index_of(is_long ? Delay::long_prompt : Delay::prefill)] =
-      rest_of(prefill).total_ns() - prefill_ns_;
+  const bool is_crowded = rank.tokens_within(prefill) > batch_tokens_ + batch_tokens_ / 4;
+  const Delay reading = is_long ? Delay::long_prompt : is_crowded ? Delay::batch : Delay::prefill;
+  more_ns[index_of(reading)] = rest_of(prefill).total_ns() - prefill_ns_;
   Coverage decoding = rest_of({prefill.end_ns, life.end_ns});
   const int64_t beyond_ns = decoding.total_ns() - decode_ns;
   const int64_t others_ns = std::clamp<int64_t>(beyond_ns, 0, decoding.remove(rank.prefills));

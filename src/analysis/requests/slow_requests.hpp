@@ -7,9 +7,18 @@
 
 namespace opscope {
 
-enum class Delay : uint8_t { queue, others_prefill, collection, compile, prefill, long_prompt, decode };
-inline constexpr std::array<std::string_view, 7> kDelayNames = {
-    "queue", "others-prefill", "collection", "compile", "prefill", "long-prompt", "decode"};
+enum class Delay : uint8_t {
+  queue,
+  others_prefill,
+  collection,
+  compile,
+  prefill,
+  long_prompt,
+  batch,
+  decode
+};
+inline constexpr std::array<std::string_view, 8> kDelayNames = {
+    "queue", "others-prefill", "collection", "compile", "prefill", "long-prompt", "batch", "decode"};
 
 // Holds each finished request against a typical one with as many tokens.
 class RequestJudge {
@@ -29,11 +38,17 @@ class RequestJudge {
  private:
   struct Covered {
     Coverage prefills, collections, compiles, warmups;
+    // The starts and the ends of the requests' prefills, in order, with the sums of their prompts so far.
+    std::vector<std::pair<int64_t, int64_t>> starts, ends;
+
+    // Of all prompts that were being read at some time in the range.
+    int64_t tokens_within(Interval range) const;
   };
 
   std::map<int32_t, Covered> ranks_;
   uint64_t done_ = 0;
   int64_t queue_ns_ = 0, prefill_ns_ = 0, per_token_ns_ = 0, prompt_tokens_ = 0;  // medians
+  int64_t batch_tokens_ = 0;  // the median of those that are read together
 };
 
 // The evidence of a finding: the slow requests that have the costliest cause.
@@ -45,7 +60,7 @@ struct SlowRequests {
   RequestJudge::Verdict verdict;  // of that one
 };
 
-// A long prompt is no fault, and slow decoding shows in the steps' own findings.
+// A long prompt or a large batch is no fault, and slow decoding shows in the steps' own findings.
 std::optional<SlowRequests> find_slow_requests(const RequestsResult& requests);
 
 }  // namespace opscope

@@ -13,6 +13,7 @@ from ... import recorder
 from ...splice import passed_over
 from .calls import Calls
 from .compiling import Compiling
+from .functions import Functions
 
 _HAS_VECTORCALL = 1 << 11
 # In a PyTypeObject, counted in words.
@@ -50,7 +51,9 @@ def attach(jax: ModuleType) -> None:
     offset = _vectorcall_offset(kind)
     hear = recorder.hooks().opscope_python_hear_calls
     hear.argtypes = (ctypes.c_void_p, ctypes.py_object, ctypes.py_object)
-    calls, compiling = Calls(jax, client.ArrayImpl), Compiling(jax.monitoring)
+    functions = Functions()
+    calls = Calls(jax, client.ArrayImpl, functions)
+    Compiling(jax.monitoring, functions)
     before, after = calls.before, calls.after
     # A jitted function may be called after this module has been cleared.
     for listener in (before, after):
@@ -62,8 +65,8 @@ def attach(jax: ModuleType) -> None:
         # Most of jax.numpy is jitted too.
         package = str(getattr(function, "__module__", "")).partition(".")[0]
         if type(jitted) is kind and package not in ("jax", "jaxlib"):
+            functions.add(jitted, function)
             hear(id(jitted) + offset, before, after)
-            compiling.know(function)
         return jitted
 
     _hear_waits(client.ArrayImpl, client, calls)

@@ -10,6 +10,11 @@ _FIRST_STEPS = 3
 _SHARE_OF_TIME = 0.003
 
 
+def is_light_mode() -> bool:
+    """It chooses the detailed steps, by switching operators on as one begins."""
+    return recorder.option("detail_every") not in ("", "0")
+
+
 class Budget:
     """For one label. The first few steps are detailed, and later ones while that costs next to nothing."""
 
@@ -17,8 +22,7 @@ class Budget:
         self.detailed = 0
         self._due_ns = 0
         self._kinds = recorder.enabled_kinds()
-        # Light mode then chooses the steps, by switching operators on and off.
-        self._is_told = recorder.option("detail_every") not in ("", "0")
+        self._is_told = is_light_mode()
 
     @property
     def is_insistent(self) -> bool:

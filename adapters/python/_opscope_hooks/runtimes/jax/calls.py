@@ -15,34 +15,56 @@ from types import ModuleType
 from typing import Any
 
 from ... import implied, recorder
-from .budget import Budget
+from .budget import Budget, is_light_mode
+from .functions import Functions
 from .operators import Session
 
 _LEAST_OVERLAP_NS = 200_000
 _DRAIN = b"(waiting for queued calls)"
 
 
+class _Step:
+    """A thread's open step, which ends with the thread at the latest."""
+
+    def __init__(self) -> None:
+        self.handle = 0
+        self._end = recorder.library().opscope_step_end_at_last_event
+
+    def end_at_last_event(self) -> None:
+        handle, self.handle = self.handle, 0
+        self._end(handle)
+
+    __del__ = end_at_last_event
+
+
 class _Thread(threading.local):
     is_busy = False  # in a call or a wait
-    step = 0
     name = b""  # of the last call
     result: weakref.ref[Any] | None = None  # one array of the last call's, until that is known to be ready
     seen_ns = 0
-    queued = 0  # calls that began while the one before was running
+    queued = 0  # calls since the last wait that began while the one before was running
     has_drained = False
+
+    def __init__(self) -> None:
+        self.step = _Step()
 
 
 class Calls:
-    def __init__(self, jax: ModuleType, array: type) -> None:
-        self._jax, self._array = jax, array
+    def __init__(self, jax: ModuleType, array: type, functions: Functions) -> None:
+        self._jax, self._array, self._functions = jax, array, functions
         self._is_outside_traces = sys.modules["jax._src.core"].trace_state_clean
         self._library, self._kinds = recorder.library(), recorder.enabled_kinds()
         self._thread = _Thread()
         self._budgets: dict[bytes, Budget] = {}
-        self._has_operators = True
+        self._has_operators, self._is_light = True, is_light_mode()
 
     def _begin_scope(self, name: bytes) -> int:
         return int(self._library.opscope_begin(recorder.OP_KIND, name, len(name), None, 0))
+
+    def _begin_step(self, name: bytes, *, is_detailed: bool) -> None:
+        self._thread.step.handle = (
+            0 if implied.thread.is_in_step else implied.begin(name, detailed=is_detailed)
+        )
 
     def _still_running(self) -> Any:
         """Gives the last call's array if that is not ready, and records the time since as its own."""
@@ -66,7 +88,7 @@ class Calls:
         return leaves[0] if leaves and isinstance(leaves[0], self._array) else None
 
     def _profile(self, name: bytes, running: Any) -> Session | None:
-        if not self._has_operators or implied.is_new(name):
+        if not self._has_operators:
             return None
         budget = self._budgets.get(name) or self._budgets.setdefault(name, Budget())
         # Earlier calls must be out of the way, and waiting for them costs their overlap.
@@ -88,14 +110,18 @@ class Calls:
             return None
         running = self._still_running()
         thread.queued += running is not None
-        name = thread.name = str(getattr(function, "__name__", "jit")).encode(errors="replace")
-        self._library.opscope_step_end(thread.step)
+        name = thread.name = self._functions.on_call(function)
+        self._library.opscope_step_end(thread.step.handle)
+        is_warm = not implied.is_new(name)
+        if self._is_light:
+            self._begin_step(name, is_detailed=False)
         thread.is_busy = True
         try:
-            session = self._profile(name, running)
+            session = self._profile(name, running) if is_warm else None
         finally:
             thread.is_busy = False
-        thread.step = 0 if implied.thread.is_in_step else implied.begin(name, detailed=session is not None)
+        if not self._is_light:
+            self._begin_step(name, is_detailed=session is not None)
         thread.is_busy = True
         return self._begin_scope(name), session, time.monotonic_ns()
 
@@ -122,10 +148,10 @@ class Calls:
             return None
         # A wait for many calls is no part of the last one's step. A program that ends with one gets no more.
         if self._still_running() is not None and thread.queued > 1:
-            self._library.opscope_step_end(thread.step)
-            thread.step = implied.begin(_DRAIN) if thread.step and thread.has_drained else 0
-            thread.has_drained, thread.queued = True, 0
-        thread.is_busy = True
+            self._library.opscope_step_end(thread.step.handle)
+            thread.step.handle = implied.begin(_DRAIN) if thread.step.handle and thread.has_drained else 0
+            thread.has_drained = True
+        thread.is_busy, thread.queued = True, 0
         return self._begin_scope(thread.name + b" (waited for)")
 
     def after_wait(self, scope: int | None) -> None:
@@ -134,4 +160,4 @@ class Calls:
             self._library.opscope_end(scope)
 
     def finish(self) -> None:
-        self._library.opscope_step_end_at_last_event(self._thread.step)
+        self._thread.step.end_at_last_event()

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 import threading
 from types import ModuleType
-from typing import Any
 
 from ... import recorder
+from .functions import Functions
 
 _STAGES = {
     "/jax/core/compile/jaxpr_trace_duration": "trace",
@@ -25,16 +24,11 @@ class _Thread(threading.local):
 class Compiling:
     """JAX reports a stage's start as a scalar, and its end as a span of time."""
 
-    def __init__(self, monitoring: ModuleType) -> None:
+    def __init__(self, monitoring: ModuleType, functions: Functions) -> None:
         self._thread = _Thread()
-        self._sources: dict[str, dict[str, str | int]] = {}
+        self._functions = functions
         monitoring.register_scalar_listener(self._on_start)
         monitoring.register_event_time_span_listener(self._on_end)
-
-    def know(self, function: Any) -> None:
-        code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
-        if code is not None:
-            self._sources[code.co_name] = {"file": code.co_filename, "line": code.co_firstlineno}
 
     def _on_start(self, event: str, _time: float, fun_name: str = "", **_others: object) -> None:
         if event not in _STAGES:
@@ -43,8 +37,10 @@ class Compiling:
         self._thread.depth += 1
         if self._thread.depth == 1:
             function = re.sub(r"^p?jit\((.*)\)$", r"\1", str(fun_name))
-            name = f"jax: {_STAGES[event]} {function}".encode(errors="replace")
-            facts = {"function": function, **self._sources[function]} if function in self._sources else {}
+            known = self._functions.latest.get(function)
+            label = known.label if known else function.encode(errors="replace")
+            name = f"jax: {_STAGES[event]} ".encode() + label
+            facts = {"function": function, **known.source} if known and known.source else {}
             self._thread.scope = recorder.begin_scope(recorder.COMPILE_KIND, name, facts)
 
     def _on_end(self, event: str, *_times: float, **_others: object) -> None:

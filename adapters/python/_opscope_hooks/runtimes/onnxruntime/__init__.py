@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 import time
 import weakref
 from collections.abc import Callable
@@ -12,14 +13,15 @@ from typing import Any
 
 from ... import implied, recorder
 from ...splice import passed_over, without_a_frame
-from .nodes import Profile, profiling
+from .nodes import Profile, free_borrowed_options, profiling
 
 
 class _Model:
     def __init__(self, session: Any, profile: Profile | None = None) -> None:
         path = getattr(session, "_model_path", None)
         name = os.path.basename(os.fsdecode(path)) if path else session.get_modelmeta().graph_name
-        self.label: bytes = name.encode(errors="replace")
+        identity = os.path.realpath(path) if path else len(session._model_bytes)
+        self.label = implied.label_for(name, identity)
         self.profile, self.runs = profile, 0
 
     def take_profile(self) -> Profile | None:
@@ -44,29 +46,55 @@ class _Run:
         self._step = 0
         if not implied.thread.is_in_step:
             self._step = implied.begin(model.label, warmup=model.runs == 1, detailed=self._is_detailed)
-        name = model.label + (b" (between nodes)" if self._is_detailed else b" (all nodes)")
-        self._scope = recorder.library().opscope_begin(recorder.OP_KIND, name, len(name), None, 0)
+        name = self._name = model.label + b" (all nodes)"
+        self._scope = 0
+        if not self._is_detailed:
+            self._scope = recorder.library().opscope_begin(recorder.OP_KIND, name, len(name), None, 0)
         self._start_ns = time.monotonic_ns()
 
     def end(self, session: Any) -> None:
-        if self._profile is not None:
-            try:
-                if self._is_detailed:
-                    with contextlib.suppress(Exception):
-                        self._model.end_profile(session)
-                        self._profile.record_last_run(self._start_ns)
-            finally:
+        try:
+            if self._is_detailed and self._profile is not None:
+                self._end_with_nodes(session, self._profile)
+            else:
+                recorder.library().opscope_end(self._scope)
+                recorder.library().opscope_step_end(self._step)
+        finally:
+            if self._profile is not None:
                 self._profile.lock.release()
-        recorder.library().opscope_end(self._scope)
-        recorder.library().opscope_step_end(self._step)
+
+    def _end_with_nodes(self, session: Any, profile: Profile) -> None:
+        """The time that reading the profile takes is in no step."""
+        end_ns = time.monotonic_ns()
+        try:
+            self._model.end_profile(session)
+            profile.record_last_run(self._start_ns)
+        except Exception:
+            recorder.past_operator(self._name.decode(), self._start_ns, end_ns, {}, [])
+        recorder.library().opscope_step_end_at_last_event(self._step)
 
 
-_models: weakref.WeakKeyDictionary[Any, _Model] = weakref.WeakKeyDictionary()
+# By id(), since a session's class need not be hashable.
+_models: dict[int, _Model] = {}
+
+
+def _know(session: Any, profile: Profile | None = None) -> _Model:
+    model = _Model(session, profile)
+    weakref.finalize(session, _models.pop, id(session), None).atexit = False
+    _models[id(session)] = model
+    return model
+
+
+def _free_locks_in_child() -> None:
+    free_borrowed_options()
+    for model in list(_models.values()):
+        if model.profile is not None:
+            model.profile.lock = threading.RLock()
 
 
 def _begin(session: Any) -> _Run | None:
     try:
-        return _Run(_models.get(session) or _models.setdefault(session, _Model(session)))
+        return _Run(_models.get(id(session)) or _know(session))
     except Exception:
         return None
 
@@ -84,7 +112,7 @@ def _in_a_step(run: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _give_up_profile(session: Any) -> None:
-    if (model := _models.get(session)) and (profile := model.take_profile()):
+    if (model := _models.get(id(session))) and (profile := model.take_profile()):
         try:
             model.end_profile(session)
         finally:
@@ -107,7 +135,8 @@ def attach(runtime: ModuleType) -> None:
         found: list[Profile] = []
         with profiling(runtime, self, providers, found) if kinds.value else contextlib.nullcontext():
             create(self, providers, *arguments, **keywords)
-        _models[self] = _Model(self, *found[:1])
+        with contextlib.suppress(Exception):
+            _know(self, *found[:1])
 
     runs = ("run", "run_with_ort_values", "run_with_iobinding", "run_with_ortvaluevector")
     wrapped = {name: _in_a_step(getattr(session, name)) for name in runs}
@@ -115,3 +144,4 @@ def attach(runtime: ModuleType) -> None:
     wrapped["_create_inference_session"] = passed_over(create, create_with_profile)
     for name, method in wrapped.items():
         setattr(session, name, method)
+    os.register_at_fork(after_in_child=_free_locks_in_child)

@@ -17,6 +17,16 @@ _ELEMENT_TYPES = {"float": "float32", "double": "float64", "MLFloat16": "float16
 _ON_THE_CPU = {"CPUExecutionProvider", "AzureExecutionProvider"}
 # Sessions that are made at once may share their options.
 _borrowing = threading.RLock()
+_MOST_PROFILE_BYTES = 16 << 20
+# Nodes that run a graph again and again, as a model's file spells them. Its nodes come before its weights.
+_LOOPS = (b"\x04Loop", b"\x04Scan", b"\x08Sampling", b"BeamSearch", b"GreedySearch")
+_NODES_BYTES = 16 << 20
+
+
+def free_borrowed_options() -> None:
+    """In a forked child, which lacks the thread that had them."""
+    global _borrowing  # noqa: PLW0603
+    _borrowing = threading.RLock()
 
 
 class Profile:
@@ -32,7 +42,10 @@ class Profile:
 
     def record_last_run(self, start_ns: int) -> None:
         """Once it has ended. It has a clock of its own, by which that run began at `start_ns`."""
-        events = json.load(self._file)
+        if os.fstat(self._file.fileno()).st_size > _MOST_PROFILE_BYTES:
+            raise ValueError("reading the profile would hold the program up")
+        # Forked children write into the same file.
+        events = [event for event in json.load(self._file) if event["pid"] == os.getpid()]
         zero_us = max(event["ts"] for event in events if event["name"] == "model_run")
         for node in sorted(events, key=lambda event: event["ts"]):
             if node["ts"] < zero_us or not node["name"].endswith("_kernel_time"):
@@ -47,9 +60,18 @@ class Profile:
             recorder.past_operator(facts["op_name"], begin_ns, begin_ns + 1000 * node["dur"], name, inputs)
 
 
-def _temporary_folder() -> tempfile.TemporaryDirectory[str] | None:
+def _has_loops(session: Any) -> bool:
+    """The profiler would hold every node of every turn in memory."""
+    if not session._model_path:
+        return any(session._model_bytes.find(name, 0, _NODES_BYTES) >= 0 for name in _LOOPS)
+    with open(session._model_path, "rb") as file:
+        nodes = file.read(_NODES_BYTES)
+    return any(name in nodes for name in _LOOPS)
+
+
+def _folder_for_profile(session: Any) -> tempfile.TemporaryDirectory[str] | None:
     try:
-        return tempfile.TemporaryDirectory(prefix="opscope-")
+        return None if _has_loops(session) else tempfile.TemporaryDirectory(prefix="opscope-")
     except OSError:
         return None
 
@@ -62,9 +84,8 @@ def profiling(runtime: ModuleType, session: Any, providers: Any, found: list[Pro
     ]
     with _borrowing if session._sess_options else contextlib.nullcontext():
         options = session._sess_options or runtime.SessionOptions()
-        folder = (
-            _temporary_folder() if not options.enable_profiling and _ON_THE_CPU.issuperset(names) else None
-        )
+        is_free = not options.enable_profiling and _ON_THE_CPU.issuperset(names)
+        folder = _folder_for_profile(session) if is_free else None
         if folder is None:
             yield
             return

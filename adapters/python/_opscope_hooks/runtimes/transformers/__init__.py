@@ -30,6 +30,9 @@ class _Generation:
         rows, length = (1, 0) if prompt is None else prompt.shape[:2]
         is_text = prompt is not None and len(prompt.shape) == 2 and not prompt.is_floating_point()
         self._length = length if is_text and not getattr(model.config, "is_encoder_decoder", True) else None
+        # With drafts, the first turn may give several tokens. A decoder begins with its start token.
+        if self._length is None and keywords.get("assistant_model") is not None:
+            self._length = getattr(keywords.get("decoder_input_ids"), "shape", (1,))[-1]
         self._library = recorder.library()
         call = next(_calls)
         names = [f"generate {call}{f'.{row}' * (rows > 1)}".encode() for row in range(rows)]
