@@ -29,8 +29,8 @@ std::optional<std::string_view> server_phase(std::string_view scope_name) {
   }
   // SGLang's "step[DECODE bs=32]" has the name of its ForwardMode.
   constexpr std::pair<std::string_view, std::string_view> kModes[] = {
-      {"step[DECODE", "decode"}, {"step[TARGET_VERIFY", "decode"}, {"step[EXTEND", "prefill"},
-      {"step[SPLIT_PREFILL", "prefill"}, {"step[MIXED", "mixed"}, {"step[IDLE", "empty"}};
+      {"step[DECODE", "decode"},         {"step[TARGET_VERIFY", "decode"}, {"step[EXTEND", "prefill"},
+      {"step[SPLIT_PREFILL", "prefill"}, {"step[MIXED", "mixed"},          {"step[IDLE", "empty"}};
   for (const auto& [start, phase] : kModes) {
     if (scope_name.starts_with(start)) return phase;
   }

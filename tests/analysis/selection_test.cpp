@@ -81,7 +81,8 @@ TEST(Selection, AServersPhasesGetLabelsOfTheirOwn) {
   EXPECT_EQ(step_label("execute_32_context_0(sq0sk0)_generation_32(sq32sk900)"), "decode");
   EXPECT_EQ(step_label("execute_context_10(64)_generation_3(3)"), "mixed");
   EXPECT_EQ(step_label("execute_context_0(0)_generation_0(0)"), "empty");
-  EXPECT_EQ(step_label("step[DECODE bs=32]"), "step[DECODE bs=*]");
+  EXPECT_EQ(step_label("step[DECODE bs=32]"), "decode");
+  EXPECT_EQ(step_label("batch[bs=32]"), "batch[bs=*]");
   EXPECT_EQ(step_label("execute_model"), "execute_model");
 }
 

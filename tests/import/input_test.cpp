@@ -151,8 +151,8 @@ TEST(ReadTrace, NamesTheFileTheCauseAndTheCure) {
   expect_refusal(dir.write("empty", ""), "empty");
   expect_refusal(dir.write("config.json", R"({"lr":1})"), "traceEvents");
   expect_refusal(dir.write("wide.json", "\xFF\xFE["), "UTF-16");
-  expect_refusal(dir.write("a.zip", "PK\3\4"), "archive is cut short");
   expect_refusal(dir.path(), "no file in it");
+  expect_refusal(dir.write("a.zip", "PK\3\4"), "archive is cut short");
   expect_refusal(dir.write("idle.json", R"({"traceEvents":[]})"), "no timed events");
   expect_refusal(dir.write("cut.gz", gzipped(long_trace()).substr(0, 12)), "cut short");
   ASSERT_EQ(mkfifo((dir.path() / "pipe").c_str(), 0600), 0);

@@ -27,7 +27,7 @@ class Functions:
         label = implied.label_for(str(getattr(jitted, "__name__", name)), code)
         source = {"file": code.co_filename, "line": code.co_firstlineno} if code else {}
         self._by_id[id(jitted)] = self.latest[name] = Function(name, label, source)
-        weakref.finalize(jitted, self._by_id.pop, id(jitted), None).atexit = False
+        weakref.finalize(jitted, self._by_id.pop, id(jitted), None)
 
     def on_call(self, jitted: Any) -> bytes:
         """Gives its label."""

@@ -80,7 +80,7 @@ _models: dict[int, _Model] = {}
 
 def _know(session: Any, profile: Profile | None = None) -> _Model:
     model = _Model(session, profile)
-    weakref.finalize(session, _models.pop, id(session), None).atexit = False
+    weakref.finalize(session, _models.pop, id(session), None)
     _models[id(session)] = model
     return model
 
