@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "base/file.hpp"
@@ -69,7 +70,11 @@ std::string_view cure_for_process(int64_t pid, const std::vector<std::string_vie
   const auto has = [](std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
   };
-  if (has(maps, "/libopscope.so")) return {};
+  // A back end brings the recorder with it, and no hooks.
+  const bool has_backend = std::ranges::any_of(
+      std::array{"itt", "nvtx", "cuda", "opencl"},
+      [&](const char* name) { return has(maps, fmt::format("/libopscope_{}.so", name)); });
+  if (has(maps, "/opscope/_native") || (has(maps, "/libopscope.so") && !has_backend)) return {};
   const bool is_preloaded = has(maps, "/libopscope_reach.so");
   if (shuts_hooks_out(pid, words, is_preloaded)) return "start it without -I, -E and -S";
   if (is_preloaded) return {};

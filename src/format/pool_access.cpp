@@ -50,6 +50,10 @@ bool is_pool_in_use(const std::string& path) {
 }
 
 FoundPool find_pool(const std::string& path, int64_t pid) {
+  // That way the pool keeps its lease.
+  if (shows_life(path.substr(0, path.size() - kPoolSuffix.size()))) {
+    if (std::optional<PoolCopy> copy = copy_from_memory(path, pid)) return {std::move(copy), true};
+  }
   File pool = open_past_lease(path, 1);
   const bool was_leased = !pool && errno == EWOULDBLOCK;
   if (was_leased) pool = open_past_lease(path, 50);

@@ -21,8 +21,8 @@ struct FoundPool {
   std::optional<PoolCopy> copy;
   bool is_in_use = false;
 };
-// A process that is stopped cannot answer for its lease, so its pool is read from its memory where that is
-// allowed.
+// A live pool is read from its process's memory where that is allowed. Its file is unguarded while a reader
+// has it open, and a process that is stopped cannot answer for its lease.
 FoundPool find_pool(const std::string& path, int64_t pid);
 
 // With its lock, for folding it in; closed if it is in use.

@@ -63,6 +63,7 @@ void take_steps_of_servers(Tables& tables) {
   if (steps.empty()) return;
   std::ranges::stable_sort(steps, {}, &StepRow::start_ns);
   for (size_t at = 0; at < steps.size(); ++at) steps[at].index = static_cast<int64_t>(at);
+  tables.quality.events += steps.size() - tables.steps.size();
   tables.steps = std::move(steps);
   mark_steps_in_gaps(tables);
 }
