@@ -72,6 +72,7 @@ int main(int count, char** arguments) {
   }
   setenv("OPSCOPE_ON_FULL", "wait", 1);
   Job job;
+  setenv("OPSCOPE_DETAIL_FOR", "all", 1);
   const opscope::Recording recording(arguments[1]);
   if (!job.open() || !recording) {
     std::fprintf(stderr, "long_trace: cannot record into %s\n", arguments[1]);

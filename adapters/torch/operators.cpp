@@ -5,7 +5,6 @@
 #include <torch/library.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -168,20 +167,13 @@ void switch_callback(at::CallbackHandle& handle, bool is_wanted, at::RecordFunct
   if (is_wanted && handle == 0) handle = at::addGlobalCallback(make());
 }
 
-bool is_in_light_mode() {
-  char every[24] = "0";
-  opscope_get_option("detail_every", every, sizeof every, nullptr);
-  return std::strtoll(every, nullptr, 10) > 0;
-}
-
 bool follow_kinds() noexcept try {
-  const bool is_light = is_in_light_mode();
   const std::lock_guard<std::mutex> lock(fork_safe_mutex<Callbacks>());
   const bool wants_operators = opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0;
   const bool records = opscope_is_recording() != 0 || opscope_is_recording_kind(OPSCOPE_KIND_USER) != 0;
   callbacks.wants_ranges = records || callbacks.counts_steps;
   // Only the global callback hears the ranges that C++ code opens for itself.
-  const bool wants_all_ranges = wants_operators || (records && !is_light);
+  const bool wants_all_ranges = wants_operators || (records && opscope_is_light() == 0);
   switch_callback(callbacks.ranges,
                   callbacks.wants_ranges && (wants_all_ranges || !callbacks.has_range_sources),
                   range_callback);

@@ -2,18 +2,17 @@
 
 #include <algorithm>
 
+#include "analysis/detail.hpp"
 #include "analysis/durations.hpp"
 #include "analysis/origins.hpp"
-#include "model/device_gaps.hpp"
 
 namespace opscope {
 namespace {
 
 // Tasks that are not selected count too, or the time in which they ran would pass for idle. A gap is neither
 // busy nor idle.
-DeviceUse measure(const Tables& tables, IdleTime& idle, Interval range) {
+DeviceUse measure(const Tables& tables, const Coverage& gaps, IdleTime& idle, Interval range) {
   if (range.length_ns() <= 0) return {};
-  const Coverage gaps(device_gap_times(tables));
   // The time that ranges cover, given in the order of their starts.
   struct Covered {
     const Coverage* gaps;  // null if there are none
@@ -50,7 +49,7 @@ DeviceUse measure(const Tables& tables, IdleTime& idle, Interval range) {
           .idle = std::move(split.causes)};
 }
 
-DevicesResult::Stretches measure_device(const Tables& tables, IdleTime& idle) {
+DevicesResult::Stretches measure_device(const Tables& tables, const Coverage& gaps, IdleTime& idle) {
   const TaskTable& tasks = tables.tasks;
   const Window window = tables.window;
   uint64_t count = 0;
@@ -67,15 +66,15 @@ DevicesResult::Stretches measure_device(const Tables& tables, IdleTime& idle) {
   const bool has_earlier = window.start_ns != INT64_MIN;
   const bool has_later = window.end_ns != INT64_MAX;
   if (!found.has_tasks) {
-    if (has_earlier && has_later) found.after = measure(tables, idle, {window.start_ns, window.end_ns});
+    if (has_earlier && has_later) found.after = measure(tables, gaps, idle, {window.start_ns, window.end_ns});
     return found;
   }
   // Where the context shows tasks beyond the window, nothing is left to decide.
   span = window.clip(known);
-  found.span = measure(tables, idle, span);
+  found.span = measure(tables, gaps, idle, span);
   found.span.tasks = count;
-  if (has_earlier) found.before = measure(tables, idle, {window.start_ns, span.start_ns});
-  if (has_later) found.after = measure(tables, idle, {span.end_ns, window.end_ns});
+  if (has_earlier) found.before = measure(tables, gaps, idle, {window.start_ns, span.start_ns});
+  if (has_later) found.after = measure(tables, gaps, idle, {span.end_ns, window.end_ns});
   return found;
 }
 
@@ -115,8 +114,10 @@ std::vector<DeviceUse> DevicesResult::uses() const {
 
 DevicesResult analyse_devices(const Tables& tables, IdleTimes& idle) {
   DevicesResult result;
+  if (!tables.has_device()) return result;
+  const Coverage gaps = unseen_device_time(tables);
   for (auto& [device, of_device] : idle.by_device()) {
-    DeviceUse& use = (result.devices[device] = measure_device(tables, of_device)).span;
+    DeviceUse& use = (result.devices[device] = measure_device(tables, gaps, of_device)).span;
     use.device = device;
     for (const Device& described : tables.devices) {
       if (described.device == device) use.name = tables.strings[described.name];

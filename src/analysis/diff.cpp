@@ -331,6 +331,7 @@ DiffResult compare_common_labels(std::span<const RunProfile> base, std::span<con
     side->runs = runs.size();
     for (const RunProfile& run : runs) {
       result.quality.merge(run.quality);
+      ++(run.is_light ? result.light_runs : result.detailed_runs);
       with_steps += run.has_steps ? 1 : 0;
       for (const auto& entry : run.labels) side->steps += entry.second.steps;
     }
@@ -395,10 +396,30 @@ std::vector<RunProfile> with_labels_shared_out(std::span<const RunProfile> runs,
   return changed;
 }
 
+// Detail slows a step, so a run that has turned light is held against one that has not by its detailed steps.
+// With no steps, the totals of such a run are of a part of it only, and are left out.
+std::vector<RunProfile> made_alike(std::span<const RunProfile> runs, bool all_are_light, bool has_bursts) {
+  std::vector<RunProfile> alike;
+  for (const RunProfile& run : runs) {
+    RunProfile& own =
+        alike.emplace_back(all_are_light || run.in_detail.empty() ? run : run.in_detail.front());
+    if (has_bursts && !own.has_steps)
+      std::erase_if(own.labels[""].rows, [](const auto& entry) { return entry.first != kStepKey; });
+  }
+  return alike;
+}
+
 }  // namespace
 
-DiffResult compare_runs(std::span<const RunProfile> base, std::span<const RunProfile> other,
+DiffResult compare_runs(std::span<const RunProfile> base_runs, std::span<const RunProfile> other_runs,
                         const DiffOptions& options) {
+  const auto all_are = [&](auto holds) {
+    return std::ranges::all_of(base_runs, holds) && std::ranges::all_of(other_runs, holds);
+  };
+  const bool all_are_light = all_are(&RunProfile::is_light);
+  const bool has_bursts = !all_are([](const RunProfile& run) { return run.quality.detail.light_ns == 0; });
+  const std::vector<RunProfile> base = made_alike(base_runs, all_are_light, has_bursts);
+  const std::vector<RunProfile> other = made_alike(other_runs, all_are_light, has_bursts);
   DiffResult result = compare_common_labels(base, other, options);
   if (result.regression || !options.fail_above || result.lone_labels.empty()) return result;
   DiffResult whole = compare_common_labels(with_labels_shared_out(base, result.lone_labels),

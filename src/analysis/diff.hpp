@@ -50,6 +50,7 @@ struct DiffResult {
   double shared = 1;                 // the share of time, on the side that has more, in names that both have
   std::vector<std::string> lone_labels;
   bool counts_lone_labels = false;  // their time is shared out over the other steps, as it fails the gate
+  size_t light_runs = 0, detailed_runs = 0;  // by the kind of step that was compared
   Quality quality;
 };
 

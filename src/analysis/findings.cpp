@@ -45,14 +45,19 @@ size_t steps_until_tasks_end(std::span<const StepSplit> steps, const StepChoice&
 
 class RankDoctor {
  public:
-  RankDoctor(const RankFacts& facts, const Symptoms& symptoms)
+  // Where a rank has both light and detailed steps, one kind tells more, and the other gets a second look.
+  enum class Look : bool { first, second };
+
+  RankDoctor(const RankFacts& facts, const Symptoms& symptoms, Look look)
       : facts_(facts), symptoms_(symptoms), turns_(turns_of(facts.steps.rows)) {
     std::vector<const StepSplit*> judged;
-    const StepChoice& choice = symptoms.choice;
-    const size_t count = facts.steps.has_device ? steps_until_tasks_end(turns_, choice) : turns_.size();
+    const bool needs_tasks = facts.steps.has_device && look == Look::first;
+    choice_ = symptoms.choice.by((!facts.steps.has_device && symptoms.choice.goes_by_light) ==
+                                 (look == Look::first));
+    const size_t count = needs_tasks ? steps_until_tasks_end(turns_, choice_) : turns_.size();
     for (size_t at = 0; at < count; ++at) {
       const StepSplit& turn = turns_[at];
-      if (!(facts.steps.has_device ? choice.has_operators(turn) : choice.is_usual(turn))) continue;
+      if (!(needs_tasks ? choice_.has_operators(turn) : choice_.is_usual(turn))) continue;
       judged.push_back(&facts.steps.rows[at]);
       judged_turns_.push_back(&turn);
       ++steps_;
@@ -70,8 +75,8 @@ class RankDoctor {
     std::vector<Finding> found;
     for (const std::optional<Finding>& finding :
          {input, launch_bound(), host_sync(), exposed_communication(),
-          find_slow_steps(facts_.steps.rows, symptoms_.choice, input.has_value()), recompilation(),
-          idle_device(), slow_copies(), memory_growth(), unfused(), slow_products()}) {
+          find_slow_steps(facts_.steps.rows, choice_, input.has_value()), recompilation(), idle_device(),
+          slow_copies(), memory_growth(), unfused(), slow_products()}) {
       if (finding) found.emplace_back(*finding).rank = facts_.collectives.rank;
     }
     // With a tenth of the tasks missing, what seems idle or exposed may be where they ran.
@@ -88,7 +93,17 @@ class RankDoctor {
   Finding with_cost(int64_t cost_ns) const {
     return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_};
   }
-  JudgedRank judged() const { return {facts_, symptoms_, judged_turns_}; }
+  JudgedRank judged() const { return {facts_, symptoms_, choice_, judged_turns_}; }
+  // Whether the steps of a second look can show such a fault.
+  bool can_show(const Finding& finding) const {
+    const std::string_view id = finding.id();
+    const bool needs_no_operators = id == "slow-step" || id == "step-drift" || id == "memory-growth";
+    if (choice_.goes_by_light || !choice_.has_opening) return choice_.goes_by_light && needs_no_operators;
+    // Recording slows small operators most.
+    const auto* const code = std::get_if<HostCode>(&finding.evidence);
+    return needs_no_operators || id == "host-wait" || id == "input-bound" ||
+           (code != nullptr && !code->has_small_ops);
+  }
   // A wait for a rank whose profiler had not started says nothing of the job.
   void leave_out_startup(const RanksResult& ranks) {
     const auto row = std::ranges::find(ranks.rows, facts_.collectives.rank, &RanksResult::Row::rank);
@@ -156,7 +171,8 @@ class RankDoctor {
       if (time_ns >= stalls.launch_ns / 20) evidence.scopes.emplace_back(scope.first, time_ns);
     }
     // Compiling launches nothing either, and has a finding of its own.
-    int64_t cost_ns = stalls.launch_ns - slow_.idle_ns;
+    evidence.recording_ns = symptoms_.recording_ns;
+    int64_t cost_ns = stalls.launch_ns - slow_.idle_ns - evidence.recording_ns * static_cast<int64_t>(steps_);
     for (const auto& [scope, time_ns] : stalls.host_scopes)
       cost_ns -= scope.second == ScopeKind::compile ? time_ns : 0;
     return if_costly(cost_ns, kLaunchOneIn, std::move(evidence));
@@ -287,6 +303,7 @@ class RankDoctor {
 
   const RankFacts& facts_;
   const Symptoms& symptoms_;
+  StepChoice choice_;
   std::vector<StepSplit> turns_;
   std::vector<const StepSplit*> judged_turns_;
   DeviceUse devices_;
@@ -311,11 +328,33 @@ int64_t weight_of(const Finding& finding) {
   return finding.cost_ns;
 }
 
+// Adds what only the other kind of step shows: a stall in the opening, say, or a drift after it.
+void take_second_look(std::span<const JudgedRank> ranks, size_t place, std::vector<Finding>& found) {
+  const JudgedRank& first = ranks[place];
+  const RankDoctor doctor(first.facts, first.symptoms, RankDoctor::Look::second);
+  std::vector<Finding> more = doctor.examine();
+  std::vector<JudgedRank> again;
+  again.reserve(ranks.size());
+  for (const JudgedRank& rank : ranks) again.push_back(&rank == &first ? doctor.judged() : rank);
+  std::erase_if(more, [&](const Finding& finding) { return !doctor.can_show(finding); });
+  find_causes_in_code(again, place, more);
+  for (Finding& finding : more) {
+    if (!doctor.can_show(finding)) continue;
+    const auto known = std::ranges::find(found, finding.id(), &Finding::id);
+    if (known == found.end()) {
+      found.push_back(std::move(finding));
+    } else if (finding.id() == "slow-step" && finding.cost_ns > known->cost_ns) {
+      *known = std::move(finding);
+    }
+  }
+}
+
 }  // namespace
 
 void Symptoms::merge(Symptoms later) {
   choice = later.choice;
   duration_ns = later.duration_ns;
+  recording_ns = later.recording_ns;
   lost_tasks = later.lost_tasks;
   devices.merge(std::move(later.devices));
   stalls.merge(later.stalls);
@@ -335,6 +374,7 @@ Symptoms symptoms_of(const Tables& tables, const Tables& rank, std::span<const I
   IdleTimes idle(tables);
   Symptoms symptoms{choice,
                     rank.end_ns - rank.start_ns,
+                    rank.quality.detail.cost_of_step_ns(),
                     tasks_lost_unseen(rank.quality),
                     analyse_devices(tables, idle),
                     analyse_stalls(tables, step_bounds, choice, idle),
@@ -358,7 +398,7 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   std::deque<RankDoctor> doctors;
   std::vector<JudgedRank> judged;
   for (size_t place = 0; place < facts.size(); ++place) {
-    doctors.emplace_back(facts[place], symptoms[place]).leave_out_startup(ranks);
+    doctors.emplace_back(facts[place], symptoms[place], RankDoctor::Look::first).leave_out_startup(ranks);
     judged.push_back(doctors.back().judged());
   }
   for (size_t place = 0; place < facts.size(); ++place) {
@@ -380,6 +420,9 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
       });
     }
     find_causes_in_code(judged, place, found);
+    const StepChoice& choice = symptoms[place].choice;
+    if (choice.has_both || (choice.is_sampled && choice.goes_by_light && facts[place].steps.has_device))
+      take_second_look(judged, place, found);
     for (Finding& finding : found) {
       const auto [known, added] = by_id.try_emplace(finding.id(), finding);
       finding.ranks = known->second.ranks += added ? 0 : 1;

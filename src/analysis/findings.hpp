@@ -33,6 +33,7 @@ struct LaunchBound {
   bool in_long_waits = false;  // the host does other work, rather than launch too slowly
   std::vector<NamedTime> scopes;
   size_t devices = 0;
+  int64_t recording_ns = 0;  // what detail adds to a step, which is left out of the cost
 };
 
 // Idle time that the host is not known to have caused.
@@ -126,7 +127,8 @@ struct Symptoms {
 
   StepChoice choice;
   int64_t duration_ns = 0;
-  uint64_t lost_tasks = 0;  // at unknown times, so that no gap stands for them
+  int64_t recording_ns = 0;  // what detail adds to a step, where light ones tell
+  uint64_t lost_tasks = 0;   // at unknown times, so that no gap stands for them
   DevicesResult devices;
   Stalls stalls;
   MemoryResult memory;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "analysis/detail.hpp"
 #include "analysis/kernels/flops.hpp"
 #include "analysis/name_families.hpp"
 #include "analysis/origins.hpp"
@@ -93,12 +94,13 @@ void fold_large_families(std::map<OpsResult::Key, OpTotals>& rows) {
 class OpCounter {
  public:
   OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, std::vector<Launched> launched,
-            Column<ScopeId, double> flops)
+            Column<ScopeId, double> flops, Coverage light)
       : tables_(tables),
         by_(by),
         since_ns_(since_ns),
         launched_(std::move(launched)),
         flops_(std::move(flops)),
+        light_(std::move(light)),
         heads_(heads_of_large_families(tables)),
         index_(tables.strings.size()),
         last_groups_(tables.strings.size()),
@@ -110,6 +112,12 @@ class OpCounter {
   void count_scopes() {
     std::vector<ScopeId> flagged =
         flagged_scopes(tables_.scopes, {.asynchronous = true, .unfinished = true, .excluded = true});
+    if (!light_.intervals().empty()) {
+      for (const ScopeId id : tables_.scopes.ids()) {
+        if (light_ns(id) > 0) flagged.push_back(id);
+      }
+      std::ranges::sort(flagged);
+    }
     flagged.push_back(ScopeId::none);
     for (const ThreadRun& run : thread_runs(tables_)) {
       const auto first = static_cast<ScopeId>(run.first);
@@ -292,6 +300,10 @@ class OpCounter {
     const Interval range = tables_.window.clip({scopes.start_ns[id], scopes.end_ns[id]});
     parent.take_child(range);
     enter(entered, id, group, range, scopes.flags[id].unfinished ? Way::unfinished : Way::other);
+    if (const int64_t own_ns = light_ns(id); own_ns > 0) {
+      entered.self_ns -= own_ns;
+      if (parent.id != ScopeId::none) parent.self_ns += std::min(own_ns, light_ns(parent.id));
+    }
     if (tables_.rotated_times.empty()) return;
     entered.self_ns -= rotated_ns(tables_, tables_.window, id, id);
     if (parent.id != ScopeId::none) parent.self_ns += rotated_ns(tables_, tables_.window, id, parent.id);
@@ -341,6 +353,12 @@ class OpCounter {
     launched_ns_ = path[1].launched_before_ns;
   }
 
+  int64_t light_ns(ScopeId id) const {
+    const ScopeTable& scopes = tables_.scopes;
+    if (scopes.kind[id] == ScopeKind::op || scopes.kind[id] == ScopeKind::module) return 0;
+    return light_.within_ns(tables_.window.clip({scopes.start_ns[id], scopes.end_ns[id]}));
+  }
+
   bool is_left_out(ScopeId id) const {
     return tables_.scopes.flags[id].excluded || tables_.scopes.end_ns[id] <= since_ns_;
   }
@@ -369,6 +387,7 @@ class OpCounter {
   int64_t since_ns_;
   std::vector<Launched> launched_;
   Column<ScopeId, double> flops_;
+  Coverage light_;
   Column<StringId, StringId> heads_;
   GroupIndex index_;
   std::deque<Group> groups_;
@@ -402,10 +421,12 @@ void OpsResult::merge(OpsResult other) {
   accumulate(replayed_device_ns, other.replayed_device_ns);
 }
 
-OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns, Flops flops) {
+OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns, Flops flops, LightTime light) {
   OpsResult result{.kinds = tables.kinds};
-  OpCounter counter(tables, by, since_ns, attribute_tasks(tables, result),
-                    flops == Flops::estimated ? count_flops(tables).under : Column<ScopeId, double>());
+  OpCounter counter(
+      tables, by, since_ns, attribute_tasks(tables, result),
+      flops == Flops::estimated ? count_flops(tables).under : Column<ScopeId, double>(),
+      light == LightTime::left_out && tables.quality.detail.is_partial() ? light_time(tables) : Coverage());
   counter.count_scopes();
   counter.count_replays(result);
   counter.finish(result);

@@ -36,7 +36,10 @@ struct OpsResult {
 // Where the host's time went, and the device time that each scope caused. Scopes that had ended by `since_ns`
 // are left out of the rows.
 enum class Flops : bool { left_out, estimated };
+// While a recording is light, a scope seems to spend by itself what its operators do. So that time is no part
+// of self times, unless it is asked for or there is no other.
+enum class LightTime : bool { left_out, counted };
 OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns = INT64_MIN,
-                      Flops flops = Flops::left_out);
+                      Flops flops = Flops::left_out, LightTime light = LightTime::left_out);
 
 }  // namespace opscope

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "analysis/detail.hpp"
 #include "analysis/group_names.hpp"
 #include "analysis/median.hpp"
 #include "analysis/step_bounds.hpp"
@@ -47,7 +48,13 @@ void leave_out_unnumbered(RankCollectives& collectives, const std::vector<StepSp
 class UsualSteps {
  public:
   UsualSteps(const std::vector<StepSplit>& rows, const std::set<int64_t>& detailed) {
-    const auto is_odd = [&](const StepSplit& step) { return step.warmup || detailed.contains(step.index); };
+    const auto is_slowed = [&](const StepSplit& step) { return detailed.contains(step.index); };
+    const auto light = static_cast<size_t>(
+        std::ranges::count_if(rows, [&](const StepSplit& step) { return !step.warmup && !is_slowed(step); }));
+    const bool goes_by_light = light_steps_suffice(light, detailed.size());
+    const auto is_odd = [&](const StepSplit& step) {
+      return step.warmup || is_slowed(step) == goes_by_light;
+    };
     const bool has_usual = !std::ranges::all_of(rows, is_odd);
     std::vector<Interval> odd;
     for (const StepSplit& step : rows) {
@@ -287,7 +294,8 @@ void RankFacts::merge(RankFacts later) {
 
 RankFacts rank_facts(const Tables& tables, const Tables& rank) {
   return rank_facts_from(tables, rank, analyse_steps(tables),
-                         analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+                         analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN),
+                                     Flops::left_out, LightTime::counted),
                          analyse_tasks(tables, GroupBy::name));
 }
 

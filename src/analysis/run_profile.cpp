@@ -153,6 +153,7 @@ RunProfile profile_whole_run(const Trace& trace) {
   const auto put = [&](const StepProfile::Key& key, int64_t time_ns, uint64_t count) {
     label.rows[key] = {{static_cast<double>(time_ns) / ranks}, static_cast<double>(count) / ranks};
   };
+  label.rows[kStepKey] = {{static_cast<double>(extent_of(trace).length_ns())}, 1};
   const OpsResult ops =
       merged(trace, [](const Tables& tables) { return analyse_ops(tables, GroupBy::name); });
   for (const auto& [key, totals] : ops.rows)
@@ -162,7 +163,6 @@ RunProfile profile_whole_run(const Trace& trace) {
        merged(trace, [](const Tables& tables) { return analyse_tasks(tables, GroupBy::name); }).rows)
     put({Category::task, std::get<0>(key), std::string(class_name(std::get<1>(key)))}, totals.total_ns,
         totals.durations.count());
-  label.rows[kStepKey] = {{static_cast<double>(extent_of(trace).length_ns())}, 1};
   return run;
 }
 
@@ -207,13 +207,11 @@ std::map<std::string, RunProfile::Label> profile_labels(
   return labels;
 }
 
-}  // namespace
-
-RunProfile profile_run(const Trace& trace) {
-  const std::vector<StepsResult> ranks = per_rank(trace, analyse_steps);
+RunProfile profile_of_kind(const Trace& trace, std::span<const StepsResult> ranks,
+                           std::span<const StepChoice> choices, bool light) {
   std::vector<std::map<std::string, LabelSteps>> usual;
   for (size_t place = 0; place < ranks.size(); ++place)
-    usual.push_back(usual_steps(ranks[place].rows, choose_steps(trace.ranks[place])));
+    usual.push_back(usual_steps(ranks[place].rows, choices[place].by(light)));
   if (std::ranges::all_of(usual, [](const auto& labels) { return labels.empty(); }))
     return profile_whole_run(trace);
   RunProfile run{.has_steps = true, .quality = trace.quality};
@@ -224,6 +222,36 @@ RunProfile profile_run(const Trace& trace) {
     run.ranks[trace.ranks[place].rank.value_or(0)] = profile_labels(
         std::span(usual).subspan(place, 1), [](const StepSets& /*sets*/) { return StepProfile(); });
   }
+  return run;
+}
+
+// Light steps have the step's true time and its functions, and only detailed ones can split it further.
+void take_operators_from(const RunProfile& detailed, RunProfile& run) {
+  const auto needs_detail = [](const auto& entry) {
+    const Category category = std::get<Category>(entry.first);
+    return category != Category::step && category != Category::function && entry.first != kBetweenStepsKey;
+  };
+  for (auto& [name, label] : run.labels) {
+    const auto found = detailed.labels.find(name);
+    if (found == detailed.labels.end() || found->second.batches != label.batches) continue;
+    std::erase_if(label.rows, needs_detail);
+    std::ranges::copy_if(found->second.rows, std::inserter(label.rows, label.rows.end()), needs_detail);
+  }
+}
+
+}  // namespace
+
+RunProfile profile_run(const Trace& trace) {
+  const std::vector<StepsResult> ranks = per_rank(trace, analyse_steps);
+  std::vector<StepChoice> choices;
+  choices.reserve(ranks.size());
+  for (const Tables& rank : trace.ranks) choices.push_back(choose_steps(rank));
+  const bool is_light = std::ranges::any_of(
+      choices, [](const StepChoice& choice) { return choice.is_sampled && choice.goes_by_light; });
+  RunProfile run = profile_of_kind(trace, ranks, choices, is_light);
+  run.is_light = is_light;
+  if (is_light && std::ranges::any_of(choices, &StepChoice::has_opening))
+    take_operators_from(run.in_detail.emplace_back(profile_of_kind(trace, ranks, choices, false)), run);
   return run;
 }
 

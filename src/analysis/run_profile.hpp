@@ -37,6 +37,9 @@ struct RunProfile {
   std::map<std::string, Label> labels;
   // Where there are several ranks, each one's step and its parts. A mean would hide one that is slow.
   std::map<int32_t, std::map<std::string, Label>> ranks;
+  bool is_light = false;  // the times of its steps are those of light ones
+  // Of a run that has both kinds: its detailed steps alone, to compare with a run that has no others.
+  std::vector<RunProfile> in_detail;
   bool has_steps = false;  // without them, the whole run is one
   Quality quality;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "analysis/detail.hpp"
 #include "analysis/step_bounds.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -62,6 +63,7 @@ std::vector<StepRow> mark_step_scopes(Tables& tables, std::string_view glob) {
 void make_steps_of_scopes(Tables& tables, std::string_view glob) {
   const std::vector<StepRow> made =
       pick_steps(tables, [&](Tables& piece) { return mark_step_scopes(piece, glob); });
+  const Coverage light = light_time(tables);
   // Formats keep their own steps out of the scopes, so a glob may name those too. A step that only repeats a
   // scope of its name gives way to that.
   std::set<StringId> scope_names;
@@ -84,6 +86,7 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
     step.label = tables.strings.intern(step_label(tables.strings[step.label]));
     step.index = index++;
   }
+  tell_light_from_detailed(tables, light);
   mark_steps_in_gaps(tables);
 }
 
@@ -212,10 +215,13 @@ Choices apply_selection(Trace& trace, const Selection& selection, std::optional<
   }
   const int64_t origin_ns = first_event_ns.value_or(choices.extent.start_ns);
   if (!selection.ranks.empty()) keep_ranks(trace, selection.ranks);
+  trace.quality.detail = {};
   for (Tables& tables : trace.ranks) {
     if (!selection.step_scope.empty()) make_steps_of_scopes(tables, selection.step_scope);
     mark_excluded(tables, selection, origin_ns);
     if (tables.is_outline()) select_pieces(tables, selection, origin_ns);
+    trace.quality.detail.merge(tables.quality.detail = count_detail(tables));
+    trace.quality.detail_every = std::max(trace.quality.detail_every, tables.quality.detail_every);
     for (const StepRow& step : tables.steps) {
       choices.least_step = std::min(choices.least_step, step.index);
       choices.most_step = std::max(choices.most_step, step.index);

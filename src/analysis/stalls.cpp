@@ -1,7 +1,7 @@
 #include "analysis/stalls.hpp"
 
+#include "analysis/detail.hpp"
 #include "analysis/durations.hpp"
-#include "model/device_gaps.hpp"
 
 namespace opscope {
 namespace {
@@ -13,7 +13,7 @@ Coverage judged_time(const Tables& tables, std::span<const Interval> bounds, con
     if (!step.excluded && !step.unfinished && choice.has_operators(step))
       ranges.push_back(tables.window.clip(bounds[row]));
   }
-  const Coverage gaps(device_gap_times(tables));
+  const Coverage gaps = unseen_device_time(tables);
   if (choice.has_steps) {
     Coverage in_steps(std::move(ranges));
     in_steps.remove(gaps);

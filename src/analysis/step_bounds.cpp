@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/detail.hpp"
 #include "model/scans.hpp"
 
 namespace opscope {
@@ -80,14 +81,20 @@ std::vector<Interval> step_bounds(const Tables& tables) {
 }
 
 StepChoice choose_steps(const Tables& rank) {
+  constexpr size_t kLeastOpening = 8;
   StepChoice choice{.is_sampled = rank.quality.detail_every > 1};
+  size_t light = 0, detailed = 0;
   for (const StepRow& step : rank.steps) {
     if (step.excluded || step.unfinished || step.bare) continue;
     choice.has_steps = true;
     choice.has_warm = choice.has_warm || !step.warmup;
-    choice.has_light = choice.has_light || (!step.warmup && !step.detailed);
-    if (choice.has_light) break;
+    if (step.warmup) continue;
+    ++(step.detailed ? detailed : light);
+    choice.has_opening = choice.has_opening || (light == 0 && detailed >= kLeastOpening);
+    if (!choice.is_sampled || (detailed > 0 && light_steps_suffice(light, SIZE_MAX))) break;
   }
+  choice.has_both = light > 0 && detailed > 0;
+  choice.goes_by_light = light_steps_suffice(light, detailed);
   return choice;
 }
 

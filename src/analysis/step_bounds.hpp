@@ -43,12 +43,20 @@ std::vector<Interval> step_bounds(const Tables& tables);
 
 // Which of a rank's steps stand for the run. Warm-up steps do not, unless there are no others.
 struct StepChoice {
-  bool has_steps = false, has_warm = false, has_light = false, is_sampled = false;
+  bool has_steps = false, has_warm = false, is_sampled = false;
+  bool has_both = false;      // light steps and detailed ones, after warm-up
+  bool goes_by_light = true;  // where it has
+  bool has_opening = false;   // it is sampled, and its first steps are all detailed
 
-  // Light mode's detailed steps are slower than the rest, and are left out, unless there are no others.
+  // Detailed steps are slower than light ones, so the two are never judged together.
   template <typename Step>
   bool is_usual(const Step& step) const {
-    return counts(step) && !(step.detailed && has_light);
+    return counts(step) && (!has_both || step.detailed != goes_by_light);
+  }
+  StepChoice by(bool light) const {
+    StepChoice other = *this;
+    other.goes_by_light = light;
+    return other;
   }
   // In light mode only the detailed steps have operators, and so only they can explain a device's time.
   template <typename Step>

@@ -21,7 +21,10 @@ PieceFacts ask(const Tables& tables, const Tables& rank) {
   PieceFacts facts{analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN)),
                    analyse_tasks(tables, GroupBy::name)};
   const std::vector<Interval> bounds = step_bounds(tables);
-  facts.rank = rank_facts_from(tables, rank, analyse_steps_within(tables, bounds), facts.ops, facts.tasks);
+  facts.rank =
+      rank.quality.detail.is_partial()
+          ? rank_facts(tables, rank)
+          : rank_facts_from(tables, rank, analyse_steps_within(tables, bounds), facts.ops, facts.tasks);
   facts.symptoms = symptoms_of(tables, rank, bounds, facts.tasks);
   if (!tables.samples.empty()) facts.lines = analyse_lines(tables, rank);
   facts.requests = analyse_requests(tables, rank);
@@ -149,7 +152,8 @@ Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& l
   for (size_t place = 0; place < facts.ranks.size(); ++place) {
     RankFacts& rank = facts.ranks[place];
     summary.ranks.push_back({rank.collectives.rank, rank.steps.rows.size(), step_statistics(rank.steps.rows),
-                             facts.symptoms[place].devices.uses()});
+                             facts.symptoms[place].devices.uses(),
+                             step_statistics(rank.steps.rows, WhichSteps::detailed)});
     summary.steps.merge(std::move(rank.steps));
     summary.steps.rows.reserve(steps);
     summary.memory.merge(std::move(facts.symptoms[place].memory));

@@ -14,6 +14,12 @@ struct RankSummary {
   uint64_t steps = 0;  // finished, warm-up included
   std::vector<StepStatistics> labels;
   std::vector<DeviceUse> devices;
+  std::vector<StepStatistics> detailed_labels;  // where the others are of light steps
+
+  // Those whose parts are all known, if any are.
+  const std::vector<StepStatistics>& split_labels() const {
+    return detailed_labels.empty() ? labels : detailed_labels;
+  }
 };
 
 struct Summary {

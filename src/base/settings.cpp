@@ -42,6 +42,7 @@ constexpr Key kKeys[] = {
     {"sample_rate", "100"},
     {"skip_steps", "0"},
     {"record_steps", "0"},
+    {"detail_for", "45s"},
     {"detail_every", "0"},
     {"light_tasks", "off", kOnOrOff},
     {"keep"},
@@ -209,6 +210,9 @@ void Settings::set(std::string_view name, std::string_view value) {
   } else if (key.name == "keep") {
     if (parse_duration_ns(value).value_or(0) < 1'000'000'000)
       refuse(value, "a time of a second or more, such as 10m");
+  } else if (key.name == "detail_for") {
+    if (value != "all" && parse_duration_ns(value).value_or(0) < 1'000'000'000)
+      refuse(value, "a time of a second or more, such as 10m, or all");
   } else if (key.name == "max_size") {
     if (value != "none" && parse_bytes(value).value_or(0) < (4 << 20))
       refuse(value, "a size of 4MB or more, such as 200MB, or none");
@@ -244,6 +248,11 @@ uint64_t Settings::pool_bytes() const { return parse_bytes(get("pool_size")).val
 int64_t Settings::count(std::string_view name) const { return parse_integer(get(name)).value_or(0); }
 
 int64_t Settings::keep_ns() const { return parse_duration_ns(get("keep")).value_or(0); }
+
+std::optional<int64_t> Settings::opening_ns() const {
+  const bool has_chosen = count("detail_every") > 0 || count("record_steps") > 0 || is_on("nvtx");
+  return has_chosen ? std::nullopt : parse_duration_ns(get("detail_for"));
+}
 
 uint64_t Settings::max_bytes() const { return parse_bytes(get("max_size")).value_or(0); }
 

@@ -54,6 +54,8 @@ class Settings {
   // Each is 0 where it sets no limit. With either, the recording is in flight mode.
   int64_t keep_ns() const;
   uint64_t max_bytes() const;
+  // How long a busy program is recorded in full. Nothing, unless the recorder is to govern its own cost.
+  std::optional<int64_t> opening_ns() const;
   std::optional<Threshold> slow() const;
   std::bitset<kDeviceLimit> devices() const;
   // An empty name stands for a kind that has not been registered yet.

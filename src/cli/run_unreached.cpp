@@ -74,7 +74,7 @@ std::string_view cure_for_process(int64_t pid, const std::vector<std::string_vie
   const bool has_backend = std::ranges::any_of(
       std::array{"itt", "nvtx", "cuda", "opencl"},
       [&](const char* name) { return has(maps, fmt::format("/libopscope_{}.so", name)); });
-  if (has(maps, "/opscope/_native") || (has(maps, "/libopscope.so") && !has_backend)) return {};
+  if (has(maps, "/opscope/_recorder.") || (has(maps, "/libopscope.so") && !has_backend)) return {};
   const bool is_preloaded = has(maps, "/libopscope_reach.so");
   if (shuts_hooks_out(pid, words, is_preloaded)) return "start it without -I, -E and -S";
   if (is_preloaded) return {};

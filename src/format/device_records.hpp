@@ -26,6 +26,9 @@ struct GapRecord {
   std::string cause;
 };
 
+// The cause of a gap in which the recorder chose to leave out operators and tasks, outside any step.
+inline constexpr std::string_view kLightCause = "light mode";
+
 // The device's clock read `ticks` between the two host times.
 struct ClockReading {
   DeviceOpening opening = 0;

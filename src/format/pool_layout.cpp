@@ -31,7 +31,13 @@ GroupState read_group(const GroupSlot& slot) {
 Span read_slot(const SpanSlot& slot) {
   const uint64_t id = slot.id;
   const uint32_t both = slot.site_and_flags;
-  const Span span{id, both >> 24, both & 0xFFFFFF, slot.tid, slot.index, slot.begin_ticks};
+  const uint32_t flags = both >> 24;
+  const Span span{id,
+                  (flags & SpanSlot::kLight) != 0 ? (flags ^ SpanSlot::kLight) | Span::kLight : flags,
+                  both & 0xFFFFFF,
+                  slot.tid,
+                  slot.index,
+                  slot.begin_ticks};
   return slot.id == id ? span : Span{};
 }
 

@@ -68,6 +68,8 @@ static_assert(sizeof(Chunk) == kChunkBytes);
 
 // An open span. `id` is stored last and cleared first.
 struct SpanSlot {
+  static constexpr uint32_t kLight = Span::kIdOnly;  // stands for Span::kLight, which would not fit
+
   std::atomic<uint64_t> id;
   std::atomic<uint64_t> begin_ticks;
   std::atomic<int64_t> index;

@@ -56,6 +56,7 @@ struct Span {
   static constexpr uint32_t kIdOnly = 8;     // an end that does not repeat what the begin said
   static constexpr uint32_t kDetailed = 16;  // in light mode, its operators were recorded
   static constexpr uint32_t kImplied = 32;   // it counts only where there are no other steps
+  static constexpr uint32_t kLight = 512;    // the recorder chose to leave its operators out
   // These come only with an end.
   static constexpr uint32_t kVoid = 64;      // it is no step after all
   static constexpr uint32_t kExtends = 128;  // it is the rest of the step before it

@@ -4,10 +4,13 @@
 
 namespace opscope {
 
-// Marks the steps that a gap of their own process touches.
+// Marks the steps that a gap of their own process touches. Light steps lose nothing by a light gap.
 void mark_steps_in_gaps(Tables& tables);
 
-// The gaps of all the rank's processes.
+// The gaps of all the rank's processes, but for the light ones.
 std::vector<Interval> device_gap_times(const Tables& tables);
+
+// The light gaps of the rank's main processes, by their starts.
+std::vector<Interval> light_gap_times(const Tables& tables);
 
 }  // namespace opscope

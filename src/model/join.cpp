@@ -121,6 +121,8 @@ auto load_of_all(std::vector<decltype(Tables::load)> loads) {
     for (const ProcessId id : outline.processes.ids())
       piece.processes.at(index_of(id)).role = outline.processes[id].role;
     piece.device_gaps = outline.device_gaps;
+    piece.quality.detail_every = outline.quality.detail_every;
+    piece.quality.detail = outline.quality.detail;
     piece.rank = outline.rank;
     piece.kinds = std::move(kinds);
     piece.window = window;

@@ -24,7 +24,17 @@ void Quality::mark_incomplete(std::string why) {
   note(std::move(why));
 }
 
+void Quality::Detail::merge(const Detail& other) {
+  steps += other.steps;
+  detailed_steps += other.detailed_steps;
+  for (const auto field : {&Detail::steps_ns, &Detail::light_ns, &Detail::all_ns})
+    this->*field += std::min(other.*field, INT64_MAX - this->*field);
+  if (other.cost_ns)
+    cost_ns = cost_ns.value_or(0) + std::min(*other.cost_ns, INT64_MAX - cost_ns.value_or(0));
+}
+
 void Quality::merge(const Quality& other) {
+  detail.merge(other.detail);
   detail_every = std::max(detail_every, other.detail_every);
   rotated += other.rotated;
   steps_thinned_to = std::max(steps_thinned_to, other.steps_thinned_to);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,21 @@ struct Quality {
     LostBy by;
     std::string cause;  // a stable word for programs, such as "pool-full" or "untimed-task"
     uint64_t count;
+  };
+
+  // What light mode left out of the selected ranks and steps, and what the rest cost. It is not stored.
+  struct Detail {
+    uint64_t steps = 0, detailed_steps = 0;
+    int64_t steps_ns = 0;
+    // What recording added to the detailed steps, where light ones lie beside them to tell.
+    std::optional<int64_t> cost_ns;
+    int64_t light_ns = 0, all_ns = 0;  // of ranks that went by the clock
+
+    bool is_partial() const { return detailed_steps < steps ? detailed_steps > 0 : light_ns > 0; }
+    int64_t cost_of_step_ns() const {
+      return detailed_steps > 0 ? cost_ns.value_or(0) / static_cast<int64_t>(detailed_steps) : 0;
+    }
+    void merge(const Detail& other);
   };
 
   bool complete = true;  // false after an unclean end or damage
@@ -32,6 +48,7 @@ struct Quality {
   uint64_t rotated = 0;
   // Of the oldest steps, flight mode kept the row of one in this many.
   int64_t steps_thinned_to = 1;
+  Detail detail;
 
   void drop(std::string_view cause, uint64_t count = 1) { lose(LostBy::recorder, cause, count); }
   void skip(std::string_view cause, uint64_t count = 1) { lose(LostBy::reader, cause, count); }

@@ -107,8 +107,10 @@ void for_each_field(Row& row, Each&& each) {
     all(row.task, row.origin);
   } else if constexpr (std::is_same_v<Of, PendingLaunch>) {
     all(MaybeLink{row.scope}, row.thread, Moment{row.time_ns});
-  } else if constexpr (std::is_same_v<Of, RotatedTime> || std::is_same_v<Of, DeviceGap>) {
+  } else if constexpr (std::is_same_v<Of, RotatedTime>) {
     all(row.process, Moment{row.start_ns}, Moment{row.end_ns});
+  } else if constexpr (std::is_same_v<Of, DeviceGap>) {
+    all(row.process, Moment{row.start_ns}, Moment{row.end_ns}, row.is_light);
   } else if constexpr (std::is_same_v<Of, Instant>) {
     all(Moment{row.time_ns}, row.name, MaybeLink{row.thread});
   } else if constexpr (std::is_same_v<Of, CounterSample>) {

@@ -399,6 +399,7 @@ struct RotatedTime {
 struct DeviceGap {
   ProcessId process;
   int64_t start_ns, end_ns;
+  bool is_light = false;  // the recorder chose to leave them out, and operators too, as there were no steps
 };
 
 // A window in which an outline can be read.

@@ -5,6 +5,7 @@
 
 #include "base/kind.hpp"
 #include "base/process.hpp"
+#include "format/device_records.hpp"
 #include "format/directory.hpp"
 #include "recorder/devices.hpp"
 #include "recorder/failure.hpp"
@@ -14,6 +15,9 @@
 #include "recorder/session.hpp"
 
 namespace opscope::recorder {
+
+constinit std::atomic<bool> has_turned_light = false;
+
 namespace {
 
 static_assert(static_cast<int>(ScopeKind::python) == OPSCOPE_KIND_PYTHON);
@@ -54,8 +58,13 @@ struct Clients {
   bool cuda_profiler_is_on = false;
   std::vector<std::string> registered_kinds;
   Choice forced_on, forced_off;
-  Gate gate = Gate::open;
+  std::atomic<Gate> gate = Gate::open;
+  // Of the rest that goes on, if it is this recording's.
+  int64_t resting_since_ns = 0;
+  uint64_t resting_generation = 0;
 };
+
+bool is_light(Gate gate) { return gate == Gate::light || gate == Gate::resting; }
 
 Clients& clients() {
   static auto* const only = new Clients;
@@ -112,7 +121,7 @@ void enable_started_kinds(StateLock& lock) {
   const Choice started = all_started();
   const bool is_started = started.kinds != 0 || started.devices.any();
   uint64_t kinds = started.kinds | (is_started ? kRecordingBit : 0);
-  if (clients().gate == Gate::light) {
+  if (is_light(clients().gate)) {
     kinds &= ~uint64_t{1 << OPSCOPE_KIND_OP | 1 << OPSCOPE_KIND_MODULE};
     if (!session_settings(lock)->is_on("light_tasks")) kinds &= ~uint64_t{1 << OPSCOPE_KIND_RUNTIME};
   }
@@ -171,6 +180,19 @@ void adopt_options(StateLock& lock, const Settings& given) {
   }
 }
 
+// No step tells the reader of this time.
+void mark_rest(StateLock& lock, bool rests) {
+  Clients& state = clients();
+  if ((state.resting_generation == current_generation) == rests) return;
+  const int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+  state.resting_generation = rests ? current_generation.load() : 0;
+  if (rests) state.resting_since_ns = now_ns;
+  std::string payload;
+  append_record(payload, format::GapRecord{state.resting_since_ns, rests ? 0 : now_ns,
+                                           std::string(format::kLightCause)});
+  define(lock, payload);
+}
+
 opscope_client add_client(Turn& turn, Settings settings, bool by_environment) {
   if (!session_is_open(turn)) {
     if (settings.output().empty())
@@ -188,11 +210,13 @@ opscope_client add_client(Turn& turn, Settings settings, bool by_environment) {
     forget_requests(turn);
     // A paused process must listen for `opscope ctl` before it has any event.
     const bool is_paused = settings.is_on("paused");
+    has_turned_light = false;
+    clients().gate = StepPolicy::first_gate(settings);
     open_session(turn, settings, by_environment && !is_paused ? Opening::lazily : Opening::now);
     clients().by_environment = by_environment;
     clients().forced_on = {};
     clients().forced_off = is_paused ? Choice{kEveryKind, ~DeviceSet()} : Choice{};
-    set_gate(turn, StepPolicy::first_gate(settings));
+    set_gate(turn, clients().gate);
   }
   const std::string output = session_settings(turn)->output();
   if (!clients().by_environment && !settings.output().empty() && settings.output() != output) {
@@ -292,12 +316,16 @@ void overrule_clients(Turn& turn, bool on, std::string_view kinds, std::string_v
 
 void set_gate(Turn& turn, Gate gate) {
   if (!session_is_open(turn)) return;
+  if (gate == Gate::resting) mark_rest(turn, true);
   clients().gate = gate;
   enable_started_kinds(turn);
   follow_with_cuda_profiler(turn);
-  rest_devices(
-      turn, gate == Gate::closed || (gate == Gate::light && !session_settings(turn)->is_on("light_tasks")));
+  rest_devices(turn,
+               gate == Gate::closed || (is_light(gate) && !session_settings(turn)->is_on("light_tasks")));
+  if (gate != Gate::resting) mark_rest(turn, false);
 }
+
+Gate current_gate() { return clients().gate; }
 
 void replay_clients(Turn& turn, const Listener& listener) {
   for (const auto& [id, client] : clients().live) {

@@ -27,5 +27,8 @@ opscope_kind register_kind(StateLock& lock, std::string_view name);
 void overrule_clients(Turn& turn, bool on, std::string_view kinds, std::string_view devices);
 
 void set_gate(Turn& turn, Gate gate);
+Gate current_gate();
+// Whether this recording has, which its forked children go by.
+extern std::atomic<bool> has_turned_light;
 
 }  // namespace opscope::recorder

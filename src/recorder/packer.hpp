@@ -7,6 +7,7 @@
 #include "base/clock.hpp"
 #include "format/block_encoder.hpp"
 #include "format/default_cap.hpp"
+#include "recorder/detail_meter.hpp"
 #include "recorder/pool.hpp"
 #include "recorder/ring.hpp"
 #include "recorder/site_table.hpp"
@@ -42,6 +43,7 @@ class Packer {
   void restate();
   void keep(uint64_t from_ticks, uint64_t until_ticks);
   void look_for(SlowScopes slow_scopes) { slow_scopes_.emplace(std::move(slow_scopes)); }
+  uint64_t detail_events() const { return detail_.events(); }
 
  private:
   // How much of a chunk is in the trace file.
@@ -88,6 +90,7 @@ class Packer {
   uint64_t events_ = 0;  // in the blocks so far
   bool restates_ = false;
   std::optional<SlowScopes> slow_scopes_;
+  DetailMeter detail_{sites_};
   UsageMeter meter_;
   format::BlockEncoder encoder_;
   std::vector<Packed> packed_;

@@ -11,8 +11,10 @@
 #include "format/control_file.hpp"
 #include "format/directory.hpp"
 #include "format/fold.hpp"
+#include "recorder/clients.hpp"
 #include "recorder/kinds.hpp"
 #include "recorder/remote_control.hpp"
+#include "recorder/session.hpp"
 
 namespace opscope::recorder {
 namespace {
@@ -74,6 +76,11 @@ bool main_thread_lives(FileThread& files) {
 }
 
 }  // namespace
+
+// A forked child has the gate that its parent had.
+Recording::Steps::Steps(const Settings& settings)
+    : policy(settings, has_turned_light),
+      gate(current_gate() == Gate::resting ? Gate::light : current_gate()) {}
 
 Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_ids,
                      format::UnrecordedTally forks)
@@ -306,17 +313,47 @@ void Recording::fold_dead_pools() const {
 // After each sweep. `obeyed_bytes` is from before it, so `opscope ctl` knows that the sweep followed its
 // request.
 void Recording::tend(int64_t now_ns, uint64_t obeyed_bytes) try {
-  uint64_t control_bytes = 0;
+  uint64_t control_bytes = 0, detail_events = 0;
   {
     const std::lock_guard lock(packer_mutex_);
+    detail_events = packer_->detail_events();
     files_.run([&] {
       control_bytes = format::control_file_bytes(directory_);
       tend_files(now_ns, obeyed_bytes);
     });
   }
   look_for_requests(directory_, control_bytes, static_cast<int32_t>(pool_.header().rank));
+  govern(detail_events);
 } catch (const std::exception&) {
   // The next sweep tries again.
+}
+
+// The holder of the lock of steps may be waiting for the packer, and so may the holder of the turn. So the
+// packer only tries the one, and leaves the other to a new thread.
+void Recording::govern(uint64_t detail_events) {
+  const std::unique_lock lock(steps_.mutex, std::try_to_lock);
+  if (!lock) return;
+  const std::optional<Gate> gate = steps_.policy.observe(detail_events);
+  has_turned_light = steps_.policy.has_turned_light();
+  if (!gate || gate == steps_.gate) return;
+  const Gate before = steps_.gate.exchange(*gate);
+  try {
+    start_thread("opscope-gate", [recording = weak_from_this(), generation = current_generation.load()] {
+      try {
+        {
+          Turn turn;
+          const std::shared_ptr<Recording> alive =
+              generation == current_generation ? recording.lock() : nullptr;
+          if (alive) set_gate(turn, alive->steps().gate);
+        }
+        tell_kind_watchers();
+      } catch (const std::exception& error) {
+        warn(error.what());
+      }
+    }).detach();
+  } catch (const std::exception&) {
+    steps_.gate = before;
+  }
 }
 
 void Recording::tend_files(int64_t now_ns, uint64_t obeyed_bytes) {

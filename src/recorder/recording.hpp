@@ -25,10 +25,10 @@ class NoRoom : public Error {
 
 // One start-to-stop of the recorder in this process: its files, and the thread that packs for it.
 // Each thread that has written to it keeps it alive, however late that thread notices the stop.
-class Recording {
+class Recording : public std::enable_shared_from_this<Recording> {
  public:
   struct Steps {
-    explicit Steps(const Settings& settings) : policy(settings), gate(policy.between()) {}
+    explicit Steps(const Settings& settings);
 
     std::mutex mutex;
     StepPolicy policy;
@@ -36,6 +36,7 @@ class Recording {
     // Of those that opscope_step_mark makes:
     int64_t next_mark = 0;  // the index of the open one
     uint64_t marked_span = 0;
+    uint32_t marked_flags = 0;  // whether it is light or detailed
     uint64_t pauses_at_mark = 0;
     bool last_mark_was_kept = false;
   };
@@ -92,6 +93,7 @@ class Recording {
   void move_pool();
   void fit_pool_to(size_t threads);
   void tend_files(int64_t now_ns, uint64_t obeyed_bytes);
+  void govern(uint64_t detail_events);
   void count_lost_file();
   int pack(Packer::Reach reach);
   void fold_dead_pools() const;

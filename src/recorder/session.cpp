@@ -159,10 +159,14 @@ const Settings* session_settings(StateLock& /*lock*/) {
   return session().settings ? &*session().settings : nullptr;
 }
 
-void change_option(StateLock& /*lock*/, std::string_view key, std::string_view value) {
+void change_option(StateLock& lock, std::string_view key, std::string_view value) {
   session().settings->set(key, value);
   std::string payload;
   append_filled(payload, format::RecordType::option, [&](auto& out) { out.text(key).text(value); });
+  define(lock, payload);
+}
+
+void define(StateLock& /*lock*/, std::string_view payload) {
   if (session().recording) session().recording->define(payload);
 }
 

@@ -30,6 +30,8 @@ bool session_is_open(StateLock& lock);
 const Settings* session_settings(StateLock& lock);
 // For an option that takes effect whenever it is read.
 void change_option(StateLock& lock, std::string_view key, std::string_view value);
+// For this recording alone.
+void define(StateLock& lock, std::string_view payload);
 const std::string& session_file(StateLock& lock);
 
 // A standing definition goes into the recording now, and into each later one until it is withdrawn. Those of

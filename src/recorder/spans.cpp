@@ -33,7 +33,8 @@ uint64_t begin_span(ThreadWriter& writer, const format::Label& label, uint32_t f
     open.begin_ticks.store(ticks, kRelease);
     open.index.store(index, kRelease);
     open.tid.store(writer.tid(), kRelease);
-    open.site_and_flags.store(flags << 24 | label.site, kRelease);
+    open.site_and_flags.store(
+        (flags | ((flags & Span::kLight) != 0 ? format::SpanSlot::kLight : 0)) << 24 | label.site, kRelease);
     open.id.store(span.id, kRelease);
   }
   format::ByteWriter out(writer.extra());

@@ -59,9 +59,8 @@ std::optional<Span> take_marked_step(ThreadWriter& writer, const StepLock& steps
 void begin_marked_step(ThreadWriter& writer, const StepLock& steps, uint64_t ticks) {
   steps->pauses_at_mark = pauses();
   if (opscope_is_recording() == 0 || steps->gate == Gate::closed) return;
-  const uint32_t detailed = steps->policy.is_detail(steps->gate) ? Span::kDetailed : 0;
   steps->marked_span =
-      begin_span(writer, {}, Span::kStep | Span::kMarked | detailed, steps->next_mark, ticks);
+      begin_span(writer, {}, Span::kStep | Span::kMarked | steps->marked_flags, steps->next_mark, ticks);
 }
 
 }  // namespace
@@ -74,11 +73,11 @@ uint64_t begin_step(ThreadWriter& writer, int64_t index, std::string_view label,
     marked->flags |= Span::kVoid;
     emit_span_end(writer, *marked, writer.now());
   }
-  const Gate gate = steps->gate = steps->policy.begin(index);
-  const uint32_t span_flags =
-      Span::kStep | (is_implied ? Span::kImplied : 0) |
-      ((flags & OPSCOPE_STEP_WARMUP) != 0 ? Span::kWarmup : 0) |
-      (steps->policy.is_detail(gate) || (flags & OPSCOPE_STEP_DETAILED) != 0 ? Span::kDetailed : 0);
+  const bool runtime_chose = (flags & OPSCOPE_STEP_DETAILED) != 0;
+  const Gate gate = steps->gate = steps->policy.begin(index, runtime_chose);
+  const uint32_t span_flags = Span::kStep | (is_implied ? Span::kImplied : 0) |
+                              ((flags & OPSCOPE_STEP_WARMUP) != 0 ? Span::kWarmup : 0) |
+                              (runtime_chose ? Span::kDetailed : steps->policy.flags_of(gate));
   std::move(steps).finish();
   if (gate == Gate::closed) return 0;
   return begin_span(writer, writer.label(site_table(), OPSCOPE_KIND_USER, label), span_flags, index,
@@ -117,6 +116,7 @@ void mark_step(ThreadWriter& writer) {
   if (step) emit_step_end(writer, steps->policy, *step, ticks);
   steps->last_mark_was_kept = step && (step->flags & Span::kVoid) == 0;
   steps->gate = steps->policy.begin(++steps->next_mark);
+  steps->marked_flags = steps->policy.flags_of(steps->gate);
   begin_marked_step(writer, steps, ticks);
   std::move(steps).finish();
 }
@@ -134,7 +134,7 @@ void extend_step(ThreadWriter& writer) {
 }
 
 void restart_step(ThreadWriter& writer) {
-  const StepLock steps(writer);
+  StepLock steps(writer);
   if (steps->next_mark == 0 || !steps->policy.accepts(Source::marked)) return;
   const uint64_t ticks = writer.now();
   if (std::optional<Span> step = take_marked_step(writer, steps)) {
@@ -142,7 +142,9 @@ void restart_step(ThreadWriter& writer) {
     emit_span_end(writer, *step, ticks);
   }
   steps->last_mark_was_kept = false;
+  if (const std::optional<Gate> gate = steps->policy.begin_again(steps->marked_flags)) steps->gate = *gate;
   begin_marked_step(writer, steps, ticks);
+  std::move(steps).finish();
 }
 
 void keep_this_moment(ThreadWriter& writer) {

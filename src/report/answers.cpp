@@ -138,22 +138,23 @@ std::string write_answer(const Question& question, Facts facts, const Subject& s
                           output) +
              sampling;
     case Of::steps:
-      return report_steps(facts.steps, quality, output);
+      return report_steps(facts.steps, quality, output) + sampling;
     case Of::memory:
       return report_memory(facts.memory.uses, facts.summary.extent.start_ns, quality, output);
     case Of::ranks:
-      return report_ranks(analyse_ranks(facts.summary.ranks), quality, output);
+      return report_ranks(analyse_ranks(facts.summary.ranks), quality, output) + sampling;
     case Of::lines:
       return report_lines(std::move(facts.summary.lines),
                           {question.by == "function", question.only_own,
                            (question.sort.empty() ? "self" : question.sort) + "_ns"},
                           quality, output);
     case Of::path:
-      return report_path(facts.path, facts.rank_count, quality, output);
+      return report_path(facts.path, facts.rank_count, quality, output) + sampling;
     case Of::whatif:
       return report_whatif(question.scenario,
                            predict(facts.excerpts, facts.summary.ranks, {&question.scenario, 1})[0], quality,
-                           output);
+                           output) +
+             sampling;
     case Of::roofline:
       return report_roofline(facts.roofline, peaks_for(facts.roofline, question.peaks), quality, output) +
              sampling;

@@ -139,8 +139,20 @@ std::vector<std::string> notes_of(const Diff& diff) {
         "Only one side has steps labelled `{}`, {}.", fmt::join(labels, "`, `"),
         result.counts_lone_labels ? "whose time is the part `other labels`" : "which are left out"));
   }
-  if (result.quality.detail_every > 1)
-    notes.emplace_back("Light mode's detailed steps are left out, and with them its operators.");
+  if (result.light_runs > 0 && result.detailed_runs > 0) {
+    notes.emplace_back(
+        "Light steps are held against detailed ones, which recording slows. Record all runs with the same "
+        "options.");
+  } else if (result.light_runs > 0) {
+    notes.emplace_back(
+        "The step's time is that of light steps. Operators and tasks are those of detailed steps, if a run "
+        "began in detail.");
+  } else if (result.quality.detail_every > 1) {
+    notes.emplace_back("Not every run had enough light steps, so only detailed steps are compared.");
+  } else if (!result.has_steps && result.quality.detail.light_ns > 0) {
+    notes.emplace_back(
+        "A run turned light, so operators are left out. To compare them, record with --detail-for all.");
+  }
   return notes;
 }
 

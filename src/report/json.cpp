@@ -20,6 +20,10 @@ JsonAnswer::JsonAnswer(const Quality& quality, Layout layout) : layout_(layout),
   put("clock_skew_ns", quality.clock_skew_ns);
   put("clock_error_ns", quality.clock_error_ns);
   put("detail_every", quality.detail_every > 0 ? Cell(quality.detail_every) : Cell());
+  put("steps", quality.detail.steps);
+  put("detailed_steps", quality.detail.detailed_steps);
+  put("detail_cost_ns", quality.detail.cost_ns ? Cell(*quality.detail.cost_ns) : Cell());
+  put("light_ns", quality.detail.light_ns);
   put("rotated", quality.rotated);
   put("steps_thinned_to", quality.steps_thinned_to);
   Table losses{{{"by"}, {"cause"}, {"count"}}, {}};

@@ -46,7 +46,7 @@ class Exposition {
 
 double in_seconds(int64_t time_ns) { return static_cast<double>(time_ns) / 1e9; }
 
-void add_step_metrics(Exposition& out, const Summary& summary) {
+void add_step_metrics(Exposition& out, const Summary& summary, const Quality& quality) {
   out.begin("steps", "Steps that began and ended in the window.");
   for (const RankSummary& rank : summary.ranks)
     out.add({{"rank", std::to_string(rank.rank)}}, static_cast<double>(rank.steps));
@@ -61,10 +61,13 @@ void add_step_metrics(Exposition& out, const Summary& summary) {
       }
     }
   }
-  out.begin("step_part_seconds", "A part's mean time in a step.");
+  out.begin("step_part_seconds", "A part's mean time in a step that has its operators.");
   for (const RankSummary& rank : summary.ranks) {
-    for (const StepStatistics& steps : rank.labels) {
+    for (const StepStatistics& steps : rank.split_labels()) {
       for (size_t part = 0; part < kPartCount && steps.steps > steps.bare_steps; ++part) {
+        if (quality.detail.detailed_steps == 0 &&
+            !is_known_when_light(static_cast<Part>(part), summary.steps.has_device))
+          continue;
         out.add({{"rank", std::to_string(rank.rank)}, {"label", steps.label}, {"part", kPartNames[part]}},
                 in_seconds(steps.parts_ns[part]) / static_cast<double>(steps.steps - steps.bare_steps));
       }
@@ -105,7 +108,7 @@ void add_request_metrics(Exposition& out, const RequestsResult& requests) {
 
 std::string prometheus_metrics(const Summary& summary, const Quality& quality, std::string_view trace) {
   Exposition out(trace);
-  add_step_metrics(out, summary);
+  add_step_metrics(out, summary, quality);
   add_finding_metrics(out, summary);
   add_request_metrics(out, summary.requests);
   out.begin("dropped_events_total", "Events that the recorder lost, in the whole trace.");

@@ -94,13 +94,32 @@ void add_flops_cells(std::vector<Cell>& row, double flops, int64_t host_ns, int6
   row.push_back(flops > 0 && time_ns > 0 ? Cell(flops * 1e9 / static_cast<double>(time_ns)) : Cell());
 }
 
+std::vector<std::string> sampling_remarks(const Quality& quality) {
+  const Quality::Detail& detail = quality.detail;
+  std::vector<std::string> remarks;
+  if (detail.detailed_steps < detail.steps) {
+    remarks.push_back(fmt::format(
+        "Sampled: operators, layers, tasks and self times are those of {} of the {}.",
+        format_count(static_cast<int64_t>(detail.detailed_steps)), format_counted(detail.steps, "step")));
+  } else if (detail.light_ns > 0) {
+    remarks.push_back(
+        fmt::format("Sampled: operators, layers, tasks and self times are those of {} of the {}.",
+                    format_duration(detail.all_ns - detail.light_ns), format_duration(detail.all_ns)));
+  }
+  if (detail.cost_ns > 0) {
+    remarks.push_back(fmt::format(
+        "Recording them added about {} to each such step, and {} to the run.",
+        format_duration(detail.cost_of_step_ns()),
+        format_share(share_of(detail.cost_ns.value_or(0),
+                              std::max<int64_t>(detail.steps_ns - detail.cost_ns.value_or(0), 1)))));
+  }
+  return remarks;
+}
+
 std::string sampled_text(const Quality& quality, const Terminal& terminal) {
-  if (quality.detail_every <= 1) return "";
-  return terminal.paint(
-             Ink::dim,
-             fmt::format("Sampled: operators, layers and device calls are recorded only in one step of {}.",
-                         quality.detail_every)) +
-         '\n';
+  std::string text;
+  for (const std::string& remark : sampling_remarks(quality)) text += terminal.paint(Ink::dim, remark) + '\n';
+  return text;
 }
 
 size_t field_index(const Table& table, std::string_view key) {

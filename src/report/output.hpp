@@ -33,6 +33,8 @@ void add_flops_cells(std::vector<Cell>& row, double flops, int64_t host_ns, int6
 
 // For a table of operators or tasks: a line that says that light mode sampled them, or nothing.
 std::string sampled_text(const Quality& quality, const Terminal& terminal);
+// Its sentences.
+std::vector<std::string> sampling_remarks(const Quality& quality);
 
 size_t field_index(const Table& table, std::string_view key);
 

@@ -140,6 +140,10 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   std::vector<StepStatistics> labels = step_statistics(summary.steps.rows);
   labels.resize(std::min<size_t>(labels.size(), 8));
   json.put("labels", step_statistics_table(labels));
+  std::vector<StepStatistics> detailed = step_statistics(summary.steps.rows, WhichSteps::detailed);
+  detailed.resize(std::min<size_t>(detailed.size(), 8));
+  json.put("split_labels", step_statistics_table(detailed.empty() ? labels : detailed));
+  json.put_list("sampling", sampling_remarks(trace.quality));
   DeviceUse devices;
   for (const RankSummary& rank : summary.ranks) {
     for (const DeviceUse& use : rank.devices) devices.merge(use);

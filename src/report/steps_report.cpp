@@ -33,7 +33,7 @@ bool spans_ranks(const StepsResult& steps) {
 }
 
 std::string label_text(const StepStatistics& label, const StepsResult& steps, const Terminal& terminal,
-                       std::string_view title = "Steps") {
+                       std::string_view title, bool is_light) {
   std::string text = terminal.paint(Ink::bold, title);
   if (!label.label.empty()) text += "  " + shorten(printable(label.label), terminal.width / 2);
   text +=
@@ -58,7 +58,9 @@ std::string label_text(const StepStatistics& label, const StepsResult& steps, co
   }
   const size_t width = terminal.width >= 100 ? 32 : terminal.width >= 80 ? 15 : 6;
   for (size_t part = 0; part < kPartCount; ++part) {
-    if (label.parts_ns[part] == 0) continue;
+    if (label.parts_ns[part] == 0 ||
+        (is_light && !is_known_when_light(static_cast<Part>(part), steps.has_device)))
+      continue;
     const double share = share_of(label.parts_ns[part], label.total_ns - label.bare_ns);
     const std::string drawn = bar(share, width);
     const PartLook& look = kParts[part];
@@ -180,6 +182,7 @@ Table step_statistics_table(const std::vector<StepStatistics>& labels) {
 
 std::string step_overview_text(const StepsResult& steps, const Terminal& terminal) {
   const std::vector<StepStatistics> labels = step_statistics(steps.rows);
+  const std::vector<StepStatistics> detailed = step_statistics(steps.rows, WhichSteps::detailed);
   std::string text;
   if (labels.empty()) {
     text = terminal.paint(Ink::bold, "Steps") +
@@ -187,15 +190,13 @@ std::string step_overview_text(const StepsResult& steps, const Terminal& termina
            "  A program marks its own with `with opscope.step():` or opscope::Step.\n";
   }
   for (size_t at = 0; at < std::min(labels.size(), kMostLabels); ++at) {
-    text += (at > 0 ? "\n" : "") + label_text(labels[at], steps, terminal);
+    text += (at > 0 ? "\n" : "") + label_text(labels[at], steps, terminal, "Steps", !detailed.empty());
   }
   if (labels.size() > kMostLabels) {
     text += fmt::format("  … {} with less time\n", format_counted(labels.size() - kMostLabels, "more label"));
   }
-  if (const std::vector<StepStatistics> detailed = step_statistics(steps.rows, WhichSteps::detailed);
-      !detailed.empty()) {
-    text += '\n' + label_text(detailed.front(), steps, terminal, "Detailed steps");
-  }
+  for (size_t at = 0; at < std::min(detailed.size(), kMostLabels); ++at)
+    text += '\n' + label_text(detailed[at], steps, terminal, "Detailed steps", false);
   if (const double share = share_between_steps(steps.rows); share > 0.5) {
     text += fmt::format(
         "  {} of the time lies between these steps, so they may not be the loop's.\n"

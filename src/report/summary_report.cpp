@@ -46,6 +46,7 @@ void put_rank(JsonAnswer& json, const RankSummary& rank, const KindNames& kinds)
   json.put("rank", rank.rank);
   json.put("steps", rank.steps);
   json.put("step_statistics", step_statistics_table(rank.labels));
+  json.put("detailed_step_statistics", step_statistics_table(rank.detailed_labels));
   json.begin_array("devices");
   const Table devices = devices_table(rank.devices);
   for (size_t row = 0; row < rank.devices.size(); ++row) {

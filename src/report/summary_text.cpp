@@ -43,9 +43,9 @@ std::string ranks_text(const Summary& summary, const Terminal& terminal) {
     table.fields.push_back({"", "", Style::share, "", name == "memory"});
   for (const RankSummary& rank : summary.ranks) {
     if (rank.labels.empty()) continue;
-    const StepStatistics& label = rank.labels.front();
+    const StepStatistics& label = rank.split_labels().front();
     std::vector<Cell>& row = table.rows.emplace_back();
-    row = {rank.rank, rank.steps, label.percentiles.p50_ns};
+    row = {rank.rank, rank.steps, rank.labels.front().percentiles.p50_ns};
     for (size_t part = 0; part < kPartCount; ++part) {
       if (label.parts_ns[part] > 0) table.fields[row.size()].title = kPartNames[part];
       row.emplace_back(share_of(label.parts_ns[part], label.total_ns - label.bare_ns));

@@ -91,6 +91,10 @@ OPSCOPE_DETAIL_API void opscope_set_rank(int32_t rank) OPSCOPE_DETAIL_OR(return 
 OPSCOPE_DETAIL_API opscope_status opscope_watch_kinds(void (*changed)(void))
     OPSCOPE_DETAIL_OR(return OPSCOPE_OK)
 
+/* Whether operators and layers are off just now because the recording is light, and not because nobody asked
+ * for them. */
+OPSCOPE_DETAIL_API int opscope_is_light(void) OPSCOPE_DETAIL_OR(return 0)
+
 /* ---- Listeners ---- */
 
 enum {

@@ -4,6 +4,7 @@
 
 #include "analysis/predict/linker.hpp"
 #include "analysis/step_bounds.hpp"
+#include "model/device_gaps.hpp"
 
 namespace opscope {
 namespace {
@@ -106,9 +107,13 @@ std::vector<Turn> turns_in(const Tables& tables, const Tables& rank) {
     for (const TaskId id : tables.tasks.ids()) {
       if (tables.tasks.excluded[id] == 0) widen(tables.tasks.start_ns[id], tables.tasks.end_ns[id]);
     }
+    // After its opening, such a run has only bursts of operators.
+    if (const std::vector<Interval> light = light_gap_times(rank); !light.empty())
+      all.end_ns = std::min(all.end_ns, light.front().start_ns);
     if (all.start_ns >= all.end_ns) return turns;
     const bool has_host = host.start_ns <= host.end_ns;
     all = tables.window.clip({has_host ? host.start_ns : all.start_ns, all.end_ns});
+    if (all.start_ns > all.end_ns) return turns;
     const int64_t end_ns = has_host ? std::clamp(host.end_ns, all.start_ns, all.end_ns) : all.end_ns;
     return {
         {{.start_ns = all.start_ns, .end_ns = end_ns, .thread = has_host ? thread : ThreadId::none}, all}};

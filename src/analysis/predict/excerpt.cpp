@@ -7,6 +7,7 @@
 #include "analysis/pieces.hpp"
 #include "analysis/predict/scaler.hpp"
 #include "analysis/step_bounds.hpp"
+#include "model/device_gaps.hpp"
 
 namespace opscope {
 namespace {
@@ -45,8 +46,18 @@ StepsToReplay choose_excerpt(const Tables& rank, size_t ranks) {
   }
   chosen.all_steps = rows.size();
   const uint64_t events = kMostExcerptEvents / std::max<uint64_t>(ranks / 8, 1);
-  const uint64_t step_events = rank.quality.events / rank.steps.size() + 1;
-  const uint64_t sampling = std::max<uint64_t>(rank.quality.detail_every, 1);
+  // The opening of a run that has turned light has most of its detail, and stands for it as a short run
+  // would.
+  if (chosen.choice.has_opening && chosen.choice.has_both) {
+    const auto light = std::find_if(rank.steps.begin() + static_cast<ptrdiff_t>(rows.front()),
+                                    rank.steps.end(), [](const StepRow& step) { return !step.detailed; });
+    std::erase_if(rows, [&](size_t row) { return row > static_cast<size_t>(light - rank.steps.begin()); });
+  }
+  const uint64_t sampling = chosen.choice.has_opening ? 1 : std::max<uint64_t>(rank.quality.detail_every, 1);
+  const uint64_t dense_steps = chosen.choice.has_opening
+                                   ? std::ranges::count(rank.steps, true, &StepRow::detailed)
+                                   : rank.steps.size();
+  const uint64_t step_events = rank.quality.events / std::max<uint64_t>(dense_steps, 1) + 1;
   const size_t most =
       std::bit_floor(std::clamp(events / step_events, kLeastExcerptSteps, kMostExcerptSteps * sampling));
   size_t first = rows.front(), last = rows.back();
@@ -149,7 +160,7 @@ std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> s
         choose_excerpt(rank, rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.ranks.size());
     Piece piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
     if (chosen.all_steps == 0 && !rank.stretches.empty())
-      piece.window = rank.stretches[rank.stretches.size() / 2].window;
+      piece.window = rank.stretches[light_gap_times(rank).empty() ? rank.stretches.size() / 2 : 0].window;
     excerpts[place] = piece.with_tables(
         [&](const Tables& tables) { return excerpt_of(tables, rank, chosen, scenarios, explain); });
     excerpts[place].is_stretch = chosen.all_steps == 0 && rank.stretches.size() > 1;

@@ -83,7 +83,9 @@ void add_gains(std::span<Finding> findings, std::span<const RankFacts> ranks,
     // Its source also runs in the steps that are as they should be.
     const int64_t most_ns =
         is_uneven(finding) ? finding.cost_ns / static_cast<int64_t>(finding.steps) : INT64_MAX;
-    finding.gain_ns = std::clamp<int64_t>(*made.gain_ns, 0, most_ns);
+    const auto* const launch = std::get_if<LaunchBound>(&finding.evidence);
+    finding.gain_ns =
+        std::clamp<int64_t>(*made.gain_ns - (launch != nullptr ? launch->recording_ns : 0), 0, most_ns);
   }
 }
 

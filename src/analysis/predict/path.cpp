@@ -32,8 +32,13 @@ std::vector<Turn> turns_on_path(const Tables& tables, const Tables& rank) {
 
 class PathWalker {
  public:
-  PathWalker(const Tables& tables, const Dependencies& graph)
-      : tables_(tables), graph_(graph), bindings_(graph.times_ns.size()), visits_(graph.times_ns.size()) {
+  // With no device, a light step has enough for a path by function, and by scope if no step has more.
+  PathWalker(const Tables& tables, const Dependencies& graph, PathBy by)
+      : tables_(tables),
+        graph_(graph),
+        bindings_(graph.times_ns.size()),
+        visits_(graph.times_ns.size()),
+        needs_detail_(tables.has_device() || (by != PathBy::function && tables.quality.detail.is_partial())) {
     for (const Link& link : graph.links) {
       if (link.binds) bindings_[link.to] = &link;
     }
@@ -48,7 +53,7 @@ class PathWalker {
       const auto& [turn, begin, done] = graph_.steps[number - 1];
       left_ = tables_.window.clip(turn.bounds);
       if (reached_ns < left_.end_ns) start_from(done);
-      const bool is_light = tables_.has_device() && tables_.quality.detail_every > 1 && !turn.step.detailed;
+      const bool is_light = needs_detail_ && tables_.quality.detail_every > 1 && !turn.step.detailed;
       if (!turn.step.bare && !is_light) follow(visit);
       const bool is_lost = left_.length_ns() > 0;
       const std::string_view rest = turn.step.bare ? "(not recorded)"
@@ -122,6 +127,7 @@ class PathWalker {
   const Dependencies& graph_;
   Column<PointId, const Link*> bindings_;
   Column<PointId, size_t> visits_;  // the last walk that left each
+  bool needs_detail_;
   size_t walks_ = 0;
   PointId at_ = PointId::none;
   bool is_inferred_ = false;
@@ -210,7 +216,7 @@ PathResult analyse_path(const Tables& tables, const Tables& rank, PathBy by) {
   }
   const Dependencies graph = find_dependencies(tables, turns);
   PathSums sums(tables, rank, graph, by);
-  PathWalker(tables, graph).walk([&](const Owned& owned) { sums.add(owned); });
+  PathWalker(tables, graph, by).walk([&](const Owned& owned) { sums.add(owned); });
   sums.put_into(result);
   return result;
 }
@@ -246,7 +252,7 @@ std::vector<PathStretch> path_stretches(const Tables& tables, const Tables& rank
   std::erase_if(turns, [&](const Turn& turn) { return turn.bounds.end_ns <= range.start_ns; });
   if (turns.empty()) return stretches;
   const Dependencies graph = find_dependencies(tables, turns);
-  PathWalker(tables, graph).walk([&](const Owned& owned) {
+  PathWalker(tables, graph, PathBy::function).walk([&](const Owned& owned) {
     if (owned.stretch.time.start_ns < range.end_ns) stretches.push_back(owned.stretch);
   });
   std::ranges::reverse(stretches);

@@ -211,8 +211,8 @@ void add_stalls_between_steps(std::span<const JudgedRank> ranks, size_t place, c
   constexpr int64_t kEvaluationOneIn = 4;
   const JudgedRank& rank = ranks[place];
   if (!rank.symptoms.stacks.is_sampled) return;
-  std::optional<Finding> stalls = find_slow_steps(turns_of(rank.facts.steps.rows), rank.symptoms.choice,
-                                                  finding_of<InputBound>(found) != nullptr);
+  std::optional<Finding> stalls =
+      find_slow_steps(turns_of(rank.facts.steps.rows), rank.choice, finding_of<InputBound>(found) != nullptr);
   Finding* const within = finding_of<SlowStep>(found);
   if (!stalls || !stalls->every_steps || (within != nullptr && within->cost_ns >= stalls->cost_ns / 2))
     return;

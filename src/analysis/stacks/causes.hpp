@@ -8,6 +8,7 @@ namespace opscope {
 struct JudgedRank {
   const RankFacts& facts;
   const Symptoms& symptoms;
+  StepChoice choice;
   std::span<const StepSplit* const> turns;  // the judged steps, each with the time since the one before
 };
 

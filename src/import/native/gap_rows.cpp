@@ -28,7 +28,8 @@ void GapRows::finish(RecordingTables& tables, ProcessId process) const {
     const int64_t start_ns = std::max(tables.clock.from_monotonic(begin_ns), life.first_ns);
     const int64_t end_ns = gap.end_ns != 0 ? tables.clock.from_monotonic(gap.end_ns) : last_ns;
     if (end_ns <= start_ns) continue;
-    rows.device_gaps.push_back({process, start_ns, end_ns});
+    rows.device_gaps.push_back({process, start_ns, end_ns, gap.cause == format::kLightCause});
+    if (rows.device_gaps.back().is_light) continue;
     by_cause[gap.cause].seconds += static_cast<double>(end_ns - start_ns) / 1e9;
     ++by_cause[gap.cause].count;
   }

@@ -30,11 +30,12 @@ bool has_unfinished(const ScopeTable& scopes) {
 }
 
 // Where an adapter chose the steps that have operators; otherwise 0.
-int64_t steps_for_each_detailed(std::span<const StepRow> steps) {
+int64_t steps_for_each_detailed(std::span<const StepRow> steps, bool has_turned_light) {
   const int64_t detailed = std::ranges::count_if(steps, &StepRow::detailed);
   const bool has_light =
       std::ranges::any_of(steps, [](const StepRow& step) { return !step.detailed && !step.warmup; });
-  return detailed > 0 && has_light ? std::max<int64_t>(std::ssize(steps) / detailed, 2) : 0;
+  if (!has_turned_light && (detailed == 0 || !has_light)) return 0;
+  return std::max<int64_t>(std::ssize(steps) / std::max<int64_t>(detailed, 1), 2);
 }
 
 class RecordingReader {
@@ -132,10 +133,12 @@ class RecordingReader {
     if (state.rank_source != format::RankSource::none) builder().tables().rank = state.rank;
     const ProcessId process = describe_process(files_, decoder, *tables_);
     name_threads_and_gaps(process);
-    device_gaps_.finish(*tables_, process);
     const int64_t detail_every = parse_integer(files_.options["detail_every"]).value_or(0);
     builder().quality().detail_every =
-        detail_every > 0 ? detail_every : steps_for_each_detailed(builder().tables().steps);
+        detail_every > 0
+            ? detail_every
+            : steps_for_each_detailed(builder().tables().steps, decoder.spans().has_light_steps());
+    device_gaps_.finish(*tables_, process);
     report_drops(files_, state, builder().quality());
     report_damage();
     report_end(decoder);

@@ -92,6 +92,9 @@ void SpanTables::settle_steps() {
     return (span.flags & Span::kStep) != 0 &&
            (source(span) < best || (span.flags & (Span::kVoid | Span::kExtends)) != 0);
   });
+  has_light_steps_ = std::ranges::any_of(spans_, [](const auto& entry) {
+    return entry.second.end_ticks && (entry.second.span.flags & Span::kLight) != 0;
+  });
 }
 
 bool SpanTables::is_whole(const Events& events) const {
@@ -116,7 +119,8 @@ void SpanTables::add_row(const Events& events) {
                        .unfinished = !events.end_ticks,
                        .forward_start_ns = events.forward_start_ns,
                        .backward_end_ns = events.backward_end_ns,
-                       .detailed = (span.flags & Span::kDetailed) != 0,
+                       .detailed = has_light_steps_ ? (span.flags & Span::kLight) == 0
+                                                    : (span.flags & Span::kDetailed) != 0,
                        .slow = (span.flags & Span::kSlow) != 0,
                        .bare = !is_whole(events)});
   } else {

@@ -41,6 +41,8 @@ class SpanTables {
     stretches_.emplace(from_ticks, until_ticks);
   }
   void finish(const Ending& ending);
+  // After that: whether the recorder turned light by itself. All its other steps are detailed then.
+  bool has_light_steps() const { return has_light_steps_; }
 
   // Takes out the asynchronous scopes that began and ended since the last call, and gives each to `take`.
   void end_segment(const std::function<void(const Events&)>& take);
@@ -63,6 +65,7 @@ class SpanTables {
   std::map<uint64_t, uint64_t> stretches_;
   std::vector<uint64_t> begun_;  // in this segment
   uint32_t segment_ = 1;
+  bool has_light_steps_ = false;
 };
 
 }  // namespace opscope

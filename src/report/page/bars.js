@@ -82,7 +82,7 @@ class StepStrip extends StepBars {
   }
 }
 
-function stepsSection({ bars, ranks, labels }) {
+function stepsSection({ bars, ranks, split_labels: labels }) {
   if (!bars) return;
   const timeOf = (label, part) => (part === "gone" ? label.rotated_ns + label.device_gap_ns : label[`${part}_ns`]);
   const totals = PARTS.map((part) => sum(labels.map((label) => timeOf(label, part))));

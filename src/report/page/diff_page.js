@@ -86,5 +86,5 @@ function diffPage(data) {
   tableSection("Layers", "Time in a step that no layer below has", of("layer"));
   tableSection("Tasks", "Device time in a step", of("task"));
   document.querySelector("main").append(hint("“At least” and “at most” are a confidence interval: 95% for the step, and wider for the other rows, as they are many."));
-  qualitySection(data.quality);
+  qualitySection(data);
 }

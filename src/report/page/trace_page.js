@@ -18,13 +18,13 @@ function findingsSection({ findings }) {
         el("p", null, el("b", null, "More: "), el("code", null, finding.command))))));
 }
 
-function qualitySection(quality) {
+function qualitySection({ quality, sampling = [] }) {
   const facts = [
     ...quality.losses.map(({ by, cause, count: lost }) =>
       `The ${by === "recorder" ? "recorder dropped" : "reader skipped"} ${counted(lost, "event")} (${cause}).`),
     ...quality.notes.slice(0, 50),
     quality.notes.length > 50 && `${count(quality.notes.length - 50)} more notes are left out.`,
-    quality.detail_every > 1 && `Operators, layers and device calls are recorded only in one step of ${quality.detail_every}.`,
+    ...sampling,
     quality.rotated > 0 && `Flight mode let ${counted(quality.rotated, "older event")} go.`,
     quality.clock_error_ns > 0 && `A device's times may be off the host's by ${duration(quality.clock_error_ns)}.`,
     quality.clock_skew_ns > quality.clock_error_ns && `Tasks start up to ${duration(quality.clock_skew_ns)} before their launches.`,
@@ -63,12 +63,12 @@ function tracePage(data) {
   flameSection("Flame", `Time by call path, over all threads${when}`, data.flame);
   ranksSection(data);
   memorySection(data);
-  const sampled = quality.detail_every > 1 ? `; sampled in one step of ${quality.detail_every}` : "";
+  const sampled = data.sampling.length > 0 ? "; sampled, as Quality says" : "";
   tableSection("Devices", "Overlapping tasks count once", data.devices);
   tableSection("Operators", `Scopes of every kind${data.follows_warmup ? ", after warm-up" : ""}${sampled}`, data.ops);
   tableSection("Layers", `Each with the layers below it${sampled}`, data.layers, { isTree: true });
   tableSection("Functions", `${how}: Python of every library${when}`, data.functions);
   tableSection("Tasks", `Work on devices, by name${sampled}`, data.tasks);
   tableSection("Roofline", prose(data.roofline_remarks), data.roofline);
-  qualitySection(quality);
+  qualitySection(data);
 }
