@@ -57,7 +57,7 @@ def print_shares(name: str, timers: dict[str, float], seen: dict[str, float]) ->
 def main(opscope: str, py_spy: str, scratch: Path) -> None:
     trace, folded = scratch / "trace", scratch / "folded"
     profilers: dict[str, list[Any]] = {
-        # As after the first 20 s, in which the sampler may spend more.
+        # That spares the 20 s in which the sampler may spend more.
         "opscope": [opscope, "run", "-q", "--overwrite", "--detail-every", "100", "-o", trace, "--"],
         "py-spy": [py_spy, "record", "--rate", "100", "--idle", "--format", "raw", "-o", folded, "--"],
     }

@@ -22,12 +22,6 @@ namespace {
 
 using std::chrono::nanoseconds;
 
-// Rounds that take more CPU time than this come less often. At 100 a second it is 0.8% of one core.
-constexpr double kRoundBudgetNs = 80'000;
-// A short run has few samples at best, and importing a framework makes for costly rounds just before its
-// steps.
-constexpr double kFirstRoundBudgetNs = 5 * kRoundBudgetNs;
-constexpr int64_t kFirstRoundsNs = 20'000'000'000;
 constexpr int64_t kPausedPeriodNs = 20'000'000;
 
 struct Control {
@@ -55,6 +49,14 @@ void ask_for_short_turns() {
   if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+// Rounds that take more CPU time than this come less often. At 100 a second, 80 µs is 0.8% of one core. A
+// short run has few samples at best, and importing a framework makes for costly rounds just before its steps.
+// A long one has plenty.
+double round_budget_ns(int64_t age_ns, bool is_light) {
+  if (age_ns >= 60'000'000'000) return 25'000;
+  return age_ns >= 20'000'000'000 || is_light ? 80'000 : 400'000;
+}
+
 bool is_light_from_the_start() {
   std::array<char, 24> every{"0"};
   opscope_get_option("detail_every", every.data(), every.size(), nullptr);
@@ -71,14 +73,14 @@ void sample_until_stopped(Control& control, const Interpreter& interpreter, uint
   const pid_t self = gettid();
   int64_t own_cpu_ns = cpu_time_ns(self);
   double round_cost_ns = 0;
-  const int64_t thrifty_from_ns = is_light_from_the_start() ? 0 : began_ns + kFirstRoundsNs;
+  const bool is_light = is_light_from_the_start();
   for (bool goes_on = true; goes_on;) {
     int64_t pause_ns = kPausedPeriodNs;
     if (opscope_is_recording_kind(OPSCOPE_KIND_PYTHON) != 0) {
       sampler.take_round();
       const int64_t cpu_ns = cpu_time_ns(self);
       round_cost_ns += (static_cast<double>(cpu_ns - std::exchange(own_cpu_ns, cpu_ns)) - round_cost_ns) / 32;
-      const double budget_ns = real_time_ns() < thrifty_from_ns ? kFirstRoundBudgetNs : kRoundBudgetNs;
+      const double budget_ns = round_budget_ns(real_time_ns() - began_ns, is_light);
       const double stretch = std::clamp(round_cost_ns / budget_ns, 1.0, 50.0);
       pause_ns = static_cast<int64_t>(1e9 / rate * stretch * unevenness(random));
     } else {
