@@ -69,12 +69,10 @@ bool was_queued(const Tables& tables, TaskId task) {
 
 }  // namespace
 
-Quality::Detail count_detail(const Tables& rank) {
+Quality::Detail count_detail(const Tables& rank, Interval selected) {
   Quality::Detail detail;
-  if (const std::vector<Interval> gaps = light_gap_times(rank); !gaps.empty()) {
-    detail.light_ns = Coverage(gaps).total_ns();
-    detail.all_ns = std::max(rank.end_ns - rank.start_ns, detail.light_ns);
-  }
+  detail.light_ns = Coverage(light_gap_times(rank)).within_ns(selected);
+  const StepRow* before = nullptr;
   std::map<StringId, DetailPrice> prices;
   const bool is_sampled = rank.quality.detail_every > 1;
   for (const StepRow& step : rank.steps) {
@@ -82,6 +80,13 @@ Quality::Detail count_detail(const Tables& rank) {
     ++detail.steps;
     detail.detailed_steps += step.detailed || !is_sampled ? 1 : 0;
     accumulate(detail.steps_ns, step.end_ns - step.start_ns);
+    if (is_sampled && !step.detailed && !step.warmup && !detail.first_light_step) {
+      detail.first_light_step = step.index;
+      detail.opening_steps = detail.detailed_steps;
+    }
+    if (detail.first_light_step && before != nullptr)
+      accumulate(detail.between_ns, std::max<int64_t>(step.start_ns - before->end_ns, 0));
+    before = &step;
     if (is_sampled && !step.warmup) prices[step.label].add(step.detailed, step.end_ns - step.start_ns);
   }
   for (auto& [label, price] : prices) detail.merge({.cost_ns = price.in_all_ns()});
@@ -98,25 +103,29 @@ Coverage light_time(const Tables& rank) {
   return Coverage(std::move(times));
 }
 
-void tell_light_from_detailed(Tables& rank, const Coverage& light) {
+void tell_light_from_detailed(Tables& rank, const Coverage& light, bool keeps_tasks) {
   const auto is_light = [&](const StepRow& step) {
     return !light.touching({step.start_ns, step.end_ns + 1}).empty();
   };
   const auto light_steps = std::ranges::count_if(rank.steps, is_light);
   if (light_steps == 0 && rank.quality.detail_every <= 1) return;
-  for (StepRow& step : rank.steps) step.detailed = !is_light(step);
+  for (StepRow& step : rank.steps) {
+    step.detailed = !is_light(step);
+    step.keeps_tasks = keeps_tasks;
+  }
   rank.quality.detail_every = std::max<int64_t>(
       std::ssize(rank.steps) / std::max<int64_t>(std::ssize(rank.steps) - light_steps, 1), 2);
 }
 
 Coverage unseen_device_time(const Tables& tables) {
   std::vector<Interval> times = device_gap_times(tables);
-  std::ranges::copy(light_gap_times(tables), std::back_inserter(times));
-  if (tables.quality.detail_every <= 1) return Coverage(std::move(times));
+  std::ranges::copy(light_gap_times(tables, Lacking::tasks), std::back_inserter(times));
+  if (tables.quality.detail_every <= 1 || std::ranges::all_of(tables.steps, &StepRow::keeps_tasks))
+    return Coverage(std::move(times));
   const std::vector<Interval> bounds = step_bounds(tables);
   const std::vector<TaskId> firsts = first_tasks(tables.tasks, bounds);
   for (size_t row = 0; row < bounds.size(); ++row) {
-    // Some recordings have tasks in every step.
+    // A back end that cannot rest has tasks in every step.
     if (tables.steps[row].detailed || firsts[row] != TaskId::none) continue;
     Interval& unseen =
         times.emplace_back(Interval{row > 0 ? bounds[row - 1].end_ns : -kTimeLimitNs, kTimeLimitNs});

@@ -326,13 +326,14 @@ void compare_ranks(const std::array<std::span<const RunProfile>, 2>& runs, const
 DiffResult compare_common_labels(std::span<const RunProfile> base, std::span<const RunProfile> other,
                                  const DiffOptions& options) {
   DiffResult result;
-  size_t with_steps = 0;
+  size_t with_steps = 0, with_bursts = 0;
   for (const auto& [side, runs] : {std::pair(&result.base, base), {&result.other, other}}) {
     side->runs = runs.size();
     for (const RunProfile& run : runs) {
       result.quality.merge(run.quality);
       ++(run.is_light ? result.light_runs : result.detailed_runs);
       with_steps += run.has_steps ? 1 : 0;
+      with_bursts += run.quality.detail.light_ns > 0 ? 1 : 0;
       for (const auto& entry : run.labels) side->steps += entry.second.steps;
     }
   }
@@ -346,8 +347,9 @@ DiffResult compare_common_labels(std::span<const RunProfile> base, std::span<con
 
   std::multimap<double, LabelComparison, std::greater<>> by_time;
   for (const auto& [name, sides] : labels) {
-    // A whole run is not to be held against a step.
-    const LabelComparison comparison(name, sides, options.are_paired, result.has_steps || with_steps == 0);
+    // A whole run is not to be held against a step, nor one that turned light against one that did not.
+    const bool are_alike = with_steps == 0 && (with_bursts == 0 || with_bursts == base.size() + other.size());
+    const LabelComparison comparison(name, sides, options.are_paired, result.has_steps || are_alike);
     by_time.emplace(
         trimmed_mean(comparison.samples(0, kStepKey).times_ns) * static_cast<double>(sides[0][0]->steps),
         comparison);

@@ -5,7 +5,6 @@
 
 #include "analysis/slow_steps.hpp"
 #include "analysis/stacks/causes.hpp"
-#include "base/text.hpp"
 
 namespace opscope {
 namespace {
@@ -16,48 +15,32 @@ constexpr int64_t kCopiesOneIn = 20, kCompileOneIn = 50, kIdleOneIn = 3, kKernel
 constexpr int64_t kLeastCostNs = 200'000;
 constexpr int64_t kLeastGrowthBytes = 16 << 10;
 
-bool stays_on_its_device(std::string_view task_name) {
-  const std::string name = to_lower(task_name);
-  return std::ranges::any_of(std::array{"memset", "mem_set", "fill", "dtod", "d2d", "device_to_device",
-                                        "device -> device", "copybuffer", "dma_request", "copy-", "copy."},
-                             [&](const char* word) { return name.find(word) != std::string::npos; });
-}
-
-uint64_t tasks_lost_unseen(const Quality& quality) {
-  uint64_t count = 0;
-  for (const Quality::Loss& loss : quality.losses)
-    count += loss.cause == "lost-by-backend" || loss.cause == "untimed-task" || loss.cause == "device-lost"
-                 ? loss.count
-                 : 0;
-  return count;
-}
-
 // A profiler may stop following the device before it stops marking steps.
 size_t steps_until_tasks_end(std::span<const StepSplit> steps, const StepChoice& choice) {
   for (size_t count = steps.size(); count > 0; --count) {
     const StepSplit& step = steps[count - 1];
     const bool is_busy = std::ranges::any_of(std::array{Part::compute, Part::communication, Part::memory},
                                              [&](Part part) { return step.parts_ns[index_of(part)] > 0; });
-    if (is_busy && choice.has_operators(step)) return count;
+    if (is_busy && choice.has_tasks(step)) return count;
   }
   return steps.size();
 }
 
 class RankDoctor {
  public:
-  // Where a rank has both light and detailed steps, one kind tells more, and the other gets a second look.
-  enum class Look : bool { first, second };
+  // Where a rank has light steps and detailed ones, some faults show best in other steps than the usual ones.
+  enum class Look : uint8_t { usual, all, detailed };
 
   RankDoctor(const RankFacts& facts, const Symptoms& symptoms, Look look)
-      : facts_(facts), symptoms_(symptoms), turns_(turns_of(facts.steps.rows)) {
+      : facts_(facts), symptoms_(symptoms), choice_(symptoms.choice), turns_(turns_of(facts.steps.rows)) {
     std::vector<const StepSplit*> judged;
-    const bool needs_tasks = facts.steps.has_device && look == Look::first;
-    choice_ = symptoms.choice.by((!facts.steps.has_device && symptoms.choice.goes_by_light) ==
-                                 (look == Look::first));
+    const bool needs_tasks = facts.steps.has_device && look == Look::usual;
+    if (look == Look::all) choice_ = choice_.both_kinds();
+    if (look == Look::detailed || (needs_tasks && !choice_.keeps_tasks)) choice_ = choice_.by(false);
     const size_t count = needs_tasks ? steps_until_tasks_end(turns_, choice_) : turns_.size();
     for (size_t at = 0; at < count; ++at) {
       const StepSplit& turn = turns_[at];
-      if (!(needs_tasks ? choice_.has_operators(turn) : choice_.is_usual(turn))) continue;
+      if (!(needs_tasks ? choice_.has_tasks(turn) : choice_.is_usual(turn))) continue;
       judged.push_back(&facts.steps.rows[at]);
       judged_turns_.push_back(&turn);
       ++steps_;
@@ -94,16 +77,7 @@ class RankDoctor {
     return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_};
   }
   JudgedRank judged() const { return {facts_, symptoms_, choice_, judged_turns_}; }
-  // Whether the steps of a second look can show such a fault.
-  bool can_show(const Finding& finding) const {
-    const std::string_view id = finding.id();
-    const bool needs_no_operators = id == "slow-step" || id == "step-drift" || id == "memory-growth";
-    if (choice_.goes_by_light || !choice_.has_opening) return choice_.goes_by_light && needs_no_operators;
-    // Recording slows small operators most.
-    const auto* const code = std::get_if<HostCode>(&finding.evidence);
-    return needs_no_operators || id == "host-wait" || id == "input-bound" ||
-           (code != nullptr && !code->has_small_ops);
-  }
+  bool goes_by_light() const { return choice_.is_sampled && choice_.goes_by_light; }
   // A wait for a rank whose profiler had not started says nothing of the job.
   void leave_out_startup(const RanksResult& ranks) {
     const auto row = std::ranges::find(ranks.rows, facts_.collectives.rank, &RanksResult::Row::rank);
@@ -171,7 +145,7 @@ class RankDoctor {
       if (time_ns >= stalls.launch_ns / 20) evidence.scopes.emplace_back(scope.first, time_ns);
     }
     // Compiling launches nothing either, and has a finding of its own.
-    evidence.recording_ns = symptoms_.recording_ns;
+    evidence.recording_ns = goes_by_light() ? 0 : symptoms_.recording_ns;
     int64_t cost_ns = stalls.launch_ns - slow_.idle_ns - evidence.recording_ns * static_cast<int64_t>(steps_);
     for (const auto& [scope, time_ns] : stalls.host_scopes)
       cost_ns -= scope.second == ScopeKind::compile ? time_ns : 0;
@@ -328,67 +302,57 @@ int64_t weight_of(const Finding& finding) {
   return finding.cost_ns;
 }
 
-// Adds what only the other kind of step shows: a stall in the opening, say, or a drift after it.
-void take_second_look(std::span<const JudgedRank> ranks, size_t place, std::vector<Finding>& found) {
-  const JudgedRank& first = ranks[place];
-  const RankDoctor doctor(first.facts, first.symptoms, RankDoctor::Look::second);
-  std::vector<Finding> more = doctor.examine();
+bool needs_all_steps(const Finding& finding) {
+  return finding.id() == "slow-step" || finding.id() == "step-drift" || finding.id() == "memory-growth";
+}
+
+// With no device, only operators tell whether a collective ran beside them.
+bool needs_operators(const Finding& finding, bool has_device) {
+  return finding.id() == "unfused" || finding.id() == "slow-product" ||
+         (finding.id() == "exposed-communication" && !has_device);
+}
+
+// It may have ended before the recording turned light. Recording slows small operators most.
+bool may_show_only_in_opening(const Finding& finding) {
+  const auto* const code = std::get_if<HostCode>(&finding.evidence);
+  return finding.id() == "host-wait" || finding.id() == "input-bound" ||
+         (code != nullptr && !code->has_small_ops);
+}
+
+std::vector<Finding> look_again(std::span<const JudgedRank> ranks, size_t place, RankDoctor::Look look) {
+  const RankDoctor doctor(ranks[place].facts, ranks[place].symptoms, look);
   std::vector<JudgedRank> again;
   again.reserve(ranks.size());
-  for (const JudgedRank& rank : ranks) again.push_back(&rank == &first ? doctor.judged() : rank);
-  std::erase_if(more, [&](const Finding& finding) { return !doctor.can_show(finding); });
-  find_causes_in_code(again, place, more);
-  for (Finding& finding : more) {
-    if (!doctor.can_show(finding)) continue;
-    const auto known = std::ranges::find(found, finding.id(), &Finding::id);
-    if (known == found.end()) {
-      found.push_back(std::move(finding));
-    } else if (finding.id() == "slow-step" && finding.cost_ns > known->cost_ns) {
-      *known = std::move(finding);
+  for (const JudgedRank& rank : ranks) again.push_back(&rank == &ranks[place] ? doctor.judged() : rank);
+  std::vector<Finding> found = doctor.examine();
+  find_causes_in_code(again, place, found);
+  return found;
+}
+
+// For a rank that has light steps.
+void add_other_looks(std::span<const JudgedRank> ranks, size_t place, bool went_by_light,
+                     std::vector<Finding>& found) {
+  const StepChoice& choice = ranks[place].symptoms.choice;
+  const bool has_device = ranks[place].facts.steps.has_device;
+  std::erase_if(found, [&](const Finding& finding) {
+    return needs_all_steps(finding) || (went_by_light && needs_operators(finding, has_device));
+  });
+  for (Finding& finding : found)
+    finding.among = went_by_light ? Finding::Among::light : Finding::Among::detailed;
+  std::ranges::copy_if(look_again(ranks, place, RankDoctor::Look::all), std::back_inserter(found),
+                       needs_all_steps);
+  if (went_by_light && choice.has_both) {
+    for (Finding& finding : look_again(ranks, place, RankDoctor::Look::detailed)) {
+      const bool is_new = std::ranges::find(found, finding.id(), &Finding::id) == found.end();
+      const bool is_early = choice.has_opening && is_new && may_show_only_in_opening(finding);
+      finding.among = is_early ? Finding::Among::opening : Finding::Among::few_detailed;
+      if (is_early || needs_operators(finding, has_device)) found.push_back(std::move(finding));
     }
   }
+  drop_repeats(found);
 }
 
 }  // namespace
-
-void Symptoms::merge(Symptoms later) {
-  choice = later.choice;
-  duration_ns = later.duration_ns;
-  recording_ns = later.recording_ns;
-  lost_tasks = later.lost_tasks;
-  devices.merge(std::move(later.devices));
-  stalls.merge(later.stalls);
-  memory.merge(std::move(later.memory));
-  stacks.merge(std::move(later.stacks));
-  kernels.merge(std::move(later.kernels));
-  for (const auto& [name, more] : later.copies) {
-    copies[name].count += more.count;
-    for (const auto field : {&Copies::time_ns, &Copies::bytes, &Copies::timed_ns})
-      accumulate(copies[name].*field, more.*field);
-  }
-}
-
-Symptoms symptoms_of(const Tables& tables, const Tables& rank, std::span<const Interval> step_bounds,
-                     const TasksResult& tasks) {
-  const StepChoice choice = choose_steps(rank);
-  IdleTimes idle(tables);
-  Symptoms symptoms{choice,
-                    rank.end_ns - rank.start_ns,
-                    rank.quality.detail.cost_of_step_ns(),
-                    tasks_lost_unseen(rank.quality),
-                    analyse_devices(tables, idle),
-                    analyse_stalls(tables, step_bounds, choice, idle),
-                    analyse_memory(tables)};
-  symptoms.stacks = stack_symptoms_of(tables, rank);
-  symptoms.kernels = kernel_symptoms_of(tables, rank);
-  for (const auto& [key, totals] : tasks.rows) {
-    const std::string& name = std::get<0>(key);
-    if (std::get<TaskClass>(key) == TaskClass::memory && !stays_on_its_device(name))
-      symptoms.copies[name] = {totals.durations.count(), totals.total_ns, totals.timed_bytes,
-                               totals.timed_ns};
-  }
-  return symptoms;
-}
 
 std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<const Symptoms> symptoms,
                                  const LookAtSteps& look) {
@@ -398,7 +362,7 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   std::deque<RankDoctor> doctors;
   std::vector<JudgedRank> judged;
   for (size_t place = 0; place < facts.size(); ++place) {
-    doctors.emplace_back(facts[place], symptoms[place], RankDoctor::Look::first).leave_out_startup(ranks);
+    doctors.emplace_back(facts[place], symptoms[place], RankDoctor::Look::usual).leave_out_startup(ranks);
     judged.push_back(doctors.back().judged());
   }
   for (size_t place = 0; place < facts.size(); ++place) {
@@ -413,16 +377,15 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
           static_cast<int64_t>(
               std::min(1e18, static_cast<double>(straggler->late_ns) *
                                  static_cast<double>(straggler->has_steps ? late.steps : straggler->steps))));
-    } else if (straggler) {
-      // The others' communication is their wait for it.
+    }
+    find_causes_in_code(judged, place, found);
+    if (symptoms[place].choice.is_sampled) add_other_looks(judged, place, doctor.goes_by_light(), found);
+    // The others' communication is their wait for it.
+    if (straggler && straggler->rank != facts[place].collectives.rank) {
       std::erase_if(found, [](const Finding& finding) {
         return std::holds_alternative<ExposedCommunication>(finding.evidence);
       });
     }
-    find_causes_in_code(judged, place, found);
-    const StepChoice& choice = symptoms[place].choice;
-    if (choice.has_both || (choice.is_sampled && choice.goes_by_light && facts[place].steps.has_device))
-      take_second_look(judged, place, found);
     for (Finding& finding : found) {
       const auto [known, added] = by_id.try_emplace(finding.id(), finding);
       finding.ranks = known->second.ranks += added ? 0 : 1;

@@ -106,6 +106,10 @@ struct Finding {
   std::optional<Blame> blame;
   std::optional<int64_t> every_steps;
   std::optional<int64_t> gain_ns;  // in a step, by a replay with its cure
+  // The steps that were judged. `few_detailed` stand for a run of light ones. A fault of the opening does not
+  // show in the light steps after it.
+  enum class Among : uint8_t { all, light, detailed, few_detailed, opening };
+  Among among = Among::all;
 
   std::string_view id() const {
     constexpr std::string_view kIds[] = {

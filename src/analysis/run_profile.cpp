@@ -226,9 +226,10 @@ RunProfile profile_of_kind(const Trace& trace, std::span<const StepsResult> rank
 }
 
 // Light steps have the step's true time and its functions, and only detailed ones can split it further.
-void take_operators_from(const RunProfile& detailed, RunProfile& run) {
-  const auto needs_detail = [](const auto& entry) {
+void take_operators_from(const RunProfile& detailed, bool has_tasks, RunProfile& run) {
+  const auto needs_detail = [&](const auto& entry) {
     const Category category = std::get<Category>(entry.first);
+    if (has_tasks && (category == Category::task || category == Category::part)) return false;
     return category != Category::step && category != Category::function && entry.first != kBetweenStepsKey;
   };
   for (auto& [name, label] : run.labels) {
@@ -251,7 +252,8 @@ RunProfile profile_run(const Trace& trace) {
   RunProfile run = profile_of_kind(trace, ranks, choices, is_light);
   run.is_light = is_light;
   if (is_light && std::ranges::any_of(choices, &StepChoice::has_opening))
-    take_operators_from(run.in_detail.emplace_back(profile_of_kind(trace, ranks, choices, false)), run);
+    take_operators_from(run.in_detail.emplace_back(profile_of_kind(trace, ranks, choices, false)),
+                        ranks.front().splits_light_steps, run);
   return run;
 }
 

@@ -64,6 +64,8 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
   const std::vector<StepRow> made =
       pick_steps(tables, [&](Tables& piece) { return mark_step_scopes(piece, glob); });
   const Coverage light = light_time(tables);
+  const bool keeps_tasks = std::ranges::any_of(tables.steps, &StepRow::keeps_tasks) ||
+                           std::ranges::any_of(tables.device_gaps, &DeviceGap::keeps_tasks);
   // Formats keep their own steps out of the scopes, so a glob may name those too. A step that only repeats a
   // scope of its name gives way to that.
   std::set<StringId> scope_names;
@@ -86,7 +88,7 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
     step.label = tables.strings.intern(step_label(tables.strings[step.label]));
     step.index = index++;
   }
-  tell_light_from_detailed(tables, light);
+  tell_light_from_detailed(tables, light, keeps_tasks);
   mark_steps_in_gaps(tables);
 }
 
@@ -216,11 +218,17 @@ Choices apply_selection(Trace& trace, const Selection& selection, std::optional<
   const int64_t origin_ns = first_event_ns.value_or(choices.extent.start_ns);
   if (!selection.ranks.empty()) keep_ranks(trace, selection.ranks);
   trace.quality.detail = {};
+  const auto moment_ns = [&](int64_t since_ns) {
+    return std::clamp(origin_ns, -kTimeLimitNs, kTimeLimitNs) +
+           std::clamp<int64_t>(since_ns, 0, kTimeLimitNs / 2);
+  };
+  const NumberRange since = selection.time_ns.value_or(NumberRange());
+  const Interval time{moment_ns(since.first), moment_ns(since.last)};
   for (Tables& tables : trace.ranks) {
     if (!selection.step_scope.empty()) make_steps_of_scopes(tables, selection.step_scope);
     mark_excluded(tables, selection, origin_ns);
     if (tables.is_outline()) select_pieces(tables, selection, origin_ns);
-    trace.quality.detail.merge(tables.quality.detail = count_detail(tables));
+    trace.quality.detail.merge(tables.quality.detail = count_detail(tables, time));
     trace.quality.detail_every = std::max(trace.quality.detail_every, tables.quality.detail_every);
     for (const StepRow& step : tables.steps) {
       choices.least_step = std::min(choices.least_step, step.index);

@@ -22,11 +22,11 @@ std::vector<Outlier> outliers_of(std::span<const StepSplit* const> steps, bool w
   const auto time_ns = [&](const StepSplit* step) {
     return step->duration_ns - step->compile_ns - (without_input ? step->parts_ns[index_of(Part::data)] : 0);
   };
-  std::map<std::string_view, std::vector<const StepSplit*>> by_label;
-  for (const StepSplit* step : steps) by_label[step->label].push_back(step);
+  std::map<std::pair<std::string_view, bool>, std::vector<const StepSplit*>> by_label;
+  for (const StepSplit* step : steps) by_label[{step->label, step->detailed}].push_back(step);
   std::vector<Outlier> outliers;
   for (auto& [label, of_label] : by_label) {
-    if (of_label.size() < kLeastToTellSlow || reads_prompts(label)) continue;
+    if (of_label.size() < kLeastToTellSlow || reads_prompts(label.first)) continue;
     std::ranges::stable_sort(of_label, {}, time_ns);
     const size_t last = of_label.size() - 1;
     const StepSplit* const typical = of_label[last / 2];

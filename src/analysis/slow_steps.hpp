@@ -12,8 +12,8 @@ struct SlowExcess {
 
 SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps);
 
-// Of one rank's usual steps, those far slower than their label's median. Time that another finding has, which
-// is compiling, and input if the rank is input-bound, makes no step slow.
+// Of one rank's usual steps, those far slower than the median of their label and kind. Time that another
+// finding has, which is compiling, and input if the rank is input-bound, makes no step slow.
 std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice,
                                        bool is_input_bound);
 

@@ -10,7 +10,7 @@ Coverage judged_time(const Tables& tables, std::span<const Interval> bounds, con
   std::vector<Interval> ranges;
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
-    if (!step.excluded && !step.unfinished && choice.has_operators(step))
+    if (!step.excluded && !step.unfinished && choice.has_tasks(step))
       ranges.push_back(tables.window.clip(bounds[row]));
   }
   const Coverage gaps = unseen_device_time(tables);

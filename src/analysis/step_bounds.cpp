@@ -87,6 +87,7 @@ StepChoice choose_steps(const Tables& rank) {
   for (const StepRow& step : rank.steps) {
     if (step.excluded || step.unfinished || step.bare) continue;
     choice.has_steps = true;
+    choice.keeps_tasks = step.keeps_tasks;
     choice.has_warm = choice.has_warm || !step.warmup;
     if (step.warmup) continue;
     ++(step.detailed ? detailed : light);

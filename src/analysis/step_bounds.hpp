@@ -46,6 +46,7 @@ struct StepChoice {
   bool has_steps = false, has_warm = false, is_sampled = false;
   bool has_both = false;      // light steps and detailed ones, after warm-up
   bool goes_by_light = true;  // where it has
+  bool keeps_tasks = false;   // light steps have their tasks
   bool has_opening = false;   // it is sampled, and its first steps are all detailed
 
   // Detailed steps are slower than light ones, so the two are never judged together.
@@ -58,7 +59,19 @@ struct StepChoice {
     other.goes_by_light = light;
     return other;
   }
-  // In light mode only the detailed steps have operators, and so only they can explain a device's time.
+  // For what is judged within each kind, or what detail cannot feign. Steps that a runtime details with its
+  // own profiler vary too much.
+  StepChoice both_kinds() const {
+    StepChoice other = *this;
+    other.has_both = has_both && !has_opening;
+    return other;
+  }
+  // Those in which a device's time is judged.
+  template <typename Step>
+  bool has_tasks(const Step& step) const {
+    return keeps_tasks ? is_usual(step) : has_operators(step);
+  }
+  // In light mode only the detailed steps have operators.
   template <typename Step>
   bool has_operators(const Step& step) const {
     return counts(step) && (step.detailed || !is_sampled);

@@ -262,6 +262,7 @@ void StepsResult::merge(StepsResult other) {
   }
   unfinished.insert(unfinished.end(), other.unfinished.begin(), other.unfinished.end());
   has_device = has_device || other.has_device;
+  splits_light_steps = splits_light_steps || other.splits_light_steps;
 }
 
 StepsResult analyse_steps(const Tables& tables) { return analyse_steps_within(tables, step_bounds(tables)); }
@@ -269,6 +270,7 @@ StepsResult analyse_steps(const Tables& tables) { return analyse_steps_within(ta
 StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval> bounds) {
   StepsResult result{.has_device = tables.has_device()};
   if (tables.steps.empty()) return result;
+  result.splits_light_steps = result.has_device && tables.steps.front().keeps_tasks;
   const int32_t rank = tables.rank.value_or(0);
   const Activity activity(tables);
   const StepContents contents(tables);

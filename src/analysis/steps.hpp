@@ -21,11 +21,6 @@ using PartTimes = std::array<int64_t, kPartCount>;
 // The part that a scope counts in while nothing of an earlier part is going on.
 Part part_of(ScopeKind kind, bool has_device);
 
-// The others need operators or tasks to be told apart.
-inline bool is_known_when_light(Part part, bool has_device) {
-  return part == Part::data || (part == Part::communication && !has_device);
-}
-
 struct StepSplit {
   int32_t rank = 0;
   int64_t index = 0;
@@ -59,8 +54,11 @@ struct StepsResult {
 
   std::vector<StepSplit> rows;
   std::vector<Unfinished> unfinished;
-  bool has_device = false;  // without one, operators are the compute
+  bool has_device = false;          // without one, operators are the compute
+  bool splits_light_steps = false;  // by their tasks
 
+  // The others need operators or tasks to be told apart.
+  bool knows_when_light(Part part) const { return splits_light_steps || part == Part::data; }
   void merge(StepsResult other);
 };
 

@@ -153,7 +153,8 @@ Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& l
     RankFacts& rank = facts.ranks[place];
     summary.ranks.push_back({rank.collectives.rank, rank.steps.rows.size(), step_statistics(rank.steps.rows),
                              facts.symptoms[place].devices.uses(),
-                             step_statistics(rank.steps.rows, WhichSteps::detailed)});
+                             step_statistics(rank.steps.rows, WhichSteps::detailed),
+                             rank.steps.splits_light_steps});
     summary.steps.merge(std::move(rank.steps));
     summary.steps.rows.reserve(steps);
     summary.memory.merge(std::move(facts.symptoms[place].memory));

@@ -15,10 +15,11 @@ struct RankSummary {
   std::vector<StepStatistics> labels;
   std::vector<DeviceUse> devices;
   std::vector<StepStatistics> detailed_labels;  // where the others are of light steps
+  bool splits_light_steps = false;
 
   // Those whose parts are all known, if any are.
   const std::vector<StepStatistics>& split_labels() const {
-    return detailed_labels.empty() ? labels : detailed_labels;
+    return detailed_labels.empty() || splits_light_steps ? labels : detailed_labels;
   }
 };
 

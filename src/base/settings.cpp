@@ -44,7 +44,7 @@ constexpr Key kKeys[] = {
     {"record_steps", "0"},
     {"detail_for", "45s"},
     {"detail_every", "0"},
-    {"light_tasks", "off", kOnOrOff},
+    {"light_tasks", "", kOnOrOff},
     {"keep"},
     {"max_size"},
     {"slow"},
@@ -253,6 +253,8 @@ std::optional<int64_t> Settings::opening_ns() const {
   const bool has_chosen = count("detail_every") > 0 || count("record_steps") > 0 || is_on("nvtx");
   return has_chosen ? std::nullopt : parse_duration_ns(get("detail_for"));
 }
+
+bool Settings::has_light_tasks() const { return keeps_light_tasks(get("light_tasks"), get("detail_every")); }
 
 uint64_t Settings::max_bytes() const { return parse_bytes(get("max_size")).value_or(0); }
 

@@ -56,6 +56,7 @@ class Settings {
   uint64_t max_bytes() const;
   // How long a busy program is recorded in full. Nothing, unless the recorder is to govern its own cost.
   std::optional<int64_t> opening_ns() const;
+  bool has_light_tasks() const;
   std::optional<Threshold> slow() const;
   std::bitset<kDeviceLimit> devices() const;
   // An empty name stands for a kind that has not been registered yet.
@@ -67,5 +68,11 @@ class Settings {
 
 // The names in a list of kinds that are neither built in nor "all".
 std::vector<std::string_view> registered_kinds_in(std::string_view list);
+
+// By the values of `light_tasks` and `detail_every`. Where a host runs ahead of its device, only its tasks
+// tell how long a step took, so they are left out only for one who has asked for less.
+inline bool keeps_light_tasks(std::string_view light_tasks, std::string_view detail_every) {
+  return light_tasks.empty() ? detail_every == "0" : light_tasks == "on";
+}
 
 }  // namespace opscope

@@ -40,9 +40,10 @@ std::vector<Interval> device_gap_times(const Tables& tables) {
   return times;
 }
 
-std::vector<Interval> light_gap_times(const Tables& tables) {
+std::vector<Interval> light_gap_times(const Tables& tables, Lacking lacking) {
   std::vector<Interval> times;
   for (const DeviceGap& gap : tables.device_gaps) {
+    if (gap.keeps_tasks && lacking == Lacking::tasks) continue;
     if (gap.is_light && tables.processes[gap.process].role == Process::Role::main)
       times.push_back({gap.start_ns, gap.end_ns});
   }

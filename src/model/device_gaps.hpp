@@ -11,6 +11,7 @@ void mark_steps_in_gaps(Tables& tables);
 std::vector<Interval> device_gap_times(const Tables& tables);
 
 // The light gaps of the rank's main processes, by their starts.
-std::vector<Interval> light_gap_times(const Tables& tables);
+enum class Lacking : bool { operators, tasks };
+std::vector<Interval> light_gap_times(const Tables& tables, Lacking lacking = Lacking::operators);
 
 }  // namespace opscope

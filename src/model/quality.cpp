@@ -27,7 +27,9 @@ void Quality::mark_incomplete(std::string why) {
 void Quality::Detail::merge(const Detail& other) {
   steps += other.steps;
   detailed_steps += other.detailed_steps;
-  for (const auto field : {&Detail::steps_ns, &Detail::light_ns, &Detail::all_ns})
+  opening_steps += other.opening_steps;
+  first_light_step = std::max(first_light_step, other.first_light_step);
+  for (const auto field : {&Detail::steps_ns, &Detail::between_ns, &Detail::light_ns})
     this->*field += std::min(other.*field, INT64_MAX - this->*field);
   if (other.cost_ns)
     cost_ns = cost_ns.value_or(0) + std::min(*other.cost_ns, INT64_MAX - cost_ns.value_or(0));

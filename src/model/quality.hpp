@@ -24,7 +24,10 @@ struct Quality {
     int64_t steps_ns = 0;
     // What recording added to the detailed steps, where light ones lie beside them to tell.
     std::optional<int64_t> cost_ns;
-    int64_t light_ns = 0, all_ns = 0;  // of ranks that went by the clock
+    std::optional<int64_t> first_light_step;
+    uint64_t opening_steps = 0;  // the detailed ones before that
+    int64_t between_ns = 0;      // between the steps from then on
+    int64_t light_ns = 0;        // by the clock, as there were no steps
 
     bool is_partial() const { return detailed_steps < steps ? detailed_steps > 0 : light_ns > 0; }
     int64_t cost_of_step_ns() const {

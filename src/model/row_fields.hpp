@@ -86,7 +86,7 @@ void for_each_field(Row& row, Each&& each) {
   } else if constexpr (std::is_same_v<Of, StepRow>) {
     all(Moment{row.start_ns}, Moment{row.end_ns}, row.index, MaybeLink{row.thread}, row.label, row.warmup,
         row.unfinished, row.forward_start_ns, row.backward_end_ns, row.device_times, row.name, row.detailed,
-        row.slow, row.bare, row.in_gap);
+        row.slow, row.bare, row.in_gap, row.keeps_tasks);
   } else if constexpr (std::is_same_v<Of, Argument>) {
     all(row.scope, row.key, row.type, row.text, row.integer, row.real);
   } else if constexpr (std::is_same_v<Of, TaskCounter>) {
@@ -110,7 +110,7 @@ void for_each_field(Row& row, Each&& each) {
   } else if constexpr (std::is_same_v<Of, RotatedTime>) {
     all(row.process, Moment{row.start_ns}, Moment{row.end_ns});
   } else if constexpr (std::is_same_v<Of, DeviceGap>) {
-    all(row.process, Moment{row.start_ns}, Moment{row.end_ns}, row.is_light);
+    all(row.process, Moment{row.start_ns}, Moment{row.end_ns}, row.is_light, row.keeps_tasks);
   } else if constexpr (std::is_same_v<Of, Instant>) {
     all(Moment{row.time_ns}, row.name, MaybeLink{row.thread});
   } else if constexpr (std::is_same_v<Of, CounterSample>) {

@@ -195,12 +195,13 @@ struct StepRow {
   std::optional<int64_t> forward_start_ns;
   std::optional<int64_t> backward_end_ns;
   std::optional<DeviceTimes>
-      device_times;       // where markers on a stream timed it too; these are its bounds then
-  StringId name{};        // of the event that a producer marks steps by, such as "ProfilerStep#7"
-  bool detailed = false;  // light mode recorded its operators, which slowed it
-  bool slow = false;      // it set off a capture
-  bool bare = false;      // it cannot be split: its events were rotated away, or it is in a gap
-  bool in_gap = false;    // a DeviceGap touches it, and its host's events are all there
+      device_times;          // where markers on a stream timed it too; these are its bounds then
+  StringId name{};           // of the event that a producer marks steps by, such as "ProfilerStep#7"
+  bool detailed = false;     // light mode recorded its operators, which slowed it
+  bool slow = false;         // it set off a capture
+  bool bare = false;         // it cannot be split: its events were rotated away, or it is in a gap
+  bool in_gap = false;       // a DeviceGap touches it, and its host's events are all there
+  bool keeps_tasks = false;  // in light mode, its tasks are recorded whether or not it is detailed
 };
 
 // A scope's typed argument, other than a tensor.
@@ -399,7 +400,8 @@ struct RotatedTime {
 struct DeviceGap {
   ProcessId process;
   int64_t start_ns, end_ns;
-  bool is_light = false;  // the recorder chose to leave them out, and operators too, as there were no steps
+  bool is_light = false;     // the recorder chose to leave operators out, as there were no steps
+  bool keeps_tasks = false;  // and only those
 };
 
 // A window in which an outline can be read.

@@ -123,7 +123,7 @@ void enable_started_kinds(StateLock& lock) {
   uint64_t kinds = started.kinds | (is_started ? kRecordingBit : 0);
   if (is_light(clients().gate)) {
     kinds &= ~uint64_t{1 << OPSCOPE_KIND_OP | 1 << OPSCOPE_KIND_MODULE};
-    if (!session_settings(lock)->is_on("light_tasks")) kinds &= ~uint64_t{1 << OPSCOPE_KIND_RUNTIME};
+    if (!session_settings(lock)->has_light_tasks()) kinds &= ~uint64_t{1 << OPSCOPE_KIND_RUNTIME};
   }
   set_recorded(lock, clients().gate == Gate::closed ? 0 : kinds, is_started);
 }
@@ -320,8 +320,7 @@ void set_gate(Turn& turn, Gate gate) {
   clients().gate = gate;
   enable_started_kinds(turn);
   follow_with_cuda_profiler(turn);
-  rest_devices(turn,
-               gate == Gate::closed || (is_light(gate) && !session_settings(turn)->is_on("light_tasks")));
+  rest_devices(turn, gate == Gate::closed || (is_light(gate) && !session_settings(turn)->has_light_tasks()));
   if (gate != Gate::resting) mark_rest(turn, false);
 }
 

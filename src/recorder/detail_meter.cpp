@@ -8,14 +8,12 @@
 #include "format/records.hpp"
 
 namespace opscope::recorder {
-namespace {
 
-bool defines_detail(std::string_view definition) {
+bool DetailMeter::defines_detail(std::string_view definition) const {
   const uint64_t kind = format::ByteReader(definition).number();
-  return kind == OPSCOPE_KIND_OP || kind == OPSCOPE_KIND_MODULE || kind == OPSCOPE_KIND_RUNTIME;
+  return kind == OPSCOPE_KIND_OP || kind == OPSCOPE_KIND_MODULE ||
+         (kind == OPSCOPE_KIND_RUNTIME && counts_calls_);
 }
-
-}  // namespace
 
 void DetailMeter::learn_new_sites() {
   const uint32_t end = sites_.end().offset;

@@ -10,7 +10,8 @@ namespace opscope::recorder {
 // chunk, so that the threads that write them pay nothing.
 class DetailMeter {
  public:
-  explicit DetailMeter(const SiteTable& sites) : sites_(sites) {}
+  // Device calls are no detail where light steps have them too.
+  DetailMeter(const SiteTable& sites, bool counts_calls) : sites_(sites), counts_calls_(counts_calls) {}
 
   // Takes the chunk's words from `first`, where an event begins, as far as `length`.
   void add(const format::Chunk& chunk, uint32_t first, uint32_t length);
@@ -18,8 +19,10 @@ class DetailMeter {
 
  private:
   void learn_new_sites();
+  bool defines_detail(std::string_view definition) const;
 
   const SiteTable& sites_;
+  bool counts_calls_;
   uint32_t known_offset_ = 0;
   std::vector<bool> is_detail_{false};  // by site
   uint64_t events_ = 0;

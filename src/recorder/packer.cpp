@@ -143,7 +143,7 @@ int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& stat
       slow_scopes_->scan(pool_.chunk(piece.chunk), piece.length, packed_[piece.chunk].events,
                          ns_per_tick(start_, contents.clock));
     }
-    detail_.add(pool_.chunk(piece.chunk), packed_[piece.chunk].length, piece.length);
+    if (detail_) detail_->add(pool_.chunk(piece.chunk), packed_[piece.chunk].length, piece.length);
     packed_[piece.chunk] = piece.sealed ? Packed{} : Packed{piece.events, piece.length, true};
     pool_.chunk(piece.chunk).packed = piece.events;
     if (!piece.sealed) continue;

@@ -43,7 +43,8 @@ class Packer {
   void restate();
   void keep(uint64_t from_ticks, uint64_t until_ticks);
   void look_for(SlowScopes slow_scopes) { slow_scopes_.emplace(std::move(slow_scopes)); }
-  uint64_t detail_events() const { return detail_.events(); }
+  void meter_detail(bool counts_calls) { detail_.emplace(sites_, counts_calls); }
+  uint64_t detail_events() const { return detail_ ? detail_->events() : 0; }
 
  private:
   // How much of a chunk is in the trace file.
@@ -90,7 +91,7 @@ class Packer {
   uint64_t events_ = 0;  // in the blocks so far
   bool restates_ = false;
   std::optional<SlowScopes> slow_scopes_;
-  DetailMeter detail_{sites_};
+  std::optional<DetailMeter> detail_;
   UsageMeter meter_;
   format::BlockEncoder encoder_;
   std::vector<Packed> packed_;

@@ -111,6 +111,7 @@ Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_
     unlink(pool_.path().c_str());
     throw;
   }
+  if (settings.opening_ns()) packer_->meter_detail(!settings.has_light_tasks());
   if (const std::string_view glob = settings.get("slow_scope"); !glob.empty()) {
     packer_->look_for(
         {std::string(glob), *settings.slow(), sites_, [this](uint64_t begin_ticks, uint64_t end_ticks) {

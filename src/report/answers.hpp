@@ -34,7 +34,7 @@ struct Question {
   // stages, the table; for lines, "line" or "function"; for path, "name", "operator", "function" or "kind".
   std::string by = "name";
   std::string sort;  // a word of --sort, or empty for the default
-  bool with_counters = true;
+  bool with_counters = false;
   StageDetail detail = StageDetail::grouped;
   Resets resets = Resets::heeded;
   WhichThreads threads = WhichThreads::working;

@@ -151,7 +151,8 @@ std::vector<std::string> notes_of(const Diff& diff) {
     notes.emplace_back("Not every run had enough light steps, so only detailed steps are compared.");
   } else if (!result.has_steps && result.quality.detail.light_ns > 0) {
     notes.emplace_back(
-        "A run turned light, so operators are left out. To compare them, record with --detail-for all.");
+        "A run turned light, so operators are left out, and its time can be judged only against runs that "
+        "did too. Record with --detail-for all.");
   }
   return notes;
 }

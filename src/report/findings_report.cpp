@@ -418,6 +418,14 @@ std::string work_text(const StepProfile::Key& key) {
 
 FindingText describe(const Finding& finding, const Summary& summary, std::string_view trace) {
   FindingText text = std::visit(Wording(finding, summary, trace), finding.evidence);
+  if (finding.among == Finding::Among::opening) {
+    text.message = fmt::format("Only early in the run, in the {} that had their operators recorded: {}",
+                               format_counted(finding.steps, "step"), text.message);
+  }
+  if (finding.among == Finding::Among::few_detailed) {
+    text.message = fmt::format("In the {} that had their operators recorded: {}",
+                               format_counted(finding.steps, "step"), text.message);
+  }
   text.gain = gain_text(finding);
   return text;
 }

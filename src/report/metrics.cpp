@@ -65,8 +65,7 @@ void add_step_metrics(Exposition& out, const Summary& summary, const Quality& qu
   for (const RankSummary& rank : summary.ranks) {
     for (const StepStatistics& steps : rank.split_labels()) {
       for (size_t part = 0; part < kPartCount && steps.steps > steps.bare_steps; ++part) {
-        if (quality.detail.detailed_steps == 0 &&
-            !is_known_when_light(static_cast<Part>(part), summary.steps.has_device))
+        if (quality.detail.detailed_steps == 0 && !summary.steps.knows_when_light(static_cast<Part>(part)))
           continue;
         out.add({{"rank", std::to_string(rank.rank)}, {"label", steps.label}, {"part", kPartNames[part]}},
                 in_seconds(steps.parts_ns[part]) / static_cast<double>(steps.steps - steps.bare_steps));

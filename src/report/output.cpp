@@ -98,13 +98,21 @@ std::vector<std::string> sampling_remarks(const Quality& quality) {
   const Quality::Detail& detail = quality.detail;
   std::vector<std::string> remarks;
   if (detail.detailed_steps < detail.steps) {
-    remarks.push_back(fmt::format(
-        "Sampled: operators, layers, tasks and self times are those of {} of the {}.",
-        format_count(static_cast<int64_t>(detail.detailed_steps)), format_counted(detail.steps, "step")));
+    remarks.push_back(fmt::format("Sampled: operators, layers and self times are those of {} of the {}.",
+                                  format_count(static_cast<int64_t>(detail.detailed_steps)),
+                                  format_counted(detail.steps, "step")));
+    if (detail.opening_steps > detail.detailed_steps / 2 && detail.opening_steps < detail.detailed_steps) {
+      remarks.push_back(fmt::format("The first {} weigh most in them; --steps {}: has only the later ones.",
+                                    format_counted(detail.opening_steps, "step"),
+                                    detail.first_light_step.value_or(0)));
+    }
+    if (detail.between_ns > detail.steps_ns / 20)
+      remarks.push_back(fmt::format("They leave out {} between steps; --detail-for all records that too.",
+                                    format_duration(detail.between_ns)));
   } else if (detail.light_ns > 0) {
-    remarks.push_back(
-        fmt::format("Sampled: operators, layers, tasks and self times are those of {} of the {}.",
-                    format_duration(detail.all_ns - detail.light_ns), format_duration(detail.all_ns)));
+    remarks.push_back(fmt::format(
+        "Sampled: operators, layers and self times leave out {} in which the recording was light.",
+        format_duration(detail.light_ns)));
   }
   if (detail.cost_ns > 0) {
     remarks.push_back(fmt::format(

@@ -142,7 +142,8 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("labels", step_statistics_table(labels));
   std::vector<StepStatistics> detailed = step_statistics(summary.steps.rows, WhichSteps::detailed);
   detailed.resize(std::min<size_t>(detailed.size(), 8));
-  json.put("split_labels", step_statistics_table(detailed.empty() ? labels : detailed));
+  json.put("split_labels",
+           step_statistics_table(detailed.empty() || summary.steps.splits_light_steps ? labels : detailed));
   json.put_list("sampling", sampling_remarks(trace.quality));
   DeviceUse devices;
   for (const RankSummary& rank : summary.ranks) {

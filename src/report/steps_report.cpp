@@ -58,9 +58,7 @@ std::string label_text(const StepStatistics& label, const StepsResult& steps, co
   }
   const size_t width = terminal.width >= 100 ? 32 : terminal.width >= 80 ? 15 : 6;
   for (size_t part = 0; part < kPartCount; ++part) {
-    if (label.parts_ns[part] == 0 ||
-        (is_light && !is_known_when_light(static_cast<Part>(part), steps.has_device)))
-      continue;
+    if (label.parts_ns[part] == 0 || (is_light && !steps.knows_when_light(static_cast<Part>(part)))) continue;
     const double share = share_of(label.parts_ns[part], label.total_ns - label.bare_ns);
     const std::string drawn = bar(share, width);
     const PartLook& look = kParts[part];

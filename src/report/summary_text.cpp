@@ -53,9 +53,12 @@ std::string ranks_text(const Summary& summary, const Terminal& terminal) {
   }
   if (table.rows.size() < 2) return "";
   const bool cut = table.rows.size() > kMostDevices;
+  const bool is_sampled = &summary.ranks.front().split_labels() != &summary.ranks.front().labels;
   if (cut) sort_descending(table, "p50_ns");
   return heading(terminal, "Ranks",
-                 cut ? fmt::format("the slowest {} of {}", kMostDevices, table.rows.size()) : "") +
+                 cut          ? fmt::format("the slowest {} of {}", kMostDevices, table.rows.size())
+                 : is_sampled ? "the shares are of the detailed steps"
+                              : "") +
          to_text(table, terminal, kMostDevices);
 }
 

@@ -55,7 +55,7 @@ Trace read_own(const std::string& path) {
 
 Question question_for(std::string_view table) {
   if (table == "steps") return {Question::Of::steps};
-  if (table == "tasks") return {Question::Of::tasks};
+  if (table == "tasks") return {.of = Question::Of::tasks, .with_counters = true};
   if (table == "ops") return {Question::Of::ops};
   if (table == "kinds" || table == "nodes") return {Question::Of::ops, std::string(table.substr(0, 4))};
   return {Question::Of::stages, std::string(table == "stages" ? "all" : table)};

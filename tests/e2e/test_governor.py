@@ -172,7 +172,8 @@ def test_a_stall_in_the_opening_is_found_however_soon_the_run_ends(opscope, ligh
     stall = next(finding for finding in answer["findings"] if finding["id"] == "slow-step")
     assert stall["source"]["function"] == "save_early"
     assert opscope.rows("ops")["Optimizer.step#SGD.step"]["count"] == answer["quality"]["steps"]
-    assert opscope.json("whatif", "trace", "--scale", "aten::linear=0.5")["predicted_ns"] > 0
+    replay = opscope.json("whatif", "trace", "--scale", "aten::linear=0.5")
+    assert 0 < replay["predicted_ns"] < replay["replayed_ns"]
 
 
 # Detail makes its steps three times as long.
@@ -249,3 +250,70 @@ def test_a_scope_is_not_charged_for_operators_that_were_not_recorded(opscope, co
     )
     path = {row["name"]: row["path_ns"] for row in opscope.json("path", "trace", env=env)["rows"]}
     assert path["(light steps)"] > path["work"] > path.get("update", 0)
+
+
+def test_light_steps_keep_their_tasks_unless_told_not_to(opscope, python_env):
+    script = """
+import ctypes, opscope
+from stand_in import *
+library, light = ctypes.CDLL("libopscope.so.0"), 0
+while light < 200:
+    with opscope.step():
+        for _ in range(100):
+            with opscope.scope("work", kind="op"): pass
+        launch("kernel", 100_000, 0)
+        synchronize()
+        light += library.opscope_is_light()
+"""
+    for flags, key in [([], "steps"), (["--light-tasks", "off"], "detailed_steps")]:
+        opscope.run_python(script, "--overwrite", *SOON, *flags, env=python_env)
+        answer = opscope.json("tasks", "trace")
+        assert answer["rows"][0]["count"] == answer["quality"][key]
+        assert answer["quality"]["steps"] == answer["quality"]["detailed_steps"] + 200
+
+
+FAULTS = """
+import ctypes, time, torch
+is_light = ctypes.CDLL("libopscope.so.0").opscope_is_light
+model = torch.nn.Sequential(*[torch.nn.Linear(8, 8) for _ in range(10)])
+optimizer = torch.optim.SGD(model.parameters())
+
+def fault(seconds):
+    time.sleep(seconds)
+
+step = light = 0
+while light < 200:
+    model(torch.ones(8)).sum().backward()
+    light += is_light()
+    WHEN
+    optimizer.step()
+    step += 1
+"""
+
+
+def findings_with(opscope, when):
+    opscope.run_python(FAULTS.replace("WHEN", when), "--detail-for", "2s")
+    return {finding["id"]: finding for finding in opscope.json("summary", "trace")["findings"]}
+
+
+def test_a_fault_that_begins_in_light_steps_has_the_gain_of_those(opscope):
+    wait = findings_with(opscope, "if light: fault(0.01)")["host-wait"]
+    assert wait["source"]["function"] == "fault" and "early" not in wait["message"]
+    assert wait["gain_ns"] > 7e6
+    answer = opscope.json("whatif", "trace", "--scale", "fault=0")
+    assert answer["measured_ns"] > 10e6 and answer["measured_ns"] - answer["predicted_ns"] > 5e6
+
+
+def test_a_fault_that_ends_before_them_is_said_to_be_early(opscope):
+    wait = findings_with(opscope, "if not light: fault(0.01)")["host-wait"]
+    assert wait["message"].startswith("Only early in the run") and wait["gain_ns"] is None
+
+
+def test_slow_steps_of_both_kinds_add_up(opscope):
+    slow = findings_with(opscope, "if step in (20, 40) or (is_light() and light in (50, 100)): fault(0.5)")
+    assert slow["slow-step"]["cost_ns"] > 1.9e9
+
+
+def test_work_between_light_steps_is_said_to_be_left_out(opscope, compile_program):
+    opscope("run", "-o", "trace", *SOON, "--", compile_program(STEPS + " usleep(500000); opscope::Step{0};"))
+    assert "between steps; --detail-for all" in opscope("ops", "trace").stdout

@@ -1,7 +1,6 @@
 """oneDNN's primitives under PyTorch, through ITT."""
 
 import pytest
-import torch
 
 CONVOLUTION = """
 import os, torch
@@ -11,8 +10,11 @@ print(os.environ["INTEL_LIBITTNOTIFY64"])
 """
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
 def test_a_primitive_is_recorded_once_and_not_on_each_thread(opscope):
+    import torch  # here, as the Python of the other frameworks collects this file too
+
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this PyTorch has no oneDNN")
     opscope.run_python(CONVOLUTION)
     rows = opscope.rows("ops")
     assert rows["dnnl::convolution"]["count"] == rows["aten::mkldnn_convolution"]["count"] == 3

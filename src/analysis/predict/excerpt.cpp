@@ -1,75 +1,15 @@
 #include "analysis/predict/excerpt.hpp"
 
-#include <bit>
 #include <map>
 
 #include "analysis/durations.hpp"
 #include "analysis/pieces.hpp"
 #include "analysis/predict/scaler.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/predict/steps_to_replay.hpp"
 #include "model/device_gaps.hpp"
 
 namespace opscope {
 namespace {
-
-// A job of more than eight ranks shares out eight times as many events.
-constexpr uint64_t kMostExcerptEvents = 500'000, kMostExcerptSteps = 1024, kLeastExcerptSteps = 4;
-
-struct StepsToReplay {
-  StepChoice choice;
-  StringId label{};
-  uint64_t all_steps = 0;
-  Window starts;  // of the steps; everything where there are none
-  int64_t end_ns = INT64_MAX;
-
-  bool counts(const StepRow& step) const {
-    return all_steps == 0 ||
-           (!step.excluded && !step.unfinished && step.label == label && choice.has_operators(step));
-  }
-};
-
-// Their number is a power of two, so that ranks which choose apart choose the same.
-StepsToReplay choose_excerpt(const Tables& rank, size_t ranks) {
-  StepsToReplay chosen{choose_steps(rank)};
-  std::map<StringId, int64_t> by_label;
-  for (const StepRow& step : rank.steps) {
-    if (!step.excluded && !step.unfinished && chosen.choice.has_operators(step))
-      accumulate(by_label[step.label], step.end_ns - step.start_ns);
-  }
-  if (by_label.empty()) return chosen;
-  chosen.label =
-      std::ranges::max_element(by_label, {}, [](const auto& entry) { return entry.second; })->first;
-  chosen.all_steps = 1;
-  std::vector<size_t> rows;
-  for (size_t row = 0; row < rank.steps.size(); ++row) {
-    if (chosen.counts(rank.steps[row])) rows.push_back(row);
-  }
-  chosen.all_steps = rows.size();
-  const uint64_t events = kMostExcerptEvents / std::max<uint64_t>(ranks / 8, 1);
-  // The opening of a run that has turned light has most of its detail, and stands for it as a short run
-  // would.
-  if (chosen.choice.has_opening && chosen.choice.has_both) {
-    const auto light = std::find_if(rank.steps.begin() + static_cast<ptrdiff_t>(rows.front()),
-                                    rank.steps.end(), [](const StepRow& step) { return !step.detailed; });
-    std::erase_if(rows, [&](size_t row) { return row > static_cast<size_t>(light - rank.steps.begin()); });
-  }
-  const uint64_t sampling = chosen.choice.has_opening ? 1 : std::max<uint64_t>(rank.quality.detail_every, 1);
-  const uint64_t dense_steps = chosen.choice.has_opening
-                                   ? std::ranges::count(rank.steps, true, &StepRow::detailed)
-                                   : rank.steps.size();
-  const uint64_t step_events = rank.quality.events / std::max<uint64_t>(dense_steps, 1) + 1;
-  const size_t most =
-      std::bit_floor(std::clamp(events / step_events, kLeastExcerptSteps, kMostExcerptSteps * sampling));
-  size_t first = rows.front(), last = rows.back();
-  if (last - first >= most) {
-    const size_t middle = rows[rows.size() / 2];
-    first = *std::ranges::lower_bound(rows, middle - std::min(middle, most / 2));
-    last = std::ranges::lower_bound(rows, std::max(first + most, middle + 1))[-1];
-  }
-  chosen.starts = {rank.steps[first].start_ns, rank.steps[last].start_ns + 1};
-  chosen.end_ns = rank.steps[last].end_ns + 1;
-  return chosen;
-}
 
 bool is_collective_link(const Tables& tables, const Link& link) {
   return link.type == LinkType::collective ||
@@ -124,12 +64,21 @@ void add_lengths(const Tables& tables, const Tables& rank, const Dependencies& g
     excerpt.unmet.push_back(scaler.near_names(change));
 }
 
+// The few detailed steps among light ones may have it, and those are not what is predicted.
+bool names_an_operator(const Tables& tables, const Change& change) {
+  const ScopeTable& scopes = tables.scopes;
+  return change.of == Change::Of::name && std::ranges::any_of(scopes.ids(), [&](ScopeId id) {
+           return (scopes.kind[id] == ScopeKind::op || scopes.kind[id] == ScopeKind::module) &&
+                  tables.strings[scopes.name[id]] == change.pattern;
+         });
+}
+
 Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay& chosen,
                    std::span<const Scenario> scenarios, Explain explain) {
   Excerpt excerpt{.rank = rank.rank.value_or(0),
                   .label = std::string(rank.strings[chosen.label]),
                   .all_steps = chosen.all_steps,
-                  .is_detailed = chosen.choice.is_sampled};
+                  .kind = chosen.kind};
   std::vector<Turn> turns = turns_in(tables, rank);
   std::erase_if(turns, [&](const Turn& turn) { return !chosen.starts.holds(turn.step.start_ns); });
   if (turns.empty() || (chosen.all_steps == 0 && !std::ranges::all_of(rank.steps, &StepRow::unfinished)))
@@ -137,34 +86,70 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay
   Dependencies graph = find_dependencies(tables, turns);
   for (size_t at = 0; at < graph.steps.size(); ++at) {
     const auto& [turn, begin, done] = graph.steps[at];
-    const bool is_chosen = chosen.all_steps == 0 || (chosen.choice.has_operators(turn.step) &&
-                                                     tables.strings[turn.step.label] == excerpt.label);
+    const bool is_chosen = chosen.all_steps == 0 ||
+                           (chosen.is_of_kind(turn.step) && tables.strings[turn.step.label] == excerpt.label);
     const Dependencies::Step* const last = at > 0 ? &graph.steps[at - 1] : nullptr;
     const bool follows = last != nullptr && last->turn.step.index + 1 == turn.step.index &&
                          last->turn.bounds.end_ns <= turn.bounds.start_ns;
     if (is_chosen) excerpt.steps.push_back({turn.step.index, begin, done, follows ? last->done : begin});
   }
   add_lengths(tables, rank, graph, scenarios, explain, excerpt);
+  for (size_t change = 0; change < excerpt.unmet.size() && chosen.kind == Excerpt::Kind::light; ++change) {
+    if (names_an_operator(tables, scenarios[0][change])) excerpt.unmet[change].emplace();
+  }
   excerpt.times_ns = std::move(graph.times_ns);
   excerpt.links = std::move(graph.links);
   return excerpt;
 }
 
+Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario> scenarios, Explain explain,
+                     bool needs_detail) {
+  const Tables& rank = trace.ranks[place];
+  const StepsToReplay chosen = choose_excerpt(
+      rank, rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.ranks.size(), needs_detail);
+  Piece piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
+  if (chosen.all_steps == 0 && !rank.stretches.empty())
+    piece.window = rank.stretches[light_gap_times(rank).empty() ? rank.stretches.size() / 2 : 0].window;
+  Excerpt excerpt = piece.with_tables(
+      [&](const Tables& tables) { return excerpt_of(tables, rank, chosen, scenarios, explain); });
+  excerpt.is_stretch = chosen.all_steps == 0 && rank.stretches.size() > 1;
+  return excerpt;
+}
+
+// Whether the first scenario names something that no rank's light steps have, as they have no operator.
+bool lacks_a_name(std::span<const Excerpt> excerpts, const Scenario& scenario) {
+  if (std::ranges::count(excerpts, Excerpt::Kind::light, &Excerpt::kind) == 0) return false;
+  for (size_t change = 0; change < scenario.size(); ++change) {
+    const auto has_met = [&](const Excerpt& own) { return change < own.unmet.size() && !own.unmet[change]; };
+    if (scenario[change].of == Change::Of::name && std::ranges::none_of(excerpts, has_met)) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool needs_detail(const Scenario& scenario, bool has_device) {
+  return std::ranges::any_of(scenario, [&](const Change& change) {
+    if (change.of == Change::Of::product || change.of == Change::Of::fusing) return true;
+    if (change.of == Change::Of::name) return change.pattern.find_first_of("*?[") != std::string::npos;
+    return !has_device && change.of != Change::Of::input && change.of != Change::Of::stacks &&
+           change.of != Change::Of::compile;
+  });
+}
 
 std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> scenarios, Explain explain) {
   std::vector<Excerpt> excerpts(trace.ranks.size());
-  parallel_for(trace.ranks.size(), [&](size_t place) {
-    const Tables& rank = trace.ranks[place];
-    const StepsToReplay chosen =
-        choose_excerpt(rank, rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.ranks.size());
-    Piece piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
-    if (chosen.all_steps == 0 && !rank.stretches.empty())
-      piece.window = rank.stretches[light_gap_times(rank).empty() ? rank.stretches.size() / 2 : 0].window;
-    excerpts[place] = piece.with_tables(
-        [&](const Tables& tables) { return excerpt_of(tables, rank, chosen, scenarios, explain); });
-    excerpts[place].is_stretch = chosen.all_steps == 0 && rank.stretches.size() > 1;
-  });
+  const auto take_all = [&](bool insists_on_detail) {
+    parallel_for(trace.ranks.size(), [&](size_t place) {
+      const auto needs_it = [&](const Scenario& scenario) {
+        return needs_detail(scenario, trace.ranks[place].has_device());
+      };
+      excerpts[place] = take_excerpt(trace, place, scenarios, explain,
+                                     insists_on_detail || std::ranges::any_of(scenarios, needs_it));
+    });
+  };
+  take_all(false);
+  if (explain == Explain::yes && lacks_a_name(excerpts, scenarios[0])) take_all(true);
   return excerpts;
 }
 

@@ -10,6 +10,9 @@ namespace opscope {
 // All that a replay needs of one rank: the dependencies of some steps from the middle of its run, as many as
 // take a bounded memory. It needs nothing of the tables.
 struct Excerpt {
+  // Of its steps, in light mode. `detailed` ones lie among light ones, and the `opening` before them all.
+  enum class Kind : uint8_t { any, light, detailed, opening };
+
   struct Step {
     int64_t index = 0;
     PointId begin = PointId::none, done = PointId::none;
@@ -25,7 +28,7 @@ struct Excerpt {
   int32_t rank = 0;
   std::string label;
   uint64_t all_steps = 0;  // that could have been chosen; 0 where the trace has none
-  bool is_detailed = false;
+  Kind kind = Kind::any;
   bool is_stretch = false;  // of a trace that has no steps, and is too long to be replayed whole
   std::vector<int64_t> times_ns;
   std::vector<Link> links;                       // in the order of `to`
@@ -40,6 +43,9 @@ struct Excerpt {
 };
 
 enum class Explain : bool { no, yes };
+
+// Whether light steps lack what it would change. A pattern may match operators beside what they have.
+bool needs_detail(const Scenario& scenario, bool has_device);
 
 // One for each rank. A rank with nothing to replay has no steps in its.
 std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> scenarios, Explain explain);

@@ -55,37 +55,45 @@ bool is_uneven(const Finding& finding) {
   return finding.id() == "slow-step" || finding.id() == "recompilation" || finding.id() == "step-drift";
 }
 
+void take_gain(Finding& finding, const Prediction& made) {
+  const bool is_partial = made.steps < made.all_steps || made.kind != Excerpt::Kind::any;
+  const bool misses_it =
+      is_uneven(finding) || finding.every_steps.value_or(0) * 4 > static_cast<int64_t>(made.steps);
+  const bool is_elsewhere = finding.among == Finding::Among::light && made.kind == Excerpt::Kind::opening;
+  if (!made.gain_ns || (is_partial && misses_it) || is_elsewhere) return;
+  // Its source also runs in the steps that are as they should be; or other steps were replayed than were
+  // judged.
+  const bool is_capped =
+      is_uneven(finding) || (finding.among != Finding::Among::all && made.kind == Excerpt::Kind::detailed);
+  const auto* const launch = std::get_if<LaunchBound>(&finding.evidence);
+  finding.gain_ns =
+      std::clamp<int64_t>(*made.gain_ns - (launch != nullptr ? launch->recording_ns : 0), 0,
+                          is_capped ? finding.cost_ns / static_cast<int64_t>(finding.steps) : INT64_MAX);
+}
+
 }  // namespace
 
 void add_gains(std::span<Finding> findings, std::span<const RankFacts> ranks,
                std::span<const Symptoms> symptoms, const TakeExcerpts& take_excerpts) {
-  std::vector<Scenario> scenarios;
-  std::vector<Finding*> curable;
+  // Cures that need detailed steps have a replay of their own.
+  std::array<std::vector<Scenario>, 2> scenarios;
+  std::array<std::vector<Finding*>, 2> curable;
   for (Finding& finding : findings) {
     const auto rank = std::ranges::find(
         ranks, finding.rank, [](const RankFacts& own) { return std::optional(own.collectives.rank); });
-    if (rank == ranks.end() || finding.steps == 0) continue;
-    const StackTree& tree = symptoms[static_cast<size_t>(rank - ranks.begin())].stacks.tree;
-    Scenario cure = std::visit(Cure(finding, tree), finding.evidence);
+    if (rank == ranks.end() || finding.steps == 0 || finding.among == Finding::Among::opening) continue;
+    const Symptoms& own = symptoms[static_cast<size_t>(rank - ranks.begin())];
+    Scenario cure = std::visit(Cure(finding, own.stacks.tree), finding.evidence);
     if (cure.empty()) continue;
-    scenarios.push_back(std::move(cure));
-    curable.push_back(&finding);
+    const size_t replay = own.choice.is_sampled && needs_detail(cure, rank->steps.has_device) ? 1 : 0;
+    scenarios[replay].push_back(std::move(cure));
+    curable[replay].push_back(&finding);
   }
-  if (scenarios.empty()) return;
-  const std::vector<Prediction> predictions = predict(take_excerpts(scenarios), ranks, scenarios);
-  for (size_t at = 0; at < curable.size(); ++at) {
-    Finding& finding = *curable[at];
-    const Prediction& made = predictions[at];
-    const bool is_partial = made.steps < made.all_steps;
-    const bool misses_it =
-        is_uneven(finding) || finding.every_steps.value_or(0) * 4 > static_cast<int64_t>(made.steps);
-    if (!made.gain_ns || (is_partial && misses_it)) continue;
-    // Its source also runs in the steps that are as they should be.
-    const int64_t most_ns =
-        is_uneven(finding) ? finding.cost_ns / static_cast<int64_t>(finding.steps) : INT64_MAX;
-    const auto* const launch = std::get_if<LaunchBound>(&finding.evidence);
-    finding.gain_ns =
-        std::clamp<int64_t>(*made.gain_ns - (launch != nullptr ? launch->recording_ns : 0), 0, most_ns);
+  for (const size_t replay : {0, 1}) {
+    if (scenarios[replay].empty()) continue;
+    const std::vector<Prediction> predictions =
+        predict(take_excerpts(scenarios[replay]), ranks, scenarios[replay]);
+    for (size_t at = 0; at < predictions.size(); ++at) take_gain(*curable[replay][at], predictions[at]);
   }
 }
 

@@ -32,13 +32,14 @@ std::vector<Turn> turns_on_path(const Tables& tables, const Tables& rank) {
 
 class PathWalker {
  public:
-  // With no device, a light step has enough for a path by function, and by scope if no step has more.
+  // A light step has enough for a path by task or by function, and by scope if no step has more.
   PathWalker(const Tables& tables, const Dependencies& graph, PathBy by)
       : tables_(tables),
         graph_(graph),
         bindings_(graph.times_ns.size()),
         visits_(graph.times_ns.size()),
-        needs_detail_(tables.has_device() || (by != PathBy::function && tables.quality.detail.is_partial())) {
+        needs_operators_(by != PathBy::function && tables.quality.detail.is_partial() &&
+                         (by == PathBy::op || !tables.has_device())) {
     for (const Link& link : graph.links) {
       if (link.binds) bindings_[link.to] = &link;
     }
@@ -53,7 +54,8 @@ class PathWalker {
       const auto& [turn, begin, done] = graph_.steps[number - 1];
       left_ = tables_.window.clip(turn.bounds);
       if (reached_ns < left_.end_ns) start_from(done);
-      const bool is_light = needs_detail_ && tables_.quality.detail_every > 1 && !turn.step.detailed;
+      const bool needs_detail = needs_operators_ || (tables_.has_device() && !turn.step.keeps_tasks);
+      const bool is_light = needs_detail && tables_.quality.detail_every > 1 && !turn.step.detailed;
       if (!turn.step.bare && !is_light) follow(visit);
       const bool is_lost = left_.length_ns() > 0;
       const std::string_view rest = turn.step.bare ? "(not recorded)"
@@ -127,7 +129,7 @@ class PathWalker {
   const Dependencies& graph_;
   Column<PointId, const Link*> bindings_;
   Column<PointId, size_t> visits_;  // the last walk that left each
-  bool needs_detail_;
+  bool needs_operators_;
   size_t walks_ = 0;
   PointId at_ = PointId::none;
   bool is_inferred_ = false;

@@ -99,7 +99,7 @@ class Predictor {
                     .all_steps = own->all_steps,
                     .first_step = steps.front().index,
                     .last_step = steps.back().index,
-                    .is_detailed = own->is_detailed,
+                    .kind = own->kind,
                     .is_stretch = own->is_stretch,
                     .measured_ns = median(durations_ns[0]),
                     .replayed_ns = median(durations_ns[1]),

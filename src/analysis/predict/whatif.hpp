@@ -24,7 +24,8 @@ struct Prediction {
   uint64_t steps = 0;      // that were replayed; 0 if there was nothing to replay
   uint64_t all_steps = 0;  // 0 where the trace has none, and was replayed as one
   int64_t first_step = 0, last_step = 0;
-  bool is_detailed = false, is_stretch = false;
+  Excerpt::Kind kind = Excerpt::Kind::any;
+  bool is_stretch = false;
   int64_t measured_ns = 0, replayed_ns = 0;  // the median step's
   int64_t mean_ns = 0;                       // as replayed, with the time since the step before
   std::optional<int64_t> predicted_ns;

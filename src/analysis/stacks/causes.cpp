@@ -262,7 +262,8 @@ void judge_load(const SampledTurns& turns, const SteadySteps& steps, std::vector
     found.erase(found.begin() + (finding - found.data()));
 }
 
-// Time that two findings would both claim stays with the one that says more.
+}  // namespace
+
 void drop_repeats(std::vector<Finding>& found) {
   std::set<const Finding*> repeats;
   const Finding* const drift = finding_of<StepDrift>(found);
@@ -271,7 +272,7 @@ void drop_repeats(std::vector<Finding>& found) {
        {finding_of<HostCode>(found), finding_of<HostWait>(found), finding_of<CpuStarved>(found)}) {
     if (host == nullptr) continue;
     if (have_one_source(drift, host) && drift->cost_ns >= host->cost_ns / 2) repeats.insert(host);
-    if (launch == nullptr) continue;
+    if (launch == nullptr || launch->among != Finding::Among::all) continue;
     launch->cost_ns -= std::min(launch->cost_ns, host->cost_ns);
     if (launch->cost_ns < launch->whole_ns / kLaunchOneIn) repeats.insert(launch);
   }
@@ -283,8 +284,6 @@ void drop_repeats(std::vector<Finding>& found) {
   }
   found = std::move(kept);
 }
-
-}  // namespace
 
 void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::vector<Finding>& found) {
   const JudgedRank& rank = ranks[place];

@@ -15,4 +15,7 @@ struct JudgedRank {
 // Adds the findings that rest on stacks and usage to those of the rank at `place`, and gives each its source.
 void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::vector<Finding>& found);
 
+// Time that two findings would both claim stays with the one that says more. The function above ends with it.
+void drop_repeats(std::vector<Finding>& found);
+
 }  // namespace opscope

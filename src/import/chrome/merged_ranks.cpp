@@ -61,6 +61,7 @@ RankLabels labels_of_processes(const std::vector<NamedProcess>& hosts,
 
 std::vector<int32_t> ranks_of_labels(const std::vector<std::string_view>& labels) {
   std::vector<std::pair<std::vector<int32_t>, std::string_view>> keys;
+  keys.reserve(labels.size());
   for (const std::string_view label : labels) keys.push_back({{}, label});
   for (const std::string_view axis : kAxes) {
     std::vector<int32_t> numbers;
@@ -76,6 +77,7 @@ std::vector<int32_t> ranks_of_labels(const std::vector<std::string_view>& labels
   auto sorted = keys;
   std::ranges::sort(sorted);
   std::vector<int32_t> places;
+  places.reserve(keys.size());
   for (const auto& key : keys)
     places.push_back(static_cast<int32_t>(std::ranges::lower_bound(sorted, key) - sorted.begin()));
   return places;

@@ -139,6 +139,10 @@ class RecordingReader {
             ? detail_every
             : steps_for_each_detailed(builder().tables().steps, decoder.spans().has_light_steps());
     device_gaps_.finish(*tables_, process);
+    if (keeps_light_tasks(files_.options["light_tasks"], files_.options["detail_every"])) {
+      for (StepRow& step : builder().tables().steps) step.keeps_tasks = true;
+      for (DeviceGap& gap : builder().tables().device_gaps) gap.keeps_tasks = gap.is_light;
+    }
     report_drops(files_, state, builder().quality());
     report_damage();
     report_end(decoder);

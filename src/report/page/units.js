@@ -9,7 +9,13 @@ function scaled(value, units) {
   return `${at === 0 ? Math.round(value) : Math.abs(value) < 999.5 ? value.toPrecision(3) : Math.round(value)} ${units[at]}`.trim();
 }
 
-const duration = (ns) => (ns === 0 ? "0" : scaled(ns, TIME_UNITS));
+function duration(ns) {
+  const seconds = Math.floor(ns / 1e9), minutes = Math.floor(seconds / 60), padded = (number) => String(number % 60).padStart(2, "0");
+  if (seconds >= 3600) return `${Math.floor(minutes / 60)} h ${padded(minutes)} min`;
+  if (seconds >= 600) return `${minutes} min ${padded(seconds)} s`;
+  return ns === 0 ? "0" : scaled(ns, TIME_UNITS);
+}
+
 const bytes = (size) => scaled(size, BYTE_UNITS);
 const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: 1 });
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

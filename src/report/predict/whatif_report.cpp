@@ -47,8 +47,8 @@ std::vector<std::string> remarks_on(const Prediction& made) {
   if (made.is_stretch)
     remarks.emplace_back(
         "The trace has no steps and is too long to replay whole, so the times are of one stretch of it.");
-  if (made.is_detailed && made.steps > 0)
-    remarks.emplace_back("Only detailed steps can be replayed, and recording slows their host.");
+  if (made.kind >= Excerpt::Kind::detailed && made.steps > 0)
+    remarks.emplace_back("This change needs detailed steps, and recording slows their host.");
   if (made.lone_collectives > 0) {
     remarks.push_back(
         fmt::format("No other rank's part was found for {}, so any wait for a rank counts as transfer.",
