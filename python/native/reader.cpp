@@ -17,9 +17,9 @@
 #include "import/live_trace.hpp"
 #include "import/read_trace.hpp"
 #include "questions.hpp"
-#include "report/page.hpp"
+#include "report/page/page.hpp"
 #include "report/selection_text.hpp"
-#include "report/summary_report.hpp"
+#include "report/verbs/summary_report.hpp"
 
 namespace nb = nanobind;
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "analysis/detail.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/detail.hpp"
+#include "analysis/steps/step_bounds.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "model/device_gaps.hpp"

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "analysis/dumps/hangs.hpp"
-#include "analysis/group_names.hpp"
+#include "analysis/ranks/group_names.hpp"
 #include "analysis/stacks/last_stacks.hpp"
 #include "model/rank_list.hpp"
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/findings.hpp"
+#include "analysis/findings/findings.hpp"
 #include "analysis/predict/excerpt.hpp"
 #include "analysis/stacks/lines.hpp"
 

@@ -7,7 +7,7 @@
 #include "cli/reading.hpp"
 #include "export/exports.hpp"
 #include "export/piece_output.hpp"
-#include "report/page.hpp"
+#include "report/page/page.hpp"
 #include "report/units.hpp"
 
 namespace opscope {

@@ -17,8 +17,8 @@
 #include "format/directory.hpp"
 #include "format/fold.hpp"
 #include "format/unrecorded.hpp"
-#include "report/page.hpp"
-#include "report/summary_report.hpp"
+#include "report/page/page.hpp"
+#include "report/verbs/summary_report.hpp"
 
 namespace opscope {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "analysis/layer_map.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/pieces.hpp"
+#include "analysis/scopes/layer_map.hpp"
 #include "analysis/self_time.hpp"
 #include "analysis/stacks/stack_tree.hpp"
-#include "analysis/step_bounds.hpp"
-#include "analysis/steps.hpp"
+#include "analysis/steps/step_bounds.hpp"
+#include "analysis/steps/steps.hpp"
 #include "base/error.hpp"
 #include "model/task_class.hpp"
 #include "model/threads_by_tid.hpp"

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "analysis/call_tree.hpp"
 #include "analysis/pieces.hpp"
+#include "analysis/scopes/call_tree.hpp"
 #include "base/error.hpp"
 #include "export/export_file.hpp"
 #include "export/exports.hpp"

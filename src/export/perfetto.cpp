@@ -5,9 +5,9 @@
 #include <protozero/pbf_writer.hpp>
 #include <unordered_map>
 
-#include "analysis/collective_match.hpp"
 #include "analysis/pieces.hpp"
 #include "analysis/predict/path.hpp"
+#include "analysis/ranks/collective_match.hpp"
 #include "export/event_ids.hpp"
 #include "export/exports.hpp"
 #include "export/piece_output.hpp"

@@ -10,7 +10,7 @@
 #include "format/file_names.hpp"
 #include "format/heartbeat.hpp"
 #include "format/pool_access.hpp"
-#include "import/native/job_files.hpp"
+#include "import/native/files/job_files.hpp"
 #include "import/native/native_reader.hpp"
 #include "import/read_trace.hpp"
 #include "model/join.hpp"

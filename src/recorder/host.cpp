@@ -11,7 +11,7 @@
 #include <climits>
 #include <csignal>
 
-#include "recorder/file_thread.hpp"
+#include "recorder/store/file_thread.hpp"
 
 namespace opscope::recorder {
 namespace {

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "analysis/layers.hpp"
-#include "analysis/nodes.hpp"
 #include "analysis/predict/path.hpp"
 #include "analysis/requests/request_detail.hpp"
+#include "analysis/scopes/layers.hpp"
+#include "analysis/scopes/nodes.hpp"
 #include "analysis/summary.hpp"
 #include "report/output.hpp"
 #include "report/selection_text.hpp"
-#include "report/stages_report.hpp"
+#include "report/verbs/stages_report.hpp"
 
 // Each verb's question, asked of all ranks and written out. The command, libopscope_tables and the Python
 // package share them.

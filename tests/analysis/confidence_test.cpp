@@ -1,4 +1,4 @@
-#include "analysis/confidence.hpp"
+#include "analysis/diff/confidence.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "analysis/devices.hpp"
+#include "analysis/devices/devices.hpp"
 
 #include "analysis/made_trace.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "analysis/devices.hpp"
+#include "analysis/devices/devices.hpp"
 #include "model/builder.hpp"
 #include "support/table_checks.hpp"
 

@@ -1,4 +1,4 @@
-#include "analysis/ops.hpp"
+#include "analysis/scopes/ops.hpp"
 
 #include <random>
 

@@ -1,4 +1,4 @@
-#include "analysis/steps.hpp"
+#include "analysis/steps/steps.hpp"
 
 #include "analysis/made_trace.hpp"
 

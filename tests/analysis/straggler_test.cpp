@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "analysis/ranks.hpp"
+#include "analysis/ranks/ranks.hpp"
 #include "made_trace.hpp"
 
 namespace opscope {

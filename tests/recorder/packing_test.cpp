@@ -3,7 +3,7 @@
 #include <random>
 
 #include "format/trace_file.hpp"
-#include "import/native/recorded_tasks.hpp"
+#include "import/native/decode/recorded_tasks.hpp"
 #include "recorder/device_test.hpp"
 
 namespace opscope::test {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "analysis/memory.hpp"
+#include "analysis/memory/memory.hpp"
 
 // What a memory snapshot adds to allocations.
 namespace opscope {

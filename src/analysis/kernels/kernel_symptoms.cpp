@@ -6,7 +6,7 @@
 #include "analysis/kernels/fusable.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/predict/slice_stacks.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 
 namespace opscope {
 namespace {

@@ -5,7 +5,7 @@
 #include "analysis/durations.hpp"
 #include "analysis/kernels/work.hpp"
 #include "analysis/origins.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 
 namespace opscope {
 namespace {

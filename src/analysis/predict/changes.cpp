@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "analysis/steps.hpp"
+#include "analysis/steps/steps.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "analysis/predict/linker.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 #include "model/device_gaps.hpp"
 
 namespace opscope {

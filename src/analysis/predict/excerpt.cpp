@@ -67,10 +67,12 @@ void add_lengths(const Tables& tables, const Tables& rank, const Dependencies& g
 // The few detailed steps among light ones may have it, and those are not what is predicted.
 bool names_an_operator(const Tables& tables, const Change& change) {
   const ScopeTable& scopes = tables.scopes;
-  return change.of == Change::Of::name && std::ranges::any_of(scopes.ids(), [&](ScopeId id) {
-           return (scopes.kind[id] == ScopeKind::op || scopes.kind[id] == ScopeKind::module) &&
-                  tables.strings[scopes.name[id]] == change.pattern;
-         });
+  if (change.of != Change::Of::name) return false;
+  for (const ScopeId id : scopes.ids()) {
+    const bool is_detail = scopes.kind[id] == ScopeKind::op || scopes.kind[id] == ScopeKind::module;
+    if (is_detail && tables.strings[scopes.name[id]] == change.pattern) return true;
+  }
+  return false;
 }
 
 Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay& chosen,

@@ -5,7 +5,7 @@
 #include "analysis/predict/linker.hpp"
 #include "analysis/predict/thread_links.hpp"
 #include "analysis/predict/workers.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 #include "model/scans.hpp"
 
 namespace opscope {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/collective_match.hpp"
 #include "analysis/predict/excerpt.hpp"
+#include "analysis/ranks/collective_match.hpp"
 
 namespace opscope {
 

@@ -3,7 +3,7 @@
 #include "analysis/durations.hpp"
 #include "analysis/pieces.hpp"
 #include "analysis/predict/slice_stacks.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 #include "base/text.hpp"
 #include "model/task_class.hpp"
 

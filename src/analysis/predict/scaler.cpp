@@ -8,7 +8,7 @@
 #include "analysis/origins.hpp"
 #include "analysis/predict/path.hpp"
 #include "analysis/predict/workers.hpp"
-#include "analysis/steps.hpp"
+#include "analysis/steps/steps.hpp"
 #include "base/text.hpp"
 #include "model/task_class.hpp"
 

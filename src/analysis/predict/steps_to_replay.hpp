@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/predict/excerpt.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 
 namespace opscope {
 

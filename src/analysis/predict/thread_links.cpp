@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "analysis/passes.hpp"
+#include "analysis/scopes/passes.hpp"
 
 namespace opscope {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/predict/excerpt.hpp"
-#include "analysis/ranks.hpp"
+#include "analysis/ranks/ranks.hpp"
 
 namespace opscope {
 

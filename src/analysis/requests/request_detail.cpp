@@ -2,7 +2,7 @@
 
 #include "analysis/pieces.hpp"
 #include "analysis/stacks/sightings.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 
 namespace opscope {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/requests/requests.hpp"
-#include "analysis/step_profile.hpp"
+#include "analysis/steps/step_profile.hpp"
 
 namespace opscope {
 

@@ -1,6 +1,6 @@
 #include "analysis/stacks/causes.hpp"
 
-#include "analysis/slow_steps.hpp"
+#include "analysis/findings/slow_steps.hpp"
 #include "analysis/stacks/host_findings.hpp"
 #include "analysis/stacks/step_drift.hpp"
 #include "analysis/stacks/usage_findings.hpp"

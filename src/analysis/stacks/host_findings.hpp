@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/findings.hpp"
+#include "analysis/findings/findings.hpp"
 #include "analysis/stacks/turns.hpp"
 
 // Python that holds up the steps, by running or by waiting.

@@ -5,7 +5,7 @@
 #include "analysis/durations.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/stacks/sightings.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 #include "base/text.hpp"
 
 namespace opscope {

@@ -2,7 +2,7 @@
 
 #include "analysis/durations.hpp"
 #include "analysis/scope_time.hpp"
-#include "analysis/step_bounds.hpp"
+#include "analysis/steps/step_bounds.hpp"
 #include "base/text.hpp"
 #include "model/scans.hpp"
 

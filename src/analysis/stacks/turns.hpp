@@ -5,7 +5,7 @@
 
 #include "analysis/stacks/blame.hpp"
 #include "analysis/stacks/moments.hpp"
-#include "analysis/steps.hpp"
+#include "analysis/steps/steps.hpp"
 
 namespace opscope {
 

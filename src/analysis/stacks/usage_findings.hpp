@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/findings.hpp"
+#include "analysis/findings/findings.hpp"
 #include "analysis/stacks/turns.hpp"
 
 // What the counters of a rank's processes show to be wrong.

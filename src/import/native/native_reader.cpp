@@ -10,7 +10,7 @@
 #include "format/directory.hpp"
 #include "format/file_names.hpp"
 #include "format/trace_file.hpp"
-#include "import/native/job_files.hpp"
+#include "import/native/files/job_files.hpp"
 #include "import/native/process_roles.hpp"
 #include "model/outline.hpp"
 

@@ -5,11 +5,11 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
-#include "import/native/collective_rows.hpp"
-#include "import/native/event_decoder.hpp"
-#include "import/native/gap_rows.hpp"
-#include "import/native/recording_pieces.hpp"
-#include "import/native/recording_state.hpp"
+#include "import/native/decode/collective_rows.hpp"
+#include "import/native/decode/event_decoder.hpp"
+#include "import/native/decode/gap_rows.hpp"
+#include "import/native/decode/recording_state.hpp"
+#include "import/native/windows/recording_pieces.hpp"
 #include "model/outline.hpp"
 
 namespace opscope {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "format/records.hpp"
-#include "import/native/block_choice.hpp"
+#include "import/native/files/block_choice.hpp"
 
 namespace opscope {
 

@@ -1,10 +1,10 @@
 // opscope/backend.h
 
-#include "recorder/devices.hpp"
-#include "recorder/lifetime.hpp"
-#include "recorder/reporters.hpp"
-#include "recorder/reports.hpp"
-#include "recorder/this_thread.hpp"
+#include "recorder/control/lifetime.hpp"
+#include "recorder/devices/devices.hpp"
+#include "recorder/devices/reporters.hpp"
+#include "recorder/devices/reports.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope::recorder;
 

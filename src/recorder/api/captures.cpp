@@ -3,7 +3,7 @@
 
 #include <opscope/backend.h>
 
-#include "recorder/this_thread.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

@@ -2,7 +2,7 @@
 // that, the pool keeps how far the process has come in each group, which outlasts drops, pauses and rotation.
 
 #include <algorithm>
-#include "recorder/this_thread.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

@@ -1,11 +1,11 @@
 // opscope/c/common.h and control.h, and the library's loading and unloading.
 
-#include "recorder/clients.hpp"
-#include "recorder/devices.hpp"
-#include "recorder/lifetime.hpp"
-#include "recorder/options.hpp"
-#include "recorder/session.hpp"
-#include "recorder/this_thread.hpp"
+#include "recorder/control/clients.hpp"
+#include "recorder/control/lifetime.hpp"
+#include "recorder/control/options.hpp"
+#include "recorder/control/session.hpp"
+#include "recorder/devices/devices.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

@@ -1,8 +1,8 @@
 // opscope/c/events.h, but for steps. No exception passes it, and the hot paths end here.
 
-#include "recorder/nvtx.hpp"
-#include "recorder/spans.hpp"
-#include "recorder/this_thread.hpp"
+#include "recorder/write/nvtx.hpp"
+#include "recorder/write/spans.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

@@ -4,7 +4,7 @@
 #include <opscope/backend.h>
 
 #include "format/device_records.hpp"
-#include "recorder/this_thread.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

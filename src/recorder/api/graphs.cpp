@@ -1,11 +1,11 @@
 // opscope/c/graphs.h
 
-#include "recorder/graphs.hpp"
+#include "recorder/devices/graphs.hpp"
 
-#include "recorder/lifetime.hpp"
-#include "recorder/live_feed.hpp"
-#include "recorder/subscriptions.hpp"
-#include "recorder/this_thread.hpp"
+#include "recorder/control/lifetime.hpp"
+#include "recorder/live/live_feed.hpp"
+#include "recorder/live/subscriptions.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

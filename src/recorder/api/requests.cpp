@@ -1,6 +1,6 @@
 // opscope/c/requests.h
 
-#include "recorder/this_thread.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

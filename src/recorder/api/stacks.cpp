@@ -1,8 +1,8 @@
 // opscope/c/stacks.h
 
 #include "base/kind.hpp"
-#include "recorder/this_thread.hpp"
-#include "recorder/usage_meter.hpp"
+#include "recorder/store/usage_meter.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

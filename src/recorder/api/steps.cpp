@@ -1,10 +1,10 @@
 // The steps of opscope/c/events.h.
 
-#include "recorder/steps.hpp"
+#include "recorder/steps/steps.hpp"
 
-#include "recorder/nvtx.hpp"
-#include "recorder/stream_steps.hpp"
-#include "recorder/this_thread.hpp"
+#include "recorder/steps/stream_steps.hpp"
+#include "recorder/write/nvtx.hpp"
+#include "recorder/write/this_thread.hpp"
 
 using namespace opscope;
 using namespace opscope::recorder;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/memory.hpp"
+#include "analysis/memory/memory.hpp"
 #include "report/json.hpp"
 #include "report/output.hpp"
 

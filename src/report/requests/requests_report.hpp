@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/requests/request_detail.hpp"
-#include "report/findings_report.hpp"
+#include "report/verbs/findings_report.hpp"
 
 namespace opscope {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/findings_report.hpp"
+#include "report/verbs/findings_report.hpp"
 
 // The words of the findings that rest on stacks and usage. They leave the command to their caller.
 namespace opscope {

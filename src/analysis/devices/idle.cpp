@@ -1,0 +1,179 @@
+#include "analysis/devices/idle.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/durations.hpp"
+#include "analysis/scope_time.hpp"
+#include "model/scans.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr int64_t kLongestQueueGapNs = 50'000;
+constexpr int64_t kLongWaitNs = 1'000'000;
+
+Submission submission_of(const Tables& tables, TaskId task) {
+  if (!tables.submissions.empty()) {
+    const auto known = std::ranges::lower_bound(tables.submissions, task, {}, &Submission::task);
+    if (known != tables.submissions.end() && known->task == task) return *known;
+  }
+  const ScopeId launch = tables.tasks.launch[task];
+  return launch != ScopeId::none ? Submission{tables.scopes.end_ns[launch], thread_of(tables, launch)}
+                                 : Submission{};
+}
+
+Coverage without(Coverage time, const Coverage& other) {
+  time.remove(other);
+  return time;
+}
+
+}  // namespace
+
+void IdleCauses::merge(const IdleCauses& other) {
+  for (const auto field : {&IdleCauses::input_ns, &IdleCauses::sync_ns, &IdleCauses::not_launched_ns,
+                           &IdleCauses::queued_ns, &IdleCauses::delayed_ns, &IdleCauses::unknown_ns})
+    accumulate(this->*field, other.*field);
+  for (const auto& [scope, time_ns] : other.host_scopes) accumulate(host_scopes[scope], time_ns);
+}
+
+IdleTime::IdleTime(const Tables& tables, std::vector<TaskId> tasks)
+    : tables_(tables), tasks_(std::move(tasks)), groups_(tables.strings.size()) {
+  const auto start = [starts = tables.tasks.start_ns.data()](TaskId id) { return starts[index_of(id)]; };
+  if (!std::ranges::is_sorted(tasks_, {}, start)) std::ranges::stable_sort(tasks_, {}, start);
+  // A prefetching thread waits for input all the time, and holds nothing up by that.
+  Column<ThreadId, uint32_t> drives_device(tables.threads.size());
+  gaps_.reserve(tasks_.size());
+  int64_t until_ns = -kTimeLimitNs;
+  for (const TaskId id : tasks_) {
+    if (const int64_t start_ns = start(id); start_ns > until_ns) {
+      const Submission submission = submission_of(tables, id);
+      Gap& gap = gaps_.emplace_back();
+      gap.start_ns = until_ns, gap.end_ns = start_ns, gap.thread = submission.thread;
+      gap.launched_ns = std::clamp(submission.time_ns, until_ns, start_ns);
+      if (submission.thread != ThreadId::none) drives_device[submission.thread] = 1;
+    }
+    until_ns = std::max(until_ns, tables.tasks.end_ns[id]);
+  }
+  busy_until_ns_ = until_ns;
+  for (const StepRow& step : tables.steps) {
+    if (step.thread != ThreadId::none) drives_device[step.thread] = 1;
+  }
+  const ScopeTable& scopes = tables.scopes;
+  const auto of_drivers = [&](std::vector<ScopeId> ids) {
+    std::erase_if(ids, [&](ScopeId id) { return drives_device[scopes.thread[id]] == 0; });
+    return ids;
+  };
+  syncs_ = of_drivers(flagged_scopes(scopes, {.synchronizes = true}));
+  sync_time_ = time_of(scopes, syncs_);
+  input_time_ = time_of(scopes, of_drivers(scopes_of_kind(scopes, ScopeKind::data)));
+}
+
+std::span<const IdleTime::Gap> IdleTime::gaps_in(Interval range) const {
+  const size_t first = hint_.partition(gaps_, [&](const Gap& gap) { return gap.end_ns <= range.start_ns; });
+  const size_t end = hint_.partition(gaps_, [&](const Gap& gap) { return gap.start_ns < range.end_ns; });
+  return std::span(gaps_).subspan(first, std::max(first, end) - first);
+}
+
+IdleTime::Sums IdleTime::sum(std::span<const Interval> wanted, Window window) const {
+  Sums sums;
+  for (const Interval& whole : wanted) {
+    const Interval range = window.clip(whole);
+    const auto inside = [range](int64_t time_ns) {
+      return std::min(std::max(time_ns, range.start_ns), range.end_ns);
+    };
+    for (const Gap& gap : gaps_in(range)) {
+      const int64_t start_ns = std::max(gap.start_ns, range.start_ns),
+                    end_ns = std::min(gap.end_ns, range.end_ns);
+      sums.idle_ns += end_ns - start_ns;
+      if (gap.thread == ThreadId::none) [[unlikely]] {
+        sums.unknown_ns += end_ns - start_ns;
+        continue;
+      }
+      const int64_t launched_ns = inside(gap.launched_ns);
+      sums.unlaunched_ns += launched_ns - start_ns;
+      if (launched_ns - start_ns >= kLongWaitNs) [[unlikely]]
+        sums.long_waits_ns += launched_ns - start_ns;
+      if (gap.end_ns - gap.launched_ns > kLongestQueueGapNs) [[unlikely]]
+        sums.delayed_ns += end_ns - launched_ns;
+    }
+  }
+  return sums;
+}
+
+IdleTime::Split IdleTime::split(const Coverage& wanted) const {
+  const Coverage without_input = without(wanted, input_time_);
+  Split split{.unblocked = without(without_input, sync_time_)};
+  IdleCauses& causes = split.causes;
+  const auto take = [&](const Coverage& part, int64_t& unlaunched_ns) {
+    const Sums sums = sum(part.intervals());
+    unlaunched_ns = sums.unlaunched_ns;
+    split.idle_ns += sums.idle_ns;
+    causes.unknown_ns += sums.unknown_ns;
+    causes.delayed_ns += sums.delayed_ns;
+    causes.queued_ns += sums.idle_ns - sums.unlaunched_ns - sums.unknown_ns - sums.delayed_ns;
+    return sums.long_waits_ns;
+  };
+  take(without(wanted, without_input), causes.input_ns);
+  take(without(without_input, split.unblocked), causes.sync_ns);
+  split.long_waits_ns = take(split.unblocked, causes.not_launched_ns);
+  return split;
+}
+
+void IdleTime::add_scopes(const Coverage& wanted, int64_t sign, std::vector<int64_t>& sums_ns) {
+  Column<ThreadId, std::vector<Interval>> awaited(tables_.threads.size());
+  for (const Interval range : wanted.intervals()) {
+    for (const Gap& gap : gaps_in(range)) {
+      const int64_t start_ns = std::max(gap.start_ns, range.start_ns),
+                    end_ns = std::min(gap.launched_ns, range.end_ns);
+      if (gap.thread == ThreadId::none || start_ns >= end_ns) continue;
+      Interval& added = awaited[gap.thread].emplace_back();
+      added.start_ns = start_ns, added.end_ns = end_ns;
+    }
+  }
+  const std::vector<int64_t> more_ns = time_by_innermost_scope(tables_, std::move(awaited), groups_);
+  sums_ns.resize(more_ns.size());
+  for (size_t group = 0; group < more_ns.size(); ++group) sums_ns[group] += sign * more_ns[group];
+}
+
+TimeByScope IdleTime::scopes_during(const Coverage& wanted) {
+  const Coverage more = without(wanted, known_time_), less = without(known_time_, wanted);
+  std::vector<int64_t> sums_ns;
+  if (more.total_ns() < wanted.total_ns() - less.total_ns()) {
+    sums_ns = known_sums_ns_;
+    add_scopes(less, -1, sums_ns);
+    add_scopes(more, 1, sums_ns);
+  } else {
+    add_scopes(wanted, 1, sums_ns);
+  }
+  TimeByScope by_name;
+  for (size_t group = 0; group < sums_ns.size(); ++group) {
+    const GroupIndex::Key& key = groups_.keys()[group];
+    if (sums_ns[group] > 0)
+      by_name[{std::string(tables_.strings[key.name]), static_cast<ScopeKind>(key.tag)}] = sums_ns[group];
+  }
+  if (wanted.total_ns() > known_time_.total_ns()) known_time_ = wanted, known_sums_ns_ = std::move(sums_ns);
+  return by_name;
+}
+
+IdleTimes::IdleTimes(const Tables& tables) : tables_(tables) {
+  std::map<int32_t, std::vector<TaskId>> ids;
+  auto last = ids.end();
+  for (const TaskId id : tables.tasks.ids()) {
+    if (last == ids.end() || last->first != tables.tasks.device[id])
+      last = ids.try_emplace(tables.tasks.device[id]).first;
+    if (tables.devices.size() == 1 && id == TaskId{0}) last->second.reserve(tables.tasks.size());
+    last->second.push_back(id);
+  }
+  for (auto& [device, tasks] : ids) by_device_.try_emplace(device, tables, std::move(tasks));
+}
+
+IdleTime& IdleTimes::of_all_devices() {
+  if (by_device_.size() == 1) return by_device_.begin()->second;
+  std::vector<TaskId> ids;
+  ids.reserve(tables_.tasks.size());
+  for (const TaskId id : tables_.tasks.ids()) ids.push_back(id);
+  return of_all_.emplace(tables_, std::move(ids));
+}
+
+}  // namespace opscope

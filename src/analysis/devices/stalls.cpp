@@ -1,0 +1,117 @@
+#include "analysis/devices/stalls.hpp"
+
+#include "analysis/durations.hpp"
+#include "analysis/steps/detail.hpp"
+
+namespace opscope {
+namespace {
+
+Coverage judged_time(const Tables& tables, std::span<const Interval> bounds, const StepChoice& choice) {
+  std::vector<Interval> ranges;
+  for (size_t row = 0; row < bounds.size(); ++row) {
+    const StepRow& step = tables.steps[row];
+    if (!step.excluded && !step.unfinished && choice.has_tasks(step))
+      ranges.push_back(tables.window.clip(bounds[row]));
+  }
+  const Coverage gaps = unseen_device_time(tables);
+  if (choice.has_steps) {
+    Coverage in_steps(std::move(ranges));
+    in_steps.remove(gaps);
+    return in_steps;
+  }
+  Interval span{kTimeLimitNs, -kTimeLimitNs};
+  for (const TaskId id : tables.tasks.ids()) {
+    if (!tables.tasks.excluded[id])
+      span = {std::min(span.start_ns, tables.tasks.start_ns[id]),
+              std::max(span.end_ns, tables.tasks.end_ns[id])};
+  }
+  Coverage seen({tables.window.clip(span)});
+  seen.remove(gaps);
+  return seen;
+}
+
+std::string_view place_of_sync(const Tables& tables, ScopeId call) {
+  const ScopeTable& scopes = tables.scopes;
+  ScopeId place = call;
+  for (ScopeId up = scopes.parent[call]; up != ScopeId::none; up = scopes.parent[up]) {
+    if (scopes.kind[up] != ScopeKind::op && scopes.kind[up] != ScopeKind::runtime) break;
+    // Autograd's and a compiler's ranges are operators too, and say less than what is in them.
+    if (scopes.kind[place] != ScopeKind::op || tables.strings[scopes.name[up]].starts_with("aten::"))
+      place = up;
+  }
+  return tables.strings[scopes.name[place]];
+}
+
+// Had the host not waited for a busy device, it would have been that far ahead with its launches. So as much
+// of the idle time that follows is the synchronisation's doing.
+void charge_syncs(const Tables& tables, const IdleTime& idle, const Coverage& judged,
+                  const Coverage& unblocked, Stalls& stalls) {
+  const ScopeTable& scopes = tables.scopes;
+  std::vector<ScopeId> calls = idle.syncs();
+  std::ranges::stable_sort(calls, {}, [&](ScopeId id) { return scopes.end_ns[id]; });
+  int64_t lead_ns = 0;
+  int64_t until_ns = -kTimeLimitNs;
+  Stalls::Sync* culprit = nullptr;
+  for (size_t at = 0; at < calls.size(); ++at) {
+    const Interval call{std::max(scopes.start_ns[calls[at]], until_ns), scopes.end_ns[calls[at]]};
+    until_ns = call.end_ns;
+    const int64_t blocked_ns = call.length_ns() - idle.sum({&call, 1}).idle_ns;
+    const bool is_judged = judged.within_ns({call.start_ns, call.start_ns + 1}) > 0;
+    Stalls::Sync& own = stalls.syncs[std::string(place_of_sync(tables, calls[at]))];
+    own.calls += is_judged ? 1 : 0;
+    accumulate(own.blocked_ns, judged.within_ns(call));
+    // A wait in warm-up is gone from the steps that follow, and lends them only its own.
+    lead_ns = is_judged ? lead_ns + blocked_ns : blocked_ns;
+    if (culprit == nullptr || blocked_ns >= lead_ns / 10) culprit = &own;
+    const int64_t next_ns = at + 1 < calls.size() ? scopes.end_ns[calls[at + 1]] : kTimeLimitNs;
+    const int64_t cost_ns = std::min(
+        lead_ns, idle.sum(unblocked.touching({call.end_ns, next_ns}), {call.end_ns, next_ns}).unlaunched_ns);
+    lead_ns -= cost_ns;
+    culprit->idle_ns += cost_ns;
+    stalls.sync_ns += cost_ns;
+    stalls.launch_ns -= cost_ns;
+  }
+}
+
+}  // namespace
+
+void Stalls::merge(const Stalls& other) {
+  for (const auto field :
+       {&Stalls::judged_ns, &Stalls::idle_ns, &Stalls::input_ns, &Stalls::sync_ns, &Stalls::launch_ns,
+        &Stalls::delayed_ns, &Stalls::unknown_ns, &Stalls::long_waits_ns, &Stalls::tasks, &Stalls::task_ns})
+    accumulate(this->*field, other.*field);
+  for (const auto& [scope, time_ns] : other.host_scopes) accumulate(host_scopes[scope], time_ns);
+  for (const auto& [place, sync] : other.syncs) {
+    for (const auto field : {&Sync::calls, &Sync::blocked_ns, &Sync::idle_ns})
+      accumulate(syncs[place].*field, sync.*field);
+  }
+}
+
+Stalls analyse_stalls(const Tables& tables, std::span<const Interval> bounds, const StepChoice& choice,
+                      IdleTimes& idle_times) {
+  if (!tables.has_device()) return {};
+  const Coverage judged = judged_time(tables, bounds, choice);
+  IdleTime& idle = idle_times.of_all_devices();
+  const IdleTime::Split split = idle.split(judged);
+  Stalls stalls{.judged_ns = judged.total_ns(),
+                .idle_ns = split.idle_ns + judged.within_ns({idle.busy_until_ns(), kTimeLimitNs}),
+                .input_ns = split.causes.input_ns,
+                .launch_ns = split.causes.not_launched_ns,
+                .delayed_ns = split.causes.delayed_ns,
+                .unknown_ns = split.causes.unknown_ns,
+                .long_waits_ns = split.long_waits_ns,
+                .host_scopes = idle.scopes_during(split.unblocked)};
+  const TaskTable& tasks = tables.tasks;
+  auto next = idle.tasks().begin();
+  for (const Interval range : judged.intervals()) {
+    for (; next != idle.tasks().end() && tasks.start_ns[*next] < range.end_ns; ++next) {
+      if (tasks.start_ns[*next] < range.start_ns) continue;
+      ++stalls.tasks;
+      accumulate(stalls.task_ns, tasks.duration_ns(*next));
+    }
+  }
+  charge_syncs(tables, idle, judged, split.unblocked, stalls);
+  return stalls;
+}
+
+}  // namespace opscope

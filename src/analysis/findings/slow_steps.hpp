@@ -1,0 +1,25 @@
+#pragma once
+
+#include "analysis/findings/findings.hpp"
+
+namespace opscope {
+
+// What the slow ones of some steps spend beyond a typical step. It is no fault of every step.
+struct SlowExcess {
+  int64_t communication_ns = 0, memory_ns = 0;
+  int64_t idle_ns = 0;  // with no task, no wait for input and no compiling
+};
+
+SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps);
+
+// Of one rank's usual steps, those far slower than the median of their label and kind. Time that another
+// finding has, which is compiling, and input if the rank is input-bound, makes no step slow.
+std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice,
+                                       bool is_input_bound);
+
+// All ranks of a job are slow together. This is largest on the one that did not spend the time waiting.
+int64_t own_excess_ns(const SlowStep& step);
+
+void explain(SlowStep& step, const StepProfile& profile);
+
+}  // namespace opscope

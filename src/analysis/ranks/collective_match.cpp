@@ -1,0 +1,148 @@
+#include "analysis/ranks/collective_match.hpp"
+
+#include <map>
+#include <tuple>
+
+#include "analysis/ranks/clock_alignment.hpp"
+#include "analysis/ranks/collective_order.hpp"
+#include "analysis/ranks/collective_time.hpp"
+#include "base/text.hpp"
+
+namespace opscope {
+namespace {
+
+using Members = std::vector<MatchedCollectives::Member>;
+using By = MatchedCollectives::By;
+
+bool is_point_to_point(std::string_view name) {
+  const std::string lower = to_lower(name);
+  const auto has = [&](const char* word) { return lower.find(word) != std::string::npos; };
+  // NCCL runs an all-to-all in a kernel named SendRecv.
+  return has("send") != (has("recv") || has("receive"));
+}
+
+// A group that is made again, as after a restart, counts from 0 again.
+class Attempts {
+ public:
+  int64_t of(uint32_t group, int64_t sequence) {
+    auto& [attempt, last] = groups_.try_emplace(group, 0, -1).first->second;
+    if (sequence <= last) ++attempt;
+    last = sequence;
+    return attempt;
+  }
+
+ private:
+  std::map<uint32_t, std::pair<int64_t, int64_t>> groups_;
+};
+
+MatchedCollectives match_by_number(std::span<const RankCollectives> ranks) {
+  std::map<std::tuple<std::string_view, int64_t, int64_t>, Members> by_key;
+  for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
+    Attempts attempts;
+    for (const RankCollectives::Part& part : ranks[rank].parts) {
+      if (part.sequence == kUnknown) continue;
+      by_key[{ranks[rank].texts[part.group], attempts.of(part.group, part.sequence), part.sequence}]
+          .push_back({rank, &part});
+    }
+  }
+  MatchedCollectives matched;
+  for (auto& [key, members] : by_key) {
+    // More ranks than the group has are several groups of one name, whose members the trace does not give.
+    const int32_t size = members[0].part->group_size;
+    if (members.size() > 1 && (size == 0 || std::ssize(members) <= size)) {
+      matched.collectives.push_back(std::move(members));
+    } else {
+      for (const auto& member : members) matched.unmatched += member.part->is_selected ? 1 : 0;
+    }
+  }
+  return matched;
+}
+
+// Clocks that are fitted to a steady job make its ends agree roughly however far its series are shifted.
+bool is_better(const MatchedCollectives& by_time, const MatchedCollectives& by_order, size_t numbered) {
+  const auto members_in = [&](const MatchedCollectives& matched) {
+    size_t count = 0;
+    for (const Members& members : std::span(matched.collectives).subspan(numbered)) count += members.size();
+    return count;
+  };
+  const size_t timed = members_in(by_time), ordered = members_in(by_order);
+  return timed > ordered || (2 * timed > ordered && 2 * by_time.end_spread_ns < by_order.end_spread_ns);
+}
+
+}  // namespace
+
+void RankCollectives::merge(RankCollectives later) {
+  rank = later.rank;
+  host = std::move(later.host);
+  std::vector<uint32_t> places;
+  for (std::string& text : later.texts) {
+    places.push_back(static_cast<uint32_t>(std::ranges::find(texts, text) - texts.begin()));
+    if (places.back() == texts.size()) texts.push_back(std::move(text));
+  }
+  for (RankCollectives::Part part : later.parts) {
+    part.name = places[part.name];
+    part.group = places[part.group];
+    parts.push_back(part);
+  }
+}
+
+RankCollectives collectives_of(const Tables& tables) {
+  RankCollectives own{tables.rank.value_or(0)};
+  for (const Process& process : tables.processes) {
+    if (process.role == Process::Role::main && process.host != StringId::empty)
+      own.host = tables.strings[process.host];
+  }
+  std::map<StringId, uint32_t> places;
+  const auto text = [&](StringId id) {
+    const auto [known, added] = places.try_emplace(id, static_cast<uint32_t>(own.texts.size()));
+    if (added) own.texts.emplace_back(tables.strings[id]);
+    return known->second;
+  };
+  const ScopeTable& scopes = tables.scopes;
+  const auto goes_by_scope = [](const Collective* row) {
+    return row->task == TaskId::none || (row->scope != ScopeId::none && row->sequence != kUnknown);
+  };
+  const auto entered_ns = [&](const Collective* row) {
+    return goes_by_scope(row) ? scopes.start_ns[row->scope] : tables.tasks.start_ns[row->task];
+  };
+  std::vector<const Collective*> rows;
+  for (const Collective& row : tables.collectives) {
+    const bool is_timed = row.task != TaskId::none || (!row.is_queued && !scopes.flags[row.scope].unfinished);
+    if (is_timed && tables.window.holds(entered_ns(&row))) rows.push_back(&row);
+  }
+  std::ranges::stable_sort(rows, {}, entered_ns);
+  for (const Collective* row : rows) {
+    if (row->sequence == kUnknown && is_point_to_point(tables.strings[row->name])) continue;
+    const bool has_task = row->task != TaskId::none;
+    own.parts.push_back(
+        {text(row->name), text(row->group), row->sequence, row->bytes,
+         has_task ? Interval{tables.tasks.start_ns[row->task], tables.tasks.end_ns[row->task]}
+                  : Interval{scopes.start_ns[row->scope], scopes.end_ns[row->scope]},
+         has_task,
+         goes_by_scope(row) ? !scopes.flags[row->scope].excluded : tables.tasks.excluded[row->task] == 0,
+         row->group_size});
+  }
+  return own;
+}
+
+MatchedCollectives match_collectives(std::span<const RankCollectives> ranks) {
+  MatchedCollectives matched = match_by_number(ranks);
+  const bool has_numbered = !matched.collectives.empty();
+  const bool has_proven_clocks = std::ranges::any_of(matched.collectives, [&](const Members& members) {
+    return ends_together(ranks[members[0].rank].texts[members[0].part->name]);
+  });
+  const bool lacks_numbers = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
+    return std::ranges::count(rank.parts, kUnknown, &RankCollectives::Part::sequence) > 0;
+  });
+  MatchedCollectives by_time = lacks_numbers ? matched : MatchedCollectives();
+  const size_t numbered = matched.collectives.size();
+  match_by_order(ranks, has_proven_clocks, matched);
+  if (lacks_numbers) {
+    match_by_time(ranks, has_proven_clocks, by_time);
+    if (is_better(by_time, matched, numbered)) matched = std::move(by_time);
+  }
+  if (!matched.collectives.empty()) matched.by = has_numbered ? By::sequence : By::order;
+  return matched;
+}
+
+}  // namespace opscope

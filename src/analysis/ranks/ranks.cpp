@@ -1,0 +1,399 @@
+#include "analysis/ranks/ranks.hpp"
+
+#include <set>
+
+#include "analysis/median.hpp"
+#include "analysis/ranks/group_names.hpp"
+#include "analysis/ranks/straggler.hpp"
+#include "analysis/steps/detail.hpp"
+#include "analysis/steps/step_bounds.hpp"
+#include "model/rank_list.hpp"
+
+namespace opscope {
+namespace {
+
+bool has_twins(const Tables& tables) {
+  if (std::ranges::count(tables.processes, Process::Role::main, &Process::role) < 2) return false;
+  std::set<ProcessId> working;
+  for (const GroupProgress& group : tables.groups) working.insert(group.process);
+  for (const StepRow& step : tables.steps) {
+    if (step.thread != ThreadId::none) working.insert(tables.threads[step.thread].process);
+  }
+  return std::ranges::any_of(working, [&](ProcessId one) {
+    return std::ranges::any_of(working, [&](ProcessId other) {
+      return one != other && tables.processes[one].first_ns < tables.processes[other].last_ns &&
+             tables.processes[other].first_ns < tables.processes[one].last_ns;
+    });
+  });
+}
+
+// A rank lacks the collectives of its gaps, which would shift the order of all that follow. So every rank
+// goes without those of the same steps.
+void leave_out_unnumbered(RankCollectives& collectives, const std::vector<StepSplit>& rows,
+                          const std::set<int64_t>& steps) {
+  std::vector<Interval> times;
+  for (size_t at = 0; at < rows.size(); ++at) {
+    const StepSplit& step = rows[at];
+    if (!steps.contains(step.index)) continue;
+    const bool follows = at > 0 && steps.contains(rows[at - 1].index) && rows[at - 1].index + 1 == step.index;
+    times.push_back({follows ? rows[at - 1].start_ns : step.start_ns, step.start_ns + step.duration_ns});
+  }
+  const Coverage hidden(std::move(times));
+  std::erase_if(collectives.parts, [&](const RankCollectives::Part& part) {
+    return part.sequence == kUnknown && hidden.within_ns({part.time.start_ns, part.time.start_ns + 1}) > 0;
+  });
+}
+
+// Tells which of a rank's times are left out, and which usual step the others fall in.
+class UsualSteps {
+ public:
+  UsualSteps(const std::vector<StepSplit>& rows, const std::set<int64_t>& detailed) {
+    const auto is_slowed = [&](const StepSplit& step) { return detailed.contains(step.index); };
+    const auto light = static_cast<size_t>(
+        std::ranges::count_if(rows, [&](const StepSplit& step) { return !step.warmup && !is_slowed(step); }));
+    const bool goes_by_light = light_steps_suffice(light, detailed.size());
+    const auto is_odd = [&](const StepSplit& step) {
+      return step.warmup || is_slowed(step) == goes_by_light;
+    };
+    const bool has_usual = !std::ranges::all_of(rows, is_odd);
+    std::vector<Interval> odd;
+    for (const StepSplit& step : rows) {
+      if (has_usual && is_odd(step)) {
+        // Start-up comes before the first step, or is part of it.
+        odd.push_back({&step == rows.data() && step.warmup ? -kTimeLimitNs : step.start_ns,
+                       step.start_ns + step.duration_ns});
+      } else if (!step.bare) {
+        steps_.push_back({{&step}});
+      }
+    }
+    odd_ = Coverage(std::move(odd));
+  }
+
+  bool leaves_out(int64_t time_ns) const { return odd_.within_ns({time_ns, time_ns + 1}) > 0; }
+
+  struct Usual {
+    LateStep judged;
+    std::vector<Interval> awaited;  // for collectives that overlap, the others wait once
+    int64_t latest_ns = INT64_MIN;
+    bool is_startup = false;
+  };
+
+  Usual* at(int64_t time_ns) {
+    const auto after = std::ranges::upper_bound(steps_, time_ns, {},
+                                                [](const Usual& step) { return step.judged.step->start_ns; });
+    if (after == steps_.begin()) return nullptr;
+    const StepSplit& step = *after[-1].judged.step;
+    return time_ns - step.start_ns <= step.duration_ns ? &after[-1] : nullptr;
+  }
+  std::vector<Usual>& steps() { return steps_; }
+
+ private:
+  std::vector<Usual> steps_;
+  Coverage odd_;
+};
+
+using Membership = std::vector<MatchedCollectives::Member>;
+
+constexpr int64_t kLeastStartupNs = 20'000'000;  // a slow rank's first step may begin this late
+
+// Profilers start seconds apart, and the first ranks then wait for one that is not slow.
+bool waits_for_startup(const Membership& members, std::span<const RankFacts* const> facts) {
+  int64_t all_begun_ns = -kTimeLimitNs, first_entry_ns = kTimeLimitNs;
+  for (const auto& [rank, part, time] : members) {
+    const int64_t since_first_ns =
+        std::clamp<int64_t>(part->time.start_ns - facts[rank]->first_ns, 0, kTimeLimitNs);
+    all_begun_ns = std::max(all_begun_ns, time.start_ns - since_first_ns);
+    first_entry_ns = std::min(first_entry_ns, time.start_ns);
+  }
+  return all_begun_ns - kLeastStartupNs > first_entry_ns;
+}
+
+// The same for each rank's first collective, which the awaited rank may not have recorded.
+std::vector<std::vector<Interval>> first_waits(const MatchedCollectives& matched,
+                                               std::span<const RankCollectives> ranks,
+                                               std::span<const RankFacts* const> facts,
+                                               const std::vector<UsualSteps>& usual) {
+  std::vector<std::vector<Interval>> waits(ranks.size());
+  int64_t all_begun_ns = -kTimeLimitNs;
+  for (size_t rank = 0; rank < ranks.size(); ++rank)
+    all_begun_ns = std::max(all_begun_ns, facts[rank]->first_ns - matched.offsets_ns[rank]);
+  for (size_t rank = 0; rank < ranks.size() && !matched.collectives.empty(); ++rank) {
+    if (ranks[rank].parts.empty()) continue;
+    const RankCollectives::Part& first = ranks[rank].parts.front();
+    const Interval time{first.time.start_ns - matched.offsets_ns[rank],
+                        first.time.end_ns - matched.offsets_ns[rank]};
+    if (first.is_selected && !usual[rank].leaves_out(first.time.start_ns) && time.end_ns <= all_begun_ns &&
+        first.time.length_ns() > kLeastStartupNs)
+      waits[rank].push_back(time);
+  }
+  return waits;
+}
+
+void note_lateness(const Membership& members, const std::vector<int64_t>& starts_ns, bool is_startup,
+                   std::vector<UsualSteps>& usual) {
+  const auto peers = std::make_shared<std::vector<const StepSplit*>>();
+  std::vector<UsualSteps::Usual*> steps;
+  for (const auto& [rank, part, time] : members) {
+    steps.push_back(usual[rank].at(part->time.start_ns));
+    if (steps.back() != nullptr) peers->push_back(steps.back()->judged.step);
+  }
+  if (peers->size() < 2) return;
+  for (size_t at = 0; at < members.size(); ++at) {
+    if (steps[at] == nullptr) continue;
+    UsualSteps::Usual& step = *steps[at];
+    const int64_t arrival_ns = members[at].time.start_ns;
+    const Interval awaited{median_of_others(starts_ns, arrival_ns), arrival_ns};
+    step.is_startup = step.is_startup || is_startup;
+    if (awaited.length_ns() > 0) step.awaited.push_back(awaited);
+    if (awaited.length_ns() <= step.latest_ns) continue;
+    step.latest_ns = awaited.length_ns();
+    step.judged.peers = peers;
+  }
+}
+
+// In place of steps, where a trace has none: equal shares of the rank's matched collectives.
+std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectives& matched, size_t ranks) {
+  constexpr size_t kShares = 8, kLeastEach = 2;
+  std::vector<std::vector<Interval>> times(ranks);
+  for (const Membership& members : matched.collectives) {
+    for (const auto& [rank, part, time] : members) {
+      if (part->is_selected) times[rank].push_back(part->time);
+    }
+  }
+  std::vector<std::vector<StepSplit>> shares(ranks);
+  for (size_t rank = 0; rank < ranks; ++rank) {
+    std::vector<Interval>& own = times[rank];
+    if (own.size() < kShares * kLeastEach) continue;
+    std::ranges::sort(own, {}, &Interval::end_ns);
+    const Coverage talks(own);
+    const auto cut_ns = [&](size_t share) { return own[share * (own.size() - 1) / kShares].end_ns; };
+    for (size_t share = 0; share < kShares; ++share) {
+      const Interval range{cut_ns(share), cut_ns(share + 1)};
+      StepSplit& made =
+          shares[rank].emplace_back(StepSplit{.start_ns = range.start_ns, .duration_ns = range.length_ns()});
+      made.parts_ns[index_of(Part::communication)] = talks.within_ns(range);
+      made.parts_ns[index_of(Part::other)] = range.length_ns() - talks.within_ns(range);
+    }
+  }
+  return shares;
+}
+
+void note_steps(RankCollectives& collectives, const std::vector<StepSplit>& turns) {
+  for (RankCollectives::Part& part : collectives.parts) {
+    if (part.sequence != kUnknown) continue;
+    const auto after = std::ranges::upper_bound(turns, part.time.start_ns, {}, &StepSplit::start_ns);
+    if (after != turns.begin()) part.step = after[-1].index;
+  }
+}
+
+GroupNames group_names_of(std::span<const RankCollectives> ranks) {
+  GroupNames names;
+  for (const RankCollectives& rank : ranks) {
+    std::set<uint32_t> groups;
+    for (const RankCollectives::Part& part : rank.parts) groups.insert(part.group);
+    for (const uint32_t group : groups) names.add(rank.texts[group]);
+  }
+  return names;
+}
+
+void split_waits(const MatchedCollectives& matched, std::span<const RankCollectives> ranks,
+                 std::span<const RankFacts* const> facts, std::vector<UsualSteps>& usual,
+                 RanksResult& result) {
+  std::vector<std::vector<Interval>> wholes(ranks.size()), transfers(ranks.size());
+  std::vector<std::vector<Interval>> startups = first_waits(matched, ranks, facts, usual);
+  const GroupNames names = group_names_of(ranks);
+  for (const auto& members : matched.collectives) {
+    const auto is_left_out = [&](const auto& member) {
+      return !member.part->is_selected || usual[member.rank].leaves_out(member.part->time.start_ns);
+    };
+    if (std::ranges::any_of(members, is_left_out)) continue;
+    ++result.matched;
+    result.matched_by_order += members[0].part->sequence == kUnknown ? 1 : 0;
+    std::vector<int64_t> starts_ns;
+    starts_ns.reserve(members.size());
+    for (const auto& member : members) starts_ns.push_back(member.time.start_ns);
+    std::ranges::sort(starts_ns);
+    const std::vector<std::string>& texts = ranks[members[0].rank].texts;
+    RanksResult::Group& group =
+        result.groups[{names.shown(texts[members[0].part->group]), texts[members[0].part->name]}];
+    ++group.count;
+    const bool is_startup = waits_for_startup(members, facts);
+    note_lateness(members, starts_ns, is_startup, usual);
+    for (const auto& [rank, part, time] : members) {
+      const int64_t all_in_ns = std::clamp(starts_ns.back(), time.start_ns, time.end_ns);
+      wholes[rank].push_back(time);
+      transfers[rank].push_back({all_in_ns, time.end_ns});
+      accumulate(group.wait_ns, all_in_ns - time.start_ns);
+      accumulate(group.transfer_ns, time.end_ns - all_in_ns);
+      accumulate(group.bytes, std::max<int64_t>(part->bytes, 0));
+      ++result.rows[rank].collectives;
+      result.rows[rank].last_arrivals += time.start_ns > starts_ns.end()[-2] ? 1 : 0;
+      if (is_startup) startups[rank].push_back({time.start_ns, all_in_ns});
+    }
+  }
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    result.rows[rank].startup_ns = Coverage(std::move(startups[rank])).total_ns();
+    result.rows[rank].transfer_ns = Coverage(std::move(transfers[rank])).total_ns();
+    result.rows[rank].wait_ns = Coverage(std::move(wholes[rank])).total_ns() - result.rows[rank].transfer_ns;
+  }
+}
+
+void name_odd_ranks(std::span<const RankFacts> ranks, RanksResult& result) {
+  std::vector<int32_t> present;
+  int32_t world_size = 0;
+  for (const RankFacts& rank : ranks) {
+    present.push_back(rank.collectives.rank);
+    world_size = std::max(world_size, rank.world_size);
+    if (rank.is_duplicate) result.duplicate.push_back(present.back());
+    if (rank.ended_early) result.ended_early.push_back(present.back());
+  }
+  result.missing = missing_ranks(present, world_size);
+}
+
+RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched,
+                                         std::span<const std::vector<LateStep>> judged,
+                                         const RanksResult& result) {
+  using Why = RanksResult::NoStraggler;
+  if (result.rows.size() < 2) return Why::one_rank;
+  if (matched.order_was_refused && matched.collectives.empty()) return Why::order_refused;
+  if (result.matched == 0) return Why::no_collectives;
+  const bool has_steps = std::ranges::any_of(result.rows, [](const auto& row) { return row.steps > 0; });
+  const auto with_enough = std::ranges::count_if(judged, [](const auto& steps) { return steps.size() >= 2; });
+  return has_steps && with_enough >= 2 ? Why::even : Why::too_few_steps;
+}
+
+}  // namespace
+
+std::vector<StepSplit> turns_of(std::span<const StepSplit> steps) {
+  std::vector<StepSplit> turns;
+  turns.reserve(steps.size());
+  for (size_t at = 0; at < steps.size(); ++at) {
+    StepSplit& turn = turns.emplace_back(steps[at]);
+    turn.collectives = std::vector<StepCollective>();
+    if (at == 0 || steps[at - 1].index + 1 != turn.index || turn.follows_a_gap) continue;
+    const int64_t gap_ns = turn.start_ns - (steps[at - 1].start_ns + steps[at - 1].duration_ns);
+    if (gap_ns <= 0) continue;
+    turn.start_ns -= gap_ns;
+    turn.duration_ns += gap_ns;
+    turn.parts_ns[index_of(Part::data)] += turn.input_before_ns;
+    turn.parts_ns[index_of(Part::communication)] += turn.communication_before_ns;
+    turn.parts_ns[index_of(Part::other)] += gap_ns - turn.input_before_ns - turn.communication_before_ns;
+  }
+  return turns;
+}
+
+void RankFacts::merge(RankFacts later) {
+  collectives.merge(std::move(later.collectives));
+  steps.merge(std::move(later.steps));
+  world_size = later.world_size;
+  is_duplicate = later.is_duplicate;
+  ended_early = later.ended_early;
+  first_ns = later.first_ns;
+  for (const auto& [key, time_ns] : later.self_ns) accumulate(self_ns[key], time_ns);
+}
+
+RankFacts rank_facts(const Tables& tables, const Tables& rank) {
+  return rank_facts_from(tables, rank, analyse_steps(tables),
+                         analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN),
+                                     Flops::left_out, LightTime::counted),
+                         analyse_tasks(tables, GroupBy::name));
+}
+
+RankFacts rank_facts_from(const Tables& tables, const Tables& rank, StepsResult steps, const OpsResult& ops,
+                          const TasksResult& tasks) {
+  RankFacts facts{collectives_of(tables), std::move(steps), rank.world_size, has_twins(rank)};
+  facts.first_ns = rank.start_ns;
+  facts.ended_early = std::ranges::any_of(rank.processes, [](const Process& process) {
+    using State = Process::State;
+    const bool was_cut_off = process.state == State::signalled || process.state == State::vanished ||
+                             (process.state == State::exited && process.code != 0);
+    return process.role == Process::Role::main && was_cut_off;
+  });
+  for (const auto& [key, totals] : ops.rows) {
+    const Part part = part_of(std::get<ScopeKind>(key), facts.steps.has_device);
+    // A wait for input is all input's, whatever runs inside it.
+    accumulate(facts.self_ns[{part, std::get<0>(key)}],
+               part == Part::data ? totals.total_ns : totals.self_ns);
+  }
+  for (const auto& [key, totals] : tasks.rows) {
+    accumulate(facts.self_ns[{static_cast<Part>(std::get<TaskClass>(key)), std::get<0>(key)}],
+               totals.total_ns);
+  }
+  return facts;
+}
+
+std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all) {
+  std::set<int64_t> in_gaps;
+  for (const RankFacts& rank : all) {
+    for (const StepSplit& step : rank.steps.rows) {
+      if (step.in_gap && !rank.is_duplicate) in_gaps.insert(step.index);
+    }
+  }
+  std::vector<RankCollectives> collectives;
+  for (const RankFacts& rank : all) {
+    if (rank.is_duplicate) continue;
+    note_steps(collectives.emplace_back(rank.collectives), turns_of(rank.steps.rows));
+    if (!in_gaps.empty()) leave_out_unnumbered(collectives.back(), rank.steps.rows, in_gaps);
+  }
+  return collectives;
+}
+
+RanksResult analyse_ranks(std::span<const RankFacts> all) {
+  RanksResult result;
+  name_odd_ranks(all, result);
+  std::vector<const RankFacts*> ranks;
+  for (const RankFacts& rank : all) {
+    if (!rank.is_duplicate) ranks.push_back(&rank);
+  }
+  // A step that is slowed on one rank is slowed on all.
+  std::set<int64_t> detailed;
+  std::vector<std::vector<StepSplit>> turns;
+  for (const RankFacts* facts : ranks) {
+    const RankFacts& rank = *facts;
+    turns.push_back(turns_of(rank.steps.rows));
+    for (const StepSplit& step : rank.steps.rows) {
+      if (step.detailed) detailed.insert(step.index);
+    }
+    result.rows.push_back({rank.collectives.rank, rank.collectives.host});
+    result.has_many_clocks =
+        result.has_many_clocks || (result.rows.size() > 1 && (rank.collectives.host.empty() ||
+                                                              rank.collectives.host != result.rows[0].host));
+  }
+  const std::vector<RankCollectives> collectives = collectives_to_match(all);
+  const MatchedCollectives matched = match_collectives(collectives);
+  const bool has_steps = std::ranges::any_of(turns, [](const auto& of_rank) { return !of_rank.empty(); });
+  if (!has_steps) turns = shares_of_collectives(matched, ranks.size());
+  std::vector<UsualSteps> usual;
+  usual.reserve(ranks.size());
+  for (const std::vector<StepSplit>& of_rank : turns) usual.emplace_back(of_rank, detailed);
+  split_waits(matched, collectives, ranks, usual, result);
+
+  std::vector<std::vector<LateStep>> steps;
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    std::vector<int64_t> durations_ns, late_ns;
+    std::vector<LateStep>& judged = steps.emplace_back();
+    for (UsualSteps::Usual& turn : usual[rank].steps()) {
+      const auto place = static_cast<size_t>(turn.judged.step - turns[rank].data());
+      if (has_steps) durations_ns.push_back(ranks[rank]->steps.rows[place].duration_ns);
+      if (!turn.judged.peers || turn.is_startup) continue;
+      turn.judged.late_ns = Coverage(std::move(turn.awaited)).total_ns();
+      late_ns.push_back(turn.judged.late_ns);
+      judged.push_back(std::move(turn.judged));
+    }
+    RanksResult::Row& row = result.rows[rank];
+    row.steps = durations_ns.size();
+    row.step_ns = median(std::move(durations_ns));
+    row.late_ns = median(std::move(late_ns));
+    row.clock_offset_ns = matched.offsets_ns[rank];
+  }
+  result.matched_by = matched.by;
+  result.unmatched = matched.unmatched;
+  result.order_was_refused = matched.order_was_refused;
+  result.clock_error_ns = matched.clock_error_ns;
+  result.end_spread_ns = matched.end_spread_ns;
+  result.straggler = find_straggler(ranks, steps);
+  result.why_none = reason_for_none(matched, steps, result);
+  return result;
+}
+
+}  // namespace opscope

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "analysis/ranks/ranks.hpp"
+
+namespace opscope {
+
+// A step of one rank, and for how long in it the typical other rank waited for this one.
+struct LateStep {
+  const StepSplit* step;
+  int64_t late_ns = 0;
+  // The steps of all the ranks, itself too, in the collective that it was latest for. Null if it had none.
+  std::shared_ptr<const std::vector<const StepSplit*>> peers;
+};
+
+// The rank that keeps the others waiting step after step, and whose own work explains that. A rank that is
+// late only because it waited for another does not count. `steps` has each rank's usual steps.
+std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* const> ranks,
+                                                     std::span<const std::vector<LateStep>> steps);
+
+}  // namespace opscope

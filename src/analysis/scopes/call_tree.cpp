@@ -1,0 +1,111 @@
+#include "analysis/scopes/call_tree.hpp"
+
+#include <unordered_map>
+
+#include "analysis/durations.hpp"
+#include "analysis/origins.hpp"
+#include "analysis/self_time.hpp"
+#include "model/task_class.hpp"
+
+namespace opscope {
+namespace {
+
+// Finds frames by the numbers of one rank's names.
+class FrameFinder {
+ public:
+  FrameFinder(const Tables& tables, CallTree& tree)
+      : tables_(tables), tree_(tree), last_(tables.strings.size()) {}
+
+  uint32_t scope(uint32_t parent, StringId name, ScopeKind kind) {
+    return find(parent, name, index_of(kind),
+                [&] { return tree_.frame(parent, tables_.strings[name], tables_.kinds[kind]); });
+  }
+  uint32_t task(uint32_t parent, StringId name, TaskClass of) {
+    return find(parent, name, 256 + index_of(of),
+                [&] { return tree_.frame(parent, tables_.strings[name], class_name(of), true); });
+  }
+
+ private:
+  using Place = std::pair<uint64_t, StringId>;  // the parent with the kind, and the name
+  struct Hash {
+    size_t operator()(const Place& place) const { return place.first * 1'000'003 + index_of(place.second); }
+  };
+
+  template <typename Make>
+  uint32_t find(uint32_t parent, StringId name, size_t kind, Make make) {
+    const uint64_t key = uint64_t{parent} << 9 | kind;
+    auto& [last_key, last_frame] = last_[name];
+    if (last_frame != 0 && last_key == key) return last_frame;
+    uint32_t& frame = known_[{key, name}];
+    if (frame == 0) frame = make();
+    last_key = key;
+    return last_frame = frame;
+  }
+
+  const Tables& tables_;
+  CallTree& tree_;
+  Column<StringId, std::pair<uint64_t, uint32_t>> last_;
+  std::unordered_map<Place, uint32_t, Hash> known_;
+};
+
+}  // namespace
+
+uint32_t CallTree::frame(uint32_t parent, std::string_view name, std::string_view kind, bool is_task) {
+  const auto [place, added] =
+      places.try_emplace({parent, std::string(name), (is_task ? "task " : "") + std::string(kind)},
+                         static_cast<uint32_t>(frames.size()));
+  if (added) frames.push_back({parent, std::string(name), std::string(kind), is_task});
+  return place->second;
+}
+
+void CallTree::merge(const CallTree& other) {
+  std::vector<uint32_t> own{0};
+  for (size_t at = 1; at < other.frames.size(); ++at) {
+    const Frame& from = other.frames[at];
+    own.push_back(frame(own[from.parent], from.name, from.kind, from.is_task));
+    frames[own.back()].count += from.count;
+    accumulate(frames[own.back()].self_ns, from.self_ns);
+  }
+}
+
+CallTree analyse_calls(const Tables& tables, int64_t since_ns) {
+  CallTree tree;
+  FrameFinder finder(tables, tree);
+  const ScopeTable& scopes = tables.scopes;
+  Column<ThreadId, uint32_t> roots;
+  for (const Thread& thread : tables.threads) {
+    const bool is_main = tables.processes[thread.process].role == Process::Role::main;
+    roots.push_back(is_main ? 0 : tree.frame(0, "(helper processes)", "user"));
+  }
+  const Column<ScopeId, int64_t> self_ns = self_times(tables);
+  Column<ScopeId, uint32_t> frames(scopes.size());
+  for (const ScopeId id : scopes.ids()) {
+    const ScopeId parent = scopes.parent[id];
+    frames[id] = finder.scope(parent != ScopeId::none ? frames[parent] : roots[scopes.thread[id]],
+                              scopes.name[id], scopes.kind[id]);
+    if (scopes.flags[id].excluded || scopes.end_ns[id] <= since_ns) continue;
+    tree.frames[frames[id]].count += starts_here(tables, id) ? 1 : 0;
+    accumulate(tree.frames[frames[id]].self_ns, self_ns[id]);
+  }
+  const TaskTable& tasks = tables.tasks;
+  const Column<TaskId, OriginId> origins = origins_by_task(tables);
+  std::vector<OriginId> path;
+  for (const TaskId id : tasks.ids()) {
+    const ScopeId launch = tasks.launch[id];
+    if (!is_selected(tables, id) ||
+        (launch != ScopeId::none ? scopes.end_ns[launch] : tasks.end_ns[id]) <= since_ns)
+      continue;
+    uint32_t frame = launch != ScopeId::none ? frames[launch] : 0;
+    for (OriginId at = origins.empty() ? OriginId::none : origins[id]; at != OriginId::none;
+         at = tables.origins[at].parent)
+      path.push_back(at);
+    for (; !path.empty(); path.pop_back())
+      frame = finder.scope(frame, tables.origins[path.back()].name, tables.origins[path.back()].kind);
+    frame = finder.task(frame, tasks.name[id], tasks.task_class[id]);
+    ++tree.frames[frame].count;
+    accumulate(tree.frames[frame].self_ns, tasks.duration_ns(id));
+  }
+  return tree;
+}
+
+}  // namespace opscope

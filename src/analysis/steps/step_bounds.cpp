@@ -1,0 +1,112 @@
+#include "analysis/steps/step_bounds.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/steps/detail.hpp"
+#include "model/scans.hpp"
+
+namespace opscope {
+namespace {
+
+// By more than a producer's rounding, as the requests of one event loop do.
+bool lies_across(const StepRow& earlier, const StepRow& later) {
+  constexpr int64_t kRoundingNs = 10'000;
+  return later.thread != ThreadId::none && earlier.end_ns - later.start_ns > kRoundingNs;
+}
+
+}  // namespace
+
+StepFinder::StepFinder(const Tables& tables)
+    : tables_(tables), by_thread_(tables.threads.size()), by_process_(tables.processes.size()) {
+  for (size_t row = 0; row < tables.steps.size(); ++row) {
+    all_.push_back(row);
+    const ThreadId thread = tables.steps[row].thread;
+    if (thread == ThreadId::none) continue;
+    by_thread_[thread].push_back(row);
+    by_process_[tables.threads[thread].process].push_back(row);
+  }
+}
+
+StepFinder::Found StepFinder::look_up(ThreadId thread, int64_t time_ns) const {
+  const std::vector<size_t>* rows = &all_;
+  if (thread != ThreadId::none) {
+    const std::vector<size_t>& of_process = by_process_[tables_.threads[thread].process];
+    if (!of_process.empty()) rows = by_thread_[thread].empty() ? &of_process : &by_thread_[thread];
+  }
+  const size_t after =
+      hint_.partition(*rows, [&](size_t row) { return tables_.steps[row].start_ns <= time_ns; });
+  const int64_t next_ns = after < rows->size() ? tables_.steps[(*rows)[after]].start_ns : INT64_MAX;
+  if (after == 0) return {thread, {INT64_MIN, next_ns}};
+  const StepRow& step = tables_.steps[(*rows)[after - 1]];
+  if (time_ns > step.end_ns) return {thread, {step.end_ns + 1, next_ns}};
+  return {thread, {step.start_ns, std::min(step.end_ns + 1, next_ns)}, (*rows)[after - 1]};
+}
+
+std::vector<Interval> step_bounds(const Tables& tables) {
+  std::vector<Interval> bounds;
+  bounds.reserve(tables.steps.size());
+  for (const StepRow& step : tables.steps) bounds.push_back({step.start_ns, step.end_ns});
+
+  const StepFinder finder(tables);
+  for (const TaskId task : tables.tasks.ids()) {
+    const ScopeId launch = tables.tasks.launch[task];
+    if (launch == ScopeId::none) continue;
+    if (const auto row = finder.find(thread_of(tables, launch), tables.scopes.start_ns[launch])) {
+      bounds[*row].end_ns = std::max(bounds[*row].end_ns, tables.tasks.end_ns[task]);
+    }
+  }
+
+  // A step that another thread runs at the same time is beside this one, not before it.
+  std::map<ThreadId, size_t> last_on_thread;
+  for (size_t row = 0; row < bounds.size(); ++row) {
+    const StepRow& step = tables.steps[row];
+    Interval& range = bounds[row];
+    if (step.device_times) {
+      range = {step.device_times->start_ns, step.unfinished ? step.end_ns : step.device_times->end_ns};
+      range.end_ns = std::max(range.end_ns, range.start_ns);
+      continue;
+    }
+    const auto last = last_on_thread.find(step.thread);
+    if (last != last_on_thread.end() && !lies_across(tables.steps[last->second], step)) {
+      range.start_ns = std::max(range.start_ns, bounds[last->second].end_ns);
+    }
+    if (row > 0 && tables.steps[row - 1].end_ns <= step.start_ns) {
+      range.start_ns = std::max(range.start_ns, bounds[row - 1].end_ns);
+    }
+    range.end_ns = std::max(range.end_ns, range.start_ns);
+    if (!step.unfinished) last_on_thread[step.thread] = row;
+  }
+  return bounds;
+}
+
+StepChoice choose_steps(const Tables& rank) {
+  constexpr size_t kLeastOpening = 8;
+  StepChoice choice{.is_sampled = rank.quality.detail_every > 1};
+  size_t light = 0, detailed = 0;
+  for (const StepRow& step : rank.steps) {
+    if (step.excluded || step.unfinished || step.bare) continue;
+    choice.has_steps = true;
+    choice.keeps_tasks = step.keeps_tasks;
+    choice.has_warm = choice.has_warm || !step.warmup;
+    if (step.warmup) continue;
+    ++(step.detailed ? detailed : light);
+    choice.has_opening = choice.has_opening || (light == 0 && detailed >= kLeastOpening);
+    if (!choice.is_sampled || (detailed > 0 && light_steps_suffice(light, SIZE_MAX))) break;
+  }
+  choice.has_both = light > 0 && detailed > 0;
+  choice.goes_by_light = light_steps_suffice(light, detailed);
+  return choice;
+}
+
+std::optional<int64_t> end_of_warmup_ns(const Tables& tables) {
+  std::optional<int64_t> end_ns;
+  for (const StepRow& step : tables.steps) {
+    if (step.excluded || step.unfinished) continue;
+    if (!step.warmup) return end_ns;
+    end_ns = step.end_ns;
+  }
+  return std::nullopt;
+}
+
+}  // namespace opscope

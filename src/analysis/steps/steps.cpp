@@ -1,0 +1,342 @@
+#include "analysis/steps/steps.hpp"
+
+#include <algorithm>
+#include <iterator>
+
+#include "analysis/scope_time.hpp"
+#include "analysis/steps/host_work.hpp"
+#include "analysis/steps/step_bounds.hpp"
+#include "model/device_gaps.hpp"
+#include "model/scans.hpp"
+
+namespace opscope {
+namespace {
+
+constexpr Part kOrderWithDevice[] = {Part::compute, Part::communication, Part::memory,
+                                     Part::runtime, Part::data,          Part::host};
+
+// When each part was going on. A process that has steps answers for them alone, and a wait for input counts
+// only for steps of its own thread. What is left is shared by all steps.
+class Activity {
+ public:
+  explicit Activity(const Tables& tables) : tables_(tables), owners_(tables.processes.size(), 0) {
+    size_t owner_count = 1;
+    for (const StepRow& step : tables.steps) {
+      if (step.thread == ThreadId::none) continue;
+      size_t& owner = owners_[tables.threads[step.thread].process];
+      if (owner == 0) owner = owner_count++;
+    }
+    std::vector<std::array<std::vector<Interval>, kPartCount>> intervals(owner_count);
+    Column<ThreadId, std::vector<Interval>> waits(tables.threads.size());
+    Column<ThreadId, std::vector<Interval>> operators(tables.threads.size()), others(tables.threads.size());
+    const TaskTable& tasks = tables.tasks;
+    intervals[0][index_of(Part::compute)].reserve(tasks.size());
+    if (owner_count <= 2) {
+      for (const Part part : {Part::runtime, Part::host})
+        intervals.back()[index_of(part)].reserve(tasks.size() * 9 / 8);
+    }
+    for (const TaskId id : tasks.ids()) {
+      static_assert(index_of(TaskClass::memory) == index_of(Part::memory));
+      Interval& added = intervals[0][index_of(tasks.task_class[id])].emplace_back();
+      added.start_ns = tasks.start_ns[id], added.end_ns = tasks.end_ns[id];
+    }
+    for (size_t kind = 0; kind < part_by_kind_.size(); ++kind)
+      part_by_kind_[kind] = part_of(static_cast<ScopeKind>(kind), tables.has_device());
+    for (const ThreadRun& run : thread_runs(tables)) {
+      if (!counts(run.thread)) continue;
+      auto& lists = intervals[owners_[tables.threads[run.thread].process]];
+      const auto swap_own_lists = [&] {
+        std::swap(lists[index_of(Part::data)], waits[run.thread]);
+        if (tables.has_device()) return;
+        std::swap(lists[index_of(Part::compute)], operators[run.thread]);
+        std::swap(lists[index_of(Part::host)], others[run.thread]);
+      };
+      swap_own_lists();
+      add_scopes(run, lists);
+      swap_own_lists();
+    }
+    compiles_ = time_of_kind(ScopeKind::compile);
+    talks_ = time_of_kind(ScopeKind::communication);
+    if (!tables.has_device()) host_.emplace(tables, std::move(operators), std::move(others), talks_);
+    parts_.resize(owner_count);
+    for (size_t owner = 0; owner < owner_count; ++owner) {
+      for (size_t part = 0; part < kPartCount; ++part) {
+        parts_[owner][part] = Coverage(std::move(intervals[owner][part]));
+      }
+    }
+    for (std::vector<Interval>& of_thread : waits) waits_.add(Coverage(std::move(of_thread)));
+  }
+
+  // Takes from `left` what each part covers, in their order.
+  PartTimes split(Coverage& left, const StepRow& step) const {
+    PartTimes parts_ns{};
+    if (!host_) {
+      for (const Part part : kOrderWithDevice) parts_ns[index_of(part)] = claim(left, part, step.thread);
+      return parts_ns;
+    }
+    const std::vector<ThreadId> threads = host_->threads_for(step);
+    const auto take = [&](Part part, const Coverage& (HostWork::*time_of_thread)(ThreadId) const) {
+      for (const ThreadId thread : threads)
+        parts_ns[index_of(part)] += left.remove((*host_.*time_of_thread)(thread));
+    };
+    parts_ns[index_of(Part::data)] = claim(left, Part::data, step.thread);
+    take(Part::compute, &HostWork::computing);
+    take(Part::host, &HostWork::compiling);
+    parts_ns[index_of(Part::communication)] = claim(left, Part::communication, step.thread);
+    take(Part::host, &HostWork::in_other_scopes);
+    return parts_ns;
+  }
+
+  // Takes from `left` what `part` covers for a step of `thread`.
+  int64_t claim(Coverage& left, Part part, ThreadId thread) const {
+    if (part == Part::data) return thread == ThreadId::none ? 0 : left.remove(waits_[thread]);
+    const int64_t shared_ns = left.remove(parts_[0][index_of(part)]);
+    if (thread == ThreadId::none) return shared_ns;
+    return shared_ns + left.remove(parts_[owners_[tables_.threads[thread].process]][index_of(part)]);
+  }
+
+  void look_before(StepSplit& split, Interval gap, ThreadId thread) const {
+    Coverage left({gap});
+    split.input_before_ns = claim(left, Part::data, thread);
+    split.communication_before_ns = left.remove(talks_);
+  }
+  int64_t compile_ns(Interval range) const { return compiles_.within_ns(range); }
+
+ private:
+  bool counts(ThreadId thread) const {
+    return tables_.processes[tables_.threads[thread].process].role == Process::Role::main;
+  }
+
+  // Most scopes lie inside the last of their part, and add nothing.
+  [[gnu::noinline]] void add_scopes(const ThreadRun& run,
+                                    std::array<std::vector<Interval>, kPartCount>& lists) const {
+    const ScopeTable& scopes = tables_.scopes;
+    const int64_t *const starts_ns = scopes.start_ns.data(), *const ends_ns = scopes.end_ns.data();
+    const ScopeKind* const kinds = scopes.kind.data();
+    std::array<Interval, kPartCount> last{};
+    last[index_of(Part::other)] = {INT64_MIN, INT64_MAX};
+    for (size_t row = run.first, end = run.end; row < end; ++row) {
+      const size_t part = index_of(part_by_kind_[index_of(kinds[row])]);
+      const int64_t start_ns = starts_ns[row], end_ns = ends_ns[row];
+      if (end_ns <= last[part].end_ns && start_ns >= last[part].start_ns) continue;
+      if (scopes.flags[static_cast<ScopeId>(row)].is_step) continue;
+      Interval& added = lists[part].emplace_back();
+      added.start_ns = last[part].start_ns = start_ns, added.end_ns = last[part].end_ns = end_ns;
+    }
+  }
+
+  Coverage time_of_kind(ScopeKind kind) const {
+    const ScopeTable& scopes = tables_.scopes;
+    std::vector<ScopeId> ids = scopes_of_kind(scopes, kind);
+    std::erase_if(ids, [&](ScopeId id) { return scopes.flags[id].is_step || !counts(scopes.thread[id]); });
+    return time_of(scopes, ids);
+  }
+
+  const Tables& tables_;
+  std::array<Part, UINT8_MAX + 1> part_by_kind_{};
+  Coverage compiles_, talks_;
+  std::optional<HostWork> host_;  // with no device
+  Column<ProcessId, size_t> owners_;
+  std::vector<std::array<Coverage, kPartCount>> parts_;
+  Column<ThreadId, Coverage> waits_;
+};
+
+std::vector<StepStatistics::Piece> pieces_of(const std::vector<const StepSplit*>& rows) {
+  std::vector<StepStatistics::Piece> pieces{{"interval"}, {"forward_backward"}, {"tail"}};
+  const auto add = [&](size_t piece, int64_t duration_ns) {
+    pieces[piece].durations.add(duration_ns);
+    accumulate(pieces[piece].total_ns, duration_ns);
+  };
+  std::map<std::string_view, size_t> collectives;
+  for (const StepSplit* row : rows) {
+    if (row->phases) {
+      add(0, row->phases->interval_ns);
+      add(1, row->phases->forward_backward_ns);
+      add(2, row->phases->tail_ns);
+    }
+    for (const auto& [name, duration_ns] : row->collectives) {
+      const auto [place, added] = collectives.try_emplace(name, pieces.size());
+      if (added) pieces.push_back({name, true});
+      add(place->second, duration_ns);
+    }
+  }
+  std::stable_sort(pieces.begin() + 3, pieces.end(),
+                   [](const auto& a, const auto& b) { return a.total_ns > b.total_ns; });
+  std::erase_if(pieces, [](const auto& piece) { return piece.durations.count() == 0; });
+  return pieces;
+}
+
+StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
+  StepStatistics result{.label = rows.front()->label};
+  const bool all_warmup = std::all_of(rows.begin(), rows.end(), [](auto* row) { return row->warmup; });
+  Durations durations;
+  std::vector<const StepSplit*> counted;
+  int64_t slowest_ns = -1;
+  for (const StepSplit* row : rows) {
+    if (row->warmup && !all_warmup) {
+      ++result.warmup_steps;
+      accumulate(result.warmup_ns, row->duration_ns);
+      continue;
+    }
+    counted.push_back(row);
+    durations.add(row->duration_ns);
+    accumulate(result.total_ns, row->duration_ns);
+    result.bare_steps += row->bare ? 1 : 0;
+    accumulate(result.bare_ns, row->bare ? row->duration_ns : 0);
+    result.gap_steps += row->in_gap ? 1 : 0;
+    accumulate(result.gap_ns, row->in_gap ? row->duration_ns : 0);
+    for (size_t part = 0; part < kPartCount; ++part) accumulate(result.parts_ns[part], row->parts_ns[part]);
+    if (row->duration_ns > slowest_ns) {
+      slowest_ns = row->duration_ns;
+      result.slowest_rank = row->rank;
+      result.slowest_index = row->index;
+    }
+  }
+  result.pieces = pieces_of(counted);
+  result.steps = durations.count();
+  result.percentiles = durations.percentiles();
+  return result;
+}
+
+// A loop may count from 0 in each epoch or request, or count in strides, as of samples.
+bool is_renumbered(std::span<const StepRow> steps, size_t row) {
+  if (row == 0) return false;
+  const StepRow &before = steps[row - 1], &step = steps[row];
+  if (before.excluded || before.unfinished || before.bare || before.thread != step.thread) return false;
+  const auto stride_to = [&](size_t at) {
+    return static_cast<uint64_t>(steps[at].index) - static_cast<uint64_t>(steps[at - 1].index);
+  };
+  return step.index <= before.index || (row > 1 && stride_to(row - 1) == stride_to(row)) ||
+         (row + 1 < steps.size() && stride_to(row + 1) == stride_to(row));
+}
+
+StepSplit* same_step(std::vector<StepSplit>& rows, const StepSplit& wanted) {
+  for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
+    if (row->rank != wanted.rank || row->host_start_ns < wanted.host_start_ns) break;
+    if (row->host_start_ns == wanted.host_start_ns && row->index == wanted.index) return &*row;
+  }
+  return nullptr;
+}
+
+void add_rest(StepSplit& step, StepSplit later) {
+  // A piece may not see how late the tasks of the step before ended.
+  step.start_ns = std::max(step.start_ns, later.start_ns);
+  if (!later.is_rest) {
+    step.phases = later.phases;
+    step.is_rest = false;
+  }
+  for (const auto field : {&StepSplit::duration_ns, &StepSplit::input_before_ns,
+                           &StepSplit::communication_before_ns, &StepSplit::compile_ns})
+    accumulate(step.*field, later.*field);
+  for (size_t part = 0; part < kPartCount; ++part) accumulate(step.parts_ns[part], later.parts_ns[part]);
+  std::ranges::move(later.collectives, std::back_inserter(step.collectives));
+}
+
+}  // namespace
+
+Part part_of(ScopeKind kind, bool has_device) {
+  switch (kind) {
+    case ScopeKind::data:
+      return Part::data;
+    case ScopeKind::python:
+      return Part::other;
+    case ScopeKind::runtime:
+      return has_device ? Part::runtime : Part::host;
+    case ScopeKind::op:
+      return has_device ? Part::host : Part::compute;
+    case ScopeKind::communication:
+      return has_device ? Part::host : Part::communication;
+    default:
+      return Part::host;
+  }
+}
+
+void StepsResult::merge(StepsResult other) {
+  for (StepSplit& row : other.rows) {
+    StepSplit* const known = row.is_partial ? same_step(rows, row) : nullptr;
+    if (known == nullptr) {
+      rows.push_back(std::move(row));
+    } else {
+      add_rest(*known, std::move(row));
+    }
+  }
+  unfinished.insert(unfinished.end(), other.unfinished.begin(), other.unfinished.end());
+  has_device = has_device || other.has_device;
+  splits_light_steps = splits_light_steps || other.splits_light_steps;
+}
+
+StepsResult analyse_steps(const Tables& tables) { return analyse_steps_within(tables, step_bounds(tables)); }
+
+StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval> bounds) {
+  StepsResult result{.has_device = tables.has_device()};
+  if (tables.steps.empty()) return result;
+  result.splits_light_steps = result.has_device && tables.steps.front().keeps_tasks;
+  const int32_t rank = tables.rank.value_or(0);
+  const Activity activity(tables);
+  const StepContents contents(tables);
+  const Coverage gaps(device_gap_times(tables));
+  const Window window = tables.window;
+  const bool lone =
+      window.is_everything() && std::count_if(tables.steps.begin(), tables.steps.end(),
+                                              [](const StepRow& step) { return !step.unfinished; }) == 1;
+  Coverage left;
+  for (size_t row = 0; row < bounds.size(); ++row) {
+    const StepRow& step = tables.steps[row];
+    const bool follows_a_gap = row > 0 && bounds[row - 1].end_ns < bounds[row].start_ns &&
+                               !gaps.touching({bounds[row - 1].end_ns, bounds[row].start_ns}).empty();
+    const bool follows = row > 0 && tables.steps[row - 1].index + 1 == step.index && !follows_a_gap;
+    const Interval turn{
+        follows ? std::min(bounds[row - 1].end_ns, bounds[row].start_ns) : bounds[row].start_ns,
+        bounds[row].end_ns};
+    const bool begins_here = window.holds(step.start_ns);
+    if (step.excluded || (!begins_here && window.clip(turn).length_ns() == 0)) continue;
+    if (step.unfinished) {
+      if (begins_here) result.unfinished.push_back({rank, step.index, step.end_ns - step.start_ns});
+      continue;
+    }
+    const Interval range = window.clip(bounds[row]);
+    const Interval before = window.clip({turn.start_ns, bounds[row].start_ns});
+    StepSplit split{.rank = rank,
+                    .index = step.index,
+                    .label = std::string(tables.strings[step.label]),
+                    .warmup = step.warmup && !lone,
+                    .start_ns = bounds[row].start_ns,
+                    .duration_ns = range.length_ns(),
+                    .phases = step.bare || !begins_here ? std::nullopt : contents.phases(row, bounds[row]),
+                    .collectives = contents.collectives(step.bare ? Interval{} : range),
+                    .detailed = step.detailed,
+                    .slow = step.slow,
+                    .bare = step.bare,
+                    .in_gap = step.in_gap,
+                    .host_start_ns = step.start_ns,
+                    .compile_ns = activity.compile_ns(before) + activity.compile_ns(range),
+                    .is_partial = !begins_here || !window.holds(turn.start_ns),
+                    .is_rest = !begins_here,
+                    .follows_a_gap = follows_a_gap};
+    if (!follows && !follows_a_gap && is_renumbered(tables.steps, row))
+      split.renumbered_after_ns = std::max<int64_t>(bounds[row].start_ns - bounds[row - 1].end_ns, 0);
+    if (before.length_ns() > 0) activity.look_before(split, before, step.thread);
+    left.assign(step.bare ? Interval{} : range);
+    split.parts_ns = activity.split(left, step);
+    split.parts_ns[index_of(Part::other)] = left.total_ns();
+    result.rows.push_back(std::move(split));
+  }
+  return result;
+}
+
+std::vector<StepStatistics> step_statistics(std::span<const StepSplit> rows, WhichSteps which) {
+  const bool has_light =
+      std::ranges::any_of(rows, [](const StepSplit& row) { return !row.detailed && !row.warmup; });
+  std::map<std::string_view, std::vector<const StepSplit*>> by_label;
+  for (const StepSplit& row : rows) {
+    if ((row.detailed && has_light) == (which == WhichSteps::detailed)) by_label[row.label].push_back(&row);
+  }
+  std::vector<StepStatistics> labels;
+  labels.reserve(by_label.size());
+  for (const auto& entry : by_label) labels.push_back(statistics_of(entry.second));
+  std::stable_sort(labels.begin(), labels.end(),
+                   [](const StepStatistics& a, const StepStatistics& b) { return a.total_ns > b.total_ns; });
+  return labels;
+}
+
+}  // namespace opscope

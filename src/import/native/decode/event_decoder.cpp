@@ -1,0 +1,250 @@
+#include "import/native/decode/event_decoder.hpp"
+
+#include <algorithm>
+
+#include "import/native/decode/request_rows.hpp"
+#include "import/native/decode/stage_rows.hpp"
+
+namespace opscope {
+
+using format::ByteReader;
+using format::Extra;
+
+namespace {
+
+// The first two change what is open, or the time, in a way that no order of begins and ends does.
+bool is_unusual(Extra type) {
+  return type == Extra::time || type == Extra::end_inner || type == Extra::task || type == Extra::launch;
+}
+
+ScopeId innermost(const EventWalk::Writer& writer) {
+  return writer.open.empty() ? ScopeId::none : writer.open.back().row;
+}
+
+// Scopes that were too deep to be restated have no rows, and lie above those that were.
+ScopeId innermost_with_row(const EventWalk::Writer& writer) {
+  if (const ScopeId row = innermost(writer); row != ScopeId::none) return row;
+  const auto after = std::ranges::partition_point(
+      writer.open, [](const EventWalk::Frame& frame) { return frame.row != ScopeId::none; });
+  return after == writer.open.begin() ? ScopeId::none : after[-1].row;
+}
+
+}  // namespace
+
+void EventDecoder::reserve(size_t scopes) {
+  builder_.tables().scopes.for_each_column([&](auto& column) {
+    column.reserve(scopes + 2 * format::Chunk::kWords);
+    prefer_huge_pages(column.data(), scopes * sizeof *column.data());
+  });
+}
+
+void EventDecoder::set_spare_rows(size_t count) {
+  ScopeTable& scopes = builder_.tables().scopes;
+  const size_t rows = scopes.size() - std::exchange(spare_rows_, count) + count;
+  check_room(rows);
+  scopes.flags.resize(rows, {});  // as one fill, where the line below would make each in turn
+  scopes.for_each_column([&](auto& column) { column.resize(rows); });
+}
+
+// Nearly all events pass through this loop, so it keeps its state in locals, and the scopes that it opens
+// become the writer's only if they outlast it.
+[[gnu::noinline]] std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer,
+                                                                          std::string_view& tick_heads,
+                                                                          uint64_t& run_ticks,
+                                                                          Columns& columns) {
+  ScopeTable& scopes = builder_.tables().scopes;
+  int64_t *const start_ns = scopes.start_ns.data(), *const end_ns = scopes.end_ns.data();
+  StringId *const name = scopes.name.data(), *const shape = scopes.shape.data();
+  ScopeKind* const kind = scopes.kind.data();
+  ScopeId* const parent = scopes.parent.data();
+  const std::span<const SiteNames::Site> sites = sites_.all();
+  if (opened_.size() <= tick_heads.size()) opened_.resize(tick_heads.size() + 1);
+  Frame* const outermost = opened_.data();
+  Frame* top = outermost;
+  top->row = innermost_with_row(writer);
+  size_t row = scopes.size() - spare_rows_;
+  if (!line_.holds(run_ticks)) line_ = clock_.line_from(run_ticks);
+  const TickConverter::Line line = line_;
+  uint64_t ticks = run_ticks - line.from_ticks;  // here and in `opened_`, since the line began
+  const char *head = tick_heads.data(), *const no_head = head + tick_heads.size();
+  ByteReader codes = columns.codes, tails = columns.tick_tails;
+  std::optional<uint64_t> unusual;
+  while (head != no_head && !codes.empty()) {
+    const uint64_t code = codes.number();
+    ticks += elapsed_ticks(*head++, tails);
+    if (ticks >= line.length_ticks) [[unlikely]] {
+      unusual = code;
+      break;
+    }
+    const int64_t time_ns = line.after(ticks);
+    if (code == format::kEndCode && top != outermost) {
+      end_ns[index_of(top->row)] = time_ns;
+      --top;
+    } else if (const uint64_t id = code - format::kFirstBeginCode; id < sites.size() && !sites[id].node) {
+      start_ns[row] = time_ns;
+      name[row] = sites[id].name, shape[row] = sites[id].shape, parent[row] = top->row;
+      kind[row] = sites[id].kind;
+      ++top;
+      top->scope.site = static_cast<format::SiteId>(id), top->scope.begin_ticks = ticks;
+      top->row = static_cast<ScopeId>(row++);
+    } else {
+      columns.tick_tails = ByteReader(tails.rest());
+      if (code != format::kExtraCode ||
+          !take_usual_extra(writer, top != outermost ? top->row : innermost(writer), columns,
+                            line.from_ticks + ticks, time_ns)) {
+        unusual = code;
+        break;
+      }
+      tails = ByteReader(columns.tick_tails.rest());
+    }
+  }
+  for (const Frame& frame : std::span(outermost + 1, top + 1)) {
+    scopes.end_ns[frame.row] = scopes.start_ns[frame.row];
+    scopes.flags[frame.row].unfinished = true;
+    writer.open.push_back({{frame.scope.site, line.from_ticks + frame.scope.begin_ticks}, frame.row});
+  }
+  spare_rows_ = scopes.size() - row;
+  tick_heads = {head, no_head};
+  columns.codes = ByteReader(codes.rest());
+  columns.tick_tails = ByteReader(tails.rest());
+  run_ticks = line.from_ticks + ticks;
+  return unusual;
+}
+
+[[gnu::noinline, gnu::flatten]] bool EventDecoder::take_usual_extra(const Writer& writer, ScopeId scope,
+                                                                    Columns& columns, uint64_t ticks,
+                                                                    int64_t time_ns) {
+  ByteReader extras(columns.extras.rest());
+  const auto type = static_cast<Extra>(extras.byte());
+  const std::string_view bytes = extras.text();
+  if (type == Extra::packed_task) {
+    ByteReader tails(columns.tick_tails.rest());
+    devices_.add_task(columns.devices.unpack_task(ByteReader(bytes), tails));
+    columns.tick_tails = ByteReader(tails.rest());
+  } else if (type == Extra::packed_launch) {
+    devices_.launches().add(columns.devices.unpack_launch(ByteReader(bytes)),
+                            {writer.id, writer.thread, scope, time_ns});
+  } else if (is_unusual(type)) {
+    return false;
+  } else {
+    take_other_extra(type, bytes, {writer.id, writer.thread, scope, time_ns}, ticks);
+  }
+  columns.extras = ByteReader(extras.rest());
+  return true;
+}
+
+void EventDecoder::take_run(const format::RunRecord& run, Columns& columns, bool racy) {
+  const auto [writer, known] = take_up(run, racy);
+  uint64_t ticks = pass_over(columns, run.ticks, known);
+  std::string_view tick_heads = columns.tick_heads.raw(run.count - known);
+  if (spare_rows_ < tick_heads.size()) set_spare_rows(tick_heads.size());
+  ScopeTable& scopes = builder_.tables().scopes;
+  const size_t first = scopes.size() - spare_rows_;
+  while (const std::optional<uint64_t> code = take_usual_events(writer, tick_heads, ticks, columns))
+    take_event(*this, writer, *code, ticks, columns);
+  std::fill(scopes.thread.data() + first, scopes.thread.data() + scopes.size() - spare_rows_, writer.thread);
+  end_run(ticks);
+}
+
+void EventDecoder::decode(std::string_view payload, const BlockPlace& place) {
+  Columns columns = take_columns(payload);
+  if (columns.usage && place.first_run == 0) {
+    const int64_t time_ns = clock_(columns.usage->number());
+    samples_.add_usage(*columns.usage, time_ns);
+  }
+  const auto take = [&](const format::RunRecord& run) {
+    take_run(run, columns, place.is_racy);
+    return std::array<uint32_t, 4>{};
+  };
+  walk(columns, place, take, [](const BlockPlace& /*rest*/) {});
+  set_spare_rows(0);
+}
+
+ScopeId EventDecoder::open_row(Writer& writer, format::OpenScope scope) {
+  ScopeTable& scopes = builder_.tables().scopes;
+  if (spare_rows_ == 0) set_spare_rows(1);
+  const auto row = static_cast<ScopeId>(scopes.size() - spare_rows_--);
+  scopes.start_ns[row] = scopes.end_ns[row] = clock_(scope.begin_ticks);
+  scopes.thread[row] = writer.thread;
+  scopes.parent[row] = innermost_with_row(writer);
+  scopes.flags[row].unfinished = true;
+  take_site(row, sites_[scope.site]);
+  return row;
+}
+
+void EventDecoder::take_site(ScopeId row, const SiteNames::Site& site) {
+  Tables& tables = builder_.tables();
+  tables.scopes.name[row] = site.name;
+  tables.scopes.shape[row] = site.shape;
+  tables.scopes.kind[row] = site.kind;
+  if (!site.node) return;
+  const NodeId node = graphs_.row_of(*site.node, clock_.to_monotonic(tables.scopes.start_ns[row]));
+  tables.scopes.name[row] = tables.nodes[node].name;
+  tables.scopes.shape[row] = tables.nodes[node].shape;
+  if (tables.nodes[node].is_collective) tables.scopes.kind[row] = ScopeKind::communication;
+  tables.node_scopes.push_back({row, node});
+}
+
+void EventDecoder::close_row(ScopeId row, uint64_t ticks) {
+  ScopeTable& scopes = builder_.tables().scopes;
+  scopes.end_ns[row] = std::max(clock_(ticks), scopes.start_ns[row]);
+  scopes.flags[row].unfinished = false;
+}
+
+bool EventDecoder::describe_row(ScopeId row, Extra type, std::string_view bytes) {
+  if (type != Extra::describe && type != Extra::backward_of && type != Extra::wait) return false;
+  if (row == ScopeId::none) return true;
+  if (type == Extra::wait) {
+    builder_.tables().scopes.flags[row].synchronizes = true;
+    return true;
+  }
+  ByteReader in(bytes);
+  const format::Label label = format::read_label(in);
+  if (type == Extra::backward_of) {
+    builder_.tables().backward_layers.push_back({row, sites_.resolve(label).name});
+    return true;
+  }
+  take_site(row, sites_.resolve(label));
+  if (!label.arguments.empty()) sites_.add_arguments(row, label.arguments);
+  return true;
+}
+
+void EventDecoder::take_launch(const Writer& writer, const format::LaunchRecord& launch, uint64_t ticks) {
+  devices_.launches().add(launch, {writer.id, writer.thread, innermost(writer), clock_(ticks)});
+}
+
+void EventDecoder::take_extra(Writer& writer, Extra type, std::string_view bytes, uint64_t ticks) {
+  take_other_extra(type, bytes, {writer.id, writer.thread, innermost(writer), clock_(ticks)}, ticks);
+}
+
+[[gnu::noinline]] void EventDecoder::take_other_extra(Extra type, std::string_view bytes,
+                                                      const HostPlace& origin, uint64_t ticks) {
+  if (describe_row(origin.scope, type, bytes)) return;
+  ByteReader in(bytes);
+  Tables& tables = builder_.tables();
+  if (type == Extra::instant) {
+    tables.instants.push_back({origin.time_ns, sites_.resolve(format::read_label(in)).name, origin.thread});
+  } else if (type == Extra::counter) {
+    tables.counters.push_back({origin.time_ns, sites_.resolve(format::read_label(in)).name, in.real()});
+  } else if (type == Extra::span_begin || type == Extra::span_end || type == Extra::step_point) {
+    spans_.add(type, in, ticks);
+  } else if (type == Extra::allocation) {
+    Allocation row{origin.time_ns, origin.thread, static_cast<int32_t>(in.signed_number())};
+    row.bytes = in.signed_number();
+    row.address = in.number();
+    row.allocated_bytes = std::max(in.signed_number(), kUnknown);
+    tables.allocations.push_back(row);
+  } else if (type == Extra::sample) {
+    samples_.add_sample(in, origin.time_ns);
+  } else if (type == Extra::usage) {
+    samples_.add_usage(in, origin.time_ns);
+  } else if (type == Extra::request) {
+    add_request_row(builder_, in, origin.thread, origin.time_ns);
+  } else if (type == Extra::stage) {
+    add_stage_row(builder_, sites_, clock_, in, origin.thread, origin.time_ns);
+  } else {
+    devices_.add(type, in, origin);
+  }
+}
+
+}  // namespace opscope

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "base/file.hpp"
+#include "recorder/store/file_thread.hpp"
+
+namespace opscope::recorder {
+
+// The pool's memory, and the file behind it.
+//
+// A store to a mapping whose file has been cut raises SIGBUS. So the file is read-only, and against those who
+// may write to it all the same it has a lease: the kernel holds up whoever opens or cuts it until this has
+// answered. The pool then moves to a new file, and they get the old one. Only for a reader who does not wait,
+// as opscope's own do not, is the lease given up for a moment.
+class PoolBacking {
+ public:
+  // Makes and locks the file. `ask_to_move` is called on another thread. Throws Error.
+  PoolBacking(std::string path, size_t first_bytes, size_t most_bytes, std::function<void()> ask_to_move);
+  PoolBacking(const PoolBacking&) = delete;
+  PoolBacking& operator=(const PoolBacking&) = delete;
+  ~PoolBacking();
+
+  const std::string& path() const { return path_; }
+  void* memory() const { return memory_; }
+  // Every page is allocated before it is touched, so a full disk cannot raise SIGBUS.
+  bool extend(size_t bytes) noexcept;
+  // Locks that file too, so that others can tell that the pool is in use without disturbing its lease.
+  void show_life_at(const std::string& path);
+
+  bool must_move() const { return must_move_; }
+  bool is_moving() const { return is_moving_; }
+  // Keeps its address and contents. Threads may store events meanwhile, but no chunk may be recycled, and no
+  // site or group changed. Where no file can be made, it goes on without one.
+  void move();
+
+  // The thread that holds the file must not outlive the program's. resume() throws Error.
+  void rest() { thread_.end(); }
+  void resume() { thread_.start(); }
+
+  // Puts zeros in the file's place. It is safe after a fork.
+  void detach();
+
+ private:
+  // These run on the thread.
+  void make(size_t most_bytes);
+  const File& file();
+  void know(File file);
+  bool take_lease(const File& file) const;
+  int64_t watch();
+  void let_go();
+  void* map_successor(File& successor) const;
+  void move_here();
+
+  std::string path_;
+  std::function<void()> ask_to_move_;
+  void* memory_ = nullptr;
+  size_t mapped_bytes_;
+  size_t bytes_;
+  File file_, sign_of_life_;
+  dev_t device_ = 0;
+  ino_t inode_ = 0;  // 0 once there is no file
+  bool may_lease_ = false, has_lease_ = false;
+  int64_t lease_again_ns_ = 0;
+  std::atomic<bool> must_move_ = false, is_moving_ = false;
+  FileThread thread_;
+};
+
+}  // namespace opscope::recorder
