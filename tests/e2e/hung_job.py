@@ -5,8 +5,10 @@ Usage: hung_job.py DIRECTORY
 
 import contextlib
 import datetime
+import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -17,6 +19,10 @@ RANKS = 3
 
 def healthy(rank, group):
     dist.all_reduce(torch.ones(4), group=group)
+    # gloo's own thread notes the end of a call, some time after the call has returned.
+    dump = torch._C._distributed_c10d._dump_fr_trace_json
+    while not all(entry["retired"] for entry in json.loads(dump())["entries"]):
+        time.sleep(0.01)
 
 
 def absent(rank, group):

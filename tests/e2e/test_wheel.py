@@ -134,7 +134,7 @@ model.generate(torch.arange(12)[None], max_new_tokens=8, min_new_tokens=8, do_sa
     )
     steps, layers = json.loads(use("python", "-c", reading))
     assert [(row["label"], row["warmup"]) for row in steps["rows"]] == [
-        ("decode" if at else "prefill", at == 0) for at in range(8)
+        ("decode" if at else "prefill", at < 2) for at in range(8)
     ]
     assert layers["layer_operator_ns"] >= 0.95 * layers["operator_ns"] > 0
     rows = {row["name"]: row for row in layers["rows"]}
