@@ -280,13 +280,13 @@ class RecordingReader {
     }
     if (last == nullptr && !files_.rings->steps().empty())
       whole_since_ticks_ = files_.rings->steps().back().end_ticks;
-    const bool has_only_head = last != nullptr && has_lost_whole_ring(*last);
-    if (has_only_head) pass_lost_ring(decoder, *last);
-    decoder.spans().add_whole_stretch(whole_since_ticks_, UINT64_MAX);
     // Others may have taken the room of its newest files too, once it had ended.
     const uint64_t reached =
         blocks.empty() ? 0 : blocks.back().header.events_before + blocks.back().header.contents.events;
     const uint64_t gone = damaged_ ? 0 : event_total_ - std::min(event_total_, reached);
+    const bool has_only_head = last != nullptr && has_lost_whole_ring(*last, gone > 0);
+    if (has_only_head) pass_lost_ring(decoder, *last);
+    decoder.spans().add_whole_stretch(whole_since_ticks_, UINT64_MAX);
     builder().quality().rotated += gone;
     if (gone > 0) decoder.take_state(last_state_);
     if (reader_ == ReadBy::status) builder().quality().rotated = 0;
@@ -296,17 +296,18 @@ class RecordingReader {
   }
 
   // The cap may take all of an ended rank's ring, and leave its first blocks and the rows of its steps.
-  bool has_lost_whole_ring(const RingFiles::Block& last) const {
+  // The packer may have been so far behind that those steps ended before the last of the blocks was written.
+  bool has_lost_whole_ring(const RingFiles::Block& last, bool lacks_newest_events) const {
     const std::vector<format::StepEnd>& steps = files_.rings->steps();
     return files_.has_met_cap && last.file == 0 && !steps.empty() &&
-           steps.back().end_ticks > last.header.contents.clock.ticks;
+           (lacks_newest_events || steps.back().end_ticks > last.header.contents.clock.ticks);
   }
 
   void pass_lost_ring(EventWalk& decoder, const RingFiles::Block& last) {
     decoder.spans().add_whole_stretch(whole_since_ticks_,
                                       std::max(decoder.state().complete_ticks, whole_since_ticks_));
     whole_since_ticks_ = files_.rings->steps().back().end_ticks;
-    gaps_.emplace_back(last.header.contents.clock.ticks, whole_since_ticks_);
+    gaps_.emplace_back(std::min(last.header.contents.clock.ticks, whole_since_ticks_), whole_since_ticks_);
     decoder.pass_gap();
   }
 
