@@ -19,10 +19,6 @@ RANKS = 3
 
 def healthy(rank, group):
     dist.all_reduce(torch.ones(4), group=group)
-    # gloo's own thread notes the end of a call, some time after the call has returned.
-    dump = torch._C._distributed_c10d._dump_fr_trace_json
-    while not all(entry["retired"] for entry in json.loads(dump())["entries"]):
-        time.sleep(0.01)
 
 
 def absent(rank, group):
@@ -53,6 +49,9 @@ def run(rank, directory):
             group.set_timeout(datetime.timedelta(seconds=1))
         with contextlib.suppress(RuntimeError):
             fault(rank, group)
+        # gloo's own thread notes the end of a call, some time after the call has returned or failed.
+        while not all(entry["retired"] for entry in json.loads(recorder._dump_fr_trace_json())["entries"]):
+            time.sleep(0.01)
         for form, dump in (("pickle", recorder._dump_fr_trace()), ("json", recorder._dump_fr_trace_json())):
             place = directory / fault.__name__ / form
             place.mkdir(parents=True, exist_ok=True)

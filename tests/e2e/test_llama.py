@@ -80,11 +80,24 @@ def model(tmp_path_factory):
 )
 def test_its_programs_have_steps_tokens_and_operators(opscope, model, command):
     words = [LLAMA / "bin" / command[0], "-m", model, *command[1:]]
-    printed = opscope("run", "-o", "trace", "--", *words, stdin=subprocess.DEVNULL).stdout
-    assert (
-        printed
-        == subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stdout
-    )
+
+    def printed_by(*launcher):
+        """llama-completion may exit before its logger has printed all, so a run may not count."""
+        for _ in range(10):
+            run = [*launcher, *words]
+            done = subprocess.run(
+                run,
+                cwd=opscope.directory,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                check=True,
+            )
+            if done.stdout.endswith("\n"):
+                return done.stdout
+        pytest.fail("its output never came to an end")
+
+    assert printed_by(opscope.path, "run", "--overwrite", "-o", "trace", "--") == printed_by()
     (request,) = opscope.json("requests", "trace")["rows"]
     assert (request["state"], request["tokens"], request["steps"]) == ("done", 12, 12)
     steps = opscope.json("steps", "trace")["rows"]
