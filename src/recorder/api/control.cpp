@@ -118,7 +118,7 @@ void opscope_set_rank(int32_t rank) {
   if (is_in_session()) with_writer([](ThreadWriter&) {});
 }
 
-int opscope_is_light() { return current_gate() == Gate::light || current_gate() == Gate::resting ? 1 : 0; }
+int opscope_is_light() { return is_light(current_gate()) ? 1 : 0; }
 
 opscope_status opscope_watch_kinds(void (*changed)()) {
   return attempt([&] {

@@ -64,8 +64,6 @@ struct Clients {
   uint64_t resting_generation = 0;
 };
 
-bool is_light(Gate gate) { return gate == Gate::light || gate == Gate::resting; }
-
 Clients& clients() {
   static auto* const only = new Clients;
   return *only;

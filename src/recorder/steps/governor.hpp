@@ -18,6 +18,7 @@ class Governor {
   void switch_detail(bool is_on, int64_t now_ns);
   void count_step() { has_new_steps_ = true; }
 
+  bool is_on() const { return is_on_; }
   bool is_spent() const { return opening_left_ns_ <= 0; }
   // A power of two: detail is affordable in one step of so many.
   int64_t period() const { return period_; }

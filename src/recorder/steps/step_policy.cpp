@@ -1,7 +1,6 @@
 #include "recorder/steps/step_policy.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/clock.hpp"
 
@@ -26,7 +25,6 @@ StepPolicy::StepPolicy(const Settings& settings, bool is_light)
     judge_.emplace(*slow);
   if (const std::optional<int64_t> opening_ns = settings.opening_ns()) {
     governor_.emplace(*opening_ns, is_light, clock_ns(CLOCK_MONOTONIC));
-    wants_detail_ = !is_light;
   }
 }
 
@@ -46,8 +44,8 @@ bool StepPolicy::has_governed_steps() const {
 }
 
 Gate StepPolicy::tell_governor(Gate gate) {
-  if (governor_ && std::exchange(wants_detail_, gate == Gate::open) != (gate == Gate::open))
-    governor_->switch_detail(wants_detail_, clock_ns(CLOCK_MONOTONIC));
+  if (governor_ && governor_->is_on() != (gate == Gate::open))
+    governor_->switch_detail(gate == Gate::open, clock_ns(CLOCK_MONOTONIC));
   return gate;
 }
 

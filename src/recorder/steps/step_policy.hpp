@@ -16,6 +16,8 @@ enum class Gate : uint8_t {
   closed    // outside the window of steps
 };
 
+inline bool is_light(Gate gate) { return gate == Gate::light || gate == Gate::resting; }
+
 // Decides, step by step, what a recording keeps: the window of steps, light mode's detailed steps, and what
 // follows a slow one. It only decides. The caller holds the recording's lock of steps, except where this says
 // otherwise.
@@ -71,7 +73,6 @@ class StepPolicy {
   SlownessJudge change_judge_{{.multiple = 1.25}};
   int slower_in_a_row_ = 0;
   bool runtime_governs_ = false;
-  bool wants_detail_ = true;  // as the governor was last told
   Source source_ = Source::implied;
   int64_t begun_ = 0;  // steps of that source
   int detail_left_ = 0;
