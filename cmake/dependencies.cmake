@@ -19,10 +19,11 @@ function(opscope_dependency name)
   endif()
 endfunction()
 
-# The static zstd, and the others that are only headers, keep libopscope free of other shared libraries.
+# The static zstd and utf8proc, and the others that are only headers, keep libopscope free of other shared libraries.
 opscope_dependency(zstd HEADER zstd.h LIBRARY libzstd.a zstd PACKAGE libzstd-dev)
 opscope_dependency(xxhash HEADER xxhash.h PACKAGE libxxhash-dev)
 target_compile_definitions(opscope_dep_xxhash INTERFACE XXH_INLINE_ALL)
+opscope_dependency(utf8proc HEADER utf8proc.h LIBRARY libutf8proc.a utf8proc PACKAGE libutf8proc-dev)
 opscope_dependency(json HEADER nlohmann/json.hpp PACKAGE nlohmann-json3-dev)
 
 if(OPSCOPE_BUILD_COMMAND)
@@ -31,6 +32,7 @@ if(OPSCOPE_BUILD_COMMAND)
   opscope_dependency(simdjson HEADER simdjson.h LIBRARY simdjson PACKAGE libsimdjson-dev)
   opscope_dependency(isal HEADER isa-l/igzip_lib.h LIBRARY isal PACKAGE libisal-dev)
   opscope_dependency(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev)
+  opscope_dependency(csv HEADER csv.h LIBRARY csv PACKAGE libcsv-dev)
   opscope_dependency(sqlite HEADER sqlite3.h LIBRARY sqlite3 PACKAGE libsqlite3-dev)
 
   # The shared libarchive would bring libxml2 and ICU into the installed tree. Of the static one, tar and zip need only

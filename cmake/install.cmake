@@ -20,6 +20,6 @@ if(OPSCOPE_BUILD_COMMAND)
     install(DIRECTORY scripts/gpu_check DESTINATION lib/opscope FILES_MATCHING PATTERN *.py PATTERN __pycache__ EXCLUDE)
   endif()
   install(TARGETS opscope_command RUNTIME_DEPENDENCY_SET libraries RUNTIME DESTINATION bin)
-  install(RUNTIME_DEPENDENCY_SET libraries PRE_INCLUDE_REGEXES "^lib(archive|bz2|fmt|isal|lzma|nettle|simdjson|sqlite3|z|zstd)\\."
+  install(RUNTIME_DEPENDENCY_SET libraries PRE_INCLUDE_REGEXES "^lib(archive|bz2|csv|fmt|isal|lzma|nettle|simdjson|sqlite3|utf8proc|z|zstd)\\."
           PRE_EXCLUDE_REGEXES "." LIBRARY DESTINATION lib/opscope)
 endif()

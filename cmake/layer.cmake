@@ -39,6 +39,13 @@ function(opscope_layer name)
   target_link_libraries(opscope_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
 endfunction()
 
+# opscope_seldom_hot(TARGET...): their code only sets up or prints, so it is compiled in less time.
+function(opscope_seldom_hot)
+  foreach(target ${ARGN})
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endforeach()
+endfunction()
+
 # opscope_public_library(NAME sources...): a shared library that exports only its C interface.
 function(opscope_public_library name)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -30,7 +30,7 @@ void Activity::attach(bool was_used) {
 void Activity::hand_over() {
   if (!is_ours_) return;
   // The other profiler makes this call too, at its stop. Its first records must not go into our buffers.
-  if (kernels_linger_.exchange(false)) cupti_.cuptiActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  if (kernels_linger_.exchange(false)) cupti_.disable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   await_tasks();
   drain(true);
   abandon();
@@ -58,8 +58,7 @@ void Activity::begin() {
 std::string Activity::set_level(Level level) {
   if (level == level_ || !is_ours_) return {};
   // Each time, in case a profiler that gives no notice has registered its own meanwhile.
-  CUptiResult result =
-      level > level_ ? cupti_.cuptiActivityRegisterCallbacks(lend, take_back) : CUPTI_SUCCESS;
+  CUptiResult result = level > level_ ? cupti_.register_buffers<lend, take_back>() : CUPTI_SUCCESS;
   if (level_ == Level::off) clock_.follow();
   if (level == Level::all && was_enabled_.exchange(true) && cupti_.has_stale_graph_ids()) {
     const std::lock_guard lock(nodes_.mutex());
@@ -72,9 +71,8 @@ std::string Activity::set_level(Level level) {
                                     {CUPTI_ACTIVITY_KIND_MEMSET, Level::markers}}) {
     const bool lingers = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && cupti_.may_hang_disabling_kernels();
     if (lingers) kernels_linger_ = level < least && (kernels_linger_ || level_ >= least);
-    if (level < least && level_ >= least && !lingers) cupti_.cuptiActivityDisable(kind);
-    if (level >= least && level_ < least && result == CUPTI_SUCCESS)
-      result = cupti_.cuptiActivityEnable(kind);
+    if (level < least && level_ >= least && !lingers) cupti_.disable(kind);
+    if (level >= least && level_ < least && result == CUPTI_SUCCESS) result = cupti_.enable(kind);
   }
   const Level before = level_.exchange(level);
   if (result == CUPTI_SUCCESS) return {};
@@ -93,7 +91,7 @@ size_t Activity::next_buffer_bytes() {
 }
 
 // With no buffer, CUPTI drops records and counts them.
-void Activity::lend(uint8_t** buffer, size_t* bytes, size_t* most_records) {
+void Activity::lend(uint8_t** buffer, size_t* bytes, size_t* most_records, void* /*info*/) {
   Activity& self = *only_activity;
   *most_records = 0;
   *bytes = self.next_buffer_bytes();
@@ -107,8 +105,7 @@ void Activity::lend(uint8_t** buffer, size_t* bytes, size_t* most_records) {
   self.take_undelivered();
 }
 
-void Activity::take_back(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t bytes,
-                         size_t valid_bytes) {
+void Activity::take_back(uint8_t* buffer, size_t bytes, size_t valid_bytes, void* /*info*/) {
   Activity& self = *only_activity;
   if (!self.buffers_.owns(buffer)) return;
   self.take_undelivered();
@@ -135,9 +132,7 @@ void Activity::report_loss(int64_t count) const {
 // The count starts again at each reading.
 void Activity::count_dropped_records() {
   size_t dropped = 0;
-  if (!is_ours_ || cupti_.cuptiActivityGetNumDroppedRecords(nullptr, 0, &dropped) != CUPTI_SUCCESS ||
-      dropped == 0)
-    return;
+  if (!is_ours_ || cupti_.dropped(&dropped) != CUPTI_SUCCESS || dropped == 0) return;
   take_undelivered();
   report_loss(static_cast<int64_t>(dropped));
   const std::lock_guard lock(nodes_.mutex());
@@ -189,18 +184,25 @@ void Activity::drain(bool is_last_device) {
     return;
   }
   flush();
+  bool has_withheld = false;
   if (has_lent_any()) {
     is_draining_ = true;
     const size_t taken_bytes = buffers_.taken_bytes();
-    flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    // A forced flush would hand the other subscribers unfinished records too.
+    if (cupti_.shared == nullptr) flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     // A buffer may come just after the flush has returned.
-    if (!wait_until([&] { return buffers_.returned_bytes() >= taken_bytes; }, kShortPatienceNs))
-      buffers_.write_off();
+    has_withheld = !wait_until([&] { return buffers_.returned_bytes() >= taken_bytes; }, kShortPatienceNs);
+    if (has_withheld) buffers_.write_off();
     is_draining_ = false;
   }
   const int64_t missing = is_last_device ? take_undelivered() : 0;
   report_loss(missing);
-  if (missing > kFewLaunches && !has_told_.exchange(true)) opscope_report_fault(kRecordsWereTaken);
+  if (missing > kFewLaunches && !has_told_.exchange(true))
+    opscope_report_fault(
+        has_withheld
+            ? "the last CUDA tasks are missing: their records had not come when recording stopped, as one "
+              "was unfinished or another profiler took them; call opscope_synchronize before the stop"
+            : kRecordsWereTaken);
 }
 
 }  // namespace opscope::cuda

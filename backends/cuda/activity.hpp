@@ -43,9 +43,8 @@ class Activity {
   }
 
  private:
-  static void CUPTIAPI lend(uint8_t** buffer, size_t* bytes, size_t* most_records);
-  static void CUPTIAPI take_back(CUcontext context, uint32_t stream, uint8_t* buffer, size_t bytes,
-                                 size_t valid_bytes);
+  static void lend(uint8_t** buffer, size_t* bytes, size_t* most_records, void* info);
+  static void take_back(uint8_t* buffer, size_t bytes, size_t valid_bytes, void* info);
 
   size_t next_buffer_bytes();
   void flush_all(uint32_t flags);

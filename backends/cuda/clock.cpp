@@ -11,7 +11,7 @@ Clock::Reading Clock::read() const {
   for (int attempt = 0; attempt < 4; ++attempt) {
     uint64_t ticks = 0;
     const int64_t before_ns = opscope_now_ns();
-    if (cupti_.cuptiGetTimestamp(&ticks) != CUPTI_SUCCESS) break;
+    if (cupti_.timestamp(&ticks) != CUPTI_SUCCESS) break;
     const int64_t error_ns = (opscope_now_ns() - before_ns + 1) / 2;
     if (error_ns < best.error_ns) best = {ticks, before_ns + error_ns, error_ns};
   }

@@ -22,6 +22,20 @@ void bind(void* library, const char* name, Function& function, std::string& miss
   if (function == nullptr) missing = name;
 }
 
+Sharing bind_sharing(void* library) {
+  Sharing sharing;
+  std::string missing;
+  bind(library, "cuptiActivityGetAttribute_v2", sharing.attribute, missing);
+  bind(library, "cuptiSubscribe_v2", sharing.subscribe, missing);
+  bind(library, "cuptiActivityRegisterCallbacks_v2", sharing.register_buffers, missing);
+  bind(library, "cuptiActivityEnable_v2", sharing.enable, missing);
+  bind(library, "cuptiActivityDisable_v2", sharing.disable, missing);
+  bind(library, "cuptiActivityGetNextRecord_v2", sharing.next_record, missing);
+  bind(library, "cuptiActivityGetNumDroppedRecords_v2", sharing.dropped, missing);
+  bind(library, "cuptiGetTimestamp_v2", sharing.timestamp, missing);
+  return missing.empty() ? sharing : Sharing();
+}
+
 }  // namespace
 
 std::vector<fs::path> loaded_libraries_named(std::string_view prefix) {
@@ -80,6 +94,7 @@ std::optional<Obstacle> bind_cupti(void* library, Cupti& cupti) {
     return Obstacle{cupti.path + " does not start: " + cupti.describe(result),
                     "check with nvidia-smi that the driver works, and is no older than this CUPTI"};
   }
+  if (cupti.version >= 130300) cupti.sharing = bind_sharing(library);
   if (is_known_version(cupti.version)) return std::nullopt;
   return Obstacle{cupti.path + " has version " + std::to_string(cupti.version) +
                       ", and this opscope knows those of CUDA 12 and 13",

@@ -3,10 +3,13 @@
 #include <cuda.h>
 #include <cupti.h>
 
+#include <atomic>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "sharing.hpp"
 
 // NVIDIA's two libraries, which are loaded at run time so that a machine without them can still run opscope.
 namespace opscope::cuda {
@@ -36,6 +39,37 @@ struct Cupti {
   OPSCOPE_CUPTI_FUNCTIONS(OPSCOPE_FUNCTION_POINTER)
   CUptiResult (*cuptiGetGraphExecId)(CUgraphExec, uint32_t*) = nullptr;  // from CUDA 12.3 on
   OPSCOPE_FUNCTION_POINTER(cuptiGetStreamIdEx)  // without it, waits are left for a reader to infer
+
+  Sharing sharing;
+  std::atomic<CUpti_SubscriberHandle> shared = nullptr;  // our subscription, while it is one of several
+
+  // Each calls the function of the set that is in use.
+  template <Sharing::Lend kLend, Sharing::TakeBack kTakeBack>
+  CUptiResult register_buffers() const {
+    if (shared != nullptr) return sharing.register_buffers(shared, kLend, kTakeBack);
+    return cuptiActivityRegisterCallbacks(
+        [](uint8_t** buffer, size_t* bytes, size_t* most) { kLend(buffer, bytes, most, nullptr); },
+        [](CUcontext, uint32_t, uint8_t* buffer, size_t bytes, size_t valid) {
+          kTakeBack(buffer, bytes, valid, nullptr);
+        });
+  }
+  CUptiResult enable(CUpti_ActivityKind kind) const {
+    return shared != nullptr ? sharing.enable(shared, kind, nullptr) : cuptiActivityEnable(kind);
+  }
+  CUptiResult disable(CUpti_ActivityKind kind) const {
+    return shared != nullptr ? sharing.disable(shared, kind, nullptr) : cuptiActivityDisable(kind);
+  }
+  CUptiResult next_record(uint8_t* buffer, size_t bytes, CUpti_Activity** record) const {
+    return shared != nullptr ? sharing.next_record(shared, buffer, bytes, record)
+                             : cuptiActivityGetNextRecord(buffer, bytes, record);
+  }
+  CUptiResult dropped(size_t* count) const {
+    return shared != nullptr ? sharing.dropped(shared, nullptr, 0, count)
+                             : cuptiActivityGetNumDroppedRecords(nullptr, 0, count);
+  }
+  CUptiResult timestamp(uint64_t* ticks) const {
+    return shared != nullptr ? sharing.timestamp(shared, ticks) : cuptiGetTimestamp(ticks);
+  }
 
   std::string path;
   uint32_t version = 0;

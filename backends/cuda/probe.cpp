@@ -42,7 +42,7 @@ extern "C" __attribute__((visibility("default"))) void opscope_cuda_probe(Tell t
   std::optional<Obstacle> obstacle = subscription.take();
   finding = cupti.path + (cupti.version != 0 ? ", version " + std::to_string(cupti.version) : "");
   if (!obstacle && !no_driver) {
-    if (const CUptiResult result = cupti.cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)) {
+    if (const CUptiResult result = cupti.enable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)) {
       obstacle = {finding + ", may not trace kernels: " + cupti.describe(result),
                   "ask the machine's administrator to allow GPU profiling"};
     }

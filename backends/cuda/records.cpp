@@ -99,7 +99,7 @@ void RecordReader::read(uint8_t* buffer, size_t bytes, const Window& window) {
   // Only CUPTI knows how long its records are.
   CUptiResult result = CUPTI_SUCCESS;
   for (CUpti_Activity* record = nullptr;
-       (result = cupti_.cuptiActivityGetNextRecord(buffer, bytes, &record)) == CUPTI_SUCCESS;) {
+       (result = cupti_.next_record(buffer, bytes, &record)) == CUPTI_SUCCESS;) {
     if (nodes_.distrusts_ids()) {
       in_order_.push_back(record);
     } else {

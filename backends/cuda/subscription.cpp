@@ -13,7 +13,10 @@ constexpr const char* kHeld = "another profiler holds CUPTI";
 
 std::optional<Obstacle> Subscription::subscribe() {
   CUpti_SubscriberHandle handle = nullptr;
-  const CUptiResult result = cupti_.cuptiSubscribe(&handle, callback_, nullptr);
+  Sharing::Request request;
+  const bool joins = cupti_.sharing.is_on();
+  const CUptiResult result = joins ? cupti_.sharing.subscribe(&handle, callback_, nullptr, &request)
+                                   : cupti_.cuptiSubscribe(&handle, callback_, nullptr);
   // No more calls may follow this one, not even for its text.
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
     return Obstacle{kHeld, "run without Nsight, or import opscope before torch.profiler is first used"};
@@ -23,6 +26,7 @@ std::optional<Obstacle> Subscription::subscribe() {
                     "set OPSCOPE_CUPTI to a CUPTI that is no newer than the driver"};
   }
   handle_ = handle;
+  cupti_.shared = joins ? handle : nullptr;
   return std::nullopt;
 }
 
@@ -56,6 +60,7 @@ void Subscription::release() {
 
 // CUPTI's guide says that the end of a CUDA call is the safe place for cuptiFinalize, so this makes one.
 void Subscription::finalize(const Driver& driver) {
+  if (cupti_.shared != nullptr) return release();
   cupti_.cuptiEnableCallback(1, handle_, CUPTI_CB_DOMAIN_DRIVER_API,
                              CUPTI_DRIVER_TRACE_CBID_cuDeviceGetCount);
   is_finalizing_ = true;

@@ -4,7 +4,8 @@
 
 namespace opscope::cuda {
 
-// CUPTI's one subscription, which all profilers in a process compete for. One thread at a time may use this.
+// CUPTI's subscription, which all profilers in a process compete for, unless one has made it shared. One
+// thread at a time may use this.
 class Subscription {
  public:
   Subscription(Cupti& cupti, CUpti_CallbackFunc callback) : cupti_(cupti), callback_(callback) {}

@@ -10,7 +10,8 @@ OPSCOPE_DETAIL_BEGIN
 
 /* Writes a table of this process's current or last recording, as the command would.
  *
- * table:  "stages" (all three), "points", "costs", "launches", "ops", "kinds", "nodes", "tasks" or "steps"
+ * table:  a verb that asks about a trace, such as "summary", "ops", "tasks", "steps" or "stages"; one of
+ *         the stages' three, "points", "costs" and "launches"; or "kinds" or "nodes"
  * format: "table", "json" or "csv"; null means "table"
  * path:   null for standard output; a file, which is replaced whole or not at all; or a directory that
  * exists, in which the file is named by table, rank, host and process, so that ranks never collide

@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "report/answers.hpp"
+#include "questions/list.hpp"
 
 // What the two ways to read a trace share: here, and on an executor's workers.
 namespace opscope {
@@ -10,13 +10,16 @@ namespace opscope {
 // Paths come as bytes, as not every one is valid UTF-8.
 inline std::string text_of(const nanobind::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-// A verb and its arguments, which the package has checked.
-Question question_of(const std::vector<std::string>& words);
+// A question's name and parameters.
+using Asking = std::pair<std::string, Keywords>;
 
-Output output_for(bool as_json, size_t top);
-// A table is followed by the trace's warnings.
-std::string with_warnings(const std::string& answer, const Quality& quality, const Output& output);
+struct KeptAnswer {
+  Answer write;
+  size_t top;       // rows in its table, by default
+  Quality quality;  // whose warnings follow the table
+};
 
+void bind_questions(nanobind::module_& module);
 void bind_shares(nanobind::module_& module);
 
 }  // namespace opscope

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -17,9 +18,10 @@
 #include "import/live_trace.hpp"
 #include "import/read_trace.hpp"
 #include "questions.hpp"
-#include "report/page/page.hpp"
+#include "questions/summary/summary_report.hpp"
 #include "report/selection_text.hpp"
-#include "report/verbs/summary_report.hpp"
+#include "views/page/page.hpp"
+#include "views/status/status_report.hpp"
 
 namespace nb = nanobind;
 
@@ -52,18 +54,18 @@ OpenTrace open_trace(const std::vector<nb::bytes>& given, const std::string& ran
   return open;
 }
 
-std::string ask(const OpenTrace& open, const std::vector<std::string>& question, bool as_json, size_t top) {
+KeptAnswer ask(const OpenTrace& open, const Asking& asking) {
   const nb::gil_scoped_release unlocked;
-  const Output output = output_for(as_json, top);
-  if (question.at(0) == "status") return to_valid_utf8(answer_status(*open.trace, output));
-  return with_warnings(answer(*open.trace, question_of(question), output, open.name), open.trace->quality,
-                       output);
+  return with_question<KeptAnswer>(asking.first, asking.second, [&](const auto& question) {
+    return KeptAnswer{answer(question, *open.trace, open.name), question.kAbout.top, open.trace->quality};
+  });
 }
 
-OpenTrace look_again(const OpenTrace& open) {
+// Of the job as it is now.
+KeptAnswer ask_status(const OpenTrace& open) {
   const nb::gil_scoped_release unlocked;
-  return {open.paths, open.name,
-          std::make_shared<const Trace>(LiveTrace({open.paths.begin(), open.paths.end()}).read())};
+  const Trace trace = LiveTrace({open.paths.begin(), open.paths.end()}).read();
+  return {answer_of(analyse_status(trace), {trace.quality}, report_status), About().top};
 }
 
 void write_export(const OpenTrace& open, const nb::bytes& path, const std::string& format,
@@ -145,8 +147,8 @@ NB_MODULE(_reader, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_as_error);
   nb::class_<OpenTrace>(module, "OpenTrace")
-      .def("answer", ask)
-      .def("look_again", look_again)
+      .def("ask", ask)
+      .def("status", ask_status)
       .def("stream", stream_of)
       .def("export", write_export)
       .def("convert", write_tables)
@@ -155,6 +157,7 @@ NB_MODULE(_reader, module) {
   module.def("compare", compare, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   module.def("write_file",
              [](const nb::bytes& path, const std::string& text) { write_whole_file(text_of(path), text); });
+  bind_questions(module);
   bind_shares(module);
   module.def("open_trace", open_trace);
   module.def("remove_other_trace", remove_other_trace);

@@ -74,8 +74,9 @@ class Share {
     return {choices_.ranks, blob_of(wire::encode(Overview{choices_, trace_.quality}))};
   }
 
-  nb::bytes facts(const Words& question) const {
-    return blob_of(unlocked([&] { return wire::encode(gather_facts(trace_, question_of(question))); }));
+  nb::bytes facts(const Asking& asking) const {
+    const auto gather = [&](const auto& question) { return wire::encode(question.gather(trace_)); };
+    return blob_of(unlocked([&] { return with_question<std::string>(asking.first, asking.second, gather); }));
   }
 
   nb::bytes profile(const nb::bytes& blob) const {
@@ -117,9 +118,9 @@ class Gatherer {
   int64_t first_event_ns() const { return all_.choices.extent.start_ns; }
 
   // `profile` has the share with a rank look at two of its steps, and `excerpts` has all shares give theirs.
-  std::string answer(const Words& question, const Blobs& facts,
-                     const std::function<nb::bytes(int32_t, nb::bytes)>& profile,
-                     const std::function<Blobs(nb::bytes)>& excerpts, bool as_json, size_t top) const {
+  KeptAnswer answer(const Asking& asking, const Blobs& facts,
+                    const std::function<nb::bytes(int32_t, nb::bytes)>& profile,
+                    const std::function<Blobs(nb::bytes)>& excerpts) const {
     const auto look = [&](const StepSplit& slow, const StepSplit& typical) {
       return wire::decode<StepProfile>(
           text_of(profile(slow.rank, blob_of(wire::encode(std::pair(slow, typical))))));
@@ -131,10 +132,11 @@ class Gatherer {
       std::ranges::sort(all, {}, &Excerpt::rank);
       return all;
     };
-    const Output output = output_for(as_json, top);
-    return with_warnings(write_answer(question_of(question), Facts::of_all(decode_all<Facts>(facts)),
-                                      {all_.quality, name_, {look, take_excerpts}}, output),
-                         all_.quality, output);
+    return with_question<KeptAnswer>(asking.first, asking.second, [&]<Question Asked>(const Asked& question) {
+      return KeptAnswer{question.conclude(Asked::merge(decode_all<typename Asked::Facts>(facts)),
+                                          {all_.quality, name_, {look, take_excerpts}}),
+                        Asked::kAbout.top, all_.quality};
+    });
   }
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <boost/pfr/core.hpp>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,54 +15,6 @@
 // Plain results as bytes, from one process of this build to another. An aggregate's members are found by the
 // compiler, so a member that is added to a result needs nothing here.
 namespace opscope::wire {
-
-struct AnyMember {
-  template <typename Member>
-  operator Member() const;  // NOLINT(google-explicit-constructor)
-};
-
-template <typename Aggregate, typename... Known>
-constexpr size_t count_members() {
-  if constexpr (requires { Aggregate{Known{}..., AnyMember{}}; }) {
-    return count_members<Aggregate, Known..., AnyMember>();
-  } else {
-    return sizeof...(Known);
-  }
-}
-
-template <typename Aggregate>
-auto tie_members(Aggregate& whole) {
-  constexpr size_t kCount = count_members<Aggregate>();
-  static_assert(kCount >= 1 && kCount <= 22);
-#define OPSCOPE_TIE(count, ...)      \
-  if constexpr (kCount == (count)) { \
-    auto& [__VA_ARGS__] = whole;     \
-    return std::tie(__VA_ARGS__);    \
-  }
-  OPSCOPE_TIE(1, a)
-  OPSCOPE_TIE(2, a, b)
-  OPSCOPE_TIE(3, a, b, c)
-  OPSCOPE_TIE(4, a, b, c, d)
-  OPSCOPE_TIE(5, a, b, c, d, e)
-  OPSCOPE_TIE(6, a, b, c, d, e, f)
-  OPSCOPE_TIE(7, a, b, c, d, e, f, g)
-  OPSCOPE_TIE(8, a, b, c, d, e, f, g, h)
-  OPSCOPE_TIE(9, a, b, c, d, e, f, g, h, i)
-  OPSCOPE_TIE(10, a, b, c, d, e, f, g, h, i, j)
-  OPSCOPE_TIE(11, a, b, c, d, e, f, g, h, i, j, k)
-  OPSCOPE_TIE(12, a, b, c, d, e, f, g, h, i, j, k, l)
-  OPSCOPE_TIE(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
-  OPSCOPE_TIE(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
-  OPSCOPE_TIE(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
-  OPSCOPE_TIE(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
-  OPSCOPE_TIE(17, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q)
-  OPSCOPE_TIE(18, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r)
-  OPSCOPE_TIE(19, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s)
-  OPSCOPE_TIE(20, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t)
-  OPSCOPE_TIE(21, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u)
-  OPSCOPE_TIE(22, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v)
-#undef OPSCOPE_TIE
-}
 
 // Writing and reading are one walk. `Stream` has number(), text() and length(); a reader's set their
 // argument.
@@ -97,8 +50,7 @@ void walk(Stream& stream, Value& value) {
   } else if constexpr (requires { std::tuple_size<Value>::value; }) {
     std::apply([&](auto&... members) { (walk(stream, members), ...); }, value);
   } else {
-    auto members = tie_members(value);
-    walk(stream, members);
+    boost::pfr::for_each_field(value, [&](auto& member) { walk(stream, member); });
   }
 }
 
@@ -109,7 +61,10 @@ std::string encode(Value value) {
 
     void number(int64_t given) { format::ByteWriter(bytes).signed_number(given); }
     void text(const std::string& given) { format::ByteWriter(bytes).text(given); }
-    size_t length(size_t given) { return format::ByteWriter(bytes).number(given), given; }
+    size_t length(size_t given) {
+      format::ByteWriter(bytes).number(given);
+      return given;
+    }
   } writer;
   walk(writer, value);
   return std::move(writer.bytes);

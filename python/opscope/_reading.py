@@ -17,7 +17,7 @@ from ._recorder import Error
 from ._spread import SpreadTrace
 
 if TYPE_CHECKING:
-    from ._reader import OpenTrace
+    from ._reader import KeptAnswer, OpenTrace
 
 StrPath = str | os.PathLike[str]
 TableName = Literal["scopes", "tasks", "steps", "counters", "samples", "usage"]
@@ -60,15 +60,23 @@ class PrintedDict(dict[str, Any]):
 class Answer(PrintedDict):
     """A verb's JSON, as a dict. It prints as the verb's table."""
 
-    def __init__(self, trace: OpenTrace | SpreadTrace, *question: str) -> None:
-        super().__init__(json.loads(trace.answer(question, True, 0)))
-        self._trace, self._question = trace, question
+    def __init__(self, kept: KeptAnswer) -> None:
+        super().__init__(json.loads(kept.json()))
+        self._kept = kept
 
     def text(self, top: int | None = None) -> str:
         """The table with its first `top` rows; 0 gives all."""
-        if top is None:
-            top = 10 if self._question[0] in ("summary", "memory") else 25
-        return self._trace.answer(self._question, False, top).rstrip("\n")
+        return self._kept.text(top).rstrip("\n")
+
+
+def _words(value: object) -> tuple[str, ...]:
+    """A parameter as the command would be given it."""
+    if value is None or value is False:
+        return ()
+    if isinstance(value, Mapping):
+        return tuple(f"{key}={item}" for key, item in value.items())
+    is_many = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value)) if is_many else (str(value),)  # type: ignore[call-overload]
 
 
 class Table:
@@ -122,12 +130,23 @@ class Trace:
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(self.summary().text())
 
+    def _ask(self, question: str, /, **parameters: object) -> Answer:
+        words = tuple((name, _words(value)) for name, value in parameters.items())
+        return Answer(self._asked.ask((question, words)))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Callable[..., Answer]:
+            """Every question is a method. Those below only spell out their parameters, for editors."""
+            if name not in native().questions():
+                raise AttributeError(f"'Trace' object has no attribute {name!r}")
+            return functools.partial(self._ask, name)
+
     def summary(self) -> Answer:
-        return Answer(self._asked, "summary")
+        return self._ask("summary")
 
     def ops(self, by: OpsBy = "name", sort: OpsSort | None = None) -> Answer:
-        key = "" if sort is None else _chosen("sort", sort, OpsSort)
-        return Answer(self._asked, "ops", _chosen("by", by, OpsBy), key)
+        return self._ask("ops", by=by, sort=sort)
 
     def lines(
         self,
@@ -137,53 +156,43 @@ class Trace:
         own: bool = False,
         threads: LinesThreads = "working",
     ) -> Answer:
-        words = (
-            _chosen("by", by, LinesBy),
-            _chosen("sort", sort, LinesSort),
-            _chosen("threads", threads, LinesThreads),
-        )
-        return Answer(self._asked, "lines", *words, "own" if own else "")
+        return self._ask("lines", by=by, sort=sort, own=bool(own), threads=threads)
 
-    def tasks(self, by: TasksBy = "name") -> Answer:
-        return Answer(self._asked, "tasks", _chosen("by", by, TasksBy))
+    def tasks(self, by: TasksBy = "name", *, counters: bool = False) -> Answer:
+        return self._ask("tasks", by=by, counters=bool(counters))
 
     def steps(self) -> Answer:
-        return Answer(self._asked, "steps")
+        return self._ask("steps")
 
     def ranks(self) -> Answer:
-        return Answer(self._asked, "ranks")
+        return self._ask("ranks")
 
     def requests(self, name: str = "") -> Answer:
         """With a name, that request's steps and where their time went."""
-        return Answer(self._asked, "requests", name)
+        return self._ask("requests", name=name)
 
     def path(self, by: PathBy = "name") -> Answer:
-        return Answer(self._asked, "path", _chosen("by", by, PathBy))
+        return self._ask("path", by=by)
 
     def whatif(
         self, scale: Mapping[str, float] | None = None, without: Removable | Iterable[Removable] = ()
     ) -> Answer:
         """`scale` gives factors by pattern, as {"augment": 0.25, "class:compute": 0.5}."""
-        removed = [without] if isinstance(without, str) else without
-        words = ",".join(_chosen("without", word, Removable) for word in removed)
-        return Answer(
-            self._asked, "whatif", words, *(f"{name}={factor}" for name, factor in (scale or {}).items())
-        )
+        return self._ask("whatif", scale=scale, without=without)
 
     def roofline(self, peaks: Mapping[str, float] | None = None) -> Answer:
         """`peaks` gives rates a second, as {"bfloat16": 989e12, "memory": 3.35e12}."""
-        return Answer(self._asked, "roofline", *(f"{name}={rate}" for name, rate in (peaks or {}).items()))
+        return self._ask("roofline", peaks=peaks)
 
     def memory(self) -> Answer:
-        return Answer(self._asked, "memory")
+        return self._ask("memory")
 
     def stages(self, table: StageTable = "all", *, each: bool = False, ignore_resets: bool = False) -> Answer:
-        flags = ("each" if each else "", "ignore" if ignore_resets else "")
-        return Answer(self._asked, "stages", _chosen("table", table, StageTable), *flags)
+        return self._ask("stages", table=table, each=bool(each), ignore_resets=bool(ignore_resets))
 
     def status(self) -> Answer:
         """Of the job as it is now, and of all its ranks."""
-        return Answer(self._trace.look_again(), "status")
+        return Answer(self._trace.status())
 
     def table(self, name: TableName) -> Table:
         return Table(self._trace, name)

@@ -15,6 +15,9 @@ from ._recorder import Error, version
 # A share is read again if its worker dies, and each costs a round trip.
 MOST_SHARES = 64
 
+# A question's name, and the words of each of its parameters.
+Asking = tuple[str, tuple[tuple[str, tuple[str, ...]], ...]]
+
 
 def _fingerprint(paths: Sequence[bytes]) -> tuple[str, list[bytes]]:
     """The same on workers that see the same files; and the paths that this one has."""
@@ -111,7 +114,7 @@ class SpreadTrace:
         self._filters = filters
         self._first_event_ns: int | None = None
         self._shares: list[_Share] = []
-        self._facts: dict[Sequence[str], list[bytes]] = {}
+        self._facts: dict[Asking, list[bytes]] = {}
         self._profiles: dict[bytes, bytes] = {}
         self._excerpts: dict[bytes, list[bytes]] = {}
         of_files = self._plan(_find_workers(executor, paths))
@@ -170,8 +173,7 @@ class SpreadTrace:
             self._excerpts[scenarios] = self._ask(self._shares, "excerpts", scenarios)
         return self._excerpts[scenarios]
 
-    def answer(self, question: Sequence[str], as_json: bool, top: int) -> str:
-        if question not in self._facts:
-            self._facts[question] = self._ask(self._shares, "facts", question)
-        facts = self._facts[question]
-        return str(self._gatherer.answer(question, facts, self._profile, self._take_excerpts, as_json, top))
+    def ask(self, asking: Asking) -> Any:
+        if asking not in self._facts:
+            self._facts[asking] = self._ask(self._shares, "facts", asking)
+        return self._gatherer.answer(asking, self._facts[asking], self._profile, self._take_excerpts)

@@ -14,7 +14,10 @@ bool join_sorted(std::vector<Interval>& intervals) {
   for (const Interval next : intervals) {
     if (next.end_ns <= next.start_ns) continue;
     if (next.start_ns < from_ns) return false;
-    if (next.start_ns > until_ns || kept == intervals.data()) from_ns = next.start_ns, ++kept;
+    if (next.start_ns > until_ns || kept == intervals.data()) {
+      from_ns = next.start_ns;
+      ++kept;
+    }
     until_ns = std::max(until_ns, next.end_ns);
     kept[-1] = {from_ns, until_ns};
   }

@@ -6,7 +6,8 @@
 namespace opscope {
 
 void Durations::widen(int64_t duration_ns) {
-  min_ns = std::min(min_ns, duration_ns), max_ns = std::max(max_ns, duration_ns);
+  min_ns = std::min(min_ns, duration_ns);
+  max_ns = std::max(max_ns, duration_ns);
   const uint32_t bucket = bucket_of(duration_ns);
   if (counts.empty()) first_bucket = bucket;
   if (bucket < first_bucket) {

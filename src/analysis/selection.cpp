@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "model/device_gaps.hpp"
 #include "model/outline.hpp"
+#include "model/row_fields.hpp"
 #include "model/step_label.hpp"
 #include "model/threads_by_tid.hpp"
 
@@ -92,6 +93,20 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
   mark_steps_in_gaps(tables);
 }
 
+// Calls visit(row) for the rows of each table whose events are moments that a selection can leave out.
+template <typename Visit>
+void for_each_moment(Tables& tables, Visit visit) {
+  for_each_small_table(
+      [&]<typename Rows>(std::string_view /*name*/, Rows& rows) {
+        if constexpr (requires(typename Rows::value_type row) {
+                        row.time_ns;
+                        row.excluded;
+                      })
+          std::ranges::for_each(rows, visit);
+      },
+      tables);
+}
+
 void keep_steps(Tables& tables, NumberRange range) {
   const StepFinder finder(tables);
   const auto outside = [&](ThreadId thread, int64_t time_ns) {
@@ -103,14 +118,16 @@ void keep_steps(Tables& tables, NumberRange range) {
   for (StepRow& step : tables.steps) step.excluded = !range.holds(step.index);
   for (const ScopeId id : scopes.ids())
     scopes.flags[id].excluded = outside(scopes.thread[id], scopes.start_ns[id]);
-  for (StageRow& row : tables.stages) row.excluded = outside(row.thread, row.time_ns);
-  for (TaggedData& row : tables.data) row.excluded = outside(ThreadId::none, row.time_ns);
-  for (CounterSample& row : tables.counters) row.excluded = outside(ThreadId::none, row.time_ns);
-  for (Allocation& row : tables.allocations) row.excluded = outside(row.thread, row.time_ns);
-  for (Instant& row : tables.instants) row.excluded = outside(row.thread, row.time_ns);
   const ThreadsByTid threads(tables);
-  for (StackSample& row : tables.samples) row.excluded = outside(threads.of(row), row.time_ns);
-  for (Usage& row : tables.usage) row.excluded = outside(ThreadId::none, row.time_ns);
+  for_each_moment(tables, [&]<typename Row>(Row& row) {
+    if constexpr (std::is_same_v<Row, StackSample>) {
+      row.excluded = outside(threads.of(row), row.time_ns);
+    } else if constexpr (requires { row.thread; }) {
+      row.excluded = outside(row.thread, row.time_ns);
+    } else {
+      row.excluded = outside(ThreadId::none, row.time_ns);
+    }
+  });
 
   // A request arrives before its first step, and may end after its last.
   for (RequestEvent& row : tables.request_events) {
@@ -138,14 +155,7 @@ void keep_steps(Tables& tables, NumberRange range) {
 void keep_times(Tables& tables, int64_t origin_ns, NumberRange range) {
   const auto outside = [&](int64_t time_ns) { return !range.holds(time_ns - origin_ns); };
   for (StepRow& step : tables.steps) step.excluded = step.excluded || outside(step.start_ns);
-  for (StageRow& row : tables.stages) row.excluded = row.excluded || outside(row.time_ns);
-  for (TaggedData& row : tables.data) row.excluded = row.excluded || outside(row.time_ns);
-  for (CounterSample& row : tables.counters) row.excluded = row.excluded || outside(row.time_ns);
-  for (Allocation& row : tables.allocations) row.excluded = row.excluded || outside(row.time_ns);
-  for (Instant& row : tables.instants) row.excluded = row.excluded || outside(row.time_ns);
-  for (StackSample& row : tables.samples) row.excluded = row.excluded || outside(row.time_ns);
-  for (RequestEvent& row : tables.request_events) row.excluded = row.excluded || outside(row.time_ns);
-  for (Usage& row : tables.usage) row.excluded = row.excluded || outside(row.time_ns);
+  for_each_moment(tables, [&](auto& row) { row.excluded = row.excluded || outside(row.time_ns); });
   for (const ScopeId id : tables.scopes.ids()) {
     if (outside(tables.scopes.start_ns[id])) tables.scopes.flags[id].excluded = true;
   }

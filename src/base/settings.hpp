@@ -11,27 +11,16 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/options.hpp"
 
 namespace opscope {
-
-inline constexpr size_t kDeviceLimit = 256;
-
-// What counts as slow. One of the two is 0.
-struct Threshold {
-  int64_t duration_ns = 0;
-  double multiple = 0;  // of the running median
-};
 
 // How to record. Code, JSON, variables and `run`'s flags all set it through set(). Whatever is set later
 // wins.
 class Settings {
  public:
-  // In the order in which one source's values are applied, so that a preset comes before what refines it.
-  static std::vector<std::string_view> keys();
   // "pool_size" gives "OPSCOPE_POOL_SIZE".
   static std::string variable(std::string_view key);
-  // The key that a name, which may be GraphEngine's, stands for. Throws Error, with the nearest key.
-  static std::string_view canonical(std::string_view name);
 
   // These throw Error, with a message that says what the key takes.
   void set(std::string_view name, std::string_view value);
@@ -65,9 +54,6 @@ class Settings {
  private:
   std::map<std::string_view, std::string> values_;
 };
-
-// The names in a list of kinds that are neither built in nor "all".
-std::vector<std::string_view> registered_kinds_in(std::string_view list);
 
 // By the values of `light_tasks` and `detail_every`. Where a host runs ahead of its device, only its tasks
 // tell how long a step took, so they are left out only for one who has asked for less.

@@ -34,11 +34,11 @@ std::string scalar_text(const Json& value) {
   return value.is_null() ? "" : value.dump();
 }
 
-std::string text_of(std::string_view key, const Json& value) {
+std::string text_of(const Option& option, const Json& value) {
   if (!value.is_array()) return scalar_text(value);
-  if (value.empty()) return key == "kinds" || key == "devices" ? "none" : "";
+  if (value.empty()) return std::string(option.type.when_empty);
   std::string list;
-  for (const Json& item : value) list.append(scalar_text(item)).append(key == "backends" ? ":" : ",");
+  for (const Json& item : value) list.append(scalar_text(item)).push_back(option.type.separator);
   list.pop_back();
   return list;
 }
@@ -49,15 +49,16 @@ void Settings::set_json(std::string_view source) {
   const Json object = parse_object(source);
   std::map<std::string_view, std::string> names;
   for (const auto& [name, value] : object.items()) {
-    const auto [known, added] = names.emplace(canonical(name), name);
+    const auto [known, added] = names.emplace(option_named(name).name, name);
     if (!added)
       throw Error(concat("'", name, "' and '", known->second, "' are one option; give one of them"));
   }
   Settings changed = *this;
-  for (const std::string_view key : keys()) {
+  for (const Option& option : all_options()) {
+    const std::string_view key = option.name;
     if (!names.contains(key)) continue;
     try {
-      changed.set(key, text_of(key, object.at(names[key])));
+      changed.set(key, text_of(option, object.at(names[key])));
     } catch (const Error& error) {
       throw Error(concat(names[key], ": ", error.what()));
     }

@@ -1,7 +1,10 @@
 #include "base/text.hpp"
 
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -29,26 +32,29 @@ std::optional<int64_t> parse_quantity(std::string_view text, std::span<const Uni
 
 }  // namespace
 
-size_t utf8_character_bytes(std::string_view text) {
-  const auto byte = [&](size_t at) { return at < text.size() ? static_cast<unsigned char>(text[at]) : 0U; };
-  if (text.empty()) return 0;
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF.
-  const unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  if (byte(1) < low || byte(1) > high) return 0;
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  for (size_t at = 2; at < length; ++at) {
-    if ((byte(at) & 0xC0) != 0x80) return 0;
-  }
-  return length;
+Character first_character(std::string_view text) {
+  utf8proc_int32_t code = 0;
+  const utf8proc_ssize_t bytes =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
+  return bytes > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(bytes)} : Character{};
+}
+
+size_t character_width(char32_t code) {
+  return static_cast<size_t>(utf8proc_charwidth(static_cast<utf8proc_int32_t>(code)));
+}
+
+void append_utf8(std::string& text, char32_t code) {
+  const auto given = static_cast<utf8proc_int32_t>(code);
+  uint8_t bytes[4];
+  const utf8proc_ssize_t count =
+      utf8proc_encode_char(utf8proc_codepoint_valid(given) ? given : 0xFFFD, bytes);
+  text.append(bytes, bytes + count);
 }
 
 bool is_valid_utf8(std::string_view text) {
+  if (std::accumulate(text.begin(), text.end(), uint8_t{0}, std::bit_or<uint8_t>()) < 0x80) return true;
   while (!text.empty()) {
-    const size_t length = utf8_character_bytes(text);
+    const size_t length = first_character(text).bytes;
     if (length == 0) return false;
     text.remove_prefix(length);
   }
@@ -56,9 +62,10 @@ bool is_valid_utf8(std::string_view text) {
 }
 
 std::string to_valid_utf8(std::string_view text) {
+  if (is_valid_utf8(text)) return std::string(text);
   std::string valid;
   while (!text.empty()) {
-    const size_t length = utf8_character_bytes(text);
+    const size_t length = first_character(text).bytes;
     valid += length == 0 ? "\xEF\xBF\xBD" : text.substr(0, length);
     text.remove_prefix(std::max<size_t>(length, 1));
   }
@@ -121,7 +128,7 @@ bool matches_glob(std::string_view pattern, std::string_view text) {
       star = p++;
       star_end = t;
     } else if (p < pattern.size() && (pattern[p] == '?' || pattern[p] == text[t])) {
-      t += pattern[p++] == '?' ? std::max<size_t>(utf8_character_bytes(text.substr(t)), 1) : 1;
+      t += pattern[p++] == '?' ? std::max<size_t>(first_character(text.substr(t)).bytes, 1) : 1;
     } else if (star != std::string_view::npos) {
       p = star + 1;
       t = ++star_end;

@@ -11,8 +11,16 @@
 // Text handling that no locale affects.
 namespace opscope {
 
-// The length of the UTF-8 character that `text` starts with, or 0 if its bytes are not one.
-size_t utf8_character_bytes(std::string_view text);
+struct Character {
+  char32_t code = 0xFFFD;
+  size_t bytes = 0;  // 0 where they are no UTF-8
+};
+
+Character first_character(std::string_view text);
+// In a terminal's columns.
+size_t character_width(char32_t code);
+// A lone surrogate becomes U+FFFD.
+void append_utf8(std::string& text, char32_t code);
 bool is_valid_utf8(std::string_view text);
 // Replaces each bad byte with U+FFFD.
 std::string to_valid_utf8(std::string_view text);

@@ -1,7 +1,8 @@
-opscope_layer(cli USES import report export LIBRARIES cli11 fmt)
+opscope_layer(cli USES import views export LIBRARIES cli11 fmt)
 target_compile_definitions(opscope_cli PRIVATE OPSCOPE_VERSION="${PROJECT_VERSION}")
 
 add_executable(opscope_command main.cpp)
 target_link_libraries(opscope_command PRIVATE opscope_cli)
 target_link_options(opscope_command PRIVATE -Wl,--gc-sections)
 set_target_properties(opscope_command PROPERTIES OUTPUT_NAME opscope INSTALL_RPATH "$ORIGIN/../lib/opscope")
+opscope_seldom_hot(opscope_cli)

@@ -72,11 +72,11 @@ int parse_and_run(int argc, char** argv) {
   const std::vector<std::string> after_dashes(argv + std::min(own_words + 1, argc), argv + argc);
 
   std::vector<std::pair<CLI::App*, Action>> actions;
-  for (const Verb& verb :
-       {run_verb(),     summary_verb(),  lines_verb(),  ops_verb(),    tasks_verb(),    steps_verb(),
-        ranks_verb(),   requests_verb(), path_verb(),   whatif_verb(), roofline_verb(), memory_verb(),
-        stages_verb(),  diff_verb(),     report_verb(), export_verb(), convert_verb(),  status_verb(),
-        metrics_verb(), ctl_verb(),      doctor_verb(), prepare_verb()}) {
+  std::vector<Verb> all_verbs = question_verbs();
+  all_verbs.insert(all_verbs.begin(), run_verb());
+  all_verbs.insert(all_verbs.end(), {diff_verb(), report_verb(), export_verb(), convert_verb(), status_verb(),
+                                     metrics_verb(), ctl_verb(), doctor_verb(), prepare_verb()});
+  for (const Verb& verb : all_verbs) {
     CLI::App* sub = app.add_subcommand(verb.name, verb.purpose)->group("Verbs");
     sub->footer(std::string("Examples:\n") + verb.examples);
     Flags flags(*sub, after_dashes);
@@ -100,6 +100,12 @@ int parse_and_run(int argc, char** argv) {
 }
 
 }  // namespace
+
+std::string flag_named(std::string_view name) {
+  std::string flag = concat("--", name);
+  std::ranges::replace(flag, '_', '-');
+  return flag;
+}
 
 void Flags::flag(const std::string& names, bool& into, const std::string& help) {
   app_.add_flag(names, into, help);

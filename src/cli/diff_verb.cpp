@@ -14,7 +14,7 @@
 #include "cli/reading.hpp"
 #include "export/exports.hpp"
 #include "export/piece_output.hpp"
-#include "report/page/page.hpp"
+#include "views/page/page.hpp"
 
 namespace opscope {
 namespace {

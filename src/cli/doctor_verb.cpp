@@ -34,9 +34,11 @@ int examine(const DoctorArguments& arguments) {
   const std::vector<Checkup> checkups =
       check_machine(arguments.python.empty() ? "python3" : arguments.python,
                     arguments.directory.empty() ? "." : arguments.directory);
-  Table table{{{"name"}, {"ok"}, {"finding"}, {"cure"}}, {}};
-  for (const auto& [name, is_well, finding, cure] : checkups)
-    table.rows.push_back({name, is_well, finding, is_well ? Cell() : Cell(cure)});
+  const Columns<Checkup> columns{{"name", &Checkup::name},
+                                 {"ok", &Checkup::is_well},
+                                 {"finding", &Checkup::finding},
+                                 {"cure", [](auto& row) { return cell_if(!row.is_well, row.cure); }}};
+  const Table table = columns.table(checkups);
   JsonAnswer json{Quality{}};
   json.put("rows", table);
   const Output output = arguments.output(STDOUT_FILENO);

@@ -9,7 +9,7 @@
 #include "export/export_file.hpp"
 #include "export/exports.hpp"
 #include "import/read_trace.hpp"
-#include "report/verbs/metrics.hpp"
+#include "views/metrics.hpp"
 
 namespace opscope {
 namespace {

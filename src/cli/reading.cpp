@@ -77,10 +77,4 @@ void Reading::print(int fd, const std::string& answer, const Quality& quality) c
   if (!warnings.empty()) std::fprintf(stderr, "%s%s", format == "table" ? "\n" : "", warnings.c_str());
 }
 
-int Reading::answer(const Question& question) const {
-  const Trace trace = load();
-  print(STDOUT_FILENO, opscope::answer(trace, question, output(STDOUT_FILENO), name()), trace.quality);
-  return 0;
-}
-
 }  // namespace opscope

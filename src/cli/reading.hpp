@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "cli/verb.hpp"
-#include "report/answers.hpp"
 #include "report/output.hpp"
 #include "report/selection_text.hpp"
 
@@ -25,9 +24,6 @@ struct Reading {
   void declare_filters(Flags& flags);
   void declare_step_scope(Flags& flags);
 
-  // Loads the trace and prints the answer.
-  int answer(const Question& question) const;
-
   Trace load() const;
   TraceName name() const { return name_trace(paths, step_scope); }
   std::string title() const { return name().title; }
@@ -35,8 +31,5 @@ struct Reading {
   // Writes the answer to `fd`, and the trace's warnings to standard error.
   void print(int fd, const std::string& answer, const Quality& quality) const;
 };
-
-// For `summary`, and for `run` when its command has ended.
-inline constexpr size_t kSummaryRows = 10;
 
 }  // namespace opscope

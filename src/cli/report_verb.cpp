@@ -7,8 +7,8 @@
 #include "cli/reading.hpp"
 #include "export/exports.hpp"
 #include "export/piece_output.hpp"
-#include "report/page/page.hpp"
 #include "report/units.hpp"
+#include "views/page/page.hpp"
 
 namespace opscope {
 namespace {

@@ -24,8 +24,9 @@ Settings settings_of(const RunOptions& options) {
   std::string flag = "--options";
   try {
     if (!options.json.empty()) settings.set_json(options.json);
-    for (const std::string_view key : Settings::keys()) {
-      flag = flag_of_option(key);
+    for (const Option& option : all_options()) {
+      const std::string_view key = option.name;
+      flag = flag_named(key);
       if (const auto given = options.by_key.find(key); given != options.by_key.end())
         settings.set(key, given->second);
     }
@@ -147,7 +148,8 @@ RunPlan plan_run(const RunOptions& options, const std::vector<std::string>& comm
 void export_environment(const Settings& settings) {
   unsetenv("OPSCOPE_OPTIONS");
   const Settings defaults;
-  for (const std::string_view key : Settings::keys()) {
+  for (const Option& option : all_options()) {
+    const std::string_view key = option.name;
     // Kinds and devices are always told, so that a preset cannot undo what refined it.
     const bool is_told = settings.get(key) != defaults.get(key) || key == "kinds" || key == "devices";
     const std::string name = Settings::variable(key);

@@ -16,7 +16,6 @@ struct RunOptions {
 };
 
 // "pool_size" gives "--pool-size".
-std::string flag_of_option(std::string_view key);
 void declare_options(Flags& flags, RunOptions& options);
 
 enum class JobIdSource : uint8_t { made_up, given, launcher, rendezvous };

@@ -17,8 +17,9 @@
 #include "format/directory.hpp"
 #include "format/fold.hpp"
 #include "format/unrecorded.hpp"
-#include "report/page/page.hpp"
-#include "report/verbs/summary_report.hpp"
+#include "questions/summary/question.hpp"
+#include "questions/summary/summary_report.hpp"
+#include "views/page/page.hpp"
 
 namespace opscope {
 namespace {
@@ -32,7 +33,7 @@ struct RunArguments {
   bool quiet = false;
   bool paused = false;
   std::string page;
-  Reading reading{.top = kSummaryRows};
+  Reading reading{.top = SummaryQuestion::kAbout.top};
 };
 
 void say(const std::string& message) { std::fprintf(stderr, "opscope: %s\n", printable(message).c_str()); }

@@ -15,7 +15,7 @@
 #include "format/file_names.hpp"
 #include "import/live_trace.hpp"
 #include "report/selection_text.hpp"
-#include "report/verbs/status_report.hpp"
+#include "views/status/status_report.hpp"
 
 namespace opscope {
 namespace {

@@ -53,28 +53,20 @@ struct Verb {
   Action (*declare)(Flags& flags);
 };
 
+// "pool_size" gives "--pool-size".
+std::string flag_named(std::string_view name);
+
+std::vector<Verb> question_verbs();
 Verb convert_verb();
 Verb ctl_verb();
 Verb diff_verb();
 Verb doctor_verb();
 Verb export_verb();
-Verb lines_verb();
-Verb memory_verb();
 Verb metrics_verb();
-Verb ops_verb();
-Verb path_verb();
 Verb prepare_verb();
-Verb ranks_verb();
 Verb report_verb();
-Verb requests_verb();
-Verb roofline_verb();
 Verb run_verb();
-Verb stages_verb();
 Verb status_verb();
-Verb steps_verb();
-Verb summary_verb();
-Verb tasks_verb();
-Verb whatif_verb();
 
 int run_command_line(int argc, char** argv);
 

@@ -168,7 +168,7 @@ class ChromePiece {
   bool is_written_here(const Row& row) const {
     if constexpr (std::is_same_v<Row, Process> || std::is_same_v<Row, Thread> ||
                   std::is_same_v<Row, Device> || std::is_same_v<Row, GroupProgress> ||
-                  std::is_same_v<Row, RotatedTime>) {
+                  std::is_same_v<Row, RotatedTime> || std::is_same_v<Row, DeviceGap>) {
       return begins_rank_;
     } else if constexpr (std::is_same_v<Row, Collective>) {
       return row.scope != ScopeId::none ? is_written(tables_, row.scope) : is_written(tables_, row.task);

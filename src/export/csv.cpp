@@ -88,13 +88,14 @@ Exported export_csv(const Trace& trace, const std::string& path, std::string_vie
     file.write(text);
   } else {
     EventIds::Firsts next;
+    const LongScopes long_scopes = columns.tables().front() == "scopes" ? LongScopes(trace) : LongScopes();
     PieceOutput::write_all(pieces_of(trace), file,
                            [&](const Piece& /*piece*/, const Tables& tables, PieceOutput& out) {
                              EventIds::Firsts firsts;
                              out.in_turn([&] { firsts = next.take(tables); });
                              for (const std::string_view name : columns.tables())
-                               count += columns.write(name, *event_rows(tables, firsts, name), out.bytes,
-                                                      [&] { out.flush_if_full(); });
+                               count += columns.write(name, *event_rows(tables, firsts, long_scopes, name),
+                                                      out.bytes, [&] { out.flush_if_full(); });
                            });
   }
   return {count, "row", file.commit()};

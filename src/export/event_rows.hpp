@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "export/event_ids.hpp"
+#include "export/long_scopes.hpp"
 
 namespace opscope {
 
@@ -34,7 +35,8 @@ inline constexpr std::string_view kEventTables[] = {"scopes",   "tasks",   "step
 // The trace must outlive the rows. Throws Error for a name that is not among kEventTables.
 std::unique_ptr<EventRows> event_rows(const Trace& trace, std::string_view table);
 // Those of one piece. Steps cross pieces, and do not come this way.
-std::unique_ptr<EventRows> event_rows(const Tables& tables, EventIds::Firsts firsts, std::string_view table);
+std::unique_ptr<EventRows> event_rows(const Tables& tables, EventIds::Firsts firsts,
+                                      const LongScopes& long_scopes, std::string_view table);
 std::vector<EventRows::Field> event_fields(std::string_view table);
 
 }  // namespace opscope

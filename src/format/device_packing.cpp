@@ -11,7 +11,8 @@ struct TaskParts {
   explicit TaskParts(ByteReader in) : head(in.raw(1)), start_ticks(in.fixed()) {
     end_ticks = start_ticks + static_cast<uint64_t>(in.signed_number());
     const char* const first = in.rest().data();
-    in.number(), in.number();
+    in.number();
+    in.number();
     opening_and_stream = {first, in.rest().data()};
     launch = in.number();
     details = in.rest();

@@ -167,7 +167,10 @@ inline void read_task_details(uint8_t head, ByteReader& in, TaskRecord& task) {
   task.bytes = in.number();
   task.id = task.generation = task.origin = 0;
   task.geometry = {};
-  if (task.has_id) task.id = read_small(in), task.generation = read_small(in);
+  if (task.has_id) {
+    task.id = read_small(in);
+    task.generation = read_small(in);
+  }
   if ((head & TaskRecord::kHasOrigin) != 0) task.origin = read_small(in);
   if ((head & TaskRecord::kHasGeometry) != 0) {
     for (uint32_t& number : task.geometry) number = read_small(in);

@@ -119,7 +119,7 @@ void fold(const std::string& stem, const std::string& pool_path, const EndOf& en
     store(rows, maker.make_definitions(clock, payload));
   }
   remove_heartbeat(stem);
-  unlink(pool_path.c_str());
+  remove_pool(pool_path);
 }
 
 // Gives whether the pool is gone.
@@ -165,7 +165,7 @@ void clear_orphan_pools(const std::string& pool_directory) {
     const std::string stem = stem_in(directory.substr(0, directory.find('\0')), path);
     if (try_to_fold(stem, path, [](int64_t) { return EndRecord{EndRecord::How::unknown}; })) continue;
     const bool trace_is_gone = access(concat(stem, kTraceSuffix).c_str(), F_OK) != 0;
-    if (age_s > (trace_is_gone ? kDay : 30 * kDay)) unlink(path.c_str());
+    if (age_s > (trace_is_gone ? kDay : 30 * kDay)) remove_pool(path);
   }
 }
 

@@ -130,10 +130,68 @@ enum class Extra : uint8_t {
   request = 24,
 };
 
+// How the writer, a sketch, the survey and the decoder each treat an extra.
+enum class ExtraRole : uint8_t {
+  unknown,    // of a later release
+  clock,      // it sets the thread's time
+  point,      // an event of the host's that is whole by itself
+  of_scope,   // it says more of the innermost scope
+  inner_end,  // it ends a scope
+  of_span,    // it begins, marks or ends an asynchronous scope or a step
+  launch,
+  cancel,  // it takes a launch back
+  task,
+  of_device,  // a reading of its clock, or a mark on a stream
+  data,
+  usage,
+};
+
+// A new type must be given its role here. Every switch over the roles names them all, too.
+constexpr ExtraRole role_of(Extra type) {
+  switch (type) {
+    case Extra::time:
+      return ExtraRole::clock;
+    case Extra::instant:
+    case Extra::counter:
+    case Extra::stage:
+    case Extra::allocation:
+    case Extra::sample:
+    case Extra::request:
+      return ExtraRole::point;
+    case Extra::describe:
+    case Extra::backward_of:
+    case Extra::wait:
+      return ExtraRole::of_scope;
+    case Extra::end_inner:
+      return ExtraRole::inner_end;
+    case Extra::span_begin:
+    case Extra::span_end:
+    case Extra::step_point:
+      return ExtraRole::of_span;
+    case Extra::launch:
+    case Extra::packed_launch:
+      return ExtraRole::launch;
+    case Extra::launch_cancel:
+      return ExtraRole::cancel;
+    case Extra::task:
+    case Extra::packed_task:
+      return ExtraRole::task;
+    case Extra::device_clock:
+    case Extra::stream_step:
+    case Extra::marker:
+      return ExtraRole::of_device;
+    case Extra::data:
+      return ExtraRole::data;
+    case Extra::usage:
+      return ExtraRole::usage;
+  }
+  return ExtraRole::unknown;
+}
+
 inline bool finishes_event(Extra type) {
-  return type == Extra::end_inner || type == Extra::instant || type == Extra::counter ||
-         type == Extra::span_end || type == Extra::stage || type == Extra::task ||
-         type == Extra::allocation || type == Extra::sample || type == Extra::request;
+  const ExtraRole role = role_of(type);
+  return role == ExtraRole::point || role == ExtraRole::inner_end || role == ExtraRole::task ||
+         type == Extra::span_end;
 }
 
 // What follows the id in a request's extra.

@@ -14,13 +14,8 @@
 namespace opscope::format {
 namespace {
 
-// A try tells the holder of the lease, which lets go at once. Leaves errno as the last try did.
-File open_past_lease(const std::string& path, int tries) {
-  for (;; usleep(1000)) {
-    File file = File::try_open(path, O_RDONLY | O_NONBLOCK);
-    if (file || errno != EWOULDBLOCK || --tries == 0) return file;
-  }
-}
+// It fails with EWOULDBLOCK where there is a lease.
+File open_at_once(const std::string& path) { return File::try_open(path, O_RDONLY | O_NONBLOCK); }
 
 std::optional<PoolCopy> copy_from_memory(const std::string& path, int64_t pid) try {
   const std::string process = concat("/proc/", std::to_string(pid));
@@ -39,35 +34,37 @@ std::optional<PoolCopy> copy_from_memory(const std::string& path, int64_t pid) t
 
 }  // namespace
 
+std::string sign_of_life_of(const std::string& pool_path) {
+  return concat(pool_path.substr(0, pool_path.size() - kPoolSuffix.size()), kHeartbeatSuffix);
+}
+
+void remove_pool(const std::string& path) {
+  unlink(sign_of_life_of(path).c_str());
+  unlink(path.c_str());
+}
+
 bool shows_life(const std::string& stem) {
-  return is_file_locked(File::try_open(concat(stem, kHeartbeatSuffix), O_RDONLY | O_NONBLOCK));
+  return is_file_locked(open_at_once(concat(stem, kHeartbeatSuffix)));
 }
 
 bool is_pool_in_use(const std::string& path) {
-  if (shows_life(path.substr(0, path.size() - kPoolSuffix.size()))) return true;
-  const File pool = open_past_lease(path, 1);
+  if (is_file_locked(open_at_once(sign_of_life_of(path)))) return true;
+  const File pool = open_at_once(path);
   return pool ? is_file_locked(pool) : errno == EWOULDBLOCK;
 }
 
 FoundPool find_pool(const std::string& path, int64_t pid) {
-  // That way the pool keeps its lease.
-  if (shows_life(path.substr(0, path.size() - kPoolSuffix.size()))) {
-    if (std::optional<PoolCopy> copy = copy_from_memory(path, pid)) return {std::move(copy), true};
+  const auto has_sign_of_life = [&] { return is_file_locked(open_at_once(sign_of_life_of(path))); };
+  if (has_sign_of_life()) {
+    std::optional<PoolCopy> copy = copy_from_memory(path, pid);
+    // It may have died meanwhile.
+    if (copy || has_sign_of_life()) return {std::move(copy), true};
   }
-  File pool = open_past_lease(path, 1);
-  const bool was_leased = !pool && errno == EWOULDBLOCK;
-  if (was_leased) pool = open_past_lease(path, 50);
-  if (!pool && errno == EWOULDBLOCK) {
-    if (std::optional<PoolCopy> copy = copy_from_memory(path, pid)) return {std::move(copy), true};
-    pool = open_past_lease(path, 500);
-  }
-  if (!pool) return {.is_in_use = errno == EWOULDBLOCK};
+  const File pool = open_at_once(path);
+  if (!pool && errno == EWOULDBLOCK) return {copy_from_memory(path, pid), true};
+  if (!pool) return {};
   const bool is_in_use = is_file_locked(pool);
-  FoundPool found{PoolCopy::take({pool}), is_in_use};
-  pool = File();
-  // Whatever the caller's user does next must find the pool guarded again.
-  if (was_leased) usleep(kLeaseGapNs * 3 / 2 / 1000);
-  return found;
+  return {PoolCopy::take({pool}), is_in_use};
 }
 
 File seize_pool(const std::string& path) {

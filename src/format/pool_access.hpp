@@ -8,8 +8,10 @@
 // Getting at a pool's file, on which a live recording holds a lease.
 namespace opscope::format {
 
-// A recording gives its lease up for so long, in which a reader that was turned away tries again.
-constexpr int64_t kLeaseGapNs = 10'000'000;
+// The file whose lock shows that a pool is in use: the heartbeat, or an empty one beside a pool that lies
+// apart.
+std::string sign_of_life_of(const std::string& pool_path);
+void remove_pool(const std::string& path);
 
 // Whether the process of that pool lives. It never waits.
 bool is_pool_in_use(const std::string& path);
@@ -21,8 +23,8 @@ struct FoundPool {
   std::optional<PoolCopy> copy;
   bool is_in_use = false;
 };
-// A live pool is read from its process's memory where that is allowed. Its file is unguarded while a reader
-// has it open, and a process that is stopped cannot answer for its lease.
+// A live pool is read from its process's memory, as opening its file would make it move. Where that is not
+// allowed, there is no copy, and the trace's blocks have all but the last quarter of a second.
 FoundPool find_pool(const std::string& path, int64_t pid);
 
 // With its lock, for folding it in; closed if it is in use.

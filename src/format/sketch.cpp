@@ -72,10 +72,10 @@ SketchMaker::Fate SketchMaker::take_task(ByteReader in) {
 }
 
 SketchMaker::Fate SketchMaker::take_extra(const uint64_t* word) {
-  switch (word::extra_type(*word)) {
-    case Extra::task:
+  switch (role_of(word::extra_type(*word))) {
+    case ExtraRole::task:
       return take_task(ByteReader(bytes_after(word)));
-    case Extra::launch: {
+    case ExtraRole::launch: {
       LaunchRecord launch;
       read_launch(ByteReader(bytes_after(word)), launch);
       LaunchTally& tally = tally_of(launches_, &LaunchTally::backend, launch.backend);
@@ -83,23 +83,22 @@ SketchMaker::Fate SketchMaker::take_extra(const uint64_t* word) {
       tally.ids.add(launch.id);
       return Fate::covered;
     }
-    case Extra::instant:
-    case Extra::counter:
-    case Extra::allocation:
-    case Extra::stage:
-    case Extra::sample:
-    case Extra::request:
+    case ExtraRole::point:
       return Fate::counted;
-    case Extra::describe:
-    case Extra::backward_of:
-    case Extra::wait:
+    case ExtraRole::of_scope:
       return Fate::with_its_scope;
-    case Extra::time:
-    case Extra::launch_cancel:
+    case ExtraRole::clock:
+    case ExtraRole::cancel:
       return Fate::left_out;
-    default:
-      return Fate::kept;
+    case ExtraRole::inner_end:
+    case ExtraRole::of_span:
+    case ExtraRole::of_device:
+    case ExtraRole::data:
+    case ExtraRole::usage:
+    case ExtraRole::unknown:
+      break;
   }
+  return Fate::kept;
 }
 
 void SketchMaker::end_run(Run run, uint64_t from_ticks, uint64_t end_ticks,

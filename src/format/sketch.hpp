@@ -17,7 +17,9 @@ struct LaunchIds {
   bool empty() const { return least > most; }
   void add(uint64_t id) { add({id, id, id}); }
   void add(const LaunchIds& later) {
-    least = std::min(least, later.least), most = std::max(most, later.most), last = later.last;
+    least = std::min(least, later.least);
+    most = std::max(most, later.most);
+    last = later.last;
   }
   bool meets(const LaunchIds& other) const { return least <= other.most && other.least <= most; }
 };

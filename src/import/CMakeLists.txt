@@ -1,4 +1,4 @@
-opscope_layer(import USES format model import_native LIBRARIES archive fmt isal protozero simdjson sqlite xxhash zstd EXCEPT native)
+opscope_layer(import USES format model import_native LIBRARIES archive csv fmt isal protozero simdjson sqlite xxhash zstd EXCEPT native)
 
 # The reader of our own format stands apart, so that the recorder's tests build without the other readers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)

@@ -9,12 +9,15 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "import/dumps/dump_reader.hpp"
 #include "import/input.hpp"
 
 namespace opscope {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr size_t kDumpHeadBytes = 512;
 
 class Lister {
  public:
@@ -77,7 +80,10 @@ class Lister {
 std::string read_head(InputFile& file) {
   try {
     InputStream input(file.path);
-    file.head = input.read_rest(kHeadBytes);
+    // Dumps come by the thousand, and their first bytes tell them.
+    file.head = input.read_rest(kDumpHeadBytes);
+    if (file.head.size() == kDumpHeadBytes && !is_pickled_dump(file.head))
+      file.head += input.read_rest(kHeadBytes - kDumpHeadBytes);
     return file.head.empty() ? input.damage() : "";
   } catch (const Error& error) {
     // Flight mode removes old files while they are being listed.

@@ -6,6 +6,8 @@
 #include <tuple>
 
 #include "base/error.hpp"
+#include "base/launch_rule.hpp"
+#include "base/search.hpp"
 #include "model/nesting.hpp"
 #include "model/scans.hpp"
 
@@ -116,16 +118,15 @@ void TablesBuilder::link_launches() {
   for (const Request& request : std::exchange(requests_, {})) {
     const TaskId task = request.row;
     if (tasks.launch[task] != ScopeId::none) continue;
-    const auto after = std::ranges::upper_bound(
-        offers, std::tuple(request.space, request.id, tasks.start_ns[task], ScopeId::none), {}, place);
-    const auto has_key = [&](const Offer& offer) {
-      return offer.space == request.space && offer.id == request.id;
-    };
-    if (after != offers.begin() && has_key(after[-1])) {
-      tasks.launch[task] = after[-1].row;
-    } else if (after != offers.end() && has_key(*after)) {
-      tasks.launch[task] = after->row;
-    }
+    const auto key_of = [](const auto& keyed) { return std::pair(keyed.space, keyed.id); };
+    const auto first = std::ranges::lower_bound(offers, key_of(request), {}, key_of);
+    const auto last =
+        offers.begin() + static_cast<ptrdiff_t>(partition_near(
+                             offers, static_cast<size_t>(first - offers.begin()),
+                             [&](const Offer& offer) { return key_of(offer) <= key_of(request); }));
+    const auto own = launch_of_task(first, last, tasks.start_ns[task], kAnyLaunchSkewNs,
+                                    [&](const Offer& offer) { return scopes.start_ns[offer.row]; });
+    if (own != last) tasks.launch[task] = own->row;
   }
   for (const TaskId task : tasks.ids()) {
     if (tasks.launch[task] == ScopeId::none) continue;
@@ -182,7 +183,8 @@ void TablesBuilder::add_time_base() {
     std::ranges::for_each(*column, shift);
   for (auto* column : {&tables_.tasks.start_ns, &tables_.tasks.end_ns}) std::ranges::for_each(*column, shift);
   for (StepRow& row : tables_.steps) {
-    shift(row.start_ns), shift(row.end_ns);
+    shift(row.start_ns);
+    shift(row.end_ns);
     if (row.forward_start_ns) shift(*row.forward_start_ns);
     if (row.backward_end_ns) shift(*row.backward_end_ns);
   }
@@ -190,7 +192,8 @@ void TablesBuilder::add_time_base() {
   for (Instant& row : tables_.instants) shift(row.time_ns);
   for (CounterSample& row : tables_.counters) shift(row.time_ns);
   for (Allocation& row : tables_.allocations) shift(row.time_ns);
-  shift(tables_.start_ns), shift(tables_.end_ns);
+  shift(tables_.start_ns);
+  shift(tables_.end_ns);
 }
 
 Tables TablesBuilder::finish() && {
@@ -213,7 +216,8 @@ Tables TablesBuilder::finish() && {
 Tables TablesBuilder::finish_piece(Interval extent) && {
   if (!discarded_.empty()) remove_scopes(tables_, discarded_);
   remove_bad_rows(tables_);
-  tables_.start_ns = extent.start_ns, tables_.end_ns = extent.end_ns;
+  tables_.start_ns = extent.start_ns;
+  tables_.end_ns = extent.end_ns;
   settle_usage();
   ScopeTable& scopes = tables_.scopes;
   for (const ScopeId id : flagged_scopes(scopes, {.unfinished = true}))

@@ -53,8 +53,8 @@ class TablesBuilder {
   // Takes back a scope that turned out to be lost. Its children go to its parent.
   void discard_scope(ScopeId scope) { discarded_.push_back(scope); }
 
-  // finish() links each task to the scope offered under its key. Of several such scopes, the last to start
-  // before the task wins, as ids wrap around. Of a task's several keys, the first that matches wins.
+  // finish() links each task to the scope offered under its key, by launch_of_task().
+  // Of a task's several keys, the first that matches wins.
   // Both ignore an id of `none`.
   void offer_launch(LaunchKey key, ScopeId scope);
   void seek_launch(LaunchKey key, TaskId task);

@@ -63,21 +63,16 @@ class Renumbering {
 
 void append(Tables& into, const Tables& from) {
   const Renumbering renumber(into, from);
-  const auto copy = [&](auto& column, const auto& more) {
-    const auto first = column.insert(column.end(), more.begin(), more.end());
-    std::for_each(first, column.end(), [&](auto& field) { renumber(field); });
+  const auto copy = [&](auto& table, const auto& more) {
+    table.list_columns([&](auto, auto, auto column, auto) {
+      auto& all = table.*column;
+      const auto first = all.insert(all.end(), (more.*column).begin(), (more.*column).end());
+      std::for_each(first, all.end(), [&](auto& field) { renumber(field); });
+    });
   };
-  ScopeTable& scopes = into.scopes;
-  copy(scopes.start_ns, from.scopes.start_ns), copy(scopes.end_ns, from.scopes.end_ns);
-  copy(scopes.name, from.scopes.name), copy(scopes.shape, from.scopes.shape),
-      copy(scopes.kind, from.scopes.kind);
-  copy(scopes.thread, from.scopes.thread), copy(scopes.parent, from.scopes.parent),
-      copy(scopes.flags, from.scopes.flags);
-  for (const TaskId id : from.tasks.ids()) {
-    TaskRow row = from.tasks.row(id);
-    renumber(row.name, row.shape, row.launch);
-    into.tasks.add(row);
-  }
+  copy(into.scopes, from.scopes);
+  copy(into.tasks, from.tasks);
+  into.tasks.excluded.resize(into.tasks.size(), 0);
   for_each_small_table(
       [&](std::string_view /*name*/, auto& rows, const auto& more) {
         for (auto row : more) {

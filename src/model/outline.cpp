@@ -82,6 +82,15 @@ void make_outline(Tables& tables, std::function<Tables(Window)> load) {
   for (Device& row : outline.devices) keep(row.name);
   for (StepRow& row : outline.steps) keep(row.label, row.name);
   for (GroupProgress& row : outline.groups) keep(row.group, row.name);
+  if (!tables.call_groups.empty()) {
+    outline.call_groups = std::move(tables.call_groups);
+    outline.collective_calls = std::move(tables.collective_calls);
+    outline.frames = std::move(tables.frames);
+    for (CallGroup& row : outline.call_groups) keep(row.group, row.purpose, row.members);
+    for (CollectiveCall& row : outline.collective_calls)
+      keep(row.group, row.name, row.inputs, row.element_type);
+    for (StackFrame& row : outline.frames) keep(row.function, row.file);
+  }
   outline.load = [load = std::move(load)](const Tables& /*outline*/, Window window) { return load(window); };
   tables = std::move(outline);
 }

@@ -11,7 +11,7 @@ uint64_t piece_events();
 // Up to this many, a trace is read whole.
 uint64_t most_whole_events();
 
-// Keeps what tells of the source as a whole, and lets its events go.
+// Keeps what tells of the source as a whole, with a dump's calls, and lets its events go.
 void make_outline(Tables& tables, std::function<Tables(Window)> load);
 
 // A source's stretches say only where its events lie, and may overlap. This makes them windows that follow

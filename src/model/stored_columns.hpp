@@ -2,42 +2,19 @@
 
 #include "model/tables.hpp"
 
-// The columns of scopes and tasks as `convert` stores them. Stored traces depend on the names and the
-// codings.
+// The columns of scopes and tasks as `convert` stores them.
 namespace opscope {
-
-// What is stored of a value: itself, or its difference from the row before, from its row's start, or from its
-// row's number. A link to nothing has the value -1.
-enum class Coding : uint8_t { plain, from_previous, from_start, from_row };
 
 // Calls visit(name, column, coding, the table's starts). The starts come first.
 template <typename AnyTables, typename Visit>
 void for_each_stored_column(AnyTables& tables, Visit visit) {
-  auto& scopes = tables.scopes;
-  const auto of_scopes = [&](std::string_view name, auto& column, Coding coding = Coding::plain) {
-    visit(name, column, coding, scopes.start_ns);
+  const auto of_table = [&](auto& table) {
+    table.list_columns([&](std::string_view name, Coding coding, auto column, auto /*member*/) {
+      visit(name, table.*column, coding, table.start_ns);
+    });
   };
-  of_scopes("scopes.start", scopes.start_ns, Coding::from_previous);
-  of_scopes("scopes.end", scopes.end_ns, Coding::from_start);
-  of_scopes("scopes.name", scopes.name);
-  of_scopes("scopes.shape", scopes.shape);
-  of_scopes("scopes.kind", scopes.kind);
-  of_scopes("scopes.thread", scopes.thread);
-  of_scopes("scopes.parent", scopes.parent, Coding::from_row);
-  of_scopes("scopes.flags", scopes.flags);
-  auto& tasks = tables.tasks;
-  const auto of_tasks = [&](std::string_view name, auto& column, Coding coding = Coding::plain) {
-    visit(name, column, coding, tasks.start_ns);
-  };
-  of_tasks("tasks.start", tasks.start_ns, Coding::from_previous);
-  of_tasks("tasks.end", tasks.end_ns, Coding::from_start);
-  of_tasks("tasks.name", tasks.name);
-  of_tasks("tasks.shape", tasks.shape);
-  of_tasks("tasks.class", tasks.task_class);
-  of_tasks("tasks.device", tasks.device);
-  of_tasks("tasks.stream", tasks.stream);
-  of_tasks("tasks.bytes", tasks.bytes);
-  of_tasks("tasks.launch", tasks.launch, Coding::from_previous);
+  of_table(tables.scopes);
+  of_table(tables.tasks);
 }
 
 template <typename Value>
@@ -72,10 +49,19 @@ inline uint64_t base_of(Coding coding, size_t row, int64_t previous, int64_t sta
 // `each` is a RowCodec.
 template <typename Each>
 void for_each_quality_field(Quality& quality, Each& each) {
-  each(quality.complete), each(quality.events), each(quality.clock_skew_ns), each(quality.clock_error_ns);
-  each(quality.detail_every), each(quality.rotated), each(quality.steps_thinned_to);
+  each(quality.complete);
+  each(quality.events);
+  each(quality.clock_skew_ns);
+  each(quality.clock_error_ns);
+  each(quality.detail_every);
+  each(quality.rotated);
+  each(quality.steps_thinned_to);
   quality.losses.resize(each.count(quality.losses.size()));
-  for (Quality::Loss& loss : quality.losses) each(loss.by), each(loss.cause), each(loss.count);
+  for (Quality::Loss& loss : quality.losses) {
+    each(loss.by);
+    each(loss.cause);
+    each(loss.count);
+  }
   quality.notes.resize(each.count(quality.notes.size()));
   for (std::string& note : quality.notes) each(note);
 }
@@ -91,7 +77,13 @@ struct RankHead {
 
   template <typename Each>
   void for_each_field(Each& each) {
-    each(rank), each(world_size), each(producer), each(start_ns), each(end_ns), each(scopes), each(tasks);
+    each(rank);
+    each(world_size);
+    each(producer);
+    each(start_ns);
+    each(end_ns);
+    each(scopes);
+    each(tasks);
     kinds.resize(each.count(kinds.size()));
     for (std::string& kind : kinds) each(kind);
     for_each_quality_field(quality, each);

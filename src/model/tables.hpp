@@ -58,6 +58,23 @@ struct Thread {
   StringId name{};
 };
 
+// What `convert` stores of a value: itself, or its difference from the row before, from its row's start, or
+// from its row's number. A link to nothing has the value -1.
+enum class Coding : uint8_t { plain, from_previous, from_start, from_row };
+
+template <typename Id, typename Table, typename Row>
+Id add_to_columns(Table& table, const Row& row) {
+  Table::list_columns([&](auto, auto, auto column, auto member) { (table.*column).push_back(row.*member); });
+  return static_cast<Id>(table.size() - 1);
+}
+
+template <typename Row, typename Table, typename Id>
+[[gnu::flatten, gnu::always_inline]] inline Row row_of_columns(const Table& table, Id id) {
+  Row row;
+  Table::list_columns([&](auto, auto, auto column, auto member) { row.*member = (table.*column)[id]; });
+  return row;
+}
+
 struct ScopeFlags {
   bool asynchronous : 1 = false;  // it has no parent and no children
   bool unfinished : 1 = false;    // its end is the last time that its recording knows of
@@ -94,25 +111,26 @@ struct ScopeTable {
   IdRange<ScopeId> ids() const { return start_ns.ids(); }
   int64_t duration_ns(ScopeId id) const { return end_ns[id] - start_ns[id]; }
 
-  ScopeId add(const ScopeRow& row) {
-    end_ns.push_back(row.end_ns);
-    name.push_back(row.name);
-    shape.push_back(row.shape);
-    kind.push_back(row.kind);
-    thread.push_back(row.thread);
-    parent.push_back(row.parent);
-    flags.push_back(row.flags);
-    return start_ns.add(row.start_ns);
+  // Calls visit(stored name, coding, the column, its member of a row). Stored traces depend on the names and
+  // the codings, and on the starts' coming first.
+  template <typename Visit>
+  [[gnu::always_inline]] static void list_columns(Visit visit) {
+    visit("scopes.start", Coding::from_previous, &ScopeTable::start_ns, &ScopeRow::start_ns);
+    visit("scopes.end", Coding::from_start, &ScopeTable::end_ns, &ScopeRow::end_ns);
+    visit("scopes.name", Coding::plain, &ScopeTable::name, &ScopeRow::name);
+    visit("scopes.shape", Coding::plain, &ScopeTable::shape, &ScopeRow::shape);
+    visit("scopes.kind", Coding::plain, &ScopeTable::kind, &ScopeRow::kind);
+    visit("scopes.thread", Coding::plain, &ScopeTable::thread, &ScopeRow::thread);
+    visit("scopes.parent", Coding::from_row, &ScopeTable::parent, &ScopeRow::parent);
+    visit("scopes.flags", Coding::plain, &ScopeTable::flags, &ScopeRow::flags);
   }
 
-  ScopeRow row(ScopeId id) const {
-    return {start_ns[id], end_ns[id], name[id], kind[id], thread[id], shape[id], parent[id], flags[id]};
-  }
+  ScopeId add(const ScopeRow& row) { return add_to_columns<ScopeId>(*this, row); }
+  ScopeRow row(ScopeId id) const { return row_of_columns<ScopeRow>(*this, id); }
 
   template <typename Visit>
   void for_each_column(Visit visit) {
-    visit(start_ns), visit(end_ns), visit(name), visit(shape);
-    visit(kind), visit(thread), visit(parent), visit(flags);
+    list_columns([&](auto, auto, auto column, auto) { visit(this->*column); });
   }
 };
 
@@ -153,28 +171,30 @@ struct TaskTable {
   IdRange<TaskId> ids() const { return start_ns.ids(); }
   int64_t duration_ns(TaskId id) const { return end_ns[id] - start_ns[id]; }
 
-  TaskId add(const TaskRow& row) {
-    end_ns.push_back(row.end_ns);
-    stream.push_back(row.stream);
-    bytes.push_back(row.bytes);
-    name.push_back(row.name);
-    shape.push_back(row.shape);
-    task_class.push_back(row.task_class);
-    device.push_back(row.device);
-    launch.push_back(row.launch);
-    excluded.push_back(0);
-    return start_ns.add(row.start_ns);
+  // As ScopeTable's. `excluded` is a selection's, and is not among them.
+  template <typename Visit>
+  [[gnu::always_inline]] static void list_columns(Visit visit) {
+    visit("tasks.start", Coding::from_previous, &TaskTable::start_ns, &TaskRow::start_ns);
+    visit("tasks.end", Coding::from_start, &TaskTable::end_ns, &TaskRow::end_ns);
+    visit("tasks.name", Coding::plain, &TaskTable::name, &TaskRow::name);
+    visit("tasks.shape", Coding::plain, &TaskTable::shape, &TaskRow::shape);
+    visit("tasks.class", Coding::plain, &TaskTable::task_class, &TaskRow::task_class);
+    visit("tasks.device", Coding::plain, &TaskTable::device, &TaskRow::device);
+    visit("tasks.stream", Coding::plain, &TaskTable::stream, &TaskRow::stream);
+    visit("tasks.bytes", Coding::plain, &TaskTable::bytes, &TaskRow::bytes);
+    visit("tasks.launch", Coding::from_previous, &TaskTable::launch, &TaskRow::launch);
   }
 
-  TaskRow row(TaskId id) const {
-    return {start_ns[id], end_ns[id], name[id],  task_class[id], device[id],
-            stream[id],   shape[id],  bytes[id], launch[id]};
+  TaskId add(const TaskRow& row) {
+    excluded.push_back(0);
+    return add_to_columns<TaskId>(*this, row);
   }
+  TaskRow row(TaskId id) const { return row_of_columns<TaskRow>(*this, id); }
 
   template <typename Visit>
   void for_each_column(Visit visit) {
-    visit(start_ns), visit(end_ns), visit(stream), visit(bytes), visit(name), visit(shape);
-    visit(task_class), visit(device), visit(launch), visit(excluded);
+    list_columns([&](auto, auto, auto column, auto) { visit(this->*column); });
+    visit(excluded);
   }
 };
 

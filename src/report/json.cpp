@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "report/columns.hpp"
 
 namespace opscope {
 
@@ -26,12 +27,11 @@ JsonAnswer::JsonAnswer(const Quality& quality, Layout layout) : layout_(layout),
   put("light_ns", quality.detail.light_ns);
   put("rotated", quality.rotated);
   put("steps_thinned_to", quality.steps_thinned_to);
-  Table losses{{{"by"}, {"cause"}, {"count"}}, {}};
-  for (const Quality::Loss& loss : quality.losses) {
-    losses.rows.push_back(
-        {loss.by == Quality::LostBy::recorder ? "recorder" : "reader", loss.cause, loss.count});
-  }
-  put("losses", losses);
+  const Columns<Quality::Loss> losses{
+      {"by", [](auto& row) { return row.by == Quality::LostBy::recorder ? "recorder" : "reader"; }},
+      {"cause", &Quality::Loss::cause},
+      {"count", &Quality::Loss::count}};
+  put("losses", losses.table(quality.losses));
   put_list("notes", quality.notes);
   end();
 }

@@ -20,11 +20,9 @@ std::string_view cure_for(std::string_view cause) {
 
 }  // namespace
 
-std::string quality_text(const Quality& quality, const Terminal& terminal) {
-  std::string text;
-  const auto warn = [&](std::string_view line) {
-    text += terminal.paint(Ink::yellow, "warning: ") + printable(line) + '\n';
-  };
+std::vector<Caution> cautions_of(const Quality& quality, size_t most_notes) {
+  std::vector<Caution> cautions;
+  const auto warn = [&](std::string line) { cautions.push_back({std::move(line)}); };
   for (const Quality::Loss& loss : quality.losses) {
     if (loss.cause == "unrecorded-process" || loss.cause == "lost-pool") {
       warn(fmt::format("an unknown number of events of {} {} are lost ({})", loss.count,
@@ -35,16 +33,17 @@ std::string quality_text(const Quality& quality, const Terminal& terminal) {
                      loss.by == Quality::LostBy::recorder ? "recorder dropped" : "reader skipped",
                      format_counted(loss.count, "event"), loss.cause, cure_for(loss.cause)));
   }
-  for (size_t at = 0; at < std::min(quality.notes.size(), kMostNotes); ++at) warn(quality.notes[at]);
-  if (quality.notes.size() > kMostNotes) {
-    warn(fmt::format("{} more; --format json lists them all", quality.notes.size() - kMostNotes));
+  for (size_t at = 0; at < std::min(quality.notes.size(), most_notes); ++at) warn(quality.notes[at]);
+  if (quality.notes.size() > most_notes) {
+    warn(fmt::format("{} more; --format json lists them all", quality.notes.size() - most_notes));
   }
   if (quality.rotated > 0) {
-    text += terminal.paint(Ink::dim, "note: ") +
-            fmt::format("flight mode let {} go; {}\n", format_counted(quality.rotated, "older event"),
-                        quality.steps_thinned_to > 1
-                            ? fmt::format("one in {} of their steps has a row", quality.steps_thinned_to)
-                            : "their steps still have rows");
+    cautions.push_back(
+        {fmt::format("flight mode let {} go; {}", format_counted(quality.rotated, "older event"),
+                     quality.steps_thinned_to > 1
+                         ? fmt::format("one in {} of their steps has a row", quality.steps_thinned_to)
+                         : "their steps still have rows"),
+         false});
   }
   if (quality.clock_error_ns > kNotableClockErrorNs) {
     warn(
@@ -54,6 +53,14 @@ std::string quality_text(const Quality& quality, const Terminal& terminal) {
     warn(fmt::format("the clocks disagree: tasks start up to {} before their launches",
                      format_duration(quality.clock_skew_ns)));
   }
+  return cautions;
+}
+
+std::string quality_text(const Quality& quality, const Terminal& terminal) {
+  std::string text;
+  for (const auto& [line, is_warning] : cautions_of(quality, kMostNotes))
+    text += (is_warning ? terminal.paint(Ink::yellow, "warning: ") : terminal.paint(Ink::dim, "note: ")) +
+            printable(line) + '\n';
   return text;
 }
 
@@ -66,32 +73,6 @@ std::string top_rows_text(const Table& table, const Output& output) {
     text += '\n';
   }
   return text;
-}
-
-void add_percentile_fields(Table& table, bool titled) {
-  table.fields.insert(table.fields.end(), {{"min_ns"},
-                                           {"p50_ns", titled ? "median" : "", Style::duration, "", true},
-                                           {"p90_ns"},
-                                           {"p99_ns", titled ? "p99" : "", Style::duration, "", true},
-                                           {"max_ns"}});
-}
-
-void add_percentile_cells(std::vector<Cell>& row, const Percentiles& percentiles, bool known) {
-  for (const int64_t value_ns :
-       {percentiles.min_ns, percentiles.p50_ns, percentiles.p90_ns, percentiles.p99_ns, percentiles.max_ns}) {
-    row.push_back(known ? Cell(value_ns) : Cell());
-  }
-}
-
-void add_flops_fields(Table& table, bool titled) {
-  table.fields.insert(table.fields.end(),
-                      {{"flops"}, {"flops_per_second", titled ? "FLOP/s" : "", Style::flops, "", true}});
-}
-
-void add_flops_cells(std::vector<Cell>& row, double flops, int64_t host_ns, int64_t device_ns) {
-  const int64_t time_ns = device_ns > 0 ? device_ns : host_ns;
-  row.push_back(flops > 0 ? Cell(flops) : Cell());
-  row.push_back(flops > 0 && time_ns > 0 ? Cell(flops * 1e9 / static_cast<double>(time_ns)) : Cell());
 }
 
 std::vector<std::string> sampling_remarks(const Quality& quality) {

@@ -4,7 +4,7 @@
 
 #include "analysis/durations.hpp"
 #include "model/quality.hpp"
-#include "report/table.hpp"
+#include "report/columns.hpp"
 
 // What the answers of all verbs share.
 namespace opscope {
@@ -17,19 +17,18 @@ struct Output {
   size_t top = 0;  // the most rows in a text table; 0 means all
 };
 
-// A line for each loss and note, or nothing for a trace that is whole.
+struct Caution {
+  std::string text;
+  bool is_warning = true;
+};
+
+// One for each loss and note, and none for a trace that is whole. The terminal and the page both show these.
+std::vector<Caution> cautions_of(const Quality& quality, size_t most_notes);
+// A line for each.
 std::string quality_text(const Quality& quality, const Terminal& terminal);
 
 // A text table, and a line that says how to see the rows that were left out.
 std::string top_rows_text(const Table& table, const Output& output);
-
-// Titled, the median and the 99th percentile show in a text table.
-void add_percentile_fields(Table& table, bool titled);
-void add_percentile_cells(std::vector<Cell>& row, const Percentiles& percentiles, bool known = true);
-
-// `flops` and `flops_per_second`. The rate is over the device's time, if there is any, and else the host's.
-void add_flops_fields(Table& table, bool titled);
-void add_flops_cells(std::vector<Cell>& row, double flops, int64_t host_ns, int64_t device_ns);
 
 // For a table of operators or tasks: a line that says that light mode sampled them, or nothing.
 std::string sampled_text(const Quality& quality, const Terminal& terminal);

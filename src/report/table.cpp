@@ -50,6 +50,10 @@ std::string csv_cell(const Cell& cell) {
 
 }  // namespace
 
+Field make_field(std::string_view key, std::string_view title, Style style, bool optional) {
+  return {std::string(key), std::string(title), style, "", optional};
+}
+
 std::string for_people(const Cell& cell, Style style) {
   if (const auto* text = std::get_if<std::string>(&cell)) return printable(*text);
   if (const auto* flag = std::get_if<bool>(&cell)) return *flag ? "yes" : "";

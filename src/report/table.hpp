@@ -15,6 +15,7 @@ struct Cell : std::variant<std::monostate, bool, int64_t, double, std::string> {
   Cell() = default;
   Cell(bool value) : variant(value) {}
   Cell(int32_t value) : variant(int64_t{value}) {}
+  Cell(uint32_t value) : variant(int64_t{value}) {}
   Cell(int64_t value) : variant(value) {}
   Cell(uint64_t value) : variant(static_cast<int64_t>(value)) {}
   Cell(double value) : variant(value) {}
@@ -36,7 +37,9 @@ struct Field {
   bool optional = false;  // a narrow terminal may go without it
 };
 
-// One answer's rows, for any output format.
+Field make_field(std::string_view key, std::string_view title, Style style, bool optional);
+
+// One answer's rows, for any output format. columns.hpp makes it.
 struct Table {
   std::vector<Field> fields;
   std::vector<std::vector<Cell>> rows;

@@ -13,32 +13,12 @@
 namespace opscope {
 namespace {
 
-struct Character {
-  std::string_view bytes;
-  char32_t code;
-};
-
-// Takes the first character off `text`. A bad byte is U+FFFD.
-Character take(std::string_view& text) {
-  const size_t length = utf8_character_bytes(text);
-  Character character{"\uFFFD", 0xFFFD};
-  if (length > 0) {
-    character.bytes = text.substr(0, length);
-    character.code = static_cast<unsigned char>(text[0]) & (length == 1 ? 0x7FU : 0x7FU >> length);
-    for (const char next : character.bytes.substr(1)) character.code = character.code << 6 | (next & 0x3F);
-  }
+// Takes the first character off `text`, and gives its bytes and its code. A bad byte is U+FFFD.
+std::pair<std::string_view, char32_t> take(std::string_view& text) {
+  const auto [code, length] = first_character(text);
+  const std::string_view bytes = length > 0 ? text.substr(0, length) : "\uFFFD";
   text.remove_prefix(std::max<size_t>(length, 1));
-  return character;
-}
-
-// wcwidth needs a UTF-8 locale, which a container may not have.
-size_t columns(char32_t c) {
-  if ((c >= 0x300 && c <= 0x36F) || (c >= 0x200B && c <= 0x200F) || (c >= 0xFE00 && c <= 0xFE0F)) return 0;
-  const bool wide = (c >= 0x1100 && c <= 0x115F) || (c >= 0x2E80 && c <= 0xA4CF) ||
-                    (c >= 0xAC00 && c <= 0xD7A3) || (c >= 0xF900 && c <= 0xFAFF) ||
-                    (c >= 0xFF00 && c <= 0xFF60) || (c >= 0x1F300 && c <= 0x1FAFF) ||
-                    (c >= 0x20000 && c <= 0x3FFFD);
-  return wide ? 2 : 1;
+  return {bytes, code};
 }
 
 }  // namespace
@@ -79,7 +59,7 @@ std::string printable(std::string_view text) {
 
 size_t display_width(std::string_view text) {
   size_t width = 0;
-  while (!text.empty()) width += columns(take(text).code);
+  while (!text.empty()) width += character_width(take(text).second);
   return width;
 }
 
@@ -91,8 +71,8 @@ std::string shorten(std::string_view text, size_t width) {
   std::string head;
   for (size_t used = 0; left > tail_width;) {
     const auto [bytes, code] = take(text);
-    left -= columns(code);
-    used += columns(code);
+    left -= character_width(code);
+    used += character_width(code);
     if (used + tail_width < width) head += bytes;
   }
   return head.append("…").append(text);

@@ -17,15 +17,24 @@
 #include "base/whole_file.hpp"
 #include "import/native/recording_reader.hpp"
 #include "model/join.hpp"
-#include "report/answers.hpp"
+#include "questions/list.hpp"
 
 namespace opscope {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kTables[] = {"stages", "points", "costs", "launches", "ops",
-                                        "kinds",  "nodes",  "tasks", "steps"};
+// A table is a question with its defaults, or one of these.
+struct NamedTable {
+  std::string_view name;
+  const char *question, *keyword, *word;
+};
+constexpr NamedTable kNamedTables[] = {{"points", "stages", "table", "points"},
+                                       {"costs", "stages", "table", "costs"},
+                                       {"launches", "stages", "table", "launches"},
+                                       {"kinds", "ops", "by", "kind"},
+                                       {"nodes", "ops", "by", "node"},
+                                       {"tasks", "tasks", "counters", "on"}};
 constexpr std::string_view kFormats[] = {"table", "json", "csv"};
 
 thread_local std::string last_error;
@@ -53,25 +62,34 @@ Trace read_own(const std::string& path) {
   return join_ranks(std::move(sources));
 }
 
-Question question_for(std::string_view table) {
-  if (table == "steps") return {Question::Of::steps};
-  if (table == "tasks") return {.of = Question::Of::tasks, .with_counters = true};
-  if (table == "ops") return {Question::Of::ops};
-  if (table == "kinds" || table == "nodes") return {Question::Of::ops, std::string(table.substr(0, 4))};
-  return {Question::Of::stages, std::string(table == "stages" ? "all" : table)};
+std::vector<std::string_view> table_names() {
+  std::vector<std::string_view> names;
+  for_each_question([&](const auto& question) { names.emplace_back(question.kAbout.name); });
+  for (const NamedTable& table : kNamedTables) {
+    if (table.name != table.question) names.push_back(table.name);
+  }
+  return names;
+}
+
+Answer answer_for(std::string_view table, const Trace& trace) {
+  const auto ask = [&](const auto& question) { return answer(question, trace); };
+  const auto* const named = std::ranges::find(kNamedTables, table, &NamedTable::name);
+  return named == std::end(kNamedTables)
+             ? with_question<Answer>(std::string(table), {}, ask)
+             : with_question<Answer>(named->question, {{named->keyword, {named->word}}}, ask);
 }
 
 // `status` is what a failure from here on means.
 void write_table(std::string_view table, std::string_view format, const char* path, opscope_status& status) {
   status = OPSCOPE_ERROR_INVALID_ARGUMENT;
-  index_among(table, kTables);
+  index_among(table, table_names());
   const Output output{static_cast<Format>(index_among(format, kFormats)),
                       path == nullptr ? Terminal::behind(STDOUT_FILENO) : Terminal{.width = 200}};
   status = OPSCOPE_ERROR_NOT_INITIALIZED;
   const std::string file = own_file();
   status = OPSCOPE_ERROR_OUTPUT;
   const Trace trace = read_own(file);
-  std::string text = answer(trace, question_for(table), output);
+  std::string text = answer_for(table, trace)(output);
   if (output.format == Format::table) text += quality_text(trace.quality, output.terminal);
   if (path == nullptr) {
     if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;

@@ -69,7 +69,10 @@ TEST(Confidence, AboutOneIntervalInTwentyMisses) {
       int misses = 0;
       for (int round = 0; round < kRounds; ++round) {
         Values a(runs), b(runs);
-        for (size_t run = 0; run < runs; ++run) a[run] = timing(random), b[run] = timing(random);
+        for (size_t run = 0; run < runs; ++run) {
+          a[run] = timing(random);
+          b[run] = timing(random);
+        }
         misses += std::abs(trimmed_mean(b) - trimmed_mean(a)) > uncertainty(a, b).margin(0.05) ? 1 : 0;
       }
       EXPECT_GT(misses, kRounds / 100) << runs;

@@ -64,6 +64,24 @@ State& state() {
   return self;
 }
 
+// CUPTI 13.3's guide, "Multiple Subscribers": once a tool shares CUPTI, the first set of functions is
+// refused.
+thread_local bool is_second_set = false;
+
+void require_right_set() {
+  static const bool is_shared = has_quirk("shared");
+  if (is_second_set != is_shared) forbid("functions of both of CUPTI's sets in one process");
+}
+
+template <typename Call>
+CUptiResult in_second_set(CUpti_SubscriberHandle subscriber, Call call) {
+  if (subscriber != inner_state().handle) forbid("another subscriber's handle");
+  const bool before = std::exchange(is_second_set, true);
+  const CUptiResult result = call();
+  is_second_set = before;
+  return result;
+}
+
 uint32_t version() {
   const char* const quirks = std::getenv("STAND_IN");
   const char* const given = quirks != nullptr ? std::strstr(quirks, "version=") : nullptr;
@@ -117,10 +135,15 @@ void write_record(uint8_t* at, const Work& work, bool has_finished) {
   } else {
     auto& kernel = begin_record<CUpti_ActivityKernel9>(at, work, has_finished);
     kernel.name = work.name;
-    kernel.gridX = 132, kernel.gridY = 2, kernel.gridZ = 1;
-    kernel.blockX = 256, kernel.blockY = 1, kernel.blockZ = 1;
+    kernel.gridX = 132;
+    kernel.gridY = 2;
+    kernel.gridZ = 1;
+    kernel.blockX = 256;
+    kernel.blockY = 1;
+    kernel.blockZ = 1;
     kernel.registersPerThread = 40;
-    kernel.staticSharedMemory = 1024, kernel.dynamicSharedMemory = 2048;
+    kernel.staticSharedMemory = 1024;
+    kernel.dynamicSharedMemory = 2048;
   }
 }
 
@@ -251,6 +274,7 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char** str) {
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc callback,
                            void* /*userdata*/) {
+  stand_in::require_right_set();
   stand_in::State& self = stand_in::inner_state();
   // It fails with no driver, so it may well start one, and that loads the injection.
   stand_in::start_driver();
@@ -339,6 +363,7 @@ extern "C" CUptiResult cuptiGetGraphExecId(CUgraphExec graphExec, uint32_t* pId)
 }
 
 CUptiResult cuptiGetTimestamp(uint64_t* timestamp) {
+  stand_in::require_right_set();
   state();
   return *timestamp = stand_in::timestamp_at(stand_in::now_ns()), CUPTI_SUCCESS;
 }
@@ -352,6 +377,7 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc f
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc funcBufferRequested,
                                            CUpti_BuffersCallbackCompleteFunc funcBufferCompleted) {
+  stand_in::require_right_set();
   stand_in::State& self = state();
   self.request = funcBufferRequested;
   self.complete = funcBufferCompleted;
@@ -364,6 +390,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc func
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
+  stand_in::require_right_set();
   if (kind == CUPTI_ACTIVITY_KIND_KERNEL || (state().subscriber == nullptr && !stand_in::is_other_profiler()))
     forbid("serialised kernels, or tracing with no subscription");
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && has_quirk("no-kernels"))
@@ -374,6 +401,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  stand_in::require_right_set();
   // CUPTI's release notes for 13.0 Update 1.
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && stand_in::version() == 130000)
     forbid("kernel records are disabled, which can hang CUPTI 13.0");
@@ -382,6 +410,8 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
   if (getpid() != state().pid) forbid("a flush in a forked child");
+  // cupti_activity.h of 13.3: all subscribers' buffers are flushed with the same flag.
+  if (flag != 0 && has_quirk("shared")) forbid("a forced flush of another subscriber's buffers");
   if (state().complete == nullptr) return CUPTI_ERROR_INVALID_OPERATION;
   // PyTorch 2.14's CUPTI monitor waits for buffers that come just after the flush.
   if (has_quirk("late-buffers")) {
@@ -394,6 +424,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flag) {
 
 CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t validBufferSizeBytes,
                                        CUpti_Activity** record) {
+  stand_in::require_right_set();
   uint8_t* const next =
       *record == nullptr ? buffer : reinterpret_cast<uint8_t*>(*record) + stand_in::kRecordBytes;
   if (next >= buffer + validBufferSizeBytes) return CUPTI_ERROR_MAX_LIMIT_REACHED;
@@ -401,7 +432,66 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t validBufferSizeBy
 }
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, uint32_t /*streamId*/, size_t* dropped) {
+  stand_in::require_right_set();
   return *dropped = state().dropped.exchange(0), CUPTI_SUCCESS;
+}
+
+// The second set. Its symbols are named here, as the headers may lack it or declare it otherwise.
+#define STAND_IN_SECOND(name, ...)                             \
+  CUptiResult second_##name(__VA_ARGS__) __asm__(#name "_v2"); \
+  CUptiResult second_##name(__VA_ARGS__)
+using stand_in::in_second_set;
+using Handle = CUpti_SubscriberHandle;
+
+STAND_IN_SECOND(cuptiActivityGetAttribute, Handle /*subscriber*/, int attribute, size_t* /*bytes*/,
+                void* value) {
+  if (attribute != 12) return CUPTI_ERROR_INVALID_PARAMETER;
+  *static_cast<uint8_t*>(value) = has_quirk("shared") ? 1 : 2;
+  return CUPTI_SUCCESS;
+}
+
+// cupti_callbacks.h of 13.3: the request has 40 bytes, and the 33rd allows others.
+STAND_IN_SECOND(cuptiSubscribe, Handle* subscriber, CUpti_CallbackFunc callback, void* user,
+                const uint8_t* request) {
+  if (request[0] != 40 || request[32] != 1) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  return in_second_set(stand_in::inner_state().handle,
+                       [&] { return cuptiSubscribe(subscriber, callback, user); });
+}
+
+STAND_IN_SECOND(cuptiActivityRegisterCallbacks, Handle subscriber,
+                void (*request)(uint8_t**, size_t*, size_t*, void*),
+                void (*complete)(uint8_t*, size_t, size_t, void*)) {
+  static const auto kRequest = request;
+  static const auto kComplete = complete;
+  return in_second_set(subscriber, [] {
+    return cuptiActivityRegisterCallbacks(
+        [](uint8_t** buffer, size_t* bytes, size_t* most) { kRequest(buffer, bytes, most, nullptr); },
+        [](CUcontext, uint32_t, uint8_t* buffer, size_t bytes, size_t valid) {
+          kComplete(buffer, bytes, valid, nullptr);
+        });
+  });
+}
+
+STAND_IN_SECOND(cuptiActivityEnable, Handle subscriber, CUpti_ActivityKind kind, void* /*config*/) {
+  return in_second_set(subscriber, [&] { return cuptiActivityEnable(kind); });
+}
+
+STAND_IN_SECOND(cuptiActivityDisable, Handle subscriber, CUpti_ActivityKind kind, void* /*config*/) {
+  return in_second_set(subscriber, [&] { return cuptiActivityDisable(kind); });
+}
+
+STAND_IN_SECOND(cuptiActivityGetNextRecord, Handle subscriber, uint8_t* buffer, size_t bytes,
+                CUpti_Activity** record) {
+  return in_second_set(subscriber, [&] { return cuptiActivityGetNextRecord(buffer, bytes, record); });
+}
+
+STAND_IN_SECOND(cuptiActivityGetNumDroppedRecords, Handle subscriber, CUcontext context, uint32_t stream,
+                size_t* count) {
+  return in_second_set(subscriber, [&] { return cuptiActivityGetNumDroppedRecords(context, stream, count); });
+}
+
+STAND_IN_SECOND(cuptiGetTimestamp, Handle subscriber, uint64_t* timestamp) {
+  return in_second_set(subscriber, [&] { return cuptiGetTimestamp(timestamp); });
 }
 
 int stand_in_is_subscribed() { return stand_in::inner_state().subscriber != nullptr ? 1 : 0; }

@@ -7,6 +7,7 @@
  *
  *   version=N        CUPTI's version, with the faults that it is known to have
  *   taken            another tool has subscribed
+ *   shared           another tool has subscribed, and allows others; it needs version=130300 or more
  *   no-start         CUPTI cannot even give its version
  *   no-kernels       CUPTI refuses to trace kernels
  *   late-callbacks   callbacks go on after they have been disabled

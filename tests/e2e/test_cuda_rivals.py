@@ -282,3 +282,26 @@ def test_graph_launches_that_such_a_profiler_takes_are_counted(opscope, cuda_pro
         stand_in_synchronize();""")
     done = opscope("run", "-o", "trace", "--", program, env=stand_in)
     assert losses(opscope) == {"lost-by-backend": 100} and "another profiler" in done.stderr
+
+
+@pytest.mark.parametrize("quirks", ["version=130301", "version=130301 shared"])
+def test_cupti_is_shared_only_where_another_tool_began_that(opscope, cuda_program, stand_in, quirks):
+    """The stand-in aborts on a function of the other set, and on a flush that would harm that tool."""
+    program = cuda_program("""
+        for (int i = 0; i < 300; ++i) stand_in_launch("kernel", 1000, 1);
+        stand_in_synchronize();""")
+    done = opscope("run", "-q", "-o", "trace", "--", program, env={**stand_in, "STAND_IN": quirks})
+    assert lines_of_opscope(done) == []
+    [task] = opscope.json("tasks", "trace")["rows"]
+    assert (task["count"], task["total_ns"]) == (300, pytest.approx(300_000, rel=1e-2))
+    assert losses(opscope) == {} and opscope.json("ops", "trace")["unlaunched_device_ns"] == 0
+
+
+def test_a_stop_beside_a_sharing_tool_counts_the_tasks_that_it_cannot_have(opscope, cuda_program, stand_in):
+    program = cuda_program("""
+        for (int i = 0; i < 30; ++i) stand_in_launch("kernel", 1000, 1);
+        stand_in_launch("endless", STAND_IN_HANGS, 1);""")
+    env = {**stand_in, "STAND_IN": "version=130301 shared"}
+    [line] = lines_of_opscope(opscope("run", "-q", "-o", "trace", "--", program, env=env))
+    assert "as one was unfinished" in line
+    assert losses(opscope) == {"lost-by-backend": 31}

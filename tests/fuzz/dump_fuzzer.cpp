@@ -6,6 +6,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   try {
     opscope::test::require_linked(opscope::read_dump("dump_0", {data, size}));
+    opscope::test::require_linked(opscope::outline_dump("dump_0", {data, size}));
   } catch (const opscope::Error&) {
     // Refusing is a right answer.
   }

@@ -23,7 +23,10 @@ std::vector<JsonValue> children_of(JsonValue value) {
 }
 
 void decode(JsonValue value, int depth) {
-  value.text(), value.integer(), value.real(), value.microseconds_as_ns();
+  value.text();
+  value.integer();
+  value.real();
+  value.microseconds_as_ns();
   if (depth == kMaxDepth) return;
   for (const JsonValue child : children_of(value)) decode(child, depth + 1);
 }

@@ -33,14 +33,23 @@ inline void require_linked(const Tables& tables) {
     if (row.device_times) range(row.device_times->start_ns, row.device_times->end_ns);
     link(row.thread, tables.threads);
   }
-  for (const ScopeNode& row : tables.node_scopes)
-    link(row.scope, tables.scopes), link(row.node, tables.nodes);
-  for (const TaskNode& row : tables.node_tasks) link(row.task, tables.tasks), link(row.node, tables.nodes);
+  for (const ScopeNode& row : tables.node_scopes) {
+    link(row.scope, tables.scopes);
+    link(row.node, tables.nodes);
+  }
+  for (const TaskNode& row : tables.node_tasks) {
+    link(row.task, tables.tasks);
+    link(row.node, tables.nodes);
+  }
   for (const StageRow& row : tables.stages) link(row.thread, tables.threads);
-  for (const Collective& row : tables.collectives)
-    link(row.task, tables.tasks), link(row.scope, tables.scopes);
-  for (const BackwardLink& row : tables.backward_links)
-    link(row.forward, tables.scopes), link(row.backward, tables.scopes);
+  for (const Collective& row : tables.collectives) {
+    link(row.task, tables.tasks);
+    link(row.scope, tables.scopes);
+  }
+  for (const BackwardLink& row : tables.backward_links) {
+    link(row.forward, tables.scopes);
+    link(row.backward, tables.scopes);
+  }
   for (const TaskCounter& row : tables.task_counters) {
     link(row.task, tables.tasks);
     sound = sound && std::isfinite(row.value);

@@ -48,7 +48,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     for (const Stretch& stretch : outline.stretches) {
       Tables piece = outline.load(outline, stretch.window);
       // A sketch may be wrong about the extent.
-      piece.start_ns = 1 - kTimeLimitNs, piece.end_ns = kTimeLimitNs - 1;
+      piece.start_ns = 1 - kTimeLimitNs;
+      piece.end_ns = kTimeLimitNs - 1;
       test::require_linked(piece);
     }
   } catch (const Error&) {

@@ -2,6 +2,7 @@
 #include <protozero/pbf_writer.hpp>
 #include <variant>
 
+#include "base/text.hpp"
 #include "import/ascend_support.hpp"
 #include "import/xplane/xplane_reader.hpp"
 
@@ -103,6 +104,24 @@ TEST(XPlane, AGpusStreamsGiveTasksAndItsDerivedLinesDoNot) {
   EXPECT_TRUE(scope_named(tables, "cuStreamSynchronize").flags.synchronizes);
   EXPECT_EQ(scope_named(tables, "cuNeverSeenBefore").kind, ScopeKind::runtime);
   EXPECT_EQ(tables.steps.at(0).index, 12);
+}
+
+TEST(XPlane, AWaitOnAStreamsLineTellsItsCallWhichStream) {
+  const Tables tables = read_one(
+      host_plane(
+          {{"hipStreamWaitEvent", 10, 2, correlated(1)}, {"hipStreamSynchronize", 20, 30, correlated(2)}}) +
+      plane(
+          "/device:GPU:0",
+          {{"Stream #1(Compute)", {{"fusion", 9, 5}, {"hipStreamSynchronize", 20, 30, correlated(2)}}},
+           {"Stream #2(Compute)",
+            {{"hipStreamWaitEvent", 10, 2, correlated(1)}, {"hipStreamWaitEvent", 15, 2, correlated(9)}}}}));
+  Names stated;
+  for (const Argument& argument : tables.arguments) {
+    stated.push_back(concat(tables.strings[tables.scopes.name[argument.scope]], " ",
+                            tables.strings[argument.key], " ", std::to_string(argument.integer)));
+  }
+  EXPECT_EQ(stated, (Names{"hipStreamSynchronize awaited_stream 1", "hipStreamWaitEvent waiting_stream 2"}));
+  EXPECT_EQ(task_lines(tables), Names{"fusion compute 9+5"});
 }
 
 TEST(XPlane, ATpusOperatorsGoToTheCallThatAskedForTheirProgram) {

@@ -123,7 +123,10 @@ TEST(RecordedTasks, FormsThatDifferInAnyByteAreKeptApart) {
       forms.emplace_back(size, '\0')[at / 255] = static_cast<char>(1 + at % 255);
   }
   RecordedTasks tasks;
-  for (const std::string& form : forms) tasks.add({.form = form}), tasks.add({.form = form});
+  for (const std::string& form : forms) {
+    tasks.add({.form = form});
+    tasks.add({.form = form});
+  }
   for (size_t at = 0; at < 2 * forms.size(); ++at)
     ASSERT_EQ(tasks.form(tasks.tasks()[at].form), forms[at / 2]);
   EXPECT_LT(tasks.form_count(), 3 * forms.size() / 2);

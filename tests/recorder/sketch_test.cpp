@@ -53,7 +53,11 @@ class Sketch : public DeviceTest {
     for (const format::TraceFile::Block& block : file.find_blocks()) {
       EXPECT_TRUE(file.read_payload(block, payload));
       format::ByteReader in(payload);
-      if (format::sketched_bytes(payload) != 0) in.number(), in.text(), ++sketches;
+      if (format::sketched_bytes(payload) != 0) {
+        in.number();
+        in.text();
+        ++sketches;
+      }
       const std::string_view rest = in.rest();
       EXPECT_EQ(copy.append(maker.make(block.header.contents, {&rest, 1}, block.header.events_before)), 0);
     }

@@ -49,7 +49,9 @@ IdleTime::IdleTime(const Tables& tables, std::vector<TaskId> tasks)
     if (const int64_t start_ns = start(id); start_ns > until_ns) {
       const Submission submission = submission_of(tables, id);
       Gap& gap = gaps_.emplace_back();
-      gap.start_ns = until_ns, gap.end_ns = start_ns, gap.thread = submission.thread;
+      gap.start_ns = until_ns;
+      gap.end_ns = start_ns;
+      gap.thread = submission.thread;
       gap.launched_ns = std::clamp(submission.time_ns, until_ns, start_ns);
       if (submission.thread != ThreadId::none) drives_device[submission.thread] = 1;
     }
@@ -128,7 +130,8 @@ void IdleTime::add_scopes(const Coverage& wanted, int64_t sign, std::vector<int6
                     end_ns = std::min(gap.launched_ns, range.end_ns);
       if (gap.thread == ThreadId::none || start_ns >= end_ns) continue;
       Interval& added = awaited[gap.thread].emplace_back();
-      added.start_ns = start_ns, added.end_ns = end_ns;
+      added.start_ns = start_ns;
+      added.end_ns = end_ns;
     }
   }
   const std::vector<int64_t> more_ns = time_by_innermost_scope(tables_, std::move(awaited), groups_);
@@ -152,7 +155,10 @@ TimeByScope IdleTime::scopes_during(const Coverage& wanted) {
     if (sums_ns[group] > 0)
       by_name[{std::string(tables_.strings[key.name]), static_cast<ScopeKind>(key.tag)}] = sums_ns[group];
   }
-  if (wanted.total_ns() > known_time_.total_ns()) known_time_ = wanted, known_sums_ns_ = std::move(sums_ns);
+  if (wanted.total_ns() > known_time_.total_ns()) {
+    known_time_ = wanted;
+    known_sums_ns_ = std::move(sums_ns);
+  }
   return by_name;
 }
 

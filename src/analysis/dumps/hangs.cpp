@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/dumps/mismatch.hpp"
+#include "base/parallel.hpp"
 
 namespace opscope {
 namespace {
@@ -39,11 +40,13 @@ class HangJudge {
     for (const Tables& tables : trace.ranks) add_rank(tables);
   }
 
-  StatusResult judge() && {
+  // Nothing, if it turns on a finished call that an outline has left out.
+  std::optional<StatusResult> judge() && {
     for (const DumpedGroup& group : groups_) {
       judge_collectives(group);
       judge_transfers(group);
     }
+    if (lacks_a_call_) return std::nullopt;
     find_culprits();
     explain();
     return std::move(result_);
@@ -116,6 +119,9 @@ class HangJudge {
     for (const DumpMember& member : group.members) {
       const CollectiveCall* const call = member.call(sequence);
       if (call == nullptr && member.is_absent_from(sequence)) continue;
+      if (call == nullptr && member.tables->is_outline() && !member.calls.empty() &&
+          member.calls.front()->sequence < sequence)
+        lacks_a_call_ = true;
       if (call == nullptr || call->state == CallState::finished ||
           (call->state == CallState::retired && could_finish)) {
         verdict.finished.push_back(member.rank);
@@ -256,9 +262,24 @@ class HangJudge {
 
   std::vector<DumpedGroup> groups_;
   bool were_all_read_;  // so a rank with no dump wrote none
+  bool lacks_a_call_ = false;
   std::map<int32_t, Rank> ranks_;
   StatusResult result_;
 };
+
+// A dump is read whole in any window, and other sources have next to nothing in an empty one.
+Tables all_calls_of(const Tables& rank) {
+  const Tables piece = rank.is_outline() ? rank.load(rank, {rank.start_ns, rank.start_ns}) : Tables();
+  const Tables& from = rank.is_outline() ? piece : rank;
+  Tables calls{.rank = rank.rank,
+               .world_size = rank.world_size,
+               .frames = from.frames,
+               .call_groups = from.call_groups,
+               .collective_calls = from.collective_calls,
+               .end_ns = rank.end_ns};
+  for (const StringId id : from.strings.ids()) calls.strings.intern(from.strings[id]);
+  return calls;
+}
 
 }  // namespace
 
@@ -266,6 +287,11 @@ bool has_dumps(const Trace& trace) {
   return std::ranges::any_of(trace.ranks, [](const Tables& tables) { return !tables.call_groups.empty(); });
 }
 
-StatusResult analyse_hang(const Trace& trace) { return HangJudge(trace).judge(); }
+StatusResult analyse_hang(const Trace& trace) {
+  if (std::optional<StatusResult> result = HangJudge(trace).judge()) return std::move(*result);
+  Trace whole{std::vector<Tables>(trace.ranks.size()), trace.quality};
+  parallel_for(whole.ranks.size(), [&](size_t at) { whole.ranks[at] = all_calls_of(trace.ranks[at]); });
+  return HangJudge(whole).judge().value_or(StatusResult());
+}
 
 }  // namespace opscope

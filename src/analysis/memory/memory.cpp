@@ -36,7 +36,10 @@ class Heap {
   // It takes only as long as there have been changes since the last call.
   void note_peak() {
     at_peak_.resize(by_place_.size());
-    for (const PlaceId place : changed_) at_peak_[place] = by_place_[place], has_changed_[place] = false;
+    for (const PlaceId place : changed_) {
+      at_peak_[place] = by_place_[place];
+      has_changed_[place] = false;
+    }
     changed_.clear();
     unknown_at_peak_bytes_ = total_bytes_ - known_bytes_;
   }
@@ -62,8 +65,14 @@ class Heap {
   }
 
   void change(PlaceId place, int64_t bytes, int64_t blocks) {
-    if (place >= by_place_.size()) by_place_.resize(place + 1), has_changed_.resize(place + 1);
-    if (!has_changed_[place]) changed_.push_back(place), has_changed_[place] = true;
+    if (place >= by_place_.size()) {
+      by_place_.resize(place + 1);
+      has_changed_.resize(place + 1);
+    }
+    if (!has_changed_[place]) {
+      changed_.push_back(place);
+      has_changed_[place] = true;
+    }
     accumulate(by_place_[place].bytes, bytes);
     by_place_[place].blocks += blocks;
     accumulate(known_bytes_, bytes);

@@ -34,7 +34,8 @@ std::vector<Launched> attribute_tasks(const Tables& tables, OpsResult& result) {
     // A scope that is selected has all its tasks, whenever they ran.
     if (const ScopeId launch = tasks.launch[task]; launch != ScopeId::none) {
       Launched& added = launched.emplace_back();
-      added.scope = launch, added.all_ns = duration_ns;
+      added.scope = launch;
+      added.all_ns = duration_ns;
       added.not_replayed_ns = origins.empty() || origins[task] == OriginId::none ? duration_ns : 0;
       if (!tables.scopes.flags[launch].excluded) accumulate(device_ns, duration_ns);
     } else if (!tasks.excluded[task]) {
@@ -210,7 +211,10 @@ class OpCounter {
 
     void take_child(Interval range) {
       const Interval part = counted_part(range, {until_ns, end_ns});
-      if (part.start_ns < part.end_ns) self_ns -= part.length_ns(), until_ns = part.end_ns;
+      if (part.start_ns < part.end_ns) {
+        self_ns -= part.length_ns();
+        until_ns = part.end_ns;
+      }
     }
   };
 
@@ -233,7 +237,8 @@ class OpCounter {
       // What lies inside a plain scope is as short as that, and as much inside the window.
       if (top->way == Way::plain && range.start_ns >= top->until_ns && range.end_ns <= top->end_ns)
           [[likely]] {
-        top->self_ns -= range.length_ns(), top->until_ns = range.end_ns;
+        top->self_ns -= range.length_ns();
+        top->until_ns = range.end_ns;
       } else if (range.start_ns >= plain_.start_ns && range.end_ns < plain_.end_ns &&
                  static_cast<uint64_t>(range.length_ns()) <= INT32_MAX) {
         top->take_child(range);
@@ -279,8 +284,12 @@ class OpCounter {
   Ancestor* above(Ancestor* top) { return top != &path_.back() ? top + 1 : lengthen_path(); }
 
   void enter(Ancestor& place, ScopeId id, Group& group, Interval range, Way way) const {
-    place.id = id, place.group = &group, place.way = way;
-    place.until_ns = range.start_ns, place.end_ns = range.end_ns, place.self_ns = range.length_ns();
+    place.id = id;
+    place.group = &group;
+    place.way = way;
+    place.until_ns = range.start_ns;
+    place.end_ns = range.end_ns;
+    place.self_ns = range.length_ns();
     place.launched_before_ns = launched_ns_;
     group.open += way == Way::unfinished ? Group::kUnfinished : 1;
   }

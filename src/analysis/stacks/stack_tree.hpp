@@ -36,8 +36,8 @@ struct StackTree {
     uint32_t own = 0;  // the innermost node of own code, from this one outwards
   };
 
-  std::vector<Place> places{{}};
-  std::vector<Node> nodes{{}};
+  std::vector<Place> places = std::vector<Place>(1);
+  std::vector<Node> nodes = std::vector<Node>(1);
   std::map<Source, uint32_t> place_numbers;
   std::map<std::pair<uint32_t, uint32_t>, uint32_t> node_numbers;
 

@@ -38,7 +38,8 @@ class Activity {
     for (const TaskId id : tasks.ids()) {
       static_assert(index_of(TaskClass::memory) == index_of(Part::memory));
       Interval& added = intervals[0][index_of(tasks.task_class[id])].emplace_back();
-      added.start_ns = tasks.start_ns[id], added.end_ns = tasks.end_ns[id];
+      added.start_ns = tasks.start_ns[id];
+      added.end_ns = tasks.end_ns[id];
     }
     for (size_t kind = 0; kind < part_by_kind_.size(); ++kind)
       part_by_kind_[kind] = part_of(static_cast<ScopeKind>(kind), tables.has_device());
@@ -121,7 +122,8 @@ class Activity {
       if (end_ns <= last[part].end_ns && start_ns >= last[part].start_ns) continue;
       if (scopes.flags[static_cast<ScopeId>(row)].is_step) continue;
       Interval& added = lists[part].emplace_back();
-      added.start_ns = last[part].start_ns = start_ns, added.end_ns = last[part].end_ns = end_ns;
+      added.start_ns = last[part].start_ns = start_ns;
+      added.end_ns = last[part].end_ns = end_ns;
     }
   }
 

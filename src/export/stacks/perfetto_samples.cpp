@@ -4,7 +4,7 @@
 #include <protozero/pbf_writer.hpp>
 
 #include "analysis/stacks/sightings.hpp"
-#include "report/stacks/source_text.hpp"
+#include "report/source_text.hpp"
 
 namespace opscope {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "import/decimal.hpp"
-#include "import/utf8.hpp"
 
 namespace opscope::chrome {
 namespace {

@@ -1,14 +1,16 @@
 #include "import/csv/lines.hpp"
 
+#include <iconv.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
-#include "import/utf8.hpp"
+#include "base/error.hpp"
 
 namespace opscope::csv {
 namespace {
 
-// Even, so that no UTF-16 unit is split.
 constexpr size_t kPieceBytes = 64 << 10;
 
 }  // namespace
@@ -16,37 +18,32 @@ constexpr size_t kPieceBytes = 64 << 10;
 Lines::Lines(ReadBytes read) : read_(std::move(read)), stored_(kPieceBytes, '\0') {}
 
 void Lines::append_utf16(std::string_view bytes) {
-  const size_t high_byte = encoding_ == Encoding::utf16le;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    const uint32_t unit =
-        static_cast<uint8_t>(bytes[at + high_byte]) << 8 | static_cast<uint8_t>(bytes[at + 1 - high_byte]);
-    const uint32_t high = std::exchange(high_surrogate_, 0);
-    if ((unit & 0xFC00) == 0xD800) {
-      high_surrogate_ = unit;
-    } else if ((unit & 0xFC00) == 0xDC00) {
-      append_utf8(text_, high == 0 ? 0xFFFD : 0x10000 + ((high & 0x3FF) << 10 | (unit & 0x3FF)));
-    } else {
-      append_utf8(text_, unit);
-    }
-  }
+  undecoded_ += bytes;
+  std::string decoded(2 * undecoded_.size(), '\0');
+  char *from = undecoded_.data(), *into = decoded.data();
+  size_t left = undecoded_.size(), room = decoded.size();
+  // Half a character is passed over, after which iconv may stop early.
+  for (size_t before = left + 1; left > 0 && std::exchange(before, left) > left;)
+    iconv(utf16_.get(), &from, &left, &into, &room);
+  text_.append(decoded.data(), into);
+  undecoded_.erase(0, undecoded_.size() - left);
 }
 
 void Lines::fetch() {
   text_.erase(0, std::exchange(at_, 0));
   std::string_view bytes(stored_.data(), read_(stored_));
   ended_ = bytes.size() < stored_.size();
-  if (encoding_ == Encoding::unknown) {
-    encoding_ = bytes.starts_with("\xFF\xFE")   ? Encoding::utf16le
-                : bytes.starts_with("\xFE\xFF") ? Encoding::utf16be
-                                                : Encoding::utf8;
-    if (encoding_ != Encoding::utf8) bytes.remove_prefix(2);
+  if (!std::exchange(has_begun_, true)) {
+    if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+      iconv_t converter = iconv_open("UTF-8//IGNORE", "UTF-16");
+      if (reinterpret_cast<intptr_t>(converter) == -1)
+        throw Error("this system cannot decode UTF-16: " + describe_errno(errno));
+      utf16_.reset(converter, iconv_close);
+    }
     while (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
   }
-  if (encoding_ == Encoding::utf8) {
-    text_ += bytes;
-  } else {
-    append_utf16(bytes);
-  }
+  if (utf16_) return append_utf16(bytes);
+  text_ += bytes;
 }
 
 std::optional<std::string_view> Lines::next() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,16 +27,14 @@ class Lines {
   uint64_t too_long() const { return too_long_; }  // the lines that were passed over
 
  private:
-  enum class Encoding : uint8_t { unknown, utf8, utf16le, utf16be };
-
   void fetch();
   void append_utf16(std::string_view bytes);
 
   ReadBytes read_;
-  Encoding encoding_ = Encoding::unknown;
-  std::string stored_, text_;
+  std::shared_ptr<void> utf16_;  // iconv's converter, where the text begins with UTF-16's mark
+  std::string stored_, undecoded_, text_;
   size_t at_ = 0;
-  uint32_t high_surrogate_ = 0;
+  bool has_begun_ = false;
   bool ended_ = false;
   bool after_return_ = false;
   bool unterminated_ = false;

@@ -16,14 +16,6 @@ std::string key_of(std::string_view title) {
   return key;
 }
 
-std::string_view trim_cell(std::string_view cell) {
-  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-  cell = trim(cell);
-  while (cell.starts_with(kNoBreakSpace)) cell = trim(cell.substr(2));
-  while (cell.ends_with(kNoBreakSpace)) cell = trim(cell.substr(0, cell.size() - 2));
-  return cell;
-}
-
 bool is_blank(std::span<const std::string_view> cells) {
   // Some Windows programs end a file with Ctrl-Z.
   return std::all_of(cells.begin(), cells.end(), [](auto cell) { return cell.empty() || cell == "\x1A"; });
@@ -52,7 +44,7 @@ Table::Table(ReadBytes read, const std::function<bool(const Header&)>& is_header
     const std::optional<std::string_view> line = lines_.next();
     if (!line) return;
     for (const char separator : {',', ';', '\t', '|'}) {
-      split_line(*line, separator);
+      splitter_.split(*line, separator);
       if (cells_.size() < 2 || cells_.size() > kMaxColumns) continue;
       Header header(cells_);
       if (!is_header(header)) continue;
@@ -64,24 +56,37 @@ Table::Table(ReadBytes read, const std::function<bool(const Header&)>& is_header
   }
 }
 
-void Table::split_line(std::string_view line, char separator) {
-  cells_.clear();
-  unquoted_.clear();
-  unquoted_.reserve(line.size());  // so that the cells' views stay good
-  for (size_t at = 0; at <= line.size() && cells_.size() <= kMaxColumns; ++at) {
-    const size_t first = unquoted_.size();
-    while (at < line.size() && line[at] == ' ') ++at;
-    bool quoted = at < line.size() && line[at] == '"';
-    for (at += quoted; at < line.size() && (quoted || line[at] != separator); ++at) {
-      if (quoted && line[at] == '"') {
-        quoted = at + 1 < line.size() && line[at + 1] == '"';
-        if (!quoted) continue;
-        ++at;
-      }
-      unquoted_ += line[at];
+std::optional<std::string_view> Table::next_line() {
+  if (held_.empty()) return lines_.next();
+  line_ = std::move(held_.front());
+  held_.pop_front();
+  return line_;
+}
+
+// A quote that a line leaves open takes in the next lines only if that makes one whole row.
+bool Table::split_row() {
+  constexpr size_t kMostLinesInRow = 64;
+  const std::optional<std::string_view> line = next_line();
+  if (!line) return false;
+  if (splitter_.split(*line, separator_) != Splitter::Quotes::open) return true;
+  std::string row(*line);
+  const size_t first_bytes = row.size();
+  for (size_t taken = 0; taken < kMostLinesInRow && row.size() < kMaxLineBytes; ++taken) {
+    if (taken == held_.size()) {
+      const std::optional<std::string_view> more = lines_.next();
+      if (!more) break;
+      held_.emplace_back(*more);
     }
-    cells_.push_back(trim_cell(std::string_view(unquoted_).substr(first)));
+    row.append("\n").append(held_[taken]);
+    if (held_[taken].find('"') == std::string::npos) continue;
+    const Splitter::Quotes quotes = splitter_.split(row, separator_);
+    if (quotes == Splitter::Quotes::open) continue;
+    if (quotes == Splitter::Quotes::misplaced || cells_.size() < header_.titles().size()) break;
+    held_.erase(held_.begin(), held_.begin() + static_cast<ptrdiff_t>(taken) + 1);
+    return true;
   }
+  splitter_.split(std::string_view(row).substr(0, first_bytes), separator_);
+  return true;
 }
 
 void Table::learn_number_style() {
@@ -91,7 +96,7 @@ void Table::learn_number_style() {
     if (!header_.keys()[at].ends_with("shapes")) numbers.push_back(at);
   }
   for (Lines sample(bytes_from(lines_.ahead())); const auto line = sample.next();) {
-    split_line(*line, separator_);
+    splitter_.split(*line, separator_);
     for (size_t at = 0; at < numbers.size() && numbers[at] < cells_.size(); ++at) {
       style_.learn(numbers[at], cells_[numbers[at]]);
     }
@@ -100,12 +105,11 @@ void Table::learn_number_style() {
 
 bool Table::next() {
   const std::vector<std::string>& titles = header_.titles();
-  while (const std::optional<std::string_view> line = has_header() ? lines_.next() : std::nullopt) {
-    split_line(*line, separator_);
+  while (has_header() && split_row()) {
     if (is_blank(cells_)) continue;
     if (cells_.size() < titles.size()) {
       // Its cells may have shifted, or its last number may have lost digits.
-      cut_short_ = lines_.last_was_unterminated();
+      cut_short_ = held_.empty() && lines_.last_was_unterminated();
       reject_row();
     } else if (!is_blank(std::span(cells_).subspan(titles.size()))) {
       reject_row();

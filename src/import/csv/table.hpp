@@ -1,15 +1,16 @@
 #pragma once
 
+#include <deque>
 #include <initializer_list>
 #include <vector>
 
 #include "import/csv/lines.hpp"
 #include "import/csv/number_style.hpp"
+#include "import/csv/splitter.hpp"
 #include "model/quality.hpp"
 
 namespace opscope::csv {
 
-inline constexpr size_t kMaxColumns = 1024;
 inline constexpr uint64_t kMaxTitleLines = 50;
 
 // A column's place. One that the table lacks has empty cells.
@@ -31,8 +32,8 @@ class Header {
   std::vector<std::string> keys_, titles_;
 };
 
-// Reads a profiler's table row by row, also after a spreadsheet has saved it again. These tables have no
-// line break in a cell, so a row is a line, and a stray quote costs one row at most.
+// Reads a profiler's table row by row, also after a spreadsheet has saved it again. A quoted cell may
+// have line breaks, and yet a stray quote costs one row at most.
 class Table {
  public:
   // The header is the first line that `is_header` accepts, with any of , ; | and tab between its cells.
@@ -43,7 +44,7 @@ class Table {
 
   // Moves to the next row, passing over empty rows and repeated headers.
   bool next();
-  uint64_t line() const { return lines_.number(); }
+  uint64_t line() const { return lines_.number() - held_.size(); }
 
   // Trimmed, and empty for "N/A".
   std::string_view cell(Place place) const;
@@ -59,15 +60,18 @@ class Table {
   void report(const std::string& name, Quality& quality) const;
 
  private:
-  void split_line(std::string_view line, char separator);
+  std::optional<std::string_view> next_line();
+  bool split_row();
   void learn_number_style();
 
   Lines lines_;
   char separator_ = 0;
   Header header_;
   NumberStyle style_;
-  std::string unquoted_;
-  std::vector<std::string_view> cells_;
+  Splitter splitter_;
+  const std::vector<std::string_view>& cells_ = splitter_.cells();
+  std::deque<std::string> held_;  // lines that were read in search of a closing quote
+  std::string line_;
   uint64_t bad_rows_ = 0;
   uint64_t first_bad_line_ = 0;
   bool cut_short_ = false;

@@ -56,19 +56,29 @@ class Value {
   Item item_;
 };
 
+// Which records a reader can do without: the dicts in the root's list `key`, up to the first that `is_dull`
+// denies. Of those that differ only in their numbers, it is asked of the first, and the first and the last
+// are kept.
+struct Abridging {
+  std::string_view key;
+  bool (*is_dull)(Value record);
+};
+
 class Document {
  public:
   // `bytes` must outlive it. Throws Error, which names `path`, for a pickle that is cut, is damaged or names
   // code.
-  Document(std::string path, std::string_view bytes);
+  Document(std::string path, std::string_view bytes, std::optional<Abridging> abridging = std::nullopt);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
 
   Value root() const { return {this, root_}; }
+  size_t left_out() const { return left_out_; }
 
  private:
   friend class Value;
   class Machine;
+  class Abridger;
 
   // A container's items, as far as they were added at once.
   struct Run {
@@ -88,6 +98,7 @@ class Document {
   std::vector<Value::Item> items_;
   std::vector<Run> runs_{1};
   Value::Item root_;
+  size_t left_out_ = 0;
   mutable uint64_t work_left_;
 };
 

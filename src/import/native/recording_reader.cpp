@@ -388,7 +388,9 @@ class RecordingReader {
     } else if (!files_.alive) {
       report_missing_end(files_, decoder, *tables_);
     } else if (reader_ != ReadBy::itself) {
-      builder().quality().mark_incomplete(name_process(files_) + " is still recording");
+      builder().quality().mark_incomplete(
+          concat(name_process(files_), " is still recording",
+                 files_.pool ? "" : ", and its last quarter of a second is not written yet"));
     }
   }
 

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "import/xplane/hlo_text.hpp"
 #include "model/task_class.hpp"
+#include "model/wait_keys.hpp"
 
 namespace opscope::xplane {
 namespace {
@@ -26,6 +27,18 @@ bool is_gpu_task(const Event& event) {
     if (event.stats.has(stat)) return false;
   }
   return !event.metadata->name.ends_with("StreamWaitEvent") && !event.metadata->name.ends_with("Synchronize");
+}
+
+// The line of a wait is the stream that waits, and that of a synchronisation the one that is waited for. The
+// trace does not say which event a stream waits for.
+void state_wait(const Event& event, int64_t stream, const HostPlanes& host, TablesBuilder& builder) {
+  const ScopeId call = host.waiting_call(event.stats.integer("correlation_id").value_or(-1));
+  if (call == ScopeId::none) return;
+  const bool is_waiting = event.metadata->name.ends_with("StreamWaitEvent");
+  builder.tables().arguments.push_back(
+      {.scope = call,
+       .key = builder.intern(is_waiting ? kWaitingStreamKey : kAwaitedStreamKey),
+       .integer = stream});
 }
 
 void add_counter(TaskId task, const Stats& stats, std::string_view name, TablesBuilder& builder) {
@@ -105,7 +118,8 @@ class ProgramRuns {
 
 }  // namespace
 
-void add_gpu_plane(Space& space, const Plane& plane, int32_t device, TablesBuilder& builder) {
+void add_gpu_plane(Space& space, const Plane& plane, int32_t device, const HostPlanes& host,
+                   TablesBuilder& builder) {
   std::unordered_map<const EventMetadata*, TaskRow> kernels;
   for (const Line& line : plane.lines) {
     if (!line.name.starts_with("Stream #")) continue;
@@ -113,7 +127,7 @@ void add_gpu_plane(Space& space, const Plane& plane, int32_t device, TablesBuild
     const bool only_memory = matches_glob("*(Mem*)", line.name) && !matches_glob("*Compute*", line.name) &&
                              !matches_glob("*Kernel*", line.name);
     space.for_each_event(plane, line, [&](const Event& event) {
-      if (!is_gpu_task(event)) return;
+      if (!is_gpu_task(event)) return state_wait(event, line.id, host, builder);
       const auto [kernel, added] = kernels.try_emplace(event.metadata);
       const std::string_view name = event.metadata->name;
       if (added) kernel->second = {.name = builder.intern(name), .task_class = classify_kernel(name)};

@@ -8,7 +8,8 @@ namespace opscope::xplane {
 
 // Each makes tasks from the one kind of line that records a device's work. The other lines are views that the
 // profiler derives from it.
-void add_gpu_plane(Space& space, const Plane& plane, int32_t device, TablesBuilder& builder);
+void add_gpu_plane(Space& space, const Plane& plane, int32_t device, const HostPlanes& host,
+                   TablesBuilder& builder);
 void add_tpu_plane(Space& space, const Plane& plane, int32_t device, const HostPlanes& host,
                    TablesBuilder& builder);
 

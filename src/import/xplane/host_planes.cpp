@@ -144,6 +144,8 @@ ScopeId HostPlanes::add_scope(const Event& event, ScopeRow row) {
   if (scope == ScopeId::none) return scope;
   if (step) builder_.add_step({row.start_ns, row.end_ns, *step, row.thread, row.name});
   if (correlation) builder_.offer_launch(correlation_key(*correlation), scope);
+  if (correlation && contains_any(event.metadata->name, {"StreamWaitEvent", "StreamSynchronize"}))
+    waiting_calls_[*correlation] = scope;
   if (row.kind == ScopeKind::communication) {
     const std::string_view name = event.metadata->name;
     const std::string_view type = tensorflow_op_type(name);
@@ -227,6 +229,11 @@ const HostPlanes::Consumer* HostPlanes::consumer_around(ScopeId scope) const {
     if (at->thread == row.thread && at->end_ns >= row.end_ns) return &*at;
   }
   return nullptr;
+}
+
+ScopeId HostPlanes::waiting_call(int64_t correlation) const {
+  const auto found = waiting_calls_.find(correlation);
+  return found != waiting_calls_.end() ? found->second : ScopeId::none;
 }
 
 ScopeId HostPlanes::origin(Context context) const {

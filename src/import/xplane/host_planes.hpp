@@ -28,6 +28,9 @@ class HostPlanes {
   // The scope that first asked for this work, however many queues it went through. Valid after finish().
   ScopeId origin(Context context) const;
 
+  // The call of this correlation id, if it is a wait or a synchronisation.
+  ScopeId waiting_call(int64_t correlation) const;
+
  private:
   enum class Role : uint8_t { scope, allocation, release, end_marker, await };
 
@@ -64,6 +67,7 @@ class HostPlanes {
   TablesBuilder& builder_;
   std::unordered_map<const EventMetadata*, Meaning> meanings_;
   std::map<Context, ScopeId> producers_;
+  std::unordered_map<int64_t, ScopeId> waiting_calls_;
   std::vector<Consumer> consumers_;
   std::vector<EndMarker> end_markers_;
 };

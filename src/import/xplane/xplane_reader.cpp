@@ -55,7 +55,7 @@ void add_planes(const std::string& name, Space& space, TablesBuilder& builder) {
   for (const Plane& plane : space.planes()) {
     const auto gpu = device_number(plane.name, "/device:GPU:");
     const auto tpu = device_number(plane.name, "/device:TPU:");
-    if (gpu) add_gpu_plane(space, plane, *gpu, builder);
+    if (gpu) add_gpu_plane(space, plane, *gpu, host, builder);
     if (tpu) add_tpu_plane(space, plane, *tpu, host, builder);
     if (gpu || tpu) {
       describe_device(plane, gpu ? *gpu : *tpu, builder);

@@ -11,6 +11,7 @@
 #include "format/control_file.hpp"
 #include "format/directory.hpp"
 #include "format/fold.hpp"
+#include "format/pool_access.hpp"
 #include "recorder/control/clients.hpp"
 #include "recorder/control/remote_control.hpp"
 #include "recorder/control/session.hpp"
@@ -108,7 +109,7 @@ Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_
   } catch (...) {
     sites_.attach(nullptr);
     format::remove_heartbeat(allowance_.stem());
-    unlink(pool_.path().c_str());
+    format::remove_pool(pool_.path());
     throw;
   }
   if (settings.opening_ns()) packer_->meter_detail(!settings.has_light_tasks());
@@ -129,8 +130,7 @@ Recording::Recording(const Settings& settings, SiteTable& sites, FirstIds first_
     widen_pool(chunks);
   }
   allowance_.beat(clock_.pair(), 0, 0, false);
-  if (pool_directory_ == directory_)
-    pool_.backing().show_life_at(concat(allowance_.stem(), format::kHeartbeatSuffix));
+  pool_.backing().show_life();
 }
 
 void Recording::write_first_definitions(const Settings& settings) {
@@ -139,7 +139,8 @@ void Recording::write_first_definitions(const Settings& settings) {
                 format::ProcessRecord{process_lineage(), host_name(), command_line(), settings.job_id(),
                                       pool_.path(), clock_.uses_counter ? "counter" : "monotonic", start_,
                                       launcher_world_size().value_or(0)});
-  for (const std::string_view key : Settings::keys()) {
+  for (const Option& option : all_options()) {
+    const std::string_view key = option.name;
     append_filled(payload, format::RecordType::option,
                   [&](auto& out) { out.text(key).text(settings.get(key)); });
   }
@@ -419,7 +420,7 @@ std::string Recording::stop() {
   const int code = pack(Packer::Reach::end);
   if (code == 0) {
     format::remove_heartbeat(allowance_.stem());
-    unlink(pool_.path().c_str());
+    format::remove_pool(pool_.path());
   } else {
     pool_.header().stopped = 1;
   }

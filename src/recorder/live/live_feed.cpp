@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/launch_rule.hpp"
 #include "recorder/host.hpp"
 
 namespace opscope::recorder {
@@ -124,12 +125,13 @@ void LiveFeed::learn(const Fact& fact) {
 
 std::optional<format::NodeMatcher::Match> LiveFeed::node_of(const format::TaskRecord& task,
                                                             const Device& device, int64_t start_ns) {
-  const int64_t slack_ns = std::min<int64_t>(device.clock.error_ns(), 1'000'000);
   for (const Launches* launches : {&known_.launches, &known_.older_launches}) {
-    auto found = launches->upper_bound({device.record.backend, task.launch, start_ns + slack_ns});
-    if (found == launches->begin()) continue;
-    const auto& [backend, id, time_ns] = (--found)->first;
-    if (backend != device.record.backend || id != task.launch) continue;
+    const auto last = launches->upper_bound({device.record.backend, task.launch, INT64_MAX});
+    const auto found =
+        launch_of_task(launches->lower_bound({device.record.backend, task.launch, INT64_MIN}), last,
+                       start_ns + std::min(device.clock.error_ns(), kMostLaunchSkewNs), kMostLaunchSkewNs,
+                       [](const auto& entry) { return std::get<2>(entry.first); });
+    if (found == last) continue;
     if (found->second.graph) return found->second;
     break;
   }

@@ -11,7 +11,6 @@
 #include <memory>
 #include <vector>
 
-#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "format/pool_access.hpp"
 #include "format/pool_layout.hpp"
@@ -21,7 +20,6 @@ namespace {
 
 constexpr int kNoFile = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int64_t kWatchNs = 1'000'000'000;
-constexpr int64_t kLeaseRetryNs = 1'000'000;
 
 File make_pool_file(const std::string& path) {
   File file = File::try_open(path, O_RDWR | O_CREAT | O_EXCL);
@@ -36,15 +34,6 @@ File make_pool_file(const std::string& path) {
 bool is_removed(const File& file) {
   struct stat status {};
   return fstat(file.fd(), &status) == 0 && status.st_nlink == 0;
-}
-
-// Asking anew for a lease fails while another has the file open, as one does who waits in open(). One who
-// will not wait has it only for a moment.
-bool is_awaited(const File& file) {
-  for (int look = 0; look < 3; ++look, usleep(300)) {
-    if (fcntl(file.fd(), F_SETLEASE, F_WRLCK) == 0 || errno != EAGAIN) return false;
-  }
-  return true;
 }
 
 // Three views of a pool that is moving.
@@ -106,8 +95,7 @@ PoolBacking::~PoolBacking() {
 void PoolBacking::make(size_t most_bytes) {
   File made = make_pool_file(path_);
   int code = made ? 0 : errno;
-  may_lease_ = thread_.has_own_descriptors();
-  has_lease_ = made && may_lease_ && take_lease(made);
+  has_lease_ = made && thread_.has_own_descriptors() && take_lease(made);
   if (code == 0) code = made.allocate(0, bytes_);
   if (code == 0) {
     memory_ = mmap(nullptr, most_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, made.fd(), 0);
@@ -153,10 +141,24 @@ bool PoolBacking::extend(size_t bytes) noexcept try {
   return false;
 }
 
-void PoolBacking::show_life_at(const std::string& path) {
+// A lease cannot be had again on a file that is mapped through another descriptor, so the pool moves.
+void PoolBacking::resume() {
+  thread_.start();
+  bool had_lease = false;
+  thread_.run([&] {
+    had_lease = std::exchange(has_rested_, false) && file();
+    if (had_lease) must_move_ = has_lease_ = true;
+  });
+  if (!had_lease) return;
+  show_life();
+  ask_to_move_();
+}
+
+void PoolBacking::show_life() {
   thread_.run([&] {
     if (!thread_.has_own_descriptors()) return;
-    sign_of_life_ = File::try_open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+    sign_of_life_ =
+        File::try_open(format::sign_of_life_of(path_), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK);
     if (sign_of_life_) try_lock_file(sign_of_life_);
   });
 }
@@ -170,24 +172,9 @@ bool PoolBacking::take_lease(const File& file) const {
 }
 
 int64_t PoolBacking::watch() {
-  if (!may_lease_ || !file_ || must_move_) return kWatchNs;
-  const int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-  if (!has_lease_ && now_ns >= lease_again_ns_) {
-    has_lease_ = take_lease(file_);
-    may_lease_ = has_lease_ || errno == EAGAIN;
-  }
-  if (!has_lease_) {
-    // Whoever came in during the gap may keep it open.
-    return now_ns < lease_again_ns_ + format::kLeaseGapNs ? kLeaseRetryNs : format::kLeaseGapNs;
-  }
-  // While somebody waits, this gives what the lease must become.
+  if (!has_lease_ || !file_ || must_move_) return kWatchNs;
+  // Once somebody has come for the file, this gives what the lease must become.
   const int wanted = fcntl(file_.fd(), F_GETLEASE);
-  if (wanted == F_RDLCK && !is_awaited(file_)) {
-    fcntl(file_.fd(), F_SETLEASE, F_UNLCK);
-    has_lease_ = false;
-    lease_again_ns_ = clock_ns(CLOCK_MONOTONIC) + format::kLeaseGapNs;
-    return format::kLeaseGapNs;
-  }
   // If the whole trace has gone, there is nothing to keep a pool for.
   if (wanted == F_UNLCK || wanted == F_RDLCK || (is_removed(file_) && !is_removed(sign_of_life_))) {
     must_move_ = true;
@@ -199,7 +186,8 @@ int64_t PoolBacking::watch() {
 // The mapping keeps the open file, and with it the lock. It would keep a lease too, with nobody to answer.
 void PoolBacking::let_go() {
   if (has_lease_ && file_) fcntl(file_.fd(), F_SETLEASE, F_UNLCK);
-  may_lease_ = has_lease_ = must_move_ = false;
+  has_rested_ = std::exchange(has_lease_, false);
+  must_move_ = false;
   if (!thread_.has_own_descriptors()) file();
   file_ = File();
   sign_of_life_ = File();

@@ -13,8 +13,8 @@ namespace opscope::recorder {
 //
 // A store to a mapping whose file has been cut raises SIGBUS. So the file is read-only, and against those who
 // may write to it all the same it has a lease: the kernel holds up whoever opens or cuts it until this has
-// answered. The pool then moves to a new file, and they get the old one. Only for a reader who does not wait,
-// as opscope's own do not, is the lease given up for a moment.
+// answered. The pool then moves to a new file, and they get the old one. So the file that threads store to
+// is never without its lease, and opscope's own readers never open it.
 class PoolBacking {
  public:
   // Makes and locks the file. `ask_to_move` is called on another thread. Throws Error.
@@ -27,8 +27,9 @@ class PoolBacking {
   void* memory() const { return memory_; }
   // Every page is allocated before it is touched, so a full disk cannot raise SIGBUS.
   bool extend(size_t bytes) noexcept;
-  // Locks that file too, so that others can tell that the pool is in use without disturbing its lease.
-  void show_life_at(const std::string& path);
+  // Locks the heartbeat beside the pool, or an empty one, so that others can tell that the pool is in use
+  // without opening it.
+  void show_life();
 
   bool must_move() const { return must_move_; }
   bool is_moving() const { return is_moving_; }
@@ -38,7 +39,7 @@ class PoolBacking {
 
   // The thread that holds the file must not outlive the program's. resume() throws Error.
   void rest() { thread_.end(); }
-  void resume() { thread_.start(); }
+  void resume();
 
   // Puts zeros in the file's place. It is safe after a fork.
   void detach();
@@ -62,8 +63,7 @@ class PoolBacking {
   File file_, sign_of_life_;
   dev_t device_ = 0;
   ino_t inode_ = 0;  // 0 once there is no file
-  bool may_lease_ = false, has_lease_ = false;
-  int64_t lease_again_ns_ = 0;
+  bool has_lease_ = false, has_rested_ = false;
   std::atomic<bool> must_move_ = false, is_moving_ = false;
   FileThread thread_;
 };

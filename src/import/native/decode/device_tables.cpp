@@ -175,8 +175,10 @@ std::vector<std::pair<uint32_t, uint64_t>> DeviceTables::time_tasks() {
       opening->was_used = true;
       const int64_t start_ns = (*opening->clock)(task.start), end_ns = (*opening->clock)(task.end);
       are_in_order &= std::exchange(last_ns, start_ns) <= start_ns;
-      kept->launch = task.launch, kept->form = task.form;
-      kept->start = static_cast<uint64_t>(start_ns), kept->end = static_cast<uint64_t>(end_ns);
+      kept->launch = task.launch;
+      kept->form = task.form;
+      kept->start = static_cast<uint64_t>(start_ns);
+      kept->end = static_cast<uint64_t>(end_ns);
       ++kept;
     }
   }
@@ -208,11 +210,13 @@ void DeviceTables::finish_tasks() {
     const auto monotonic_ns = static_cast<int64_t>(task->start);
     const int64_t start_ns = rows.start_ns[id] = clock_.from_monotonic(monotonic_ns);
     rows.end_ns[id] = std::max(start_ns, clock_.from_monotonic(static_cast<int64_t>(task->end)));
-    rows.stream[id] = form.stream, rows.bytes[id] = form.bytes, rows.name[id] = form.name;
-    rows.task_class[id] = form.task_class, rows.device[id] = opening.record.device;
-    Launch* const launch =
-        launches_.find(opening.record.backend, task->launch,
-                       start_ns + std::min(opening.clock->error_ns(), LaunchList::kMostSkewNs));
+    rows.stream[id] = form.stream;
+    rows.bytes[id] = form.bytes;
+    rows.name[id] = form.name;
+    rows.task_class[id] = form.task_class;
+    rows.device[id] = opening.record.device;
+    Launch* const launch = launches_.find(opening.record.backend, task->launch,
+                                          start_ns + std::min(opening.clock->error_ns(), kMostLaunchSkewNs));
     rows.launch[id] = launch != nullptr ? launch->scope : ScopeId::none;
     if (form.geometry != GeometryId::none) tables.task_geometries.push_back({id, form.geometry});
     if (form.has_more || (launch != nullptr && launch->node != 0)) add_more(id, form, monotonic_ns, launch);

@@ -82,10 +82,13 @@ void EventDecoder::set_spare_rows(size_t count) {
       --top;
     } else if (const uint64_t id = code - format::kFirstBeginCode; id < sites.size() && !sites[id].node) {
       start_ns[row] = time_ns;
-      name[row] = sites[id].name, shape[row] = sites[id].shape, parent[row] = top->row;
+      name[row] = sites[id].name;
+      shape[row] = sites[id].shape;
+      parent[row] = top->row;
       kind[row] = sites[id].kind;
       ++top;
-      top->scope.site = static_cast<format::SiteId>(id), top->scope.begin_ticks = ticks;
+      top->scope.site = static_cast<format::SiteId>(id);
+      top->scope.begin_ticks = ticks;
       top->row = static_cast<ScopeId>(row++);
     } else {
       columns.tick_tails = ByteReader(tails.rest());
@@ -191,22 +194,20 @@ void EventDecoder::close_row(ScopeId row, uint64_t ticks) {
   scopes.flags[row].unfinished = false;
 }
 
-bool EventDecoder::describe_row(ScopeId row, Extra type, std::string_view bytes) {
-  if (type != Extra::describe && type != Extra::backward_of && type != Extra::wait) return false;
-  if (row == ScopeId::none) return true;
+void EventDecoder::describe_row(ScopeId row, Extra type, std::string_view bytes) {
+  if (row == ScopeId::none) return;
   if (type == Extra::wait) {
     builder_.tables().scopes.flags[row].synchronizes = true;
-    return true;
+    return;
   }
   ByteReader in(bytes);
   const format::Label label = format::read_label(in);
   if (type == Extra::backward_of) {
     builder_.tables().backward_layers.push_back({row, sites_.resolve(label).name});
-    return true;
+    return;
   }
   take_site(row, sites_.resolve(label));
   if (!label.arguments.empty()) sites_.add_arguments(row, label.arguments);
-  return true;
 }
 
 void EventDecoder::take_launch(const Writer& writer, const format::LaunchRecord& launch, uint64_t ticks) {
@@ -219,31 +220,51 @@ void EventDecoder::take_extra(Writer& writer, Extra type, std::string_view bytes
 
 [[gnu::noinline]] void EventDecoder::take_other_extra(Extra type, std::string_view bytes,
                                                       const HostPlace& origin, uint64_t ticks) {
-  if (describe_row(origin.scope, type, bytes)) return;
   ByteReader in(bytes);
   Tables& tables = builder_.tables();
-  if (type == Extra::instant) {
-    tables.instants.push_back({origin.time_ns, sites_.resolve(format::read_label(in)).name, origin.thread});
-  } else if (type == Extra::counter) {
-    tables.counters.push_back({origin.time_ns, sites_.resolve(format::read_label(in)).name, in.real()});
-  } else if (type == Extra::span_begin || type == Extra::span_end || type == Extra::step_point) {
-    spans_.add(type, in, ticks);
-  } else if (type == Extra::allocation) {
-    Allocation row{origin.time_ns, origin.thread, static_cast<int32_t>(in.signed_number())};
-    row.bytes = in.signed_number();
-    row.address = in.number();
-    row.allocated_bytes = std::max(in.signed_number(), kUnknown);
-    tables.allocations.push_back(row);
-  } else if (type == Extra::sample) {
-    samples_.add_sample(in, origin.time_ns);
-  } else if (type == Extra::usage) {
-    samples_.add_usage(in, origin.time_ns);
-  } else if (type == Extra::request) {
-    add_request_row(builder_, in, origin.thread, origin.time_ns);
-  } else if (type == Extra::stage) {
-    add_stage_row(builder_, sites_, clock_, in, origin.thread, origin.time_ns);
-  } else {
-    devices_.add(type, in, origin);
+  switch (type) {
+    case Extra::describe:
+    case Extra::backward_of:
+    case Extra::wait:
+      return describe_row(origin.scope, type, bytes);
+    case Extra::instant:
+      return tables.instants.push_back(
+          {origin.time_ns, sites_.resolve(format::read_label(in)).name, origin.thread});
+    case Extra::counter:
+      return tables.counters.push_back(
+          {origin.time_ns, sites_.resolve(format::read_label(in)).name, in.real()});
+    case Extra::span_begin:
+    case Extra::span_end:
+    case Extra::step_point:
+      return spans_.add(type, in, ticks);
+    case Extra::allocation: {
+      Allocation row{origin.time_ns, origin.thread, static_cast<int32_t>(in.signed_number())};
+      row.bytes = in.signed_number();
+      row.address = in.number();
+      row.allocated_bytes = std::max(in.signed_number(), kUnknown);
+      return tables.allocations.push_back(row);
+    }
+    case Extra::sample:
+      return samples_.add_sample(in, origin.time_ns);
+    case Extra::usage:
+      return samples_.add_usage(in, origin.time_ns);
+    case Extra::request:
+      return add_request_row(builder_, in, origin.thread, origin.time_ns);
+    case Extra::stage:
+      return add_stage_row(builder_, sites_, clock_, in, origin.thread, origin.time_ns);
+    case Extra::launch_cancel:
+    case Extra::device_clock:
+    case Extra::marker:
+    case Extra::stream_step:
+    case Extra::data:
+      return devices_.add(type, in, origin);
+    case Extra::time:  // the walk has taken these
+    case Extra::end_inner:
+    case Extra::launch:
+    case Extra::task:
+    case Extra::packed_launch:
+    case Extra::packed_task:
+      return;
   }
 }
 

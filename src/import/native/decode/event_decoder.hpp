@@ -23,7 +23,7 @@ class EventDecoder final : public EventWalk {
   ScopeId open_row(Writer& writer, format::OpenScope scope) override;
   void close_row(ScopeId row, uint64_t ticks);
   // For an extra that says something of the innermost scope. False for any other.
-  bool describe_row(ScopeId row, format::Extra type, std::string_view bytes);
+  void describe_row(ScopeId row, format::Extra type, std::string_view bytes);
   void take_task(const format::SplitTask& task) { devices_.add_task(task); }
   void take_launch(const Writer& writer, const format::LaunchRecord& launch, uint64_t ticks);
   void take_extra(Writer& writer, format::Extra type, std::string_view bytes, uint64_t ticks);

@@ -137,7 +137,9 @@ template <typename Rows>
     const ScopeId row = rows.open_row(writer, {site, ticks});
     // Field by field: a whole one would be loaded before its parts are stored.
     Frame& frame = writer.open.emplace_back();
-    frame.scope.site = site, frame.scope.begin_ticks = ticks, frame.row = row;
+    frame.scope.site = site;
+    frame.scope.begin_ticks = ticks;
+    frame.row = row;
   } else if (code == format::kExtraCode) {
     const auto type = static_cast<format::Extra>(columns.extras.byte());
     const std::string_view bytes = columns.extras.text();

@@ -50,9 +50,8 @@ LaunchList::Launch* LaunchList::search(uint32_t backend, uint64_t id, int64_t st
   next_ = partition_near(launches_, place, [&](const Launch& launch) { return key_of(launch) <= wanted; });
   const auto first = launches_.begin() + static_cast<ptrdiff_t>(place);
   const auto last = launches_.begin() + static_cast<ptrdiff_t>(next_);
-  if (id == 0 || first == last) return nullptr;
-  if (first->time_ns - kMostSkewNs > start_ns) return nullptr;
-  return &std::ranges::upper_bound(first + 1, last, start_ns, {}, &Launch::time_ns)[-1];
+  const auto own = launch_of_task(first, last, start_ns, kMostLaunchSkewNs, &Launch::time_ns);
+  return id != 0 && own != last ? &*own : nullptr;
 }
 
 void LaunchList::answer(uint32_t backend, uint64_t id) {

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "base/launch_rule.hpp"
 #include "format/device_records.hpp"
 #include "model/tables.hpp"
 
@@ -20,9 +21,6 @@ struct HostPlace {
 // A recording's launches, for its tasks to find theirs.
 class LaunchList {
  public:
-  // How much later than its task a launch may seem to be, as the clocks differ.
-  static constexpr int64_t kMostSkewNs = 1'000'000;
-
   struct Launch {
     uint64_t id;
     int64_t time_ns;
@@ -44,9 +42,13 @@ class LaunchList {
       do_ids_rise_ = false;
     // Field by field: a whole one would be loaded before its parts are stored.
     Launch& launch = launches_.emplace_back();
-    launch.id = record.id, launch.time_ns = place.time_ns, launch.backend = record.backend;
-    launch.scope = place.scope, launch.thread = place.thread;
-    launch.node = 0, launch.begins_run = launch.has_task = launch.is_cancelled = false;
+    launch.id = record.id;
+    launch.time_ns = place.time_ns;
+    launch.backend = record.backend;
+    launch.scope = place.scope;
+    launch.thread = place.thread;
+    launch.node = 0;
+    launch.begins_run = launch.has_task = launch.is_cancelled = false;
     if (record.node) name_node(*record.node, record.begins_run);
   }
   // Takes back the writer's last.
@@ -54,13 +56,14 @@ class LaunchList {
 
   // After the last add(), and before find().
   void sort();
-  // Ids wrap around, so the last launch before the task wins; else one just after it.
   Launch* find(uint32_t backend, uint64_t id, int64_t start_ns) {
     if (Launch* const next = launches_.data() + next_;
         are_ids_distinct_ && next_ < launches_.size() && next->id == id && next->backend == backend)
         [[likely]] {
       ++next_;
-      return id != 0 && next->time_ns - kMostSkewNs <= start_ns ? next : nullptr;
+      return id != 0 && launch_of_task(next, next + 1, start_ns, kMostLaunchSkewNs, &Launch::time_ns) == next
+                 ? next
+                 : nullptr;
     }
     return search(backend, id, start_ns);
   }

@@ -26,8 +26,10 @@ class RecordedTasks {
   void add(const format::SplitTask& given) {
     const size_t form = number_of(given.form);
     Task& task = tasks_.emplace_back();
-    task.start = given.start_ticks, task.end = given.end_ticks;
-    task.launch = given.launch, task.form = form;
+    task.start = given.start_ticks;
+    task.end = given.end_ticks;
+    task.launch = given.launch;
+    task.form = form;
   }
 
   size_t size() const { return tasks_.size(); }

@@ -33,10 +33,12 @@ class IdRanges {
       const size_t at = count == 3 && gap_after(1) < gap_after(0) ? 1 : 0;
       if (count == 2 && gap_after(0) > kLeastGap) break;
       all[at].add(all[at + 1]);
-      all[1] = all[2 - at], all[2] = {};
+      all[1] = all[2 - at];
+      all[2] = {};
       --count;
     }
-    ranges_ = {all[0], all[1]}, count_ = count;
+    ranges_ = {all[0], all[1]};
+    count_ = count;
   }
 
   // In ascending order.

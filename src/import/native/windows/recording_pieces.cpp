@@ -170,16 +170,19 @@ RecordingPieces::RecordingPieces(Known known, Tables& outline)
       rotated_times_(outline.rotated_times),
       extent_{outline.start_ns, outline.end_ns} {
   const auto intern = [&](StringId& id) { id = strings_.intern(outline.strings[id]); };
-  intern(process_.name), intern(process_.host);
+  intern(process_.name);
+  intern(process_.host);
   for (const Thread& thread : outline.threads) intern(threads_.emplace_back(thread).name);
   for (const Device& device : outline.devices) intern(devices_.emplace_back(device).name);
   for (const ScopeId id : outline.scopes.ids()) {
     ScopeRow& row = spans_.emplace_back(LongSpan{outline.scopes.row(id)}).row;
-    intern(row.name), intern(row.shape);
+    intern(row.name);
+    intern(row.shape);
   }
   for (const Argument& given : std::exchange(outline.arguments, {})) {
     Argument& argument = spans_[index_of(given.scope)].arguments.emplace_back(given);
-    intern(argument.key), intern(argument.text);
+    intern(argument.key);
+    intern(argument.text);
   }
   outline.scopes = {};
   index_times();

@@ -9,6 +9,7 @@ namespace opscope {
 namespace {
 
 using format::Extra;
+using format::ExtraRole;
 
 constexpr auto kShortRow = ScopeId{0};
 // Scopes that each end inside the next would make a chain as long as the recording.
@@ -99,8 +100,14 @@ void EventSurvey::take_sketch(Writer& writer, uint64_t ticks) {
   events_ += sketch_.host_events;
   first_ticks_ = std::min(first_ticks_, sketch_.first_ticks);
   last_ticks_ = std::max(last_ticks_, sketch_.last_ticks);
-  for (format::LaunchTally& launches : sketch_.launches) at_most(launches.count), add_launches(launches);
-  for (format::TaskTally& tasks : sketch_.tasks) at_most(tasks.count), add_tasks(tasks);
+  for (format::LaunchTally& launches : sketch_.launches) {
+    at_most(launches.count);
+    add_launches(launches);
+  }
+  for (format::TaskTally& tasks : sketch_.tasks) {
+    at_most(tasks.count);
+    add_tasks(tasks);
+  }
 }
 
 void EventSurvey::decode(std::string_view payload, const BlockPlace& place) {
@@ -279,37 +286,31 @@ void EventSurvey::add_launches(const format::LaunchTally& launches) {
 
 void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes, uint64_t ticks) {
   const format::ByteReader in(bytes);
-  switch (type) {
-    case Extra::describe:
-    case Extra::backward_of:
-    case Extra::wait:
+  switch (format::role_of(type)) {
+    case ExtraRole::of_scope:
       return note(writer, type, bytes);
-    case Extra::span_begin:
-    case Extra::span_end:
-    case Extra::step_point:
+    case ExtraRole::of_span:
       spans_.add(type, in, ticks);
       ++weight_;
       return cover(ticks);
-    case Extra::data: {
+    case ExtraRole::data: {
       const format::DataPiece piece = format::read_data_piece(in);
       events_ += piece.offset + piece.bytes.size() == piece.total_bytes ? 1 : 0;
       return cover(ticks);
     }
-    case Extra::instant:
-    case Extra::counter:
-    case Extra::allocation:
-    case Extra::stage:
-    case Extra::sample:
-    case Extra::request:
+    case ExtraRole::point:
       ++events_;
       return cover(ticks);
-    case Extra::usage:
+    case ExtraRole::usage:
       return note_usage(ticks);
-    case Extra::device_clock:
-    case Extra::marker:
-    case Extra::stream_step:
+    case ExtraRole::of_device:
       return devices_.add(type, in, {writer.id, writer.thread, ScopeId::none, clock_(ticks)});
-    default:
+    case ExtraRole::cancel:  // it changes no count
+    case ExtraRole::clock:   // the walk has taken these
+    case ExtraRole::inner_end:
+    case ExtraRole::launch:
+    case ExtraRole::task:
+    case ExtraRole::unknown:
       return;
   }
 }

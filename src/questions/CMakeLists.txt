@@ -1,0 +1,2 @@
+opscope_layer(questions USES report LIBRARIES fmt)
+opscope_seldom_hot(opscope_questions)

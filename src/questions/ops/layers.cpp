@@ -1,0 +1,143 @@
+#include "questions/ops/layers.hpp"
+
+#include "analysis/durations.hpp"
+#include "analysis/grouping.hpp"
+#include "analysis/kernels/flops.hpp"
+#include "analysis/origins.hpp"
+#include "analysis/scopes/layer_map.hpp"
+#include "analysis/self_time.hpp"
+
+namespace opscope {
+namespace {
+
+size_t side_of(Pass pass) { return pass == Pass::backward ? 1 : 0; }
+
+// For each scope, whether it is inside a forward or backward pass: by what it is under, or else by lying
+// between its step's two points, as a loss that is no layer does.
+Column<ScopeId, uint8_t> inside_passes(const Tables& tables, const LayerMap& map) {
+  std::vector<Interval> ranges;
+  for (const std::optional<Interval>& range : forward_backward_ranges(tables, map.passes())) {
+    if (range) ranges.push_back(*range);
+  }
+  const Coverage between(std::move(ranges));
+  const ScopeTable& scopes = tables.scopes;
+  Column<ScopeId, uint8_t> inside(scopes.size());
+  for (const ScopeId id : scopes.ids()) {
+    const ScopeId parent = scopes.parent[id];
+    if (map.pass(id) != Pass::none) {
+      inside[id] = map.pass(id) != Pass::input ? 1 : 0;
+    } else if (parent != ScopeId::none && inside[parent]) {
+      inside[id] = 1;
+    } else if (scopes.kind[id] == ScopeKind::op &&
+               tables.processes[tables.threads[scopes.thread[id]].process].role == Process::Role::main) {
+      inside[id] = between.within_ns({scopes.start_ns[id], scopes.start_ns[id] + 1}) > 0 ? 1 : 0;
+    }
+  }
+  return inside;
+}
+
+}  // namespace
+
+void LayerTotals::merge(const LayerTotals& other) {
+  if (type.empty()) type = other.type;
+  order = std::min(order, other.order);
+  calls += other.calls;
+  for (const size_t side : {0, 1}) {
+    accumulate(host_ns[side], other.host_ns[side]);
+    accumulate(device_ns[side], other.device_ns[side]);
+  }
+  flops += other.flops;
+}
+
+void LayersResult::merge(LayersResult other) {
+  // A layer that is new here is first called after all that are known.
+  size_t known = 0;
+  for (const auto& entry : own) known = std::max(known, entry.second.order);
+  for (auto& entry : other.own) entry.second.order += known;
+  merge_rows(own, other.own);
+  no_layer.merge(other.no_layer);
+  accumulate(operator_ns, other.operator_ns);
+  accumulate(layer_operator_ns, other.layer_operator_ns);
+}
+
+LayersResult analyse_layers(const Tables& tables) {
+  const LayerMap map(tables);
+  LayersResult result;
+  if (map.names().size() == 1) return result;
+  const ScopeTable& scopes = tables.scopes;
+  const Column<ScopeId, uint8_t> inside = inside_passes(tables, map);
+  const auto counts = [&](ScopeId id) {
+    return inside[id] != 0 && !scopes.flags[id].excluded && !scopes.flags[id].asynchronous;
+  };
+  const Column<ScopeId, int64_t> self_ns = self_times(tables);
+  std::vector<LayerTotals> totals(map.names().size());
+  for (const ScopeId id : scopes.ids()) {
+    if (!counts(id) || scopes.flags[id].unfinished) continue;
+    LayerTotals& layer = totals[map.of(id)];
+    if (starts_here(tables, id)) layer.order = std::min(layer.order, index_of(id));
+    accumulate(layer.host_ns[side_of(map.pass(id))], self_ns[id]);
+    // A wrapper has the name of the layer that it wraps.
+    if (scopes.kind[id] == ScopeKind::module && map.pass(id) == Pass::forward &&
+        map.of(scopes.parent[id]) != map.of(id) && starts_here(tables, id))
+      ++layer.calls;
+    if (scopes.kind[id] != ScopeKind::op) continue;
+    accumulate(result.operator_ns, self_ns[id]);
+    if (map.of(id) != LayerMap::kNone) accumulate(result.layer_operator_ns, self_ns[id]);
+  }
+  const FlopCounts flops = count_flops(tables);
+  for (const ScopeId id : flops.counted) totals[map.of(id)].flops += counts(id) ? flops.under[id] : 0;
+
+  const Column<TaskId, OriginId> origins = origins_by_task(tables);
+  for (const TaskId task : tables.tasks.ids()) {
+    if (!starts_here(tables, task)) continue;
+    const ScopeId launch = tables.tasks.launch[task];
+    const OriginId origin = origins.empty() ? OriginId::none : origins[task];
+    if (origin != OriginId::none && map.pass(origin) != Pass::none) {
+      if (is_selected(tables, task))
+        accumulate(totals[map.of(origin)].device_ns[side_of(map.pass(origin))],
+                   tables.tasks.duration_ns(task));
+    } else if (launch != ScopeId::none && counts(launch)) {
+      accumulate(totals[map.of(launch)].device_ns[side_of(map.pass(launch))], tables.tasks.duration_ns(task));
+    }
+  }
+  result.no_layer = totals[LayerMap::kNone];
+  for (size_t at = 1; at < totals.size(); ++at) {
+    LayerTotals& layer = totals[at];
+    layer.order = 1 + std::min(layer.order, scopes.size() + at);
+    layer.type = map.names()[at].type;
+    if (layer.calls > 0 || layer.host_ns != std::array<int64_t, 2>{} ||
+        layer.device_ns != std::array<int64_t, 2>{})
+      result.own.emplace(map.names()[at].path, layer);
+  }
+  return result;
+}
+
+std::vector<LayerNode> layer_tree(const LayersResult& layers) {
+  std::vector<LayerNode> nodes(1);
+  std::map<std::string_view, size_t> by_path;
+  for (const auto& [path, own] : layers.own) {
+    size_t node = 0;
+    const LayerTotals below{
+        .order = own.order, .host_ns = own.host_ns, .device_ns = own.device_ns, .flops = own.flops};
+    nodes[0].all.merge(below);
+    for (size_t end = 0; end < path.size();) {
+      end = std::min(path.find('.', end + 1), path.size());
+      const auto [known, added] = by_path.try_emplace(std::string_view(path).substr(0, end), nodes.size());
+      if (added) {
+        nodes[node].children.push_back(nodes.size());
+        nodes.push_back({std::string(known->first), node == 0 ? 0 : nodes[node].depth + 1});
+      }
+      node = known->second;
+      nodes[node].all.merge(end == path.size() ? own : below);
+    }
+    for (const size_t side : {0, 1}) {
+      accumulate(nodes[node].self_ns, own.host_ns[side]);
+      accumulate(nodes[node].self_device_ns, own.device_ns[side]);
+    }
+  }
+  for (LayerNode& node : nodes)
+    std::ranges::stable_sort(node.children, {}, [&](size_t child) { return nodes[child].all.order; });
+  return nodes;
+}
+
+}  // namespace opscope

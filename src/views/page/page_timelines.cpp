@@ -1,0 +1,138 @@
+#include <fmt/format.h>
+
+#include "analysis/lanes.hpp"
+#include "analysis/pieces.hpp"
+#include "analysis/predict/path.hpp"
+#include "analysis/timeline.hpp"
+#include "report/terminal.hpp"
+#include "views/page/page_charts.hpp"
+
+namespace opscope {
+namespace {
+
+// Each text once, and only so many bytes of them.
+class TextList {
+ public:
+  int64_t operator[](std::string_view text) {
+    constexpr size_t kMostBytes = 400'000;
+    if (const auto known = places_.find(text); known != places_.end()) return known->second;
+    if (bytes_ > kMostBytes && text != "…") return (*this)["…"];
+    bytes_ += texts.emplace_back(shorten(text, 200)).size();
+    return places_[std::string(text)] = std::ssize(texts) - 1;
+  }
+
+  std::vector<std::string> texts;
+
+ private:
+  std::map<std::string, int64_t, std::less<>> places_;
+  size_t bytes_ = 0;
+};
+
+// On a track of its own, above all others.
+TimelineView view_path(const Tables& tables, const Tables& rank, Interval range) {
+  TimelineView view;
+  for (const auto& [time, name, kind] : path_stretches(tables, rank, range)) {
+    view.boxes.push_back({time, view.track({.first = -1, .name = "critical path"}), 0, true,
+                          std::string(name), std::string(kind)});
+  }
+  view.events = view.boxes.size();
+  return view;
+}
+
+void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval range, Shown shown,
+                  std::string_view title, std::string_view detail) {
+  TimelineView view = merged(pieces_of(trace, place, range),
+                             [&](const Tables& tables) { return view_timeline(tables, range, shown); });
+  if (view.boxes.empty()) return;
+  if (shown == Shown::everything) {
+    view.merge(merged(pieces_of(trace, place, range), [&](const Tables& tables, const Tables& rank) {
+      return view_path(tables, rank, range);
+    }));
+  }
+  std::ranges::stable_sort(view.boxes, {}, [](const TimelineView::Box& box) { return box.range.start_ns; });
+  if (shown == Shown::selected) {
+    range = view.boxes.front().range;
+    for (const TimelineView::Box& box : view.boxes) range.end_ns = std::max(range.end_ns, box.range.end_ns);
+  }
+  std::vector<uint32_t> depths(view.tracks.size());
+  for (const TimelineView::Box& box : view.boxes)
+    depths[box.track] = std::max(depths[box.track], box.is_nested ? box.depth + 1 : 0);
+  std::vector<Lanes> lanes(view.tracks.size());
+  TextList texts;
+  json.begin_object();
+  json.put("title", title);
+  json.put("detail", detail);
+  json.put("duration_ns", range.length_ns());
+  json.put("events", view.events);
+  // Nine numbers a box.
+  json.begin_array("boxes");
+  for (const TimelineView::Box& box : view.boxes) {
+    const uint32_t row = box.is_nested ? box.depth : depths[box.track] + lanes[box.track].place(box.range);
+    for (const int64_t number :
+         {int64_t{box.track}, int64_t{row}, box.range.start_ns - range.start_ns, box.range.length_ns(),
+          texts[box.name], texts[box.kind], texts[box.shape], box.launch ? int64_t{box.launch->first} : -1,
+          box.launch ? box.range.start_ns - box.launch->second : 0})
+      json.put({}, number);
+  }
+  json.end();
+  json.put_list("texts", texts.texts);
+  using Track = TimelineView::Track;
+  const Columns<Track> tracks{{"name", [](const Track& track) { return shorten(track.name, 60); }},
+                              {"is_stream", &Track::is_stream},
+                              {"first", &Track::first},
+                              {"second", &Track::second}};
+  json.put("tracks", tracks.table(view.tracks));
+  json.end();
+}
+
+}  // namespace
+
+void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary) {
+  std::map<int32_t, size_t> places;
+  std::vector<StepChoice> choices;
+  for (const Tables& rank : trace.ranks) {
+    places[rank.rank.value_or(0)] = choices.size();
+    choices.push_back(choose_steps(rank));
+  }
+  const std::vector<StepStatistics> labels = step_statistics(summary.steps.rows);
+  std::vector<const StepSplit*> usual, with_operators;
+  for (const StepSplit& step : summary.steps.rows) {
+    const StepChoice& choice = choices[places[step.rank]];
+    if (step.label == labels.front().label && choice.is_usual(step)) usual.push_back(&step);
+    if (step.label == labels.front().label && choice.has_operators(step)) with_operators.push_back(&step);
+  }
+  const auto put_step = [&](const StepSplit& step, std::string_view title) {
+    put_timeline(json, trace, places[step.rank], {step.start_ns, step.start_ns + step.duration_ns},
+                 Shown::everything, title,
+                 fmt::format("step {}{}", step.index,
+                             trace.ranks.size() > 1 ? fmt::format(" of rank {}", step.rank) : ""));
+  };
+  json.begin_array("timelines");
+  if (usual.empty()) {
+    const Tables& rank = *std::ranges::max_element(
+        trace.ranks, {}, [](const Tables& tables) { return tables.quality.events; });
+    put_timeline(json, trace, places[rank.rank.value_or(0)], {rank.start_ns, rank.end_ns + 1},
+                 Shown::selected, "No steps",
+                 trace.ranks.size() > 1 ? fmt::format("rank {}", rank.rank.value_or(0)) : "");
+    return json.end();
+  }
+  if (with_operators.empty()) with_operators = usual;
+  std::ranges::stable_sort(with_operators, {}, &StepSplit::duration_ns);
+  const StepSplit* const typical = with_operators[(with_operators.size() - 1) / 2];
+  const StepSplit* slowest = *std::ranges::max_element(usual, {}, &StepSplit::duration_ns);
+  // All ranks are slow together, and the one to look at is the one that was not waiting.
+  const auto own_ns = [](const StepSplit* step) {
+    return step->duration_ns - step->parts_ns[index_of(Part::communication)];
+  };
+  for (const StepSplit* step : usual) {
+    if (step->index == slowest->index && step->rank != slowest->rank && own_ns(step) > own_ns(slowest))
+      slowest = step;
+  }
+  const bool is_one_step =
+      std::ranges::all_of(usual, [&](const StepSplit* step) { return step->index == typical->index; });
+  put_step(*typical, is_one_step ? "Typical rank" : "Typical step");
+  if (slowest != typical) put_step(*slowest, is_one_step ? "Busiest rank" : "Slowest step");
+  json.end();
+}
+
+}  // namespace opscope
