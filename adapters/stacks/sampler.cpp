@@ -86,6 +86,10 @@ bool Sampler::count_if_still(Watched& watched, int64_t now_ns) {
 
 void Sampler::take_frames(Watched& watched, const Stack& stack) {
   watched.frames.clear();
+  if (&watched == threads_.data() && !stack.frames.empty()) {
+    is_importing_ = std::ranges::any_of(
+        stack.frames, [](const Stack::Frame& frame) { return frame.code->name == "_find_and_load"; });
+  }
   for (const auto& [code, line] : stack.frames) {
     if (code->function.id == 0) {
       code->function =

@@ -16,6 +16,8 @@ class Sampler {
   void take_round();
   // Reports what it has held back. The time from here to the next round is nobody's.
   void rest();
+  // Whether the main thread was, when it was last looked at.
+  bool is_importing() const { return is_importing_; }
 
  private:
   struct Watched {
@@ -48,7 +50,7 @@ class Sampler {
   std::vector<Watched> threads_;
   std::vector<Watched*> moved_;
   Address first_thread_ = 0;
-  bool must_list_ = true;
+  bool must_list_ = true, is_importing_ = false;
   int64_t listed_ns_ = 0;
   int64_t last_round_ns_ = 0;  // 0 after a rest
   int64_t last_move_ns_ = 0;

@@ -6,7 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <condition_variable>
 #include <csignal>
@@ -15,6 +14,7 @@
 #include <random>
 #include <thread>
 
+#include "pace.hpp"
 #include "sampler.hpp"
 
 namespace opscope::stacks {
@@ -49,14 +49,6 @@ void ask_for_short_turns() {
   if (sched_getscheduler(0) == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-// Rounds that take more CPU time than this come less often. At 100 a second, 80 µs is 0.8% of one core. A
-// short run has few samples at best, and importing a framework makes for costly rounds just before its steps.
-// A long one has plenty.
-double round_budget_ns(int64_t age_ns, bool is_light) {
-  if (age_ns >= 60'000'000'000) return 25'000;
-  return age_ns >= 20'000'000'000 || is_light ? 80'000 : 400'000;
-}
-
 bool is_light_from_the_start() {
   std::array<char, 24> every{"0"};
   opscope_get_option("detail_every", every.data(), every.size(), nullptr);
@@ -72,16 +64,14 @@ void sample_until_stopped(Control& control, const Interpreter& interpreter, uint
   std::uniform_real_distribution<double> unevenness(0.5, 1.5);
   const pid_t self = gettid();
   int64_t own_cpu_ns = cpu_time_ns(self);
-  double round_cost_ns = 0;
-  const bool is_light = is_light_from_the_start();
+  Pace pace(!is_light_from_the_start());
   for (bool goes_on = true; goes_on;) {
     int64_t pause_ns = kPausedPeriodNs;
     if (opscope_is_recording_kind(OPSCOPE_KIND_PYTHON) != 0) {
       sampler.take_round();
       const int64_t cpu_ns = cpu_time_ns(self);
-      round_cost_ns += (static_cast<double>(cpu_ns - std::exchange(own_cpu_ns, cpu_ns)) - round_cost_ns) / 32;
-      const double budget_ns = round_budget_ns(real_time_ns() - began_ns, is_light);
-      const double stretch = std::clamp(round_cost_ns / budget_ns, 1.0, 50.0);
+      const double stretch = pace.stretch_after(cpu_ns - std::exchange(own_cpu_ns, cpu_ns),
+                                                real_time_ns() - began_ns, sampler.is_importing());
       pause_ns = static_cast<int64_t>(1e9 / rate * stretch * unevenness(random));
     } else {
       sampler.rest();

@@ -95,18 +95,19 @@ void keep_one_job(std::vector<Tables>& sources, const std::vector<SourceFile>& f
         "the two with `opscope diff`",
         name(first), name(at), rank));
   }
-  std::vector<Tables> kept;
+  size_t kept = 0;
   std::string last_note;
   for (size_t at = 0; at < sources.size(); ++at) {
     if (read_instead[at] == at) {
-      kept.push_back(std::move(sources[at]));
+      if (kept != at) sources[kept] = std::move(sources[at]);
+      ++kept;
       continue;
     }
     const std::string note = fmt::format("{}: left out, as {} has the same events", files[at].path.string(),
                                          files[read_instead[at]].path.string());
     if (std::exchange(last_note, note) != note) quality.note(note);
   }
-  sources = std::move(kept);
+  sources.resize(kept);
 }
 
 }  // namespace opscope

@@ -111,6 +111,7 @@ std::vector<Tables> run_jobs(Inputs& inputs, Progress& progress, std::optional<N
       let_events_go(results[at][0], jobs[at]);
   });
   std::vector<Tables> sources;
+  sources.reserve(jobs.size());
   std::vector<SourceFile> files;
   for (size_t at = 0; at < jobs.size(); ++at) {
     files.insert(files.end(), results[at].size(), file_of(jobs[at], inputs.exports));

@@ -184,15 +184,20 @@ Trace join_ranks(std::vector<Tables> sources) {
   const auto place = [](const Tables& source) {
     return std::tuple(*source.rank, source.quality.events == 0, source.start_ns);
   };
-  std::stable_sort(sources.begin(), sources.end(),
-                   [&](const Tables& a, const Tables& b) { return place(a) < place(b); });
+  // Tables are large, and slow to sort.
+  std::vector<Tables*> order;
+  order.reserve(sources.size());
+  for (Tables& source : sources) order.push_back(&source);
+  std::ranges::stable_sort(order, {}, [&](const Tables* source) { return place(*source); });
   Trace trace;
-  for (const Tables& source : sources) trace.quality.merge(source.quality);
-  for (auto first = sources.begin(); first != sources.end();) {
-    const auto last =
-        std::find_if(first, sources.end(), [&](const Tables& source) { return source.rank != first->rank; });
-    trace.ranks.push_back(join_rank({first, last}));
-    first = last;
+  trace.ranks.reserve(sources.size());
+  for (const Tables* source : order) trace.quality.merge(source->quality);
+  std::vector<Tables> of_rank;
+  for (size_t at = 0; at < order.size(); ++at) {
+    of_rank.push_back(std::move(*order[at]));
+    if (at + 1 < order.size() && order[at + 1]->rank == of_rank.front().rank) continue;
+    trace.ranks.push_back(join_rank(of_rank));
+    of_rank.clear();
   }
   return trace;
 }

@@ -54,7 +54,8 @@ std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch>& pa
 }  // namespace
 
 uint64_t piece_events() {
-  return chosen_piece_events().value_or(std::clamp<uint64_t>((1 << 21) / usable_cores(), 1 << 17, 1 << 21));
+  static const uint64_t kByCores = std::clamp<uint64_t>((1 << 21) / usable_cores(), 1 << 17, 1 << 21);
+  return chosen_piece_events().value_or(kByCores);
 }
 
 uint64_t most_whole_events() { return chosen_piece_events().value_or(1 << 21); }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+
 namespace opscope {
 
 std::vector<int32_t> missing_ranks(std::span<const int32_t> present, int32_t world_size) {
@@ -26,6 +28,30 @@ std::string ranks_text(std::span<const int32_t> ranks) {
     first = last + 1;
   }
   return text;
+}
+
+std::vector<int32_t> ranks_in_list(std::string_view list) {
+  constexpr int64_t kMostRanks = 1 << 20;
+  std::vector<int32_t> ranks;
+  if (list.size() < 3) return ranks;
+  for (const std::string_view item : split(list.substr(1, list.size() - 2), ',')) {
+    const size_t dash = item.find('-');
+    const std::optional<int32_t> first = parse_integer<int32_t>(trim(item.substr(0, dash)));
+    const std::optional<int32_t> last = parse_integer<int32_t>(trim(item.substr(dash + 1)));
+    if (!first || !last || *last < *first || std::ssize(ranks) + *last - *first >= kMostRanks) return {};
+    for (int64_t rank = *first; rank <= *last; ++rank) ranks.push_back(static_cast<int32_t>(rank));
+  }
+  return ranks;
+}
+
+std::string rank_runs(std::span<const int32_t> ranks) {
+  std::string text;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] - 1 == ranks[last]) ++last;
+    text += concat(first > 0 ? ", " : "", std::to_string(ranks[first]),
+                   last > first ? "-" + std::to_string(ranks[last]) : "");
+  }
+  return concat("[", text, "]");
 }
 
 void RollCall::merge(const RollCall& other) {

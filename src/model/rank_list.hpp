@@ -15,6 +15,11 @@ std::vector<int32_t> missing_ranks(std::span<const int32_t> present, int32_t wor
 // "rank 2", or "ranks 0, 2-5". They are in ascending order, and a long list is cut short.
 std::string ranks_text(std::span<const int32_t> ranks);
 
+// Of "[0-3, 8]" or "[0, 1, 2, 3, 8]", in that order; none if it is no such list.
+std::vector<int32_t> ranks_in_list(std::string_view list);
+// The first of those forms.
+std::string rank_runs(std::span<const int32_t> ranks);
+
 // The ranks that a job has, and those that were recorded.
 struct RollCall {
   std::vector<int32_t> present;

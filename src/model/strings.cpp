@@ -8,7 +8,7 @@
 
 namespace opscope {
 
-StringPool::StringPool() : texts_(1), slots_(256) {}
+StringPool::StringPool() : texts_(1), slots_(64) {}
 
 StringId StringPool::intern(std::string_view text) {
   if (text.empty()) return StringId::empty;
@@ -27,7 +27,7 @@ StringId StringPool::intern(std::string_view text) {
 
 std::string_view StringPool::store(std::string_view text) {
   if (text.size() > free_bytes_) {
-    free_bytes_ = std::max<size_t>(text.size(), 32 << 10);
+    free_bytes_ = std::max<size_t>(text.size(), size_t{512} << std::min<size_t>(2 * pages_.size(), 6));
     free_ = pages_.emplace_back(new char[free_bytes_]).get();
   }
   const std::string_view stored(free_, text.size());

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import random
 import subprocess
 import sys
 
@@ -179,3 +180,52 @@ def test_cut_foreign_and_endless_pickles(opscope, tmp_path):
     ]:
         (tmp_path / "dump").write_bytes(content)
         assert words in opscope("status", "dump", status=2).stderr
+
+
+def long_calls(order, count):
+    """Calls of a few forms in two groups. Some share their objects, as PyTorch's do."""
+    sequences, calls = {"0": 0, "1": 0}, []
+    for _ in range(count):
+        group = order.choice("001")
+        sequences[group] += 1
+        name, size = order.choice([("all_reduce", 8), ("all_reduce", 70_000), ("broadcast", 300)])
+        calls.append(call(group, sequences[group], name, done=True, sizes=(size,)))
+    return calls
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_finished_calls_that_are_passed_over_change_no_answer(opscope, tmp_path, seed):
+    """JSON is always read whole. In some seeds, a rank has gone far past the call that the others are in."""
+    order = random.Random(seed)
+    calls = long_calls(order, 1200)
+    for form in ("pickle", "json"):
+        (tmp_path / form).mkdir()
+    stop = order.randrange(900, 1100)
+    for rank in range(4):
+        own = [dict(entry) for entry in calls if rank in GROUPS[entry["process_group"][0]]]
+        place = sum(rank in GROUPS[entry["process_group"][0]] for entry in calls[:stop])
+        if rank == 0 and seed % 2:
+            own[place]["input_sizes"] = [[5]]
+        else:
+            own = own[:place] + [entry | {"state": "scheduled", "retired": False} for entry in own[place:]]
+            own = own[: place + order.randrange(3)]
+        dump = dump_of(rank, own)
+        if seed % 4 == 3:
+            dump["entries"][-1]["frames"] = dump["entries"][500]["frames"]
+        else:
+            dump = json.loads(json.dumps(dump), object_pairs_hook=interned)
+        (tmp_path / f"pickle/_dump_{rank}").write_bytes(pickle.dumps(dump, rank + 2))
+        (tmp_path / f"json/_dump_{rank}").write_text(json.dumps(dump))
+    for verb in ("status", "ops"):
+        assert opscope.json(verb, "pickle") == opscope.json(verb, "json")
+    opscope("convert", "pickle", "-o", "stored.optables")
+    assert opscope.json("status", "stored.optables")["verdicts"] == opscope.json("status", "json")["verdicts"]
+
+
+def interned(value):
+    """PyTorch pickles each text once."""
+    if isinstance(value, str):
+        return sys.intern(value)
+    if isinstance(value, list) and value and isinstance(value[0], tuple):
+        return {sys.intern(key): interned(item) for key, item in value}
+    return [interned(item) for item in value] if isinstance(value, list) else value

@@ -1,14 +1,16 @@
 """The recorded program is not harmed, and cannot tell that it is wrapped."""
 
+import json
 import os
 import signal
 import stat
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
-from conftest import Command, eventually
+from conftest import BUILD, Command, eventually
 
 RECKLESS = """
     const int mine = open("mine", O_RDWR | O_CREAT, 0600);
@@ -101,8 +103,25 @@ def ask_and_cut(pool):
     cut_as_its_owner(pool)
 
 
+def be_turned_away_and_cut(pool):
+    """As tar is, which will not wait."""
+    with pytest.raises(BlockingIOError):
+        os.open(pool, os.O_RDONLY | os.O_NONBLOCK)
+    time.sleep(0.003)
+    cut_as_its_owner(pool)
+
+
 @pytest.mark.parametrize(
-    "harm", [cut_as_its_owner, write_over, Path.unlink, copy_and_cut, cut_while_it_is_open, ask_and_cut]
+    "harm",
+    [
+        cut_as_its_owner,
+        write_over,
+        Path.unlink,
+        copy_and_cut,
+        cut_while_it_is_open,
+        ask_and_cut,
+        be_turned_away_and_cut,
+    ],
 )
 def test_a_job_outlives_its_pool_and_a_later_kill_still_loses_nothing(opscope, compile_program, harm):
     with opscope.job("--on-full", "wait", "--", compile_program(BUSY, more_headers=["atomic"])) as job:
@@ -117,6 +136,37 @@ def test_a_job_outlives_its_pool_and_a_later_kill_still_loses_nothing(opscope, c
         assert job.wait() == -signal.SIGKILL
     assert opscope.rows("ops")["work"]["count"] == count
     assert opscope.json("ops", "trace")["quality"]["dropped"] == 0
+
+
+@pytest.mark.parametrize("pool_apart", [False, True])
+def test_a_reader_with_no_right_to_the_jobs_memory_leaves_its_pool_alone(
+    opscope, compile_program, tmp_path, pool_apart
+):
+    program = compile_program(
+        """prctl(PR_SET_DUMPABLE, 0);
+        for (int i = 0; i < 100; ++i) { OPSCOPE_SCOPE("work"); }
+        puts("ready"), fflush(stdout), getchar();""",
+        more_headers=["sys/prctl.h"],
+    )
+    (tmp_path / "apart").mkdir()
+    options = ["--options", json.dumps({"pool_dir": str(tmp_path / "apart")})] * pool_apart
+    # Root may read any process, unless it gives that right up.
+    reader = ["setpriv", "--bounding-set=-sys_ptrace"] * (os.geteuid() == 0)
+
+    def read():
+        command = [*reader, BUILD / "bin/opscope", "ops", tmp_path / "trace", "--format", "json"]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+    with opscope.job(*options, "--", program) as job:
+        job.stdout.readline()
+        [pool] = tmp_path.glob("*/*.pool")
+        inode = pool.stat().st_ino
+        eventually(lambda: [row["count"] for row in read()["rows"]] == [100], 20)
+        assert "is not written yet" in read()["quality"]["notes"][0]
+        assert pool.stat().st_ino == inode
+        job.stdin.close()
+        assert job.wait() == 0
+    assert list((tmp_path / "apart").iterdir()) == []
 
 
 OBSERVANT = """

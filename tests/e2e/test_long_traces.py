@@ -1,5 +1,6 @@
 """A trace that is read in pieces gives the answers of a whole read."""
 
+import csv
 import os
 import re
 import resource
@@ -185,6 +186,17 @@ def test_counters_make_windows_shorter(opscope, compile_program):
 
     # 400,000 events, whose counters take over 200 MB.
     assert peak_kb(390_000) < peak_kb(10_000_000) / 4
+
+
+def test_exported_scopes_that_cross_windows_have_their_whole_self_time(opscope, tmp_path):
+    record_tangle(opscope, 5)
+
+    def exported(**env):
+        opscope("export", "trace", "--to", "csv", "--table", "scopes", "-o", "scopes.csv", env=env)
+        rows = csv.DictReader((tmp_path / "scopes.csv").read_text().splitlines())
+        return sorted((row["start_ns"], row["end_ns"], row["name"], int(row["self_ns"])) for row in rows)
+
+    assert exported(OPSCOPE_PIECE_EVENTS="500") == exported()
 
 
 def test_a_flight_recording_with_rotated_steps(opscope):

@@ -199,6 +199,26 @@ print(json.dumps([answers, str(trace.ops()), errors]))
     ]
 
 
+def test_an_answer_is_worked_out_once_and_a_question_needs_no_method(run_with_package):
+    script = """
+import opscope, os, pytest, shutil
+with opscope.record("trace"):
+    for _ in range(5000):
+        with opscope.scope("work"): pass
+# In pieces, any further analysis would read the files again.
+os.environ["OPSCOPE_PIECE_EVENTS"] = "100"
+trace = opscope.open("trace")
+del opscope.Trace.ops
+answers = trace.summary(), trace.ops(by="kind")
+with pytest.raises(opscope.Error, match="there is no parameter 'bye'"): trace.ops(bye="kind")
+with pytest.raises(AttributeError): trace.opz
+for name in os.listdir("trace"): os.truncate(f"trace/{name}", 0)
+with pytest.raises(opscope.Error): trace.summary()
+print(*answers)
+"""
+    assert run_with_package(script).count("5,000") >= 2
+
+
 def test_tables_go_to_pandas_polars_duckdb_and_parquet(run_with_package, python_env):
     run_with_package(
         PRELUDE

@@ -185,3 +185,21 @@ def test_requests_are_drawn_over_their_steps(opscope, visit):
         r"chat 2 · done total .* first token .* tokens 12",
         tip_after(page, "requests", "ArrowDown", "ArrowDown"),
     )
+
+
+def test_the_page_has_the_terminals_units_and_warnings(opscope, tmp_path, visit):
+    durations_us = [0.004, 0.9996, 12.345, 999.4, 999.6, 45_678, 7e6, 599e6, 601e6, 7.2e9]
+    events = [
+        {"ph": "X", "name": f"n{at}", "pid": 1, "tid": at, "ts": 1, "dur": us}
+        for at, us in enumerate(durations_us)
+    ]
+    events.append({"ph": "X", "name": "backwards", "pid": 1, "tid": 1, "ts": 5, "dur": -2})
+    (tmp_path / "trace.json").write_text(json.dumps({"traceEvents": events}))
+    done = opscope("ops", "trace.json", env={"COLUMNS": "200"})
+    opscope("report", "trace.json", "-o", "report.html")
+    page = visit()
+    [warning] = [line.removeprefix("warning: ") for line in done.stderr.splitlines() if line]
+    assert warning in page.inner_text("main")
+    shown = [" ".join(row.split()) for row in page.locator("tr").all_inner_texts()]
+    printed = [" ".join(line.split()) for line in done.stdout.splitlines()[1:]]
+    assert len(printed) == len(durations_us) and set(printed) <= set(shown)

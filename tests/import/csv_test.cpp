@@ -47,6 +47,14 @@ TEST(TaskTable, GivesTasksShapesCountersCollectivesAndSteps) {
             std::tuple(7, 10000, 30000));
 }
 
+TEST(TaskTable, AQuotedLineBreakIsPartOfItsCellAndAStrayQuoteCostsOneRow) {
+  EXPECT_EQ(task_lines(read_one(kHeader + "\"Add,\r\n\r\n\"\"b\"\"\",AI_CORE,10,5\r\nMul,AI_CORE,20,5\r\n")),
+            (Names{"Add,\n\n\"b\" compute 10000+5000", "Mul compute 20000+5000"}));
+  const Tables stray = read_one(kHeader + "\"Add,AI_CORE,10,5\nSub,AI_CORE,15,1\n\"Mul\",AI_CORE,20,5\n");
+  EXPECT_EQ(task_lines(stray), (Names{"Sub compute 15000+1000", "Mul compute 20000+5000"}));
+  EXPECT_EQ(losses(stray.quality), Names{"malformed-row 1"});
+}
+
 TEST(TaskTable, AnOldSummaryGivesItsStartInNanoseconds) {
   EXPECT_EQ(task_lines(read_one(
                 "Op Name,Task Type,Task Start Time,Task Duration(us)\nAdd,AI_CORE,56635866551421,1.5\n")),

@@ -4,21 +4,10 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "base/text.hpp"
+#include "model/rank_list.hpp"
 
 namespace opscope {
 namespace {
-
-std::vector<int32_t> ranks_in_list(std::string_view list) {
-  std::vector<int32_t> ranks;
-  if (list.size() < 3) return ranks;
-  for (const std::string_view item : split(list.substr(1, list.size() - 2), ',')) {
-    const std::optional<int32_t> rank = parse_integer<int32_t>(trim(item));
-    if (!rank || *rank < 0) return {};
-    ranks.push_back(*rank);
-  }
-  return ranks;
-}
 
 // The groups of one split have one name, and differ in their members.
 using GroupsByLabel = std::map<std::pair<std::string_view, std::string_view>, DumpedGroup>;

@@ -7,6 +7,7 @@
 #include "import/dumps/stack_rows.hpp"
 #include "import/text_match.hpp"
 #include "model/element_type.hpp"
+#include "model/rank_list.hpp"
 #include "model/shape_text.hpp"
 
 namespace opscope::dumps {
@@ -23,6 +24,15 @@ void read_peer(std::string_view name, CollectiveCall& call) {
   call.type = contains(name, "recv") ? CollectiveCall::Type::receive : CollectiveCall::Type::send;
   if (arrow != std::string_view::npos)
     call.peer = parse_integer<int32_t>(name.substr(arrow + 2)).value_or(-1);
+}
+
+// "[0, 1, 2, 3, 8]" gives "[0-3, 8]". Each of a job's dumps has the same long list.
+const std::string& with_runs(const std::string& members) {
+  thread_local std::string last, shortened;
+  if (members == last) return shortened;
+  last = members;
+  shortened = rank_runs(ranks_in_list(members));
+  return shortened;
 }
 
 template <typename Value>
@@ -82,7 +92,8 @@ class DumpReader {
     }
     if (name.empty()) return;
     const StringId id = builder_.intern(name);
-    groups_[id].row = {id, intern(config["desc"]), builder_.intern(rank ? members : "")};
+    groups_[id].row = {id, intern(config["desc"]),
+                       rank ? builder_.intern(with_runs(members)) : StringId::empty};
   }
 
   // The counts are keyed by a number of the process's own, which only an entry ties to a group. They take in

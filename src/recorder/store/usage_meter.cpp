@@ -18,8 +18,9 @@ namespace opscope::recorder {
 namespace {
 
 constexpr int64_t kNotableBytes = 1 << 20;
-// With hundreds of busy threads, readings come less often.
-constexpr int64_t kPausePerCost = 250;
+// With hundreds of busy threads, readings come less often. They take 0.1% of a core, and more at first, for
+// short runs.
+constexpr int64_t kPausePerCost = 1000, kFirstPausePerCost = 250, kFirstReadings = 24;
 
 // The latest that a sampler has reported since the meter's first reading.
 std::atomic<int64_t> sampled_resident_bytes = -1, sampled_private_bytes = -1;
@@ -173,7 +174,8 @@ std::optional<opscope_usage> UsageMeter::read_if_due(Occasion occasion) {
       std::abs(usage.private_bytes - last_->private_bytes) < kNotableBytes)
     return std::nullopt;
   read_the_rest(usage);
-  if (last_) next_ns_ = now_ns + kPausePerCost * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
+  const int64_t pause_per_cost = ++readings_ < kFirstReadings ? kFirstPausePerCost : kPausePerCost;
+  if (last_) next_ns_ = now_ns + pause_per_cost * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_cpu_ns);
   return last_ = usage;
 }
 

@@ -34,7 +34,7 @@ class UsageMeter {
   void read_the_rest(opscope_usage& usage);
 
   std::optional<opscope_usage> last_;
-  int64_t next_ns_ = 0;
+  int64_t next_ns_ = 0, readings_ = 0;
   std::string throttling_path_;
   int64_t memory_limit_bytes_ = -1;
   std::unordered_map<pid_t, ThreadUse> threads_;

@@ -35,19 +35,27 @@ bool is_own_frame(const Source& frame) { return owner_of(frame.file, frame.funct
 // The first threads of main processes come first, and of those the culprits' and then the rarest.
 std::vector<SharedStack> shared_stacks_of(const StatusResult& status) {
   std::map<std::tuple<Process::Role, bool, std::vector<std::string>>, SharedStack> by_frames;
+  SharedStack* last = nullptr;  // most ranks are where the one before is
   for (const ProcessStatus& process : status.processes) {
     for (const ProcessStatus::Thread& thread : process.threads) {
       if (thread.stack.empty()) continue;
+      const bool is_first = thread.tid == process.process.pid;
+      if (last != nullptr && last->thread->stack == thread.stack && last->is_first_thread == is_first &&
+          last->process->process.role == process.process.role) {
+        last->ranks.insert(process.rank);
+        ++last->threads;
+        continue;
+      }
       // Hosts may have their files in different places.
       std::vector<std::string> frames;
       std::ranges::transform(thread.stack, std::back_inserter(frames), frame_text);
-      const bool is_first = thread.tid == process.process.pid;
       SharedStack& shared = by_frames
                                 .try_emplace({process.process.role, is_first, std::move(frames)},
                                              SharedStack{&process, &thread, {}, 0, is_first})
                                 .first->second;
       shared.ranks.insert(process.rank);
       ++shared.threads;
+      last = &shared;
     }
   }
   std::vector<SharedStack> all;
