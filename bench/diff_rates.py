@@ -67,20 +67,22 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         directory = given.keep or Path(scratch)
         record(given.opscope, directory, given.runs * given.comparisons, given.fork)
-        print("runs a side  gate fails  any row changed  caught  caught and named")
+        print("runs a side  comparisons  gate fails  any row changed  caught  caught and named")
         steps_ns = []
         for runs in sorted({min(runs, given.runs) for runs in (1, 3, 5, 10, given.runs)}):
-            groups = [range(at * given.runs, at * given.runs + runs) for at in range(given.comparisons)]
+            groups = [
+                range(at, at + runs) for at in range(0, given.runs * given.comparisons - runs + 1, runs)
+            ]
             same = [compare(given.opscope, directory, "same", group) for group in groups]
             slower = [compare(given.opscope, directory, "slower", group) for group in groups]
             alarms = sum(answer["regression"] for answer in same)
             changed = sum(any(row["verdict"] != "same" for row in answer["rows"]) for answer in same)
             caught = [answer for answer in slower if answer["regression"]]
             named = sum(answer["causes"][0]["name"] == "augment" for answer in caught if answer["causes"])
-            print(f"{runs:11}  {alarms:10}  {changed:15}  {len(caught):6}  {named:16}")
+            print(f"{runs:11}  {len(groups):11}  {alarms:10}  {changed:15}  {len(caught):6}  {named:16}")
             steps_ns = [time_ns for answer in same for time_ns in answer["base"]["samples_ns"]]
         low, middle, high = min(steps_ns), statistics.median(steps_ns), max(steps_ns)
-        print(f"Each is of {given.comparisons} comparisons. The base's runs had steps from", end=" ")
+        print("The base's runs had steps from", end=" ")
         print(f"{low / 1e6:.1f} to {high / 1e6:.1f} ms, with a median of {middle / 1e6:.1f}.")
 
 

@@ -8,16 +8,16 @@ The job and its profiler share one core, so all that the profiler uses is taken 
 import collections
 import json
 import os
-import statistics
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import measure
 
 JOB = Path(__file__).with_name("stacks_job.py")
-TURNS, TURN_SECONDS, LONG_SECONDS = 5, 2, 30
+SHORT_SECONDS, MINUTE_SECONDS, LONG_SECONDS = 10, 60, 30
 SHAPES = {
     "one thread, 3 frames deep": (1, 1, "busy"),
     "one thread, 100 frames deep": (100, 1, "busy"),
@@ -31,21 +31,27 @@ def run(profiler: list[Any], *arguments: Any) -> Any:
     return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
 
 
-def print_costs(profilers: dict[str, list[Any]]) -> None:
+def print_costs(opscope: str, spy: list[Any], scratch: Path) -> None:
+    cores = sorted(os.sched_getaffinity(0))
+
+    def row(place: int, title: str) -> str:
+        pinned = ["taskset", "-c", str(cores[place % len(cores)])]
+        ours = [opscope, "run", "-q", "--overwrite", "-o", scratch / str(place), "--"]
+
+        def lost(profiler: list[Any], seconds: int) -> float:
+            return float(run([*pinned, *profiler], seconds, *SHAPES[title])["lost"])
+
+        alone = lost([], SHORT_SECONDS)
+        shares = lost(ours, MINUTE_SECONDS), lost(ours, SHORT_SECONDS), lost(spy, SHORT_SECONDS // 2)
+        return f"  {title:34}" + "".join(f"{share - alone:9.2%}" for share in shares)
+
     print(
-        "The share of the core that the job loses, and in brackets the time of its work against no profiler"
+        f"The share of its core that a job loses: of {MINUTE_SECONDS} s, of {SHORT_SECONDS} s, and to py-spy"
     )
-    for title, shape in SHAPES.items():
-        turns = [
-            {name: run(command, TURN_SECONDS, *shape) for name, command in {"none": [], **profilers}.items()}
-            for _ in range(TURNS)
-        ]
-        cells = []
-        for name in profilers:
-            lost = statistics.median(turn[name]["lost"] - turn["none"]["lost"] for turn in turns)
-            ratio = statistics.median(t[name]["round_seconds"] / t["none"]["round_seconds"] for t in turns)
-            cells.append(f"{name} {lost:6.2%} ({ratio:.3f} x)")
-        print(f"  {title:34}", *cells, sep="  ")
+    titles = list(SHAPES)
+    with ThreadPoolExecutor(len(cores)) as pool:
+        for first in range(0, len(titles), len(cores)):
+            print(*pool.map(row, range(len(cores)), titles[first:]), sep="\n", flush=True)
 
 
 def print_shares(name: str, timers: dict[str, float], seen: dict[str, float]) -> None:
@@ -57,14 +63,10 @@ def print_shares(name: str, timers: dict[str, float], seen: dict[str, float]) ->
 def main(opscope: str, py_spy: str, scratch: Path) -> None:
     trace, folded = scratch / "trace", scratch / "folded"
     profilers: dict[str, list[Any]] = {
-        # That spares the 20 s in which the sampler may spend more.
-        "opscope": [opscope, "run", "-q", "--overwrite", "--detail-every", "100", "-o", trace, "--"],
+        "opscope": [opscope, "run", "-q", "-o", trace, "--"],
         "py-spy": [py_spy, "record", "--rate", "100", "--idle", "--format", "raw", "-o", folded, "--"],
     }
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    print_costs(profilers)
-    os.sched_setaffinity(0, cores)
+    print_costs(opscope, profilers["py-spy"], scratch)
 
     print(f"Shares of {LONG_SECONDS} s, against the job's own timers")
     timed = run(profilers["opscope"], LONG_SECONDS, 100, 1, "mixed")

@@ -8,6 +8,7 @@ The larger database takes 130 MB in $TMPDIR for each million kernels.
 import contextlib
 import json
 import pickle
+import pickletools
 import sqlite3
 import sys
 import tempfile
@@ -108,7 +109,8 @@ def dump_with(calls: int, finished: int) -> bytes:
         for at in range(calls)
     ]
     config = {"0": {"name": "0", "desc": "default_pg", "ranks": str(list(range(RANKS)))}}
-    return pickle.dumps({"version": "2.9", "pg_config": config, "entries": entries}, 2)
+    # PyTorch's own pickler remembers only what it uses again.
+    return pickletools.optimize(pickle.dumps({"version": "2.9", "pg_config": config, "entries": entries}, 2))
 
 
 def compare(title: str, ours: list[str], bare: list[str]) -> str:

@@ -36,13 +36,15 @@ OPSCOPE_HOOK void opscope_python_on_collection(const wchar_t* phase, void* detai
   }
 }
 
-OPSCOPE_HOOK uint64_t opscope_python_begin_range(const char* name, size_t length) {
+OPSCOPE_HOOK uint64_t opscope_python_begin_range(const char* name, size_t length, bool waits) {
   if (opscope::pytorch::is_optimizer_step({name, length})) opscope::pytorch::enter_optimizer_step();
-  return opscope_begin(opscope::pytorch::kind_of_range({name, length}), name, length, nullptr, 0).id;
+  const opscope_kind kind = opscope::pytorch::kind_of_range({name, length});
+  return waits ? opscope_async_begin(kind, name, length, nullptr, 0).id
+               : opscope_begin(kind, name, length, nullptr, 0).id;
 }
 
-OPSCOPE_HOOK void opscope_python_end_range(const char* name, size_t length, uint64_t scope) {
-  opscope_end({scope});
+OPSCOPE_HOOK void opscope_python_end_range(const char* name, size_t length, bool waits, uint64_t scope) {
+  waits ? opscope_async_end({scope}) : opscope_end({scope});
   if (opscope::pytorch::is_optimizer_step({name, length})) opscope::pytorch::leave_optimizer_step();
 }
 

@@ -28,6 +28,9 @@ struct Callbacks {
 };
 Callbacks callbacks;
 
+// A coroutine waits inside the range that begins next.
+thread_local bool next_range_waits = false;
+
 bool is_convolution(std::string_view name) {
   return name == "aten::convolution" || name == "aten::convolution_backward";
 }
@@ -77,7 +80,7 @@ __attribute__((noinline)) void begin_in_full(OpenOperator& open, const at::Recor
   } catch (const std::exception&) {
     // The operator is recorded with the inputs that could be read.
   }
-  if (function.isAsync()) {
+  if (function.isAsync() || (function.scope() == at::RecordScope::USER_SCOPE && next_range_waits)) {
     open.async = opscope_async_begin(kind, name.data(), name.size(), inputs.data(), inputs.size());
   } else {
     open.scope = opscope_begin(kind, name.data(), name.size(), inputs.data(), inputs.size());
@@ -204,6 +207,8 @@ OPSCOPE_HOOK int opscope_torch_attach(int counts_steps) {
   }
   return opscope_watch_kinds([] { follow_kinds(); }) == OPSCOPE_OK && follow_kinds() ? 0 : 1;
 }
+
+OPSCOPE_HOOK void opscope_torch_plan_range(int waits) { opscope::pytorch::next_range_waits = waits != 0; }
 
 // For collectives.cpp, which is a library of its own.
 OPSCOPE_HOOK void opscope_torch_pass_on(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,

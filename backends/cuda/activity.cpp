@@ -49,6 +49,7 @@ void Activity::begin() {
   wanted_from_ns_ = kernels_linger_ ? begun_ns_.load() : 0;
   take_undelivered();
   next_flush_ns_ = 0;
+  has_withheld_ = false;
   if (was_enabled_ && cupti_.has_stale_graph_ids()) {
     const std::lock_guard lock(nodes_.mutex());
     nodes_.distrust_ids();
@@ -184,22 +185,21 @@ void Activity::drain(bool is_last_device) {
     return;
   }
   flush();
-  bool has_withheld = false;
   if (has_lent_any()) {
     is_draining_ = true;
     const size_t taken_bytes = buffers_.taken_bytes();
     // A forced flush would hand the other subscribers unfinished records too.
     if (cupti_.shared == nullptr) flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     // A buffer may come just after the flush has returned.
-    has_withheld = !wait_until([&] { return buffers_.returned_bytes() >= taken_bytes; }, kShortPatienceNs);
-    if (has_withheld) buffers_.write_off();
+    has_withheld_ = !wait_until([&] { return buffers_.returned_bytes() >= taken_bytes; }, kShortPatienceNs);
+    if (has_withheld_) buffers_.write_off();
     is_draining_ = false;
   }
   const int64_t missing = is_last_device ? take_undelivered() : 0;
   report_loss(missing);
   if (missing > kFewLaunches && !has_told_.exchange(true))
     opscope_report_fault(
-        has_withheld
+        has_withheld_
             ? "the last CUDA tasks are missing: their records had not come when recording stopped, as one "
               "was unfinished or another profiler took them; call opscope_synchronize before the stop"
             : kRecordsWereTaken);

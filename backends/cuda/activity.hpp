@@ -68,6 +68,7 @@ class Activity {
   std::atomic<int64_t> lent_ns_ = 0, lent_bytes_ = 0;  // of the newest buffer
   std::atomic<int64_t> begun_ns_ = 0, wanted_from_ns_ = 0;
   std::atomic<bool> is_draining_ = false, has_told_ = false;
+  bool has_withheld_ = false;  // CUPTI kept a buffer at a stop
   // Launches since CUPTI last gave anything back.
   std::atomic<int64_t> undelivered_kernels_ = 0, undelivered_graphs_ = 0;
 };

@@ -116,9 +116,8 @@ def cost(bench: Bench) -> str:
     seen = "; ".join(
         f"{name} adds {on:.2f} µs, and {after:.2f} after its stop" for name, (on, after) in added.items()
     )
-    goal = (
-        "the goal of 0.5 is " + ("met" if ratio <= 0.5 else "MISSED")
-        if bench.facts["real"]
-        else "no GPU's figure"
-    )
-    return f"a launch takes {plain:.2f} µs; {seen}; ratio {ratio:.2f}: {goal}"
+    figures_seen = f"a launch takes {plain:.2f} µs; {seen}; ratio {ratio:.2f}"
+    if not bench.facts["real"]:
+        return f"{figures_seen}: no GPU's figure"
+    require(ratio <= 0.5, f"{figures_seen}, which is over the limit of 0.5")
+    return f"{figures_seen}: the goal of 0.25 is {'met' if ratio <= 0.25 else 'missed'}"

@@ -35,7 +35,7 @@ struct Removable {
   uint32_t part = 0;
 };
 
-struct Survey {
+struct DiskUse {
   uint64_t bytes = kSpareBytes;
   uint64_t kept_bytes = 0;
   uint64_t steps_bytes = 0;
@@ -67,7 +67,7 @@ void demote_old_last_words(std::vector<Removable>& removable, uint64_t most_byte
 }
 
 // `files` are one recording's.
-void survey_recording(std::span<const ListedFile> files, bool is_live, Survey& survey) {
+void add_recording(std::span<const ListedFile> files, bool is_live, DiskUse& use) {
   const bool is_rank = has(files, kStepsSuffix);
   Removable rest{is_rank || has(files, kKeptSuffix) ? Worth::history : Worth::ordinary, 0, 0, {}};
   for (const ListedFile& file : files) {
@@ -75,16 +75,16 @@ void survey_recording(std::span<const ListedFile> files, bool is_live, Survey& s
     if (lstat(file.path.c_str(), &status) != 0) continue;
     const uint64_t bytes = bytes_on_disk(static_cast<uint64_t>(status.st_size));
     const int64_t changed_ns = int64_t{status.st_mtim.tv_sec} * 1'000'000'000 + status.st_mtim.tv_nsec;
-    survey.bytes += bytes;
-    survey.kept_bytes += file.suffix == kKeptSuffix ? bytes : 0;
+    use.bytes += bytes;
+    use.kept_bytes += file.suffix == kKeptSuffix ? bytes : 0;
     if (file.suffix == kStepsSuffix) {
       const auto size = static_cast<uint64_t>(status.st_size);
-      survey.steps_bytes += size;
+      use.steps_bytes += size;
       // One with no trace file is a copy that is being thinned.
-      if (!is_live && has(files, kTraceSuffix) && size > survey.largest_dead_steps.bytes)
-        survey.largest_dead_steps = {file.path, size};
+      if (!is_live && has(files, kTraceSuffix) && size > use.largest_dead_steps.bytes)
+        use.largest_dead_steps = {file.path, size};
     }
-    survey.newest_ns = std::max(survey.newest_ns, changed_ns);
+    use.newest_ns = std::max(use.newest_ns, changed_ns);
     rest.changed_ns = std::max(rest.changed_ns, changed_ns + 1);
     const bool is_last = &file == &files.back() || (&file)[1].suffix != file.suffix;
     if (file.part == 0 || (is_last && !is_live && !is_rank && file.suffix == kRingSuffix)) {
@@ -94,11 +94,11 @@ void survey_recording(std::span<const ListedFile> files, bool is_live, Survey& s
       const Worth worth = file.suffix == kKeptSuffix ? Worth::kept
                           : is_last                  ? Worth::last_words
                                                      : Worth::ordinary;
-      survey.removable.push_back({worth, changed_ns, bytes, {file.path}, file.part});
+      use.removable.push_back({worth, changed_ns, bytes, {file.path}, file.part});
     }
   }
   // Only what flight mode wrote is flight mode's to remove.
-  if (!is_live && (is_rank || has(files, kRingSuffix))) survey.removable.push_back(std::move(rest));
+  if (!is_live && (is_rank || has(files, kRingSuffix))) use.removable.push_back(std::move(rest));
 }
 
 }  // namespace
@@ -131,51 +131,51 @@ std::optional<OvergrownSteps> DiskBudget::overgrown_steps() const {
 bool DiskBudget::make_room(uint64_t bytes, uint64_t free_bytes) {
   if (!is_locked_) return false;
   const std::vector<ListedFile> files = list_recording_files(directory_);
-  Survey survey;
+  DiskUse use;
   live_recordings_ = recordings_with_steps_ = 0;
   for (auto first = files.begin(); first != files.end();) {
     const auto last =
         std::find_if(first, files.end(), [&](const ListedFile& file) { return file.stem != first->stem; });
     const std::span<const ListedFile> own(first, last);
     const bool is_live = first->stem == own_stem_ || may_live(own);
-    survey_recording(own, is_live, survey);
+    add_recording(own, is_live, use);
     if (first->stem != own_stem_) {
       const std::optional<Heartbeat> beat = is_live ? read_heartbeat(first->stem) : std::nullopt;
-      survey.bytes += beat ? std::min(beat->allowance_bytes, limits_.max_bytes / 2) : 0;
+      use.bytes += beat ? std::min(beat->allowance_bytes, limits_.max_bytes / 2) : 0;
       live_recordings_ += beat ? 1 : 0;
       recordings_with_steps_ += has(own, kStepsSuffix) ? 1 : 0;
     }
     first = last;
   }
-  all_steps_bytes_ = survey.steps_bytes;
-  largest_dead_steps_ = survey.largest_dead_steps;
+  all_steps_bytes_ = use.steps_bytes;
+  largest_dead_steps_ = use.largest_dead_steps;
 
   const auto remove = [&](Removable& entry) {
     for (const std::string& path : std::exchange(entry.paths, {})) {
       if (unlink(path.c_str()) == 0 && path.ends_with(kTraceSuffix)) note_removed_recording(directory_);
     }
-    survey.kept_bytes -= entry.worth == Worth::kept ? entry.bytes : 0;
-    survey.bytes -= std::exchange(entry.bytes, 0);
+    use.kept_bytes -= entry.worth == Worth::kept ? entry.bytes : 0;
+    use.bytes -= std::exchange(entry.bytes, 0);
   };
-  demote_old_last_words(survey.removable, limits_.max_bytes / 8);
-  std::ranges::stable_sort(survey.removable, {}, [](const Removable& entry) {
+  demote_old_last_words(use.removable, limits_.max_bytes / 8);
+  std::ranges::stable_sort(use.removable, {}, [](const Removable& entry) {
     return std::tie(entry.worth, entry.changed_ns, entry.paths);
   });
   const std::optional<uint32_t> idle_from = limits_.idle_from_part;
   // A job that has no steps, and a process that never had events, have nothing that samples could displace.
   const bool ages_all = !idle_from || (*idle_from == 0 && recordings_with_steps_ == 0);
   uint64_t removable_bytes = 0;
-  for (Removable& entry : survey.removable) {
+  for (Removable& entry : use.removable) {
     const bool ages = ages_all || (entry.part >= *idle_from &&
                                    entry.paths.front() == part_path(own_stem_, entry.part, kRingSuffix));
     const bool is_stale =
-        ages && entry.worth == Worth::ordinary && survey.newest_ns - entry.changed_ns > limits_.keep_ns;
-    if (is_stale || (entry.worth == Worth::kept && survey.kept_bytes > limits_.kept_bytes())) remove(entry);
+        ages && entry.worth == Worth::ordinary && use.newest_ns - entry.changed_ns > limits_.keep_ns;
+    if (is_stale || (entry.worth == Worth::kept && use.kept_bytes > limits_.kept_bytes())) remove(entry);
     removable_bytes += entry.bytes;
   }
-  if (survey.bytes - removable_bytes + bytes > limits_.max_bytes - free_bytes) return false;
-  for (Removable& entry : survey.removable) {
-    if (survey.bytes + bytes > limits_.max_bytes) remove(entry);
+  if (use.bytes - removable_bytes + bytes > limits_.max_bytes - free_bytes) return false;
+  for (Removable& entry : use.removable) {
+    if (use.bytes + bytes > limits_.max_bytes) remove(entry);
   }
   return true;
 }

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "format/layout.hpp"
 #include "import/dumps/dump_reader.hpp"
 #include "import/input.hpp"
 
@@ -78,6 +79,8 @@ class Lister {
 
 // Gives the reason where not one byte can be had.
 std::string read_head(InputFile& file) {
+  // To open a pool makes its process move it.
+  if (file.path.extension() == format::kPoolSuffix) return "";
   try {
     InputStream input(file.path);
     // Dumps come by the thousand, and their first bytes tell them.

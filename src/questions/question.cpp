@@ -15,7 +15,10 @@ class KeywordParameters final : public Parameters {
 
   void choice(const Name& name, const std::vector<std::string>& choices, std::string& into,
               const std::string& /*help*/) override {
-    for (const std::string& word : take(name)) {
+    const auto words = take(name);
+    if (words.size() > 1)
+      throw Error(fmt::format("{}: give one of {}", name.keyword, fmt::join(choices, ", ")));
+    for (const std::string& word : words) {
       if (std::ranges::find(choices, word) == choices.end())
         throw Error(fmt::format("{}: '{}' is not one of {}", name.keyword, word, fmt::join(choices, ", ")));
       into = word;

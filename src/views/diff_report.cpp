@@ -145,7 +145,7 @@ std::vector<std::string> notes_of(const Diff& diff) {
         "options.");
   } else if (result.light_runs > 0) {
     notes.emplace_back(
-        "The step's time is that of light steps. Operators and tasks are those of detailed steps, if a run "
+        "The step's time is that of light steps. Operators are those of detailed steps, if a run "
         "began in detail.");
   } else if (result.quality.detail_every > 1) {
     notes.emplace_back("Not every run had enough light steps, so only detailed steps are compared.");

@@ -87,7 +87,7 @@ TEST(Steps, PointsComeFromTheNodesWithTheBestReasonAndMarkersAreTheBounds) {
   const StepsResult steps = analyse_steps(made.tables());
   Names pieces;
   for (const StepStatistics& label : step_statistics(steps.rows)) {
-    for (const auto& piece : label.pieces) pieces.push_back(fmt::format("{} {}", piece.name, piece.total_ns));
+    for (const auto& piece : label.phases) pieces.push_back(fmt::format("{} {}", piece.name, piece.total_ns));
   }
   EXPECT_EQ(pieces, (Names{"interval 20", "forward_backward 35", "tail 45", "task 15"}));
 }

@@ -7,7 +7,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -229,8 +228,12 @@ def test_nccl_collectives_take_their_times_from_their_kernels(opscope, cuda_prog
     # together.
     program = cuda_program("""
         const int rank = atoi(getenv("RANK"));
-        const int64_t start_ns = atoll(getenv("START_NS"));
-        while (opscope::now_ns() < start_ns - 300'000'000) usleep(1000);
+        stand_in_launch("first", 1000, 1);
+        // Each tells the other when it is ready.
+        if (symlink(std::to_string(opscope::now_ns()).c_str(), rank == 0 ? "0" : "1") != 0) return 1;
+        char times[2][32] = {};
+        while (readlink("0", times[0], 31) < 0 || readlink("1", times[1], 31) < 0) usleep(1000);
+        const int64_t start_ns = std::max(atoll(times[0]), atoll(times[1])) + 300'000'000;
         stand_in_launch("wait", start_ns - opscope::now_ns(), 1);
         for (int step = 0; step < 10; ++step) {
           opscope::Step scope{step, "", opscope::Warmup{step == 0}};
@@ -242,8 +245,7 @@ def test_nccl_collectives_take_their_times_from_their_kernels(opscope, cuda_prog
           opscope_collective_end(collective);
         }
         stand_in_synchronize();""")
-    start = "import time; print(time.monotonic_ns() + 10**9)"
-    both = f"export START_NS=$({sys.executable} -c '{start}'); RANK=0 {program} & RANK=1 {program}; wait"
+    both = f"RANK=0 {program} & RANK=1 {program}; wait"
     opscope("run", "-o", "trace", "--", "sh", "-c", both, env=stand_in)
     answer = opscope.json("ranks", "trace")
     assert (answer["matched_by"], answer["matched"], answer["straggler"]) == ("sequence", 9, 1)

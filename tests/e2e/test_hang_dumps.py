@@ -158,6 +158,47 @@ def test_a_rank_that_left_no_dump(status_of):
     assert status["culprit_ranks"] == status["verdicts"][0]["unseen_ranks"] == [1]
 
 
+def gloo_call(group, sequence, ms, name="all_reduce", retired=True):
+    return call(group, sequence) | {
+        "profiling_name": f"gloo:{name}",
+        "retired": retired,
+        "timeout_ms": 1500,
+        "time_created_ns": 10**18 + ms * 10**6,
+    }
+
+
+START = gloo_call("0", 1, 0, "barrier")
+WORLD, SUBGROUP = gloo_call("0", 2, 5), gloo_call("1", 1, 5)
+BROADCAST, AFTER = gloo_call("0", 2, 5, "broadcast"), gloo_call("0", 3, 6)
+
+
+@pytest.mark.parametrize(
+    ("calls_by_rank", "culprits", "calls_named"),
+    [
+        # Healthy: one dump was taken a moment before its last call was marked.
+        ([[WORLD], [WORLD | {"retired": False}], [WORLD]], [], []),
+        # Ranks 1 and 2 wait in a subgroup that rank 3 never used.
+        ([[WORLD], [SUBGROUP], [SUBGROUP], []], [3], [("0", 2)]),
+        # The same, where the last rank left no dump.
+        ([[WORLD], [SUBGROUP], [SUBGROUP]], [], [("0", 2)]),
+        # All passed the barrier, and wait in a subgroup for the rank that left no dump.
+        ([None, [SUBGROUP], [SUBGROUP], [SUBGROUP]], [0], [("1", 1)]),
+        # Rank 1 stops after a broadcast.
+        ([[BROADCAST, AFTER], [BROADCAST], [BROADCAST, AFTER]], [1], [("0", 3)]),
+        # Rank 2 may still be in it, with rank 1.
+        ([[BROADCAST, AFTER], None, [BROADCAST], [BROADCAST, AFTER]], [], [("0", 3)]),
+    ],
+)
+def test_a_call_that_gloo_retired_may_have_timed_out(opscope, tmp_path, calls_by_rank, culprits, calls_named):
+    for rank, calls in enumerate(calls_by_rank):
+        if calls is not None:
+            dump = {"version": "2.10", "pg_config": {}, "entries": [START, *calls]}
+            (tmp_path / f"rank_{rank}").write_bytes(pickle.dumps(dump))
+    status = opscope.json("status", ".")
+    assert status["culprit_ranks"] == culprits
+    assert [(verdict["group"], verdict["sequence"]) for verdict in status["verdicts"]] == calls_named
+
+
 class MakesDirectory:
     def __reduce__(self):
         return os.mkdir, ("ran",)

@@ -159,14 +159,14 @@ def test_a_reader_with_no_right_to_the_jobs_memory_leaves_its_pool_alone(
 
     with opscope.job(*options, "--", program) as job:
         job.stdout.readline()
-        [pool] = tmp_path.glob("*/*.pool")
+        [pool] = tmp_path.rglob("*.pool")
         inode = pool.stat().st_ino
         eventually(lambda: [row["count"] for row in read()["rows"]] == [100], 20)
         assert "is not written yet" in read()["quality"]["notes"][0]
         assert pool.stat().st_ino == inode
         job.stdin.close()
         assert job.wait() == 0
-    assert list((tmp_path / "apart").iterdir()) == []
+    assert list((tmp_path / "apart").glob("*/*")) == []
 
 
 OBSERVANT = """

@@ -185,8 +185,13 @@ def test_imported_traces(opscope, shared_traces):
 @pytest.mark.parametrize("every", [1, 2])
 def test_a_wait_between_steps_counts_and_steps_with_no_collective_do_not(opscope, compile_program, every):
     program = compile_program(f"""
+        opscope::instant("ready");
+        puts("ready");
+        fflush(stdout);
+        long long begin_ns = 0;
+        if (scanf("%lld", &begin_ns) != 1) return 1;
         for (int step = 0; step < 20; ++step) {{
-          const int64_t began_ns = atoll(getenv("BEGIN")) + step * 60'000'000LL;
+          const int64_t began_ns = begin_ns + step * 60'000'000LL;
           const auto until = [&](int ms) {{
             while (opscope_now_ns() < began_ns + ms * 1'000'000) usleep(200);
           }};
@@ -198,10 +203,18 @@ def test_a_wait_between_steps_counts_and_steps_with_no_collective_do_not(opscope
           until(60);
           opscope_collective_end(collective);
         }}""")
-    shared = {"OPSCOPE_OUTPUT": "trace", "JOB_ID": "one", "BEGIN": str(time.monotonic_ns() + 200_000_000)}
+    shared = {"OPSCOPE_OUTPUT": "trace", "JOB_ID": "one"}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     ranks = [
-        subprocess.Popen([program], cwd=opscope.directory, env={**shared, "RANK": rank}) for rank in "012"
+        subprocess.Popen([program], cwd=opscope.directory, env={**shared, "RANK": rank}, **pipes)
+        for rank in "012"
     ]
-    assert [rank.wait() for rank in ranks] == [0, 0, 0]
+    assert [rank.stdout.readline() for rank in ranks] == ["ready\n"] * 3
+    begin_ns = time.monotonic_ns()
+    for rank in ranks:
+        print(begin_ns, file=rank.stdin, flush=True)
+    for rank in ranks:
+        rank.communicate()
+    assert [rank.returncode for rank in ranks] == [0, 0, 0]
     answer = opscope.json("ranks", "trace")
     assert (answer["straggler"], answer["cause"]["part"], answer["cause"]["scope"]) == (1, "data", "load")

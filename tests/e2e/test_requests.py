@@ -139,6 +139,31 @@ for number in range(10):
     assert "`r6`" in finding["evidence"]
 
 
+@pytest.mark.parametrize("adapter", ["on", "off"])
+def test_a_range_with_an_await_holds_no_other_tasks_work(opscope, adapter):
+    (opscope.directory / "server.py").write_text("""
+import asyncio, contextlib, torch
+from torch.profiler import record_function
+@contextlib.contextmanager
+def marked(name):
+    with record_function(name):
+        yield
+async def handle(mark, name):
+    with mark(name):
+        await asyncio.sleep(0)
+        with mark("forward"):
+            with record_function("layer"):
+                pass
+async def serve():
+    await asyncio.gather(handle(record_function, "first"), handle(marked, "second"))
+asyncio.run(serve())
+""")
+    opscope("run", "-o", "trace", "--", sys.executable, "server.py", env={"OPSCOPE_TORCH_ADAPTER": adapter})
+    rows = opscope.rows("ops")
+    assert all(rows[name]["self_ns"] == rows[name]["total_ns"] for name in ("first", "second"))
+    assert rows["forward"]["self_ns"] == rows["forward"]["total_ns"] - rows["layer"]["total_ns"]
+
+
 def test_ranges_of_asyncio_tasks_keep_their_lengths_as_steps(opscope):
     script = """
 import asyncio, torch

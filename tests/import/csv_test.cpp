@@ -55,6 +55,24 @@ TEST(TaskTable, AQuotedLineBreakIsPartOfItsCellAndAStrayQuoteCostsOneRow) {
   EXPECT_EQ(losses(stray.quality), Names{"malformed-row 1"});
 }
 
+TEST(TaskTable, TwoStrayQuotesDoNotJoinTheRowsBetweenThem) {
+  const Tables tables = read_one(kHeader + "\"Add,AI_CORE,10,5\nSub,AI_CORE,15,1\nMul\",AI_CORE,20,5\n");
+  EXPECT_EQ(task_lines(tables), (Names{"Sub compute 15000+1000", "Mul\" compute 20000+5000"}));
+  EXPECT_EQ(losses(tables.quality), Names{"malformed-row 1"});
+}
+
+TEST(TaskTable, TextAfterAClosingQuoteStaysInItsCell) {
+  EXPECT_EQ(task_lines(read_one(kHeader + "\"fused, \"\"a\"\"\" Add,\"AI_CORE\"\t,10,5\n")),
+            Names{"fused, \"a\" Add compute 10000+5000"});
+}
+
+TEST(TaskTable, ATitleMayHaveALineBreak) {
+  EXPECT_EQ(
+      task_lines(read_one(
+          "a \"title\n\"x\nName,Accelerator Core,\"Start\nTime(us)\",Duration(us)\nAdd,AI_CORE,10,5\n")),
+      Names{"Add compute 10000+5000"});
+}
+
 TEST(TaskTable, AnOldSummaryGivesItsStartInNanoseconds) {
   EXPECT_EQ(task_lines(read_one(
                 "Op Name,Task Type,Task Start Time,Task Duration(us)\nAdd,AI_CORE,56635866551421,1.5\n")),

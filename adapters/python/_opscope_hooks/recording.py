@@ -5,12 +5,14 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import sys
 from pathlib import Path
 from threading import get_ident
 from types import ModuleType
 from typing import Any
 
 from . import adapter, compiler, garbage, layers, recorder, say
+from .awaits import waits_in_range, watch_awaits
 from .splice import without_a_frame
 from .steps import Steps
 
@@ -21,22 +23,23 @@ _NO_ADAPTER = "OPSCOPE_TORCH_ADAPTER"
 def _record_ranges(torch: ModuleType, hooks: ctypes.CDLL) -> None:
     """Without the adapter: record_function ranges, which PyTorch puts around steps and data waits too."""
     begin, end = hooks.opscope_python_begin_range, hooks.opscope_python_end_range
-    begin.argtypes, begin.restype = (ctypes.c_char_p, ctypes.c_size_t), ctypes.c_uint64
-    end.argtypes, end.restype = (ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64), None
+    begin.argtypes, begin.restype = (ctypes.c_char_p, ctypes.c_size_t, ctypes.c_bool), ctypes.c_uint64
+    end.argtypes, end.restype = (ctypes.c_char_p, ctypes.c_size_t, ctypes.c_bool, ctypes.c_uint64), None
     range_type = torch.autograd.profiler.record_function
     enter, leave = range_type.__enter__, range_type.__exit__
     # As a decorator, one object serves every call, so the open scopes cannot be kept on it alone.
-    open_scopes: dict[tuple[int, int], list[int]] = {}
+    open_scopes: dict[tuple[int, int], list[tuple[bool, int]]] = {}
 
     def begin_range(self: Any) -> None:
         name = self.name.encode(errors="replace")
-        open_scopes.setdefault((id(self), get_ident()), []).append(begin(name, len(name)))
+        waits = waits_in_range(sys._getframe(1).f_back)
+        open_scopes.setdefault((id(self), get_ident()), []).append((waits, begin(name, len(name), waits)))
 
     def end_range(self: Any) -> None:
         key = (id(self), get_ident())
         if key in open_scopes:
             name = self.name.encode(errors="replace")
-            end(name, len(name), open_scopes[key].pop())
+            end(name, len(name), *open_scopes[key].pop())
             if not open_scopes[key]:
                 del open_scopes[key]
 
@@ -81,6 +84,8 @@ class Connection:
         library = self._operators or recorder.hooks()
         if self._operators is None:
             _record_ranges(torch, library)
+        else:
+            watch_awaits(torch, library.opscope_torch_plan_range)
         garbage.record_collections()
         self._follow_groups()
         self.steps = Steps(torch, library)

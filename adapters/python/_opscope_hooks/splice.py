@@ -20,20 +20,21 @@ from typing import Any
 _PREFIX = "_opscope_"
 # Python's warnings and logging do not count a frame whose file has these words in its name.
 _UNCOUNTED = "<opscope, passed over like importlib._bootstrap>"
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
 _RESUMES = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def _definition(code: types.CodeType) -> ast.FunctionDef:
+def definition_of(code: types.CodeType) -> _Function:
     """With the lines and columns that it has in its file."""
     lines, first = inspect.getsourcelines(code)
     is_indented = lines[0][0].isspace()
     source = "\n" * (first - 1 - is_indented) + "if True:\n" * is_indented + "".join(lines)
-    found = next(node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    found = next(node for node in ast.walk(ast.parse(source)) if isinstance(node, _Function))
     found.decorator_list = []
     return found
 
 
-def _compiled(definition: ast.FunctionDef, like: types.CodeType, outer_names: list[str]) -> types.CodeType:
+def _compiled(definition: _Function, like: types.CodeType, outer_names: list[str]) -> types.CodeType:
     module: Any = ast.parse(f"def outer({', '.join(outer_names)}): pass")
     module.body[0].body = [definition]
     flags = like.co_flags & __future__.annotations.compiler_flag
@@ -60,7 +61,7 @@ def _outline(code: types.CodeType) -> object:
 class _Around(ast.NodeTransformer):
     """Turns the wrapper's statements into ones that can stand in the function."""
 
-    def __init__(self, inner: ast.FunctionDef, callee: str, shared: tuple[str, ...]) -> None:
+    def __init__(self, inner: _Function, callee: str, shared: tuple[str, ...]) -> None:
         self._inner = inner
         self._callee = callee
         self._shared = shared
@@ -86,7 +87,7 @@ class _Around(ast.NodeTransformer):
 
 def _spliced(function: Any, wrapper: Any) -> types.FunctionType:
     code, outer = function.__code__, wrapper.__code__
-    inner = _definition(code)
+    inner = definition_of(code)
     if code.co_flags & _RESUMES or _outline(_compiled(inner, code, [])) != _outline(code):
         raise ValueError("its source does not give the function")
     shared = outer.co_varnames[: outer.co_argcount]
@@ -96,7 +97,7 @@ def _spliced(function: Any, wrapper: Any) -> types.FunctionType:
     callee = next(name for name, cell in cells.items() if cell.cell_contents is function)
     around = _Around(inner, callee, shared)
     whole = copy.copy(inner)
-    whole.body = around.visit(_definition(outer)).body
+    whole.body = around.visit(definition_of(outer)).body
     known = {**vars(builtins), **wrapper.__globals__}
     for name in (around.names - {*cells, *outer.co_varnames}) & known.keys():
         cells[name] = types.CellType(known[name])

@@ -83,6 +83,15 @@ bool DumpedGroup::Member::is_absent_from(int64_t sequence) const {
   return stands_at(sequence - 1) || !stands_at(sequence);
 }
 
+bool DumpedGroup::was_passed(int64_t sequence) const {
+  return std::ranges::any_of(members, [&](const Member& member) {
+    const CollectiveCall* const call = member.call(sequence);
+    if (call == nullptr || call->state == CollectiveCall::State::unfinished) return false;
+    return call != &member.tables->collective_calls.back() &&
+           (call->timeout_ns <= 0 || call[1].time_ns - call->time_ns < call->timeout_ns);
+  });
+}
+
 std::vector<DumpedGroup> index_calls(const Trace& trace) {
   constexpr int32_t kMostRanks = 1 << 20;
   GroupsByLabel by_label;
@@ -105,6 +114,12 @@ std::vector<DumpedGroup> index_calls(const Trace& trace) {
     }
     complete_group(trace, group);
     groups.push_back(std::move(group));
+  }
+  // gloo lists no members, so whoever left no dump may be one.
+  const auto job = std::ranges::find(groups, "default_pg", &DumpedGroup::purpose);
+  for (DumpedGroup& group : groups) {
+    if (job != groups.end() && group.ranks.empty() && job->unseen.size() <= group.members.size())
+      group.unseen = job->unseen;
   }
   return groups;
 }

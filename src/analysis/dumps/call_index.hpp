@@ -25,7 +25,10 @@ struct DumpedGroup {
   std::string name, purpose;
   std::vector<int32_t> ranks;   // in the group's order; empty if no dump tells
   std::vector<Member> members;  // that have a dump, by rank
-  std::vector<int32_t> unseen;  // that have none
+  std::vector<int32_t> unseen;  // that have none; where `ranks` is empty, those that may be members
+
+  // Whether a member made its next call before this collective could time out, and so had finished it.
+  bool was_passed(int64_t sequence) const;
 };
 
 // Groups that have a call. The result points into the trace.

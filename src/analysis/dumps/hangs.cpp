@@ -29,8 +29,19 @@ std::optional<int64_t> first_in_trouble(const DumpedGroup& group, bool were_all_
     if (member.is_absent_from(last))
       consider(member.last_entered != kUnknown ? member.last_entered + 1 : last);
   }
-  if (were_all_read && !group.unseen.empty() && group.unseen.size() <= group.members.size()) consider(last);
+  if (were_all_read && !group.unseen.empty() && group.unseen.size() <= group.members.size() &&
+      !group.was_passed(last))
+    consider(last);
   return first;
+}
+
+// Whether a call that gloo has retired may have timed out for want of a rank that no dump shows.
+bool may_lack_a_member(const DumpedGroup& group, const DumpMember& member, const CollectiveCall& call) {
+  if (group.unseen.empty() && !group.ranks.empty()) return false;
+  // Some ranks finish these while others still wait.
+  constexpr std::string_view kRooted[] = {"broadcast", "reduce", "gather", "scatter"};
+  const bool is_rooted = std::ranges::count(kRooted, member.tables->strings[call.name]) > 0;
+  return (is_rooted && !group.unseen.empty()) || !group.was_passed(call.sequence);
 }
 
 class HangJudge {
@@ -116,6 +127,12 @@ class HangJudge {
         verdict.absent.push_back(member.rank);
     }
     const bool could_finish = verdict.absent.empty() && verdict.variants.empty() && verdict.unseen.empty();
+    // Under gloo, a healthy rank's last call may be marked as done a moment after the others'.
+    if (could_finish && !group.was_passed(sequence) &&
+        std::ranges::any_of(group.members, [&](const DumpMember& at) {
+          return at.call(sequence) != nullptr && at.call(sequence)->state == CallState::retired;
+        }))
+      return std::nullopt;
     for (const DumpMember& member : group.members) {
       const CollectiveCall* const call = member.call(sequence);
       if (call == nullptr && member.is_absent_from(sequence)) continue;
@@ -188,7 +205,7 @@ class HangJudge {
     return ranks;
   }
 
-  static std::vector<int32_t> awaited_in(const Verdict& verdict) {
+  std::vector<int32_t> awaited_in(const Verdict& verdict) const {
     if (verdict.is_transfer) return verdict.peer ? std::vector{*verdict.peer} : std::vector<int32_t>();
     if (!verdict.absent.empty()) return verdict.absent;
     if (!verdict.variants.empty()) return dissenters(verdict);
@@ -196,7 +213,8 @@ class HangJudge {
     if (verdict.behind.size() == verdict.waiting.size()) return {};
     if (!verdict.behind.empty()) return verdict.behind;
     // Where most dumps are missing, that says more of what was given than of the job.
-    return verdict.unseen.size() <= verdict.waiting.size() ? verdict.unseen : std::vector<int32_t>();
+    return were_all_read_ && verdict.unseen.size() <= verdict.waiting.size() ? verdict.unseen
+                                                                             : std::vector<int32_t>();
   }
 
   void find_culprits() {
@@ -207,6 +225,14 @@ class HangJudge {
       waiting.insert(verdict.waiting.begin(), verdict.waiting.end());
       const std::vector<int32_t> faulty = is_stuck_in(verdict) ? ranks : dissenters(verdict);
       at_fault.insert(faulty.begin(), faulty.end());
+    }
+    for (const DumpedGroup& group : groups_) {
+      for (const DumpMember& member : group.members) {
+        const CollectiveCall* const last = member.calls.empty() ? nullptr : member.calls.back();
+        if (last != nullptr && last->state == CallState::retired && awaited.contains(member.rank) &&
+            last == &member.tables->collective_calls.back() && may_lack_a_member(group, member, *last))
+          waiting.insert(member.rank);
+      }
     }
     std::ranges::set_difference(awaited, waiting, std::inserter(at_fault, at_fault.end()));
     result_.culprit_ranks.assign(at_fault.begin(), at_fault.end());

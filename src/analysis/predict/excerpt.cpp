@@ -17,21 +17,21 @@ bool is_collective_link(const Tables& tables, const Link& link) {
           tables.tasks.task_class[static_cast<TaskId>(link.subject)] == TaskClass::communication);
 }
 
-// Sums each link's portions by their owners.
-class PortionList {
+// Sums each link's ingredients by their owners.
+class IngredientList {
  public:
-  explicit PortionList(Excerpt& excerpt) : excerpt_(excerpt) {}
+  explicit IngredientList(Excerpt& excerpt) : excerpt_(excerpt) {}
 
   void add(uint32_t link, std::string_view name, std::string_view kind, int64_t time_ns) {
     const auto [known, added] =
         owners_.try_emplace({name.data(), kind.data()}, Known{static_cast<uint32_t>(owners_.size())});
     auto& [owner, last] = known->second;
     if (added) excerpt_.owners.emplace_back(name, kind);
-    if (added || excerpt_.portions[last].link != link) {
-      last = excerpt_.portions.size();
-      excerpt_.portions.push_back({link, owner});
+    if (added || excerpt_.ingredients[last].link != link) {
+      last = excerpt_.ingredients.size();
+      excerpt_.ingredients.push_back({link, owner});
     }
-    accumulate(excerpt_.portions[last].time_ns, time_ns);
+    accumulate(excerpt_.ingredients[last].time_ns, time_ns);
   }
 
  private:
@@ -47,12 +47,12 @@ class PortionList {
 void add_lengths(const Tables& tables, const Tables& rank, const Dependencies& graph,
                  std::span<const Scenario> scenarios, Explain explain, Excerpt& excerpt) {
   Scaler scaler(tables, rank, graph, scenarios);
-  PortionList portions(excerpt);
+  IngredientList ingredients(excerpt);
   uint32_t row = 0;
   Scaler::Tell tell;
   if (explain == Explain::yes)
     tell = [&](std::string_view name, std::string_view kind, int64_t time_ns) {
-      portions.add(row, name, kind, time_ns);
+      ingredients.add(row, name, kind, time_ns);
     };
   excerpt.lengths_ns.resize(scenarios.size());
   for (; row < graph.links.size(); ++row) {

@@ -20,7 +20,7 @@ struct Excerpt {
   };
 
   // What a link's time is made of in the first scenario.
-  struct Portion {
+  struct Ingredient {
     uint32_t link = 0, owner = 0;
     int64_t time_ns = 0;
   };
@@ -36,7 +36,7 @@ struct Excerpt {
   std::vector<Step> steps;                       // that count
   std::vector<uint32_t> collectives;             // links
   // Only where an explanation was asked for:
-  std::vector<Portion> portions;                            // in the order of their links
+  std::vector<Ingredient> ingredients;                      // in the order of their links
   std::vector<std::pair<std::string, std::string>> owners;  // names and kinds
   // For each change of the first scenario that met nothing, the names nearest to its pattern.
   std::vector<std::optional<std::vector<std::string>>> unmet;

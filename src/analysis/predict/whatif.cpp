@@ -130,8 +130,8 @@ class Predictor {
                                            std::span<const Excerpt::Step> steps) const {
     std::map<std::pair<size_t, uint32_t>, double> by_owner;
     const auto add = [&](size_t place, uint32_t link, double share) {
-      const std::vector<Excerpt::Portion>& all = excerpts_[place].portions;
-      for (auto at = std::ranges::lower_bound(all, link, {}, &Excerpt::Portion::link);
+      const std::vector<Excerpt::Ingredient>& all = excerpts_[place].ingredients;
+      for (auto at = std::ranges::lower_bound(all, link, {}, &Excerpt::Ingredient::link);
            at != all.end() && at->link == link; ++at)
         by_owner[{place, at->owner}] += share * static_cast<double>(at->time_ns);
     };

@@ -143,11 +143,11 @@ class Activity {
   Column<ThreadId, Coverage> waits_;
 };
 
-std::vector<StepStatistics::Piece> pieces_of(const std::vector<const StepSplit*>& rows) {
-  std::vector<StepStatistics::Piece> pieces{{"interval"}, {"forward_backward"}, {"tail"}};
+std::vector<StepStatistics::Phase> phases_of(const std::vector<const StepSplit*>& rows) {
+  std::vector<StepStatistics::Phase> phases{{"interval"}, {"forward_backward"}, {"tail"}};
   const auto add = [&](size_t piece, int64_t duration_ns) {
-    pieces[piece].durations.add(duration_ns);
-    accumulate(pieces[piece].total_ns, duration_ns);
+    phases[piece].durations.add(duration_ns);
+    accumulate(phases[piece].total_ns, duration_ns);
   };
   std::map<std::string_view, size_t> collectives;
   for (const StepSplit* row : rows) {
@@ -157,15 +157,15 @@ std::vector<StepStatistics::Piece> pieces_of(const std::vector<const StepSplit*>
       add(2, row->phases->tail_ns);
     }
     for (const auto& [name, duration_ns] : row->collectives) {
-      const auto [place, added] = collectives.try_emplace(name, pieces.size());
-      if (added) pieces.push_back({name, true});
+      const auto [place, added] = collectives.try_emplace(name, phases.size());
+      if (added) phases.push_back({name, true});
       add(place->second, duration_ns);
     }
   }
-  std::stable_sort(pieces.begin() + 3, pieces.end(),
+  std::stable_sort(phases.begin() + 3, phases.end(),
                    [](const auto& a, const auto& b) { return a.total_ns > b.total_ns; });
-  std::erase_if(pieces, [](const auto& piece) { return piece.durations.count() == 0; });
-  return pieces;
+  std::erase_if(phases, [](const auto& piece) { return piece.durations.count() == 0; });
+  return phases;
 }
 
 StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
@@ -194,7 +194,7 @@ StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
       result.slowest_index = row->index;
     }
   }
-  result.pieces = pieces_of(counted);
+  result.phases = phases_of(counted);
   result.steps = durations.count();
   result.percentiles = durations.percentiles();
   return result;

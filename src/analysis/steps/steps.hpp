@@ -70,7 +70,7 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
 // The steps of one label. Warm-up steps are counted apart, unless there are no others.
 struct StepStatistics {
   // One of the three phases, or the collectives of one name.
-  struct Piece {
+  struct Phase {
     std::string name;
     bool is_collective = false;
     int64_t total_ns = 0;
@@ -90,7 +90,7 @@ struct StepStatistics {
   int64_t slowest_index = 0;
   uint64_t warmup_steps = 0;
   int64_t warmup_ns = 0;
-  std::vector<Piece> pieces;  // the phases, and then the collectives with the most time
+  std::vector<Phase> phases;  // the phases, and then the collectives with the most time
 };
 
 // Light mode's detailed steps are slower than the rest, and have their own figures, unless there are no

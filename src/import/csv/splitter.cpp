@@ -2,6 +2,8 @@
 
 #include <csv.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 
 namespace opscope::csv {
@@ -13,6 +15,20 @@ std::string_view trim_cell(std::string_view cell) {
   while (cell.starts_with(kNoBreakSpace)) cell = trim(cell.substr(2));
   while (cell.ends_with(kNoBreakSpace)) cell = trim(cell.substr(0, cell.size() - 2));
   return cell;
+}
+
+// To a spreadsheet, `"fused" matmul` is one cell. libcsv would go on to the next quote.
+std::string with_closing_quotes_last(std::string_view row, char separator) {
+  std::string text(row);
+  for (size_t at = 0; (at = text.find_first_not_of(' ', at)) < text.size(); ++at) {
+    const bool is_quoted = text[at] == '"';
+    while (is_quoted && (at = text.find('"', at + 1)) < text.size() && text[at + 1] == '"') ++at;
+    if (at >= text.size()) break;
+    const size_t end = std::min(text.find(separator, at), text.size());
+    if (is_quoted) std::rotate(&text[at], &text[at + 1], &text[end]);
+    at = end;
+  }
+  return text;
 }
 
 }  // namespace
@@ -49,7 +65,7 @@ Splitter::Quotes Splitter::split(std::string_view row, char separator) {
   csv_set_delim(parser_.get(), static_cast<unsigned char>(separator));
   if (parse(row, kStrict)) return Quotes::closed;
   const bool is_open = parse(concat(row, "\""), kStrict);
-  parse(row, 0);
+  parse(with_closing_quotes_last(row, separator), 0);
   return is_open ? Quotes::open : Quotes::misplaced;
 }
 

@@ -40,15 +40,19 @@ Place Header::find(std::initializer_list<std::string_view> keys) const {
 }
 
 Table::Table(ReadBytes read, const std::function<bool(const Header&)>& is_header) : lines_(std::move(read)) {
-  while (lines_.number() <= kMaxTitleLines) {
-    const std::optional<std::string_view> line = lines_.next();
-    if (!line) return;
+  const auto take_header = [&] {
+    if (cells_.size() < 2 || cells_.size() > kMaxColumns) return false;
+    Header header(cells_);
+    if (!is_header(header)) return false;
+    header_ = std::move(header);
+    return true;
+  };
+  while (line() <= kMaxTitleLines) {
+    const std::optional<std::string_view> next = next_line();
+    if (!next) return;
+    const std::string first(*next);
     for (const char separator : {',', ';', '\t', '|'}) {
-      splitter_.split(*line, separator);
-      if (cells_.size() < 2 || cells_.size() > kMaxColumns) continue;
-      Header header(cells_);
-      if (!is_header(header)) continue;
-      header_ = std::move(header);
+      if (!split_row(first, separator, take_header) && !take_header()) continue;
       separator_ = separator;
       learn_number_style();
       return;
@@ -63,30 +67,35 @@ std::optional<std::string_view> Table::next_line() {
   return line_;
 }
 
-// A quote that a line leaves open takes in the next lines only if that makes one whole row.
-bool Table::split_row() {
-  constexpr size_t kMostLinesInRow = 64;
-  const std::optional<std::string_view> line = next_line();
-  if (!line) return false;
-  if (splitter_.split(*line, separator_) != Splitter::Quotes::open) return true;
-  std::string row(*line);
-  const size_t first_bytes = row.size();
-  for (size_t taken = 0; taken < kMostLinesInRow && row.size() < kMaxLineBytes; ++taken) {
+// A quote that a line leaves open takes in the next lines only if that makes a row that `fits`, and then this
+// is true.
+bool Table::split_row(std::string_view line, char separator, const std::function<bool()>& fits) {
+  constexpr size_t kMostQuotedLines = 64;
+  if (splitter_.split(line, separator) != Splitter::Quotes::open) return false;
+  const auto looks_whole = [&](std::string_view text) {
+    return has_header() && std::ranges::count(text, separator) + 1 >= std::ssize(header_.titles());
+  };
+  const bool is_first_whole = looks_whole(line);
+  const size_t first_bytes = line.size();
+  std::string row(line);
+  for (size_t taken = 0, quoted = 0; quoted < kMostQuotedLines && row.size() < kMaxLineBytes; ++taken) {
     if (taken == held_.size()) {
       const std::optional<std::string_view> more = lines_.next();
       if (!more) break;
       held_.emplace_back(*more);
     }
+    if (is_first_whole && looks_whole(held_[taken])) break;
     row.append("\n").append(held_[taken]);
     if (held_[taken].find('"') == std::string::npos) continue;
-    const Splitter::Quotes quotes = splitter_.split(row, separator_);
+    ++quoted;
+    const Splitter::Quotes quotes = splitter_.split(row, separator);
     if (quotes == Splitter::Quotes::open) continue;
-    if (quotes == Splitter::Quotes::misplaced || cells_.size() < header_.titles().size()) break;
+    if (quotes == Splitter::Quotes::misplaced || !fits()) break;
     held_.erase(held_.begin(), held_.begin() + static_cast<ptrdiff_t>(taken) + 1);
     return true;
   }
-  splitter_.split(std::string_view(row).substr(0, first_bytes), separator_);
-  return true;
+  splitter_.split(std::string_view(row).substr(0, first_bytes), separator);
+  return false;
 }
 
 void Table::learn_number_style() {
@@ -95,17 +104,20 @@ void Table::learn_number_style() {
   for (size_t at = 0; at < header_.keys().size(); ++at) {
     if (!header_.keys()[at].ends_with("shapes")) numbers.push_back(at);
   }
-  for (Lines sample(bytes_from(lines_.ahead())); const auto line = sample.next();) {
-    splitter_.split(*line, separator_);
+  const auto learn = [&](std::string_view line) {
+    splitter_.split(line, separator_);
     for (size_t at = 0; at < numbers.size() && numbers[at] < cells_.size(); ++at) {
       style_.learn(numbers[at], cells_[numbers[at]]);
     }
-  }
+  };
+  for (const std::string& line : held_) learn(line);
+  for (Lines sample(bytes_from(lines_.ahead())); const auto line = sample.next();) learn(*line);
 }
 
 bool Table::next() {
   const std::vector<std::string>& titles = header_.titles();
-  while (has_header() && split_row()) {
+  while (const std::optional<std::string_view> line = has_header() ? next_line() : std::nullopt) {
+    split_row(*line, separator_, [&] { return cells_.size() >= titles.size(); });
     if (is_blank(cells_)) continue;
     if (cells_.size() < titles.size()) {
       // Its cells may have shifted, or its last number may have lost digits.

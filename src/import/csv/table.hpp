@@ -61,7 +61,7 @@ class Table {
 
  private:
   std::optional<std::string_view> next_line();
-  bool split_row();
+  bool split_row(std::string_view line, char separator, const std::function<bool()>& fits);
   void learn_number_style();
 
   Lines lines_;

@@ -47,7 +47,7 @@ class Document::Abridger {
       starts_.push_back(record.data());
       is_passing_ = abridging_.is_dull({&document_, machine_.top()});
       if (!is_passing_) return;
-      forms_.learn(record, machine_.varying_, machine_.memo_size() - memo_size_);
+      forms_.learn(record, machine_.varying_, {machine_.memo_size() - memo_size_, machine_.put_numbers_});
     }
     if (!rest().starts_with(kEmptyDict) || !is_in_the_list()) return;
     const Value::Item list = machine_.stack_[machine_.marks_.back() - 1];
@@ -57,19 +57,26 @@ class Document::Abridger {
     if (!rest().starts_with(kEmptyDict)) return;
     machine_.record_ = machine_.at_;
     machine_.varying_.clear();
+    machine_.put_numbers_.clear();
     stack_size_ = machine_.stack_.size();
     memo_size_ = machine_.memo_size();
   }
 
   void pass_over() {
+    const size_t first = machine_.memo_size();
     size_t puts = 0;
     while (RecordForms::Form* const form = forms_.match(rest())) {
+      // An object that is put out of turn may replace one that is asked for later.
+      for (size_t next = first + puts; const size_t place : form->puts.numbers) {
+        uint32_t number = 0;
+        std::memcpy(&number, machine_.at_ + place, sizeof number);
+        if (number != next++) throw Machine::NeedsAll();
+      }
       form->last = machine_.at_;
       machine_.at_ += form->bytes;
-      puts += form->puts;
+      puts += form->puts.count;
       ++document_.left_out_;
     }
-    const size_t first = machine_.memo_size();
     if (puts > 0) machine_.gaps_.push_back({first, first + puts, first - machine_.memo_.size() + puts});
   }
 

@@ -279,8 +279,9 @@ class Document::Machine {
       case kMemoize:
         return put(memo_size());
       case kBinPut:
-        return put(take_varying<uint8_t>());
+        return put(take<uint8_t>());
       case kLongBinPut:
+        if (record_ != nullptr) put_numbers_.push_back(static_cast<size_t>(at_ - record_));
         return put(take_varying<uint32_t>());
       case kBinGet:
         return get(take<uint8_t>());
@@ -320,6 +321,7 @@ class Document::Machine {
   std::vector<Gap> gaps_;
   const char* record_ = nullptr;  // that is being decoded
   std::vector<RecordForms::Bytes> varying_;
+  std::vector<size_t> put_numbers_;  // where they stand in it
   bool keeps_puts_ = true;
 };
 

@@ -23,7 +23,7 @@ bool has_form(std::string_view rest, const RecordForms::Form& form) {
 
 }  // namespace
 
-void RecordForms::learn(std::string_view record, const std::vector<Bytes>& numbers, size_t puts) {
+void RecordForms::learn(std::string_view record, const std::vector<Bytes>& numbers, const Puts& puts) {
   if (forms_.size() == kMostForms || record.size() > kMostFormBytes) return;
   const size_t words = (record.size() + sizeof(uint64_t) - 1) / sizeof(uint64_t);
   latest_ = forms_.size();

@@ -15,16 +15,21 @@ class RecordForms {
     size_t first, count;
   };
 
+  struct Puts {
+    size_t count = 0;             // of the objects that a record adds to the memo
+    std::vector<size_t> numbers;  // where it gives their numbers, in four bytes each
+  };
+
   struct Form {
     size_t bytes = 0;
-    size_t puts = 0;                       // how many objects it adds to the memo
+    Puts puts;
     std::vector<uint64_t> pattern, fixed;  // its bytes, and a mask of those that never vary
     size_t next = 0;                       // the form that last came after it
     const char* last = nullptr;            // the last record that was passed over
   };
 
   // `numbers` are the places in `record` that may vary.
-  void learn(std::string_view record, const std::vector<Bytes>& numbers, size_t puts);
+  void learn(std::string_view record, const std::vector<Bytes>& numbers, const Puts& puts);
   // The form of the record that `rest` begins with; null if it is new.
   Form* match(std::string_view rest);
   const std::vector<Form>& all() const { return forms_; }

@@ -398,7 +398,7 @@ class RecordingReader {
   ReadBy reader_;
   Progress& progress_;
   std::shared_ptr<const format::BlockSource> source_;
-  std::shared_ptr<const TickConverter::Segments> ticks_;
+  std::shared_ptr<const TickConverter::Rates> ticks_;
   std::optional<RecordingTables> tables_;
   std::vector<SurveyMap::Block> definitions_;
   EventSurvey* survey_ = nullptr;

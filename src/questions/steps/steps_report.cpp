@@ -129,10 +129,10 @@ double share_between_steps(const std::vector<StepSplit>& rows) {
 }
 
 Table pieces_table(const std::vector<StepStatistics>& labels) {
-  using Row = std::pair<std::string_view, const StepStatistics::Piece*>;
+  using Row = std::pair<std::string_view, const StepStatistics::Phase*>;
   std::vector<Row> rows;
   for (const StepStatistics& label : labels) {
-    for (const StepStatistics::Piece& piece : label.pieces) rows.emplace_back(label.label, &piece);
+    for (const StepStatistics::Phase& phase : label.phases) rows.emplace_back(label.label, &phase);
   }
   Columns<Row> columns{
       {"label", title_if(labels.size() > 1, "label"), Style::name, &Row::first},

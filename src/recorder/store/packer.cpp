@@ -61,16 +61,16 @@ void Packer::keep(uint64_t from_ticks, uint64_t until_ticks) {
   if (ring_) ring_->keep(from_ticks, until_ticks);
 }
 
-std::vector<Packer::Piece> Packer::unsealed_pieces(bool all) const {
-  std::vector<Piece> pieces;
+std::vector<Packer::Filling> Packer::unsealed_fillings(bool all) const {
+  std::vector<Filling> fillings;
   for (Pool::ChunkId id = 0, count = pool_.chunk_count(); id < count; ++id) {
     const format::Chunk& chunk = pool_.chunk(id);
     if (chunk.identity == 0) continue;
     const uint32_t length = chunk.length;
     const Packed packed = id < packed_.size() ? packed_[id] : Packed{};
-    if (all || !packed.begun || length > packed.length) pieces.push_back({id, length, false});
+    if (all || !packed.begun || length > packed.length) fillings.push_back({id, length, false});
   }
-  return pieces;
+  return fillings;
 }
 
 std::vector<Packer::Snapshot> Packer::changed_snapshots(bool all) const {
@@ -113,16 +113,16 @@ int Packer::write_sites() {
   return 0;
 }
 
-// The encoder holds the pieces already.
-int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& state) {
+// The encoder holds the fillings already.
+int Packer::write_block(std::span<Filling> fillings, const format::StateRecord& state) {
   encoder_.add_state(state);
   format::BlockContents contents = encoder_.contents();
   contents.clock = clock_.pair();
-  const auto has_work = [&](const Piece& piece) {
-    return piece.length > packed_[piece.chunk].length &&
-           format::kSamplerThread != pool_.chunk(piece.chunk).thread_name;
+  const auto has_work = [&](const Filling& filling) {
+    return filling.length > packed_[filling.chunk].length &&
+           format::kSamplerThread != pool_.chunk(filling.chunk).thread_name;
   };
-  if (ring_ && std::ranges::any_of(pieces, has_work)) ring_->note_work();
+  if (ring_ && std::ranges::any_of(fillings, has_work)) ring_->note_work();
   if (const int code = ring_
                            ? ring_->append(contents, encoder_, events_, state.complete_ticks)
                            : file_.append(maker_.make(contents, encoder_.pieces(), events_, next_serial_))) {
@@ -138,16 +138,16 @@ int Packer::write_block(std::span<Piece> pieces, const format::StateRecord& stat
     if (!encoder_.steps().empty()) last_step_ = encoder_.steps().back();
   }
   ptrdiff_t recycled = 0;
-  for (const Piece& piece : pieces) {
+  for (const Filling& filling : fillings) {
     if (slow_scopes_) {
-      slow_scopes_->scan(pool_.chunk(piece.chunk), piece.length, packed_[piece.chunk].events,
+      slow_scopes_->scan(pool_.chunk(filling.chunk), filling.length, packed_[filling.chunk].events,
                          ns_per_tick(start_, contents.clock));
     }
-    if (detail_) detail_->add(pool_.chunk(piece.chunk), packed_[piece.chunk].length, piece.length);
-    packed_[piece.chunk] = piece.sealed ? Packed{} : Packed{piece.events, piece.length, true};
-    pool_.chunk(piece.chunk).packed = piece.events;
-    if (!piece.sealed) continue;
-    pool_.recycle(piece.chunk);
+    if (detail_) detail_->add(pool_.chunk(filling.chunk), packed_[filling.chunk].length, filling.length);
+    packed_[filling.chunk] = filling.sealed ? Packed{} : Packed{filling.events, filling.length, true};
+    pool_.chunk(filling.chunk).packed = filling.events;
+    if (!filling.sealed) continue;
+    pool_.recycle(filling.chunk);
     ++recycled;
   }
   sealed_.erase(sealed_.begin(), sealed_.begin() + recycled);
@@ -172,7 +172,8 @@ int Packer::pack(Reach reach, bool meters) {
   // before them is among the sealed, and each thread's events reach the file in order.
   const uint64_t now = clock_.now();
   // A job that hangs unsampled writes nothing, so its files do not turn, and what led up to the hang stays.
-  const bool has_events = pool_.backlog() > 0 || (reach != Reach::sealed && !unsealed_pieces(false).empty());
+  const bool has_events =
+      pool_.backlog() > 0 || (reach != Reach::sealed && !unsealed_fillings(false).empty());
   const std::string usage = meters && reach != Reach::sealed ? read_usage(reach, has_events, now) : "";
   const bool has_news = has_events || (!usage.empty() && reach != Reach::end);
   if (has_news) mind_default_cap(reach != Reach::sealed);
@@ -186,18 +187,18 @@ int Packer::pack(Reach reach, bool meters) {
   }
   const bool sweeps = reach != Reach::sealed;
   const bool restates = sweeps && restates_ && has_news;
-  const std::vector<Piece> unsealed = sweeps ? unsealed_pieces(restates) : std::vector<Piece>();
+  const std::vector<Filling> unsealed = sweeps ? unsealed_fillings(restates) : std::vector<Filling>();
   const std::vector<Snapshot> snapshots = sweeps ? changed_snapshots(restates) : std::vector<Snapshot>();
   pool_.collect_sealed(sealed_);
-  std::vector<Piece> pieces;
+  std::vector<Filling> fillings;
   packed_.resize(pool_.chunk_count());
   std::vector<bool> is_sealed(packed_.size());
   for (const Pool::ChunkId id : sealed_) {
-    pieces.push_back({id, pool_.chunk(id).length, true});
+    fillings.push_back({id, pool_.chunk(id).length, true});
     is_sealed[id] = true;
   }
-  std::copy_if(unsealed.begin(), unsealed.end(), std::back_inserter(pieces),
-               [&](const Piece& piece) { return !is_sealed[piece.chunk]; });
+  std::copy_if(unsealed.begin(), unsealed.end(), std::back_inserter(fillings),
+               [&](const Filling& filling) { return !is_sealed[filling.chunk]; });
   if (const int code = write_definitions()) return code;
   if (const int code = write_sites()) return code;
 
@@ -205,21 +206,21 @@ int Packer::pack(Reach reach, bool meters) {
   const uint64_t complete_ticks = std::exchange(state.complete_ticks, 0);
   std::string state_bytes;
   append_record(state_bytes, state);
-  if (pieces.empty() && snapshots.empty() && usage.empty() && state_bytes == written_state_ &&
+  if (fillings.empty() && snapshots.empty() && usage.empty() && state_bytes == written_state_ &&
       reach != Reach::end) {
     // This is what tells how long a hang lasted before a kill.
     if (sweeps) pool_.header().complete_ticks = now;
     return 0;
   }
 
-  std::span<Piece> left(pieces);
+  std::span<Filling> left(fillings);
   do {
-    const std::span<Piece> batch = left.first(std::min(left.size(), BlockEncoder::kMostChunks));
+    const std::span<Filling> batch = left.first(std::min(left.size(), BlockEncoder::kMostChunks));
     left = left.subspan(batch.size());
     encoder_.clear();
-    for (Piece& piece : batch) {
-      piece.events = encoder_.add_chunk(pool_.chunk(piece.chunk), piece.length, piece.sealed,
-                                        packed_[piece.chunk].events);
+    for (Filling& filling : batch) {
+      filling.events = encoder_.add_chunk(pool_.chunk(filling.chunk), filling.length, filling.sealed,
+                                          packed_[filling.chunk].events);
     }
     if (left.empty()) {
       for (const Snapshot& snapshot : snapshots) encoder_.add_snapshot(snapshot.run);

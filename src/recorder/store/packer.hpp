@@ -53,7 +53,8 @@ class Packer {
     uint32_t length = 0;
     bool begun = false;
   };
-  struct Piece {
+  // What a chunk holds so far.
+  struct Filling {
     Pool::ChunkId chunk;
     uint32_t length;
     bool sealed;
@@ -66,7 +67,7 @@ class Packer {
     format::RunRecord run;
   };
 
-  std::vector<Piece> unsealed_pieces(bool all) const;
+  std::vector<Filling> unsealed_fillings(bool all) const;
   std::vector<Snapshot> changed_snapshots(bool all) const;
   // A record, or nothing.
   std::string read_usage(Reach reach, bool has_events, uint64_t ticks);
@@ -74,7 +75,7 @@ class Packer {
   void mind_default_cap(bool asks_others);
   int append_definitions(std::string_view payload, uint32_t serial = 0);
   int write_sites();
-  int write_block(std::span<Piece> pieces, const format::StateRecord& state);
+  int write_block(std::span<Filling> fillings, const format::StateRecord& state);
 
   Pool& pool_;
   const SiteTable& sites_;

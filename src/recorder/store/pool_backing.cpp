@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "base/error.hpp"
@@ -234,6 +235,10 @@ void PoolBacking::move_here() {
   Move{copied.get(), old.get(), static_cast<char*>(memory_)}.catch_up(bytes_);
   static_cast<format::PoolHeader*>(memory_)->magic = format::kPoolMagic;
   is_moving_ = must_move_ = false;
+  // The old file may still be found, as in a directory that was renamed, and must not pass for the whole
+  // pool.
+  constexpr uint64_t kNoMagic = 0;
+  if (!successor) std::ignore = pwrite(file_.fd(), &kNoMagic, sizeof kNoMagic, 0);
   fcntl(file_.fd(), F_SETLEASE, F_UNLCK);
   know(std::move(successor));
 }

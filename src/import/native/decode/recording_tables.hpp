@@ -6,7 +6,7 @@ namespace opscope {
 
 // The tables of one recording as they are being made, with what its definitions say.
 struct RecordingTables {
-  explicit RecordingTables(std::shared_ptr<const TickConverter::Segments> ticks) : clock(std::move(ticks)) {}
+  explicit RecordingTables(std::shared_ptr<const TickConverter::Rates> ticks) : clock(std::move(ticks)) {}
 
   // Takes every definitions record, and then settle(). The points are those of the options.
   void define(format::RecordType type, format::ByteReader in) {

@@ -31,22 +31,22 @@ std::vector<ClockPair> well_spaced(std::vector<ClockPair> pairs) {
 
 }  // namespace
 
-std::shared_ptr<const TickConverter::Segments> TickConverter::fit(std::vector<ClockPair> pairs) {
+std::shared_ptr<const TickConverter::Rates> TickConverter::fit(std::vector<ClockPair> pairs) {
   pairs = well_spaced(std::move(pairs));
   const ClockPair first = pairs.empty() ? ClockPair{} : pairs.front();
-  std::vector<Segment> segments;
+  std::vector<Rate> rates;
   if (pairs.size() < 2)
-    segments.push_back({0, 0, first.ticks, limited(first.realtime_ns), int64_t{1} << kFractionBits});
+    rates.push_back({0, 0, first.ticks, limited(first.realtime_ns), int64_t{1} << kFractionBits});
   for (size_t at = 0; at + 1 < pairs.size(); ++at) {
     const ClockPair& from = pairs[at];
     const ClockPair& to = pairs[at + 1];
     const Wide rate = (between_ns(from, to) << kFractionBits) / (to.ticks - from.ticks);
-    segments.push_back({from.ticks, to.ticks, from.ticks,
-                        limited(first.realtime_ns + between_ns(first, from)), limited(rate)});
+    rates.push_back({from.ticks, to.ticks, from.ticks, limited(first.realtime_ns + between_ns(first, from)),
+                     limited(rate)});
   }
-  segments.front().from_ticks = 0;
-  segments.back().to_ticks = UINT64_MAX;
-  return std::make_shared<const Segments>(Segments{std::move(segments), pairs.size() >= 2, first});
+  rates.front().from_ticks = 0;
+  rates.back().to_ticks = UINT64_MAX;
+  return std::make_shared<const Rates>(Rates{std::move(rates), pairs.size() >= 2, first});
 }
 
 TickConverter::Line TickConverter::line_from(uint64_t ticks) {
@@ -60,8 +60,8 @@ TickConverter::Line TickConverter::line_from(uint64_t ticks) {
 }
 
 void TickConverter::seek(uint64_t ticks) {
-  current_ = *std::partition_point(segments_->all.begin(), segments_->all.end() - 1,
-                                   [&](const Segment& segment) { return segment.to_ticks <= ticks; });
+  current_ = *std::partition_point(rates_->all.begin(), rates_->all.end() - 1,
+                                   [&](const Rate& rate) { return rate.to_ticks <= ticks; });
 }
 
 }  // namespace opscope

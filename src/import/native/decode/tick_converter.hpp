@@ -16,7 +16,7 @@ class TickConverter {
  public:
   static constexpr int kFractionBits = 40;
 
-  struct Segment {
+  struct Rate {
     uint64_t from_ticks, to_ticks;
     uint64_t origin_ticks;
     int64_t origin_ns;
@@ -27,7 +27,7 @@ class TickConverter {
     }
   };
 
-  // A few milliseconds of one segment, whose times take no more than 64 bits to work out.
+  // A few milliseconds of one rate, whose times take no more than 64 bits to work out.
   struct Line {
     uint64_t from_ticks = 0, length_ticks = 0;
     int64_t from_ns = 0;
@@ -39,20 +39,20 @@ class TickConverter {
     }
   };
 
-  struct Segments {
-    std::vector<Segment> all;
+  struct Rates {
+    std::vector<Rate> all;
     bool calibrated = false;
     ClockPair first;
   };
 
   // With fewer than two usable pairs, a tick is taken for a nanosecond.
-  static std::shared_ptr<const Segments> fit(std::vector<ClockPair> pairs);
-  explicit TickConverter(std::shared_ptr<const Segments> segments)
-      : segments_(std::move(segments)),
-        current_(segments_->all.front()),
-        epoch_ns_(limited(__int128_t{segments_->first.realtime_ns} - segments_->first.monotonic_ns)) {}
+  static std::shared_ptr<const Rates> fit(std::vector<ClockPair> pairs);
+  explicit TickConverter(std::shared_ptr<const Rates> rates)
+      : rates_(std::move(rates)),
+        current_(rates_->all.front()),
+        epoch_ns_(limited(__int128_t{rates_->first.realtime_ns} - rates_->first.monotonic_ns)) {}
 
-  bool calibrated() const { return segments_->calibrated; }
+  bool calibrated() const { return rates_->calibrated; }
 
   // Never less for more ticks, and always within the limits of the tables. Quickest for ticks near the last.
   int64_t operator()(uint64_t ticks) {
@@ -83,8 +83,8 @@ class TickConverter {
   }
   void seek(uint64_t ticks);
 
-  std::shared_ptr<const Segments> segments_;
-  Segment current_;
+  std::shared_ptr<const Rates> rates_;
+  Rate current_;
   int64_t epoch_ns_;
 };
 

@@ -12,7 +12,7 @@ class RecordingPieces {
     int64_t pid = 0;
     std::vector<SurveyMap::Block> definitions;
     std::string forward_point, backward_point;
-    std::shared_ptr<const TickConverter::Segments> ticks;
+    std::shared_ptr<const TickConverter::Rates> ticks;
     DeviceTables::Openings openings;
   };
 
