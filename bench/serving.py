@@ -3,15 +3,11 @@
 Usage: serving.py BUILD
 """
 
-import contextlib
 import importlib
-import multiprocessing
-import os
-import signal
+import random
 import statistics
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -19,70 +15,65 @@ from typing import Any
 import measure
 
 BUILD = Path(sys.argv[1])
-PAIRS, TURNS, TOKENS = 24, 20, 16
+PAIRS, TOKENS = 500, 8
 
 
 def print_generate(scratch: Path) -> None:
     """With no operators, layers or stacks, so that only steps and requests are paid for.
 
-    A recorded and a plain fork take turns on one core, and each is stopped between its turns. Forks
-    differ by how their memory happens to lie, so the interval is over many pairs of them.
+    Processes differ by percents in how their memory happens to lie. So one process takes turns with and
+    without opscope's wrappers, and the CPU time of opscope's threads is added. GPT-2's own turns vary by
+    more than the cost, so that is measured on a narrow model that has as many layers.
     """
     # Only now, as a child's peak of memory starts at its parent's.
     opscope: Any = importlib.import_module("opscope")
     torch: Any = importlib.import_module("torch")
     library: Any = importlib.import_module("transformers")
     torch.set_num_threads(1)
-    shape = library.GPT2Config(
-        n_layer=4, n_embd=256, n_head=4, vocab_size=4096, bos_token_id=0, eos_token_id=0
+    places = [
+        (torch.nn.Module, "_call_impl"),
+        (library.GenerationMixin, "generate"),
+        (library.GenerationMixin, "_has_unfinished_sequences"),
+        (library.StoppingCriteriaList, "__call__"),
+    ]
+    plain, prompt = [getattr(*place) for place in places], torch.ones((4, 8), dtype=torch.long)
+
+    def seconds(model: Any, functions: list[Any]) -> float:
+        for place, function in zip(places, functions, strict=True):
+            setattr(*place, function)
+        start = time.thread_time()
+        model.generate(
+            prompt, attention_mask=prompt, max_new_tokens=TOKENS, min_new_tokens=TOKENS, pad_token_id=0
+        )
+        return time.thread_time() - start
+
+    def of_other_threads() -> float:
+        return time.process_time() - time.thread_time()
+
+    def gpt2(**shape: int) -> Any:
+        return library.GPT2LMHeadModel(library.GPT2Config(**shape, bos_token_id=0, eos_token_id=0)).eval()
+
+    whole, narrow = gpt2(), gpt2(n_embd=128, n_head=4, vocab_size=4096)
+    whole_seconds = statistics.median(seconds(whole, plain) for _ in range(7))
+    with opscope.record(scratch / "generate", kinds="user", stacks=False):
+        wrapped = [getattr(*place) for place in places]
+        start, before = time.perf_counter(), of_other_threads()
+        turns = [
+            [seconds(narrow, functions) for functions in (wrapped, plain)[::way]][::way]
+            for way in (1, -1) * (PAIRS // 2)
+        ]
+        beside = (of_other_threads() - before) / (time.perf_counter() - start)
+    assert len(opscope.open(scratch / "generate").requests()["rows"]) == 4 * PAIRS
+    added = [a - b for a, b in turns]
+    medians = sorted(statistics.median(random.choices(added, k=PAIRS)) for _ in range(1000))
+    middle, low, high = (
+        1e6 * time_s / TOKENS for time_s in (statistics.median(added), medians[25], medians[974])
     )
-    model, prompt = library.GPT2LMHeadModel(shape).eval(), torch.ones((4, 8), dtype=torch.long)
-
-    def seconds() -> float:
-        start = time.perf_counter()
-        model.generate(prompt, max_new_tokens=TOKENS, min_new_tokens=TOKENS, pad_token_id=0)
-        return time.perf_counter() - start
-
-    def serve(pipe: Any, is_recorded: bool) -> None:
-        # glibc's locks are cheaper until a process has a second thread, as any server has.
-        threading.Thread(target=threading.Event().wait, daemon=True).start()
-        recording = opscope.record(scratch / "generate", overwrite=True, kinds="user", stacks=False)
-        with recording if is_recorded else contextlib.nullcontext():
-            while pipe.recv():
-                pipe.send(seconds())
-
-    def take_turn(process: Any, pipe: Any) -> float:
-        os.kill(process.pid, signal.SIGCONT)
-        pipe.send(True)
-        taken: float = pipe.recv()
-        os.kill(process.pid, signal.SIGSTOP)
-        return taken
-
-    def compare_pair() -> tuple[float, float]:
-        forks = []
-        for is_recorded in (True, False):
-            ours, theirs = multiprocessing.Pipe()
-            forks.append(
-                (multiprocessing.get_context("fork").Process(target=serve, args=(theirs, is_recorded)), ours)
-            )
-            forks[-1][0].start()
-            take_turn(*forks[-1])
-        turns = [[take_turn(*fork) for fork in forks[::way]][::way] for way in (1, -1) * (TURNS // 2)]
-        for process, pipe in forks:
-            os.kill(process.pid, signal.SIGCONT)
-            pipe.send(False)
-            process.join()
-        return statistics.median(a / b - 1 for a, b in turns), statistics.median(b for _, b in turns)
-
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    seconds()
-    added, plain = zip(*(compare_pair() for _ in range(PAIRS)), strict=True)
-    assert len(opscope.open(scratch / "generate").requests()["rows"]) == 4 * (TURNS + 1)
-    mean, reach = statistics.mean(added), 2.07 * statistics.stdev(added) / PAIRS**0.5
-    print(
-        f"generate, at {1e3 * statistics.median(plain) / TOKENS:.1f} ms a token: steps and requests add "
-        f"{mean:.2%} (95%: {mean - reach:.2%} to {mean + reach:.2%})"
-    )
+    print(f"Steps and requests add {middle:.0f} µs to a token (95%: {low:.0f} to {high:.0f}),", end=" ")
+    print(f"and opscope's threads use {beside:.2%} of a core")
+    for title, call_seconds in (("narrow", statistics.median(b for _, b in turns)), ("124M", whole_seconds)):
+        share = statistics.median(added) / call_seconds + beside
+        print(f"  {share:.2%} of the {title} GPT-2, at {1e3 * call_seconds / TOKENS:.1f} ms a token")
 
 
 def print_million(scratch: Path) -> None:

@@ -41,9 +41,8 @@ def print_costs(opscope: str, spy: list[Any], scratch: Path) -> None:
         def lost(profiler: list[Any], seconds: int) -> float:
             return float(run([*pinned, *profiler], seconds, *SHAPES[title])["lost"])
 
-        alone = lost([], SHORT_SECONDS)
         shares = lost(ours, MINUTE_SECONDS), lost(ours, SHORT_SECONDS), lost(spy, SHORT_SECONDS // 2)
-        return f"  {title:34}" + "".join(f"{share - alone:9.2%}" for share in shares)
+        return f"  {title:34}" + "".join(f"{share:9.2%}" for share in shares)
 
     print(
         f"The share of its core that a job loses: of {MINUTE_SECONDS} s, of {SHORT_SECONDS} s, and to py-spy"

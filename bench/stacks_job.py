@@ -5,6 +5,7 @@ Usage: stacks_job.py SECONDS DEPTH THREADS busy|waiting|mixed
 
 import hashlib
 import json
+import os
 import sys
 import threading
 import time
@@ -40,12 +41,19 @@ def resident_megabytes() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6
 
 
+def cpu_seconds_with_profiler() -> float:
+    """Of this process and of its parent, which is the profiler's command."""
+    tasks = Path(f"/proc/{os.getppid()}/task").glob("*/schedstat")
+    return time.process_time() + sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+
 def main(seconds: float, depth: int, threads: int, kind: str) -> None:
     parts = (interpret, digest, nap) if kind == "mixed" else (interpret,)
     spent = {part.__name__: 0.0 for part in parts}
     cpu_seconds: list[float] = []
     rounds: list[float] = []
     megabytes: list[float] = []
+    cpu_before, main_before = cpu_seconds_with_profiler(), time.thread_time()
     start = time.perf_counter()
 
     def work() -> None:
@@ -63,23 +71,22 @@ def main(seconds: float, depth: int, threads: int, kind: str) -> None:
             time.sleep(0.1)
 
     def run(target: Callable[[], None]) -> None:
-        before = time.thread_time()
         descend(depth, target)
-        cpu_seconds.append(time.thread_time() - before)
+        cpu_seconds.append(time.thread_time())
 
     others = [
         threading.Thread(target=run, args=(work if kind == "busy" else poll,)) for _ in range(threads - 1)
     ]
     for thread in others:
         thread.start()
-    run(work)
-    wall_seconds = time.perf_counter() - start
+    descend(depth, work)
     for thread in others:
         thread.join()
-    if kind == "busy":
-        wall_seconds = time.perf_counter() - start
+    wall_seconds = time.perf_counter() - start
+    cpu_seconds.append(time.thread_time() - main_before)
+    of_profiler = cpu_seconds_with_profiler() - cpu_before - sum(cpu_seconds)
     answer = {
-        "lost": 1 - sum(cpu_seconds) / wall_seconds,
+        "lost": of_profiler / wall_seconds,
         "round_seconds": wall_seconds / len(rounds),
         "shares": {name: part / sum(spent.values()) for name, part in spent.items()},
         "grown_megabytes": resident_megabytes() - megabytes[0],

@@ -113,14 +113,15 @@ def dump_with(calls: int, finished: int) -> bytes:
     return pickletools.optimize(pickle.dumps({"version": "2.9", "pg_config": config, "entries": entries}, 2))
 
 
-def compare(title: str, ours: list[str], bare: list[str]) -> str:
+def compare(title: str, ours: list[str], bare: list[str], turns: int = 3) -> str:
     """Prints a row, and gives opscope's answer."""
-    runs = [(run(*ours), run(*bare)[0]) for _ in range(3)]
+    runs = [(run(*ours), run(*bare)[0]) for _ in range(turns)]
     cost, base = median([one[0][0] for one in runs]), median([one[1] for one in runs])
     print(
         f"{title}: {cost.cpu_seconds:.2f} s of CPU against {base.cpu_seconds:.3f} s, "
         f"{cost.cpu_seconds / base.cpu_seconds:.1f} times; "
-        f"{cost.seconds:.2f} s by the clock against {base.seconds:.2f} s; {cost.peak_megabytes:.0f} MB",
+        f"{cost.seconds:.2f} s by the clock against {base.seconds:.3f} s, "
+        f"{cost.seconds / base.seconds:.1f} times; {cost.peak_megabytes:.0f} MB",
         flush=True,
     )
     return runs[0][0][1]
@@ -148,6 +149,7 @@ def main() -> None:
                 f"status of {RANKS:,} dumps of {calls:,} calls ({megabytes_in(Path(directory)):.0f} MB)",
                 [opscope, "status", directory],
                 [bare, "bytes", directory],
+                turns=31,
             )
             assert answer.startswith("Culprit: rank 700")
 

@@ -36,6 +36,18 @@ OPSCOPE_HOOK void opscope_python_on_collection(const wchar_t* phase, void* detai
   }
 }
 
+// Gives each request its tokens, and moves them on from a decode step to the next, whose handle it gives. It
+// is one call, as each through ctypes takes microseconds once a model has emptied the caches.
+OPSCOPE_HOOK uint64_t opscope_python_decode_on(const opscope_request* requests, int count, int tokens,
+                                               uint64_t step, int64_t index) {
+  constexpr std::string_view kLabel = "decode";
+  for (int at = 0; at < count; ++at) opscope_request_token(requests[at], static_cast<uint32_t>(tokens));
+  opscope_step_end({step});
+  const opscope_step next = opscope_step_begin(index, kLabel.data(), kLabel.size(), OPSCOPE_STEP_IMPLIED);
+  for (int at = 0; at < count; ++at) opscope_request_join(requests[at]);
+  return next.id;
+}
+
 OPSCOPE_HOOK uint64_t opscope_python_begin_range(const char* name, size_t length, bool waits) {
   if (opscope::pytorch::is_optimizer_step({name, length})) opscope::pytorch::enter_optimizer_step();
   const opscope_kind kind = opscope::pytorch::kind_of_range({name, length});

@@ -37,10 +37,14 @@ def is_new(label: bytes) -> bool:
     return label not in _labels
 
 
+def next_index() -> int:
+    return next(_indexes)
+
+
 def begin(label: bytes, *, warmup: bool | None = None, detailed: bool = False) -> int:
     """Gives its handle. A label's first step is a warm-up step, unless `warmup` says."""
     if warmup is None:
         warmup = is_new(label)
         _labels.add(label)
     flags = _IMPLIED | _WARMUP * warmup | _DETAILED * detailed
-    return int(recorder.library().opscope_step_begin(next(_indexes), label, len(label), flags))
+    return int(recorder.library().opscope_step_begin(next_index(), label, len(label), flags))

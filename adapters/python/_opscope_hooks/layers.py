@@ -42,7 +42,7 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
 
     def _call_impl(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         # All that light mode pays for a layer in most steps.
-        if is_traced() or (steps.are_known and not first_kinds[0] & module_bit):
+        if is_traced() or (not first_kinds[0] & module_bit and (steps.are_known or thread.layer)):
             return original(self, *arguments, **keywords)
         caller = thread.layer
         if not (kinds.value if caller is None else kinds.value & module_bit):

@@ -200,6 +200,9 @@ class Steps:
     def begin_implied(self, module: Any, layer: Layer) -> int:
         """For a call of an outermost layer. Gives the step's handle, or 0 if the call is no step."""
         torch = self._torch
+        # As for each token of `generate`.
+        if implied.thread.is_in_step and not self._are_marked and layer.key in self._inferring:
+            return 0
         if layer.has_parameters is None:
             layer.has_parameters = next(torch.nn.Module.parameters(module), None) is not None
         if not layer.has_parameters or torch.compiler.is_compiling():

@@ -1,6 +1,7 @@
 #include "questions/requests/requests_report.hpp"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include "report/units.hpp"
 
@@ -49,6 +50,8 @@ void for_each_row(const RequestsResult& requests, Write write) {
 std::string requests_json(const RequestsResult& requests, const Quality& quality) {
   using Layout = JsonAnswer::Layout;
   JsonAnswer json(quality, requests.rows.size() > kMostIndentedRows ? Layout::compact : Layout::indented);
+  // The answer is as large as all that was read, and cannot use the heap's free pieces.
+  malloc_trim(0);
   json.reserve(requests.rows.size() * kBytesARow);
   const StateCounts counts = count_states(requests);
   json.begin_object("states");

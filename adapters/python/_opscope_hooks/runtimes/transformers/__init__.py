@@ -6,6 +6,7 @@ the token has been sampled and streamed, and a GPU has been waited for.
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import sys
 import threading
@@ -36,9 +37,11 @@ class _Generation:
         self._library = recorder.library()
         call = next(_calls)
         names = [f"generate {call}{f'.{row}' * (rows > 1)}".encode() for row in range(rows)]
-        self._requests = [
-            self._library.opscope_request_begin(name, len(name), length * is_text, 0) for name in names
-        ]
+        self._requests = (ctypes.c_uint64 * rows)(
+            *(self._library.opscope_request_begin(name, len(name), length * is_text, 0) for name in names)
+        )
+        self._decode_on = recorder.hooks().opscope_python_decode_on
+        self._is_decoding = False
         self._has_stopped: list[bool] = []
         self._token: tuple[int, Any, bool] | None = None
         self.depth = 1
@@ -55,21 +58,25 @@ class _Generation:
     def on_criteria(self, length: int, stops: Any, *, is_beams: bool) -> None:
         self._token = length, stops, is_beams
 
-    def on_turn(self, is_last: object) -> None:
+    def on_turn(self, *, goes_on: bool) -> None:
         if self._token is None:
             return
         (length, stops, is_beams), self._token = self._token, None
-        goes_on = not is_last
         count, self._length = 1 if self._length is None else max(length - self._length, 1), length
+        rows = len(self._requests)
+        # A beam that stops is replaced by another.
+        stopped = stops.tolist() if goes_on and rows > 1 and not is_beams else []
+        if goes_on and self._is_decoding and True not in stopped:
+            self._step = self._decode_on(self._requests, rows, count, self._step, implied.next_index())
+            return
         for request in self._requests:
             self._library.opscope_request_token(request, count)
-        # A beam that stops is replaced by another.
-        if goes_on and len(self._requests) > 1 and not is_beams:
-            self._end_stopped(stops.tolist())
+        self._end_stopped(stopped)
         self._library.opscope_step_end(self._step)
         self._step = 0
         if goes_on:
             self._begin_step(b"decode")
+            self._is_decoding = self._has_steps
 
     def _end_stopped(self, stops: list[bool]) -> None:
         """A request has a row for each sequence that it is to give."""
@@ -125,6 +132,10 @@ def attach(utils: ModuleType) -> None:
     mixin, criteria = utils.GenerationMixin, utils.StoppingCriteriaList
     generate, ask, turn = mixin.generate, criteria.__call__, mixin._has_unfinished_sequences
 
+    decode_on = recorder.hooks().opscope_python_decode_on
+    decode_on.argtypes = (ctypes.c_void_p, ctypes.c_int, ctypes.c_int, ctypes.c_uint64, ctypes.c_int64)
+    decode_on.restype = ctypes.c_uint64
+
     def generate_in_requests(*arguments: Any, **keywords: Any) -> Any:
         generation = _enter(arguments[0], arguments[1:], keywords) if arguments else None
         outcome = _DONE
@@ -146,7 +157,9 @@ def attach(utils: ModuleType) -> None:
 
     def count_and_turn(self: Any, this_peer_finished: Any, *arguments: Any, **keywords: Any) -> Any:
         if generation := _outermost():
-            generation.on_turn(this_peer_finished)
+            # It may be a tensor, which is then read only once.
+            this_peer_finished = bool(this_peer_finished)
+            generation.on_turn(goes_on=not this_peer_finished)
         return turn(self, this_peer_finished, *arguments, **keywords)
 
     for helper in (_enter, _leave, _outermost, _Generation.on_criteria, _Generation.on_turn):
