@@ -17,7 +17,7 @@ from typing import Any
 import measure
 
 JOB = Path(__file__).with_name("stacks_job.py")
-SHORT_SECONDS, MINUTE_SECONDS, LONG_SECONDS = 10, 60, 30
+SHORT_SECONDS, MINUTE_SECONDS = 10, 60
 SHAPES = {
     "one thread, 3 frames deep": (1, 1, "busy"),
     "one thread, 100 frames deep": (100, 1, "busy"),
@@ -67,18 +67,18 @@ def main(opscope: str, py_spy: str, scratch: Path) -> None:
     }
     print_costs(opscope, profilers["py-spy"], scratch)
 
-    print(f"Shares of {LONG_SECONDS} s, against the job's own timers")
-    timed = run(profilers["opscope"], LONG_SECONDS, 100, 1, "mixed")
+    print(f"Shares of {MINUTE_SECONDS} s, against the job's own timers")
+    timed = run(profilers["opscope"], MINUTE_SECONDS, 100, 1, "mixed")
     rows = json.loads(measure.run(opscope, "lines", trace, "--by", "function", "--format", "json")[1])["rows"]
     print_shares("opscope", timed["shares"], {row["function"]: row["total_ns"] for row in rows})
-    timers = run(profilers["py-spy"], LONG_SECONDS, 100, 1, "mixed")["shares"]
+    timers = run(profilers["py-spy"], MINUTE_SECONDS, 100, 1, "mixed")["shares"]
     counts: dict[str, float] = collections.defaultdict(float)
     for line in folded.read_text().splitlines():
         for part in timers:
             counts[part] += int(line.rsplit(" ", 1)[1]) * (f";{part} (" in line)
     print_shares("py-spy", timers, counts)
     print(
-        f"opscope wrote {measure.megabytes_in(trace) * 3600 / LONG_SECONDS:.1f} MB an hour, and the "
+        f"opscope wrote {measure.megabytes_in(trace) * 3600 / MINUTE_SECONDS:.1f} MB an hour, and the "
         f"process grew by {timed['grown_megabytes']:.2f} MB in the last three quarters of the run"
     )
 

@@ -69,6 +69,22 @@ def test_one_run_a_side_says_that_drift_is_unknown(opscope, made):
     assert "drift between runs is unknown" in words(opscope("diff", "a", "b").stdout)
 
 
+@pytest.mark.parametrize(
+    ("speed", "wobble", "stall_ms", "fails"),
+    [(1.2, 0.3, 0, False), (1.2, 0, 0, True), (2, 0.3, 0, True), (1, 0.3, 2, True)],
+)
+def test_one_run_on_a_machine_whose_speed_is_seen_to_vary(opscope, speed, wobble, stall_ms, fails):
+    for name, factor, extra_ms in ("a", 1, 0), ("b", speed, stall_ms):
+        run = MadeRun()
+        for index in range(40):
+            with run.step(index):
+                for op in "abcde":
+                    run.spend(f"aten::{op}", round(2 * MS * (factor + wobble * (index >= 32))), "cpu_op")
+                run.spend(LOADER, 1000 + extra_ms * MS)
+        run.write(opscope.directory / name)
+    assert opscope("diff", "a", "b", "--fail-above", 5, status=None).returncode == fails
+
+
 def test_a_slower_task_is_named_with_its_layer_and_the_wait_for_it_is_not(opscope, made):
     answer = opscope.json("diff", made("a"), made("b", slower={"gemm": 1.5}))
     rows = rows_of(answer)

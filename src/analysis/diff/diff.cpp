@@ -135,6 +135,7 @@ class LabelComparison {
       all_ns += key != kStepKey
                     ? trimmed_mean(samples(0, key).times_ns) + trimmed_mean(samples(1, key).times_ns)
                     : 0;
+    const Drift drift = basis_ == Basis::steps ? drift_of(keys) : Drift();
     std::vector<DiffResult::Row> all;
     for (const StepProfile::Key& key : keys) {
       const Samples base = samples(0, key);
@@ -150,7 +151,7 @@ class LabelComparison {
             (basis_ == Basis::pairs ? uncertainty_paired : uncertainty_apart)(base.times_ns, other.times_ns)
                 .margin(chance * share_of_chance);
         if (basis_ == Basis::steps)
-          row.margin_ns = with_stalls(*row.margin_ns, key, chance * share_of_chance);
+          row.margin_ns = with_stalls(*row.margin_ns, key, chance * share_of_chance) + drift.in(row);
         if (is_sampled) row.margin_ns = std::max(*row.margin_ns, sampling_margin_ns(row));
         row.outcome = outcome_of(row, all.empty() ? row.base_ns : all.front().base_ns);
       }
@@ -166,6 +167,42 @@ class LabelComparison {
   }
 
  private:
+  // What the machine's own speed may have changed between two runs.
+  struct Drift {
+    double time_ns = 0;
+    double operators_ns = 1;  // that it is a part of
+
+    double in(const DiffResult::Row& row) const {
+      return time_ns * std::min(row.base_ns / operators_ns, 1.0);
+    }
+  };
+
+  // A machine that is slower for a whole run slows most operators alike. So may a real change, so no more is
+  // put down to the machine than the step is seen to vary within a run.
+  Drift drift_of(const std::set<StepProfile::Key>& keys) const {
+    constexpr size_t kLeastOperators = 5;
+    std::vector<double> changes;
+    double operators_ns = 0, change_ns = 0, range_ns = 0;
+    for (const StepProfile::Key& key : keys) {
+      if (std::get<Category>(key) != Category::op || std::get<2>(key) != "op") continue;
+      const double base_ns = trimmed_mean(samples(0, key).times_ns);
+      const double new_ns = trimmed_mean(samples(1, key).times_ns);
+      if (base_ns <= 0 || new_ns <= 0) continue;
+      changes.push_back(new_ns / base_ns - 1);
+      operators_ns += base_ns;
+      change_ns += new_ns - base_ns;
+    }
+    if (changes.size() < kLeastOperators) return {};
+    std::ranges::sort(changes);
+    const double usual_ns = changes[changes.size() / 2] * operators_ns;
+    if (usual_ns * change_ns <= 0) return {};
+    for (const size_t side : {0, 1}) {
+      const auto [least_ns, most_ns] = std::ranges::minmax(samples(side, kStepKey).times_ns);
+      range_ns = std::max(range_ns, most_ns - least_ns);
+    }
+    return {std::min({std::abs(usual_ns), std::abs(change_ns), range_ns}), operators_ns};
+  }
+
   // Periodic stalls vary too. Several runs show that by themselves, but the batches of one do not.
   double with_stalls(double margin_ns, const StepProfile::Key& key, double chance) const {
     double doubt_ns = 0;
