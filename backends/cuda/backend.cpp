@@ -191,6 +191,8 @@ class CudaBackend {
     if (domain != CUPTI_CB_DOMAIN_DRIVER_API && domain != CUPTI_CB_DOMAIN_RUNTIME_API) return;
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     // The start of a call is the first moment at which the driver has started and holds none of its locks.
+    // CUPTI's guide does not say what a callback may call. NVIDIA's sample cupti_trace_injection switches
+    // activities in those of driver calls, and VampirTrace asks the driver about its device there.
     if (!self.is_open_ && call.callbackSite == CUPTI_API_ENTER && !self.is_requested_ &&
         !own_call().is_open) {
       const std::lock_guard lock(self.opening_);

@@ -103,6 +103,22 @@ def test_a_thread_that_fights_for_the_gil(findings_of):
     assert named(findings)["cpu-starved"] == "spin"
 
 
+def test_a_thread_that_has_left_the_steps_to_another_holds_none_up(findings_of):
+    findings = findings_of(
+        """
+        import threading
+        for _ in range(3): train()
+        def serve():
+            large = torch.ones(400, 400)
+            for _ in range(200): train(); large @ large @ large
+        thread = threading.Thread(target=serve)
+        thread.start()
+        thread.join()
+        """
+    )
+    assert "host-wait" not in named(findings)
+
+
 def test_a_leak_shows_with_no_option(findings_of):
     findings = findings_of(
         """

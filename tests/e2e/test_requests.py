@@ -142,12 +142,22 @@ for number in range(10):
 @pytest.mark.parametrize("adapter", ["on", "off"])
 def test_a_range_with_an_await_holds_no_other_tasks_work(opscope, adapter):
     (opscope.directory / "server.py").write_text("""
-import asyncio, contextlib, torch
+import asyncio, contextlib, linecache, torch
 from torch.profiler import record_function
 @contextlib.contextmanager
 def marked(name):
     with record_function(name):
         yield
+class Marked:
+    def __init__(self, name):
+        self.stack, self.name = contextlib.ExitStack(), name
+    def __enter__(self):
+        self.stack.enter_context(marked(self.name))
+    def __exit__(self, *error):
+        self.stack.close()
+async def edited():
+    with record_function("edited"):
+        pass
 async def handle(mark, name):
     with mark(name):
         await asyncio.sleep(0)
@@ -155,12 +165,15 @@ async def handle(mark, name):
             with record_function("layer"):
                 pass
 async def serve():
-    await asyncio.gather(handle(record_function, "first"), handle(marked, "second"))
+    await asyncio.gather(handle(record_function, "first"), handle(marked, "second"), handle(Marked, "third"))
+    open(__file__, "w").write(("\\n" * (edited.__code__.co_firstlineno - 1)) + "async def edited(")
+    linecache.clearcache()
+    await edited()
 asyncio.run(serve())
 """)
     opscope("run", "-o", "trace", "--", sys.executable, "server.py", env={"OPSCOPE_TORCH_ADAPTER": adapter})
     rows = opscope.rows("ops")
-    assert all(rows[name]["self_ns"] == rows[name]["total_ns"] for name in ("first", "second"))
+    assert all(rows[name]["self_ns"] == rows[name]["total_ns"] for name in ("first", "second", "third"))
     assert rows["forward"]["self_ns"] == rows["forward"]["total_ns"] - rows["layer"]["total_ns"]
 
 

@@ -15,14 +15,14 @@ from .compiler import hide_from_dynamo
 from .splice import definition_of, without_a_frame
 
 _WAITS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_RESUMES = _WAITS | inspect.CO_GENERATOR
 _PAUSES = (ast.Await, ast.AsyncFor, ast.AsyncWith, ast.Yield)
 
 
 @functools.lru_cache(maxsize=1024)
 def _may_pause(code: CodeType, line: int) -> bool:
     """Whether the `with` statement on that line may. Without its source, it may."""
-    with contextlib.suppress(OSError, SyntaxError, StopIteration):
+    # The file may have become anything since it was imported.
+    with contextlib.suppress(Exception):
         for node in ast.walk(definition_of(code)):
             if isinstance(node, ast.With) and node.lineno <= line <= node.items[-1].context_expr.lineno:
                 return any(
@@ -33,12 +33,13 @@ def _may_pause(code: CodeType, line: int) -> bool:
 
 
 def waits_in_range(frame: FrameType | None) -> bool:
-    """`frame` enters a range: for itself, or as a `contextmanager` for its user."""
-    while frame is not None and frame.f_code.co_flags & inspect.CO_GENERATOR:
+    """`frame` enters a range: for itself, or for its user, as a `contextmanager` or an `__enter__` does."""
+    if frame is not None and frame.f_code.co_flags & inspect.CO_GENERATOR:
         frame = frame.f_back
-        if frame is None or frame.f_globals is not vars(contextlib):
+        if frame is None or "enter" not in frame.f_code.co_name:
             return False
-        frame = frame.f_back
+    if frame is not None and "enter" in frame.f_code.co_name and not frame.f_code.co_flags & _WAITS:
+        return waits_in_range(frame.f_back)
     if frame is None or not frame.f_code.co_flags & _WAITS:
         return False
     return _may_pause(frame.f_code, frame.f_lineno)
@@ -49,8 +50,7 @@ def watch_awaits(torch: ModuleType, plan: Callable[[bool], None]) -> None:
     original = torch.autograd.profiler.record_function.__enter__
 
     def enter(self: Any) -> Any:
-        caller = sys._getframe().f_back
-        if caller is None or not caller.f_code.co_flags & _RESUMES or not waits_in_range(caller):
+        if not waits_in_range(sys._getframe().f_back):
             return original(self)
         try:
             plan(True)

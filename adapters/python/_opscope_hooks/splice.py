@@ -13,6 +13,7 @@ import contextlib
 import copy
 import functools
 import inspect
+import tokenize
 import types
 from collections.abc import Callable
 from typing import Any
@@ -117,7 +118,7 @@ def without_a_frame(function: Callable[..., Any], wrapper: Callable[..., Any]) -
     defines no function. Where there is no source to compile, the wrapper itself serves.
     """
     if isinstance(function, types.FunctionType):
-        with contextlib.suppress(OSError, SyntaxError, ValueError, StopIteration):
+        with contextlib.suppress(OSError, SyntaxError, ValueError, StopIteration, tokenize.TokenError):
             result = functools.update_wrapper(_spliced(function, wrapper), function)
             if not hasattr(function, "__wrapped__"):
                 del vars(result)["__wrapped__"]

@@ -101,7 +101,7 @@ class LineCounter {
     for (const ScopeId id : scopes.ids()) {
       if (self_ns[id] == 0 || scopes.flags[id].excluded) continue;
       const Thread& thread = tables_.threads[scopes.thread[id]];
-      const ThreadRole role = roles.of(thread.process, thread.tid);
+      const ThreadRole role = roles.of(thread.process, thread.tid, scopes.start_ns[id]);
       const uint32_t node = calls.node[id];
       accumulate(is_wanted(role, looks_idle(result_.tree, node, role)) ? result_.by_node[node].time_ns
                                                                        : result_.left_out_ns,

@@ -59,9 +59,9 @@ std::vector<Sighting> sightings_of_samples(const Tables& tables, const ThreadRol
   std::vector<Sighting> sightings;
   for (const StackSample& sample : tables.samples) {
     if (sample.count == 0 || sample.excluded || !tables.window.holds(sample.time_ns)) continue;
-    Sighting& seen =
-        sightings.emplace_back(Sighting{sample, sample.frame != FrameId::none ? nodes[sample.frame] : 0,
-                                        roles.of(sample.process, sample.tid), threads.of(sample)});
+    Sighting& seen = sightings.emplace_back(
+        Sighting{sample, sample.frame != FrameId::none ? nodes[sample.frame] : 0,
+                 roles.of(sample.process, sample.tid, sample.time_ns), threads.of(sample)});
     seen.is_idle =
         seen.role == ThreadRole::launcher
             ? is_waiting(sample.state) || tree.nodes[seen.node].own == 0
@@ -97,7 +97,7 @@ std::vector<Sighting> sightings_of_calls(const Tables& tables, const ThreadRoles
                                       .tid = thread.tid,
                                       .duration_ns = interval_ns,
                                       .count = 1},
-                           .role = roles.of(thread.process, thread.tid),
+                           .role = roles.of(thread.process, thread.tid, time_ns),
                            .thread = id});
     }
   }
@@ -115,19 +115,41 @@ std::vector<Sighting> sightings_of_calls(const Tables& tables, const ThreadRoles
 }  // namespace
 
 ThreadRoles::ThreadRoles(const Tables& rank) : rank_(rank) {
-  ThreadId last = ThreadId::none;
+  constexpr uint64_t kMostStepsSatOut = 16;
+  struct Last {
+    uint64_t steps = 0;  // of its process, up to its own last
+    int64_t end_ns = -kTimeLimitNs;
+    std::vector<Interval>* away = nullptr;
+  };
+  Column<ProcessId, uint64_t> steps(rank.processes.size());
+  Column<ThreadId, Last> lasts(rank.threads.size());
+  const auto sit_out_until = [&](ThreadId id, int64_t time_ns) {
+    const Last& last = lasts[id];
+    if (last.away != nullptr && steps[rank.threads[id].process] - last.steps > kMostStepsSatOut)
+      last.away->push_back({last.end_ns, time_ns});
+  };
   for (const StepRow& step : rank.steps) {
-    if (step.thread != ThreadId::none && std::exchange(last, step.thread) != step.thread)
-      with_steps_.emplace(rank.threads[step.thread].process, rank.threads[step.thread].tid);
+    if (step.thread == ThreadId::none) continue;
+    const Thread& thread = rank.threads[step.thread];
+    Last& last = lasts[step.thread];
+    if (last.away == nullptr) last.away = &with_steps_[{thread.process, thread.tid}];
+    sit_out_until(step.thread, step.start_ns);
+    last = {++steps[thread.process], step.end_ns, last.away};
   }
+  for (const ThreadId id : rank.threads.ids()) sit_out_until(id, kTimeLimitNs);
 }
 
-ThreadRole ThreadRoles::of(ProcessId process, int64_t tid) const {
+ThreadRole ThreadRoles::of(ProcessId process, int64_t tid, int64_t time_ns) const {
   const Process& row = rank_.processes[process];
   if (row.role != Process::Role::main)
     return row.role == Process::Role::helper ? ThreadRole::helper : ThreadRole::launcher;
-  const bool runs_steps = with_steps_.empty() ? tid == row.pid : with_steps_.contains({process, tid});
-  return runs_steps ? ThreadRole::steps : ThreadRole::other;
+  if (with_steps_.empty()) return tid == row.pid ? ThreadRole::steps : ThreadRole::other;
+  const auto found = with_steps_.find({process, tid});
+  if (found == with_steps_.end()) return ThreadRole::other;
+  const std::vector<Interval>& away = found->second;
+  const auto next = std::partition_point(away.begin(), away.end(),
+                                         [&](const Interval& at) { return at.end_ns <= time_ns; });
+  return next != away.end() && next->start_ns < time_ns ? ThreadRole::other : ThreadRole::steps;
 }
 
 std::vector<Sighting> sightings_of(const Tables& tables, const Tables& rank, StackTree& tree) {

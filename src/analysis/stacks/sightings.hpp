@@ -1,6 +1,6 @@
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "analysis/stacks/traced_calls.hpp"
 
@@ -13,11 +13,12 @@ class ThreadRoles {
  public:
   // `rank` is the whole, or an outline.
   explicit ThreadRoles(const Tables& rank);
-  ThreadRole of(ProcessId process, int64_t tid) const;
+  ThreadRole of(ProcessId process, int64_t tid, int64_t time_ns) const;
 
  private:
   const Tables& rank_;
-  std::set<std::pair<ProcessId, int64_t>> with_steps_;
+  // With the times in which each has left the steps to others, as after a warm-up.
+  std::map<std::pair<ProcessId, int64_t>, std::vector<Interval>> with_steps_;
 };
 
 // A sample, with what else is known of its moment.
