@@ -91,7 +91,8 @@ void EventDecoder::begin_event() {
   others_.clear();
 }
 
-inline void EventDecoder::set(std::string_view key, JsonValue value) {
+// In a unit as large as this folder, GCC would otherwise call a function for each comparison.
+[[gnu::flatten]] inline void EventDecoder::set(std::string_view key, JsonValue value) {
   JsonValue* const field = key == "ph"     ? &phase_
                            : key == "ts"   ? &start_
                            : key == "id"   ? &event_.id
