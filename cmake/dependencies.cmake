@@ -32,6 +32,7 @@ if(OPSCOPE_BUILD_COMMAND)
   opscope_dependency(simdjson HEADER simdjson.h LIBRARY simdjson PACKAGE libsimdjson-dev)
   opscope_dependency(isal HEADER isa-l/igzip_lib.h LIBRARY isal PACKAGE libisal-dev)
   opscope_dependency(protozero HEADER protozero/pbf_reader.hpp PACKAGE libprotozero-dev)
+  opscope_dependency(pfr HEADER boost/pfr/core.hpp PACKAGE "libboost-dev 1.75 or later, or libboost1.81-dev")
   opscope_dependency(csv HEADER csv.h LIBRARY csv PACKAGE libcsv-dev)
   opscope_dependency(sqlite HEADER sqlite3.h LIBRARY sqlite3 PACKAGE libsqlite3-dev)
 

@@ -6,7 +6,6 @@ if(NOT Python_FOUND)
 endif()
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
-opscope_dependency(pfr HEADER boost/pfr/core.hpp PACKAGE "libboost-dev 1.75 or later, or libboost1.81-dev")
 
 nanobind_add_module(_recorder NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN opscope native/recorder.cpp native/scope_type.cpp)
 target_link_libraries(_recorder PRIVATE opscope)
@@ -14,7 +13,7 @@ target_link_libraries(_recorder PRIVATE opscope)
 nanobind_add_module(_reader NB_SUPPRESS_WARNINGS NB_DOMAIN opscope native/reader.cpp native/arrow_stream.cpp
                     native/questions.cpp native/shares.cpp)
 opscope_by_folder(_reader)
-target_link_libraries(_reader PRIVATE opscope_import opscope_views opscope_export opscope_dep_pfr)
+target_link_libraries(_reader PRIVATE opscope_import opscope_views opscope_export)
 # The static zstd can go into a shared object only if its symbols stay inside.
 target_link_options(_reader PRIVATE -Wl,--exclude-libs,ALL)
 

@@ -58,13 +58,14 @@ std::pair<nb::bytes, Blobs> plan(const Blobs& given) {
 // Some portions, read on a worker.
 class Share {
  public:
-  Share(const Blobs& blobs, const Words& filters, std::optional<int64_t> first_event_ns) {
+  Share(const Blobs& blobs, const Words& filters, const std::optional<nb::bytes>& job) {
+    const auto of_job = job ? std::optional(wire::decode<Choices>(text_of(*job))) : std::nullopt;
     const std::vector<Portion> portions = decode_all<Portion>(blobs);
     const nb::gil_scoped_release release;
     const Selection selection = selection_of(filters);
     Progress progress;
     trace_ = read_portions(portions, progress, steps_to_read(selection));
-    choices_ = apply_selection(trace_, selection, first_event_ns);
+    choices_ = apply_selection(trace_, selection, of_job);
   }
 
   Share(const Share&) = delete;
@@ -115,7 +116,7 @@ class Gatherer {
     }
   }
 
-  int64_t first_event_ns() const { return all_.choices.extent.start_ns; }
+  nb::bytes job() const { return blob_of(wire::encode(all_.choices)); }
 
   // `profile` has the share with a rank look at two of its steps, and `excerpts` has all shares give theirs.
   KeptAnswer answer(const Asking& asking, const Blobs& facts,
@@ -149,7 +150,7 @@ class Gatherer {
 void bind_shares(nb::module_& module) {
   module.def("plan", plan);
   nb::class_<Share>(module, "Share")
-      .def(nb::init<const Blobs&, const Words&, std::optional<int64_t>>(), nb::arg(), nb::arg(),
+      .def(nb::init<const Blobs&, const Words&, const std::optional<nb::bytes>&>(), nb::arg(), nb::arg(),
            nb::arg().none())
       .def("overview", &Share::overview)
       .def("facts", &Share::facts)
@@ -157,7 +158,7 @@ void bind_shares(nb::module_& module) {
       .def("excerpts", &Share::excerpts);
   nb::class_<Gatherer>(module, "Gatherer")
       .def(nb::init<const Blobs&, const Words&, const Blobs&>())
-      .def("first_event_ns", &Gatherer::first_event_ns)
+      .def("job", &Gatherer::job)
       .def("answer", &Gatherer::answer);
 }
 

@@ -112,7 +112,7 @@ class SpreadTrace:
 
     def __init__(self, executor: Any, paths: Sequence[bytes], filters: Sequence[str]) -> None:
         self._filters = filters
-        self._first_event_ns: int | None = None
+        self._job: bytes | None = None
         self._shares: list[_Share] = []
         self._facts: dict[Asking, list[bytes]] = {}
         self._profiles: dict[bytes, bytes] = {}
@@ -125,7 +125,7 @@ class SpreadTrace:
         self._shares.sort(key=lambda share: min(share.ranks, default=2**31))
         overviews = [share.overview for share in self._shares]
         self._gatherer = native().Gatherer(paths, filters, overviews + of_files)
-        self._first_event_ns = self._gatherer.first_event_ns()
+        self._job = self._gatherer.job()
         self._shares = [share for share in self._shares if share.ranks]
 
     def _plan(self, groups: list[_Workers]) -> list[bytes]:
@@ -148,7 +148,7 @@ class SpreadTrace:
             share.workers.submit(
                 _ask_share,
                 version(),
-                (share.portions, self._filters, self._first_event_ns),
+                (share.portions, self._filters, self._job),
                 method,
                 *arguments,
             )

@@ -24,6 +24,12 @@ class Coverage {
     return rest.first(
         partition_near(rest, 0, [&](const Interval& at) { return at.start_ns < range.end_ns; }));
   }
+  // The first instant from then on, or INT64_MAX.
+  int64_t next_ns(int64_t since_ns) const {
+    const size_t first =
+        hint_.partition(intervals_, [&](const Interval& at) { return at.end_ns <= since_ns; });
+    return first < intervals_.size() ? std::max(intervals_[first].start_ns, since_ns) : INT64_MAX;
+  }
   int64_t total_ns() const;
   int64_t within_ns(Interval range) const {
     int64_t sum_ns = 0;

@@ -2,22 +2,33 @@
 
 namespace opscope {
 
-std::vector<Piece> pieces_of(const Trace& trace) {
+namespace {
+
+std::vector<Piece> list_pieces(const Trace& trace, bool with_excluded) {
   std::vector<Piece> pieces;
   for (size_t place = 0; place < trace.ranks.size(); ++place) {
     const Tables& rank = trace.ranks[place];
     if (!rank.is_outline()) pieces.push_back({&rank, place});
-    for (const Stretch& stretch : rank.stretches) pieces.push_back({&rank, place, stretch.window});
+    for (const Stretch& stretch : rank.stretches) {
+      if (with_excluded || !stretch.excluded) pieces.push_back({&rank, place, stretch.window, false});
+    }
+    pieces.back().ends_its_rank = true;
   }
   return pieces;
 }
+
+}  // namespace
+
+std::vector<Piece> pieces_of(const Trace& trace) { return list_pieces(trace, false); }
+
+std::vector<Piece> all_pieces_of(const Trace& trace) { return list_pieces(trace, true); }
 
 std::vector<Piece> pieces_of(const Trace& trace, size_t place, Interval range) {
   const Tables& rank = trace.ranks[place];
   if (!rank.is_outline()) return {{&rank, place}};
   std::vector<Piece> pieces;
   for (const Stretch& stretch : rank.stretches) {
-    if (!stretch.window.touches(range)) continue;
+    if (stretch.excluded || !stretch.window.touches(range)) continue;
     const Interval part = stretch.window.clip({range.start_ns, range.end_ns + 1});
     pieces.push_back({&rank, place, {part.start_ns, part.end_ns}});
   }

@@ -15,6 +15,7 @@ struct Piece {
   const Tables* rank;  // perhaps an outline
   size_t place;        // of the rank, in the trace
   Window window;
+  bool ends_its_rank = true;  // among the pieces of a whole trace
 
   // Gives use(tables), or use(tables, *rank) if it takes both.
   template <typename Use>
@@ -32,6 +33,8 @@ struct Piece {
 
 // In the order of ranks, and then of time.
 std::vector<Piece> pieces_of(const Trace& trace);
+// The same, with those that a selection leaves out, for a question that needs what came before.
+std::vector<Piece> all_pieces_of(const Trace& trace);
 // Those that touch a range. They are cut down to it, and a rank that is in memory is not.
 std::vector<Piece> pieces_of(const Trace& trace, size_t place, Interval range);
 // One for each rank, for a question whose answers do not add up.
@@ -65,8 +68,7 @@ auto merged(const Trace& trace, Analyse analyse) {
 }
 
 template <typename Analyse>
-auto per_rank(const Trace& trace, Analyse analyse) {
-  const std::vector<Piece> pieces = pieces_of(trace);
+auto per_rank(const Trace& trace, std::span<const Piece> pieces, Analyse analyse) {
   std::vector<decltype(pieces.front().with_tables(analyse))> results(trace.ranks.size());
   fold_pieces(pieces, analyse,
               [&](const Piece& piece, auto result) { results[piece.place].merge(std::move(result)); });

@@ -62,10 +62,10 @@ std::vector<StepRow> mark_step_scopes(Tables& tables, std::string_view glob) {
 }
 
 void make_steps_of_scopes(Tables& tables, std::string_view glob) {
-  const std::vector<StepRow> made =
+  const PackedRows<StepRow> made =
       pick_steps(tables, [&](Tables& piece) { return mark_step_scopes(piece, glob); });
   const Coverage light = light_time(tables);
-  const bool keeps_tasks = std::ranges::any_of(tables.steps, &StepRow::keeps_tasks) ||
+  const bool keeps_tasks = std::ranges::any_of(all_steps(tables), &StepRow::keeps_tasks) ||
                            std::ranges::any_of(tables.device_gaps, &DeviceGap::keeps_tasks);
   // Formats keep their own steps out of the scopes, so a glob may name those too. A step that only repeats a
   // scope of its name gives way to that.
@@ -74,21 +74,21 @@ void make_steps_of_scopes(Tables& tables, std::string_view glob) {
   const auto is_named = [&](StringId name) {
     return name != StringId::empty && matches_glob(glob, tables.strings[name]) && !scope_names.contains(name);
   };
-  std::erase_if(tables.steps,
-                [&](const StepRow& step) { return !is_named(step.label) && !is_named(step.name); });
-  for (const StepRow& step : made) {
-    tables.processes[tables.threads[step.thread].process].role = Process::Role::main;
-    tables.steps.push_back(step);
+  PackedRows<StepRow> steps;
+  for (const StepRow& step : all_steps(tables)) {
+    if (is_named(step.label) || is_named(step.name)) steps.push_back(step);
   }
+  for (const StepRow& step : made)
+    tables.processes[tables.threads[step.thread].process].role = Process::Role::main;
+  steps.append(made);
+  replace_steps(tables, std::move(steps));
   if (made.empty()) return;
-  std::stable_sort(tables.steps.begin(), tables.steps.end(),
-                   [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
 
   int64_t index = 0;
-  for (StepRow& step : tables.steps) {
+  change_steps(tables, [&](StepRow& step) {
     step.label = tables.strings.intern(step_label(tables.strings[step.label]));
     step.index = index++;
-  }
+  });
   tell_light_from_detailed(tables, light, keeps_tasks);
   mark_steps_in_gaps(tables);
 }
@@ -115,7 +115,7 @@ void keep_steps(Tables& tables, NumberRange range) {
   };
   ScopeTable& scopes = tables.scopes;
   TaskTable& tasks = tables.tasks;
-  for (StepRow& step : tables.steps) step.excluded = !range.holds(step.index);
+  change_steps(tables, [&](StepRow& step) { step.excluded = !range.holds(step.index); });
   for (const ScopeId id : scopes.ids())
     scopes.flags[id].excluded = outside(scopes.thread[id], scopes.start_ns[id]);
   const ThreadsByTid threads(tables);
@@ -154,7 +154,7 @@ void keep_steps(Tables& tables, NumberRange range) {
 
 void keep_times(Tables& tables, int64_t origin_ns, NumberRange range) {
   const auto outside = [&](int64_t time_ns) { return !range.holds(time_ns - origin_ns); };
-  for (StepRow& step : tables.steps) step.excluded = step.excluded || outside(step.start_ns);
+  change_steps(tables, [&](StepRow& step) { step.excluded = step.excluded || outside(step.start_ns); });
   for_each_moment(tables, [&](auto& row) { row.excluded = row.excluded || outside(row.time_ns); });
   for (const ScopeId id : tables.scopes.ids()) {
     if (outside(tables.scopes.start_ns[id])) tables.scopes.flags[id].excluded = true;
@@ -164,14 +164,18 @@ void keep_times(Tables& tables, int64_t origin_ns, NumberRange range) {
   }
 }
 
-// Leaves the windows that the selected events start in or last into.
-void drop_unwanted_windows(Tables& outline, const Selection& selection, int64_t origin_ns) {
+void exclude_windows(Tables& outline, const Selection& selection, int64_t origin_ns) {
   std::vector<Interval> wanted;
   if (selection.steps) {
-    for (const StepRow& step : outline.steps) {
-      if (selection.steps->holds(step.index))
-        wanted.push_back(
-            {step.start_ns, std::max(step.end_ns, step.device_times ? step.device_times->end_ns : 0) + 1});
+    bool follows = false;
+    for (const StepRow& step : all_steps(outline)) {
+      const bool is_wanted = selection.steps->holds(step.index);
+      if (is_wanted && !follows) wanted.push_back({step.start_ns, step.start_ns});
+      if (is_wanted) {
+        wanted.back().end_ns = std::max(
+            {wanted.back().end_ns, step.end_ns + 1, step.device_times ? step.device_times->end_ns + 1 : 0});
+      }
+      follows = is_wanted;
     }
   } else {
     const auto time_ns = [&](int64_t since_ns) {
@@ -181,15 +185,13 @@ void drop_unwanted_windows(Tables& outline, const Selection& selection, int64_t 
   }
   const Coverage starts(std::move(wanted));
   int64_t reach_ns = INT64_MIN;
-  const Stretch first = outline.stretches.front();
-  std::erase_if(outline.stretches, [&](const Stretch& stretch) {
-    if (starts.touching({stretch.window.start_ns, stretch.window.end_ns}).empty())
-      return stretch.window.start_ns >= reach_ns;
-    reach_ns = std::max(reach_ns, stretch.reach_ns);
-    return false;
-  });
+  for (Stretch& stretch : outline.stretches) {
+    const bool has_starts = !starts.touching({stretch.window.start_ns, stretch.window.end_ns}).empty();
+    stretch.excluded = !has_starts && stretch.window.start_ns >= reach_ns;
+    if (has_starts) reach_ns = std::max(reach_ns, stretch.reach_ns);
+  }
   // A rank with nothing selected is still a rank.
-  if (outline.stretches.empty()) outline.stretches.push_back(first);
+  if (std::ranges::all_of(outline.stretches, &Stretch::excluded)) outline.stretches.front().excluded = false;
 }
 
 void mark_excluded(Tables& tables, const Selection& selection, int64_t origin_ns) {
@@ -198,14 +200,25 @@ void mark_excluded(Tables& tables, const Selection& selection, int64_t origin_ns
 }
 
 void select_pieces(Tables& outline, const Selection& selection, int64_t origin_ns) {
-  index_steps(outline);
-  if (selection.steps || selection.time_ns) drop_unwanted_windows(outline, selection, origin_ns);
+  if (selection.steps || selection.time_ns || !selection.step_scope.empty()) index_steps(outline);
+  if (selection.steps || selection.time_ns) exclude_windows(outline, selection, origin_ns);
   outline.load = [load = std::move(outline.load), selection, origin_ns](const Tables& whole, Window window) {
     Tables piece = load(whole, window);
     if (!selection.step_scope.empty()) mark_step_scopes(piece, selection.step_scope);
     mark_excluded(piece, selection, origin_ns);
     return piece;
   };
+}
+
+JobLength length_of(const Tables& rank) {
+  const std::shared_ptr<const StepCensus> census = census_of(rank);
+  double collectives = 0;
+  for (const GroupProgress& group : rank.groups)
+    collectives += static_cast<double>(std::max<int64_t>(group.entered, 0));
+  collectives *=
+      static_cast<double>(census->whole) / static_cast<double>(std::max<uint64_t>(census->finished, 1));
+  return {1, census->selected, census->whole,
+          static_cast<uint64_t>(std::min(collectives, static_cast<double>(rank.quality.events)))};
 }
 
 }  // namespace
@@ -217,15 +230,18 @@ void Choices::merge(const Choices& other) {
   least_step = std::min(least_step, other.least_step);
   most_step = std::max(most_step, other.most_step);
   has_wanted_step = has_wanted_step || other.has_wanted_step;
+  for (const auto count :
+       {&JobLength::ranks, &JobLength::steps, &JobLength::whole_steps, &JobLength::collectives})
+    length.*count += other.length.*count;
 }
 
-Choices apply_selection(Trace& trace, const Selection& selection, std::optional<int64_t> first_event_ns) {
+Choices apply_selection(Trace& trace, const Selection& selection, const std::optional<Choices>& of_job) {
   Choices choices;
   for (const Tables& tables : trace.ranks) {
     choices.ranks.push_back(*tables.rank);
     if (tables.quality.events > 0) choices.merge({.extent = {tables.start_ns, tables.end_ns}});
   }
-  const int64_t origin_ns = first_event_ns.value_or(choices.extent.start_ns);
+  const int64_t origin_ns = (of_job ? *of_job : choices).extent.start_ns;
   if (!selection.ranks.empty()) keep_ranks(trace, selection.ranks);
   trace.quality.detail = {};
   const auto moment_ns = [&](int64_t since_ns) {
@@ -240,12 +256,15 @@ Choices apply_selection(Trace& trace, const Selection& selection, std::optional<
     if (tables.is_outline()) select_pieces(tables, selection, origin_ns);
     trace.quality.detail.merge(tables.quality.detail = count_detail(tables, time));
     trace.quality.detail_every = std::max(trace.quality.detail_every, tables.quality.detail_every);
-    for (const StepRow& step : tables.steps) {
+    choices.merge({.length = length_of(tables)});
+    if (!selection.steps && selection.step_scope.empty()) continue;
+    for (const StepRow& step : all_steps(tables)) {
       choices.least_step = std::min(choices.least_step, step.index);
       choices.most_step = std::max(choices.most_step, step.index);
       if (selection.steps && selection.steps->holds(step.index)) choices.has_wanted_step = true;
     }
   }
+  trace.length = (of_job ? *of_job : choices).length;
   return choices;
 }
 

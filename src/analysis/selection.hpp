@@ -30,15 +30,16 @@ void select(Trace& trace, const Selection& selection);
 struct Choices {
   std::vector<int32_t> ranks;  // ascending
   Interval extent{kTimeLimitNs, -kTimeLimitNs};
-  int64_t least_step = INT64_MAX, most_step = INT64_MIN;
+  int64_t least_step = INT64_MAX, most_step = INT64_MIN;  // where steps were asked for
   bool has_wanted_step = false;
+  JobLength length;
 
   void merge(const Choices& other);
 };
 
-// The two halves of `select`, for a trace whose ranks are read apart. Times count from the first event of
-// them all.
-Choices apply_selection(Trace& trace, const Selection& selection, std::optional<int64_t> first_event_ns = {});
+// The two halves of `select`, for a trace whose ranks are read apart. `of_job` is merged from them all, and
+// times count from its first event.
+Choices apply_selection(Trace& trace, const Selection& selection, const std::optional<Choices>& of_job = {});
 void check_selection(const Choices& choices, const Selection& selection);
 
 }  // namespace opscope

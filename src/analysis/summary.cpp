@@ -8,29 +8,6 @@
 namespace opscope {
 namespace {
 
-struct PieceFacts {
-  OpsResult ops;
-  TasksResult tasks;
-  RankFacts rank;
-  Symptoms symptoms;
-  LinesResult lines;
-  RequestsResult requests;
-};
-
-PieceFacts ask(const Tables& tables, const Tables& rank) {
-  PieceFacts facts{analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN)),
-                   analyse_tasks(tables, GroupBy::name)};
-  const std::vector<Interval> bounds = step_bounds(tables);
-  facts.rank =
-      rank.quality.detail.is_partial()
-          ? rank_facts(tables, rank)
-          : rank_facts_from(tables, rank, analyse_steps_within(tables, bounds), facts.ops, facts.tasks);
-  facts.symptoms = symptoms_of(tables, rank, bounds, facts.tasks);
-  if (!tables.samples.empty()) facts.lines = analyse_lines(tables, rank);
-  facts.requests = analyse_requests(tables, rank);
-  return facts;
-}
-
 // Requests overlap, so their share of time is taken of the run's, to stand beside the other costs.
 void add_slow_requests(Summary& summary) {
   const std::optional<SlowRequests> slow = find_slow_requests(summary.requests);
@@ -40,61 +17,28 @@ void add_slow_requests(Summary& summary) {
        .cost_ns = static_cast<int64_t>(slow->share * static_cast<double>(slow->span_ns)),
        .whole_ns = slow->span_ns,
        .rank = slow->slowest.rank});
-  std::ranges::stable_sort(summary.findings, std::greater(), &Finding::cost_ns);
+}
+
+// A fault that lies in a few steps of a long run may be missing from its even sample, or stand out in it.
+void add_rare_faults(const SummaryFacts& facts, const LookAtSteps& look, std::vector<Finding>& findings) {
+  if (facts.slowest.ranks.empty()) return;
+  // Those with a period are frequent enough for the sample, and may be too mild to be among the slowest.
+  if (facts.has_all_slow)
+    std::erase_if(findings,
+                  [](const Finding& known) { return known.id() == "slow-step" && !known.every_steps; });
+  for (Finding& rare : find_faults(facts.slowest.ranks, facts.slowest.symptoms, look)) {
+    if (rare.id() != "slow-step" && rare.id() != "recompilation" && rare.id() != "input-bound") continue;
+    rare.among = facts.has_all_slow ? Finding::Among::all : Finding::Among::slowest;
+    const auto known = std::ranges::find(findings, rare.id(), &Finding::id);
+    if (known == findings.end()) {
+      findings.push_back(std::move(rare));
+    } else if (rare.cost_ns > known->run_cost_ns() / (facts.has_all_slow ? 2 : 1)) {
+      *known = std::move(rare);
+    }
+  }
 }
 
 }  // namespace
-
-SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
-  SummaryFacts all;
-  std::map<int32_t, std::pair<SummaryFacts*, size_t>> by_rank;
-  for (SummaryFacts& other : others) {
-    if (all.producer.empty()) all.producer = other.producer;
-    if (all.extent.end_ns == 0) all.extent = other.extent;
-    if (other.extent.end_ns != 0)
-      all.extent = {std::min(all.extent.start_ns, other.extent.start_ns),
-                    std::max(all.extent.end_ns, other.extent.end_ns)};
-    all.was_cut_off = all.was_cut_off || other.was_cut_off;
-    all.ops_follow_warmup = all.ops_follow_warmup || other.ops_follow_warmup;
-    all.ops.merge(std::move(other.ops));
-    all.tasks.merge(std::move(other.tasks));
-    all.lines.merge(std::move(other.lines));
-    all.requests.merge(std::move(other.requests));
-    for (size_t place = 0; place < other.ranks.size(); ++place)
-      by_rank[other.ranks[place].collectives.rank] = {&other, place};
-  }
-  for (const auto& entry : by_rank) {
-    const auto [other, place] = entry.second;
-    all.ranks.push_back(std::move(other->ranks[place]));
-    if (!other->symptoms.empty()) all.symptoms.push_back(std::move(other->symptoms[place]));
-  }
-  return all;
-}
-
-SummaryFacts summary_facts(const Trace& trace) {
-  SummaryFacts all{.extent = extent_of(trace)};
-  all.ranks.resize(trace.ranks.size());
-  all.symptoms.resize(trace.ranks.size());
-  fold_pieces(pieces_of(trace), ask, [&](const Piece& piece, PieceFacts facts) {
-    all.ops.merge(std::move(facts.ops));
-    all.tasks.merge(std::move(facts.tasks));
-    all.lines.merge(std::move(facts.lines));
-    all.requests.merge(std::move(facts.requests));
-    all.ranks[piece.place].merge(std::move(facts.rank));
-    all.symptoms[piece.place].merge(std::move(facts.symptoms));
-  });
-  for (Symptoms& symptoms : all.symptoms) symptoms.stacks.settle();
-  for (const Tables& rank : trace.ranks) {
-    if (all.producer.empty()) all.producer = rank.producer;
-    all.ops_follow_warmup = all.ops_follow_warmup || end_of_warmup_ns(rank);
-    for (const Process& process : rank.processes) {
-      all.was_cut_off = all.was_cut_off || (process.state != Process::State::unknown &&
-                                            process.state != Process::State::finished &&
-                                            process.state != Process::State::silent);
-    }
-  }
-  return all;
-}
 
 StepProfile look_at_steps(const Trace& trace, const StepSplit& slow, const StepSplit& typical) {
   const auto rank =
@@ -136,29 +80,23 @@ Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& l
   Summary summary{.producer = facts.producer,
                   .start_ns = facts.extent.start_ns,
                   .duration_ns = facts.extent.length_ns(),
-                  .findings = find_faults(facts.ranks, facts.symptoms, look.at_steps),
+                  .ranks = std::move(facts.rank_summaries),
+                  .findings = find_faults(facts.judged.ranks, facts.judged.symptoms, look.at_steps),
+                  .steps = std::move(facts.steps),
                   .ops = std::move(facts.ops),
                   .tasks = std::move(facts.tasks),
+                  .memory = std::move(facts.memory),
                   .ops_follow_warmup = facts.ops_follow_warmup,
                   .lines = std::move(facts.lines),
                   .requests = std::move(facts.requests)};
   summary.requests.settle();
   add_slow_requests(summary);
-  add_gains(summary.findings, facts.ranks, facts.symptoms, look.take_excerpts);
+  add_gains(summary.findings, facts.judged.ranks, facts.judged.symptoms, look.take_excerpts);
+  facts.judged = {};
+  add_rare_faults(facts, look.at_steps, summary.findings);
+  std::ranges::stable_sort(summary.findings, std::greater(), &Finding::run_cost_ns);
   if (quality.dropped() + quality.skipped() > 0 || (!quality.complete && !facts.was_cut_off))
     summary.findings.push_back({DataLoss{quality}});
-  size_t steps = 0;
-  for (const RankFacts& rank : facts.ranks) steps += rank.steps.rows.size();
-  for (size_t place = 0; place < facts.ranks.size(); ++place) {
-    RankFacts& rank = facts.ranks[place];
-    summary.ranks.push_back({rank.collectives.rank, rank.steps.rows.size(), step_statistics(rank.steps.rows),
-                             facts.symptoms[place].devices.uses(),
-                             step_statistics(rank.steps.rows, WhichSteps::detailed),
-                             rank.steps.splits_light_steps});
-    summary.steps.merge(std::move(rank.steps));
-    summary.steps.rows.reserve(steps);
-    summary.memory.merge(std::move(facts.symptoms[place].memory));
-  }
   return summary;
 }
 

@@ -6,6 +6,7 @@
 #include "analysis/findings/findings.hpp"
 #include "analysis/predict/excerpt.hpp"
 #include "analysis/stacks/lines.hpp"
+#include "analysis/steps/step_totals.hpp"
 
 namespace opscope {
 
@@ -31,7 +32,7 @@ struct Summary {
   std::vector<Finding> findings;  // costliest first
 
   // Over all ranks.
-  StepsResult steps;
+  StepTotals steps;
   OpsResult ops;
   TasksResult tasks;
   MemoryResult memory;
@@ -40,14 +41,24 @@ struct Summary {
   RequestsResult requests;
 };
 
+// Each has an entry for the same ranks, in ascending order.
+struct JudgedFacts {
+  std::vector<RankFacts> ranks;
+  std::vector<Symptoms> symptoms;
+};
+
 // All that a summary needs of some ranks.
 struct SummaryFacts {
   std::string producer;
   Interval extent;
   bool was_cut_off = false;  // a process was killed or is running, which is no loss of what it recorded
   bool ops_follow_warmup = false;
-  std::vector<RankFacts> ranks;
-  std::vector<Symptoms> symptoms;
+  std::vector<RankSummary> rank_summaries;
+  JudgedFacts judged;   // of each rank, or of an even sample of its steps
+  JudgedFacts slowest;  // of the ranks that were sampled and have slow steps
+  bool has_all_slow = true;
+  StepTotals steps;
+  MemoryResult memory;
   OpsResult ops;
   TasksResult tasks;
   LinesResult lines;

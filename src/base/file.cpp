@@ -50,6 +50,19 @@ File File::open(const std::string& path, int flags) {
   return file;
 }
 
+File File::try_make_unnamed(const std::string& directory) {
+  std::string path = directory + "/opscope-XXXXXX";
+  File file;
+  file.fd_ = mkostemp(path.data(), O_CLOEXEC);
+  if (file) unlink(path.c_str());
+  return file;
+}
+
+std::string temporary_directory() {
+  const char* const chosen = std::getenv("TMPDIR");
+  return chosen != nullptr && *chosen != 0 ? chosen : "/tmp";
+}
+
 File File::duplicate(int fd) {
   File file;
   file.fd_ = fcntl(fd, F_DUPFD_CLOEXEC, 3);

@@ -24,6 +24,9 @@ class File {
   static File open(const std::string& path, int flags);
   static File try_open(const std::string& path, int flags) noexcept;
 
+  // For reading and writing. It leaves errno set and gives a closed File if it fails.
+  static File try_make_unnamed(const std::string& directory);
+
   // Another descriptor of the same open file. Throws Error.
   static File duplicate(int fd);
 
@@ -48,6 +51,9 @@ class File {
 bool try_lock_file(const File& file);
 void unlock_file(const File& file);
 bool is_file_locked(const File& file);
+
+// $TMPDIR, or /tmp.
+std::string temporary_directory();
 
 // The first `limit_bytes` of a file, those under /proc too; nothing if it cannot be read.
 std::optional<std::string> read_small_file(const std::string& path, size_t limit_bytes = 1 << 16);

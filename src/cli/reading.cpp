@@ -23,6 +23,12 @@ void keep_freed_memory() {
 #endif
 }
 
+void write_answer(int fd, std::string_view text) {
+  std::FILE* stream = fd == STDOUT_FILENO ? stdout : stderr;
+  if (std::fwrite(text.data(), 1, text.size(), stream) != text.size() || std::fflush(stream) != 0)
+    throw Error("cannot write the answer: " + describe_errno(errno));
+}
+
 }  // namespace
 
 void Reading::declare(Flags& flags) {
@@ -65,14 +71,11 @@ Output Reading::output(int fd) const {
   return {format == "json"  ? Format::json
           : format == "csv" ? Format::csv
                             : Format::table,
-          Terminal::behind(fd), top};
+          Terminal::behind(fd), top, std::bind_front(write_answer, fd)};
 }
 
 void Reading::print(int fd, const std::string& answer, const Quality& quality) const {
-  std::FILE* stream = fd == STDOUT_FILENO ? stdout : stderr;
-  if (std::fwrite(answer.data(), 1, answer.size(), stream) != answer.size() || std::fflush(stream) != 0) {
-    throw Error("cannot write the answer: " + describe_errno(errno));
-  }
+  write_answer(fd, answer);
   const std::string warnings = quality_text(quality, Terminal::behind(STDERR_FILENO));
   if (!warnings.empty()) std::fprintf(stderr, "%s%s", format == "table" ? "\n" : "", warnings.c_str());
 }

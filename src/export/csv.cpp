@@ -84,7 +84,10 @@ Exported export_csv(const Trace& trace, const std::string& path, std::string_vie
   std::atomic<uint64_t> count = 0;
   if (table == "steps") {
     std::string text;
-    count = columns.write(table, *event_rows(trace, table), text, [] {});
+    count = columns.write(table, *event_rows(trace, table), text, [&] {
+      constexpr size_t kMostHeldBytes = 1 << 20;
+      if (text.size() >= kMostHeldBytes) file.write(std::exchange(text, {}));
+    });
     file.write(text);
   } else {
     EventIds::Firsts next;

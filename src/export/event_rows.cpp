@@ -8,7 +8,7 @@
 #include "analysis/self_time.hpp"
 #include "analysis/stacks/stack_tree.hpp"
 #include "analysis/steps/step_bounds.hpp"
-#include "analysis/steps/steps.hpp"
+#include "analysis/steps/step_totals.hpp"
 #include "base/error.hpp"
 #include "model/task_class.hpp"
 #include "model/threads_by_tid.hpp"
@@ -232,12 +232,13 @@ class StepRows {
          }}};
   }
 
-  explicit StepRows(const Trace& trace) : steps_(merged(trace, analyse_steps).rows) {}
+  explicit StepRows(const Trace& trace) : packed_(split_all_steps(trace).rows) {}
   size_t size() const { return steps_.size(); }
   const Row* take(size_t at) const { return &steps_[at]; }
 
  private:
-  std::vector<StepSplit> steps_;
+  PackedRows<StepSplit> packed_;
+  RowView<StepSplit> steps_ = packed_.view();
 };
 
 class CounterRows {

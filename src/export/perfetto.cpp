@@ -8,12 +8,14 @@
 #include "analysis/pieces.hpp"
 #include "analysis/predict/path.hpp"
 #include "analysis/ranks/collective_match.hpp"
+#include "analysis/steps/step_sample.hpp"
 #include "export/event_ids.hpp"
 #include "export/exports.hpp"
 #include "export/piece_output.hpp"
 #include "export/scope_arguments.hpp"
 #include "export/stacks/perfetto_samples.hpp"
 #include "export/tracks.hpp"
+#include "model/rank_steps.hpp"
 #include "model/task_class.hpp"
 
 namespace opscope {
@@ -278,8 +280,8 @@ class PerfettoPiece {
   // Where the steps never leave one thread, the path would only repeat that thread's track.
   std::vector<PathStretch> path_to_draw() const {
     const bool leaves_its_thread = tables_.has_device() || !tables_.collectives.empty();
-    return leaves_its_thread && !rank_.steps.empty() ? path_stretches(tables_, rank_)
-                                                     : std::vector<PathStretch>();
+    return leaves_its_thread && !all_steps(rank_).empty() ? path_stretches(tables_, rank_)
+                                                          : std::vector<PathStretch>();
   }
 
   void write_path(std::span<const PathStretch> path, uint64_t track) {
@@ -389,7 +391,8 @@ class PerfettoPiece {
 
 std::vector<int64_t> aligned_origins_ns(const Trace& trace) {
   std::vector<int64_t> origins_ns(trace.ranks.size());
-  if (trace.ranks.size() > 1) origins_ns = match_collectives(per_rank(trace, collectives_of)).offsets_ns;
+  if (trace.ranks.size() > 1)
+    origins_ns = match_collectives(per_rank(trace, judged_pieces(trace), collectives_of)).offsets_ns;
   int64_t first_ns = kTimeLimitNs;
   for (size_t place = 0; place < trace.ranks.size(); ++place) {
     if (trace.ranks[place].quality.events > 0)

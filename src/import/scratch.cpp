@@ -39,8 +39,7 @@ void remove_abandoned(const std::filesystem::path& parent) {
 }  // namespace
 
 Scratch::Scratch() : owner_pid_(getpid()) {
-  const char* const chosen = std::getenv("TMPDIR");
-  const std::filesystem::path parent = chosen != nullptr && *chosen != 0 ? chosen : "/tmp";
+  const std::filesystem::path parent = temporary_directory();
   remove_abandoned(parent);
   std::string name = absolute(parent / kScratchPrefix).lexically_normal().string() + "XXXXXX";
   if (mkdtemp(name.data()) == nullptr) {

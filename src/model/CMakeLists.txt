@@ -1,1 +1,2 @@
-opscope_layer(model USES base LIBRARIES xxhash)
+opscope_layer(model USES base LIBRARIES xxhash protozero)
+target_link_libraries(opscope_model PUBLIC opscope_dep_pfr)

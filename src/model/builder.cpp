@@ -9,6 +9,7 @@
 #include "base/launch_rule.hpp"
 #include "base/search.hpp"
 #include "model/nesting.hpp"
+#include "model/rank_steps.hpp"
 #include "model/scans.hpp"
 
 namespace opscope {
@@ -87,7 +88,7 @@ TaskId TablesBuilder::add_task(const TaskRow& row) {
 void TablesBuilder::add_step(StepRow row) {
   if (row.unfinished) row.end_ns = row.start_ns;
   if (is_range(row.start_ns, row.end_ns)) {
-    tables_.steps.push_back(row);
+    packs_steps_ ? tables_.packed_steps.push_back(row) : tables_.steps.push_back(row);
   } else {
     quality().skip("bad-time");
   }
@@ -146,8 +147,10 @@ void TablesBuilder::measure_extent() {
   ScopeTable& scopes = tables_.scopes;
   for (const ScopeId id : scopes.ids()) cover(scopes.start_ns[id], scopes.end_ns[id]);
   for (const TaskId id : tables_.tasks.ids()) cover(tables_.tasks.start_ns[id], tables_.tasks.end_ns[id]);
-  for (const StepRow& row : tables_.steps) cover(row.start_ns, row.end_ns);
-  for (const StepRow& row : tables_.steps) {
+  bool has_open_step = false;
+  for (const StepRow& row : all_steps(tables_)) {
+    has_open_step = has_open_step || row.unfinished;
+    cover(row.start_ns, row.end_ns);
     if (row.device_times) cover(row.device_times->start_ns, row.device_times->end_ns);
   }
   for (const StageRow& row : tables_.stages) cover(row.time_ns, row.time_ns);
@@ -161,9 +164,8 @@ void TablesBuilder::measure_extent() {
   tables_.start_ns = first_ns;
   tables_.end_ns = last_ns;
   for (const ScopeId id : flagged_scopes(scopes, {.unfinished = true})) scopes.end_ns[id] = last_ns;
-  for (StepRow& row : tables_.steps) {
-    if (row.unfinished) row.end_ns = last_ns;
-  }
+  if (has_open_step)
+    change_steps(tables_, [&](StepRow& row) { row.end_ns = row.unfinished ? last_ns : row.end_ns; });
 }
 
 // A reading is no event, and does not lengthen the trace. The recorder's and a sampler's come mixed.
@@ -203,9 +205,8 @@ Tables TablesBuilder::finish() && {
   measure_extent();
   settle_usage();
   if (nesting_ == Nesting::by_time) nest_by_time(tables_);
-  std::stable_sort(tables_.steps.begin(), tables_.steps.end(),
-                   [](const StepRow& a, const StepRow& b) { return a.start_ns < b.start_ns; });
-  quality().events = tables_.scopes.size() + tables_.tasks.size() + tables_.steps.size() +
+  sort_steps(tables_);
+  quality().events = tables_.scopes.size() + tables_.tasks.size() + all_steps(tables_).size() +
                      tables_.instants.size() + tables_.counters.size() + tables_.allocations.size() +
                      tables_.stages.size() + tables_.data.size() + tables_.samples.size() +
                      tables_.request_events.size();

@@ -45,6 +45,8 @@ class TablesBuilder {
   ScopeId add_scope(ScopeRow row);
   TaskId add_task(const TaskRow& row);
   void add_step(StepRow row);
+  // For tables that will become an outline, before their first step.
+  void pack_steps() { packs_steps_ = true; }
   // For the task that was added last.
   void set_geometry(TaskId task, const Geometry& geometry) {
     tables_.task_geometries.push_back({task, geometry_row(geometry)});
@@ -92,6 +94,7 @@ class TablesBuilder {
 
   Tables tables_;
   Nesting nesting_;
+  bool packs_steps_ = false;
   int64_t known_until_ns_ = -kTimeLimitNs;
   std::optional<Interval> covered_;
   int64_t time_base_ns_ = 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/rank_steps.hpp"
+
 namespace opscope {
 namespace {
 
@@ -15,13 +17,13 @@ void mark_steps_touched(Tables& tables, bool by_light_gaps) {
     std::ranges::sort(own, {}, &Interval::start_ns);
     for (size_t at = 1; at < own.size(); ++at) own[at].end_ns = std::max(own[at].end_ns, own[at - 1].end_ns);
   }
-  for (StepRow& step : tables.steps) {
+  change_steps(tables, [&](StepRow& step) {
     const bool is_light = tables.quality.detail_every > 1 && !step.detailed;
-    if (step.thread == ThreadId::none || step.bare || (by_light_gaps && is_light)) continue;
+    if (step.thread == ThreadId::none || step.bare || (by_light_gaps && is_light)) return;
     const std::vector<Interval>& own = gaps[tables.threads[step.thread].process];
     const auto after = std::ranges::lower_bound(own, step.end_ns, {}, &Interval::start_ns);
     step.bare = step.in_gap = after != own.begin() && after[-1].end_ns > step.start_ns;
-  }
+  });
 }
 
 }  // namespace

@@ -81,6 +81,9 @@ void append(Tables& into, const Tables& from) {
         }
       },
       into, from);
+  PackedRows<StepRow> steps = from.packed_steps;
+  steps.change_each([&](StepRow& step) { for_each_field(step, renumber); });
+  into.packed_steps.append(steps);
   into.has_other_tasks = into.has_other_tasks || from.has_other_tasks;
   if (from.quality.events > 0) into.end_ns = std::max(into.end_ns, from.end_ns);
   into.world_size = std::max(into.world_size, from.world_size);
@@ -166,7 +169,7 @@ Tables join_rank(std::span<Tables> sources) {
     source = Tables{};
   }
   Tables rank = std::move(sources.front());
-  std::ranges::stable_sort(rank.steps, {}, &StepRow::start_ns);
+  if (sources.size() > 1) sort_steps(rank);
   if (!is_outline) return rank;
   rank.load = load_of_all(std::move(loads));
   rank.stretches = std::move(stretches);

@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 #include <mutex>
-#include <set>
 
 #include "base/parallel.hpp"
 #include "base/text.hpp"
@@ -30,7 +29,16 @@ std::vector<Stretch>::const_iterator stretch_at(const Tables& outline, int64_t t
   return after == outline.stretches.begin() ? after : after - 1;
 }
 
-std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch>& parts) {
+size_t steps_begun_by(const RowView<StepRow>& steps, int64_t time_ns) {
+  return steps.partition_point([&](const StepRow& step) { return step.start_ns <= time_ns; });
+}
+
+// Steps count apart, as they may have outlived their events.
+std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch> parts) {
+  const RowView<StepRow> steps = all_steps(outline);
+  const size_t page_rows = rows_a_page();
+  for (size_t row = page_rows; row < steps.size(); row += page_rows)
+    parts.push_back({{steps[row].start_ns, steps[row].start_ns}, 0, page_rows * kStepWeight});
   std::ranges::stable_sort(parts, {}, [](const Stretch& part) { return part.window.end_ns; });
   const uint64_t most_events = piece_events();
   std::vector<int64_t> cuts{INT64_MIN};
@@ -41,8 +49,8 @@ std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch>& pa
     if (events < most_events / 2) half_full_ns = parts[at].window.start_ns;
     events += parts[at].events;
     if (events < most_events || cut_ns >= outline.end_ns) continue;
-    const auto after = std::ranges::upper_bound(outline.steps, cut_ns, {}, &StepRow::start_ns);
-    if (after != outline.steps.begin() && after[-1].start_ns >= half_full_ns) cut_ns = after[-1].start_ns;
+    const size_t begun = steps_begun_by(steps, cut_ns);
+    if (begun > 0 && steps[begun - 1].start_ns >= half_full_ns) cut_ns = steps[begun - 1].start_ns;
     if (cut_ns <= std::max(cuts.back(), outline.start_ns)) continue;
     cuts.push_back(cut_ns);
     events = 0;
@@ -70,18 +78,28 @@ void make_outline(Tables& tables, std::function<Tables(Window)> load) {
                  .processes = tables.processes,
                  .threads = tables.threads,
                  .devices = tables.devices,
-                 .steps = std::move(tables.steps),
                  .groups = tables.groups,
                  .device_gaps = tables.device_gaps,
                  .start_ns = tables.start_ns,
                  .end_ns = tables.end_ns,
                  .has_other_tasks = tables.has_device(),
-                 .stretches = {{{tables.start_ns, tables.end_ns}, tables.end_ns, tables.quality.events}}};
+                 .stretches = {{{tables.start_ns, tables.end_ns}, tables.end_ns, tables.quality.events}},
+                 .packed_steps = tables.steps.empty() ? std::move(tables.packed_steps)
+                                                      : PackedRows<StepRow>(tables.steps)};
   const auto keep = [&](auto&... ids) { ((ids = outline.strings.intern(tables.strings[ids])), ...); };
   for (Process& row : outline.processes) keep(row.name, row.host);
   for (Thread& row : outline.threads) keep(row.name);
   for (Device& row : outline.devices) keep(row.name);
-  for (StepRow& row : outline.steps) keep(row.label, row.name);
+  std::vector<StringId> kept(tables.strings.size());
+  const auto keep_often = [&](StringId& id) {
+    if (StringId& known = kept[index_of(id)]; id != StringId::empty)
+      id = known != StringId::empty ? known : known = outline.strings.intern(tables.strings[id]);
+  };
+  change_steps(outline, [&](StepRow& row) {
+    keep_often(row.label);
+    keep_often(row.name);
+  });
+  outline.packed_steps.shrink();
   for (GroupProgress& row : outline.groups) keep(row.group, row.name);
   if (!tables.call_groups.empty()) {
     outline.call_groups = std::move(tables.call_groups);
@@ -97,14 +115,13 @@ void make_outline(Tables& tables, std::function<Tables(Window)> load) {
 }
 
 void plan_windows(Tables& outline) {
-  std::vector<Stretch> parts = std::exchange(outline.stretches, {});
+  const std::vector<Stretch> parts = std::exchange(outline.stretches, {});
   const std::vector<int64_t> cuts = choose_cuts(outline, parts);
   for (size_t at = 0; at + 1 < cuts.size(); ++at)
     outline.stretches.push_back({{cuts[at], cuts[at + 1]}, cuts[at + 1]});
   for (const Stretch& part : parts) {
     auto at =
         outline.stretches.begin() + (stretch_at(outline, part.window.start_ns) - outline.stretches.cbegin());
-    at->events += part.events;
     for (; at != outline.stretches.end() && at->window.start_ns <= part.window.end_ns; ++at)
       at->reach_ns = std::max(at->reach_ns, part.reach_ns);
   }
@@ -112,12 +129,14 @@ void plan_windows(Tables& outline) {
 }
 
 void index_steps(Tables& outline) {
+  const RowView<StepRow> steps = all_steps(outline);
   size_t row = 0;
   for (Stretch& stretch : outline.stretches) {
-    while (row < outline.steps.size() && whole_range(outline.steps[row]).end_ns < stretch.window.start_ns)
-      ++row;
+    while (row < steps.size() && whole_range(steps[row]).end_ns < stretch.window.start_ns) ++row;
     stretch.first_step = row;
   }
+  outline.census.reset();
+  outline.census = census_of(outline);
 }
 
 Window with_its_steps(const Tables& outline, Window window) {
@@ -125,9 +144,9 @@ Window with_its_steps(const Tables& outline, Window window) {
   const Window limit{own == outline.stretches.begin() ? own->window.start_ns : own[-1].window.start_ns,
                      own + 1 == outline.stretches.end() ? own->window.end_ns : own[1].window.end_ns};
   Window wide = window;
-  for (size_t row = own->first_step;
-       row < outline.steps.size() && outline.steps[row].start_ns < window.end_ns; ++row) {
-    const StepRow& step = outline.steps[row];
+  const RowView<StepRow> steps = all_steps(outline);
+  for (size_t row = own->first_step; row < steps.size() && steps[row].start_ns < window.end_ns; ++row) {
+    const StepRow& step = steps[row];
     if (step.end_ns > window.start_ns && limit.holds(step.start_ns) && limit.holds(step.end_ns))
       wide = {std::min(wide.start_ns, step.start_ns), std::max(wide.end_ns, step.end_ns)};
   }
@@ -137,34 +156,35 @@ Window with_its_steps(const Tables& outline, Window window) {
 void copy_steps(const Tables& outline, Tables& piece) {
   // Steps of several threads may lie across each other.
   constexpr size_t kMostBeside = 16;
-  const std::vector<StepRow>& steps = outline.steps;
-  const auto after = [&](int64_t time_ns) {
-    return static_cast<size_t>(std::ranges::upper_bound(steps, time_ns, {}, &StepRow::start_ns) -
-                               steps.begin());
-  };
-  std::set<size_t> rows;
+  const RowView<StepRow> steps = all_steps(outline);
+  const auto after = [&](int64_t time_ns) { return steps_begun_by(steps, time_ns); };
+  std::vector<size_t> rows;
   Interval known{1, 0};
   const auto add_around = [&](int64_t time_ns) {
     if (time_ns >= known.start_ns && time_ns < known.end_ns) return;
     const size_t next = after(time_ns);
     for (size_t row = next - std::min(next, kMostBeside); row < std::min(next + 1, steps.size()); ++row)
-      rows.insert(row);
+      rows.push_back(row);
     known = {next > 0 ? steps[next - 1].start_ns : INT64_MIN,
              next < steps.size() ? steps[next].start_ns : INT64_MAX};
   };
   const size_t first = stretch_at(outline, piece.window.start_ns)->first_step;
   const size_t inside = after(piece.window.start_ns), last = after(piece.window.end_ns);
   for (size_t row = first; row < inside; ++row) {
-    if (whole_range(steps[row]).end_ns >= piece.window.start_ns) rows.insert(row);
+    if (whole_range(steps[row]).end_ns >= piece.window.start_ns) rows.push_back(row);
   }
   add_around(piece.window.start_ns);
   add_around(piece.window.end_ns);
   for (const ScopeId id : scopes_starting_outside(piece, piece.window)) add_around(piece.scopes.start_ns[id]);
-  for (size_t row = inside; row < last; ++row) rows.insert(rows.end(), row);
+  std::ranges::sort(rows);
+  const auto beside = std::ssize(rows);
+  for (size_t row = inside; row < last; ++row) rows.push_back(row);
+  std::inplace_merge(rows.begin(), rows.begin() + beside, rows.end());
+  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
 
-  size_t finished = 0;
-  for (size_t row = 0; row < steps.size() && finished < 2; ++row) finished += steps[row].unfinished ? 0 : 1;
+  const uint64_t finished = census_of(outline)->finished;
   piece.steps.clear();
+  piece.steps.reserve(rows.size());
   for (const size_t row : rows) {
     StepRow& step = piece.steps.emplace_back(steps[row]);
     step.label = piece.strings.intern(outline.strings[step.label]);
@@ -173,22 +193,23 @@ void copy_steps(const Tables& outline, Tables& piece) {
   }
 }
 
-std::vector<StepRow> pick_steps(Tables& tables, const std::function<std::vector<StepRow>(Tables&)>& pick) {
-  if (!tables.is_outline()) return pick(tables);
-  std::vector<std::vector<StepRow>> picked(tables.stretches.size());
+PackedRows<StepRow> pick_steps(Tables& tables, const std::function<std::vector<StepRow>(Tables&)>& pick) {
+  if (!tables.is_outline()) return PackedRows<StepRow>(pick(tables));
+  PackedRows<StepRow> all;
   StringPool labels;
   std::mutex mutex;
-  parallel_for(picked.size(), [&](size_t at) {
+  parallel_for(tables.stretches.size(), [&](size_t at) {
     Tables piece = tables.load(tables, tables.stretches[at].window);
     piece.window = tables.stretches[at].window;
-    picked[at] = pick(piece);
-    std::erase_if(picked[at], [&](const StepRow& step) { return !piece.window.holds(step.start_ns); });
+    std::vector<StepRow> picked = pick(piece);
     const std::lock_guard lock(mutex);
-    for (StepRow& step : picked[at]) step.label = labels.intern(piece.strings[step.label]);
+    for (StepRow& step : picked) {
+      if (!piece.window.holds(step.start_ns)) continue;
+      step.label = labels.intern(piece.strings[step.label]);
+      all.push_back(step);
+    }
   });
-  std::vector<StepRow> all;
-  for (const std::vector<StepRow>& of_piece : picked) all.insert(all.end(), of_piece.begin(), of_piece.end());
-  for (StepRow& step : all) step.label = tables.strings.intern(labels[step.label]);
+  all.change_each([&](StepRow& step) { step.label = tables.strings.intern(labels[step.label]); });
   return all;
 }
 

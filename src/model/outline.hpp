@@ -1,9 +1,12 @@
 #pragma once
 
-#include "model/tables.hpp"
+#include "model/rank_steps.hpp"
 
 // Tables that are read a piece at a time.
 namespace opscope {
+
+// A step takes the memory of so many events.
+inline constexpr uint64_t kStepWeight = 12;
 
 // About as many events as a piece has. OPSCOPE_PIECE_EVENTS sets it; otherwise all cores' pieces together
 // take a few hundred megabytes.
@@ -27,7 +30,7 @@ void copy_steps(const Tables& outline, Tables& piece);
 
 // Calls `pick` on the tables, or on each piece of an outline, and gives the steps that it makes and that
 // start there. Their names are in the strings of `tables`.
-std::vector<StepRow> pick_steps(Tables& tables, const std::function<std::vector<StepRow>(Tables&)>& pick);
+PackedRows<StepRow> pick_steps(Tables& tables, const std::function<std::vector<StepRow>(Tables&)>& pick);
 
 // For such a `pick`: the step that a scope stands for.
 inline StepRow as_step(const ScopeTable& scopes, ScopeId id) {

@@ -11,6 +11,7 @@
 #include "model/column.hpp"
 #include "model/dumps.hpp"
 #include "model/kinds.hpp"
+#include "model/packed/packed_rows.hpp"
 #include "model/quality.hpp"
 #include "model/samples.hpp"
 #include "model/strings.hpp"
@@ -428,9 +429,12 @@ struct DeviceGap {
 struct Stretch {
   Window window;
   int64_t reach_ns = INT64_MAX;  // by when all that starts in it, or is launched in it, has ended
-  uint64_t events = 0;
-  size_t first_step = 0;  // no earlier row of `steps` touches it
+  uint64_t events = 0;           // before the windows are planned
+  size_t first_step = 0;         // no earlier step touches it
+  bool excluded = false;         // no selected event starts in it or lasts into it
 };
+
+struct StepCensus;
 
 // The events of one file or recording, or, once joined, of one rank.
 //
@@ -451,7 +455,7 @@ struct Tables {
   std::vector<Device> devices;
   ScopeTable scopes;
   TaskTable tasks;
-  std::vector<StepRow> steps;  // in the order of their starts
+  std::vector<StepRow> steps;  // in the order of their starts; an outline has `packed_steps` instead
   std::vector<Argument> arguments;
   std::vector<TaskCounter> task_counters;
   std::vector<Collective> collectives;
@@ -491,15 +495,25 @@ struct Tables {
   int64_t whole_until_ns = INT64_MAX;  // up to when its context has all scopes
   bool has_other_tasks = false;        // the rank has tasks that are not in these tables
   std::vector<Stretch> stretches;      // of an outline, in order
+  PackedRows<StepRow> packed_steps;
+  std::shared_ptr<const StepCensus> census;                   // of those
   std::function<Tables(const Tables& outline, Window)> load;  // any thread may call it
 
   bool is_outline() const { return load != nullptr; }
   bool has_device() const { return has_other_tasks || tasks.size() > 0; }
 };
 
+// How much is selected of all a job's ranks, of which a worker may have only some.
+struct JobLength {
+  uint64_t ranks = 0, steps = 0;
+  uint64_t whole_steps = 0;  // that have their events
+  uint64_t collectives = 0;  // in those, about
+};
+
 struct Trace {
   std::vector<Tables> ranks;  // ascending, each with its rank set
   Quality quality;            // of all the ranks, and of files that gave no tables
+  JobLength length;           // once a selection is made
 };
 
 }  // namespace opscope

@@ -35,7 +35,8 @@ class JsonAnswer {
   void begin_array(std::string_view key) { begin(key, '[', ']'); }
   void end();
 
-  void reserve(size_t more_bytes) { text_.reserve(text_.size() + more_bytes); }
+  // What is written so far. It may be taken away.
+  std::string& text() { return text_; }
   std::string finish() &&;
 
  private:

@@ -65,11 +65,14 @@ std::string quality_text(const Quality& quality, const Terminal& terminal) {
 }
 
 std::string top_rows_text(const Table& table, const Output& output) {
+  return top_rows_text(table, table.rows.size(), output);
+}
+
+std::string top_rows_text(const Table& table, size_t all_rows, const Output& output) {
   std::string text = to_text(table, output.terminal, output.top);
-  if (output.top > 0 && table.rows.size() > output.top) {
-    text += output.terminal.paint(
-        Ink::dim,
-        fmt::format("  … {}; --top 0 shows all", format_counted(table.rows.size() - output.top, "more row")));
+  if (output.top > 0 && all_rows > output.top) {
+    text += output.terminal.paint(Ink::dim, fmt::format("  … {}; --top 0 shows all",
+                                                        format_counted(all_rows - output.top, "more row")));
     text += '\n';
   }
   return text;

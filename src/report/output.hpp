@@ -15,6 +15,8 @@ struct Output {
   Format format = Format::table;
   Terminal terminal;
   size_t top = 0;  // the most rows in a text table; 0 means all
+  // If there is one, it may be given the beginning of a long answer, bit by bit. The rest is returned.
+  std::function<void(std::string_view)> write;
 };
 
 struct Caution {
@@ -29,6 +31,8 @@ std::string quality_text(const Quality& quality, const Terminal& terminal);
 
 // A text table, and a line that says how to see the rows that were left out.
 std::string top_rows_text(const Table& table, const Output& output);
+// The same where the table has only the top rows of so many.
+std::string top_rows_text(const Table& table, size_t all_rows, const Output& output);
 
 // For a table of operators or tasks: a line that says that light mode sampled them, or nothing.
 std::string sampled_text(const Quality& quality, const Terminal& terminal);

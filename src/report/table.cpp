@@ -107,20 +107,22 @@ std::string csv_text(std::string_view text) {
   return quoted + '"';
 }
 
+void append_csv_row(std::string& text, const std::vector<Field>& fields, const std::vector<Cell>& row) {
+  const char* separator = "";
+  for (size_t at = 0; at < fields.size(); ++at) {
+    if (!fields[at].key.empty()) text.append(std::exchange(separator, ",")).append(csv_cell(row[at]));
+  }
+  text += '\n';
+}
+
 std::string to_csv(const Table& table) {
+  std::vector<Cell> keys;
+  keys.reserve(table.fields.size());
+  for (const Field& field : table.fields)
+    keys.emplace_back(field.group.empty() ? field.key : field.group + "." + field.key);
   std::string text;
-  const auto write_line = [&](auto cell_at) {
-    const char* separator = "";
-    for (size_t at = 0; at < table.fields.size(); ++at) {
-      if (!table.fields[at].key.empty()) text.append(std::exchange(separator, ",")).append(cell_at(at));
-    }
-    text += '\n';
-  };
-  write_line([&](size_t at) {
-    const Field& field = table.fields[at];
-    return csv_text(field.group.empty() ? field.key : field.group + "." + field.key);
-  });
-  for (const std::vector<Cell>& row : table.rows) write_line([&](size_t at) { return csv_cell(row[at]); });
+  append_csv_row(text, table.fields, keys);
+  for (const std::vector<Cell>& row : table.rows) append_csv_row(text, table.fields, row);
   return text;
 }
 

@@ -48,6 +48,7 @@ struct Table {
 // Aligned and indented, with at most `most_rows` rows; 0 means all. Names give way to fit the terminal.
 std::string to_text(const Table& table, const Terminal& terminal, size_t most_rows = 0);
 std::string to_csv(const Table& table);
+void append_csv_row(std::string& text, const std::vector<Field>& fields, const std::vector<Cell>& row);
 
 std::string for_people(const Cell& cell, Style style);
 // Quoted if need be, and never a formula.

@@ -78,7 +78,7 @@ void add_finding_metrics(Exposition& out, const Summary& summary) {
   std::optional<int32_t> straggler;
   out.begin("finding_seconds", "The time that a finding costs in the window.");
   for (const Finding& finding : summary.findings) {
-    out.add({{"finding", finding.id()}}, in_seconds(finding.cost_ns));
+    out.add({{"finding", finding.id()}}, in_seconds(finding.run_cost_ns()));
     if (const auto* late = std::get_if<RanksResult::Straggler>(&finding.evidence)) straggler = late->rank;
   }
   out.begin("straggler", "1 for the rank that the others wait for.");

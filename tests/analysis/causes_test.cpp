@@ -104,6 +104,59 @@ TEST(Causes, HostCodeCostsWhatItsFunctionTakes) {
   EXPECT_EQ(found[0].whole_ns, 20 * 50 * kMilli);
 }
 
+TEST(Causes, AFunctionThatRunsAndWaitsIsOneFault) {
+  SampledRun run;
+  const std::vector<Finding> found = run.findings(21, [&](int64_t) {
+    run.train(78);
+    run.spend("log", 13);
+    run.spend("log", 9, file);
+  });
+  ASSERT_EQ(named(found), (Named{{"host-code", "log"}}));
+  EXPECT_EQ(found[0].cost_ns, 20 * 22 * kMilli);
+}
+
+TEST(Causes, ALoopThatWaitsOnAQueueBlamesWhatFillsIt) {
+  EXPECT_EQ(names_in(21,
+                     [](SampledRun& run, int64_t) {
+                       run.train(20);
+                       run.sample("produce;fetch", kOtherThread, run.spend("get@/queue.py", 20, lock),
+                                  socket);
+                     }),
+            (Named{{"host-wait", "fetch"}}));
+}
+
+TEST(Causes, OperatorsAreAFaultOnlyWhereTheBackwardPassCannotGoThroughThem) {
+  const auto with = [](std::string_view stack, int64_t backward_ms) {
+    return names_in(21, [&](SampledRun& run, int64_t) {
+      run.train(20);
+      const Interval work = run.spend(stack, 30, native);
+      run.made().op("aten::sort", work.start_ns, work.end_ns);
+      run.spend("backward@torch/autograd/__init__.py", backward_ms, native);
+    });
+  };
+  EXPECT_EQ(with("statistics", 25), (Named{{"host-code", "statistics"}}));
+  EXPECT_EQ(with("loss", 60), Named());
+  EXPECT_EQ(with("generate", 0), Named());
+  EXPECT_EQ(with("Module._call_impl@torch/nn/modules/module.py;Frozen.forward", 25), Named());
+  EXPECT_EQ(with("wrapper@torch/optim/optimizer.py;Muon.step", 25), Named());
+}
+
+TEST(Causes, MildlySlowStepsCountWhereTheyKeepToAPeriod) {
+  const auto findings = [](const std::function<bool(int64_t)>& saves) {
+    SampledRun run;
+    return run.findings(81, [&](int64_t step) {
+      run.train(20);
+      if (saves(step)) run.spend("save", 20);
+    });
+  };
+  const std::vector<Finding> found = findings([](int64_t step) { return step % 4 == 3; });
+  ASSERT_EQ(named(found), (Named{{"slow-step", "save"}}));
+  EXPECT_EQ(found[0].every_steps, 4);
+  EXPECT_EQ(found[0].cost_ns, 20 * 20 * kMilli);
+  EXPECT_EQ(named(findings([](int64_t step) { return step * step % 23 < 5; })),
+            (Named{{"host-code", "save"}}));
+}
+
 TEST(Causes, ASmallShareOrTheModelsOwnPythonIsNoFault) {
   EXPECT_EQ(names_in(21,
                      [](SampledRun& run, int64_t) {

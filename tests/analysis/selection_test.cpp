@@ -9,7 +9,7 @@ namespace opscope::test {
 namespace {
 
 // Three requests, each with an operator whose task runs during the next.
-Summary summary_of(const Selection& selection) {
+Trace selected(const Selection& selection) {
   MadeTrace made;
   for (int64_t at = 0; at < 3; ++at) {
     const int64_t start_ns = 1000 + 100 * at;
@@ -19,11 +19,13 @@ Summary summary_of(const Selection& selection) {
   }
   Trace trace = made.trace();
   select(trace, selection);
-  return summarise(trace);
+  return trace;
 }
 
+Summary summary_of(const Selection& selection) { return summarise(selected(selection)); }
+
 TEST(Selection, OnlyTheOutermostMatchingScopesBecomeSteps) {
-  const std::vector<StepSplit> rows = summary_of({.step_scope = "request*"}).steps.rows;
+  const std::vector<StepSplit> rows = analyse_steps(selected({.step_scope = "request*"}).ranks.at(0)).rows;
   ASSERT_EQ(rows.size(), 3);
   EXPECT_EQ(rows[2].index, 2);
   EXPECT_EQ(rows[2].label, "request *");

@@ -1,4 +1,4 @@
-#include "analysis/steps/steps.hpp"
+#include "analysis/steps/step_totals.hpp"
 
 #include "analysis/made_trace.hpp"
 
@@ -84,9 +84,8 @@ TEST(Steps, PointsComeFromTheNodesWithTheBestReasonAndMarkersAreTheBounds) {
               forward == Point::no ? TaskClass::communication : TaskClass::compute);
     start_ns += 20;
   }
-  const StepsResult steps = analyse_steps(made.tables());
   Names pieces;
-  for (const StepStatistics& label : step_statistics(steps.rows)) {
+  for (const StepStatistics& label : split_all_steps(made.trace()).totals.statistics()) {
     for (const auto& piece : label.phases) pieces.push_back(fmt::format("{} {}", piece.name, piece.total_ns));
   }
   EXPECT_EQ(pieces, (Names{"interval 20", "forward_backward 35", "tail 45", "task 15"}));
@@ -100,9 +99,9 @@ TEST(Steps, WarmUpAndUnfinishedStepsStayOutOfTheStatistics) {
   made.step(1040, 1060);
   made.step(1060, 0, {.unfinished = true});
   made.op("stuck", 1060, 5000);
-  const StepsResult steps = analyse_steps(made.tables());
+  const StepTotals steps = split_all_steps(made.trace()).totals;
   EXPECT_EQ(steps.unfinished.at(0).open_ns, 3940);
-  const StepStatistics statistics = step_statistics(steps.rows).at(0);
+  const StepStatistics statistics = steps.statistics().at(0);
   EXPECT_EQ(statistics.steps, 3);
   EXPECT_EQ(statistics.warmup_ns, 1000);
   EXPECT_EQ(statistics.percentiles.p50_ns, 20);

@@ -7,6 +7,7 @@
 
 #include "analysis/durations.hpp"
 #include "analysis/grouping.hpp"
+#include "analysis/scopes/name_families.hpp"
 
 namespace opscope {
 
@@ -37,8 +38,14 @@ struct TasksResult {
                          std::string>;  // name, class, and the shape or what tells geometries apart
 
   std::map<Key, TaskTotals> rows;
+  LargeFamilies families;
 
-  void merge(TasksResult other) { merge_rows(rows, other.rows); }
+  void merge(TasksResult other) {
+    merge_rows(rows, other.rows);
+    families.fold(
+        other.families, rows, [](auto& key) -> auto& { return std::get<0>(key); },
+        std::mem_fn(&TaskTotals::merge));
+  }
 };
 
 // Device tasks by name, or by name and shape. A task with no shape has that of the scope that it was captured

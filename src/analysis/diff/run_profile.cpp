@@ -3,9 +3,8 @@
 #include <numeric>
 
 #include "analysis/devices/tasks.hpp"
-#include "analysis/diff/periodic_stalls.hpp"
+#include "analysis/diff/label_steps.hpp"
 #include "analysis/pieces.hpp"
-#include "analysis/ranks/ranks.hpp"
 #include "analysis/scopes/ops.hpp"
 #include "analysis/steps/step_bounds.hpp"
 #include "model/task_class.hpp"
@@ -15,31 +14,16 @@ namespace {
 
 constexpr size_t kMostBatches = 10;
 
-// One rank's usual steps of one label.
-struct LabelSteps {
-  std::vector<const StepSplit*> steps;
-  std::vector<StepTime> turns;  // each with the time since the step before
-  PeriodicStalls stalls;
-
-  uint64_t plain_count() const {
-    uint64_t count = steps.size();
-    for (const StallSeries& series : stalls.series) {
-      for (const SlowStretch& stall : series.stalls) count -= stall.steps;
-    }
-    return count;
-  }
-};
-
 // Sorts one label's steps into sets: its batches, and batches for each series of periodic stalls. Those would
 // fall into few of the label's batches and pass for noise, so every batch gets its share of them.
 class Batches {
  public:
   // `first` is the number of its first set. No batch may be empty, so the stalls do not count for how many
   // there are.
-  Batches(std::span<const LabelSteps* const> ranks, uint32_t first) : ranks_(ranks), first_(first) {
+  Batches(std::span<LabelSteps* const> ranks, uint32_t first) : ranks_(ranks), first_(first) {
     for (const LabelSteps* rank : ranks) {
-      batches_ = std::max(batches_, std::min<size_t>(rank->plain_count(), kMostBatches));
-      all_steps_ += static_cast<double>(rank->steps.size());
+      batches_ = std::max(batches_, std::min<size_t>(rank->plain_rows(), kMostBatches));
+      all_steps_ += static_cast<double>(rank->steps);
       shares_.resize(std::max(shares_.size(), rank->stalls.series.size()));
     }
     steps_.resize((1 + shares_.size()) * kMostBatches);
@@ -47,25 +31,24 @@ class Batches {
 
   uint32_t end() const { return first_ + static_cast<uint32_t>(steps_.size()); }
 
-  // Gives the set of each of one rank's steps.
-  std::vector<uint32_t> add(const LabelSteps& rank) {
-    std::vector<uint32_t> sets(rank.steps.size());
+  // Gives each of one rank's rows its set.
+  void add(LabelSteps& rank) {
+    std::vector<uint32_t> sets(rank.rows.size());
     for (size_t number = 0; number < rank.stalls.series.size(); ++number) {
       const StallSeries& series = rank.stalls.series[number];
-      shares_[number] += series.share * static_cast<double>(sets.size()) / all_steps_;
+      shares_[number] += series.share * static_cast<double>(rank.steps) / all_steps_;
       for (size_t at = 0; at < series.stalls.size(); ++at) {
         std::ranges::fill(std::span(sets).subspan(series.stalls[at].place, series.stalls[at].steps),
                           (1 + number) * kMostBatches + at % kMostBatches);
       }
     }
-    const size_t plain = rank.plain_count();
+    const size_t plain = rank.plain_rows();
     size_t seen = 0;
-    for (uint32_t& set : sets) {
-      if (set == 0) set = static_cast<uint32_t>(seen++ * batches_ / plain);
-      ++steps_[set];
-      set += first_;
+    for (size_t at = 0; at < sets.size(); ++at) {
+      const auto set = sets[at] != 0 ? sets[at] : static_cast<uint32_t>(seen++ * batches_ / plain);
+      steps_[set] += static_cast<double>(rank.rows[at].steps);
+      rank.rows[at].set = first_ + set;
     }
-    return sets;
   }
 
   RunProfile::Label label_of(const StepProfile& profile) const {
@@ -88,13 +71,15 @@ class Batches {
 
  private:
   void describe_stalls(const LabelSteps& rank, RunProfile::Label& label) const {
-    label.steps = std::max<uint64_t>(label.steps, rank.steps.size());
-    for (const SlowStretch& stray : rank.stalls.strays) label.strays_ns.push_back(stray.excess_ns);
+    label.steps = std::max(label.steps, rank.steps);
+    const auto each = static_cast<double>(rank.steps_a_row);
+    for (const SlowStretch& stray : rank.stalls.strays)
+      label.strays_ns.push_back(stray.excess_ns * rank.steps_a_row);
     for (const StallSeries& series : rank.stalls.series) {
       double excess_ns = 0;
-      for (const SlowStretch& stall : series.stalls) excess_ns += static_cast<double>(stall.excess_ns);
-      label.series.push_back(
-          {series.period, excess_ns / static_cast<double>(series.stalls.size()), excess_ns / all_steps_});
+      for (const SlowStretch& stall : series.stalls) excess_ns += each * static_cast<double>(stall.excess_ns);
+      label.series.push_back({each * series.period, excess_ns / static_cast<double>(series.stalls.size()),
+                              excess_ns / all_steps_});
     }
   }
 
@@ -121,30 +106,13 @@ class Batches {
       batch_ns = std::max(batch_ns * (1 - stalled) + plain_ns * stalled + row.stalls_ns, 0.0);
   }
 
-  std::span<const LabelSteps* const> ranks_;
+  std::span<LabelSteps* const> ranks_;
   uint32_t first_;
   size_t batches_ = 0;
   double all_steps_ = 0;
   std::vector<double> steps_;   // by set
   std::vector<double> shares_;  // of all steps, by series
 };
-
-std::map<std::string, LabelSteps> usual_steps(const std::vector<StepSplit>& rows, const StepChoice& choice) {
-  std::map<std::string, LabelSteps> labels;
-  const std::vector<StepSplit> turns = turns_of(rows);
-  for (size_t at = 0; at < rows.size(); ++at) {
-    if (!choice.is_usual(rows[at])) continue;
-    // What follows warm-up may be more of it.
-    const bool is_first = at > 0 && rows[at - 1].warmup;
-    LabelSteps& label = labels[rows[at].label];
-    label.steps.push_back(&rows[at]);
-    const int64_t since_ns =
-        std::max(turns[at].duration_ns - rows[at].duration_ns, rows[at].renumbered_after_ns);
-    label.turns.push_back({rows[at].index, rows[at].duration_ns + (is_first ? 0 : since_ns)});
-  }
-  for (auto& [name, label] : labels) label.stalls = periodic_stalls(label.turns);
-  return labels;
-}
 
 RunProfile profile_whole_run(const Trace& trace) {
   RunProfile run{.quality = trace.quality};
@@ -166,61 +134,72 @@ RunProfile profile_whole_run(const Trace& trace) {
   return run;
 }
 
-void add_step(StepProfile& profile, uint32_t set, const StepSplit& step, int64_t turn_ns) {
-  const auto add = [&](const StepProfile::Key& key, int64_t time_ns) {
-    StepProfile::Work& work = profile.rows[key][set];
-    accumulate(work.time_ns, time_ns);
-    ++work.count;
+void add_steps(StepProfile& profile, const LabelSteps& label) {
+  const auto add = [&](const StepProfile::Key& key, auto time_of) {
+    std::map<uint32_t, StepProfile::Work>& sets = profile.rows[key];
+    for (const LabelSteps::Row& row : label.rows) {
+      accumulate(sets[row.set].time_ns, time_of(row));
+      sets[row.set].count += row.steps;
+    }
   };
-  add(kStepKey, turn_ns);
+  add(kStepKey, [](const LabelSteps::Row& row) { return row.turns_ns; });
   for (size_t part = 0; part < kPartCount; ++part)
-    add({Category::part, std::string(kPartNames[part]), ""}, step.parts_ns[part]);
-  add(kBetweenStepsKey, turn_ns - step.duration_ns);
+    add({Category::part, std::string(kPartNames[part]), ""},
+        [=](const LabelSteps::Row& row) { return row.parts_ns[part]; });
+  add(kBetweenStepsKey, [](const LabelSteps::Row& row) { return row.turns_ns - row.duration_ns; });
 }
 
-// Gives each label its rows of the step and its parts, and those that `profile_sets` gives.
-template <typename ProfileSets>
-std::map<std::string, RunProfile::Label> profile_labels(
-    std::span<const std::map<std::string, LabelSteps>> ranks, ProfileSets profile_sets) {
-  std::map<std::string, std::vector<const LabelSteps*>> by_label;
-  for (const auto& rank : ranks) {
-    for (const auto& [name, own] : rank) by_label[name].push_back(&own);
+// Gives each label its rows of the step and its parts, and those that `profile_sets` gives once the steps
+// have their sets.
+std::map<std::string, RunProfile::Label> profile_labels(std::span<StepsByLabel* const> ranks,
+                                                        const std::function<StepProfile()>& profile_sets) {
+  std::map<std::string, std::vector<LabelSteps*>> by_label;
+  for (StepsByLabel* rank : ranks) {
+    for (auto& [name, own] : *rank) by_label[name].push_back(&own);
   }
   std::map<std::string, Batches> all_batches;
-  StepSets sets;
   StepProfile profile;
   uint32_t next_set = 0;
   for (const auto& [name, of_ranks] : by_label) {
     Batches& batches = all_batches.try_emplace(name, of_ranks, next_set).first->second;
     next_set = batches.end();
-    for (const LabelSteps* own : of_ranks) {
-      const std::vector<uint32_t> own_sets = batches.add(*own);
-      for (size_t at = 0; at < own->steps.size(); ++at) {
-        sets[{own->steps[at]->rank, own->steps[at]->host_start_ns}] = own_sets[at];
-        add_step(profile, own_sets[at], *own->steps[at], own->turns[at].time_ns);
-      }
+    for (LabelSteps* own : of_ranks) {
+      batches.add(*own);
+      add_steps(profile, *own);
     }
   }
-  profile.merge(profile_sets(sets));
+  profile.merge(profile_sets());
   std::map<std::string, RunProfile::Label> labels;
   for (const auto& [name, batches] : all_batches) labels[name] = batches.label_of(profile);
   return labels;
 }
 
-RunProfile profile_of_kind(const Trace& trace, std::span<const StepsResult> ranks,
-                           std::span<const StepChoice> choices, bool light) {
-  std::vector<std::map<std::string, LabelSteps>> usual;
-  for (size_t place = 0; place < ranks.size(); ++place)
-    usual.push_back(usual_steps(ranks[place].rows, choices[place].by(light)));
-  if (std::ranges::all_of(usual, [](const auto& labels) { return labels.empty(); }))
-    return profile_whole_run(trace);
-  RunProfile run{.has_steps = true, .quality = trace.quality};
-  run.labels = profile_labels(usual, [&](const StepSets& sets) {
-    return merged(trace, [&](const Tables& tables) { return profile_steps(tables, sets); });
+StepProfile profile_usual(const Tables& tables, const StepsByLabel& labels, const StepChoice& choice) {
+  return profile_steps_by(tables, [&](const StepRow& step) -> std::optional<uint32_t> {
+    const auto label = labels.find(tables.strings[step.label]);
+    if (label == labels.end() || step.excluded || step.unfinished || !choice.is_usual(step))
+      return std::nullopt;
+    const LabelSteps::Row* const row = label->second.row_at(step.start_ns);
+    return row != nullptr ? std::optional(row->set) : std::nullopt;
   });
-  for (size_t place = 0; place < ranks.size() && ranks.size() > 1; ++place) {
-    run.ranks[trace.ranks[place].rank.value_or(0)] = profile_labels(
-        std::span(usual).subspan(place, 1), [](const StepSets& /*sets*/) { return StepProfile(); });
+}
+
+RunProfile profile_of_kind(const Trace& trace, const AllSteps& steps, bool light) {
+  std::map<int32_t, StepChoice> choices;
+  for (const Tables& rank : trace.ranks) choices[rank.rank.value_or(0)] = choose_steps(rank).by(light);
+  std::map<int32_t, StepsByLabel> usual = usual_steps(steps, choices);
+  std::vector<StepsByLabel*> ranks;
+  ranks.reserve(usual.size());
+  for (auto& entry : usual) ranks.push_back(&entry.second);
+  if (std::ranges::all_of(ranks, &StepsByLabel::empty)) return profile_whole_run(trace);
+  RunProfile run{.has_steps = true, .quality = trace.quality};
+  run.labels = profile_labels(ranks, [&] {
+    return merged(trace, [&](const Tables& tables) {
+      return profile_usual(tables, usual.at(tables.rank.value_or(0)), choices.at(tables.rank.value_or(0)));
+    });
+  });
+  for (auto& [rank, labels] : usual) {
+    if (usual.size() > 1) run.ranks[rank] = profile_labels(std::array{&labels}, [] { return StepProfile(); });
   }
   return run;
 }
@@ -243,17 +222,17 @@ void take_operators_from(const RunProfile& detailed, bool has_tasks, RunProfile&
 }  // namespace
 
 RunProfile profile_run(const Trace& trace) {
-  const std::vector<StepsResult> ranks = per_rank(trace, analyse_steps);
+  const AllSteps steps = split_all_steps(trace);
   std::vector<StepChoice> choices;
-  choices.reserve(ranks.size());
+  choices.reserve(trace.ranks.size());
   for (const Tables& rank : trace.ranks) choices.push_back(choose_steps(rank));
   const bool is_light = std::ranges::any_of(
       choices, [](const StepChoice& choice) { return choice.is_sampled && choice.goes_by_light; });
-  RunProfile run = profile_of_kind(trace, ranks, choices, is_light);
+  RunProfile run = profile_of_kind(trace, steps, is_light);
   run.is_light = is_light;
   if (is_light && std::ranges::any_of(choices, &StepChoice::has_opening))
-    take_operators_from(run.in_detail.emplace_back(profile_of_kind(trace, ranks, choices, false)),
-                        ranks.front().splits_light_steps, run);
+    take_operators_from(run.in_detail.emplace_back(profile_of_kind(trace, steps, false)),
+                        steps.totals.splits_light_steps, run);
   return run;
 }
 

@@ -48,6 +48,7 @@ class RankDoctor {
       for (size_t part = 0; part < kPartCount; ++part) accumulate(parts_ns_[part], turn.parts_ns[part]);
       worst_input_ns_ = std::max(worst_input_ns_, turn.parts_ns[index_of(Part::data)]);
     }
+    if (choice_.run_steps > 0) std::tie(steps_, whole_ns_) = std::pair(choice_.run_steps, choice_.run_ns);
     slow_ = excess_of_slow_steps(judged);
     for (const DeviceUse& use : symptoms.devices.uses()) devices_.merge(use);
     if (!symptoms.choice.has_steps) judge_without_steps();
@@ -192,6 +193,7 @@ class RankDoctor {
       accumulate(finding.cost_ns, turn.compile_ns);
       if (turn.compile_ns > 0 && ++evidence.count <= 5) evidence.first_steps.push_back(turn.index);
     }
+    measure_against_run(finding, choice_);
     if (evidence.count == 0 || finding.cost_ns < finding.whole_ns / kCompileOneIn) return std::nullopt;
     finding.evidence = std::move(evidence);
     return finding;
@@ -239,7 +241,7 @@ class RankDoctor {
     return all_ns / std::max<int64_t>(std::ssize(symptoms_.devices.uses()), 1);
   }
 
-  static std::optional<MemoryGrowth> growth_of(const MemoryUse& use) {
+  std::optional<MemoryGrowth> growth_of(const MemoryUse& use) const {
     std::vector<int64_t> ends;
     for (const MemoryUse::Step& step : use.steps) {
       if (step.is_warm) ends.push_back(step.end_bytes);
@@ -256,7 +258,8 @@ class RankDoctor {
     if (ends.back() <= ends[ends.size() / 2] ||
         (use.growers.empty() && !keeps_growing(rises, falls, changes)))
       return std::nullopt;
-    MemoryGrowth growth{use.device, (ends.back() - ends.front()) / changes, ends.back()};
+    MemoryGrowth growth{use.device, (ends.back() - ends.front()) / choice_.steps_in_run(changes),
+                        ends.back()};
     if (!use.growers.empty()) growth.grower = use.growers.front();
     const bool matters = growth.bytes_per_step >= kLeastGrowthBytes ||
                          ends.back() - ends.front() >= std::max(use.peak_bytes / 10, 64 * kLeastGrowthBytes);
@@ -387,6 +390,7 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
       });
     }
     for (Finding& finding : found) {
+      finding.stands_for = symptoms[place].choice.stands_for;
       const auto [known, added] = by_id.try_emplace(finding.id(), finding);
       finding.ranks = known->second.ranks += added ? 0 : 1;
       if (weight_of(finding) > weight_of(known->second)) known->second = std::move(finding);
@@ -400,7 +404,7 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
       add_waiting(*talk, ranks, finding.rank.value_or(0));
     findings.push_back(std::move(finding));
   }
-  std::ranges::stable_sort(findings, std::greater(), &Finding::cost_ns);
+  std::ranges::stable_sort(findings, std::greater(), &Finding::run_cost_ns);
   return findings;
 }
 

@@ -107,10 +107,15 @@ struct Finding {
   std::optional<int64_t> every_steps;
   std::optional<int64_t> gain_ns;  // in a step, by a replay with its cure
   // The steps that were judged. `few_detailed` stand for a run of light ones. A fault of the opening does not
-  // show in the light steps after it.
-  enum class Among : uint8_t { all, light, detailed, few_detailed, opening };
+  // show in the light steps after it. The `slowest` are only some of a long run's slow ones.
+  enum class Among : uint8_t { all, light, detailed, few_detailed, opening, slowest };
   Among among = Among::all;
+  double stands_for = 1;  // as StepChoice's
 
+  int64_t run_cost_ns() const {
+    return stands_for == 1 ? cost_ns
+                           : static_cast<int64_t>(std::min(static_cast<double>(cost_ns) * stands_for, 9e18));
+  }
   std::string_view id() const {
     constexpr std::string_view kIds[] = {
         "input-bound",   "launch-bound", "host-sync",     "exposed-communication",
@@ -121,6 +126,13 @@ struct Finding {
     return kIds[evidence.index()];
   }
 };
+
+// A sample of the slowest steps says nothing of how many the others are.
+inline void measure_against_run(Finding& finding, const StepChoice& choice) {
+  if (choice.run_steps == 0) return;
+  finding.steps = choice.run_steps;
+  finding.whole_ns = choice.run_ns;
+}
 
 // What the findings need of one rank, beside its RankFacts.
 struct Symptoms {

@@ -8,8 +8,7 @@ namespace opscope {
 namespace {
 
 constexpr size_t kLeastToTellSlow = 4;
-// A busy machine takes a core away for about this long.
-constexpr int64_t kHiccupNs = 15'000'000;
+constexpr int64_t kLeastMildNs = 2'000'000;
 constexpr int64_t kStallNs = 1'000'000'000;
 
 struct Outlier {
@@ -17,8 +16,12 @@ struct Outlier {
   int64_t excess_ns;
 };
 
+// A mild one may be the machine's doing, unless it keeps to a period.
+enum class Slowness : bool { plain, mild };
+
 // Compiling has a finding of its own, and so may input.
-std::vector<Outlier> outliers_of(std::span<const StepSplit* const> steps, bool without_input) {
+std::vector<Outlier> outliers_of(std::span<const StepSplit* const> steps, bool without_input,
+                                 Slowness slowness = Slowness::plain) {
   const auto time_ns = [&](const StepSplit* step) {
     return step->duration_ns - step->compile_ns - (without_input ? step->parts_ns[index_of(Part::data)] : 0);
   };
@@ -33,7 +36,9 @@ std::vector<Outlier> outliers_of(std::span<const StepSplit* const> steps, bool w
     // Of the faster half, so that frequent slow steps do not hide each other.
     const int64_t spread_ns = time_ns(typical) - time_ns(of_label[last / 4]);
     const int64_t least_ns =
-        std::max(time_ns(typical) / 2 + kHiccupNs, 8 * std::min(spread_ns, INT64_MAX / 8));
+        slowness == Slowness::mild
+            ? std::max({time_ns(typical) / 2, kLeastMildNs, 4 * std::min(spread_ns, INT64_MAX / 8)})
+            : std::max(least_slow_excess_ns(time_ns(typical)), 8 * std::min(spread_ns, INT64_MAX / 8));
     for (const StepSplit* step : of_label) {
       const int64_t excess_ns = time_ns(step) - time_ns(typical);
       if (excess_ns >= least_ns) outliers.push_back({step, typical, excess_ns});
@@ -57,6 +62,34 @@ std::optional<int64_t> period_of(std::vector<Outlier> outliers, int64_t most_ns)
       5 * most->second < 3 * (indexes.size() - 1))
     return std::nullopt;
   return most->first;
+}
+
+// The plainly slow steps; or with them the mild ones, where those keep to a period and are much of the loss.
+std::vector<Outlier> slow_steps_of(std::span<const StepSplit* const> steps, bool without_input,
+                                   int64_t whole_ns) {
+  constexpr size_t kLeastInSeries = 8;
+  constexpr int64_t kMildOneIn = 7;
+  const auto cost_ns = [](const std::vector<Outlier>& outliers) {
+    int64_t sum_ns = 0;
+    for (const Outlier& outlier : outliers) accumulate(sum_ns, outlier.excess_ns);
+    return sum_ns;
+  };
+  std::vector<Outlier> plain = outliers_of(steps, without_input);
+  std::vector<Outlier> mild = outliers_of(steps, without_input, Slowness::mild);
+  const std::optional<int64_t> period = period_of(mild, 0);
+  if (!period) return plain;
+  std::set<int64_t> indexes, plain_indexes;
+  for (const Outlier& outlier : mild) indexes.insert(outlier.step->index);
+  for (const Outlier& outlier : plain) plain_indexes.insert(outlier.step->index);
+  std::erase_if(mild, [&](const Outlier& outlier) {
+    const auto has = [&](int64_t offset) {
+      int64_t other = 0;
+      return !__builtin_add_overflow(outlier.step->index, offset, &other) && indexes.contains(other);
+    };
+    return !has(*period) && !has(-*period) && !plain_indexes.contains(outlier.step->index);
+  });
+  const bool matters = cost_ns(mild) >= whole_ns / kMildOneIn || cost_ns(plain) >= whole_ns / 20;
+  return mild.size() >= kLeastInSeries && matters ? mild : plain;
 }
 
 }  // namespace
@@ -87,9 +120,10 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
     accumulate(finding.whole_ns, step.duration_ns);
   }
   finding.steps = usual.size();
+  measure_against_run(finding, choice);
   SlowStep slow;
   int64_t most_ns = 0;
-  const std::vector<Outlier> outliers = outliers_of(usual, is_input_bound);
+  const std::vector<Outlier> outliers = slow_steps_of(usual, is_input_bound, finding.whole_ns);
   for (const auto& [step, typical, excess_ns] : outliers) {
     // Other profilers mark no warm-up, and start up in their first step.
     if (step == firsts[step->label]) continue;

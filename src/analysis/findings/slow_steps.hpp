@@ -4,6 +4,9 @@
 
 namespace opscope {
 
+// A step is slow from so much beyond the typical one on. A busy machine takes a core away for about 15 ms.
+inline int64_t least_slow_excess_ns(int64_t typical_ns) { return typical_ns / 2 + 15'000'000; }
+
 // What the slow ones of some steps spend beyond a typical step. It is no fault of every step.
 struct SlowExcess {
   int64_t communication_ns = 0, memory_ns = 0;

@@ -9,8 +9,13 @@
 #include "analysis/durations.hpp"
 #include "analysis/memory/heap_events.hpp"
 #include "analysis/pieces.hpp"
+#include "model/packed/row_packing.hpp"
+#include "model/rank_steps.hpp"
 
 namespace opscope {
+
+template struct RowPage<MemoryUse::Step>;
+
 namespace {
 
 // What is allocated, as the events are played.
@@ -146,8 +151,9 @@ void thin(std::vector<MemoryUse::Level>& curve) {
 // Plays one allocator's events, and follows it from step to step.
 class HeapFollower {
  public:
-  // The steps are its process's, in the order of time.
-  explicit HeapFollower(std::vector<const StepRow*> steps) : steps_(std::move(steps)) {}
+  // These tables have the steps.
+  HeapFollower(const Tables& tables, ProcessId process)
+      : tables_(tables), process_(process), steps_(all_steps(tables)) {}
 
   void play(const HeapEvent& event) {
     constexpr size_t kMostUnthinnedPoints = 1 << 20;
@@ -165,7 +171,7 @@ class HeapFollower {
     if (allocation.bytes <= 0 || bytes <= use_.peak_bytes) return;
     use_.peak_bytes = bytes;
     use_.peak_ns = allocation.time_ns;
-    use_.peak_step = is_in_step_ ? std::optional(steps_[next_]->index) : std::nullopt;
+    use_.peak_step = is_in_step_ ? std::optional(steps_[next_].index) : std::nullopt;
     peak_place_ = event.place;
     heap_.note_peak();
   }
@@ -190,15 +196,22 @@ class HeapFollower {
   }
 
  private:
+  bool is_its_own(const StepRow& step) const {
+    return (!step.bare || step.in_gap) && tables_.window.holds(step.end_ns - 1) &&
+           (step.thread == ThreadId::none || process_ == ProcessId::none ||
+            process_of_thread(tables_, step.thread) == process_);
+  }
+
   void move_to(int64_t time_ns) {
-    for (; next_ < steps_.size() && steps_[next_]->start_ns <= time_ns; ++next_) {
+    for (; next_ < steps_.size() && steps_[next_].start_ns <= time_ns; ++next_) {
+      if (!is_in_step_ && !is_its_own(steps_[next_])) continue;
       if (!std::exchange(is_in_step_, true)) {
         step_peak_bytes_ = heap_.total_bytes();
         allocations_before_ = use_.allocations;
       }
-      if (time_ns <= steps_[next_]->end_ns) return;
+      if (time_ns <= steps_[next_].end_ns) return;
       is_in_step_ = false;
-      end_step(*steps_[next_]);
+      end_step(steps_[next_]);
     }
   }
 
@@ -214,7 +227,9 @@ class HeapFollower {
     if (is_warm) growth_.end_step(heap_);
   }
 
-  std::vector<const StepRow*> steps_;
+  const Tables& tables_;
+  ProcessId process_;
+  RowView<StepRow> steps_;
   size_t next_ = 0;
   bool is_in_step_ = false, has_played_ = false;
   int64_t step_peak_bytes_ = 0;
@@ -243,8 +258,7 @@ class RankHeaps {
       ids.push_back(known->second);
     }
     for (auto& [key, events] : piece.heaps) {
-      if (!followers_.contains(key)) followers_.emplace(key, steps_of(key.second));
-      HeapFollower& follower = followers_.at(key);
+      HeapFollower& follower = followers_.try_emplace(key, tables_, key.second).first->second;
       for (HeapEvent& event : events) {
         if (event.allocation.bytes > 0) event.place = ids[event.place];
         follower.play(event);
@@ -267,32 +281,12 @@ class RankHeaps {
   }
 
  private:
-  std::vector<const StepRow*> steps_of(ProcessId process) const {
-    std::vector<const StepRow*> steps;
-    for (const StepRow& step : tables_.steps) {
-      if ((!step.bare || step.in_gap) && tables_.window.holds(step.end_ns - 1) &&
-          (step.thread == ThreadId::none || process == ProcessId::none ||
-           process_of_thread(tables_, step.thread) == process))
-        steps.push_back(&step);
-    }
-    return steps;
-  }
-
   const Tables& tables_;
   std::vector<HeapPlace> places_;
   std::map<std::tuple<std::string, std::string, std::string, bool, std::optional<Source>, bool>, PlaceId>
       ids_;
   std::map<HeapKey, HeapFollower> followers_;
 };
-
-// A selection may have dropped the windows that say who holds what.
-bool has_all_windows(const Tables& rank) {
-  int64_t until_ns = Window().start_ns;
-  for (const Stretch& stretch : rank.stretches) {
-    if (std::exchange(until_ns, stretch.window.end_ns) != stretch.window.start_ns) return false;
-  }
-  return rank.stretches.size() > 1;
-}
 
 }  // namespace
 
@@ -306,7 +300,7 @@ void MemoryResult::merge(MemoryResult later) {
       continue;
     }
     known->peak_bytes = std::max(known->peak_bytes, next.peak_bytes);
-    known->steps.insert(known->steps.end(), next.steps.begin(), next.steps.end());
+    known->steps.append(next.steps);
     known->curve.insert(known->curve.end(), next.curve.begin(), next.curve.end());
     thin(known->curve);
     if (known->growers.empty()) known->growers = std::move(next.growers);
@@ -320,28 +314,19 @@ MemoryResult analyse_memory(const Tables& tables) {
 }
 
 MemoryResult follow_memory(const Trace& trace) {
-  std::vector<Piece> pieces;
-  for (const Piece& whole : whole_ranks_of(trace)) {
-    if (!has_all_windows(*whole.rank)) {
-      pieces.push_back(whole);
-      continue;
-    }
-    for (const Stretch& stretch : whole.rank->stretches)
-      pieces.push_back({whole.rank, whole.place, stretch.window});
-  }
   using Found = std::variant<HeapEvents, MemoryResult>;
   MemoryResult all;
   std::optional<RankHeaps> heaps;
   fold_pieces(
-      pieces,
+      all_pieces_of(trace),
       [](const Tables& tables, const Tables& rank) {
-        return has_all_windows(rank) ? Found(heap_events_of(tables)) : Found(analyse_memory(tables));
+        return rank.stretches.size() > 1 ? Found(heap_events_of(tables)) : Found(analyse_memory(tables));
       },
       [&](const Piece& piece, Found found) {
         if (auto* const whole = std::get_if<MemoryResult>(&found)) return all.merge(std::move(*whole));
         if (!heaps) heaps.emplace(*piece.rank);
         heaps->play(std::get<HeapEvents>(std::move(found)));
-        if (piece.window.end_ns != piece.rank->stretches.back().window.end_ns) return;
+        if (!piece.ends_its_rank) return;
         all.merge(std::move(*heaps).finish());
         heaps.reset();
       });

@@ -76,7 +76,7 @@ struct MemoryUse {
   std::vector<Holder> holders;  // at the peak, largest first
   int64_t earlier_bytes = 0;    // of the peak, what was allocated before the trace begins
   int64_t end_bytes = 0;
-  std::vector<Step> steps;
+  PackedRows<Step> steps;
   std::optional<int64_t> growth_bytes_per_step;  // after warm-up, where there are two such steps
   std::vector<Grower> growers;                   // that gain in most steps, fastest first
   std::vector<Level> curve;  // the least and the most of each of some hundreds of stretches

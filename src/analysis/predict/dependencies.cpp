@@ -93,7 +93,7 @@ void link_steps(Linker& linker, std::span<const Turn> turns, const Column<TaskId
 
 std::vector<Turn> turns_in(const Tables& tables, const Tables& rank) {
   std::vector<Turn> turns;
-  if (!choose_steps(rank).has_steps && std::ranges::all_of(rank.steps, &StepRow::unfinished)) {
+  if (census_of(rank)->finished == 0) {
     Interval all{kTimeLimitNs, -kTimeLimitNs};
     const auto widen = [&](int64_t start_ns, int64_t end_ns) {
       all = {std::min(all.start_ns, start_ns), std::max(all.end_ns, end_ns)};

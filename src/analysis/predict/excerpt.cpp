@@ -6,6 +6,8 @@
 #include "analysis/pieces.hpp"
 #include "analysis/predict/scaler.hpp"
 #include "analysis/predict/steps_to_replay.hpp"
+#include "analysis/ranks/ranks.hpp"
+#include "analysis/steps/step_sample.hpp"
 #include "model/device_gaps.hpp"
 
 namespace opscope {
@@ -83,8 +85,7 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay
                   .kind = chosen.kind};
   std::vector<Turn> turns = turns_in(tables, rank);
   std::erase_if(turns, [&](const Turn& turn) { return !chosen.starts.holds(turn.step.start_ns); });
-  if (turns.empty() || (chosen.all_steps == 0 && !std::ranges::all_of(rank.steps, &StepRow::unfinished)))
-    return excerpt;
+  if (turns.empty() || (chosen.all_steps == 0 && census_of(rank)->finished > 0)) return excerpt;
   Dependencies graph = find_dependencies(tables, turns);
   for (size_t at = 0; at < graph.steps.size(); ++at) {
     const auto& [turn, begin, done] = graph.steps[at];
@@ -110,11 +111,18 @@ Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario>
   const StepsToReplay chosen = choose_excerpt(
       rank, rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.ranks.size(), needs_detail);
   Piece piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
-  if (chosen.all_steps == 0 && !rank.stretches.empty())
-    piece.window = rank.stretches[light_gap_times(rank).empty() ? rank.stretches.size() / 2 : 0].window;
-  Excerpt excerpt = piece.with_tables(
-      [&](const Tables& tables) { return excerpt_of(tables, rank, chosen, scenarios, explain); });
-  excerpt.is_stretch = chosen.all_steps == 0 && rank.stretches.size() > 1;
+  std::vector<Stretch> stretches = chosen.all_steps == 0 ? rank.stretches : std::vector<Stretch>();
+  std::erase_if(stretches, std::mem_fn(&Stretch::excluded));
+  if (!stretches.empty())
+    piece.window = stretches[light_gap_times(rank).empty() ? stretches.size() / 2 : 0].window;
+  Excerpt excerpt = piece.with_tables([&](const Tables& tables) {
+    Excerpt made = excerpt_of(tables, rank, chosen, scenarios, explain);
+    if (!made.collectives.empty() && is_judged_by_sample(trace, rank))
+      made.to_match =
+          collectives_to_match(std::array{RankFacts{collectives_of(tables), analyse_steps(tables)}})[0];
+    return made;
+  });
+  excerpt.is_stretch = stretches.size() > 1;
   return excerpt;
 }
 

@@ -4,6 +4,7 @@
 
 #include "analysis/predict/changes.hpp"
 #include "analysis/predict/dependencies.hpp"
+#include "analysis/ranks/collective_match.hpp"
 
 namespace opscope {
 
@@ -35,6 +36,7 @@ struct Excerpt {
   std::vector<std::vector<int64_t>> lengths_ns;  // for each scenario, of each link
   std::vector<Step> steps;                       // that count
   std::vector<uint32_t> collectives;             // links
+  std::optional<RankCollectives> to_match;       // where the rank's facts are a sample's, which may lack them
   // Only where an explanation was asked for:
   std::vector<Ingredient> ingredients;                      // in the order of their links
   std::vector<std::pair<std::string, std::string>> owners;  // names and kinds

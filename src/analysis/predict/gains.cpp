@@ -16,7 +16,10 @@ class Cure {
   Scenario operator()(const Recompilation& /*again*/) const { return {{Change::Of::compile}}; }
   Scenario operator()(const SlowCopies& copies) const { return {{Change::Of::name, copies.name}}; }
   Scenario operator()(const Unfused& /*kernels*/) const { return {{.of = Change::Of::fusing, .factor = 1}}; }
-  Scenario operator()(const HostCode& /*code*/) const { return without_source(); }
+  // No replay takes its part out of the backward pass.
+  Scenario operator()(const HostCode& code) const {
+    return code.backward_ns > 0 ? Scenario() : without_source();
+  }
   Scenario operator()(const HostWait& /*wait*/) const { return without_source(); }
   Scenario operator()(const SlowStep& /*slow*/) const { return without_source(); }
   Scenario operator()(const StepDrift& /*drift*/) const { return without_source(); }

@@ -83,7 +83,8 @@ class CollectiveLinker {
           !may_wait_in(tables_, slices.scope(place)))
         continue;
       // One that is hidden may end between two operators.
-      if (part.length_ns() < 2 * kLongestPauseNs && !follows_a_call(slices, place)) continue;
+      const bool fills_it = part.length_ns() == time.length_ns() && slice.length_ns() < 2 * part.length_ns();
+      if (part.length_ns() < 2 * kLongestPauseNs && !fills_it && !follows_a_call(slices, place)) continue;
       const bool goes_on = slice.end_ns - time.end_ns > std::max(kHandBackNs, part.length_ns() / 8);
       if (goes_on && !was_blocked(thread, part).value_or(follows_a_call(slices, place))) continue;
       if (!longest || part.length_ns() > longest->length_ns()) longest = part;

@@ -21,8 +21,7 @@ struct Owned {
 
 std::vector<Turn> turns_on_path(const Tables& tables, const Tables& rank) {
   std::vector<Turn> turns = turns_in(tables, rank);
-  const bool has_warm = std::ranges::any_of(
-      rank.steps, [](const StepRow& step) { return !step.warmup && !step.excluded && !step.unfinished; });
+  const bool has_warm = census_of(rank)->warm > 0;
   std::erase_if(turns, [&](const Turn& turn) {
     return (turn.step.warmup && has_warm) ||
            !(tables.window.touches(turn.bounds) || tables.window.holds(turn.step.start_ns));
@@ -163,9 +162,11 @@ class PathSums {
       return share_out(*stacks, time.length_ns(),
                        [&](uint32_t node, int64_t part_ns) { count(by_node_[node], part_ns); });
     }
+    if (scope != ScopeId::none && name.data() == tables_.strings[scopes.name[scope]].data())
+      name = names_.text(scopes.name[scope]);
     if (const ScopeId op = by_ == PathBy::op ? operator_around(tables_, scope) : ScopeId::none;
         op != ScopeId::none) {
-      name = tables_.strings[scopes.name[op]];
+      name = names_.text(scopes.name[op]);
       kind = tables_.kinds[scopes.kind[op]];
     }
     if (by_ == PathBy::kind) name = kind;
@@ -176,9 +177,9 @@ class PathSums {
 
   void put_into(PathResult& result) const {
     const auto put = [&](std::string name, std::string_view kind, PathResult::Row row) {
-      if (row.path_ns > 0)
-        result.merge({.rank = result.rank, .rows = {{{std::move(name), std::string(kind)}, row}}});
+      if (row.path_ns > 0) result.rows[{std::move(name), std::string(kind)}].merge(row);
     };
+    result.families = names_.families();
     for (const auto& [addresses, sum] : by_text_)
       put(std::string(sum.first.first), sum.first.second, sum.second);
     for (const auto& [node, row] : by_node_) {
@@ -200,6 +201,7 @@ class PathSums {
   const Tables& tables_;
   const Dependencies& graph_;
   PathBy by_;
+  FoldedNames names_{tables_};
   StackTree tree_;
   SliceStacks stacks_;
   std::map<std::pair<const char*, const char*>,
@@ -212,7 +214,7 @@ PathResult analyse_path(const Tables& tables, const Tables& rank, PathBy by) {
   PathResult result{.rank = rank.rank.value_or(0)};
   const std::vector<Turn> turns = turns_on_path(tables, rank);
   if (turns.empty()) return result;
-  if (!std::ranges::all_of(rank.steps, &StepRow::unfinished)) {
+  if (census_of(rank)->finished > 0) {
     result.steps = static_cast<uint64_t>(std::ranges::count_if(
         turns, [&](const Turn& turn) { return tables.window.holds(turn.step.start_ns); }));
   }
@@ -261,14 +263,17 @@ std::vector<PathStretch> path_stretches(const Tables& tables, const Tables& rank
   return stretches;
 }
 
+void PathResult::Row::merge(const Row& other) {
+  accumulate(path_ns, other.path_ns);
+  accumulate(inferred_ns, other.inferred_ns);
+}
+
 void PathResult::merge(const PathResult& later) {
   rank = later.rank;
   steps += later.steps;
-  for (const auto& [key, more] : later.rows) {
-    Row& row = rows[key];
-    accumulate(row.path_ns, more.path_ns);
-    accumulate(row.inferred_ns, more.inferred_ns);
-  }
+  for (const auto& [key, more] : later.rows) rows[key].merge(more);
+  families.fold(
+      later.families, rows, [](auto& key) -> auto& { return key.first; }, std::mem_fn(&Row::merge));
 }
 
 PathResult path_of_first_rank(const Trace& trace, PathBy by) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "analysis/predict/dependencies.hpp"
+#include "analysis/scopes/name_families.hpp"
 
 // The critical path: going back from the last step's end, what was waited for last.
 namespace opscope {
@@ -25,11 +26,14 @@ struct PathResult {
   struct Row {
     int64_t path_ns = 0;
     int64_t inferred_ns = 0;  // of that, behind a dependency that the trace does not state
+
+    void merge(const Row& other);
   };
 
   int32_t rank = 0;
   uint64_t steps = 0;  // 0 where the trace has none, and the path is of all of it
   std::map<std::pair<std::string, std::string>, Row> rows;  // by name and kind
+  LargeFamilies families;
 
   void merge(const PathResult& later);
 };

@@ -166,7 +166,11 @@ std::vector<Prediction> predict(std::span<const Excerpt> excerpts, std::span<con
   if (const auto found = wants_straggler && ranks.size() > 1 ? analyse_ranks(ranks).straggler : std::nullopt)
     straggler = found->rank;
   const std::vector<Change> idle = idle_changes(excerpts, scenarios[0], straggler.has_value());
-  const std::vector<RankCollectives> collectives = collectives_to_match(ranks);
+  std::vector<RankCollectives> collectives = collectives_to_match(ranks);
+  for (RankCollectives& rank : collectives) {
+    const auto own = std::ranges::lower_bound(excerpts, rank.rank, {}, &Excerpt::rank);
+    if (own != excerpts.end() && own->rank == rank.rank) rank = own->to_match.value_or(rank);
+  }
   const Predictor predictor(excerpts, collectives);
   std::vector<Prediction> predictions;
   predictions.reserve(scenarios.size());

@@ -12,21 +12,6 @@
 namespace opscope {
 namespace {
 
-bool has_twins(const Tables& tables) {
-  if (std::ranges::count(tables.processes, Process::Role::main, &Process::role) < 2) return false;
-  std::set<ProcessId> working;
-  for (const GroupProgress& group : tables.groups) working.insert(group.process);
-  for (const StepRow& step : tables.steps) {
-    if (step.thread != ThreadId::none) working.insert(tables.threads[step.thread].process);
-  }
-  return std::ranges::any_of(working, [&](ProcessId one) {
-    return std::ranges::any_of(working, [&](ProcessId other) {
-      return one != other && tables.processes[one].first_ns < tables.processes[other].last_ns &&
-             tables.processes[other].first_ns < tables.processes[one].last_ns;
-    });
-  });
-}
-
 // A rank lacks the collectives of its gaps, which would shift the order of all that follow. So every rank
 // goes without those of the same steps.
 void leave_out_unnumbered(RankCollectives& collectives, const std::vector<StepSplit>& rows,
@@ -244,6 +229,8 @@ void name_odd_ranks(std::span<const RankFacts> ranks, RanksResult& result) {
   for (const RankFacts& rank : ranks) {
     present.push_back(rank.collectives.rank);
     world_size = std::max(world_size, rank.world_size);
+    result.sampled_steps += rank.sampled_from > 0 ? rank.steps.rows.size() : 0;
+    result.sampled_from += rank.sampled_from;
     if (rank.is_duplicate) result.duplicate.push_back(present.back());
     if (rank.ended_early) result.ended_early.push_back(present.back());
   }
@@ -263,64 +250,6 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched,
 }
 
 }  // namespace
-
-std::vector<StepSplit> turns_of(std::span<const StepSplit> steps) {
-  std::vector<StepSplit> turns;
-  turns.reserve(steps.size());
-  for (size_t at = 0; at < steps.size(); ++at) {
-    StepSplit& turn = turns.emplace_back(steps[at]);
-    turn.collectives = std::vector<StepCollective>();
-    if (at == 0 || steps[at - 1].index + 1 != turn.index || turn.follows_a_gap) continue;
-    const int64_t gap_ns = turn.start_ns - (steps[at - 1].start_ns + steps[at - 1].duration_ns);
-    if (gap_ns <= 0) continue;
-    turn.start_ns -= gap_ns;
-    turn.duration_ns += gap_ns;
-    turn.parts_ns[index_of(Part::data)] += turn.input_before_ns;
-    turn.parts_ns[index_of(Part::communication)] += turn.communication_before_ns;
-    turn.parts_ns[index_of(Part::other)] += gap_ns - turn.input_before_ns - turn.communication_before_ns;
-  }
-  return turns;
-}
-
-void RankFacts::merge(RankFacts later) {
-  collectives.merge(std::move(later.collectives));
-  steps.merge(std::move(later.steps));
-  world_size = later.world_size;
-  is_duplicate = later.is_duplicate;
-  ended_early = later.ended_early;
-  first_ns = later.first_ns;
-  for (const auto& [key, time_ns] : later.self_ns) accumulate(self_ns[key], time_ns);
-}
-
-RankFacts rank_facts(const Tables& tables, const Tables& rank) {
-  return rank_facts_from(tables, rank, analyse_steps(tables),
-                         analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN),
-                                     Flops::left_out, LightTime::counted),
-                         analyse_tasks(tables, GroupBy::name));
-}
-
-RankFacts rank_facts_from(const Tables& tables, const Tables& rank, StepsResult steps, const OpsResult& ops,
-                          const TasksResult& tasks) {
-  RankFacts facts{collectives_of(tables), std::move(steps), rank.world_size, has_twins(rank)};
-  facts.first_ns = rank.start_ns;
-  facts.ended_early = std::ranges::any_of(rank.processes, [](const Process& process) {
-    using State = Process::State;
-    const bool was_cut_off = process.state == State::signalled || process.state == State::vanished ||
-                             (process.state == State::exited && process.code != 0);
-    return process.role == Process::Role::main && was_cut_off;
-  });
-  for (const auto& [key, totals] : ops.rows) {
-    const Part part = part_of(std::get<ScopeKind>(key), facts.steps.has_device);
-    // A wait for input is all input's, whatever runs inside it.
-    accumulate(facts.self_ns[{part, std::get<0>(key)}],
-               part == Part::data ? totals.total_ns : totals.self_ns);
-  }
-  for (const auto& [key, totals] : tasks.rows) {
-    accumulate(facts.self_ns[{static_cast<Part>(std::get<TaskClass>(key)), std::get<0>(key)}],
-               totals.total_ns);
-  }
-  return facts;
-}
 
 std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all) {
   std::set<int64_t> in_gaps;

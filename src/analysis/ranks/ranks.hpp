@@ -20,8 +20,11 @@ struct RankFacts {
   int64_t first_ns = 0;  // when its trace begins
   // The self time of each name after warm-up, and the part of a step that it counts in.
   std::map<std::pair<Part, std::string>, int64_t> self_ns;
+  uint64_t sampled_from = 0;  // so many steps, where these are the facts of a sample
 
   void merge(RankFacts later);
+  // For a sample, once all is merged: leaves out the steps that its pieces have only a part of.
+  void trim_sample(const Tables& rank);
 };
 
 // `rank` is the whole of which `tables` is a piece, or the same.
@@ -30,8 +33,8 @@ RankFacts rank_facts(const Tables& tables, const Tables& rank);
 RankFacts rank_facts_from(const Tables& tables, const Tables& rank, StepsResult steps, const OpsResult& ops,
                           const TasksResult& tasks);
 
-// Each step together with the time since the step before it.
-std::vector<StepSplit> turns_of(std::span<const StepSplit> steps);
+// Of each rank, or of a sample of its steps.
+std::vector<RankFacts> judged_ranks(const Trace& trace);
 
 struct RanksResult {
   // Warm-up steps and light mode's detailed steps are left out, where there are others.
@@ -77,6 +80,7 @@ struct RanksResult {
   std::optional<Straggler> straggler;
   NoStraggler why_none = NoStraggler::even;
   std::vector<int32_t> missing, duplicate, ended_early;
+  uint64_t sampled_steps = 0, sampled_from = 0;  // of all ranks that were sampled
 };
 
 // What each rank that is there once brings to match_collectives().

@@ -1,9 +1,14 @@
 #include "analysis/requests/requests.hpp"
 
+#include "analysis/requests/batches.hpp"
+#include "model/packed/row_packing.hpp"
 #include "model/scans.hpp"
 #include "model/step_label.hpp"
 
 namespace opscope {
+
+template struct RowPage<Request>;
+
 namespace {
 
 constexpr int64_t kLeastCollectionNs = 1'000'000;
@@ -50,14 +55,13 @@ void go_on_with(Request& request, const Request& later) {
 
 void add_to(RequestsResult& result, Request part) {
   const auto known = result.open.find(part.key());
-  const bool has_ended = part.state != Request::State::unfinished;
-  if (known != result.open.end()) {
-    go_on_with(result.rows[known->second], part);
-    if (has_ended) result.open.erase(known);
-    return;
+  if (known != result.open.end()) go_on_with(known->second, part);
+  if (part.state != Request::State::unfinished) {
+    result.rows.push_back(known != result.open.end() ? std::move(result.open.extract(known).mapped())
+                                                     : std::move(part));
+  } else if (known == result.open.end()) {
+    result.open.emplace(part.key(), std::move(part));
   }
-  if (!has_ended) result.open.emplace(part.key(), result.rows.size());
-  result.rows.push_back(std::move(part));
 }
 
 RequestsResult::Delays delays_in(const Tables& tables, const Tables& rank) {
@@ -84,7 +88,8 @@ RequestsResult::Delays delays_in(const Tables& tables, const Tables& rank) {
 }  // namespace
 
 void RequestsResult::merge(RequestsResult later) {
-  for (Request& row : later.rows) add_to(*this, std::move(row));
+  for (const Request& row : later.rows) add_to(*this, row);
+  for (auto& entry : later.open) add_to(*this, std::move(entry.second));
   for (const auto& [rank, more] : later.delays) {
     Delays& own = delays[rank];
     for (const auto list : {&Delays::prefills, &Delays::collections, &Delays::compiles, &Delays::warmups})
@@ -95,17 +100,20 @@ void RequestsResult::merge(RequestsResult later) {
 }
 
 void RequestsResult::settle() {
-  open.clear();
-  // A second end is no request.
-  std::erase_if(rows, [](const Request& row) { return !row.has_begin && row.tokens == 0 && row.steps == 0; });
-  for (Request& row : rows) {
+  for (auto& entry : std::exchange(open, {})) rows.push_back(std::move(entry.second));
+  rows.sort([](const Request& row) { return std::pair(row.start_ns, row.key()); });
+  BatchCounter settled;
+  for (Request row : std::exchange(rows, {})) {
+    // A second end is no request.
+    if (!row.has_begin && row.tokens == 0 && row.steps == 0) continue;
     if (row.name.empty()) row.name = "request " + std::to_string(row.id);
     const Delays& own = delays[row.rank];
     if (!row.has_begin || (row.state == Request::State::unfinished && own.is_selected))
       row.state = Request::State::partial;
     if (row.state == Request::State::unfinished) row.end_ns = std::max(row.end_ns, own.end_ns);
+    settled.add(std::move(row));
   }
-  std::ranges::sort(rows, {}, [](const Request& row) { return std::pair(row.start_ns, row.key()); });
+  rows = std::move(settled).finish();
 }
 
 RequestsResult analyse_requests(const Tables& tables, const Tables& rank) {

@@ -25,11 +25,17 @@ struct Request {
   uint32_t first_tokens = 0;  // that came at once
   int64_t tokens = 0;
   int64_t start_ns = 0, joined_ns = kNever, first_token_ns = kNever, last_token_ns = 0;
-  int64_t end_ns = 0;  // its last event's time
+  int64_t end_ns = 0;        // its last event's time
+  int64_t batch_tokens = 0;  // once settled: of all prompts that were being read beside its own, and that
 
   auto key() const { return std::tuple(rank, process, id); }
   int64_t duration_ns() const {
     return (state == State::done && tokens > 0 ? last_token_ns : end_ns) - start_ns;
+  }
+  // From the end of its queueing to its first token, or to its end if it has none.
+  Interval prefill() const {
+    const int64_t until_ns = tokens > 0 ? first_token_ns : end_ns;
+    return {joined_ns <= until_ns ? joined_ns : start_ns, until_ns};
   }
   std::optional<int64_t> queue_ns() const { return since_start_ns(joined_ns); }
   std::optional<int64_t> to_first_token_ns() const { return since_start_ns(first_token_ns); }
@@ -52,9 +58,9 @@ struct RequestsResult {
     bool is_selected = false;  // some of them were left out
   };
 
-  std::vector<Request> rows;
-  std::map<std::tuple<int32_t, ProcessId, uint64_t>, size_t> open;  // the rows that have not ended
-  std::map<int32_t, Delays> delays;                                 // by rank
+  PackedRows<Request> rows;
+  std::map<std::tuple<int32_t, ProcessId, uint64_t>, Request> open;  // until they end, or are settled
+  std::map<int32_t, Delays> delays;                                  // by rank
 
   void merge(RequestsResult later);
   // After the last merge. It names those that have no name, and puts the rows in the order of their starts.

@@ -1,6 +1,6 @@
 #include "analysis/requests/slow_requests.hpp"
 
-#include "analysis/median.hpp"
+#include "analysis/durations.hpp"
 
 namespace opscope {
 namespace {
@@ -10,54 +10,27 @@ constexpr uint64_t kLeastRequests = 4;
 constexpr int64_t kLeastDelayNs = 15'000'000;
 constexpr double kLeastSlowShare = 0.05;
 
-// From the end of its queueing to its first token, or to its end if it has none.
-Interval prefill_of(const Request& request) {
-  const int64_t end_ns = request.tokens > 0 ? request.first_token_ns : request.end_ns;
-  return {request.joined_ns <= end_ns ? request.joined_ns : request.start_ns, end_ns};
-}
-
 }  // namespace
-
-int64_t RequestJudge::Covered::tokens_within(Interval range) const {
-  const auto sum_before = [](const auto& sums, int64_t time_ns) {
-    const auto next = std::ranges::lower_bound(sums, time_ns, {}, &std::pair<int64_t, int64_t>::first);
-    return next != sums.begin() ? next[-1].second : 0;
-  };
-  return sum_before(starts, range.end_ns) - sum_before(ends, range.start_ns + 1);
-}
 
 RequestJudge::RequestJudge(const RequestsResult& requests) {
   for (const auto& [rank, own] : requests.delays)
     ranks_[rank] = {Coverage(own.prefills), Coverage(own.collections), Coverage(own.compiles),
                     Coverage(own.warmups)};
-  for (const Request& request : requests.rows) {
-    if (request.tokens == 0 && request.state != Request::State::done) continue;
-    const Interval prefill = prefill_of(request);
-    ranks_[request.rank].starts.emplace_back(prefill.start_ns, request.prompt_tokens);
-    ranks_[request.rank].ends.emplace_back(prefill.end_ns, request.prompt_tokens);
-  }
-  for (auto& [rank, own] : ranks_) {
-    for (auto* sums : {&own.starts, &own.ends}) {
-      std::ranges::sort(*sums);
-      for (size_t at = 1; at < sums->size(); ++at) (*sums)[at].second += (*sums)[at - 1].second;
-    }
-  }
-  std::vector<int64_t> queues_ns, prefills_ns, per_token_ns, prompts, batches;
+  Durations queues, prefills, tokens, prompts, batches;
   for (const Request& request : requests.rows) {
     if (request.state != Request::State::done) continue;
-    const Interval prefill = prefill_of(request);
-    queues_ns.push_back(prefill.start_ns - request.start_ns);
-    prefills_ns.push_back(prefill.length_ns());
-    prompts.push_back(request.prompt_tokens);
-    batches.push_back(ranks_[request.rank].tokens_within(prefill));
-    if (const auto time_ns = request.per_token_ns()) per_token_ns.push_back(*time_ns);
+    queues.add(request.prefill().start_ns - request.start_ns);
+    prefills.add(request.prefill().length_ns());
+    prompts.add(request.prompt_tokens);
+    batches.add(request.batch_tokens);
+    if (const auto time_ns = request.per_token_ns()) tokens.add(*time_ns);
   }
-  done_ = prompts.size();
-  queue_ns_ = median(std::move(queues_ns));
-  prefill_ns_ = median(std::move(prefills_ns));
-  per_token_ns_ = median(std::move(per_token_ns));
-  prompt_tokens_ = median(std::move(prompts));
-  batch_tokens_ = median(std::move(batches));
+  done_ = prompts.count();
+  queue_ns_ = queues.percentiles().p50_ns;
+  prefill_ns_ = prefills.percentiles().p50_ns;
+  per_token_ns_ = tokens.percentiles().p50_ns;
+  prompt_tokens_ = prompts.percentiles().p50_ns;
+  batch_tokens_ = batches.percentiles().p50_ns;
 }
 
 std::optional<RequestJudge::Verdict> RequestJudge::judge(const Request& request) const {
@@ -78,10 +51,10 @@ std::optional<RequestJudge::Verdict> RequestJudge::judge(const Request& request)
     more_ns[index_of(Delay::collection)] += left.remove(rank.collections);
     return left;
   };
-  const Interval prefill = prefill_of(request);
+  const Interval prefill = request.prefill();
   const bool is_long = request.prompt_tokens > prompt_tokens_ + prompt_tokens_ / 4;
   more_ns[index_of(Delay::queue)] = rest_of({life.start_ns, prefill.start_ns}).total_ns() - queue_ns_;
-  const bool is_crowded = rank.tokens_within(prefill) > batch_tokens_ + batch_tokens_ / 4;
+  const bool is_crowded = request.batch_tokens > batch_tokens_ + batch_tokens_ / 4;
   const Delay reading = is_long ? Delay::long_prompt : is_crowded ? Delay::batch : Delay::prefill;
   more_ns[index_of(reading)] = rest_of(prefill).total_ns() - prefill_ns_;
   Coverage decoding = rest_of({prefill.end_ns, life.end_ns});

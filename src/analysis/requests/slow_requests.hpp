@@ -38,11 +38,6 @@ class RequestJudge {
  private:
   struct Covered {
     Coverage prefills, collections, compiles, warmups;
-    // The starts and the ends of the requests' prefills, in order, with the sums of their prompts so far.
-    std::vector<std::pair<int64_t, int64_t>> starts, ends;
-
-    // Of all prompts that were being read at some time in the range.
-    int64_t tokens_within(Interval range) const;
   };
 
   std::map<int32_t, Covered> ranks_;

@@ -14,11 +14,13 @@ namespace {
 class FrameFinder {
  public:
   FrameFinder(const Tables& tables, CallTree& tree)
-      : tables_(tables), tree_(tree), last_(tables.strings.size()) {}
+      : tables_(tables), names_(tables), tree_(tree), last_(tables.strings.size()) {
+    tree.families = names_.families();
+  }
 
   uint32_t scope(uint32_t parent, StringId name, ScopeKind kind) {
-    return find(parent, name, index_of(kind),
-                [&] { return tree_.frame(parent, tables_.strings[name], tables_.kinds[kind]); });
+    return find(parent, names_[name], index_of(kind),
+                [&] { return tree_.frame(parent, names_.text(name), tables_.kinds[kind]); });
   }
   uint32_t task(uint32_t parent, StringId name, TaskClass of) {
     return find(parent, name, 256 + index_of(of),
@@ -43,10 +45,20 @@ class FrameFinder {
   }
 
   const Tables& tables_;
+  FoldedNames names_;
   CallTree& tree_;
   Column<StringId, std::pair<uint64_t, uint32_t>> last_;
   std::unordered_map<Place, uint32_t, Hash> known_;
 };
+
+void add_frames(const CallTree& from, CallTree& into) {
+  std::vector<uint32_t> own{0};
+  for (const CallTree::Frame& more : std::span(from.frames).subspan(1)) {
+    own.push_back(into.frame(own[more.parent], into.families.shown(more.name), more.kind, more.is_task));
+    into.frames[own.back()].count += more.count;
+    accumulate(into.frames[own.back()].self_ns, more.self_ns);
+  }
+}
 
 }  // namespace
 
@@ -59,13 +71,18 @@ uint32_t CallTree::frame(uint32_t parent, std::string_view name, std::string_vie
 }
 
 void CallTree::merge(const CallTree& other) {
-  std::vector<uint32_t> own{0};
-  for (size_t at = 1; at < other.frames.size(); ++at) {
-    const Frame& from = other.frames[at];
-    own.push_back(frame(own[from.parent], from.name, from.kind, from.is_task));
-    frames[own.back()].count += from.count;
-    accumulate(frames[own.back()].self_ns, from.self_ns);
+  const size_t known = families.names.size();
+  families.names.insert(other.families.names.begin(), other.families.names.end());
+  add_frames(other, *this);
+  if (frames.size() > kMostFamilyMembers) {
+    std::vector<std::string_view> names;
+    names.reserve(frames.size());
+    for (const Frame& one : frames) names.push_back(one.name);
+    families.find_among(std::move(names));
   }
+  if (families.names.size() == known) return;
+  const CallTree unfolded = std::exchange(*this, {.families = families});
+  add_frames(unfolded, *this);
 }
 
 CallTree analyse_calls(const Tables& tables, int64_t since_ns) {

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "model/tables.hpp"
+#include "analysis/scopes/name_families.hpp"
 
 namespace opscope {
 
@@ -22,6 +22,7 @@ struct CallTree {
 
   std::vector<Frame> frames{{}};  // the first is the root, and a parent comes before its children
   std::map<std::tuple<uint32_t, std::string, std::string>, uint32_t> places;
+  LargeFamilies families;
 
   uint32_t frame(uint32_t parent, std::string_view name, std::string_view kind, bool is_task = false);
   void merge(const CallTree& other);

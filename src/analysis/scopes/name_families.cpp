@@ -21,4 +21,43 @@ std::string family_of(std::string_view name) {
   return family;
 }
 
+void LargeFamilies::find_among(std::vector<std::string_view> all) {
+  std::ranges::sort(all);
+  all.erase(std::unique(all.begin(), all.end()), all.end());
+  std::unordered_map<std::string, size_t> members;
+  for (const std::string_view name : all) {
+    if (const std::string family = family_of(name); ++members[family] > kMostFamilyMembers)
+      names.insert(family);
+  }
+}
+
+std::string LargeFamilies::shown(std::string_view name) const {
+  std::string family = names.empty() ? "" : family_of(name);
+  return names.contains(family) ? family : std::string(name);
+}
+
+FoldedNames::FoldedNames(const Tables& tables) : strings_(tables.strings) {
+  if (strings_.size() <= kMostFamilyMembers) return;
+  std::vector<bool> is_seen(strings_.size());
+  std::unordered_map<std::string, std::vector<StringId>> members;
+  for (const ScopeId id : tables.scopes.ids()) {
+    const StringId name = tables.scopes.name[id];
+    if (is_seen[index_of(name)] || tables.scopes.flags[id].excluded) continue;
+    is_seen[index_of(name)] = true;
+    members[family_of(strings_[name])].push_back(name);
+  }
+  for (const auto& [family, names] : members) {
+    if (names.size() <= kMostFamilyMembers) continue;
+    while (heads_.size() < strings_.size()) heads_.add(static_cast<StringId>(heads_.size()));
+    for (const StringId name : names) heads_[name] = names.front();
+    texts_[names.front()] = family;
+    families_.names.insert(family);
+  }
+}
+
+std::string_view FoldedNames::text(StringId name) const {
+  const auto found = texts_.find((*this)[name]);
+  return found != texts_.end() ? found->second : strings_[name];
+}
+
 }  // namespace opscope

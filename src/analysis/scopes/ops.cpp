@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <deque>
-#include <unordered_map>
 #include <utility>
 
 #include "analysis/kernels/flops.hpp"
 #include "analysis/origins.hpp"
-#include "analysis/scopes/name_families.hpp"
 #include "analysis/self_time.hpp"
 #include "analysis/steps/detail.hpp"
 #include "model/scans.hpp"
@@ -50,48 +48,6 @@ std::vector<Launched> attribute_tasks(const Tables& tables, OpsResult& result) {
   return launched;
 }
 
-// Gives each name of a large family the family's first, and others none. It is empty if there are few names.
-Column<StringId, StringId> heads_of_large_families(const Tables& tables) {
-  if (tables.strings.size() <= kMostFamilyMembers) return {};
-  std::vector<bool> is_seen(tables.strings.size());
-  std::unordered_map<std::string, std::vector<StringId>> families;
-  for (const ScopeId id : tables.scopes.ids()) {
-    const StringId name = tables.scopes.name[id];
-    if (is_seen[index_of(name)] || tables.scopes.flags[id].excluded) continue;
-    is_seen[index_of(name)] = true;
-    families[family_of(tables.strings[name])].push_back(name);
-  }
-  Column<StringId, StringId> heads(tables.strings.size(), StringId::empty);
-  for (const auto& [family, members] : families) {
-    if (members.size() <= kMostFamilyMembers) continue;
-    for (const StringId name : members) heads[name] = members.front();
-  }
-  return heads;
-}
-
-// A family that has a row was large in some piece.
-void fold_large_families(std::map<OpsResult::Key, OpTotals>& rows) {
-  const auto is_family = [](const auto& row) {
-    return std::get<0>(row.first).find('*') != std::string::npos &&
-           row.second.durations.count() > kMostFamilyMembers / 2;
-  };
-  if (rows.size() <= kMostFamilyMembers && std::ranges::none_of(rows, is_family)) return;
-  std::unordered_map<std::string, size_t> members;
-  std::string_view last;
-  for (const auto& row : rows) {
-    const std::string& name = std::get<0>(row.first);
-    if (is_family(row)) members[name] += kMostFamilyMembers;
-    if (std::exchange(last, name) != name) ++members[family_of(name)];
-  }
-  for (auto row = rows.begin(); row != rows.end();) {
-    const auto& [name, kind, shape] = row->first;
-    const std::string family = family_of(name);
-    const bool folds = family != name && members[family] > kMostFamilyMembers;
-    if (folds) rows[{family, kind, shape}].merge(row->second);
-    row = folds ? rows.erase(row) : std::next(row);
-  }
-}
-
 class OpCounter {
  public:
   OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, std::vector<Launched> launched,
@@ -102,7 +58,7 @@ class OpCounter {
         launched_(std::move(launched)),
         flops_(std::move(flops)),
         light_(std::move(light)),
-        heads_(heads_of_large_families(tables)),
+        names_(tables),
         index_(tables.strings.size()),
         last_groups_(tables.strings.size()),
         plain_{std::max(since_ns + 1, tables.window.start_ns), tables.window.end_ns} {
@@ -168,15 +124,14 @@ class OpCounter {
   }
 
   void finish(OpsResult& result) {
+    result.families = names_.families();
     for (size_t group = 0; group < groups_.size(); ++group) {
       const GroupIndex::Key& key = index_.keys()[group];
       const auto kind = static_cast<ScopeKind>(key.tag);
       OpTotals& totals = groups_[group].totals;
       accumulate(totals.total_ns, groups_[group].short_total_ns);
       accumulate(totals.self_ns, groups_[group].short_self_ns);
-      const std::string_view name = tables_.strings[key.name];
-      result.rows.emplace(OpsResult::Key(is_folded(key.name) ? family_of(name) : std::string(name), kind,
-                                         tables_.strings[key.shape]),
+      result.rows.emplace(OpsResult::Key(names_.text(key.name), kind, tables_.strings[key.shape]),
                           std::move(totals));
     }
   }
@@ -377,15 +332,13 @@ class OpCounter {
     return &path_[path_.size() / 2];
   }
 
-  bool is_folded(StringId name) const { return !heads_.empty() && heads_[name] != StringId::empty; }
-
   Group& group_of(ScopeId id) {
     return group_of(tables_.scopes.name[id], tables_.scopes.shape[id], tables_.scopes.kind[id]);
   }
 
   Group& group_of(StringId name, StringId shape, ScopeKind kind) {
     if (by_ != GroupBy::shape) shape = StringId::empty;
-    const uint32_t group = index_[{is_folded(name) ? heads_[name] : name, shape, static_cast<uint8_t>(kind)}];
+    const uint32_t group = index_[{names_[name], shape, static_cast<uint8_t>(kind)}];
     if (group == groups_.size()) groups_.emplace_back();
     last_groups_[name] = {static_cast<uint32_t>(shape), static_cast<uint32_t>(kind), &groups_[group]};
     return groups_[group];
@@ -397,7 +350,7 @@ class OpCounter {
   std::vector<Launched> launched_;
   Column<ScopeId, double> flops_;
   Coverage light_;
-  Column<StringId, StringId> heads_;
+  FoldedNames names_;
   GroupIndex index_;
   std::deque<Group> groups_;
   Column<StringId, LastGroup> last_groups_;
@@ -423,7 +376,9 @@ void OpTotals::merge(const OpTotals& other) {
 
 void OpsResult::merge(OpsResult other) {
   merge_rows(rows, other.rows);
-  fold_large_families(rows);
+  families.fold(
+      other.families, rows, [](auto& key) -> auto& { return std::get<0>(key); },
+      std::mem_fn(&OpTotals::merge));
   kinds = std::move(other.kinds);
   accumulate(device_ns, other.device_ns);
   accumulate(unlaunched_device_ns, other.unlaunched_device_ns);

@@ -6,6 +6,7 @@
 
 #include "analysis/durations.hpp"
 #include "analysis/grouping.hpp"
+#include "analysis/scopes/name_families.hpp"
 
 namespace opscope {
 
@@ -25,6 +26,7 @@ struct OpsResult {
   using Key = std::tuple<std::string, ScopeKind, std::string>;  // name, kind, shape
 
   std::map<Key, OpTotals> rows;
+  LargeFamilies families;
   KindNames kinds;
   int64_t device_ns = 0;             // of all tasks
   int64_t unlaunched_device_ns = 0;  // of tasks with no known launch

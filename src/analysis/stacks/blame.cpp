@@ -16,6 +16,13 @@ void add_signed(int64_t& sum_ns, int64_t time_ns) {
 
 }  // namespace
 
+bool UsualCode::has(const StackTree& tree, const Source& source) const {
+  return std::ranges::any_of(functions, [&](uint32_t function) {
+    const Source& own = tree.places[function].source;
+    return own.function == source.function && own.file == source.file;
+  });
+}
+
 Blamer::Blamer(const StackTree& tree) : tree_(tree), traits_(tree.nodes.size()) {
   std::vector<bool> has_autograd(tree.nodes.size());
   for (uint32_t node = 1; node < tree.nodes.size(); ++node) {
@@ -26,10 +33,20 @@ Blamer::Blamer(const StackTree& tree) : tree_(tree), traits_(tree.nodes.size()) 
     StackTraits& traits = traits_[node] = traits_[caller];
     traits.in_loader = traits.in_loader || (is_pytorch && path.starts_with("torch/utils/data/"));
     has_autograd[node] = has_autograd[caller] || (is_pytorch && path.starts_with("torch/autograd/"));
+    traits.in_optimizer = traits.in_optimizer || (is_pytorch && path.starts_with("torch/optim/"));
+    traits.in_layer =
+        traits.in_layer || (is_pytorch && source.function.find("call_impl") != std::string::npos);
     if (owner == CodeOwner::own) {
-      traits = {.in_loader = traits.in_loader, .under_autograd = has_autograd[node]};
+      traits = {.in_loader = traits.in_loader,
+                .in_optimizer = traits.in_optimizer,
+                .in_layer = traits.in_layer,
+                .under_autograd = has_autograd[node],
+                .is_forward = outer_function(source.function).ends_with("forward")};
       continue;
     }
+    traits.in_backward =
+        traits.in_backward ||
+        (is_pytorch && (path == "torch/autograd/__init__.py" || path == "torch/autograd/graph.py"));
     if (owner == CodeOwner::package) traits.package = node;
     traits.in_library = traits.in_library || !is_pytorch;
     traits.in_saving =

@@ -22,11 +22,12 @@ struct StackTraits {
   // Inside:
   uint32_t package = 0;  // the innermost node of a package other than PyTorch
   bool in_model = false, in_queue = false, in_threading = false, in_library = false;
-  bool in_saving = false, in_subprocess = false;
+  bool in_saving = false, in_subprocess = false, in_backward = false;
   // Anywhere:
-  bool in_loader = false;
+  bool in_loader = false, in_optimizer = false, in_layer = false;
   // Outside:
   bool under_autograd = false;
+  bool is_forward = false;  // that frame is itself a `forward`
 };
 
 // Time by the node of a stack. For a difference between two sets of samples, it may be negative.
@@ -37,6 +38,9 @@ struct UsualCode {
   std::set<uint32_t> functions;  // each answers only for the time in which it is the innermost own frame
   // Those that hand the work to a trainer of some library. Under them, its functions are told apart.
   std::set<uint32_t> lines;
+
+  // Whether the function of that line is among them.
+  bool has(const StackTree& tree, const Source& source) const;
 };
 
 class Blamer {

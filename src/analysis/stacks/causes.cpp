@@ -159,10 +159,7 @@ class SourceFinder {
         0.5, usual);
     // Where the usual work only took longer, the line that it is under is not to blame.
     const bool is_usual_work =
-        blame && blame->is_model_work && std::ranges::any_of(usual.functions, [&](uint32_t function) {
-          const Source& source = turns_.symptoms().tree.places[function].source;
-          return source.function == blame->source.function && source.file == blame->source.file;
-        });
+        blame && blame->is_model_work && usual.has(turns_.symptoms().tree, blame->source);
     const bool is_minor = blame && blame->time_ns < (slow.slowest.duration_ns - slow.typical.duration_ns) / 3;
     return is_usual_work || is_minor ? std::nullopt : blame;
   }
@@ -297,14 +294,13 @@ void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::v
   std::optional<Finding> fight;
   // Tracing every call slows Python so much that its share of the time tells nothing.
   if (rank.symptoms.stacks.is_sampled && !rank.turns.empty()) {
-    add(find_host_code(turns, steps));
-    add(find_host_wait(turns, steps));
+    for (Finding& finding : find_host_faults(turns, steps)) add(std::move(finding));
     fight = find_fight_for_gil(turns, steps);
   }
   if (!rank.turns.empty()) {
     add(fight ? fight
               : find_lack_of_cores(turns, cores_used_on_host(ranks, place), rank.facts.steps.has_device));
-    std::optional<Finding> resident = find_resident_growth(turns);
+    std::optional<Finding> resident = find_resident_growth(turns, rank.choice);
     if (Finding* const known = finding_of<MemoryGrowth>(found); known == nullptr) {
       add(std::move(resident));
     } else if (resident && std::get<MemoryGrowth>(known->evidence).device == Allocation::kHost) {

@@ -9,6 +9,10 @@ struct HostCode {
   int64_t error_ns = 0;        // of the cost, which is sampled
   bool has_small_ops = false;  // much of the time is in operators that do next to nothing
   bool is_collecting = false;
+  int64_t waiting_ns = 0;   // of the cost
+  int64_t backward_ns = 0;  // of the cost: what its small operators add to the backward pass
+  // Its time is in real operators, which the backward pass does not go through.
+  bool is_untrained = false;
   std::optional<Blame> next;  // the function with the most time after it
 };
 
@@ -16,6 +20,8 @@ struct HostWait {
   int64_t error_ns = 0;
   ThreadState state = ThreadState::waiting;
   bool is_queue = false;
+  int64_t running_ns = 0;        // of the cost
+  std::optional<Source> waiter;  // where the finding's source is what it waits for
   // What another thread or a helper did meanwhile.
   std::optional<Blame> other;
   bool other_is_helper = false, other_waits = false;

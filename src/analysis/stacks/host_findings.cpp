@@ -1,69 +1,18 @@
 #include "analysis/stacks/host_findings.hpp"
 
-#include <cmath>
-
 #include "analysis/coverage.hpp"
+#include "analysis/stacks/costly_function.hpp"
+#include "analysis/stacks/operator_work.hpp"
 
 namespace opscope {
 namespace {
 
 using Seen = SampledTurns::Seen;
 
-// One function must cost this share of the time, and no less than two thirds of it within the sampling's
-// error.
-constexpr double kLeastHostShare = 0.15;
-constexpr int64_t kLeastHostStepNs = 1'000'000, kLeastHostSamples = 10;
-constexpr size_t kLeastHostSteps = 3;
+bool is_waiting_there(const Seen& seen) { return is_waiting(seen.moment.state); }
 
-bool is_in_steady_step(const Seen& seen, const SteadySteps& steps) {
-  return seen.moment.role == ThreadRole::steps && !steps.slow.contains(&seen.turn);
-}
-
-// Whether the step's thread is in the program's own business, which no other finding covers.
-bool is_own_business(const Seen& seen, const SampledTurns& turns, const SteadySteps& steps) {
-  if (!is_in_steady_step(seen, steps) || seen.moment.doing >= Doing::communication || is_model_work(seen))
-    return false;
-  // An operator has no frame. Where it has no scope either, it looks like own code that let go of the GIL.
-  const bool shows_operators = turns.symptoms().has_operators && (!steps.is_light || seen.turn.detailed);
-  const bool may_be_operator =
-      seen.moment.state == ThreadState::native || seen.moment.state == ThreadState::lock;
-  return shows_operators || !may_be_operator || seen.traits.in_library;
-}
-
-// A finding for the function with the most of the weighed time, if that is surely a large part of the steps.
-std::optional<Finding> costliest_function(const SampledTurns& turns, const SteadySteps& steps,
-                                          const SampledTurns::Weigh& weigh, int64_t& error_ns) {
-  Finding finding = steps.blank(turns);
-  finding.blame = turns.blame(weigh, 0);
-  if (!finding.blame) return std::nullopt;
-  std::set<const StepSplit*> met;
-  int64_t samples = 0;
-  turns.for_each([&](const Seen& seen) {
-    if (!std::ranges::binary_search(finding.blame->nodes, seen.moment.node) || weigh(seen) == 0) return;
-    met.insert(&seen.turn);
-    samples += seen.moment.count;
-  });
-  finding.cost_ns = std::min(finding.blame->time_ns, finding.whole_ns);
-  const auto cost_ns = static_cast<double>(finding.cost_ns), whole_ns = static_cast<double>(finding.whole_ns);
-  if (samples < kLeastHostSamples || met.size() < std::min<size_t>(kLeastHostSteps, finding.steps) ||
-      cost_ns < kLeastHostShare * whole_ns ||
-      finding.cost_ns < kLeastHostStepNs * static_cast<int64_t>(finding.steps))
-    return std::nullopt;
-  error_ns =
-      std::llround(1.96 * cost_ns * std::sqrt((1 - cost_ns / whole_ns) / static_cast<double>(samples)));
-  if (cost_ns - static_cast<double>(error_ns) < kLeastHostShare * whole_ns * 2 / 3) return std::nullopt;
-  return finding;
-}
-
-// Of the weighed time under the blamed function, the share of which `holds` is true.
-double share_that(const SampledTurns& turns, const SampledTurns::Weigh& weigh, const Blame& blame,
-                  const std::function<bool(const Seen&)>& holds) {
-  double sum_ns = 0;
-  turns.for_each([&](const Seen& seen) {
-    if (holds(seen) && std::ranges::binary_search(blame.nodes, seen.moment.node))
-      sum_ns += static_cast<double>(weigh(seen));
-  });
-  return sum_ns / static_cast<double>(blame.time_ns);
+int64_t part_of_cost(const Finding& finding, double share) {
+  return static_cast<int64_t>(std::clamp(share, 0.0, 1.0) * static_cast<double>(finding.cost_ns));
 }
 
 Interval time_of_moment(const StackMoment& moment) {
@@ -87,22 +36,8 @@ void add_what_others_did(const SampledTurns& turns, const Coverage& waits, HostW
                                 [](const Seen& seen) { return is_waiting(seen.moment.state); }) > 0.5;
 }
 
-}  // namespace
-
-Finding SteadySteps::blank(const SampledTurns& turns) const {
-  Finding finding;
-  for (const StepSplit* turn : turns.turns()) {
-    if (slow.contains(turn)) continue;
-    ++finding.steps;
-    accumulate(finding.whole_ns, turn->duration_ns);
-  }
-  return finding;
-}
-
-std::optional<Finding> find_host_code(const SampledTurns& turns, const SteadySteps& steps) {
-  const auto weigh = [&](const Seen& seen) {
-    return !is_waiting(seen.moment.state) && is_own_business(seen, turns, steps) ? seen.moment.exposed_ns : 0;
-  };
+std::optional<Finding> find_host_code(const SampledTurns& turns, const SteadySteps& steps,
+                                      const SampledTurns::Weigh& weigh) {
   HostCode code;
   std::optional<Finding> finding = costliest_function(turns, steps, weigh, code.error_ns);
   if (!finding || !finding->blame) return std::nullopt;
@@ -116,26 +51,17 @@ std::optional<Finding> find_host_code(const SampledTurns& turns, const SteadySte
       finding->cost_ns < finding->whole_ns / 3)
     return std::nullopt;
   code.is_collecting = share_of(Doing::collection) > 0.5;
+  code.waiting_ns = part_of_cost(*finding, share_that(turns, weigh, blame, is_waiting_there));
   int64_t unused_ns = 0;
-  const auto weigh_the_rest = [&](const Seen& seen) {
-    return std::ranges::binary_search(blame.nodes, seen.moment.node) ? 0 : weigh(seen);
-  };
+  const auto weigh_the_rest = [&](const Seen& seen) { return is_under(blame, seen) ? 0 : weigh(seen); };
   if (const std::optional<Finding> next = costliest_function(turns, steps, weigh_the_rest, unused_ns))
     code.next = next->blame;
   finding->evidence = std::move(code);
   return finding;
 }
 
-std::optional<Finding> find_host_wait(const SampledTurns& turns, const SteadySteps& steps) {
-  const auto weigh = [&](const Seen& seen) {
-    const StackMoment& moment = seen.moment;
-    // work.wait() has neither a frame nor a scope.
-    const bool is_for_collective =
-        moment.state == ThreadState::lock && moment.is_beside_collective && !seen.traits.in_threading;
-    return moment.state > ThreadState::gil && !is_for_collective && is_own_business(seen, turns, steps)
-               ? moment.exposed_ns
-               : 0;
-  };
+std::optional<Finding> find_host_wait(const SampledTurns& turns, const SteadySteps& steps,
+                                      const SampledTurns::Weigh& weigh) {
   HostWait wait;
   std::optional<Finding> finding = costliest_function(turns, steps, weigh, wait.error_ns);
   if (!finding || !finding->blame) return std::nullopt;
@@ -143,7 +69,7 @@ std::optional<Finding> find_host_wait(const SampledTurns& turns, const SteadySte
   std::array<int64_t, kThreadStateNames.size()> by_state{};
   std::vector<Interval> waits;
   turns.for_each([&](const Seen& seen) {
-    if (!std::ranges::binary_search(blame.nodes, seen.moment.node) || weigh(seen) == 0) return;
+    if (!is_under(blame, seen) || weigh(seen) == 0 || !is_waiting_there(seen)) return;
     // That module waits for a child by reading its pipes, or by sleeping.
     accumulate(by_state[index_of(seen.traits.in_subprocess ? ThreadState::child : seen.moment.state)],
                weigh(seen));
@@ -153,8 +79,55 @@ std::optional<Finding> find_host_wait(const SampledTurns& turns, const SteadySte
   wait.is_queue =
       share_that(turns, weigh, blame, [](const Seen& seen) { return seen.traits.in_queue; }) > 0.5;
   if (wait.state != ThreadState::sleep) add_what_others_did(turns, Coverage(std::move(waits)), wait);
+  wait.running_ns = part_of_cost(*finding, share_that(turns, weigh, blame, std::not_fn(is_waiting_there)));
+  // That the loop waits says nothing of why.
+  if (wait.other && (wait.is_queue || wait.state == ThreadState::lock) && turns.is_of_loop(blame.source))
+    wait.waiter = std::exchange(finding->blame->source, wait.other->source);
   finding->evidence = std::move(wait);
   return finding;
+}
+
+}  // namespace
+
+Finding SteadySteps::blank(const SampledTurns& turns) const {
+  Finding finding;
+  for (const StepSplit* turn : turns.turns()) {
+    if (slow.contains(turn)) continue;
+    ++finding.steps;
+    accumulate(finding.whole_ns, turn->duration_ns);
+  }
+  return finding;
+}
+
+std::vector<Finding> find_host_faults(const SampledTurns& turns, const SteadySteps& steps) {
+  const auto weigh = [&](const Seen& seen) {
+    const StackMoment& moment = seen.moment;
+    // work.wait() has neither a frame nor a scope.
+    const bool is_for_collective =
+        moment.state == ThreadState::lock && moment.is_beside_collective && !seen.traits.in_threading;
+    return moment.state != ThreadState::gil && !is_for_collective && is_own_business(seen, turns, steps)
+               ? moment.exposed_ns
+               : 0;
+  };
+  // A function that both runs and waits is one fault, of the kind that has more of its time.
+  std::optional<Blame> both = turns.blame(weigh, 0);
+  if (both && turns.is_of_loop(both->source)) both.reset();
+  const bool mostly_waits = both && share_that(turns, weigh, *both, is_waiting_there) > 0.5;
+  const auto is_a_wait = [&](const Seen& seen) {
+    return both && is_under(*both, seen) ? mostly_waits : is_waiting_there(seen);
+  };
+  std::optional<Finding> code =
+      find_host_code(turns, steps, [&](const Seen& seen) { return is_a_wait(seen) ? 0 : weigh(seen); });
+  for (const std::optional<Finding>& other :
+       {find_untrained_operators(turns, steps), find_small_graph(turns, steps)}) {
+    if (other && (!code || other->cost_ns > code->cost_ns + code->cost_ns / 4)) code = other;
+  }
+  std::vector<Finding> found;
+  if (code) found.push_back(std::move(*code));
+  if (auto wait =
+          find_host_wait(turns, steps, [&](const Seen& seen) { return is_a_wait(seen) ? weigh(seen) : 0; }))
+    found.push_back(std::move(*wait));
+  return found;
 }
 
 std::optional<Finding> find_fight_for_gil(const SampledTurns& turns, const SteadySteps& steps) {

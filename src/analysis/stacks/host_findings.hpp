@@ -14,8 +14,8 @@ struct SteadySteps {
   Finding blank(const SampledTurns& turns) const;
 };
 
-std::optional<Finding> find_host_code(const SampledTurns& turns, const SteadySteps& steps);
-std::optional<Finding> find_host_wait(const SampledTurns& turns, const SteadySteps& steps);
+// `host-code` and `host-wait`.
+std::vector<Finding> find_host_faults(const SampledTurns& turns, const SteadySteps& steps);
 std::optional<Finding> find_fight_for_gil(const SampledTurns& turns, const SteadySteps& steps);
 
 }  // namespace opscope

@@ -56,6 +56,12 @@ bool is_copy_call(const Tables& tables, ScopeId scope) {
          (parent != ScopeId::none && tables.strings[tables.scopes.name[parent]] == "aten::copy_");
 }
 
+bool is_brief(const Tables& tables, ScopeId scope) {
+  constexpr int64_t kMostNs = 50'000;
+  const ScopeId op = operator_around(tables, scope);
+  return op == ScopeId::none || tables.scopes.duration_ns(op) < kMostNs;
+}
+
 Coverage busy_time(const TaskTable& tasks) {
   std::vector<Interval> ranges;
   ranges.reserve(tasks.size());
@@ -76,10 +82,10 @@ void add_moments(const Tables& tables, const Tables& rank, int64_t since_ns, Sta
         sample.count > 1
             ? busy.within_ns(tables.window.clip({sample.time_ns - sample.duration_ns, sample.time_ns}))
             : busy.within_ns(now) * sample.duration_ns;
-    symptoms.moments.push_back({sample.time_ns, sample.duration_ns, sample.duration_ns - hidden_ns,
-                                sample.cpu_ns, seen.node, sample.count, sample.state,
-                                doing_in(tables, seen.scope), seen.role, sample.is_faulting,
-                                talks.within_ns(now) > 0, is_copy_call(tables, seen.scope)});
+    symptoms.moments.push_back(
+        {sample.time_ns, sample.duration_ns, sample.duration_ns - hidden_ns, sample.cpu_ns, seen.node,
+         sample.count, sample.state, doing_in(tables, seen.scope), seen.role, sample.is_faulting,
+         talks.within_ns(now) > 0, is_copy_call(tables, seen.scope), is_brief(tables, seen.scope)});
   }
 }
 
@@ -163,17 +169,22 @@ void StackSymptoms::settle() {
   std::ranges::stable_sort(usage, {}, [](const Usage& row) { return std::pair(row.process, row.time_ns); });
 }
 
-StackSymptoms stack_symptoms_of(const Tables& tables, const Tables& rank) {
-  const int64_t since_ns = end_of_warmup_ns(rank).value_or(INT64_MIN);
+StackSymptoms usage_symptoms_of(const Tables& tables) {
   StackSymptoms symptoms;
-  add_moments(tables, rank, since_ns, symptoms);
-  add_compiled(tables, since_ns, symptoms);
   for (const Usage& row : tables.usage) {
     const Process::Role role = tables.processes[row.process].role;
     if (row.excluded || !tables.window.holds(row.time_ns) || role == Process::Role::launcher) continue;
     symptoms.usage.push_back(row);
     symptoms.processes[row.process] = role == Process::Role::main ? ThreadRole::steps : ThreadRole::helper;
   }
+  return symptoms;
+}
+
+StackSymptoms stack_symptoms_of(const Tables& tables, const Tables& rank) {
+  const int64_t since_ns = end_of_warmup_ns(rank).value_or(INT64_MIN);
+  StackSymptoms symptoms = usage_symptoms_of(tables);
+  add_moments(tables, rank, since_ns, symptoms);
+  add_compiled(tables, since_ns, symptoms);
   symptoms.is_sampled = !tables.samples.empty();
   symptoms.has_operators = std::ranges::find(tables.scopes.kind, ScopeKind::op) != tables.scopes.kind.end();
   return symptoms;

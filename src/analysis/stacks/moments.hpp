@@ -20,6 +20,7 @@ struct StackMoment {
   ThreadRole role = ThreadRole::other;
   bool is_faulting = false;
   bool is_beside_collective = false, is_copying = false;
+  bool is_brief = false;  // it is in no operator, or in one that takes next to no time
 };
 
 // What the findings need of one rank's stacks and usage. However long the run, it holds no more than some
@@ -42,6 +43,8 @@ struct StackSymptoms {
   void settle();
 };
 
+// With no moments.
+StackSymptoms usage_symptoms_of(const Tables& tables);
 // `rank` is the whole of which `tables` is a piece, or the same.
 StackSymptoms stack_symptoms_of(const Tables& tables, const Tables& rank);
 

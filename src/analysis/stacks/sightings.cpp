@@ -114,29 +114,11 @@ std::vector<Sighting> sightings_of_calls(const Tables& tables, const ThreadRoles
 
 }  // namespace
 
-ThreadRoles::ThreadRoles(const Tables& rank) : rank_(rank) {
-  constexpr uint64_t kMostStepsSatOut = 16;
-  struct Last {
-    uint64_t steps = 0;  // of its process, up to its own last
-    int64_t end_ns = -kTimeLimitNs;
-    std::vector<Interval>* away = nullptr;
-  };
-  Column<ProcessId, uint64_t> steps(rank.processes.size());
-  Column<ThreadId, Last> lasts(rank.threads.size());
-  const auto sit_out_until = [&](ThreadId id, int64_t time_ns) {
-    const Last& last = lasts[id];
-    if (last.away != nullptr && steps[rank.threads[id].process] - last.steps > kMostStepsSatOut)
-      last.away->push_back({last.end_ns, time_ns});
-  };
-  for (const StepRow& step : rank.steps) {
-    if (step.thread == ThreadId::none) continue;
-    const Thread& thread = rank.threads[step.thread];
-    Last& last = lasts[step.thread];
-    if (last.away == nullptr) last.away = &with_steps_[{thread.process, thread.tid}];
-    sit_out_until(step.thread, step.start_ns);
-    last = {++steps[thread.process], step.end_ns, last.away};
+ThreadRoles::ThreadRoles(const Tables& rank) : rank_(rank), census_(census_of(rank)) {
+  for (const auto& [id, away] : census_->threads) {
+    const Thread& thread = rank.threads[id];
+    with_steps_[{thread.process, thread.tid}] = &away;
   }
-  for (const ThreadId id : rank.threads.ids()) sit_out_until(id, kTimeLimitNs);
 }
 
 ThreadRole ThreadRoles::of(ProcessId process, int64_t tid, int64_t time_ns) const {
@@ -146,7 +128,7 @@ ThreadRole ThreadRoles::of(ProcessId process, int64_t tid, int64_t time_ns) cons
   if (with_steps_.empty()) return tid == row.pid ? ThreadRole::steps : ThreadRole::other;
   const auto found = with_steps_.find({process, tid});
   if (found == with_steps_.end()) return ThreadRole::other;
-  const std::vector<Interval>& away = found->second;
+  const std::vector<Interval>& away = *found->second;
   const auto next = std::partition_point(away.begin(), away.end(),
                                          [&](const Interval& at) { return at.end_ns <= time_ns; });
   return next != away.end() && next->start_ns < time_ns ? ThreadRole::other : ThreadRole::steps;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "analysis/stacks/traced_calls.hpp"
+#include "model/rank_steps.hpp"
 
 namespace opscope {
 
@@ -17,8 +18,8 @@ class ThreadRoles {
 
  private:
   const Tables& rank_;
-  // With the times in which each has left the steps to others, as after a warm-up.
-  std::map<std::pair<ProcessId, int64_t>, std::vector<Interval>> with_steps_;
+  std::shared_ptr<const StepCensus> census_;
+  std::map<std::pair<ProcessId, int64_t>, const std::vector<Interval>*> with_steps_;  // its threads
 };
 
 // A sample, with what else is known of its moment.

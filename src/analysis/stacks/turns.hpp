@@ -29,6 +29,7 @@ class SampledTurns {
   const Blamer& blamer() const { return blamer_; }
   // The training loop: the functions that most of the model's work is under.
   const UsualCode& loop() const { return loop_; }
+  bool is_of_loop(const Source& source) const { return loop_.has(symptoms_.tree, source); }
 
   void for_each(const std::function<void(const Seen&)>& visit) const;
   NodeTimes times(const Weigh& weigh) const;

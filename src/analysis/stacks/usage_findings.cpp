@@ -64,7 +64,8 @@ double rate_of(const StackSymptoms& symptoms, Usage::Figure figure, Interval ran
   return range.length_ns() > 0 ? sum / static_cast<double>(range.length_ns()) : 0;
 }
 
-std::optional<MemoryGrowth> growth_of_process(const SampledTurns& turns, ProcessId process) {
+std::optional<MemoryGrowth> growth_of_process(const SampledTurns& turns, const StepChoice& choice,
+                                              ProcessId process) {
   const Readings bytes(turns.symptoms(), process, Usage::private_bytes);
   const Interval span = span_of_turns(turns.turns());
   // A worker that lives for one epoch takes its growth with it.
@@ -84,7 +85,7 @@ std::optional<MemoryGrowth> growth_of_process(const SampledTurns& turns, Process
   size_t rises = 0;
   for (size_t part = 1; part < kGrowthParts; ++part)
     rises += levels[part] - levels[part - 1] > growth_bytes / 32 ? 1 : 0;
-  const auto steps = static_cast<int64_t>(count - count / kGrowthParts);
+  const int64_t steps = choice.steps_in_run(static_cast<int64_t>(count - count / kGrowthParts));
   if (growth_bytes < std::max(kLeastResidentGrowthBytes, levels.front() / 20) ||
       growth_bytes / steps < kLeastResidentStepBytes || rises + 2 < kGrowthParts ||
       levels.back() - levels[kGrowthParts / 2] < growth_bytes / 4)
@@ -98,14 +99,13 @@ std::optional<MemoryGrowth> growth_of_process(const SampledTurns& turns, Process
 }
 
 // Memory is first touched where it is filled. That shows the leak only if little else is touched afresh.
-std::optional<Blame> blame_for_growth(const SampledTurns& turns, ProcessId process,
+std::optional<Blame> blame_for_growth(const SampledTurns& turns, int64_t steps, ProcessId process,
                                       const MemoryGrowth& growth) {
   constexpr double kPageBytes = 4096;
   const double touched_bytes =
       kPageBytes *
       Readings(turns.symptoms(), process, Usage::page_faults).growth_in(span_of_turns(turns.turns()));
-  if (touched_bytes >
-      1.6 * static_cast<double>(growth.bytes_per_step) * static_cast<double>(turns.turns().size()))
+  if (touched_bytes > 1.6 * static_cast<double>(growth.bytes_per_step) * static_cast<double>(steps))
     return std::nullopt;
   return turns.blame(
       [&](const SampledTurns::Seen& seen) {
@@ -190,17 +190,18 @@ std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double core
   return finding;
 }
 
-std::optional<Finding> find_resident_growth(const SampledTurns& turns) {
+std::optional<Finding> find_resident_growth(const SampledTurns& turns, const StepChoice& choice) {
   if (turns.turns().size() < 2 * kGrowthParts) return std::nullopt;
   std::optional<std::pair<MemoryGrowth, ProcessId>> fastest;
   for (const auto& entry : turns.symptoms().processes) {
-    const std::optional<MemoryGrowth> growth = growth_of_process(turns, entry.first);
+    const std::optional<MemoryGrowth> growth = growth_of_process(turns, choice, entry.first);
     if (growth && (!fastest || growth->bytes_per_step > fastest->first.bytes_per_step))
       fastest = {*growth, entry.first};
   }
   if (!fastest) return std::nullopt;
   Finding finding{fastest->first, 0, span_of_turns(turns.turns()).length_ns(), turns.turns().size()};
-  finding.blame = blame_for_growth(turns, fastest->second, fastest->first);
+  finding.blame = blame_for_growth(turns, choice.steps_in_run(std::ssize(turns.turns())), fastest->second,
+                                   fastest->first);
   return finding;
 }
 

@@ -11,6 +11,6 @@ double cores_in_use(std::span<const StepSplit* const> turns, const StackSymptoms
 
 // `cores_used` is of all the job's ranks on this rank's host. Other programs' load is no fault of the job's.
 std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double cores_used, bool has_device);
-std::optional<Finding> find_resident_growth(const SampledTurns& turns);
+std::optional<Finding> find_resident_growth(const SampledTurns& turns, const StepChoice& choice);
 
 }  // namespace opscope

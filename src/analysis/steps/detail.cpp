@@ -72,10 +72,10 @@ bool was_queued(const Tables& tables, TaskId task) {
 Quality::Detail count_detail(const Tables& rank, Interval selected) {
   Quality::Detail detail;
   detail.light_ns = Coverage(light_gap_times(rank)).within_ns(selected);
-  const StepRow* before = nullptr;
+  std::optional<int64_t> before_ns;
   std::map<StringId, DetailPrice> prices;
   const bool is_sampled = rank.quality.detail_every > 1;
-  for (const StepRow& step : rank.steps) {
+  for (const StepRow& step : all_steps(rank)) {
     if (step.excluded || step.unfinished) continue;
     ++detail.steps;
     detail.detailed_steps += step.detailed || !is_sampled ? 1 : 0;
@@ -84,9 +84,9 @@ Quality::Detail count_detail(const Tables& rank, Interval selected) {
       detail.first_light_step = step.index;
       detail.opening_steps = detail.detailed_steps;
     }
-    if (detail.first_light_step && before != nullptr)
-      accumulate(detail.between_ns, std::max<int64_t>(step.start_ns - before->end_ns, 0));
-    before = &step;
+    if (detail.first_light_step && before_ns)
+      accumulate(detail.between_ns, std::max<int64_t>(step.start_ns - *before_ns, 0));
+    before_ns = step.end_ns;
     if (is_sampled && !step.warmup) prices[step.label].add(step.detailed, step.end_ns - step.start_ns);
   }
   for (auto& [label, price] : prices) detail.merge({.cost_ns = price.in_all_ns()});
@@ -95,10 +95,15 @@ Quality::Detail count_detail(const Tables& rank, Interval selected) {
 
 Coverage light_time(const Tables& rank) {
   std::vector<Interval> times = light_gap_times(rank);
-  for (size_t row = 0; row < rank.steps.size() && rank.quality.detail_every > 1; ++row) {
-    if (rank.steps[row].detailed) continue;
-    times.push_back({row > 0 ? rank.steps[row - 1].end_ns : -kTimeLimitNs,
-                     row + 1 < rank.steps.size() ? rank.steps[row + 1].start_ns : kTimeLimitNs});
+  if (rank.quality.detail_every <= 1) return Coverage(std::move(times));
+  // From the end of the step before a run of light ones to the start of the step after it.
+  int64_t before_ns = -kTimeLimitNs;
+  bool is_light = false;
+  for (const StepRow& step : all_steps(rank)) {
+    if (is_light && step.detailed) times.back().end_ns = step.start_ns;
+    if (!is_light && !step.detailed) times.push_back({before_ns, kTimeLimitNs});
+    is_light = !step.detailed;
+    before_ns = step.end_ns;
   }
   return Coverage(std::move(times));
 }
@@ -107,14 +112,14 @@ void tell_light_from_detailed(Tables& rank, const Coverage& light, bool keeps_ta
   const auto is_light = [&](const StepRow& step) {
     return !light.touching({step.start_ns, step.end_ns + 1}).empty();
   };
-  const auto light_steps = std::ranges::count_if(rank.steps, is_light);
+  const auto steps = static_cast<int64_t>(all_steps(rank).size());
+  const auto light_steps = std::ranges::count_if(all_steps(rank), is_light);
   if (light_steps == 0 && rank.quality.detail_every <= 1) return;
-  for (StepRow& step : rank.steps) {
+  change_steps(rank, [&](StepRow& step) {
     step.detailed = !is_light(step);
     step.keeps_tasks = keeps_tasks;
-  }
-  rank.quality.detail_every = std::max<int64_t>(
-      std::ssize(rank.steps) / std::max<int64_t>(std::ssize(rank.steps) - light_steps, 1), 2);
+  });
+  rank.quality.detail_every = std::max<int64_t>(steps / std::max<int64_t>(steps - light_steps, 1), 2);
 }
 
 Coverage unseen_device_time(const Tables& tables) {

@@ -3,15 +3,10 @@
 #include <span>
 
 #include "analysis/coverage.hpp"
-#include "model/tables.hpp"
+#include "model/rank_steps.hpp"
 
 // What follows from light mode, in which only some steps have their operators and tasks.
 namespace opscope {
-
-// Whether there are enough light steps to judge a run by them. A run may end just after it has turned light.
-inline bool light_steps_suffice(size_t light, size_t detailed) {
-  return light > 0 && light >= std::min<size_t>(detailed, 100);
-}
 
 // Of the steps that are selected. `rank` may be an outline, and is not a piece.
 Quality::Detail count_detail(const Tables& rank, Interval selected);

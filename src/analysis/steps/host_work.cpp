@@ -129,6 +129,7 @@ HostWork::HostWork(const Tables& tables, Column<ThreadId, std::vector<Interval>>
   for (const ThreadId thread : tables.threads.ids()) {
     if (operators[thread].empty() && others[thread].empty()) continue;
     active_.push_back(thread);
+    waking_.emplace_back(INT64_MIN, thread);
     with_operators += operators[thread].empty() ? 0 : 1;
     OfThread& own = threads_[thread];
     own.operators = Coverage(std::move(operators[thread]));
@@ -173,11 +174,20 @@ void HostWork::tell_threads_apart() {
   }
 }
 
-std::vector<ThreadId> HostWork::threads_for(const StepRow& step) const {
+std::vector<ThreadId> HostWork::threads_for(const StepRow& step) {
   std::vector<ThreadId> found;
-  for (const ThreadId thread : active_) {
-    if (works_for(step, thread)) found.push_back(thread);
+  for (; !waking_.empty() && waking_.front().first <= step.end_ns; waking_.pop_back()) {
+    std::ranges::pop_heap(waking_, std::greater());
+    found.push_back(waking_.back().second);
   }
+  std::erase_if(found, [&](ThreadId thread) {
+    int64_t next_ns = INT64_MAX;
+    for (const Coverage* time : {&threads_[thread].operators, &threads_[thread].others})
+      next_ns = std::min(next_ns, time->next_ns(step.start_ns));
+    waking_.emplace_back(next_ns, thread);
+    std::ranges::push_heap(waking_, std::greater());
+    return next_ns > step.end_ns || !works_for(step, thread);
+  });
   return found;
 }
 

@@ -12,7 +12,8 @@ class HostWork {
   HostWork(const Tables& tables, Column<ThreadId, std::vector<Interval>> operators,
            Column<ThreadId, std::vector<Interval>> others, const Coverage& talks);
 
-  std::vector<ThreadId> threads_for(const StepRow& step) const;
+  // Those that do anything in it. Ask in the order of the steps' starts.
+  std::vector<ThreadId> threads_for(const StepRow& step);
 
   // In an operator, and neither compiling nor waiting for a collective.
   const Coverage& computing(ThreadId thread) const { return threads_[thread].computing; }
@@ -33,6 +34,8 @@ class HostWork {
   Column<ThreadId, OfThread> threads_;
   Column<ProcessId, uint8_t> has_steps_;
   std::vector<ThreadId> active_;
+  // A heap of those, by when each is next at work as far as is known.
+  std::vector<std::pair<int64_t, ThreadId>> waking_;
 };
 
 }  // namespace opscope

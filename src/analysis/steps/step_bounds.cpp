@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/steps/detail.hpp"
 #include "model/scans.hpp"
 
 namespace opscope {
@@ -78,35 +77,6 @@ std::vector<Interval> step_bounds(const Tables& tables) {
     if (!step.unfinished) last_on_thread[step.thread] = row;
   }
   return bounds;
-}
-
-StepChoice choose_steps(const Tables& rank) {
-  constexpr size_t kLeastOpening = 8;
-  StepChoice choice{.is_sampled = rank.quality.detail_every > 1};
-  size_t light = 0, detailed = 0;
-  for (const StepRow& step : rank.steps) {
-    if (step.excluded || step.unfinished || step.bare) continue;
-    choice.has_steps = true;
-    choice.keeps_tasks = step.keeps_tasks;
-    choice.has_warm = choice.has_warm || !step.warmup;
-    if (step.warmup) continue;
-    ++(step.detailed ? detailed : light);
-    choice.has_opening = choice.has_opening || (light == 0 && detailed >= kLeastOpening);
-    if (!choice.is_sampled || (detailed > 0 && light_steps_suffice(light, SIZE_MAX))) break;
-  }
-  choice.has_both = light > 0 && detailed > 0;
-  choice.goes_by_light = light_steps_suffice(light, detailed);
-  return choice;
-}
-
-std::optional<int64_t> end_of_warmup_ns(const Tables& tables) {
-  std::optional<int64_t> end_ns;
-  for (const StepRow& step : tables.steps) {
-    if (step.excluded || step.unfinished) continue;
-    if (!step.warmup) return end_ns;
-    end_ns = step.end_ns;
-  }
-  return std::nullopt;
 }
 
 }  // namespace opscope

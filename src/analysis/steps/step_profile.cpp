@@ -47,22 +47,22 @@ Window part_of(Window whole, Window wanted) {
 
 class StepProfiler {
  public:
-  StepProfiler(const Tables& tables, const StepSets& sets, Window within)
+  StepProfiler(const Tables& tables, const std::function<std::optional<uint32_t>(const StepRow&)>& set_of,
+               Window within)
       : tables_(tables),
         window_(part_of(tables.window, within)),
         until_ns_(within.end_ns),
         finder_(tables),
         layers_(tables) {
-    for (const StepRow& step : tables.steps) {
-      const auto found = sets.find({tables.rank.value_or(0), step.start_ns});
-      sets_.push_back(found != sets.end() ? std::optional(found->second) : std::nullopt);
-    }
+    std::ranges::transform(tables.steps, std::back_inserter(sets_), set_of);
   }
 
   void add_scopes(StepProfile& profile) const {
     const ScopeTable& scopes = tables_.scopes;
     const Column<ScopeId, int64_t> self_ns = self_times_in(tables_, window_);
     GroupIndex index(tables_.strings.size());
+    const FoldedNames names(tables_);
+    profile.families = names.families();
     WorkSums ops, layers;
     for (const ScopeId id : scopes.ids()) {
       const std::optional<uint32_t> set = set_at(scopes.thread[id], scopes.start_ns[id]);
@@ -71,7 +71,7 @@ class StepProfiler {
       const bool begins_here = window_.holds(scopes.start_ns[id]);
       const bool is_layer = scopes.kind[id] == ScopeKind::module && layers_.of(id) != LayerMap::kNone;
       if (!is_layer) {
-        ops.add(index[{.name = scopes.name[id], .tag = static_cast<uint8_t>(scopes.kind[id])}], *set,
+        ops.add(index[{.name = names[scopes.name[id]], .tag = static_cast<uint8_t>(scopes.kind[id])}], *set,
                 self_ns[id], begins_here);
       }
       if (layers_.of(id) != LayerMap::kNone)
@@ -79,7 +79,7 @@ class StepProfiler {
     }
     ops.put(profile, [&](size_t row) {
       const GroupIndex::Key& key = index.keys()[row];
-      return StepProfile::Key(Category::op, tables_.strings[key.name],
+      return StepProfile::Key(Category::op, names.text(key.name),
                               tables_.kinds[static_cast<ScopeKind>(key.tag)]);
     });
     layers.put(profile, [&](size_t row) {
@@ -158,19 +158,31 @@ class StepProfiler {
 }  // namespace
 
 void StepProfile::merge(StepProfile other) {
-  rows.merge(other.rows);
-  for (const auto& [key, sets] : other.rows) {
+  const auto add = [](std::map<uint32_t, Work>& sums, const std::map<uint32_t, Work>& sets) {
     for (const auto& [set, work] : sets) {
-      Work& sum = rows[key][set];
-      accumulate(sum.time_ns, work.time_ns);
-      sum.count += work.count;
+      accumulate(sums[set].time_ns, work.time_ns);
+      sums[set].count += work.count;
     }
-  }
+  };
+  rows.merge(other.rows);
+  for (const auto& [key, sets] : other.rows) add(rows[key], sets);
+  families.fold(
+      other.families, rows, [](auto& key) -> auto& { return std::get<1>(key); }, add);
 }
 
 StepProfile profile_steps(const Tables& tables, const StepSets& sets, Window within) {
+  const auto set_of = [&](const StepRow& step) {
+    const auto found = sets.find({tables.rank.value_or(0), step.start_ns});
+    return found != sets.end() ? std::optional(found->second) : std::nullopt;
+  };
+  return profile_steps_by(tables, set_of, within);
+}
+
+StepProfile profile_steps_by(const Tables& tables,
+                             const std::function<std::optional<uint32_t>(const StepRow&)>& set_of,
+                             Window within) {
   StepProfile profile;
-  const StepProfiler profiler(tables, sets, within);
+  const StepProfiler profiler(tables, set_of, within);
   profiler.add_scopes(profile);
   profiler.add_tasks(profile);
   profiler.add_functions(profile);

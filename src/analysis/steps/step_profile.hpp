@@ -6,6 +6,7 @@
 #include <tuple>
 #include <vector>
 
+#include "analysis/scopes/name_families.hpp"
 #include "analysis/steps/steps.hpp"
 
 namespace opscope {
@@ -25,6 +26,7 @@ struct StepProfile {
   };
 
   std::map<Key, std::map<uint32_t, Work>> rows;  // by set
+  LargeFamilies families;
 
   void merge(StepProfile other);
 };
@@ -34,5 +36,9 @@ using StepSets = std::map<std::pair<int32_t, int64_t>, uint32_t>;
 
 // Only what happens `within` counts.
 StepProfile profile_steps(const Tables& tables, const StepSets& sets, Window within = {});
+// The same, where `set_of` gives the set of each of tables.steps, or nothing.
+StepProfile profile_steps_by(const Tables& tables,
+                             const std::function<std::optional<uint32_t>(const StepRow&)>& set_of,
+                             Window within = {});
 
 }  // namespace opscope

@@ -69,7 +69,7 @@ class Activity {
   }
 
   // Takes from `left` what each part covers, in their order.
-  PartTimes split(Coverage& left, const StepRow& step) const {
+  PartTimes split(Coverage& left, const StepRow& step) {
     PartTimes parts_ns{};
     if (!host_) {
       for (const Part part : kOrderWithDevice) parts_ns[index_of(part)] = claim(left, part, step.thread);
@@ -143,63 +143,6 @@ class Activity {
   Column<ThreadId, Coverage> waits_;
 };
 
-std::vector<StepStatistics::Phase> phases_of(const std::vector<const StepSplit*>& rows) {
-  std::vector<StepStatistics::Phase> phases{{"interval"}, {"forward_backward"}, {"tail"}};
-  const auto add = [&](size_t piece, int64_t duration_ns) {
-    phases[piece].durations.add(duration_ns);
-    accumulate(phases[piece].total_ns, duration_ns);
-  };
-  std::map<std::string_view, size_t> collectives;
-  for (const StepSplit* row : rows) {
-    if (row->phases) {
-      add(0, row->phases->interval_ns);
-      add(1, row->phases->forward_backward_ns);
-      add(2, row->phases->tail_ns);
-    }
-    for (const auto& [name, duration_ns] : row->collectives) {
-      const auto [place, added] = collectives.try_emplace(name, phases.size());
-      if (added) phases.push_back({name, true});
-      add(place->second, duration_ns);
-    }
-  }
-  std::stable_sort(phases.begin() + 3, phases.end(),
-                   [](const auto& a, const auto& b) { return a.total_ns > b.total_ns; });
-  std::erase_if(phases, [](const auto& piece) { return piece.durations.count() == 0; });
-  return phases;
-}
-
-StepStatistics statistics_of(const std::vector<const StepSplit*>& rows) {
-  StepStatistics result{.label = rows.front()->label};
-  const bool all_warmup = std::all_of(rows.begin(), rows.end(), [](auto* row) { return row->warmup; });
-  Durations durations;
-  std::vector<const StepSplit*> counted;
-  int64_t slowest_ns = -1;
-  for (const StepSplit* row : rows) {
-    if (row->warmup && !all_warmup) {
-      ++result.warmup_steps;
-      accumulate(result.warmup_ns, row->duration_ns);
-      continue;
-    }
-    counted.push_back(row);
-    durations.add(row->duration_ns);
-    accumulate(result.total_ns, row->duration_ns);
-    result.bare_steps += row->bare ? 1 : 0;
-    accumulate(result.bare_ns, row->bare ? row->duration_ns : 0);
-    result.gap_steps += row->in_gap ? 1 : 0;
-    accumulate(result.gap_ns, row->in_gap ? row->duration_ns : 0);
-    for (size_t part = 0; part < kPartCount; ++part) accumulate(result.parts_ns[part], row->parts_ns[part]);
-    if (row->duration_ns > slowest_ns) {
-      slowest_ns = row->duration_ns;
-      result.slowest_rank = row->rank;
-      result.slowest_index = row->index;
-    }
-  }
-  result.phases = phases_of(counted);
-  result.steps = durations.count();
-  result.percentiles = durations.percentiles();
-  return result;
-}
-
 // A loop may count from 0 in each epoch or request, or count in strides, as of samples.
 bool is_renumbered(std::span<const StepRow> steps, size_t row) {
   if (row == 0) return false;
@@ -223,6 +166,7 @@ StepSplit* same_step(std::vector<StepSplit>& rows, const StepSplit& wanted) {
 void add_rest(StepSplit& step, StepSplit later) {
   // A piece may not see how late the tasks of the step before ended.
   step.start_ns = std::max(step.start_ns, later.start_ns);
+  step.goes_on = later.goes_on;
   if (!later.is_rest) {
     step.phases = later.phases;
     step.is_rest = false;
@@ -274,7 +218,7 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
   if (tables.steps.empty()) return result;
   result.splits_light_steps = result.has_device && tables.steps.front().keeps_tasks;
   const int32_t rank = tables.rank.value_or(0);
-  const Activity activity(tables);
+  Activity activity(tables);
   const StepContents contents(tables);
   const Coverage gaps(device_gap_times(tables));
   const Window window = tables.window;
@@ -282,6 +226,7 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
       window.is_everything() && std::count_if(tables.steps.begin(), tables.steps.end(),
                                               [](const StepRow& step) { return !step.unfinished; }) == 1;
   Coverage left;
+  result.rows.reserve(bounds.size());
   for (size_t row = 0; row < bounds.size(); ++row) {
     const StepRow& step = tables.steps[row];
     const bool follows_a_gap = row > 0 && bounds[row - 1].end_ns < bounds[row].start_ns &&
@@ -314,6 +259,7 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
                     .compile_ns = activity.compile_ns(before) + activity.compile_ns(range),
                     .is_partial = !begins_here || !window.holds(turn.start_ns),
                     .is_rest = !begins_here,
+                    .goes_on = bounds[row].end_ns > window.end_ns,
                     .follows_a_gap = follows_a_gap};
     if (!follows && !follows_a_gap && is_renumbered(tables.steps, row))
       split.renumbered_after_ns = std::max<int64_t>(bounds[row].start_ns - bounds[row - 1].end_ns, 0);
@@ -326,19 +272,26 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
   return result;
 }
 
-std::vector<StepStatistics> step_statistics(std::span<const StepSplit> rows, WhichSteps which) {
-  const bool has_light =
-      std::ranges::any_of(rows, [](const StepSplit& row) { return !row.detailed && !row.warmup; });
-  std::map<std::string_view, std::vector<const StepSplit*>> by_label;
-  for (const StepSplit& row : rows) {
-    if ((row.detailed && has_light) == (which == WhichSteps::detailed)) by_label[row.label].push_back(&row);
-  }
-  std::vector<StepStatistics> labels;
-  labels.reserve(by_label.size());
-  for (const auto& entry : by_label) labels.push_back(statistics_of(entry.second));
-  std::stable_sort(labels.begin(), labels.end(),
-                   [](const StepStatistics& a, const StepStatistics& b) { return a.total_ns > b.total_ns; });
-  return labels;
+StepSplit turn_of(const StepSplit& step, const StepSplit* before) {
+  StepSplit turn = step;
+  turn.collectives = std::vector<StepCollective>();
+  if (before == nullptr || before->index + 1 != turn.index || turn.follows_a_gap) return turn;
+  const int64_t gap_ns = turn.start_ns - (before->start_ns + before->duration_ns);
+  if (gap_ns <= 0) return turn;
+  turn.start_ns -= gap_ns;
+  turn.duration_ns += gap_ns;
+  turn.parts_ns[index_of(Part::data)] += turn.input_before_ns;
+  turn.parts_ns[index_of(Part::communication)] += turn.communication_before_ns;
+  turn.parts_ns[index_of(Part::other)] += gap_ns - turn.input_before_ns - turn.communication_before_ns;
+  return turn;
+}
+
+std::vector<StepSplit> turns_of(std::span<const StepSplit> steps) {
+  std::vector<StepSplit> turns;
+  turns.reserve(steps.size());
+  for (size_t at = 0; at < steps.size(); ++at)
+    turns.push_back(turn_of(steps[at], at > 0 ? &steps[at - 1] : nullptr));
+  return turns;
 }
 
 }  // namespace opscope

@@ -40,6 +40,7 @@ struct StepSplit {
   int64_t compile_ns = 0;  // in it, and since the step before
   // Of a piece's row: an earlier piece may have more of it; and it begins in another piece.
   bool is_partial = false, is_rest = false;
+  bool goes_on = false;        // in a later piece
   bool follows_a_gap = false;  // not all was recorded since the step before
   // The time since the step before, where this one's number is not the next and yet no step is missing.
   int64_t renumbered_after_ns = 0;
@@ -57,8 +58,6 @@ struct StepsResult {
   bool has_device = false;          // without one, operators are the compute
   bool splits_light_steps = false;  // by their tasks
 
-  // The others need operators or tasks to be told apart.
-  bool knows_when_light(Part part) const { return splits_light_steps || part == Part::data; }
   void merge(StepsResult other);
 };
 
@@ -67,38 +66,8 @@ StepsResult analyse_steps(const Tables& tables);
 // For a caller that has step_bounds() already.
 StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval> bounds);
 
-// The steps of one label. Warm-up steps are counted apart, unless there are no others.
-struct StepStatistics {
-  // One of the three phases, or the collectives of one name.
-  struct Phase {
-    std::string name;
-    bool is_collective = false;
-    int64_t total_ns = 0;
-    Durations durations;
-  };
-
-  std::string label;
-  uint64_t steps = 0;
-  int64_t total_ns = 0;
-  PartTimes parts_ns{};
-  uint64_t bare_steps = 0;  // they are in `steps` and `total_ns`, and not in the parts
-  int64_t bare_ns = 0;
-  uint64_t gap_steps = 0;  // those of the bare ones that are in a gap
-  int64_t gap_ns = 0;
-  Percentiles percentiles;
-  int32_t slowest_rank = 0;
-  int64_t slowest_index = 0;
-  uint64_t warmup_steps = 0;
-  int64_t warmup_ns = 0;
-  std::vector<Phase> phases;  // the phases, and then the collectives with the most time
-};
-
-// Light mode's detailed steps are slower than the rest, and have their own figures, unless there are no
-// others.
-enum class WhichSteps : bool { usual, detailed };
-
-// The label with the most time comes first.
-std::vector<StepStatistics> step_statistics(std::span<const StepSplit> rows,
-                                            WhichSteps which = WhichSteps::usual);
+// A step together with the time since the one before it, if there is one.
+StepSplit turn_of(const StepSplit& step, const StepSplit* before);
+std::vector<StepSplit> turns_of(std::span<const StepSplit> steps);
 
 }  // namespace opscope

@@ -41,9 +41,20 @@ void refuse_if_compressed(const InputFile& file) {
 
 // What the headers of a job's blocks say.
 struct JobSize {
-  uint64_t events = 0;
+  uint64_t events = 0;                            // with the weight of its steps
   Interval written{kTimeLimitNs, -kTimeLimitNs};  // as WantedSteps has it
 };
+
+// About how many steps a block has.
+uint64_t steps_in(const format::BlockHeader& header, bool has_only_steps) {
+  constexpr uint64_t kBytesAStep = 8;
+  const format::BlockContents& contents = header.contents;
+  if (has_only_steps) return header.raw_bytes / kBytesAStep;
+  if (contents.first_step > contents.last_step) return 0;
+  return std::min<uint64_t>(
+      {static_cast<uint64_t>(contents.last_step) - static_cast<uint64_t>(contents.first_step),
+       contents.events, header.raw_bytes / kBytesAStep});
+}
 
 JobSize measure_job(const std::vector<InputFile>& files, std::optional<NumberRange> steps) {
   std::set<std::string> stems, paths;
@@ -55,7 +66,9 @@ JobSize measure_job(const std::vector<InputFile>& files, std::optional<NumberRan
   }
   for (const fs::path& directory : directories) {
     for (const format::ListedFile& part : format::list_recording_files(directory)) {
-      if (part.part != 0 && stems.contains(fs::path(part.stem).filename())) paths.insert(part.path);
+      if ((part.part != 0 || part.suffix == format::kStepsSuffix) &&
+          stems.contains(fs::path(part.stem).filename()))
+        paths.insert(part.path);
     }
   }
   JobSize size;
@@ -66,7 +79,8 @@ JobSize measure_job(const std::vector<InputFile>& files, std::optional<NumberRan
         const format::BlockContents& contents = block.header.contents;
         const int64_t written_ns =
             std::clamp(contents.clock.realtime_ns, -kTimeLimitNs / 2, kTimeLimitNs / 2);
-        size.events += std::min(contents.events, block.header.raw_bytes);
+        size.events += std::min(contents.events, block.header.raw_bytes) +
+                       kStepWeight * steps_in(block.header, path.ends_with(format::kStepsSuffix));
         if (steps && has_steps_of(contents, *steps))
           size.written = {std::min(size.written.start_ns, before_ns.value_or(written_ns)),
                           std::max(size.written.end_ns, written_ns)};

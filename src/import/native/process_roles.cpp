@@ -83,11 +83,13 @@ void make_steps_of_modules(ReadRecording& recording) {
   if (tables.is_outline() && !recording.has_modules) return;
   const std::vector<Stretch> parts = tables.stretches;
   if (tables.is_outline()) plan_windows(tables);
-  tables.steps = pick_steps(tables, outermost_modules);
+  replace_steps(tables, pick_steps(tables, outermost_modules));
   tables.stretches = parts;
-  std::ranges::stable_sort(tables.steps, {}, &StepRow::start_ns);
-  for (size_t at = 0; at < tables.steps.size(); ++at) tables.steps[at].index = static_cast<int64_t>(at);
-  if (!tables.steps.empty()) tables.steps.front().warmup = true;
+  int64_t index = 0;
+  change_steps(tables, [&](StepRow& step) {
+    step.warmup = index == 0;
+    step.index = index++;
+  });
 }
 
 bool has_cut_pool(const Quality& quality) {

@@ -22,6 +22,7 @@ using How = format::EndRecord::How;
 
 // Where launch ids do not count up, any lead seems too short.
 constexpr int64_t kMostLead = 1024;
+constexpr size_t kStatusSteps = 4096;
 
 bool was_stopped(const EventWalk& walk) { return walk.end() && walk.end()->how == How::stopped; }
 
@@ -30,10 +31,13 @@ bool has_unfinished(const ScopeTable& scopes) {
 }
 
 // Where an adapter chose the steps that have operators; otherwise 0.
-int64_t steps_for_each_detailed(std::span<const StepRow> steps, bool has_turned_light) {
-  const int64_t detailed = std::ranges::count_if(steps, &StepRow::detailed);
-  const bool has_light =
-      std::ranges::any_of(steps, [](const StepRow& step) { return !step.detailed && !step.warmup; });
+int64_t steps_for_each_detailed(const RowView<StepRow>& steps, bool has_turned_light) {
+  int64_t detailed = 0;
+  bool has_light = false;
+  for (const StepRow& step : steps) {
+    detailed += step.detailed ? 1 : 0;
+    has_light = has_light || (!step.detailed && !step.warmup);
+  }
   if (!has_turned_light && (detailed == 0 || !has_light)) return 0;
   return std::max<int64_t>(std::ssize(steps) / std::max<int64_t>(detailed, 1), 2);
 }
@@ -71,7 +75,10 @@ class RecordingReader {
     wanted_ = wanted;
     EventSurvey survey(*tables_, files_.pid(), std::clamp<uint64_t>(piece_events() / 32, 1, 1 << 14));
     survey_ = &survey;
-    if (wanted) survey.follow_each_launch();
+    if (wanted) {
+      survey.follow_each_launch();
+      survey.spans().watch(wanted->steps);
+    }
     sketch_suffices_ = std::bind_front(&EventSurvey::can_use_sketch, &survey);
     read_events(survey);
     if (wanted && wanted->lead < kMostLead && has_started_too_late()) return std::nullopt;
@@ -86,7 +93,7 @@ class RecordingReader {
     // A block counts the scopes that end in it.
     tables.quality.events += survey.events() + unread_events_ - (has_stopped_early_ ? open_scopes : 0);
     tables.has_other_tasks = survey.has_tasks();
-    result_.has_steps = result_.has_steps || !tables.steps.empty();
+    result_.has_steps = result_.has_steps || !all_steps(tables).empty();
     result_.has_open_scopes = !has_stopped_early_ && (open_scopes > 0 || has_unfinished(tables.scopes));
     const auto pieces = std::make_shared<const RecordingPieces>(
         RecordingPieces::Known{std::move(map), files_.pid(), std::move(definitions_),
@@ -105,7 +112,7 @@ class RecordingReader {
   bool has_started_too_late() {
     if (skipped_until_ticks_ == 0) return false;
     const int64_t until_ns = std::max(tables_->clock(skipped_until_ticks_), survey_->orphans_until_ns());
-    return std::ranges::any_of(builder().tables().steps, [&](const StepRow& step) {
+    return std::ranges::any_of(all_steps(builder().tables()), [&](const StepRow& step) {
       return wanted_->steps.holds(step.index) && step.start_ns < until_ns;
     });
   }
@@ -137,10 +144,10 @@ class RecordingReader {
     builder().quality().detail_every =
         detail_every > 0
             ? detail_every
-            : steps_for_each_detailed(builder().tables().steps, decoder.spans().has_light_steps());
+            : steps_for_each_detailed(all_steps(builder().tables()), decoder.spans().has_light_steps());
     device_gaps_.finish(*tables_, process);
     if (keeps_light_tasks(files_.options["light_tasks"], files_.options["detail_every"])) {
-      for (StepRow& step : builder().tables().steps) step.keeps_tasks = true;
+      change_steps(builder().tables(), [](StepRow& step) { step.keeps_tasks = true; });
       for (DeviceGap& gap : builder().tables().device_gaps) gap.keeps_tasks = gap.is_light;
     }
     report_drops(files_, state, builder().quality());
@@ -204,8 +211,7 @@ class RecordingReader {
   // Whether to read a block that is not among those that the wanted steps surely need.
   template <typename Blocks>
   bool needs_more(const Blocks& blocks, size_t at, size_t last_sure) {
-    const auto [from_ticks, until_ticks] =
-        survey_->spans().ticks_of(wanted_->steps.first, wanted_->steps.last);
+    const auto [from_ticks, until_ticks] = survey_->spans().watched_ticks();
     if (survey_->has_open_scope(from_ticks, until_ticks)) return true;
     const auto written_ns = [&](size_t block) {
       return tables_->clock(blocks[block].header.contents.clock.ticks);
@@ -241,7 +247,10 @@ class RecordingReader {
 
   void read_rings(EventWalk& decoder) {
     const std::vector<RingFiles::Block>& blocks = files_.rings->blocks();
-    for (const format::StepEnd& step : files_.rings->steps()) decoder.spans().add(step);
+    const RowView<format::StepEnd> steps = files_.rings->steps().view();
+    const size_t wanted_steps =
+        reader_ == ReadBy::status ? std::min(steps.size(), kStatusSteps) : steps.size();
+    for (size_t row = steps.size() - wanted_steps; row < steps.size(); ++row) decoder.spans().add(steps[row]);
     builder().quality().steps_thinned_to =
         static_cast<int64_t>(std::min<uint64_t>(files_.rings->steps_thinned_to(), INT64_MAX));
     damaged_ = damaged_ || files_.rings->is_damaged();
@@ -298,7 +307,7 @@ class RecordingReader {
   // The cap may take all of an ended rank's ring, and leave its first blocks and the rows of its steps.
   // The packer may have been so far behind that those steps ended before the last of the blocks was written.
   bool has_lost_whole_ring(const RingFiles::Block& last, bool lacks_newest_events) const {
-    const std::vector<format::StepEnd>& steps = files_.rings->steps();
+    const PackedRows<format::StepEnd>& steps = files_.rings->steps();
     return files_.has_met_cap && last.file == 0 && !steps.empty() &&
            (lacks_newest_events || steps.back().end_ticks > last.header.contents.clock.ticks);
   }

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "questions/memory/allocator_report.hpp"
-#include "report/json.hpp"
+#include "report/long_rows.hpp"
 #include "report/source_text.hpp"
 #include "report/units.hpp"
 
@@ -50,13 +50,12 @@ Table growers_table(const MemoryUse& use) {
   return columns.table(use.growers);
 }
 
-Table memory_steps_table(const MemoryUse& use) {
+Columns<MemoryUse::Step> memory_step_columns() {
   using Step = MemoryUse::Step;
-  const Columns<Step> columns{{"step", &Step::index},
-                              {"peak_bytes", &Step::peak_bytes},
-                              {"end_bytes", &Step::end_bytes},
-                              {"growth_bytes", &Step::growth_bytes}};
-  return columns.table(use.steps);
+  return {{"step", &Step::index},
+          {"peak_bytes", &Step::peak_bytes},
+          {"end_bytes", &Step::end_bytes},
+          {"growth_bytes", &Step::growth_bytes}};
 }
 
 Table uses_table(const std::vector<MemoryUse>& uses, bool shows_ranks) {
@@ -132,7 +131,7 @@ std::string report_memory(const std::vector<MemoryUse>& uses, int64_t start_ns, 
       json.put_fields(table, at);
       json.put("holders", holders_table(uses[at]));
       json.put("growing", growers_table(uses[at]));
-      json.put("steps", memory_steps_table(uses[at]));
+      put_long_rows(json, "steps", memory_step_columns(), uses[at].steps, output);
       if (const auto& allocator = uses[at].allocator) put_allocator(json, *allocator);
       json.end();
     }

@@ -5,7 +5,7 @@
 
 namespace opscope {
 
-RanksQuestion::Facts RanksQuestion::gather(const Trace& trace) { return per_rank(trace, rank_facts); }
+RanksQuestion::Facts RanksQuestion::gather(const Trace& trace) { return judged_ranks(trace); }
 
 RanksQuestion::Facts RanksQuestion::merge(std::vector<Facts> all) {
   return join_by_rank(std::move(all), [](const RankFacts& rank) { return rank.collectives.rank; });

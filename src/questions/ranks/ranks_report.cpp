@@ -73,6 +73,11 @@ std::string verdict_text(const RanksResult& ranks) {
 
 std::vector<std::string> notes_of(const RanksResult& ranks) {
   std::vector<std::string> notes;
+  if (ranks.sampled_steps < ranks.sampled_from) {
+    notes.push_back(fmt::format("The run is long, so counts and times are of {} of its {}, from all over it.",
+                                format_count(static_cast<int64_t>(ranks.sampled_steps)),
+                                format_counted(ranks.sampled_from, "step")));
+  }
   if (ranks.matched_by == By::order) {
     notes.push_back(
         fmt::format("The collectives have no sequence numbers, so they were matched by order and name. Their "

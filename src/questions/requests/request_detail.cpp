@@ -56,11 +56,11 @@ void RequestDetail::merge(RequestDetail later) {
 }
 
 RequestDetail detail_of_request(const Trace& trace, const RequestsResult& requests, std::string_view name) {
-  const Request* found = nullptr;
+  std::optional<Request> found;
   for (const Request& row : requests.rows) {
-    if (row.name == name && (found == nullptr || row.duration_ns() > found->duration_ns())) found = &row;
+    if (row.name == name && (!found || row.duration_ns() > found->duration_ns())) found = row;
   }
-  if (found == nullptr) return {};
+  if (!found) return {};
   const auto rank =
       std::ranges::find(trace.ranks, found->rank, [](const Tables& own) { return own.rank.value_or(0); });
   std::vector<Piece> pieces = pieces_of(trace);
@@ -74,7 +74,7 @@ RequestDetail detail_of_request(const Trace& trace, const RequestsResult& reques
   for (const auto& entry : detail.steps) sets[{found->rank, entry.first}] = 0;
   detail.merge(merged(
       pieces, [&](const Tables& tables, const Tables& whole) { return work_in(tables, whole, sets); }));
-  detail.request = *found;
+  detail.request = found;
   return detail;
 }
 

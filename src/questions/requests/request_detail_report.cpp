@@ -78,9 +78,11 @@ Table own_lines_of(const RequestDetail& detail) {
 [[noreturn]] void refuse_name(const RequestsResult& requests, std::string_view name) {
   constexpr size_t kMostCandidates = 10'000;
   if (requests.rows.empty()) throw Error("--request: the trace has no requests");
-  std::vector<std::string_view> names;
-  for (const Request& row : std::span(requests.rows).first(std::min(requests.rows.size(), kMostCandidates)))
-    names.push_back(row.name);
+  std::vector<std::string> candidates;
+  for (auto row = requests.rows.begin(); row != requests.rows.end() && candidates.size() < kMostCandidates;
+       ++row)
+    candidates.push_back((*row).name);
+  const std::vector<std::string_view> names(candidates.begin(), candidates.end());
   throw Error(
       concat("--request: no request is named '", name, "'; the nearest is '", nearest(name, names), "'"));
 }

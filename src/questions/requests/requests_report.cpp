@@ -1,18 +1,14 @@
 #include "questions/requests/requests_report.hpp"
 
 #include <fmt/format.h>
-#include <malloc.h>
 
+#include "report/long_rows.hpp"
 #include "report/units.hpp"
 
 namespace opscope {
 namespace {
 
 using StateCounts = std::array<uint64_t, std::size(kRequestStateNames)>;
-
-// Up to so many rows, JSON is indented.
-constexpr size_t kMostIndentedRows = 10'000;
-constexpr size_t kBytesARow = 320;
 
 StateCounts count_states(const RequestsResult& requests) {
   StateCounts counts{};
@@ -34,53 +30,36 @@ double tokens_per_second(const RequestsResult& requests) {
   return busy_ns > 0 ? tokens * 1e9 / busy_ns : 0;
 }
 
-// A million rows would not fit as cells, so each is written by itself.
-template <typename Write>
-void for_each_row(const RequestsResult& requests, Write write) {
-  const RequestJudge judge(requests);
-  const Columns<Request> columns = request_columns(judge, true);
-  Table table = columns.table();
-  table.rows.resize(1);
-  for (const Request& row : requests.rows) {
-    table.rows[0] = columns.cells(row);
-    write(table);
-  }
-}
-
-std::string requests_json(const RequestsResult& requests, const Quality& quality) {
-  using Layout = JsonAnswer::Layout;
-  JsonAnswer json(quality, requests.rows.size() > kMostIndentedRows ? Layout::compact : Layout::indented);
-  // The answer is as large as all that was read, and cannot use the heap's free pieces.
-  malloc_trim(0);
-  json.reserve(requests.rows.size() * kBytesARow);
+std::string requests_json(const RequestsResult& requests, const Quality& quality, const Output& output) {
+  JsonAnswer json(quality, layout_for(requests.rows.size()));
   const StateCounts counts = count_states(requests);
   json.begin_object("states");
   for (size_t state = 0; state < counts.size(); ++state) json.put(kRequestStateNames[state], counts[state]);
   json.end();
   json.put("tokens_per_second", tokens_per_second(requests));
   json.put("latencies", latencies_table(requests));
-  json.begin_array("rows");
-  for_each_row(requests, [&](const Table& table) {
-    json.begin_object();
-    json.put_fields(table, 0);
-    json.end();
-  });
-  json.end();
+  const RequestJudge judge(requests);
+  put_long_rows(json, "rows", request_columns(judge, true), requests.rows, output);
   return std::move(json).finish();
 }
 
 std::string slowest_text(const RequestsResult& requests, const Output& output) {
-  std::vector<const Request*> order;
-  order.reserve(requests.rows.size());
-  for (const Request& row : requests.rows) order.push_back(&row);
-  std::ranges::stable_sort(order, std::greater(), &Request::duration_ns);
-  const size_t shown = output.top > 0 ? std::min(output.top, order.size()) : order.size();
+  const size_t all = requests.rows.size(), shown = output.top > 0 ? std::min(output.top, all) : all;
+  std::vector<Request> slowest;
+  const auto keep_slowest = [&] {
+    std::ranges::stable_sort(slowest, std::greater(), &Request::duration_ns);
+    slowest.resize(std::min(slowest.size(), shown));
+  };
+  for (const Request& row : requests.rows) {
+    slowest.push_back(row);
+    if (slowest.size() > 2 * shown) keep_slowest();
+  }
+  keep_slowest();
   const RequestJudge judge(requests);
   const Columns<Request> columns = request_columns(judge, requests.delays.size() > 1);
-  Table table = columns.table();
-  for (const Request* row : std::span(order).first(shown)) table.rows.push_back(columns.cells(*row));
+  const Table table = columns.table(slowest);
   const std::string more =
-      shown < order.size() ? fmt::format("--top 0 shows all {}. ", format_count(std::ssize(order))) : "";
+      shown < all ? fmt::format("--top 0 shows all {}. ", format_count(static_cast<int64_t>(all))) : "";
   return '\n' + output.terminal.paint(Ink::bold, "The slowest") + '\n' + to_text(table, output.terminal) +
          '\n' + output.terminal.paint(Ink::dim, more + "--request NAME shows where one's time went.") + '\n';
 }
@@ -152,12 +131,10 @@ std::string requests_overview_text(const RequestsResult& requests, const Termina
 }
 
 std::string report_requests(const RequestsResult& requests, const Quality& quality, const Output& output) {
-  if (output.format == Format::json) return requests_json(requests, quality);
+  if (output.format == Format::json) return requests_json(requests, quality, output);
   if (output.format == Format::csv) {
-    std::string text = to_csv(request_columns(RequestJudge(RequestsResult()), true).table());
-    const size_t head_bytes = text.size();
-    for_each_row(requests, [&](const Table& table) { text.append(to_csv(table), head_bytes); });
-    return text;
+    const RequestJudge judge(requests);
+    return long_csv(request_columns(judge, true), requests.rows, output);
   }
   if (requests.rows.empty())
     return "The trace has no requests. `opscope run` records those of Hugging Face's generate and of "

@@ -22,6 +22,6 @@ Columns<Request> request_columns(const RequestJudge& judge, bool has_ranks);
 FindingText describe_requests(const SlowRequests& slow);
 
 // The page's chart: the requests around the slowest, over the steps of that time.
-void put_request_chart(JsonAnswer& json, const Summary& summary);
+void put_request_chart(JsonAnswer& json, const RequestsResult& requests, const AllSteps& steps);
 
 }  // namespace opscope

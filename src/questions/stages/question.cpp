@@ -1,6 +1,5 @@
 #include "questions/stages/question.hpp"
 
-#include "analysis/pieces.hpp"
 #include "questions/stages/stages_report.hpp"
 
 namespace opscope {
@@ -13,7 +12,7 @@ void StagesQuestion::declare(Parameters& parameters) {
 
 StagesQuestion::Facts StagesQuestion::gather(const Trace& trace) const {
   const Resets resets = ignore_resets ? Resets::ignored : Resets::heeded;
-  return merged(whole_ranks_of(trace), [&](const Tables& tables) { return analyse_stages(tables, resets); });
+  return analyse_stages(trace, resets);
 }
 
 StagesQuestion::Facts StagesQuestion::merge(std::vector<Facts> all) {

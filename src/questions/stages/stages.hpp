@@ -30,7 +30,7 @@ struct StagesResult {
 enum class Resets : bool { heeded, ignored };
 
 // A reset leaves out what its process recorded before it.
-StagesResult analyse_stages(const Tables& tables, Resets resets);
+StagesResult analyse_stages(const Trace& trace, Resets resets);
 
 struct StageGroup {
   std::string name, flag;

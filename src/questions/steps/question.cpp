@@ -5,12 +5,15 @@
 
 namespace opscope {
 
-StepsQuestion::Facts StepsQuestion::gather(const Trace& trace) { return merged(trace, analyse_steps); }
+StepsQuestion::Facts StepsQuestion::gather(const Trace& trace) { return split_all_steps(trace); }
 
 StepsQuestion::Facts StepsQuestion::merge(std::vector<Facts> all) {
-  StepsResult steps = merge_each(std::move(all));
-  std::ranges::stable_sort(steps.rows, {}, &StepSplit::rank);
-  std::ranges::stable_sort(steps.unfinished, {}, &StepsResult::Unfinished::rank);
+  AllSteps steps;
+  for (const AllSteps& some : all) {
+    steps.totals.merge(some.totals);
+    steps.rows.append(some.rows);
+  }
+  steps.rows.sort([](const StepSplit& step) { return step.rank; });
   return steps;
 }
 

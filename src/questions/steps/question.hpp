@@ -9,7 +9,7 @@ struct StepsQuestion {
                                 "  opscope steps my-trace\n"
                                 "  opscope steps my-trace --rank 3 --steps 100: --format csv"};
 
-  using Facts = StepsResult;
+  using Facts = AllSteps;
 
   static void declare(Parameters& /*parameters*/) {}
   static Facts gather(const Trace& trace);

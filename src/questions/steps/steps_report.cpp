@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "report/json.hpp"
+#include "report/long_rows.hpp"
 #include "report/units.hpp"
 
 namespace opscope {
@@ -29,22 +29,18 @@ constexpr PartLook kParts[kPartCount] = {
     {Ink::dim, "outside any scope", "outside any scope"},
 };
 
-bool spans_ranks(const StepsResult& steps) {
-  return !steps.rows.empty() && steps.rows.front().rank != steps.rows.back().rank;
-}
-
-std::string label_text(const StepStatistics& label, const StepsResult& steps, const Terminal& terminal,
+std::string label_text(const StepStatistics& label, const StepTotals& steps, const Terminal& terminal,
                        std::string_view title, bool is_light) {
   std::string text = terminal.paint(Ink::bold, title);
   if (!label.label.empty()) text += "  " + shorten(printable(label.label), terminal.width / 2);
   text +=
-      "  " + format_count(static_cast<int64_t>(label.steps)) + (spans_ranks(steps) ? " over all ranks" : "");
+      "  " + format_count(static_cast<int64_t>(label.steps)) + (steps.spans_ranks() ? " over all ranks" : "");
   if (label.warmup_steps > 0) {
     text += fmt::format(", after {} of {}", format_counted(label.warmup_steps, "warm-up step"),
                         format_duration(label.warmup_ns / static_cast<int64_t>(label.warmup_steps)));
   }
   const std::string median = terminal.paint(Ink::bold, format_duration(label.percentiles.p50_ns));
-  const std::string rank = spans_ranks(steps) ? fmt::format("rank {}, ", label.slowest_rank) : "";
+  const std::string rank = steps.spans_ranks() ? fmt::format("rank {}, ", label.slowest_rank) : "";
   const auto count = static_cast<int64_t>(label.steps);
   text += count == 1 ? fmt::format("\n  duration {}\n", median)
                      : fmt::format("\n  median {}   mean {}   p90 {}   slowest {} ({}step {})\n", median,
@@ -75,22 +71,24 @@ std::string label_text(const StepStatistics& label, const StepsResult& steps, co
   return text;
 }
 
-Columns<StepSplit> step_columns(const StepsResult& steps) {
-  const auto titled = [&](std::string_view title, auto shows) {
-    return std::ranges::any_of(steps.rows, shows) ? title : "";
-  };
-  Columns<StepSplit> columns{{"rank", title_if(spans_ranks(steps), "rank"), Style::number, &StepSplit::rank},
+Columns<StepSplit> step_columns(const StepTotals& steps) {
+  StepTotals::Tally all;
+  StepTotals::Kind any;
+  for (const auto& [kind, tally] : steps.tallies) {
+    all.merge(tally);
+    any = {std::max(any.label, kind.label), any.detailed || kind.detailed, any.warmup || kind.warmup};
+  }
+  const auto collectives = std::ranges::count(all.sums.phases, true, &StepStatistics::Phase::is_collective);
+  Columns<StepSplit> columns{{"rank", title_if(steps.spans_ranks(), "rank"), Style::number, &StepSplit::rank},
                              {"step", "step", Style::number, &StepSplit::index},
-                             {"label", titled("label", [](auto& row) { return !row.label.empty(); }),
-                              Style::name, &StepSplit::label},
+                             {"label", title_if(!any.label.empty(), "label"), Style::name, &StepSplit::label},
                              {"start_ns", &StepSplit::start_ns},
                              {"duration_ns", "duration", Style::duration, &StepSplit::duration_ns}};
   for (size_t part = 0; part < kPartCount; ++part) {
-    columns.add({{concat(kPartNames[part], "_ns"),
-                  titled(kPartNames[part], [=](auto& row) { return row.parts_ns[part] > 0; }),
+    columns.add({{concat(kPartNames[part], "_ns"), all.sums.parts_ns[part] > 0 ? kPartNames[part] : "",
                   Style::duration, [=](auto& row) { return cell_if(!row.bare, row.parts_ns[part]); }}});
   }
-  const bool has_phases = std::ranges::any_of(steps.rows, [](auto& row) { return row.phases.has_value(); });
+  const bool has_phases = std::ssize(all.sums.phases) > collectives;
   const Columns<StepPhases> phases{
       {"interval_ns", title_if(has_phases, "interval"), Style::duration, Width::if_room,
        &StepPhases::interval_ns},
@@ -103,29 +101,16 @@ Columns<StepSplit> step_columns(const StepsResult& steps) {
     for (const StepCollective& collective : step.collectives) accumulate(sum_ns, collective.duration_ns);
     return cell_if(!step.bare, sum_ns);
   };
-  columns.add({{"collectives", [](auto& row) { return cell_if(!row.bare, row.collectives.size()); }},
-               {"collectives_ns", titled("collectives", [](auto& row) { return !row.collectives.empty(); }),
-                Style::duration, Width::if_room, collectives_ns},
-               {"warmup", titled("warm-up", &StepSplit::warmup), Style::word, &StepSplit::warmup},
-               {"detailed", titled("detailed", &StepSplit::detailed), Style::word, &StepSplit::detailed},
-               {"slow", titled("slow", &StepSplit::slow), Style::word, &StepSplit::slow},
-               {"rotated", [](auto& row) { return row.bare && !row.in_gap; }},
-               {"device_gap", titled("device gap", &StepSplit::in_gap), Style::word, &StepSplit::in_gap}});
+  columns.add(
+      {{"collectives", [](auto& row) { return cell_if(!row.bare, row.collectives.size()); }},
+       {"collectives_ns", title_if(collectives > 0, "collectives"), Style::duration, Width::if_room,
+        collectives_ns},
+       {"warmup", title_if(any.warmup, "warm-up"), Style::word, &StepSplit::warmup},
+       {"detailed", title_if(any.detailed, "detailed"), Style::word, &StepSplit::detailed},
+       {"slow", title_if(all.slow_steps > 0, "slow"), Style::word, &StepSplit::slow},
+       {"rotated", [](auto& row) { return row.bare && !row.in_gap; }},
+       {"device_gap", title_if(all.sums.gap_steps > 0, "device gap"), Style::word, &StepSplit::in_gap}});
   return columns;
-}
-
-double share_between_steps(const std::vector<StepSplit>& rows) {
-  int64_t between_ns = 0, all_ns = 0;
-  for (size_t at = 1; at < rows.size(); ++at) {
-    const StepSplit &before = rows[at - 1], &step = rows[at];
-    if (before.rank != step.rank || before.index + 1 != step.index || before.warmup || step.follows_a_gap)
-      continue;
-    const int64_t gap_ns = std::max<int64_t>(step.start_ns - before.start_ns - before.duration_ns, 0);
-    accumulate(between_ns, gap_ns);
-    accumulate(all_ns, gap_ns);
-    accumulate(all_ns, step.duration_ns);
-  }
-  return all_ns > 0 ? share_of(between_ns, all_ns) : 0;
 }
 
 Table pieces_table(const std::vector<StepStatistics>& labels) {
@@ -167,9 +152,9 @@ Table step_statistics_table(const std::vector<StepStatistics>& labels) {
   return columns.table(labels);
 }
 
-std::string step_overview_text(const StepsResult& steps, const Terminal& terminal) {
-  const std::vector<StepStatistics> labels = step_statistics(steps.rows);
-  const std::vector<StepStatistics> detailed = step_statistics(steps.rows, WhichSteps::detailed);
+std::string step_overview_text(const StepTotals& steps, const Terminal& terminal) {
+  const std::vector<StepStatistics> labels = steps.statistics();
+  const std::vector<StepStatistics> detailed = steps.statistics(WhichSteps::detailed);
   std::string text;
   if (labels.empty()) {
     text = terminal.paint(Ink::bold, "Steps") +
@@ -184,7 +169,7 @@ std::string step_overview_text(const StepsResult& steps, const Terminal& termina
   }
   for (size_t at = 0; at < std::min(detailed.size(), kMostLabels); ++at)
     text += '\n' + label_text(detailed[at], steps, terminal, "Detailed steps", false);
-  if (const double share = share_between_steps(steps.rows); share > 0.5) {
+  if (const double share = share_of(steps.between_ns, steps.turns_ns); share > 0.5) {
     text += fmt::format(
         "  {} of the time lies between these steps, so they may not be the loop's.\n"
         "  Mark its steps with `with opscope.step():`, or name them with --step-scope.\n",
@@ -200,13 +185,18 @@ std::string step_overview_text(const StepsResult& steps, const Terminal& termina
   return text;
 }
 
-std::string report_steps(const StepsResult& steps, const Quality& quality, const Output& output) {
-  const Table table = step_columns(steps).table(steps.rows);
-  if (output.format == Format::csv) return to_csv(table);
-  const std::vector<StepStatistics> labels = step_statistics(steps.rows);
+std::string report_steps(const AllSteps& all, const Quality& quality, const Output& output) {
+  const StepTotals& steps = all.totals;
+  const Columns<StepSplit> columns = step_columns(steps);
+  if (output.format == Format::csv) return long_csv(columns, all.rows, output);
+  const std::vector<StepStatistics> labels = steps.statistics();
   const Table pieces = pieces_table(labels);
   if (output.format == Format::table) {
-    std::string text = (table.rows.empty() ? "" : top_rows_text(table, output) + '\n') +
+    Table table = columns.table();
+    for (auto row = all.rows.begin();
+         row != all.rows.end() && (output.top == 0 || table.rows.size() < output.top); ++row)
+      table.rows.push_back(columns.cells(*row));
+    std::string text = (table.rows.empty() ? "" : top_rows_text(table, steps.steps, output) + '\n') +
                        step_overview_text(steps, output.terminal);
     if (pieces.rows.empty()) return text;
     return text + '\n' + output.terminal.paint(Ink::bold, "Within a step") + '\n' +
@@ -214,13 +204,12 @@ std::string report_steps(const StepsResult& steps, const Quality& quality, const
   }
   using Open = StepsResult::Unfinished;
   const Columns<Open> unfinished{{"rank", &Open::rank}, {"step", &Open::index}, {"open_ns", &Open::open_ns}};
-  JsonAnswer json(quality);
+  JsonAnswer json(quality, layout_for(steps.steps));
   json.put("step_statistics", step_statistics_table(labels));
-  json.put("detailed_step_statistics",
-           step_statistics_table(step_statistics(steps.rows, WhichSteps::detailed)));
+  json.put("detailed_step_statistics", step_statistics_table(steps.statistics(WhichSteps::detailed)));
   json.put("within_step", pieces);
   json.put("unfinished", unfinished.table(steps.unfinished));
-  json.put("rows", table);
+  put_long_rows(json, "rows", columns, all.rows, output);
   return std::move(json).finish();
 }
 

@@ -26,10 +26,18 @@ std::string subject_of(const Finding& finding) {
   return finding.blame ? blame_text(*finding.blame) : "Python";
 }
 
-std::string share_and_calls(const Finding& finding, int64_t error_ns) {
+// Where that part of the cost is worth a word.
+std::string part_text(const Finding& finding, int64_t part_ns, std::string_view what) {
+  return part_ns > finding.cost_ns / 10
+             ? fmt::format(" Of that, {} a step is {}.", a_step(finding, part_ns), what)
+             : "";
+}
+
+std::string share_and_calls(const Finding& finding, int64_t error_ns, std::string_view part) {
   std::string text = fmt::format("That is {} of the time, ± {:.0f} points by sampling.",
                                  format_share(share_of(finding.cost_ns, finding.whole_ns)),
                                  100 * share_of(error_ns, finding.whole_ns));
+  text += part;
   if (!finding.blame) return text;
   if (const auto& callee = finding.blame->callee)
     text += fmt::format(" Most is in its call of {}.", named_source(*callee));
@@ -44,12 +52,18 @@ std::string blame_text(const Blame& blame) { return named_source(blame.source); 
 
 FindingText describe_code(const HostCode& code, const CodeContext& context) {
   const Finding& finding = context.finding;
-  std::string evidence = share_and_calls(finding, code.error_ns);
+  std::string evidence = share_and_calls(
+      finding, code.error_ns,
+      part_text(finding, code.waiting_ns, "waiting") +
+          part_text(finding, code.backward_ns, "an estimate of what its operators add to the backward pass"));
+  if (code.is_untrained) evidence += " The time is in operators that the backward pass does not go through.";
   if (code.next)
     evidence += fmt::format(" Next is {}, with {} a step.", blame_text(*code.next),
                             a_step(finding, code.next->time_ns));
   return {fmt::format("{} takes {}.", subject_of(finding), of_each_step(context)), evidence,
-          code.is_collecting
+          code.is_untrained
+              ? "Keep its result if that does not change, do it less often, or do it on part of the data."
+          : code.is_collecting
               ? "The time is in garbage collection. Collect less often, or call gc.freeze() after start-up."
           : code.has_small_ops
               ? "It calls many operators on next to no data. Work on whole tensors, or take the values out "
@@ -75,12 +89,14 @@ FindingText describe_code(const HostWait& wait, const CodeContext& context) {
   if (wait.is_queue)
     words = {"waits on a queue", "Make the queue's other end faster, or give it more threads or processes."};
   const Finding& finding = context.finding;
-  std::string evidence = share_and_calls(finding, wait.error_ns);
+  std::string message =
+      fmt::format("{} {} for {}.", wait.waiter ? named_source(*wait.waiter) : subject_of(finding), words.what,
+                  of_each_step(context));
   if (wait.other) {
-    evidence += fmt::format(" Meanwhile another {} is {} in {}.", wait.other_is_helper ? "process" : "thread",
-                            wait.other_waits ? "itself waiting" : "running", blame_text(*wait.other));
+    message += fmt::format(" Meanwhile another {} is {} in {}.", wait.other_is_helper ? "process" : "thread",
+                           wait.other_waits ? "itself waiting" : "running", blame_text(*wait.other));
   }
-  return {fmt::format("{} {} for {}.", subject_of(finding), words.what, of_each_step(context)), evidence,
+  return {message, share_and_calls(finding, wait.error_ns, part_text(finding, wait.running_ns, "running")),
           std::string(words.advice)};
 }
 

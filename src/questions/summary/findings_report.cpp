@@ -426,6 +426,12 @@ FindingText describe(const Finding& finding, const Summary& summary, std::string
     text.message = fmt::format("In the {} that had their operators recorded: {}",
                                format_counted(finding.steps, "step"), text.message);
   }
+  if (finding.among == Finding::Among::slowest) text.message = "In the slowest steps alone: " + text.message;
+  if (finding.stands_for >= 1.5) {
+    text.evidence +=
+        fmt::format(" The run is long, so one step in {:.0f} was judged, in stretches from all over it.",
+                    finding.stands_for);
+  }
   text.gain = gain_text(finding);
   return text;
 }
@@ -438,7 +444,7 @@ void put_findings(JsonAnswer& json, const Summary& summary, std::string_view tra
     json.begin_object();
     json.put("id", finding.id());
     json.put("message", words.message);
-    json.put("cost_ns", finding.cost_ns);
+    json.put("cost_ns", finding.run_cost_ns());
     json.put("share", share_of(finding.cost_ns, finding.whole_ns));
     json.put("gain_ns", finding.gain_ns);
     json.put("rank", finding.rank);

@@ -17,7 +17,7 @@ WhatifQuestion::Facts WhatifQuestion::gather(const Trace& trace) const {
   const Scenario scenario = parse_scenario(scales, withouts);
   Facts facts{excerpts_of(trace, {&scenario, 1}, Explain::yes)};
   const auto has_collectives = [](const Excerpt& excerpt) { return !excerpt.collectives.empty(); };
-  if (std::ranges::any_of(facts.excerpts, has_collectives)) facts.ranks = per_rank(trace, rank_facts);
+  if (std::ranges::any_of(facts.excerpts, has_collectives)) facts.ranks = judged_ranks(trace);
   return facts;
 }
 

@@ -113,7 +113,7 @@ void put_predictions(JsonAnswer& json, const Trace& trace) {
                                      {{Change::Of::communication}},
                                      {{Change::Of::straggler}}};
   const std::vector<RankFacts> ranks =
-      trace.ranks.size() > 1 ? per_rank(trace, rank_facts) : std::vector<RankFacts>();
+      trace.ranks.size() > 1 ? judged_ranks(trace) : std::vector<RankFacts>();
   const std::vector<Prediction> predictions = predict(excerpts_of(trace, all, Explain::no), ranks, all);
   Table table = predictions_table(all, predictions);
   const size_t gain = field_index(table, "gain_ns");
@@ -130,11 +130,19 @@ void put_predictions(JsonAnswer& json, const Trace& trace) {
 }  // namespace
 
 std::string trace_page(const Trace& trace, const Summary& summary, const TraceName& name) {
-  PageFacts facts = merged(trace, [](const Tables& tables, const Tables& rank) {
-    return PageFacts{analyse_layers(tables),
-                     analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
-                     analyse_lines(tables, rank), roofline_facts(tables, rank)};
+  const auto ask = [](const Tables& tables, const Tables& rank) {
+    return std::pair(
+        PageFacts{analyse_layers(tables), analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+                  analyse_lines(tables, rank), roofline_facts(tables, rank)},
+        analyse_steps(tables));
+  };
+  PageFacts facts;
+  StepCollector collector(StepCollector::Rows::kept);
+  fold_pieces(pieces_of(trace), ask, [&](const Piece& piece, std::pair<PageFacts, StepsResult> found) {
+    facts.merge(std::move(found.first));
+    collector.add(piece, std::move(found.second));
   });
+  const AllSteps steps = std::move(collector).finish();
   settle_device_time(facts.lines);
   JsonAnswer json(trace.quality, JsonAnswer::Layout::compact);
   json.put("page", "trace");
@@ -146,10 +154,10 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("has_device", summary.steps.has_device);
   json.put("follows_warmup", summary.ops_follow_warmup);
   put_findings(json, summary, name.arguments);
-  std::vector<StepStatistics> labels = step_statistics(summary.steps.rows);
+  std::vector<StepStatistics> labels = summary.steps.statistics();
   labels.resize(std::min<size_t>(labels.size(), 8));
   json.put("labels", step_statistics_table(labels));
-  std::vector<StepStatistics> detailed = step_statistics(summary.steps.rows, WhichSteps::detailed);
+  std::vector<StepStatistics> detailed = summary.steps.statistics(WhichSteps::detailed);
   detailed.resize(std::min<size_t>(detailed.size(), 8));
   json.put("split_labels",
            step_statistics_table(detailed.empty() || summary.steps.splits_light_steps ? labels : detailed));
@@ -161,17 +169,16 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("device_busy", devices.span_ns > 0 ? Cell(static_cast<double>(devices.busy_ns) /
                                                      static_cast<double>(devices.span_ns))
                                               : Cell());
-  put_request_chart(json, summary);
+  put_request_chart(json, summary.requests, steps);
   put_table(json, "latencies", latencies_table(summary.requests));
-  put_step_bars(json, summary);
-  put_timelines(json, trace, summary);
+  put_step_bars(json, steps);
+  put_timelines(json, trace, steps);
   put_flame(json, "flame", facts.calls);
   put_flame(json, "stack_flame", calls_of_stacks(facts.lines));
   json.put("is_sampled", facts.lines.is_sampled);
   put_table(json, "own_lines", lines_table(facts.lines, {.only_own = true}));
   put_table(json, "functions", lines_table(facts.lines, {.by_function = true}));
-  if (!summary.steps.rows.empty())
-    put_table(json, "path", path_table(path_of_first_rank(trace, PathBy::name)));
+  if (!steps.rows.empty()) put_table(json, "path", path_table(path_of_first_rank(trace, PathBy::name)));
   json.put("path_rank", trace.ranks.front().rank);
   put_predictions(json, trace);
   // A page is the same wherever it is made, so it measures no CPU.
@@ -180,7 +187,7 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("roofline_remarks", peaks.rates.empty()
                                    ? "`opscope roofline` measures this machine's peaks, or takes another's."
                                    : roofline_remarks(facts.roofline, peaks));
-  put_heat_map(json, summary);
+  put_heat_map(json, summary, steps);
   put_memory(json, summary);
   put_table(json, "devices", device_use_table(summary));
   put_table(json, "ops", ops_table(summary.ops, GroupBy::name, "self_ns"));

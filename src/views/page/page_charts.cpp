@@ -11,32 +11,44 @@ namespace {
 // Neighbouring steps share a column where there are too many.
 class StepColumns {
  public:
-  StepColumns(std::span<const StepSplit> steps, size_t most) {
-    size_t place = 0;
-    for (size_t at = 0; at < steps.size(); ++at) {
-      place = at > 0 && steps[at].rank == steps[at - 1].rank ? place + 1 : 0;
+  StepColumns(const PackedRows<StepSplit>& steps, size_t most) : steps_(steps) {
+    constexpr size_t kMostIndexes = 1 << 16;
+    std::set<int64_t> indexes;
+    for_each_place([&](const StepSplit& step, size_t place) {
       longest_ = std::max(longest_, place + 1);
-      places_.push_back(place);
-      indexes_.push_back(steps[at].index);
-    }
+      if (indexes.size() < kMostIndexes) indexes.insert(step.index);
+    });
     // Ranks line up by the steps' numbers, unless those come again, as after a restart.
-    std::ranges::sort(indexes_);
-    indexes_.erase(std::unique(indexes_.begin(), indexes_.end()), indexes_.end());
-    if (indexes_.size() >= longest_) {
-      longest_ = indexes_.size();
-      for (size_t at = 0; at < steps.size(); ++at)
-        places_[at] =
-            static_cast<size_t>(std::ranges::lower_bound(indexes_, steps[at].index) - indexes_.begin());
+    if (indexes.size() >= longest_ && indexes.size() < kMostIndexes) {
+      indexes_.assign(indexes.begin(), indexes.end());
+      longest_ = indexes.size();
     }
     steps_each_ = (longest_ + most - 1) / most;
   }
 
   size_t count() const { return (longest_ + steps_each_ - 1) / steps_each_; }
   size_t steps_each() const { return steps_each_; }
-  size_t of(size_t row) const { return places_[row] / steps_each_; }
+  // Calls visit(step, its column).
+  void for_each(const std::function<void(const StepSplit&, size_t)>& visit) const {
+    for_each_place([&](const StepSplit& step, size_t place) {
+      if (!indexes_.empty())
+        place = static_cast<size_t>(std::ranges::lower_bound(indexes_, step.index) - indexes_.begin());
+      visit(step, place / steps_each_);
+    });
+  }
 
  private:
-  std::vector<size_t> places_;
+  // Among the steps of its rank.
+  void for_each_place(const std::function<void(const StepSplit&, size_t)>& visit) const {
+    std::optional<int32_t> rank;
+    size_t place = 0;
+    for (const StepSplit& step : steps_) {
+      place = std::exchange(rank, step.rank) == step.rank ? place + 1 : 0;
+      visit(step, place);
+    }
+  }
+
+  const PackedRows<StepSplit>& steps_;
   std::vector<int64_t> indexes_;
   size_t longest_ = 0, steps_each_ = 1;
 };
@@ -51,14 +63,12 @@ struct Bar {
 
 }  // namespace
 
-void put_step_bars(JsonAnswer& json, const Summary& summary) {
-  const std::vector<StepSplit>& steps = summary.steps.rows;
-  if (steps.empty()) return;
-  const StepColumns columns(steps, 400);
+void put_step_bars(JsonAnswer& json, const AllSteps& steps) {
+  if (steps.rows.empty()) return;
+  const StepColumns columns(steps.rows, 400);
   std::vector<Bar> bars(columns.count());
-  for (size_t row = 0; row < steps.size(); ++row) {
-    const StepSplit& step = steps[row];
-    Bar& bar = bars[columns.of(row)];
+  columns.for_each([&](const StepSplit& step, size_t column) {
+    Bar& bar = bars[column];
     bar.first = std::min(bar.first, step.index);
     bar.last = std::max(bar.last, step.index);
     ++bar.steps;
@@ -68,7 +78,7 @@ void put_step_bars(JsonAnswer& json, const Summary& summary) {
     bar.warmup = bar.warmup || step.warmup;
     bar.detailed = bar.detailed || step.detailed;
     if (bar.labels.size() < 2) bar.labels.insert(step.label);
-  }
+  });
   json.begin_object("bars");
   json.put("steps_each", columns.steps_each());
   json.begin_array("columns");
@@ -88,8 +98,7 @@ void put_step_bars(JsonAnswer& json, const Summary& summary) {
   json.end();
 }
 
-void put_heat_map(JsonAnswer& json, const Summary& summary) {
-  const std::vector<StepSplit>& steps = summary.steps.rows;
+void put_heat_map(JsonAnswer& json, const Summary& summary, const AllSteps& steps) {
   std::vector<int32_t> ranks;
   for (const RankSummary& rank : summary.ranks) {
     if (rank.steps > 0) ranks.push_back(rank.rank);
@@ -97,23 +106,22 @@ void put_heat_map(JsonAnswer& json, const Summary& summary) {
   if (ranks.size() < 2) return;
   // Ranks that share a row show as the slowest of them, so that one straggler does not drown.
   const size_t ranks_each = (ranks.size() + 127) / 128;
-  const StepColumns columns(steps, 160);
+  const StepColumns columns(steps.rows, 160);
   struct Sums {
     int64_t steps = 0, all_ns = 0, own_ns = 0;
   };
   std::vector<Sums> sums(ranks.size() * columns.count());
   std::vector<int64_t> firsts(columns.count(), INT64_MAX);
-  for (size_t row = 0; row < steps.size(); ++row) {
-    const StepSplit& step = steps[row];
+  columns.for_each([&](const StepSplit& step, size_t column) {
     Sums& cell = sums[static_cast<size_t>(std::ranges::lower_bound(ranks, step.rank) - ranks.begin()) *
                           columns.count() +
-                      columns.of(row)];
-    firsts[columns.of(row)] = std::min(firsts[columns.of(row)], step.index);
+                      column];
+    firsts[column] = std::min(firsts[column], step.index);
     ++cell.steps;
     accumulate(cell.all_ns, step.duration_ns + step.input_before_ns);
     accumulate(cell.own_ns,
                step.duration_ns + step.input_before_ns - step.parts_ns[index_of(Part::communication)]);
-  }
+  });
   json.begin_object("heat");
   json.put_list("steps", firsts);
   json.put("steps_each", columns.steps_each());

@@ -85,22 +85,65 @@ void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval r
   json.end();
 }
 
+struct ShownSteps {
+  StepSplit typical, slowest;
+  bool is_one_step = true;  // on several ranks
+};
+
+// Of the label with the most time.
+std::optional<ShownSteps> choose_shown_steps(
+    const AllSteps& steps, const std::function<const StepChoice&(const StepSplit&)>& choice_for) {
+  if (steps.rows.empty()) return std::nullopt;
+  const std::string label = steps.totals.statistics().front().label;
+  const auto is_usual = [&](const StepSplit& step) {
+    return step.label == label && choice_for(step).is_usual(step);
+  };
+  const auto has_operators = [&](const StepSplit& step) {
+    return step.label == label && choice_for(step).has_operators(step);
+  };
+  std::optional<ShownSteps> shown;
+  Durations usual, with_operators;
+  for (const StepSplit& step : steps.rows) {
+    if (has_operators(step)) with_operators.add(step.duration_ns);
+    if (!is_usual(step)) continue;
+    usual.add(step.duration_ns);
+    if (!shown) shown = {step, step};
+    shown->is_one_step = shown->is_one_step && step.index == shown->slowest.index;
+    if (step.duration_ns > shown->slowest.duration_ns) shown->slowest = step;
+  }
+  if (!shown) return shown;
+  const bool wants_operators = with_operators.count() > 0;
+  const int64_t median_ns = (wants_operators ? with_operators : usual).percentiles().p50_ns;
+  const auto own_ns = [](const StepSplit& step) {
+    return step.duration_ns - step.parts_ns[index_of(Part::communication)];
+  };
+  int64_t nearest_ns = INT64_MAX;
+  for (const StepSplit& step : steps.rows) {
+    if ((wants_operators ? has_operators(step) : is_usual(step)) &&
+        std::abs(step.duration_ns - median_ns) < nearest_ns) {
+      nearest_ns = std::abs(step.duration_ns - median_ns);
+      shown->typical = step;
+    }
+    // All ranks are slow together, and the one to look at is the one that was not waiting.
+    StepSplit& slowest = shown->slowest;
+    if (is_usual(step) && step.index == slowest.index && step.rank != slowest.rank &&
+        own_ns(step) > own_ns(slowest))
+      slowest = step;
+  }
+  return shown;
+}
+
 }  // namespace
 
-void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary) {
+void put_timelines(JsonAnswer& json, const Trace& trace, const AllSteps& steps) {
   std::map<int32_t, size_t> places;
   std::vector<StepChoice> choices;
   for (const Tables& rank : trace.ranks) {
     places[rank.rank.value_or(0)] = choices.size();
     choices.push_back(choose_steps(rank));
   }
-  const std::vector<StepStatistics> labels = step_statistics(summary.steps.rows);
-  std::vector<const StepSplit*> usual, with_operators;
-  for (const StepSplit& step : summary.steps.rows) {
-    const StepChoice& choice = choices[places[step.rank]];
-    if (step.label == labels.front().label && choice.is_usual(step)) usual.push_back(&step);
-    if (step.label == labels.front().label && choice.has_operators(step)) with_operators.push_back(&step);
-  }
+  const std::optional<ShownSteps> shown = choose_shown_steps(
+      steps, [&](const StepSplit& step) -> const StepChoice& { return choices[places[step.rank]]; });
   const auto put_step = [&](const StepSplit& step, std::string_view title) {
     put_timeline(json, trace, places[step.rank], {step.start_ns, step.start_ns + step.duration_ns},
                  Shown::everything, title,
@@ -108,7 +151,7 @@ void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary)
                              trace.ranks.size() > 1 ? fmt::format(" of rank {}", step.rank) : ""));
   };
   json.begin_array("timelines");
-  if (usual.empty()) {
+  if (!shown) {
     const Tables& rank = *std::ranges::max_element(
         trace.ranks, {}, [](const Tables& tables) { return tables.quality.events; });
     put_timeline(json, trace, places[rank.rank.value_or(0)], {rank.start_ns, rank.end_ns + 1},
@@ -116,22 +159,10 @@ void put_timelines(JsonAnswer& json, const Trace& trace, const Summary& summary)
                  trace.ranks.size() > 1 ? fmt::format("rank {}", rank.rank.value_or(0)) : "");
     return json.end();
   }
-  if (with_operators.empty()) with_operators = usual;
-  std::ranges::stable_sort(with_operators, {}, &StepSplit::duration_ns);
-  const StepSplit* const typical = with_operators[(with_operators.size() - 1) / 2];
-  const StepSplit* slowest = *std::ranges::max_element(usual, {}, &StepSplit::duration_ns);
-  // All ranks are slow together, and the one to look at is the one that was not waiting.
-  const auto own_ns = [](const StepSplit* step) {
-    return step->duration_ns - step->parts_ns[index_of(Part::communication)];
-  };
-  for (const StepSplit* step : usual) {
-    if (step->index == slowest->index && step->rank != slowest->rank && own_ns(step) > own_ns(slowest))
-      slowest = step;
-  }
-  const bool is_one_step =
-      std::ranges::all_of(usual, [&](const StepSplit* step) { return step->index == typical->index; });
-  put_step(*typical, is_one_step ? "Typical rank" : "Typical step");
-  if (slowest != typical) put_step(*slowest, is_one_step ? "Busiest rank" : "Slowest step");
+  const auto& [typical, slowest, is_one_step] = *shown;
+  put_step(typical, is_one_step ? "Typical rank" : "Typical step");
+  if (std::tie(slowest.rank, slowest.host_start_ns) != std::tie(typical.rank, typical.host_start_ns))
+    put_step(slowest, is_one_step ? "Busiest rank" : "Slowest step");
   json.end();
 }
 

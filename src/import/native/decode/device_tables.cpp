@@ -262,7 +262,9 @@ std::optional<StepRow> DeviceTables::step_row(Opening& opening, const StreamStep
 }
 
 void DeviceTables::finish_steps() {
+  if (steps_.empty()) return;
   std::vector<StepRow>& rows = builder_.tables().steps;
+  if (rows.empty()) rows = std::exchange(builder_.tables().packed_steps, {}).view().to_vector();
   std::multimap<int64_t, size_t> rows_by_index;
   for (size_t row = 0; row < rows.size(); ++row) rows_by_index.emplace(rows[row].index, row);
   for (const auto& [key, step] : steps_) {

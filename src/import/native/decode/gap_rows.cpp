@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "model/device_gaps.hpp"
+#include "model/rank_steps.hpp"
 
 namespace opscope {
 
@@ -18,7 +19,7 @@ void GapRows::finish(RecordingTables& tables, ProcessId process) const {
   Tables& rows = tables.builder.tables();
   const Process& life = rows.processes[process];
   int64_t last_ns = life.last_ns;
-  for (const StepRow& step : rows.steps) last_ns = std::max(last_ns, step.end_ns);
+  for (const StepRow& step : all_steps(rows)) last_ns = std::max(last_ns, step.end_ns);
   struct Sum {
     double seconds = 0;
     size_t count = 0;

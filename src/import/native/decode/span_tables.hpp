@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "import/native/decode/site_names.hpp"
+#include "import/native/decode/step_spans.hpp"
 #include "import/native/decode/tick_converter.hpp"
 
 namespace opscope {
@@ -12,13 +13,9 @@ namespace opscope {
 // come in either order, and makes their rows at the end.
 class SpanTables {
  public:
-  struct Events {
-    format::Span span;
-    bool has_begin = false;
+  struct Events : StepSpan {
     std::optional<SiteNames::Site> site;
     std::string arguments;
-    std::optional<uint64_t> end_ticks;
-    std::optional<int64_t> forward_start_ns, backward_end_ns;
     uint32_t end_segment = 0;
   };
 
@@ -42,30 +39,39 @@ class SpanTables {
   }
   void finish(const Ending& ending);
   // After that: whether the recorder turned light by itself. All its other steps are detailed then.
-  bool has_light_steps() const { return has_light_steps_; }
+  bool has_light_steps() const { return steps_.has_light_steps(); }
 
   // Takes out the asynchronous scopes that began and ended since the last call, and gives each to `take`.
   void end_segment(const std::function<void(const Events&)>& take);
+  // A piece has its steps from the outline.
+  void leave_steps_out() { keeps_steps_ = false; }
   // Makes the rows of those, and forgets all else, which the survey has.
   void end_segment_of_piece();
   bool has_open_scope(uint64_t from_ticks, uint64_t until_ticks) const;
-  // From the first tick of these steps to the last, as far as they are known.
-  std::pair<uint64_t, uint64_t> ticks_of(int64_t first_step, int64_t end_step) const;
+  // Before any event.
+  void watch(NumberRange steps) { watched_ = steps; }
+  // From the first tick of those steps to the last, as far as they are known.
+  std::pair<uint64_t, uint64_t> watched_ticks() const { return watched_ticks_; }
 
  private:
-  void settle_steps();
-  bool is_whole(const Events& events) const;
+  void follow(const format::Span& span, uint64_t ticks);
+  bool is_whole(const StepSpan& step) const;
+  Interval time_of(const StepSpan& events);
+  void add_step_row(const StepSpan& step);
   void add_row(const Events& events);
 
   TablesBuilder& builder_;
   SiteNames& sites_;
   TickConverter& clock_;
   int64_t pid_;
-  std::map<uint64_t, Events> spans_;
+  std::map<uint64_t, Events> spans_;  // steps only until their ends
+  StepSpans steps_;
   std::map<uint64_t, uint64_t> stretches_;
   std::vector<uint64_t> begun_;  // in this segment
   uint32_t segment_ = 1;
-  bool has_light_steps_ = false;
+  bool keeps_steps_ = true;
+  NumberRange watched_{0, 0};
+  std::pair<uint64_t, uint64_t> watched_ticks_{UINT64_MAX, 0};
 };
 
 }  // namespace opscope

@@ -7,8 +7,12 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "format/file_names.hpp"
+#include "model/packed/row_packing.hpp"
 
 namespace opscope {
+
+template struct RowPage<format::StepEnd>;
+
 namespace {
 
 std::optional<format::TraceFile> open_if_there(const std::string& path) {
@@ -82,8 +86,10 @@ void RingFiles::read_steps(const std::string& path) {
     }
     clock_pairs_.push_back(block.header.contents.clock);
     format::for_each_record(payload, [&](format::RecordType type, format::ByteReader in) {
-      if (type == format::RecordType::step_rows)
-        steps_thinned_to_ = std::max(steps_thinned_to_, read_step_rows(in, steps_));
+      if (type != format::RecordType::step_rows) return;
+      std::vector<format::StepEnd> rows;
+      steps_thinned_to_ = std::max(steps_thinned_to_, read_step_rows(in, rows));
+      for (const format::StepEnd& row : rows) steps_.push_back(row);
     });
   }
 }

@@ -6,6 +6,7 @@
 
 #include "format/records.hpp"
 #include "format/trace_file.hpp"
+#include "model/packed/packed_rows.hpp"
 
 namespace opscope {
 
@@ -27,7 +28,7 @@ class RingFiles {
   std::shared_ptr<const format::BlockSource> source_of(const Block& block, bool may_go);
   bool has_gone(const Block& block) const;
 
-  const std::vector<format::StepEnd>& steps() const { return steps_; }
+  const PackedRows<format::StepEnd>& steps() const { return steps_; }
   uint64_t steps_thinned_to() const { return steps_thinned_to_; }
   const std::vector<ClockPair>& clock_pairs() const { return clock_pairs_; }
   bool is_damaged() const { return is_damaged_; }
@@ -48,7 +49,7 @@ class RingFiles {
   std::optional<size_t> reopened_;
   size_t held_ = 0;
   std::vector<Block> blocks_;
-  std::vector<format::StepEnd> steps_;
+  PackedRows<format::StepEnd> steps_;
   uint64_t steps_thinned_to_ = 1;
   std::vector<ClockPair> clock_pairs_;
   bool is_damaged_ = false;

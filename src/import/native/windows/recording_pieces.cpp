@@ -16,7 +16,9 @@ class RecordingPieces::Loader {
         map_(pieces.known_.map),
         visits_(std::move(visits)),
         tables_(pieces.known_.ticks),
-        decoder_(tables_, pieces.known_.pid) {}
+        decoder_(tables_, pieces.known_.pid) {
+    decoder_.spans().leave_steps_out();
+  }
 
   Tables load(Window window) && {
     TablesBuilder& builder = tables_.builder;

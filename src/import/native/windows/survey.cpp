@@ -34,6 +34,7 @@ EventSurvey::EventSurvey(RecordingTables& tables, int64_t pid, uint64_t segment_
       devices_(tables.devices),
       segment_events_(segment_events) {
   map_.segments.emplace_back();
+  builder_.pack_steps();
 }
 
 void EventSurvey::pass_gap() { follows_gap_ = true; }

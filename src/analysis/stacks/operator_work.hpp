@@ -1,0 +1,13 @@
+#pragma once
+
+#include "analysis/stacks/host_findings.hpp"
+
+// Functions of the program whose cost lies in operators, and is yet no part of training the model.
+namespace opscope {
+
+// One whose real operators the backward pass does not go through, such as a statistic or a constant.
+std::optional<Finding> find_untrained_operators(const SampledTurns& turns, const SteadySteps& steps);
+// One that calls so many small operators that the backward pass is slow too.
+std::optional<Finding> find_small_graph(const SampledTurns& turns, const SteadySteps& steps);
+
+}  // namespace opscope

@@ -1,0 +1,187 @@
+// Gathers what a summary needs of some ranks.
+
+#include "analysis/steps/step_sample.hpp"
+#include "analysis/summary.hpp"
+
+namespace opscope {
+namespace {
+
+struct PieceFacts {
+  OpsResult ops;
+  TasksResult tasks;
+  RankFacts rank;
+  Symptoms symptoms;
+  LinesResult lines;
+  RequestsResult requests;
+};
+
+PieceFacts count_work(const Tables& tables, const Tables& rank) {
+  return {analyse_ops(tables, GroupBy::name, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+          analyse_tasks(tables, GroupBy::name)};
+}
+
+PieceFacts facts_to_judge(const Tables& tables, const Tables& rank) {
+  PieceFacts facts = count_work(tables, rank);
+  const std::vector<Interval> bounds = step_bounds(tables);
+  facts.rank =
+      rank.quality.detail.is_partial()
+          ? rank_facts(tables, rank)
+          : rank_facts_from(tables, rank, analyse_steps_within(tables, bounds), facts.ops, facts.tasks);
+  facts.symptoms = symptoms_of(tables, rank, bounds, facts.tasks);
+  return facts;
+}
+
+// What covers the whole run, though only a sample of it is judged.
+PieceFacts facts_to_sum(const Tables& tables, const Tables& rank) {
+  PieceFacts facts = count_work(tables, rank);
+  IdleTimes idle(tables);
+  facts.rank.steps = analyse_steps(tables);
+  facts.symptoms.devices = analyse_devices(tables, idle);
+  facts.symptoms.memory = analyse_memory(tables);
+  facts.symptoms.stacks = usage_symptoms_of(tables);
+  return facts;
+}
+
+RankSummary summary_of_rank(const Tables& rank, const StepTotals& steps, const Symptoms& symptoms) {
+  RankSummary summary{rank.rank.value_or(0),
+                      steps.steps,
+                      steps.statistics(),
+                      symptoms.devices.uses(),
+                      steps.statistics(WhichSteps::detailed),
+                      steps.splits_light_steps};
+  for (auto* labels : {&summary.labels, &summary.detailed_labels}) {
+    for (StepStatistics& label : *labels) label.phases = {};
+  }
+  return summary;
+}
+
+void keep_slow_time(const StepSample& sample, PieceFacts& facts) {
+  const auto is_outside = [&](int64_t time_ns) {
+    return sample.slow_time.touching({time_ns, time_ns + 1}).empty();
+  };
+  std::erase_if(facts.rank.steps.rows, [&](const StepSplit& step) { return is_outside(step.host_start_ns); });
+  std::erase_if(facts.symptoms.stacks.moments,
+                [&](const StackMoment& moment) { return is_outside(moment.time_ns); });
+  facts.rank.collectives.parts.clear();
+  facts.symptoms.memory = {};
+}
+
+// The rank's symptoms so far are those of facts_to_sum().
+void judge_sample(const Trace& trace, size_t place, SummaryFacts& all) {
+  const Tables& rank = trace.ranks[place];
+  const StepSample sample = sample_steps(trace, place);
+  RankFacts& even = all.judged.ranks[place];
+  Symptoms& symptoms = all.judged.symptoms[place];
+  StackSymptoms usage = std::exchange(symptoms, {choose_steps(rank)}).stacks;
+  fold_pieces(sample.even, facts_to_judge, [&](const Piece& /*piece*/, PieceFacts facts) {
+    facts.symptoms.stacks.usage.clear();
+    even.merge(std::move(facts.rank));
+    symptoms.merge(std::move(facts.symptoms));
+  });
+  symptoms.stacks.merge(std::move(usage));
+  even.trim_sample(rank);
+  symptoms.choice.stands_for = std::max(static_cast<double>(census_of(rank)->whole) /
+                                            static_cast<double>(std::max<size_t>(even.steps.rows.size(), 1)),
+                                        1.0);
+  if (sample.slow.empty()) return;
+
+  RankFacts& slowest = all.slowest.ranks.emplace_back();
+  Symptoms& of_slowest = all.slowest.symptoms.emplace_back();
+  fold_pieces(sample.slow, facts_to_judge, [&](const Piece& /*piece*/, PieceFacts facts) {
+    keep_slow_time(sample, facts);
+    slowest.merge(std::move(facts.rank));
+    of_slowest.merge(std::move(facts.symptoms));
+  });
+  slowest.trim_sample(rank);
+  of_slowest.choice.run_steps = sample.run_steps;
+  of_slowest.choice.run_ns = sample.run_ns;
+  all.has_all_slow = all.has_all_slow && sample.has_all_slow;
+}
+
+JudgedFacts join_judged(std::span<SummaryFacts> others, JudgedFacts SummaryFacts::*which) {
+  std::map<int32_t, std::pair<JudgedFacts*, size_t>> by_rank;
+  for (SummaryFacts& other : others) {
+    for (size_t place = 0; place < (other.*which).ranks.size(); ++place)
+      by_rank[(other.*which).ranks[place].collectives.rank] = {&(other.*which), place};
+  }
+  JudgedFacts all;
+  for (const auto& entry : by_rank) {
+    const auto [other, place] = entry.second;
+    all.ranks.push_back(std::move(other->ranks[place]));
+    all.symptoms.push_back(std::move(other->symptoms[place]));
+  }
+  return all;
+}
+
+}  // namespace
+
+SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
+  SummaryFacts all{.judged = join_judged(others, &SummaryFacts::judged),
+                   .slowest = join_judged(others, &SummaryFacts::slowest)};
+  for (SummaryFacts& other : others) {
+    if (all.producer.empty()) all.producer = other.producer;
+    if (all.extent.end_ns == 0) all.extent = other.extent;
+    if (other.extent.end_ns != 0)
+      all.extent = {std::min(all.extent.start_ns, other.extent.start_ns),
+                    std::max(all.extent.end_ns, other.extent.end_ns)};
+    all.was_cut_off = all.was_cut_off || other.was_cut_off;
+    all.ops_follow_warmup = all.ops_follow_warmup || other.ops_follow_warmup;
+    all.has_all_slow = all.has_all_slow && other.has_all_slow;
+    std::ranges::move(other.rank_summaries, std::back_inserter(all.rank_summaries));
+    all.steps.merge(other.steps);
+    all.memory.merge(std::move(other.memory));
+    all.ops.merge(std::move(other.ops));
+    all.tasks.merge(std::move(other.tasks));
+    all.lines.merge(std::move(other.lines));
+    all.requests.merge(std::move(other.requests));
+  }
+  std::ranges::sort(all.rank_summaries, {}, &RankSummary::rank);
+  std::ranges::stable_sort(all.memory.uses, {}, &MemoryUse::rank);
+  return all;
+}
+
+SummaryFacts summary_facts(const Trace& trace) {
+  SummaryFacts all{.extent = extent_of(trace)};
+  all.judged.ranks.resize(trace.ranks.size());
+  all.judged.symptoms.resize(trace.ranks.size());
+  StepCollector steps(StepCollector::Rows::dropped);
+  const auto ask = [&](const Tables& tables, const Tables& rank) {
+    PieceFacts facts =
+        is_judged_by_sample(trace, rank) ? facts_to_sum(tables, rank) : facts_to_judge(tables, rank);
+    if (!tables.samples.empty()) facts.lines = analyse_lines(tables, rank);
+    facts.requests = analyse_requests(tables, rank);
+    return facts;
+  };
+  fold_pieces(pieces_of(trace), ask, [&](const Piece& piece, PieceFacts facts) {
+    all.ops.merge(std::move(facts.ops));
+    all.tasks.merge(std::move(facts.tasks));
+    all.lines.merge(std::move(facts.lines));
+    all.requests.merge(std::move(facts.requests));
+    Symptoms& symptoms = all.judged.symptoms[piece.place];
+    symptoms.merge(std::move(facts.symptoms));
+    if (!is_judged_by_sample(trace, *piece.rank)) all.judged.ranks[piece.place].merge(facts.rank);
+    const std::optional<StepTotals> of_rank = steps.add(piece, std::move(facts.rank.steps));
+    if (!of_rank) return;
+    all.rank_summaries.push_back(summary_of_rank(*piece.rank, *of_rank, symptoms));
+    all.memory.merge(symptoms.memory);
+  });
+  all.steps = std::move(steps).finish().totals;
+  for (size_t place = 0; place < trace.ranks.size(); ++place) {
+    if (is_judged_by_sample(trace, trace.ranks[place])) judge_sample(trace, place, all);
+  }
+  for (JudgedFacts* judged : {&all.judged, &all.slowest}) {
+    for (Symptoms& symptoms : judged->symptoms) symptoms.stacks.settle();
+  }
+  for (const Tables& rank : trace.ranks) {
+    if (all.producer.empty()) all.producer = rank.producer;
+    all.ops_follow_warmup = all.ops_follow_warmup || end_of_warmup_ns(rank);
+    for (const Process& process : rank.processes) {
+      all.was_cut_off = all.was_cut_off || (process.state != Process::State::unknown &&
+                                            process.state != Process::State::finished &&
+                                            process.state != Process::State::silent);
+    }
+  }
+  return all;
+}
+
+}  // namespace opscope

@@ -1,0 +1,97 @@
+"""A run with more steps, names, requests or threads than memory would hold rows for."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from conftest import BUILD
+
+STEPS = 300_000
+# Windows of the size that sixteen cores get, so that the bound shows on a short run.
+SMALL_WINDOWS = {"OPSCOPE_PIECE_EVENTS": "131072"}
+
+
+def record(opscope, *features, steps=STEPS, name="trace"):
+    job = [BUILD / "tests/long_job", steps, *features]
+    opscope("run", "-q", "-o", name, "--on-full", "wait", "--detail-for", "all", "--", *job)
+
+
+def peak_megabytes(opscope, *arguments):
+    """On two cores. A child of pytest's own would start with pytest's peak."""
+    measure = """if True:
+        import os, resource, subprocess, sys
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+        print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"""
+    command = [sys.executable, "-c", measure, opscope.path, *arguments]
+    return int(subprocess.check_output(command, cwd=opscope.directory, env={**os.environ, **SMALL_WINDOWS}))
+
+
+def test_no_verb_holds_a_row_for_each_step_name_or_request(opscope):
+    record(opscope, "names", "requests", "leak", steps=400_000)
+    for question in [
+        ["summary", "trace"],
+        ["steps", "trace", "--format", "csv"],
+        ["requests", "trace", "--format", "csv"],
+        ["memory", "trace", "--format", "json"],
+        ["path", "trace"],
+        ["diff", "trace", "trace"],
+        ["report", "trace", "-o", "page.html"],
+    ]:
+        # A row for each would take over 400 MB.
+        assert peak_megabytes(opscope, *question) < 220, question
+
+
+def test_counts_are_exact_and_a_rare_stall_is_found_among_all_steps(opscope):
+    record(opscope, "stalls", "input")
+    rows = list(csv.DictReader(io.StringIO(opscope("steps", "trace", "--format", "csv").stdout)))
+    assert [int(row["step"]) for row in rows] == list(range(STEPS))
+    summary = opscope.json("summary", "trace")
+    (steps,) = summary["ranks"][0]["step_statistics"]
+    for field, column in [("total_ns", "duration_ns"), ("data_ns", "data_ns")]:
+        assert steps[field] == sum(int(row[column]) for row in rows)
+    findings = {finding["id"]: finding for finding in summary["findings"]}
+    stalls_ns = sum(int(row["host_ns"]) for row in rows)
+    assert findings["slow-step"]["every_steps"] == 70_001
+    assert findings["slow-step"]["cost_ns"] == pytest.approx(stalls_ns, rel=0.2)
+    assert "`checkpoint`" in findings["slow-step"]["evidence"]
+    assert "was judged" in findings["input-bound"]["evidence"]
+    assert findings["input-bound"]["cost_ns"] >= 0.95 * STEPS * 3000
+
+
+def test_a_leak_has_its_true_rate_in_a_sample(opscope):
+    record(opscope, "leak")
+    (finding,) = [row for row in opscope.json("summary", "trace")["findings"] if row["id"] == "memory-growth"]
+    assert float(finding["message"].split(" by ")[1].split(" kB")[0]) == pytest.approx(20, rel=0.1)
+
+
+def test_ranks_are_sampled_at_the_same_steps(opscope):
+    record(opscope, "ranks", steps=100_000)
+    answer = opscope.json("ranks", "trace")
+    assert answer["unmatched"] == 0 and 20_000 < answer["matched"] < 50_000
+    assert any("of its 200,000 steps" in note for note in answer["notes"])
+    assert opscope.json("whatif", "trace", "--without", "straggler")["lone_collectives"] == 0
+
+
+def test_the_gate_sees_a_stall_that_few_steps_have(opscope):
+    record(opscope, name="before")
+    record(opscope, "stalls", name="after")
+    opscope("diff", "before", "after", "--fail-above", "100", status=1)
+
+
+def test_a_thread_for_each_step(opscope):
+    record(opscope, "threads", steps=30_000)
+    (steps,) = opscope.json("steps", "trace")["step_statistics"]
+    assert steps["host_ns"] == opscope.rows("ops")["aside"]["total_ns"]
+
+
+def test_a_full_temporary_directory_is_named(opscope):
+    record(opscope, steps=20_000)
+    nowhere = {"OPSCOPE_PIECE_EVENTS": "1000", "TMPDIR": str(opscope.directory / "absent")}
+    assert "set TMPDIR" in opscope("steps", "trace", env=nowhere, status=2).stderr
+    spilled = opscope("steps", "trace", "--format", "json", env={"OPSCOPE_PIECE_EVENTS": "1000"}).stdout
+    assert json.loads(spilled) == opscope.json("steps", "trace")
