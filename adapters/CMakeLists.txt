@@ -2,7 +2,7 @@
 
 set(parts ${PROJECT_BINARY_DIR}/lib/opscope)
 
-opscope_part(opscope_python python/hooks.cpp python/calls.cpp)
+opscope_part(opscope_python python/hooks.cpp python/calls.cpp python/layer_calls.cpp)
 
 opscope_part(opscope_llama llama/hooks.cpp llama/imports.cpp llama/sequences.cpp)
 target_link_libraries(opscope_llama PRIVATE ${CMAKE_DL_LIBS})

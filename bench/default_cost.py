@@ -1,116 +1,109 @@
-"""What `opscope run` adds to torch_cost.py's model with no option, once its first minute is over.
+"""What a recording with no option adds to torch_cost.py's model, once its first minute is over.
 
-Usage: default_cost.py OPSCOPE
-
-Plain and recorded copies of the job take turns on one core, and each is stopped between its turns. So all
-that opscope's threads use is taken from the job that they record.
+Copies of one job differ by more than that cost, so it is measured in one process, in its three parts:
+opscope's threads, the detailed steps, and what every light step pays. default_jobs.py compares whole jobs.
 """
 
 from __future__ import annotations
 
-import os
+import ctypes
+import gc
+import importlib
 import random
-import signal
 import statistics
-import subprocess
-import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-PAIRS, ROUNDS, STEPS_A_TURN, FIRST_SECONDS = 4, 30, 60, 60
+import opscope
+import torch
+from torch_cost import training_step
+
+FIRST_SECONDS, STEADY_SECONDS, TURNS_SECONDS = 60, 40, 150
 
 
-def serve() -> None:
-    from torch_cost import training_step
-
-    # glibc's locks are cheaper until a process has a second thread, as any with a GPU or a data loader has.
-    threading.Thread(target=threading.Event().wait, daemon=True).start()
-    step = training_step()
-    end = time.monotonic() + FIRST_SECONDS
+def run_for(seconds: float, step: Callable[[], None]) -> int:
+    steps, end = 0, time.monotonic() + seconds
     while time.monotonic() < end:
         step()
-    print(os.getpid(), flush=True)
-    for _ in sys.stdin:
-        start = time.perf_counter()
-        for _ in range(STEPS_A_TURN):
-            step()
-        print(time.perf_counter() - start, flush=True)
+        steps += 1
+    return steps
 
 
-class Job:
-    def __init__(self, *launcher: str | Path) -> None:
-        command = [*launcher, sys.executable, __file__]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        self.pid = 0
-        self.seconds: list[float] = []
+class Hooks:
+    """Takes all that opscope has put into a step out of it, and back in. Make it before the recording."""
 
-    def line(self) -> str:
-        assert self.process.stdout is not None
-        return str(self.process.stdout.readline())
+    def __init__(self) -> None:
+        self._places = [(torch.nn.Module, "_call_impl"), (torch.profiler.record_function, "__enter__")]
+        self._optimizers: Any = importlib.import_module("torch.optim.optimizer")._global_optimizer_pre_hooks
+        self._without = self._with = self._present()
+        self._client = ctypes.c_uint64()
 
-    def await_start(self) -> None:
-        self.pid = int(self.line())
-        os.kill(self.pid, signal.SIGSTOP)
-        for thread in Path(f"/proc/{self.pid}/task").iterdir():
-            os.sched_setaffinity(int(thread.name), {max(os.sched_getaffinity(0))})
+    def _present(self) -> tuple[list[Any], dict[Any, Any], list[Any]]:
+        return [getattr(*place) for place in self._places], dict(self._optimizers), list(gc.callbacks)
 
-    def take_turn(self) -> None:
-        os.kill(self.pid, signal.SIGCONT)
-        print(file=self.process.stdin, flush=True)
-        self.seconds.append(float(self.line()))
-        os.kill(self.pid, signal.SIGSTOP)
+    def learn(self, recording: Any) -> None:
+        self._with, self._client = self._present(), ctypes.c_uint64(recording._client)
 
-    def end(self) -> None:
-        os.kill(self.pid, signal.SIGCONT)
-        self.process.communicate()
+    def switch(self, *, on: bool) -> None:
+        functions, optimizers, gc.callbacks[:] = self._with if on else self._without
+        for place, function in zip(self._places, functions, strict=True):
+            setattr(*place, function)
+        self._optimizers.clear()
+        self._optimizers.update(optimizers)
+        recorder = importlib.import_module("_opscope_hooks.recorder").library()
+        (recorder.opscope_start if on else recorder.opscope_stop)(self._client, None)
+        importlib.import_module("_opscope_hooks.recording").connection._operators.opscope_torch_attach(on)
 
 
-def bytes_under(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*.opscope"))
+def share_of_light_steps(step: Callable[[], None], hooks: Hooks) -> list[float]:
+    """The median of short turns, and its 95% interval."""
+
+    def turn(*, on: bool) -> float:
+        hooks.switch(on=on)
+        step()
+        start = time.thread_time()
+        step()
+        step()
+        return time.thread_time() - start
+
+    added, end = [], time.monotonic() + TURNS_SECONDS
+    while time.monotonic() < end:
+        without, with_it = turn(on=False), turn(on=True)
+        added.append(with_it / without - 1)
+    medians = sorted(statistics.median(random.choices(added, k=len(added))) for _ in range(400))
+    return [statistics.median(added), medians[10], medians[-11]]
 
 
-def main(opscope: str, scratch: Path) -> None:
-    plain = [Job() for _ in range(PAIRS)]
-    recorded = [Job(opscope, "run", "-q", "-o", scratch / str(pair), "--") for pair in range(PAIRS)]
-    jobs = plain + recorded
-    for job in jobs:
-        job.await_start()
-    bytes_before = bytes_under(scratch)
-    order = random.Random(0)
-    for _ in range(ROUNDS):
-        for job in order.sample(jobs, len(jobs)):
-            job.take_turn()
-    written = bytes_under(scratch) - bytes_before
-    for job in jobs:
-        job.end()
+def main(trace: Path) -> None:
+    # glibc's locks are cheaper until a process has a second thread, as any with a GPU or a data loader has.
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    step, hooks = training_step(), Hooks()
 
-    def added(rounds: list[int], ours: list[Job], theirs: list[Job]) -> float:
-        with_it, without = (sum(job.seconds[at] for job in side for at in rounds) for side in (ours, theirs))
-        return with_it / without - 1
+    def used() -> tuple[float, int]:
+        return time.process_time() - time.thread_time(), sum(f.stat().st_size for f in trace.glob("*.opscope"))
 
-    # Copies of one job differ by how their memory happens to lie, so they are drawn anew as the rounds are.
-    rounds = list(range(ROUNDS))
-    draws = [
-        added(
-            order.choices(rounds, k=ROUNDS), order.choices(recorded, k=PAIRS), order.choices(plain, k=PAIRS)
-        )
-        for _ in range(2000)
-    ]
-    low, *_, high = statistics.quantiles(draws, n=40)
-    print(f"Added: {added(rounds, recorded, plain):+.1%}, with a 95% interval of {low:+.1%} to {high:+.1%}")
-    for name, side in (("plain", plain), ("recorded", recorded)):
-        print(
-            f"  a {name} step:",
-            *(f"{statistics.mean(job.seconds) / STEPS_A_TURN * 1e3:.2f} ms" for job in side),
-        )
-    print(f"  on disk: {written / sum(sum(job.seconds) for job in recorded) * 86400 / 1e6:.0f} MB a day")
+    with opscope.record(trace) as recording:
+        hooks.learn(recording)
+        first = run_for(FIRST_SECONDS, step)
+        seconds_before, bytes_before = used()
+        steps = run_for(STEADY_SECONDS, step)
+        seconds_after, bytes_after = used()
+        light = share_of_light_steps(step, hooks)
+    rows = opscope.open(trace, steps=f"{first}:{first + steps}").steps()["rows"]
+    usual_ns = statistics.median(row["duration_ns"] for row in rows)
+    detail = sum(row["duration_ns"] - usual_ns for row in rows if row["detailed"]) / 1e9 / STEADY_SECONDS
+    threads = (seconds_after - seconds_before) / STEADY_SECONDS
+    middle, low, high = (share + detail + threads for share in light)
+    print(f"Added to a step of {usual_ns / 1e6:.1f} ms: {middle:.2%} (95%: {low:.2%} to {high:.2%})")
+    print(f"  light steps {light[0]:.2%}, opscope's threads {threads:.2%}, detailed steps {detail:.2%}")
+    written = bytes_after - bytes_before
+    print(f"  on disk: {written / STEADY_SECONDS * 86400 / 1e6:.0f} MB a day, {written / steps:.0f} bytes a step")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as folder:
-            main(sys.argv[1], Path(folder))
-    else:
-        serve()
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder) / "trace")

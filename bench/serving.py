@@ -15,15 +15,20 @@ from typing import Any
 import measure
 
 BUILD = Path(sys.argv[1])
-PAIRS, TOKENS = 500, 8
+TOKENS = 4
+# With how many pairs of turns each takes.
+MODELS: list[tuple[str, dict[str, int], int]] = [
+    ("GPT-2 (124M)", {}, 80),
+    ("A narrow GPT-2", {"n_embd": 128, "n_head": 4, "vocab_size": 4096}, 400),
+]
 
 
 def print_generate(scratch: Path) -> None:
     """With no operators, layers or stacks, so that only steps and requests are paid for.
 
     Processes differ by percents in how their memory happens to lie. So one process takes turns with and
-    without opscope's wrappers, and the CPU time of opscope's threads is added. GPT-2's own turns vary by
-    more than the cost, so that is measured on a narrow model that has as many layers.
+    without opscope's wrappers, and the CPU time of opscope's threads is added. Matrix products vary by far
+    more than the cost, and opscope has no part in them, so the turns are compared without their time.
     """
     # Only now, as a child's peak of memory starts at its parent's.
     opscope: Any = importlib.import_module("opscope")
@@ -37,43 +42,54 @@ def print_generate(scratch: Path) -> None:
         (library.StoppingCriteriaList, "__call__"),
     ]
     plain, prompt = [getattr(*place) for place in places], torch.ones((4, 8), dtype=torch.long)
+    in_products = [0.0]
 
-    def seconds(model: Any, functions: list[Any]) -> float:
+    def timed(product: Any) -> Any:
+        def call(*arguments: Any) -> Any:
+            start = time.perf_counter()
+            result = product(*arguments)
+            in_products[0] += time.perf_counter() - start
+            return result
+
+        return call
+
+    torch.addmm, torch.nn.functional.linear = timed(torch.addmm), timed(torch.nn.functional.linear)
+
+    def seconds(model: Any, functions: list[Any]) -> tuple[float, float]:
+        """In all, and outside the products."""
         for place, function in zip(places, functions, strict=True):
             setattr(*place, function)
-        start = time.thread_time()
+        in_products[0], start = 0, time.perf_counter()
         model.generate(
             prompt, attention_mask=prompt, max_new_tokens=TOKENS, min_new_tokens=TOKENS, pad_token_id=0
         )
-        return time.thread_time() - start
+        taken = time.perf_counter() - start
+        return taken, taken - in_products[0]
 
     def of_other_threads() -> float:
         return time.process_time() - time.thread_time()
 
-    def gpt2(**shape: int) -> Any:
-        return library.GPT2LMHeadModel(library.GPT2Config(**shape, bos_token_id=0, eos_token_id=0)).eval()
-
-    whole, narrow = gpt2(), gpt2(n_embd=128, n_head=4, vocab_size=4096)
-    whole_seconds = statistics.median(seconds(whole, plain) for _ in range(7))
     with opscope.record(scratch / "generate", kinds="user", stacks=False):
         wrapped = [getattr(*place) for place in places]
-        start, before = time.perf_counter(), of_other_threads()
-        turns = [
-            [seconds(narrow, functions) for functions in (wrapped, plain)[::way]][::way]
-            for way in (1, -1) * (PAIRS // 2)
-        ]
-        beside = (of_other_threads() - before) / (time.perf_counter() - start)
-    assert len(opscope.open(scratch / "generate").requests()["rows"]) == 4 * PAIRS
-    added = [a - b for a, b in turns]
-    medians = sorted(statistics.median(random.choices(added, k=PAIRS)) for _ in range(1000))
-    middle, low, high = (
-        1e6 * time_s / TOKENS for time_s in (statistics.median(added), medians[25], medians[974])
-    )
-    print(f"Steps and requests add {middle:.0f} µs to a token (95%: {low:.0f} to {high:.0f}),", end=" ")
-    print(f"and opscope's threads use {beside:.2%} of a core")
-    for title, call_seconds in (("narrow", statistics.median(b for _, b in turns)), ("124M", whole_seconds)):
-        share = statistics.median(added) / call_seconds + beside
-        print(f"  {share:.2%} of the {title} GPT-2, at {1e3 * call_seconds / TOKENS:.1f} ms a token")
+        for title, shape, pairs in MODELS:
+            model = library.GPT2LMHeadModel(
+                library.GPT2Config(**shape, bos_token_id=0, eos_token_id=0)
+            ).eval()
+            start, before = time.perf_counter(), of_other_threads()
+            turns = [
+                [seconds(model, functions) for functions in (wrapped, plain)[::way]][::way]
+                for way in (1, -1) * (pairs // 2)
+            ]
+            beside = (of_other_threads() - before) / (time.perf_counter() - start)
+            added = [a[1] - b[1] for a, b in turns]
+            medians = sorted(statistics.median(random.choices(added, k=pairs)) for _ in range(1000))
+            whole = statistics.median(b[0] for _, b in turns)
+            middle, low, high = (
+                time_s / whole + beside for time_s in (statistics.median(added), medians[25], medians[974])
+            )
+            print(f"{title}, at {1e3 * whole / TOKENS:.1f} ms a token: steps and requests add", end=" ")
+            print(f"{middle:.2%} (95%: {low:.2%} to {high:.2%}), of which opscope's threads are {beside:.2%}")
+    assert len(opscope.open(scratch / "generate").requests()["rows"]) == 4 * sum(model[2] for model in MODELS)
 
 
 def print_million(scratch: Path) -> None:

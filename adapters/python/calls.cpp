@@ -3,13 +3,7 @@
 #include <cstddef>
 
 #include "../torch/named_range.hpp"
-
-// From Python's stable ABI, where the interpreter exports it.
-#define OPSCOPE_FROM_PYTHON extern "C" __attribute__((weak, visibility("default")))
-OPSCOPE_FROM_PYTHON void* PyObject_CallFunctionObjArgs(void* callable, ...);
-OPSCOPE_FROM_PYTHON void PyErr_Fetch(void** type, void** value, void** traceback);
-OPSCOPE_FROM_PYTHON void PyErr_Restore(void* type, void* value, void* traceback);
-OPSCOPE_FROM_PYTHON void Py_DecRef(void* object);
+#include "stable_abi.hpp"
 
 namespace {
 

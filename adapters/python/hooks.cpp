@@ -3,11 +3,7 @@
 #include <cwchar>
 
 #include "../torch/named_range.hpp"
-
-// From Python's stable ABI, where the interpreter exports it.
-extern "C" __attribute__((weak, visibility("default"))) void* PyDict_GetItemString(void* dictionary,
-                                                                                   const char* key);
-extern "C" __attribute__((weak, visibility("default"))) long PyLong_AsLong(void* number);
+#include "stable_abi.hpp"
 
 namespace {
 

@@ -15,7 +15,7 @@ class Pace {
     const auto cost = static_cast<double>(cost_ns);
     usual_ns_ += (cost - usual_ns_) / 32;
     // At 100 rounds a second, 40 µs is 0.4% of a core. A long run has plenty of samples at less.
-    const double budget_ns = age_ns < 60'000'000'000 ? 40'000 : 25'000;
+    const double budget_ns = age_ns < 60'000'000'000 ? 40'000 : 15'000;
     const bool spends_credit = credit_ns_ > 0 && !is_importing;
     const double stretch = std::clamp(usual_ns_ / (spends_credit ? 10 * budget_ns : budget_ns), 1.0, 50.0);
     if (spends_credit) credit_ns_ -= std::max(cost - stretch * budget_ns, 0.0);

@@ -40,9 +40,12 @@ class LayerHistory {
     const auto found = threads_.find(thread);
     if (found == threads_.end()) return {};
     const std::deque<Change>& changes = found->second;
-    const auto after =
-        std::upper_bound(changes.begin(), changes.end(), node,
-                         [](uint64_t number, const Change& at) { return number < at.first_node; });
+    // It is of the last forward pass as a rule.
+    size_t recent = 64;
+    while (recent < changes.size() && changes[changes.size() - recent].first_node > node) recent *= 4;
+    const auto after = std::upper_bound(
+        changes.end() - static_cast<ptrdiff_t>(std::min(recent, changes.size())), changes.end(), node,
+        [](uint64_t number, const Change& at) { return number < at.first_node; });
     return after != changes.begin() ? after[-1].layer : opscope_site{};
   }
 

@@ -94,20 +94,27 @@ void name_layer_of(const at::RecordFunction& node) {
   if (layer.state != 0) opscope_backward_of(&layer, nullptr, 0);
 }
 
-std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& function) {
-  const std::string_view name = function.name();
+// The scopes of a thread's plain operators, which nest and end where they began. It spares each a context.
+struct PlainOperators {
+  struct Open {
+    const at::RecordFunction* function;
+    opscope_scope scope;
+  };
+
+  std::array<Open, 64> open;
+  size_t depth;
+};
+thread_local PlainOperators plain_operators;
+
+__attribute__((noinline)) std::unique_ptr<at::ObserverContext> begin_with_context(
+    const at::RecordFunction& function) {
   auto open = std::make_unique<OpenOperator>();
-  const bool is_plain = function.scope() != at::RecordScope::USER_SCOPE && !function.isAsync();
-  if (opscope_site* const site = is_plain ? site_of(function, name) : nullptr) {
-    open->scope = opscope_begin_site(site, OPSCOPE_KIND_OP, name.data(), name.size());
-  } else {
-    begin_in_full(*open, function, name);
-  }
+  begin_in_full(*open, function, function.name());
   if (function.scope() == at::RecordScope::BACKWARD_FUNCTION && open->scope.id != 0) name_layer_of(function);
   return open;
 }
 
-void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* context) {
+void end_context(const at::RecordFunction& /*function*/, at::ObserverContext* context) {
   if (context == nullptr) return;
   const auto* open = static_cast<const OpenOperator*>(context);
   opscope_end(open->scope);
@@ -115,14 +122,43 @@ void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* context
   if (open->is_optimizer_step) leave_optimizer_step();
 }
 
+std::unique_ptr<at::ObserverContext> on_operator_begin(const at::RecordFunction& function) {
+  const std::string_view name = function.name();
+  PlainOperators& plain = plain_operators;
+  const at::RecordScope scope = function.scope();
+  // The interpreter of TorchScript may move a function to another thread while it waits.
+  const bool is_plain = (scope == at::RecordScope::FUNCTION || scope == at::RecordScope::BACKWARD_FUNCTION) &&
+                        !function.isAsync() && plain.depth < plain.open.size();
+  opscope_site* const site = is_plain ? site_of(function, name) : nullptr;
+  if (site == nullptr) return begin_with_context(function);
+  const opscope_scope begun = opscope_begin_site(site, OPSCOPE_KIND_OP, name.data(), name.size());
+  plain.open[plain.depth++] = {&function, begun};
+  if (scope == at::RecordScope::BACKWARD_FUNCTION && begun.id != 0) name_layer_of(function);
+  return nullptr;
+}
+
+void on_operator_end(const at::RecordFunction& function, at::ObserverContext* context) {
+  if (context != nullptr) return end_context(function, context);
+  PlainOperators& plain = plain_operators;
+  const auto top = plain.open.begin() + static_cast<ptrdiff_t>(plain.depth);
+  // It is the innermost, unless the thread switches between stacks, as greenlets do.
+  for (auto at = top; at != plain.open.begin();) {
+    if ((--at)->function != &function) continue;
+    opscope_end(at->scope);
+    if (at + 1 != top) std::move(at + 1, top, at);
+    --plain.depth;
+    return;
+  }
+}
+
 // A range may have both the global callback and its thread's, which PyTorch calls one after the other.
 std::unique_ptr<at::ObserverContext> on_range_begin(const at::RecordFunction& function) {
   static thread_local at::RecordFunctionHandle last = 0;
-  return std::exchange(last, function.handle()) != function.handle() ? on_begin(function) : nullptr;
+  return std::exchange(last, function.handle()) != function.handle() ? begin_with_context(function) : nullptr;
 }
 
 at::RecordFunctionCallback range_callback() {
-  static const auto callback = at::RecordFunctionCallback(on_range_begin, on_end)
+  static const auto callback = at::RecordFunctionCallback(on_range_begin, end_context)
                                    .needsInputs(true)
                                    .needsIds(true)
                                    .scopes({at::RecordScope::USER_SCOPE});
@@ -134,7 +170,7 @@ at::RecordFunctionCallback operator_callback() {
   for (size_t number = 0; number < static_cast<size_t>(at::RecordScope::NUM_SCOPES); ++number)
     scopes.insert(static_cast<at::RecordScope>(number));
   scopes.erase(at::RecordScope::USER_SCOPE);
-  return at::RecordFunctionCallback(on_begin, on_end).needsInputs(true).scopes(scopes);
+  return at::RecordFunctionCallback(on_operator_begin, on_operator_end).needsInputs(true).scopes(scopes);
 }
 
 void pass_on_hearing_ranges(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,

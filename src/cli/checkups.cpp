@@ -110,12 +110,12 @@ Checkup check_file_system(const std::string& directory) {
   try {
     const std::string pools =
         format::choose_pool_directory(place, std::string(environment("OPSCOPE_POOL_DIR")));
-    return {"files", true,
-            fmt::format("{} has {} free{}", place.string(), format_bytes(free_bytes),
-                        pools == place
-                            ? ""
-                            : "; pools go to " + pools +
-                                  ", so readers elsewhere miss a killed process's last quarter of a second")};
+    return {
+        "files", true,
+        fmt::format("{} has {} free{}", place.string(), format_bytes(free_bytes),
+                    pools == place ? ""
+                                   : "; pools go to " + pools +
+                                         ", so readers elsewhere miss a killed process's last half second")};
   } catch (const Error& error) {
     return {"files", false, error.what(), "set OPSCOPE_POOL_DIR to a local directory"};
   }

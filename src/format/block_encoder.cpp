@@ -80,6 +80,8 @@ void BlockEncoder::add_extra(Extra type, std::string_view bytes, uint64_t ticks)
     out = devices_.pack_task(bytes, out, columns_[kTickTails].end);
   } else if (type == Extra::launch) {
     out = devices_.pack_launch(bytes, out);
+  } else if (type == Extra::span_begin || type == Extra::span_end) {
+    out = spans_.pack(type, bytes, ticks, out);
   } else {
     *out++ = static_cast<char>(type);
     out = std::copy(bytes.begin(), bytes.end(), put_number(out, bytes.size()));
@@ -116,6 +118,7 @@ uint32_t BlockEncoder::add_chunk(const Chunk& chunk, uint32_t length, bool seale
     ticks += elapsed;
   };
   devices_ = {};
+  spans_ = {};
   SketchMaker::Run sketch = sketch_.begin_run();
   for (; at < end; ++at) {
     const uint64_t event = *at;

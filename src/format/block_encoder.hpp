@@ -6,6 +6,7 @@
 
 #include "format/device_packing.hpp"
 #include "format/sketch.hpp"
+#include "format/span_packing.hpp"
 
 namespace opscope::format {
 
@@ -48,6 +49,7 @@ class BlockEncoder {
 
   Repeats repeats_;
   SketchMaker sketch_;
+  SpanPacking spans_;
   DevicePacking devices_;  // of this run
   std::string records_;
   std::array<ColumnBuffer, 4> columns_;

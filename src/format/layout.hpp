@@ -128,6 +128,8 @@ enum class Extra : uint8_t {
   sample = 22,
   usage = 23,
   request = 24,
+  packed_span_begin = 25,  // and these of 6 and 7
+  packed_span_end = 26,
 };
 
 // How the writer, a sketch, the survey and the decoder each treat an extra.
@@ -167,6 +169,8 @@ constexpr ExtraRole role_of(Extra type) {
     case Extra::span_begin:
     case Extra::span_end:
     case Extra::step_point:
+    case Extra::packed_span_begin:
+    case Extra::packed_span_end:
       return ExtraRole::of_span;
     case Extra::launch:
     case Extra::packed_launch:

@@ -24,7 +24,7 @@ struct FoundPool {
   bool is_in_use = false;
 };
 // A live pool is read from its process's memory, as opening its file would make it move. Where that is not
-// allowed, there is no copy, and the trace's blocks have all but the last quarter of a second.
+// allowed, there is no copy, and the trace's blocks have all but the last half second.
 FoundPool find_pool(const std::string& path, int64_t pid);
 
 // With its lock, for folding it in; closed if it is in use.

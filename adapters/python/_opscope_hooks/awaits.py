@@ -48,9 +48,11 @@ def waits_in_range(frame: FrameType | None) -> bool:
 def watch_awaits(torch: ModuleType, plan: Callable[[bool], None]) -> None:
     """`plan` is told whether the range that begins on this thread is such a one."""
     original = torch.autograd.profiler.record_function.__enter__
+    # Every event loop sets them for its thread. A look at the frames costs more than the range does.
+    loop_hooks = sys.get_asyncgen_hooks
 
     def enter(self: Any) -> Any:
-        if not waits_in_range(sys._getframe().f_back):
+        if loop_hooks()[0] is None or not waits_in_range(sys._getframe().f_back):
             return original(self)
         try:
             plan(True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import itertools
 import weakref
 from typing import Any
@@ -31,9 +30,9 @@ def _unwrapped(module: Any) -> Any:
     return module if inner is None else _unwrapped(inner)
 
 
-def _scope_arguments(name: str) -> tuple[Any, bytes, int]:
-    text = name.encode(errors="replace")
-    return ctypes.byref(ctypes.c_uint32()), text, len(text)
+def _site(name: str) -> bytearray:
+    """As layer_calls.cpp takes it."""
+    return bytearray(4) + name.encode(errors="replace")
 
 
 class Layer:
@@ -42,8 +41,8 @@ class Layer:
     def __init__(self, path: str, module: Any, root: Layer | None) -> None:
         self.path, self.key = path, id(module)
         self.root = root or self
-        self.nested = _scope_arguments(f"{path} ({type(_unwrapped(module)).__name__})")
-        self.outermost = _scope_arguments(path) if root is None else self.nested
+        self.nested = _site(f"{path} ({type(_unwrapped(module)).__name__})")
+        self.outermost = _site(path) if root is None else self.nested
         self.has_parameters: bool | None = None
         self.was_a_step = False
 

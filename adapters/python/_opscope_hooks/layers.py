@@ -24,9 +24,9 @@ class _Thread(threading.local):
 
 
 def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None:
-    enter, leave = library.opscope_torch_enter_layer, library.opscope_torch_leave_layer
-    enter.argtypes, enter.restype = (ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t), ctypes.c_uint64
-    leave.argtypes, leave.restype = (ctypes.c_uint64,), None
+    make_calls = recorder.hooks().opscope_python_layer_calls
+    make_calls.restype = ctypes.py_object
+    enter, leave = make_calls(library.opscope_torch_enter_layer, library.opscope_torch_leave_layer)
     kinds, module_bit = recorder.enabled_kinds(), recorder.MODULE_BIT
     first_kinds = memoryview(kinds).cast("B")
     names, thread = LayerNames(Owners(torch)), _Thread()
@@ -45,15 +45,15 @@ def record_layers(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> None
         if is_traced() or (not first_kinds[0] & module_bit and (steps.are_known or thread.layer)):
             return original(self, *arguments, **keywords)
         caller = thread.layer
-        if not (kinds.value if caller is None else kinds.value & module_bit):
+        if not first_kinds[0] & module_bit and (caller is not None or not kinds.value):
             return original(self, *arguments, **keywords)
         layer = layers.get(id(self)) or first_call(self, caller)
         step = steps.begin_implied(self, layer) if caller is None else 0
         scope = None
         try:
             thread.layer = layer
-            if kinds.value & module_bit:
-                scope = enter(*(layer.outermost if caller is None else layer.nested))
+            if first_kinds[0] & module_bit:
+                scope = enter(layer.outermost if caller is None else layer.nested)
             return original(self, *arguments, **keywords)
         finally:
             thread.layer = caller

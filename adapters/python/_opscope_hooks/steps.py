@@ -37,8 +37,9 @@ class Steps:
         self.restart()
 
         def on_reported(optimizer: Any) -> None:
-            if library.opscope_torch_open_optimizer_steps() == 1:
-                library.opscope_torch_plan_step_ending(self._on_update(optimizer))
+            # An update ends the step, unless another ending is planned.
+            if self._open_updates() == 1 and (ending := self._on_update(optimizer)) != _ENDS:
+                library.opscope_torch_plan_step_ending(ending)
 
         def on_unreported(optimizer: Any) -> None:
             if library.opscope_torch_open_optimizer_steps() == 0:

@@ -399,7 +399,7 @@ class RecordingReader {
     } else if (reader_ != ReadBy::itself) {
       builder().quality().mark_incomplete(
           concat(name_process(files_), " is still recording",
-                 files_.pool ? "" : ", and its last quarter of a second is not written yet"));
+                 files_.pool ? "" : ", and its last half second is not written yet"));
     }
   }
 

@@ -21,6 +21,8 @@ namespace opscope::recorder {
 namespace {
 
 constexpr int64_t kSweepNs = 250'000'000;
+// A sweep takes about half a millisecond, which counts once the recorder has chosen to be light.
+constexpr int64_t kLightSweepNs = 500'000'000;
 constexpr int64_t kFoldNs = 2'000'000'000;
 // Under load the packer wakes itself, which spares writers the system call.
 constexpr int64_t kNapNs = 2'000'000;
@@ -395,7 +397,7 @@ void Recording::pack_until_idle(uint32_t shift) {
     failed = pack(sweeps ? Packer::Reach::everything : Packer::Reach::sealed) != 0;
     busy = busy && !failed;
     if (!sweeps) continue;
-    sweep_ns = now_ns + kSweepNs;
+    sweep_ns = now_ns + (has_turned_light && steps_.gate == Gate::light ? kLightSweepNs : kSweepNs);
     tend(now_ns, obeyed_bytes);
     const std::lock_guard lock(thread_mutex_);
     if (writers_.empty() && (failed || pool_.backlog() == 0) && shift_ == shift &&

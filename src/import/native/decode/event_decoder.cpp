@@ -127,6 +127,8 @@ void EventDecoder::set_spare_rows(size_t count) {
   } else if (type == Extra::packed_launch) {
     devices_.launches().add(columns.devices.unpack_launch(ByteReader(bytes)),
                             {writer.id, writer.thread, scope, time_ns});
+  } else if (format::SpanPacking::is_packed(type)) {
+    take_packed_span(type, bytes, columns, ticks);
   } else if (is_unusual(type)) {
     return false;
   } else {
@@ -134,6 +136,12 @@ void EventDecoder::set_spare_rows(size_t count) {
   }
   columns.extras = ByteReader(extras.rest());
   return true;
+}
+
+[[gnu::noinline]] void EventDecoder::take_packed_span(Extra type, std::string_view bytes, Columns& columns,
+                                                      uint64_t ticks) {
+  const Extra plain = columns.spans.unpack(type, bytes, ticks, unpacked_);
+  spans_.add(plain, ByteReader(unpacked_), ticks);
 }
 
 void EventDecoder::take_run(const format::RunRecord& run, Columns& columns, bool racy) {
@@ -264,6 +272,8 @@ void EventDecoder::take_extra(Writer& writer, Extra type, std::string_view bytes
     case Extra::task:
     case Extra::packed_launch:
     case Extra::packed_task:
+    case Extra::packed_span_begin:
+    case Extra::packed_span_end:
       return;
   }
 }

@@ -37,6 +37,7 @@ class EventDecoder final : public EventWalk {
   bool take_usual_extra(const Writer& writer, ScopeId scope, Columns& columns, uint64_t ticks,
                         int64_t time_ns);
   void take_other_extra(format::Extra type, std::string_view bytes, const HostPlace& origin, uint64_t ticks);
+  void take_packed_span(format::Extra type, std::string_view bytes, Columns& columns, uint64_t ticks);
   void take_run(const format::RunRecord& run, Columns& columns, bool racy);
   void set_spare_rows(size_t count);
 

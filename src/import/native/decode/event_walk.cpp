@@ -44,6 +44,7 @@ uint64_t EventWalk::pass_over(Columns& columns, uint64_t ticks, uint32_t count) 
     if (type == format::Extra::time) ticks = in.number();
     if (type == format::Extra::packed_task) columns.devices.unpack_task(in, columns.tick_tails);
     if (type == format::Extra::packed_launch) columns.devices.unpack_launch(in);
+    if (format::SpanPacking::is_packed(type)) columns.spans.unpack(type, in.rest(), ticks, unpacked_);
   }
   return ticks;
 }

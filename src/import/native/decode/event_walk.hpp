@@ -6,6 +6,7 @@
 
 #include "format/device_packing.hpp"
 #include "format/sketch.hpp"
+#include "format/span_packing.hpp"
 #include "format/trace_file.hpp"
 #include "import/native/decode/span_tables.hpp"
 
@@ -64,6 +65,7 @@ class EventWalk {
   struct Columns {
     format::ByteReader codes, tick_heads, tick_tails, extras;
     format::DevicePacking devices;             // of this run
+    format::SpanPacking spans;                 // and so is this
     std::optional<format::ByteReader> sketch;  // of the runs, in a payload that was unpacked no further
     std::optional<format::ByteReader> usage;
     std::vector<format::ByteReader> runs;
@@ -78,7 +80,7 @@ class EventWalk {
   // Gives the run's writer, and how many of its first events are known already, or are not wanted.
   std::pair<Writer&, uint32_t> take_up(const format::RunRecord& run, bool racy);
   // Gives the ticks after so many events.
-  static uint64_t pass_over(Columns& columns, uint64_t ticks, uint32_t count);
+  uint64_t pass_over(Columns& columns, uint64_t ticks, uint32_t count);
   static uint64_t elapsed_ticks(char head_byte, format::ByteReader& tails) {
     const auto head = static_cast<uint8_t>(head_byte);
     return head < 0x80 ? head : (head & 0x7FU) | tails.number() << 7;
@@ -99,13 +101,13 @@ class EventWalk {
   int64_t pid_;
   std::unordered_map<uint32_t, Writer> writers_;
   SpanTables spans_;
+  std::string unpacked_;  // the bytes of the extra that is being taken
 
  private:
   void restate(Writer& writer, const format::RunRecord& run);
   // Takes a scope out of those that are open. Gives `none`, and counts that, if it has no row.
   ScopeId take_open(Writer& writer, uint64_t level);
 
-  std::string task_form_;
   bool has_gaps_ = false;
   uint64_t last_ticks_ = 0;
   format::StateRecord state_;
@@ -121,6 +123,7 @@ void EventWalk::walk(Columns& columns, BlockPlace place, TakeRun take_run, Betwe
     std::array<size_t, 4> left{};
     for (size_t at = 0; at < readers.size(); ++at) left[at] = readers[at]->rest().size();
     columns.devices = {};
+    columns.spans = {};
     const std::array<uint32_t, 4> passed_over = take_run(format::read_run(columns.runs[place.first_run]));
     for (size_t at = 0; at < readers.size(); ++at)
       place.skipped_bytes[at] +=
@@ -149,13 +152,16 @@ template <typename Rows>
     } else if (type == format::Extra::packed_task) {
       rows.take_task(columns.devices.unpack_task(in, columns.tick_tails));
     } else if (type == format::Extra::task) {
-      rows.take_task(format::split_task(bytes, task_form_));
+      rows.take_task(format::split_task(bytes, unpacked_));
     } else if (type == format::Extra::packed_launch) {
       rows.take_launch(writer, columns.devices.unpack_launch(in), ticks);
     } else if (type == format::Extra::launch) {
       format::LaunchRecord launch;
       format::read_launch(in, launch);
       rows.take_launch(writer, launch, ticks);
+    } else if (format::SpanPacking::is_packed(type)) {
+      const format::Extra plain = columns.spans.unpack(type, bytes, ticks, unpacked_);
+      rows.take_extra(writer, plain, unpacked_, ticks);
     } else if (type != format::Extra::end_inner) {
       rows.take_extra(writer, type, bytes, ticks);
     } else {
