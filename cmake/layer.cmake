@@ -39,11 +39,10 @@ function(opscope_layer name)
   target_link_libraries(opscope_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
 endfunction()
 
-# opscope_seldom_hot(TARGET...): their code only sets up or prints, so it is compiled in less time. The linker may
-# take their copy of an inline function for all, so loops that do nothing must still go.
+# opscope_seldom_hot(TARGET...): their code only sets up or prints, so it is compiled in less time.
 function(opscope_seldom_hot)
   foreach(target ${ARGN})
-    target_compile_options(${target} PRIVATE "$<$<CONFIG:Release>:-O1;-ffinite-loops>")
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   endforeach()
 endfunction()
 

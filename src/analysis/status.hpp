@@ -57,7 +57,9 @@ struct ProcessStatus {
   std::optional<int64_t> resident_bytes, memory_limit_bytes;
   bool are_stacks_old = false;  // sampling had stopped
 
-  bool is_dumped = false;  // only a flight-recorder dump tells of it
+  bool is_dumped = false;               // only a flight-recorder dump tells of it
+  bool has_unlisted_transfers = false;  // as CallGroup's
+  bool is_dump_older = false;           // than the others', who have since finished a collective with it
   std::optional<Call> blocking_call, last_call;
 };
 

@@ -34,6 +34,7 @@ struct CallGroup {
   StringId group{}, purpose{};
   StringId members{};  // such as "[0, 4, 8]", or empty
   int64_t last_entered = -1, last_finished = -1;
+  bool has_unlisted_transfers = false;  // gloo counts sends and receives, and lists none
 };
 
 // The code behind the allocation of this device and time.

@@ -134,7 +134,7 @@ void for_each_field(Row& row, Each&& each) {
     all(Moment{row.time_ns}, row.process);
     for (auto& figure : row.figures) each(figure);
   } else if constexpr (std::is_same_v<Of, CallGroup>) {
-    all(row.group, row.purpose, row.members, row.last_entered, row.last_finished);
+    all(row.group, row.purpose, row.members, row.last_entered, row.last_finished, row.has_unlisted_transfers);
   } else if constexpr (std::is_same_v<Of, CollectiveCall>) {
     all(Moment{row.time_ns}, row.group, row.name, row.sequence, row.type, row.state, row.peer, row.inputs,
         row.element_type, row.elements, MaybeLink{row.frame}, row.timeout_ns);

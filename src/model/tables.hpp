@@ -108,6 +108,14 @@ struct ScopeTable {
   Of<ScopeId> parent;
   Of<ScopeFlags> flags;
 
+  // In one place, and optimised: a copy from code that is compiled for less would visit each row.
+  ~ScopeTable();
+  ScopeTable() = default;
+  ScopeTable(const ScopeTable&) = default;
+  ScopeTable(ScopeTable&&) = default;
+  ScopeTable& operator=(const ScopeTable&) = default;
+  ScopeTable& operator=(ScopeTable&&) = default;
+
   size_t size() const { return start_ns.size(); }
   IdRange<ScopeId> ids() const { return start_ns.ids(); }
   int64_t duration_ns(ScopeId id) const { return end_ns[id] - start_ns[id]; }

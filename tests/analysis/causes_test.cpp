@@ -68,12 +68,15 @@ class SampledRun {
     for (int64_t step = 0; step < steps; ++step) {
       begin_step();
       body(step);
-      made_.step(step_start_ns_, now_ns_, {.warmup = step == 0});
+      StepRow made = step_row();
+      made.warmup = step == 0;
+      made_.step(step_start_ns_, now_ns_, made);
     }
     return summarise(made_.trace()).findings;
   }
 
   double cpu_share = 1;
+  std::function<StepRow()> step_row = [] { return StepRow(); };  // of the step that ends now
 
  private:
   MadeTrace made_;
@@ -139,6 +142,26 @@ TEST(Causes, OperatorsAreAFaultOnlyWhereTheBackwardPassCannotGoThroughThem) {
   EXPECT_EQ(with("generate", 0), Named());
   EXPECT_EQ(with("Module._call_impl@torch/nn/modules/module.py;Frozen.forward", 25), Named());
   EXPECT_EQ(with("wrapper@torch/optim/optimizer.py;Muon.step", 25), Named());
+}
+
+TEST(Causes, ALoopOfTinyOperatorsIsChargedWithItsBackwardPass) {
+  SampledRun run;
+  const auto in_tiny_operators = [&](std::string_view stack, int64_t milliseconds) {
+    const Interval time = run.spend(stack, milliseconds, native);
+    for (int64_t at_ns = time.start_ns + kMilli; at_ns <= time.end_ns; at_ns += kMilli)
+      run.made().op("aten::mul", at_ns - 5000, at_ns);
+    return time;
+  };
+  run.step_row = [&] {
+    return StepRow{.forward_start_ns = run.now_ns() - 100 * kMilli, .backward_end_ns = run.now_ns()};
+  };
+  const std::vector<Finding> found = run.findings(21, [&](int64_t) {
+    run.train(60);
+    in_tiny_operators("loss_by_sample", 10);
+    in_tiny_operators("backward@torch/autograd/__init__.py", 30);
+  });
+  ASSERT_EQ(named(found), (Named{{"host-code", "loss_by_sample"}}));
+  EXPECT_EQ(found[0].cost_ns, 20 * 40 * kMilli);
 }
 
 TEST(Causes, MildlySlowStepsCountWhereTheyKeepToAPeriod) {

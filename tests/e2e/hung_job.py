@@ -32,6 +32,16 @@ def absent_after_a_send(rank, group):
     absent(rank, group)
 
 
+def waits_in_a_receive(rank, group):
+    if rank > 0:
+        (dist.recv if rank == 1 else dist.send)(torch.ones(1), 3 - rank, group=group)
+    healthy(rank, group)
+    if rank == 0:
+        healthy(rank, group)
+    elif rank == 1:
+        dist.irecv(torch.ones(1), 2, group=group).wait(datetime.timedelta(seconds=1))
+
+
 def other_operation(rank, group):
     if rank == 2:
         dist.broadcast(torch.ones(4), 0, group=group)
@@ -39,10 +49,12 @@ def other_operation(rank, group):
         dist.all_reduce(torch.ones(4), group=group)
 
 
-def run(rank, directory):
-    dist.init_process_group("gloo", init_method=f"file://{directory}/store", rank=rank, world_size=RANKS)
+def run(rank, directory, faults):
+    dist.init_process_group(
+        "gloo", init_method=f"file://{directory}/store{len(faults)}", rank=rank, world_size=RANKS
+    )
     recorder = torch._C._distributed_c10d
-    for fault in (healthy, absent, other_operation, absent_after_a_send):
+    for fault in faults:
         group = dist.new_group()
         dist.barrier(group)
         if fault is not healthy:
@@ -59,11 +71,16 @@ def run(rank, directory):
         dist.barrier()
 
 
-if __name__ == "__main__":
+def launch(*faults):
+    """Each dump also has the faults before it."""
     children = []
-    for own_rank in range(RANKS):
+    for rank in range(RANKS):
         if (child := os.fork()) == 0:
-            run(own_rank, Path(sys.argv[1]))
+            run(rank, Path(sys.argv[1]), faults)
             os._exit(0)
         children.append(child)
-    sys.exit(any(os.waitpid(child, 0)[1] for child in children))
+    return any(os.waitpid(child, 0)[1] for child in children)
+
+
+if __name__ == "__main__":
+    sys.exit(launch(healthy, absent, other_operation, absent_after_a_send) or launch(waits_in_a_receive))

@@ -82,6 +82,19 @@ def test_gloo_counts_a_send_that_it_does_not_list(opscope, gloo_dumps):
     assert [verdict["absent_ranks"] for verdict in verdicts if verdict["difference"] is None] == [[1], [1]]
 
 
+def test_a_rank_that_may_wait_in_a_receive_is_no_culprit(opscope, gloo_dumps):
+    status = opscope.json("status", gloo_dumps / "waits_in_a_receive/pickle")
+    assert status["culprit_ranks"] == []
+    assert "Rank 1 sends or receives, which gloo does not list" in status["verdicts"][0]["message"]
+
+
+def test_a_dump_that_was_taken_earlier_makes_no_culprit(status_of):
+    early = [call("0", 1, done=True)]
+    late = [*early, call("0", 2, done=True), call("0", 3)]
+    status = status_of(late, early, late, late)
+    assert status["culprit_ranks"] == [] and "Rank 1's dump is older" in status["verdicts"][0]["message"]
+
+
 def test_two_jobs_dumps_are_not_one(opscope, gloo_dumps):
     assert (
         "two jobs"

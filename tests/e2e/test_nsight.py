@@ -91,6 +91,27 @@ def test_pieces_give_the_answers_of_a_whole_read(opscope, tmp_path, lag_ns):
     assert_pieces_agree(opscope, "trace", ["--steps", "20:30"])
 
 
+def test_the_lead_that_a_synchronisation_costs_outlasts_a_piece(opscope, tmp_path):
+    export = Export()
+    for step in range(12):
+        at = (step + 1) * STEP_NS
+        export.range(1, f"step {step}", at, at + STEP_NS - 1000)
+        export.call(1, "cudaLaunchKernel_v7000", at + 1000)
+        export.kernel(1, "gemm", at + 4000, 400_000)
+        export.call(1, "cudaStreamSynchronize_v3020", at + 4000, 401_000)
+        for launch in range(50):
+            export.call(1, "cudaLaunchKernel_v7000", at + 410_000 + launch * 11_000)
+            export.kernel(1, "add", at + 413_000 + launch * 11_000, 1000)
+    export.write(tmp_path / "trace")
+
+    def costs(**options):
+        return {row["id"]: row["cost_ns"] for row in opscope.json("summary", "trace", **options)["findings"]}
+
+    assert costs()["host-sync"] == 12 * 400_000
+    for size in ("40", "300"):
+        assert costs(env={"OPSCOPE_PIECE_EVENTS": size}) == costs()
+
+
 def test_copies_graphs_backtraces_and_open_ranges(opscope, tmp_path):
     export = Export()
     export.call(1, "cudaMemcpyAsync_v3020", 1000, 9000)

@@ -418,6 +418,59 @@ def test_real_ranks_gain_only_by_the_late_ones_work(opscope):
     assert gains["reshuffle"] == pytest.approx(late_ns / 2, rel=0.2)
 
 
+@pytest.mark.parametrize("receive", ["dist.recv(tensor, rank - 1)", "early.wait()"])
+def test_the_stages_of_a_real_pipeline_wait_for_each_other(opscope, tmp_path, receive):
+    (tmp_path / "job.py").write_text(f"""
+import time, torch, torch.distributed as dist
+from torch.profiler import record_function
+dist.init_process_group("gloo")
+rank, tensor = dist.get_rank(), torch.ones(4)
+dist.barrier()
+for _ in range(12):
+    with record_function("turn"):
+        early = dist.irecv(tensor, rank - 1) if rank and {"early" in receive} else None
+        with record_function("log"): time.sleep(0.02 if rank else 0)
+        if rank: {receive}
+        with record_function("stage"): time.sleep(0.04)
+        if rank < 2:
+            dist.send(tensor, rank + 1)
+            dist.recv(tensor, rank + 1)
+        if rank: dist.send(tensor, rank - 1)
+dist.destroy_process_group()
+time.sleep(0.2)
+""")
+    opscope("run", "-o", "trace", "--", *torchrun(3), "job.py", env=LOOPBACK)
+    steps = ["--step-scope", "turn", "--steps", "2:"]
+    stage = opscope.rows("ops", *steps)["stage"]
+    faster = opscope.json("whatif", "trace", *steps, "--scale", "stage=0.75")
+    assert faster["gain_ns"] == pytest.approx(3 * stage["total_ns"] / stage["count"] / 4, rel=0.1)
+    assert opscope.json("whatif", "trace", *steps, "--scale", "log=0")["gain_ns"] < 0.1 * faster["gain_ns"]
+
+
+def test_ranks_wait_for_each_other_in_kernels_that_send_and_receive(opscope):
+    def write(name, kernel):
+        runs = [Run(rank=rank, ranks=2) for rank in range(2)]
+        for index in range(8):
+            with runs[0].step(index), runs[1].step(index):
+                ends = [run.launch("fill", 10) for run in runs]
+                for sender in range(2):
+                    ends[sender] = runs[sender].launch("gemm", kernel)
+                    until = max(ends) + 300
+                    ends = [run.launch("ncclDevKernel_SendRecv", until - end) for run, end in zip(runs, ends)]
+                for run in runs:
+                    numbered = {"Collective name": "allreduce", "Process Group Name": "0", "Seq": index}
+                    run.launch("ncclDevKernel_AllReduce_Sum", 100, **numbered)
+                    run.synchronize()
+        for rank, run in enumerate(runs):
+            run.write(opscope.directory / name / f"{rank}.json")
+        return name
+
+    answer = opscope.json("whatif", write("slow", 4 * MS), "--scale", "gemm=0.5")
+    assert answer["joined_collectives"] == 24
+    real_ns = median_step(opscope, write("changed", 2 * MS))
+    assert answer["predicted_ns"] == pytest.approx(real_ns, rel=0.01)
+
+
 @pytest.mark.parametrize(
     "folder", ["kineto-cuda", "kineto-rocm", "kineto-graphs", "kineto-old", "jax-xplane"]
 )

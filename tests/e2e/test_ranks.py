@@ -122,6 +122,32 @@ time.sleep(0.2)  # gloo's threads abort if they outlast Python: PyTorch's issue 
     assert answer["unmatched"] == 0 and answer["rows"][1]["last_arrivals"] >= 6
 
 
+def test_ranks_that_begin_to_record_at_different_steps_are_matched_by_time(
+    opscope, run_with_package, tmp_path
+):
+    (tmp_path / "job.py").write_text("""
+import contextlib, time, opscope, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+with contextlib.ExitStack() as stack:
+    for index in range(24):
+        if index == (2, 0)[rank]: stack.enter_context(opscope.record("trace"))
+        with opscope.step(index):
+            time.sleep(0.01 + index % 5 / 500 + (0.04 if rank == 1 else 0))
+            dist.all_reduce(torch.ones(4))
+dist.destroy_process_group()
+time.sleep(0.2)
+""")
+    command = [str(word) for word in (*torchrun(2), "job.py")]
+    run_with_package(
+        f"import os, subprocess; subprocess.run({command}, env=os.environ | {LOOPBACK}, check=True)"
+    )
+    answer = opscope.json("ranks", "trace")
+    assert answer["straggler"] == 1
+    assert answer["rows"][1]["wait_ns"] < 0.2 * answer["rows"][0]["wait_ns"]
+    assert answer["rows"][1]["late_ns"] == pytest.approx(40e6, rel=0.25)
+
+
 RANK_PROGRAM = """
     for (int step = 0; step < 3; ++step) {
       opscope::Step scope{step};

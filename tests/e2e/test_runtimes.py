@@ -151,6 +151,31 @@ for index in range(25):
     assert opscope.rows("ops")["train_step (beside Python)"]["count"] > 10
 
 
+def test_a_call_that_ends_unseen_behind_python_still_bounds_the_gain(opscope):
+    rest = """
+import statistics, time
+def prepare(seconds):
+    time.sleep(seconds)
+weights, batch = jnp.zeros((1000, 1000)), jnp.ones((1000, 1000))
+lengths = []
+for index in range(40):
+    start = time.perf_counter()
+    weights, loss = train_step(weights, batch)
+    if index >= 15: prepare(4 * statistics.median(lengths))
+    loss.block_until_ready()
+    if index < 15: lengths.append(time.perf_counter() - start)
+"""
+    record(opscope, "jax", rest)
+    call_ns = opscope.rows("ops", "--steps", "15:")["train_step (beside Python)"]["p50_ns"]
+
+    def whatif(change):
+        return opscope.json("whatif", "trace", "--steps", "15:", "--scale", change)
+
+    assert whatif("prepare=0")["predicted_ns"] == pytest.approx(call_ns, rel=0.25)
+    for hidden in ("train_step=0.5", "class:compute=0.5"):
+        assert whatif(hidden)["gain_ns"] < 0.25 * call_ns
+
+
 def test_jaxs_own_profiler_gets_all_its_operators(opscope):
     rest = """
 infer(0)

@@ -48,34 +48,53 @@ void charge_syncs(const Tables& tables, const IdleTime& idle, const Coverage& ju
                   const Coverage& unblocked, Stalls& stalls) {
   const ScopeTable& scopes = tables.scopes;
   std::vector<ScopeId> calls = idle.syncs();
+  std::erase_if(calls, [&](ScopeId id) {
+    return !tables.window.touches({scopes.start_ns[id], scopes.end_ns[id]});
+  });
   std::ranges::stable_sort(calls, {}, [&](ScopeId id) { return scopes.end_ns[id]; });
-  int64_t lead_ns = 0;
   int64_t until_ns = -kTimeLimitNs;
-  Stalls::Sync* culprit = nullptr;
-  for (size_t at = 0; at < calls.size(); ++at) {
-    const Interval call{std::max(scopes.start_ns[calls[at]], until_ns), scopes.end_ns[calls[at]]};
+  const auto spend_lead = [&](int64_t next_ns) {
+    const Window after{until_ns, next_ns};
+    const int64_t idle_ns = idle.sum(unblocked.touching({until_ns, next_ns}), after).unlaunched_ns;
+    const int64_t cost_ns = std::min(stalls.lead_ns, idle_ns);
+    stalls.lead_ns -= cost_ns;
+    if (!stalls.drops_lead) stalls.unmet_ns += idle_ns - cost_ns;
+    stalls.charge(stalls.lead_place, cost_ns);
+  };
+  for (const ScopeId id : calls) {
+    const Interval call = tables.window.clip({std::max(scopes.start_ns[id], until_ns), scopes.end_ns[id]});
+    spend_lead(call.end_ns);
     until_ns = call.end_ns;
     const int64_t blocked_ns = call.length_ns() - idle.sum({&call, 1}).idle_ns;
     const bool is_judged = judged.within_ns({call.start_ns, call.start_ns + 1}) > 0;
-    Stalls::Sync& own = stalls.syncs[std::string(place_of_sync(tables, calls[at]))];
-    own.calls += is_judged ? 1 : 0;
+    std::string place(place_of_sync(tables, id));
+    Stalls::Sync& own = stalls.syncs[place];
+    own.calls += is_judged && tables.window.holds(scopes.start_ns[id]) ? 1 : 0;
     accumulate(own.blocked_ns, judged.within_ns(call));
     // A wait in warm-up is gone from the steps that follow, and lends them only its own.
-    lead_ns = is_judged ? lead_ns + blocked_ns : blocked_ns;
-    if (culprit == nullptr || blocked_ns >= lead_ns / 10) culprit = &own;
-    const int64_t next_ns = at + 1 < calls.size() ? scopes.end_ns[calls[at + 1]] : kTimeLimitNs;
-    const int64_t cost_ns = std::min(
-        lead_ns, idle.sum(unblocked.touching({call.end_ns, next_ns}), {call.end_ns, next_ns}).unlaunched_ns);
-    lead_ns -= cost_ns;
-    culprit->idle_ns += cost_ns;
-    stalls.sync_ns += cost_ns;
-    stalls.launch_ns -= cost_ns;
+    stalls.lead_ns = is_judged ? stalls.lead_ns + blocked_ns : blocked_ns;
+    stalls.drops_lead = stalls.drops_lead || !is_judged;
+    if (stalls.lead_place.empty() || blocked_ns >= stalls.lead_ns / 10) stalls.lead_place = std::move(place);
   }
+  spend_lead(kTimeLimitNs);
 }
 
 }  // namespace
 
+void Stalls::charge(const std::string& place, int64_t cost_ns) {
+  if (cost_ns == 0) return;
+  syncs[place].idle_ns += cost_ns;
+  sync_ns += cost_ns;
+  launch_ns -= cost_ns;
+}
+
 void Stalls::merge(const Stalls& other) {
+  const int64_t cost_ns = std::min(lead_ns, other.unmet_ns);
+  charge(lead_place, cost_ns);
+  if (!drops_lead) unmet_ns += other.unmet_ns - cost_ns;
+  lead_ns = other.lead_ns + (other.drops_lead ? 0 : lead_ns - cost_ns);
+  drops_lead = drops_lead || other.drops_lead;
+  if (!other.lead_place.empty()) lead_place = other.lead_place;
   for (const auto field :
        {&Stalls::judged_ns, &Stalls::idle_ns, &Stalls::input_ns, &Stalls::sync_ns, &Stalls::launch_ns,
         &Stalls::delayed_ns, &Stalls::unknown_ns, &Stalls::long_waits_ns, &Stalls::tasks, &Stalls::task_ns})

@@ -23,7 +23,13 @@ struct Stalls {
   int64_t tasks = 0, task_ns = 0;
   TimeByScope host_scopes;            // while the next task was not launched
   std::map<std::string, Sync> syncs;  // by the outermost operator around the call
+  // What joins the windows of a long recording: the lead that is left at the end and whose it is, and the
+  // idle time that an earlier window's lead would explain.
+  int64_t lead_ns = 0, unmet_ns = 0;
+  std::string lead_place;
+  bool drops_lead = false;
 
+  void charge(const std::string& place, int64_t cost_ns);
   void merge(const Stalls& other);
 };
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/dumps/mismatch.hpp"
+#include "analysis/ranks/clock_alignment.hpp"
 #include "base/parallel.hpp"
 
 namespace opscope {
@@ -35,13 +36,29 @@ std::optional<int64_t> first_in_trouble(const DumpedGroup& group, bool were_all_
   return first;
 }
 
+// Some ranks finish these while others still wait.
+bool is_rooted(const DumpMember& member, const CollectiveCall& call) {
+  constexpr std::string_view kRooted[] = {"broadcast", "reduce", "gather", "scatter"};
+  return std::ranges::count(kRooted, member.tables->strings[call.name]) > 0;
+}
+
 // Whether a call that gloo has retired may have timed out for want of a rank that no dump shows.
 bool may_lack_a_member(const DumpedGroup& group, const DumpMember& member, const CollectiveCall& call) {
   if (group.unseen.empty() && !group.ranks.empty()) return false;
-  // Some ranks finish these while others still wait.
-  constexpr std::string_view kRooted[] = {"broadcast", "reduce", "gather", "scatter"};
-  const bool is_rooted = std::ranges::count(kRooted, member.tables->strings[call.name]) > 0;
-  return (is_rooted && !group.unseen.empty()) || !group.was_passed(call.sequence);
+  return (is_rooted(member, call) && !group.unseen.empty()) || !group.was_passed(call.sequence);
+}
+
+// The last collective that some member has finished, and that none can finish before all have entered it.
+int64_t last_entered_by_all(const DumpedGroup& group) {
+  int64_t last = kUnknown;
+  for (const DumpMember& member : group.members) {
+    const auto found =
+        std::find_if(member.calls.rbegin(), member.calls.rend(), [&](const CollectiveCall* call) {
+          return call->state == CallState::finished && ends_together(member.tables->strings[call->name]);
+        });
+    if (found != member.calls.rend()) last = std::max(last, (*found)->sequence);
+  }
+  return last;
 }
 
 class HangJudge {
@@ -54,6 +71,11 @@ class HangJudge {
   // Nothing, if it turns on a finished call that an outline has left out.
   std::optional<StatusResult> judge() && {
     for (const DumpedGroup& group : groups_) {
+      const int64_t last = last_entered_by_all(group);
+      for (const DumpMember& member : group.members) {
+        if (member.last_entered != kUnknown && member.last_entered < last)
+          status_of(member.rank).is_dump_older = true;
+      }
       judge_collectives(group);
       judge_transfers(group);
     }
@@ -70,12 +92,16 @@ class HangJudge {
     size_t place;                  // among the processes
   };
 
+  ProcessStatus& status_of(int32_t rank) { return result_.processes[ranks_.at(rank).place]; }
+
   void add_rank(const Tables& tables) {
     const int32_t rank = tables.rank.value_or(0);
     ranks_[rank] = {&tables, oldest_unfinished_call(tables), result_.processes.size()};
     ProcessStatus& status = result_.processes.emplace_back(ProcessStatus{.rank = rank, .threads = {{}}});
     status.process.last_ns = tables.end_ns;
     status.is_dumped = true;
+    status.has_unlisted_transfers =
+        std::ranges::any_of(tables.call_groups, &CallGroup::has_unlisted_transfers);
     if (!tables.collective_calls.empty())
       status.last_call = named_call(tables, tables.collective_calls.back());
     std::set<StringId> groups;
@@ -92,7 +118,7 @@ class HangJudge {
 
   void show_open(int32_t rank, const CollectiveCall& call) {
     const Tables& tables = *ranks_.at(rank).tables;
-    ProcessStatus& status = result_.processes[ranks_.at(rank).place];
+    ProcessStatus& status = status_of(rank);
     ProcessStatus::Thread& thread = status.threads.front();
     if (thread.open.empty()) {
       status.blocking_call = named_call(tables, call);
@@ -234,7 +260,16 @@ class HangJudge {
           waiting.insert(member.rank);
       }
     }
-    std::ranges::set_difference(awaited, waiting, std::inserter(at_fault, at_fault.end()));
+    std::vector<int32_t> idle;
+    std::ranges::set_difference(awaited, waiting, std::back_inserter(idle));
+    for (const int32_t rank : idle) {
+      // It may be waiting in a receive for one of the others.
+      const bool may_wait =
+          idle.size() > 1 && ranks_.contains(rank) && status_of(rank).has_unlisted_transfers;
+      if (!may_wait) at_fault.insert(rank);
+    }
+    std::erase_if(at_fault,
+                  [&](int32_t rank) { return ranks_.contains(rank) && status_of(rank).is_dump_older; });
     result_.culprit_ranks.assign(at_fault.begin(), at_fault.end());
   }
 

@@ -290,9 +290,11 @@ class RankDoctor {
   PartTimes parts_ns_{};
 };
 
-void add_waiting(ExposedCommunication& talk, const RanksResult& ranks, int32_t rank) {
-  const auto row = std::ranges::find(ranks.rows, rank, &RanksResult::Row::rank);
+void add_waiting(ExposedCommunication& talk, const Finding& finding, const RanksResult& ranks) {
+  const auto row = std::ranges::find(ranks.rows, finding.rank.value_or(0), &RanksResult::Row::rank);
   if (row == ranks.rows.end() || row->wait_ns <= 0) return;
+  // A few collectives say nothing of a pipeline's sends and receives.
+  if (row->wait_ns < finding.cost_ns / 2 - row->transfer_ns) return;
   const auto wait_ns = static_cast<double>(row->wait_ns);
   talk.waiting_share = wait_ns / (wait_ns + static_cast<double>(row->transfer_ns));
   talk.most_often_last = std::ranges::max_element(ranks.rows, {}, &RanksResult::Row::last_arrivals)->rank;
@@ -400,8 +402,7 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   for (auto& [id, finding] : by_id) {
     if (auto* slow = std::get_if<SlowStep>(&finding.evidence))
       explain(*slow, look(slow->slowest, slow->typical));
-    if (auto* talk = std::get_if<ExposedCommunication>(&finding.evidence))
-      add_waiting(*talk, ranks, finding.rank.value_or(0));
+    if (auto* talk = std::get_if<ExposedCommunication>(&finding.evidence)) add_waiting(*talk, finding, ranks);
     findings.push_back(std::move(finding));
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::run_cost_ns);

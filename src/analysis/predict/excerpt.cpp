@@ -19,6 +19,16 @@ bool is_collective_link(const Tables& tables, const Link& link) {
           tables.tasks.task_class[static_cast<TaskId>(link.subject)] == TaskClass::communication);
 }
 
+void add_collective(const Tables& tables, const Link& link, uint32_t row, Excerpt& excerpt) {
+  excerpt.collectives.push_back(row);
+  const auto add_transfer = [&](const auto& of) {
+    const Direction direction = direction_of(tables.strings[of.name]);
+    if (direction != Direction::none) excerpt.transfers.push_back({row, direction, {of.start_ns, of.end_ns}});
+  };
+  if (link.type == LinkType::task) return add_transfer(tables.tasks.row(static_cast<TaskId>(link.subject)));
+  add_transfer(tables.scopes.row(static_cast<ScopeId>(link.subject)));
+}
+
 // Sums each link's ingredients by their owners.
 class IngredientList {
  public:
@@ -60,7 +70,7 @@ void add_lengths(const Tables& tables, const Tables& rank, const Dependencies& g
   for (; row < graph.links.size(); ++row) {
     const std::span<const int64_t> lengths_ns = scaler.lengths_ns(graph.links[row], tell);
     for (size_t at = 0; at < scenarios.size(); ++at) excerpt.lengths_ns[at].push_back(lengths_ns[at]);
-    if (is_collective_link(tables, graph.links[row])) excerpt.collectives.push_back(row);
+    if (is_collective_link(tables, graph.links[row])) add_collective(tables, graph.links[row], row, excerpt);
   }
   for (size_t change = 0; change < scenarios[0].size() && explain == Explain::yes; ++change)
     excerpt.unmet.push_back(scaler.near_names(change));
@@ -97,8 +107,13 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay
     if (is_chosen) excerpt.steps.push_back({turn.step.index, begin, done, follows ? last->done : begin});
   }
   add_lengths(tables, rank, graph, scenarios, explain, excerpt);
+  for (const StringId name : tables.strings.ids()) {
+    const std::string_view text = tables.strings[name];
+    if (text.size() > excerpt.label.size() && call_of(text) == excerpt.label) excerpt.is_of_calls = true;
+  }
   for (size_t change = 0; change < excerpt.unmet.size() && chosen.kind == Excerpt::Kind::light; ++change) {
-    if (names_an_operator(tables, scenarios[0][change])) excerpt.unmet[change].emplace();
+    const bool names_the_call = excerpt.is_of_calls && call_of(scenarios[0][change].pattern) == excerpt.label;
+    if (!names_the_call && names_an_operator(tables, scenarios[0][change])) excerpt.unmet[change].emplace();
   }
   excerpt.times_ns = std::move(graph.times_ns);
   excerpt.links = std::move(graph.links);
@@ -156,6 +171,11 @@ std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> s
       };
       excerpts[place] = take_excerpt(trace, place, scenarios, explain,
                                      insists_on_detail || std::ranges::any_of(scenarios, needs_it));
+      const auto needs_operators = [](const Scenario& scenario) { return needs_detail(scenario, true); };
+      if (const Excerpt& own = excerpts[place]; own.is_of_calls && own.kind >= Excerpt::Kind::detailed &&
+                                                !insists_on_detail &&
+                                                std::ranges::none_of(scenarios, needs_operators))
+        excerpts[place] = take_excerpt(trace, place, scenarios, explain, false);
     });
   };
   take_all(false);

@@ -20,6 +20,13 @@ struct Excerpt {
     PointId since = PointId::none;  // the end of the step before, or else `begin`
   };
 
+  // A send or a receive. Its link is only the part that a thread waited for.
+  struct Transfer {
+    uint32_t link = 0;
+    Direction direction = Direction::none;
+    Interval time;
+  };
+
   // What a link's time is made of in the first scenario.
   struct Ingredient {
     uint32_t link = 0, owner = 0;
@@ -31,11 +38,15 @@ struct Excerpt {
   uint64_t all_steps = 0;  // that could have been chosen; 0 where the trace has none
   Kind kind = Kind::any;
   bool is_stretch = false;  // of a trace that has no steps, and is too long to be replayed whole
+  // Its steps are JAX's calls. Light ones have those too, and detailed ones keep them from overlapping
+  // Python.
+  bool is_of_calls = false;
   std::vector<int64_t> times_ns;
   std::vector<Link> links;                       // in the order of `to`
   std::vector<std::vector<int64_t>> lengths_ns;  // for each scenario, of each link
   std::vector<Step> steps;                       // that count
   std::vector<uint32_t> collectives;             // links
+  std::vector<Transfer> transfers;               // among those
   std::optional<RankCollectives> to_match;       // where the rank's facts are a sample's, which may lack them
   // Only where an explanation was asked for:
   std::vector<Ingredient> ingredients;                      // in the order of their links

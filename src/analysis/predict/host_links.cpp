@@ -5,6 +5,7 @@
 #include "analysis/predict/linker.hpp"
 #include "analysis/predict/thread_links.hpp"
 #include "analysis/predict/workers.hpp"
+#include "analysis/ranks/collective_match.hpp"
 #include "analysis/steps/step_bounds.hpp"
 #include "model/scans.hpp"
 
@@ -33,7 +34,9 @@ class CollectiveLinker {
       const ScopeId parent = scopes.parent[id];
       const bool is_inner = parent != ScopeId::none && scopes.kind[parent] == ScopeKind::communication;
       // A library may mark its own part of a collective too.
-      if (!on_host.empty() && !on_host.contains(id) && scopes.flags[id].asynchronous) continue;
+      if (!on_host.empty() && !on_host.contains(id) && scopes.flags[id].asynchronous &&
+          direction_of(name_of(tables_, id)) == Direction::none)
+        continue;
       const bool only_launches = tables_.has_device() && !scopes.flags[id].asynchronous;
       if (scopes.start_ns[id] >= linker_.range().start_ns && scopes.start_ns[id] <= linker_.range().end_ns &&
           !is_inner && !only_launches && !on_devices.contains(id) && linker_.is_main(scopes.thread[id]))
@@ -48,6 +51,9 @@ class CollectiveLinker {
     const ThreadId thread = with_steps_.contains(own) ? own : lead_;
     Interval time{scopes.start_ns[id], scopes.end_ns[id]};
     const bool blocks = thread == own && !scopes.flags[id].asynchronous;
+    if (const Direction direction = direction_of(name_of(tables_, id));
+        !blocks && thread == own && direction != Direction::none)
+      return link_transfer(id, direction);
     const std::optional<Interval> wait = blocks ? time : wait_for(thread, time);
     if (wait) time.end_ns = wait->end_ns;
     const PointId end = linker_.add_work(time, LinkType::collective, static_cast<uint32_t>(id));
@@ -65,6 +71,26 @@ class CollectiveLinker {
       const int64_t end_ns = tables_.steps[*row].end_ns;
       if (time.end_ns < end_ns) linker_.join(thread, {end_ns - 1, end_ns - 1}, causes);
     }
+  }
+
+  // gloo's send or receive ends when its thread has waited for it, however long before that it was done. So
+  // only the wait takes time. A send counts from its start, as that is what its receiver waits for.
+  void link_transfer(ScopeId id, Direction direction) {
+    const ScopeRow scope = tables_.scopes.row(id);
+    const Slices& slices = linker_.slices(scope.thread);
+    const size_t last = slices.at(scope.end_ns);
+    Interval wait{std::clamp(slices.time(last).start_ns, scope.start_ns, scope.end_ns), scope.end_ns};
+    if (!follows_a_call(slices, last) && !was_blocked(scope.thread, wait).value_or(true))
+      wait.start_ns = wait.end_ns;
+    wait.start_ns = std::min(wait.start_ns, wait.end_ns - 1);
+    const bool is_send = direction == Direction::send;
+    if (is_send && 2 * wait.length_ns() < scope.end_ns - scope.start_ns)
+      wait = {scope.start_ns, scope.start_ns};
+    const Interval time{is_send ? scope.start_ns : wait.start_ns, wait.end_ns};
+    const PointId end = linker_.add_work(time, LinkType::collective, static_cast<uint32_t>(id));
+    linker_.link(linker_.on_thread(scope.thread, time.start_ns), start_of_work(end), LinkType::hand_over);
+    if (!is_send || wait.length_ns() > 0)
+      linker_.join(scope.thread, wait, {{{end, LinkType::hand_back, true}}});
   }
 
   // The thread may wake a little before the collective's end is recorded.
@@ -93,7 +119,7 @@ class CollectiveLinker {
   }
 
   bool follows_a_call(const Slices& slices, size_t place) const {
-    return name_of(tables_, slices.scope(place - 1)).find("c10d") != std::string_view::npos;
+    return place > 0 && name_of(tables_, slices.scope(place - 1)).find("c10d") != std::string_view::npos;
   }
 
   // As samples tell, if there are any.

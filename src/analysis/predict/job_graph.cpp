@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "analysis/predict/scaler.hpp"
+#include "analysis/predict/transfers.hpp"
 
 namespace opscope {
 namespace {
@@ -44,30 +45,66 @@ void JobGraph::join_collectives(std::span<const RankCollectives> ranks, const Ma
     first_edge += excerpt.links.size();
   }
   for (const auto& members : matched.collectives) {
-    std::vector<std::pair<size_t, int64_t>> found;  // each edge, and how far its clock is behind
+    std::vector<Party> found;
     int64_t all_come_ns = -kTimeLimitNs;
     for (const auto& [rank, part, time] : members) {
       const auto known = by_start.find({ranks[rank].rank, part->time.start_ns});
       if (known == by_start.end()) continue;
-      found.emplace_back(known->second, time.start_ns - part->time.start_ns);
+      found.push_back({known->second, time.start_ns - part->time.start_ns});
       all_come_ns = std::max(all_come_ns, time.start_ns);
       by_start.erase(known);
     }
-    if (found.size() < 2) continue;
-    const auto all_come = static_cast<uint32_t>(measured_ns_.size());
-    measured_ns_.push_back(all_come_ns);
-    for (const auto& [row, offset_ns] : found) {
-      const Edge own = edges_[row];
-      ++joined_[own.place];
-      edges_.push_back({own.from, all_come, own.place, own.link, Edge::Role::arrival, offset_ns});
-      const int64_t transfer_ns = measured_ns_[own.to] + offset_ns - all_come_ns;
-      // A broadcast's root need not wait.
-      if (transfer_ns < -matched.clock_error_ns - kStampErrorNs) continue;
-      edges_[row].role = Edge::Role::joined_link;
-      edges_[row].transfer_ns = std::max<int64_t>(transfer_ns, 0);
-      edges_.push_back(
-          {all_come, own.to, own.place, own.link, Edge::Role::departure, -offset_ns, transfer_ns});
+    if (found.size() > 1) join(found, all_come_ns, matched.clock_error_ns);
+  }
+  std::set<size_t> lone;
+  for (const auto& entry : by_start) lone.insert(entry.second);
+  join_transfers(ranks, matched, lone);
+}
+
+void JobGraph::join_transfers(std::span<const RankCollectives> ranks, const MatchedCollectives& matched,
+                              const std::set<size_t>& lone) {
+  std::map<int32_t, int64_t> offsets_ns;
+  for (size_t rank = 0; rank < matched.offsets_ns.size(); ++rank)
+    offsets_ns[ranks[rank].rank] = -matched.offsets_ns[rank];
+  std::vector<PlacedTransfer> transfers;
+  size_t first_edge = 0;
+  for (uint32_t place = 0; place < excerpts_.size(); ++place) {
+    const int64_t offset_ns = offsets_ns[excerpts_[place].rank];
+    for (const auto& [link, direction, time] : excerpts_[place].transfers) {
+      if (lone.contains(first_edge + link))
+        transfers.push_back({place,
+                             first_edge + link,
+                             direction,
+                             {later_by(time.start_ns, offset_ns), later_by(time.end_ns, offset_ns)},
+                             offset_ns});
     }
+    first_edge += excerpts_[place].links.size();
+  }
+  const auto begin_ns = [&](const PlacedTransfer& own) {
+    return later_by(measured_ns_[edges_[own.edge].from], own.offset_ns);
+  };
+  for (const auto& [receive, send] :
+       pair_transfers(std::move(transfers), matched.clock_error_ns + kStampErrorNs)) {
+    // A send that its thread did not wait for holds that thread up for nobody.
+    const bool sender_waits = measured_ns_[edges_[send.edge].to] > measured_ns_[edges_[send.edge].from];
+    join({{{receive.edge, receive.offset_ns}, {send.edge, send.offset_ns, sender_waits}}},
+         std::max(begin_ns(receive), begin_ns(send)), matched.clock_error_ns);
+  }
+}
+
+void JobGraph::join(std::span<const Party> parties, int64_t all_come_ns, int64_t clock_error_ns) {
+  const auto all_come = static_cast<uint32_t>(measured_ns_.size());
+  measured_ns_.push_back(all_come_ns);
+  for (const auto& [row, offset_ns, may_wait] : parties) {
+    const Edge own = edges_[row];
+    ++joined_[own.place];
+    edges_.push_back({own.from, all_come, own.place, own.link, Edge::Role::arrival, offset_ns});
+    const int64_t transfer_ns = measured_ns_[own.to] + offset_ns - all_come_ns;
+    // A broadcast's root need not wait.
+    if (!may_wait || transfer_ns < -clock_error_ns - kStampErrorNs) continue;
+    edges_[row].role = Edge::Role::joined_link;
+    edges_[row].transfer_ns = std::max<int64_t>(transfer_ns, 0);
+    edges_.push_back({all_come, own.to, own.place, own.link, Edge::Role::departure, -offset_ns, transfer_ns});
   }
 }
 

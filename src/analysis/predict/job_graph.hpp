@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "analysis/predict/excerpt.hpp"
 #include "analysis/ranks/collective_match.hpp"
 
@@ -54,8 +56,19 @@ class JobGraph {
     int64_t transfer_ns = 0;  // of a collective, what was left when all had come
   };
 
+  // A rank's part in a collective.
+  struct Party {
+    size_t edge;
+    int64_t offset_ns;  // how far its clock is behind
+    bool may_wait = true;
+  };
+
   uint32_t number(size_t place, PointId point) const { return firsts_[place] + static_cast<uint32_t>(point); }
   void join_collectives(std::span<const RankCollectives> ranks, const MatchedCollectives& matched);
+  // Of the edges that no collective has taken.
+  void join_transfers(std::span<const RankCollectives> ranks, const MatchedCollectives& matched,
+                      const std::set<size_t>& lone);
+  void join(std::span<const Party> parties, int64_t all_come_ns, int64_t clock_error_ns);
   void put_in_order();
   int64_t length_ns(const Edge& edge, const Rules& rules) const;
 

@@ -19,6 +19,9 @@ namespace {
 constexpr int64_t kLongestDispatchNs = 1'000'000;
 // So that no sum of lengths overflows.
 constexpr double kLongestLinkNs = 1e15;
+// The parts of a call of JAX's that come after it has returned.
+constexpr std::string_view kBesidePython = " (beside Python)", kWaitedFor = " (waited for)";
+constexpr int64_t kLongestPauseInCallNs = 200'000;
 
 bool names_place(std::string_view pattern, const Source& source) {
   const std::string_view function = outer_function(source.function);
@@ -29,6 +32,13 @@ bool names_place(std::string_view pattern, const Source& source) {
 }
 
 }  // namespace
+
+std::string_view call_of(std::string_view name) {
+  for (const std::string_view part : {kBesidePython, kWaitedFor}) {
+    if (name.ends_with(part)) name.remove_suffix(part.size());
+  }
+  return name;
+}
 
 Scaler::Scaler(const Tables& tables, const Tables& rank, const Dependencies& graph,
                std::span<const Scenario> scenarios)
@@ -69,7 +79,8 @@ Scaler::Mask Scaler::mask_of_name(StringId name) {
   known = 0;
   for (Mask left = mask_of(Change::Of::name); left != 0; left &= left - 1) {
     const int bit = std::countr_zero(left);
-    if (matches_glob(changes_[bit]->pattern, tables_.strings[name])) *known |= Mask{1} << bit;
+    const std::string_view pattern = changes_[bit]->pattern, text = tables_.strings[name];
+    if (matches_glob(pattern, text) || matches_glob(pattern, call_of(text))) *known |= Mask{1} << bit;
   }
   return *known;
 }
@@ -155,21 +166,55 @@ void Scaler::add_thread(const Link& link, const Tell& tell) {
   const Slices& slices = graph_.slices[thread];
   const bool only_dispatches = is_launch_[link.to] != 0 && link.length_ns < kLongestDispatchNs;
   const Mask by_stacks = stacks_.empty() ? 0 : mask_of(Change::Of::name) | mask_of(Change::Of::stacks);
+  RunningCall call;
   slices.for_each({graph_.times_ns[link.from], graph_.times_ns[link.to]}, [&](size_t place, Interval part) {
-    const ScopeId id = slices.scope(place);
+    ScopeId id = slices.scope(place);
+    const auto time_ns = static_cast<double>(part.length_ns());
+    if (id != ScopeId::none && scopes.kind[id] == ScopeKind::op) {
+      const std::string_view name = tables_.strings[scopes.name[id]];
+      const bool is_beside = name.ends_with(kBesidePython);
+      const bool is_awaited = call.scope != ScopeId::none && name.ends_with(kWaitedFor) &&
+                              part.start_ns - call.seen_ns < kLongestPauseInCallNs;
+      // A device's own tasks say better how long its work takes.
+      if ((is_beside && !tables_.has_device()) || is_awaited) extend(call, id, time_ns);
+      if (!is_beside) await(call, tell);
+      call.seen_ns = part.end_ns;
+      if (is_awaited) return;
+      if (is_beside) id = scopes.parent[id];
+    }
     const bool has_scope = id != ScopeId::none;
     Mask mask = has_scope ? by_scope_[id] & ~mask_of(Change::Of::product) : 0;
     mask |= by_part_[index_of(has_scope ? part_of(scopes.kind[id], tables_.has_device()) : Part::other)];
     if (only_dispatches || (has_scope && launches_[id] != 0)) mask |= mask_of(Change::Of::launch);
     const double before_ns = sums_ns_[0];
-    add_shared(mask, by_stacks != 0 ? stacks_.of_slice(thread, place) : nullptr, by_stacks,
-               static_cast<double>(part.length_ns()));
-    if (tell) {
-      tell(has_scope ? tables_.strings[scopes.name[id]] : kOutsideScopes,
-           has_scope ? tables_.kinds[scopes.kind[id]] : "other",
-           std::llround(std::min(sums_ns_[0] - before_ns, kLongestLinkNs)));
-    }
+    add_shared(mask, by_stacks != 0 ? stacks_.of_slice(thread, place) : nullptr, by_stacks, time_ns);
+    tell_of(id, sums_ns_[0] - before_ns, tell);
   });
+  await(call, tell);
+}
+
+void Scaler::tell_of(ScopeId id, double time_ns, const Tell& tell) const {
+  if (!tell) return;
+  const bool has_scope = id != ScopeId::none;
+  tell(has_scope ? tables_.strings[tables_.scopes.name[id]] : kOutsideScopes,
+       has_scope ? tables_.kinds[tables_.scopes.kind[id]] : "other",
+       std::llround(std::min(time_ns, kLongestLinkNs)));
+}
+
+void Scaler::extend(RunningCall& call, ScopeId id, double time_ns) {
+  if (call.scope == ScopeId::none) call = {id, sums_ns_};
+  std::swap(sums_ns_, call.ends_ns);
+  add(mask_of_name(tables_.scopes.name[id]) |
+          by_part_[index_of(part_of(ScopeKind::op, tables_.has_device()))],
+      time_ns);
+  std::swap(sums_ns_, call.ends_ns);
+}
+
+void Scaler::await(RunningCall& call, const Tell& tell) {
+  if (call.scope == ScopeId::none) return;
+  if (call.ends_ns[0] > sums_ns_[0]) tell_of(call.scope, call.ends_ns[0] - sums_ns_[0], tell);
+  for (size_t at = 0; at < sums_ns_.size(); ++at) sums_ns_[at] = std::max(sums_ns_[at], call.ends_ns[at]);
+  call.scope = ScopeId::none;
 }
 
 void Scaler::add_task(TaskId task, int64_t time_ns) {

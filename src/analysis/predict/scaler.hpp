@@ -8,6 +8,9 @@
 
 namespace opscope {
 
+// The call that a scope such as "train_step (waited for)" is a part of, or else the name itself.
+std::string_view call_of(std::string_view name);
+
 // A link that a scenario does without.
 inline constexpr int64_t kDropped = INT64_MIN;
 
@@ -37,6 +40,15 @@ class Scaler {
   void add(Mask mask, double time_ns);
   void add_shared(Mask mask, const NodeTimes* stacks, Mask heeded, double time_ns);
   void add_thread(const Link& link, const Tell& tell);
+  // A call that goes on beside its thread's Python, and when it ends in each scenario.
+  struct RunningCall {
+    ScopeId scope = ScopeId::none;
+    std::vector<double> ends_ns;
+    int64_t seen_ns = 0;  // until when it ran, as measured
+  };
+  void extend(RunningCall& call, ScopeId id, double time_ns);
+  void await(RunningCall& call, const Tell& tell);
+  void tell_of(ScopeId id, double time_ns, const Tell& tell) const;
   void add_task(TaskId task, int64_t time_ns);
   void add_supply(int64_t time_ns);
 

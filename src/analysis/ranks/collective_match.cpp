@@ -1,6 +1,7 @@
 #include "analysis/ranks/collective_match.hpp"
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "analysis/ranks/clock_alignment.hpp"
@@ -15,10 +16,8 @@ using Members = std::vector<MatchedCollectives::Member>;
 using By = MatchedCollectives::By;
 
 bool is_point_to_point(std::string_view name) {
-  const std::string lower = to_lower(name);
-  const auto has = [&](const char* word) { return lower.find(word) != std::string::npos; };
-  // NCCL runs an all-to-all in a kernel named SendRecv.
-  return has("send") != (has("recv") || has("receive"));
+  const Direction direction = direction_of(name);
+  return direction == Direction::send || direction == Direction::receive;
 }
 
 // A group that is made again, as after a restart, counts from 0 again.
@@ -69,7 +68,60 @@ bool is_better(const MatchedCollectives& by_time, const MatchedCollectives& by_o
   return timed > ordered || (2 * timed > ordered && 2 * by_time.end_spread_ns < by_order.end_spread_ns);
 }
 
+MatchedCollectives match_all(std::span<const RankCollectives> ranks) {
+  MatchedCollectives matched = match_by_number(ranks);
+  const bool has_numbered = !matched.collectives.empty();
+  const bool has_proven_clocks = std::ranges::any_of(matched.collectives, [&](const Members& members) {
+    return ends_together(ranks[members[0].rank].texts[members[0].part->name]);
+  });
+  const bool lacks_numbers = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
+    return std::ranges::count(rank.parts, kUnknown, &RankCollectives::Part::sequence) > 0;
+  });
+  MatchedCollectives by_time = lacks_numbers ? matched : MatchedCollectives();
+  const size_t numbered = matched.collectives.size();
+  match_by_order(ranks, has_proven_clocks, matched);
+  if (lacks_numbers) {
+    match_by_time(ranks, has_proven_clocks, by_time);
+    if (is_better(by_time, matched, numbered)) matched = std::move(by_time);
+  }
+  if (!matched.collectives.empty()) matched.by = has_numbered ? By::sequence : By::order;
+  return matched;
+}
+
+// Those in which, going by the numbers, a rank often left before another had entered. Their ranks began to
+// count at different points, as `opscope.record` counts from its first use.
+std::set<std::string_view> misnumbered_groups(std::span<const RankCollectives> ranks,
+                                              const MatchedCollectives& matched) {
+  constexpr int64_t kDeviceClockErrorNs = 2'000'000;
+  std::map<std::string_view, std::pair<size_t, size_t>> counts;
+  for (const Members& members : matched.collectives) {
+    const std::vector<std::string>& texts = ranks[members[0].rank].texts;
+    const RankCollectives::Part& part = *members[0].part;
+    if (part.sequence == kUnknown || !ends_together(texts[part.name])) continue;
+    Interval shared{INT64_MIN, INT64_MAX};
+    for (const auto& member : members)
+      shared = {std::max(shared.start_ns, member.time.start_ns), std::min(shared.end_ns, member.time.end_ns)};
+    auto& [tested, refuted] = counts[texts[part.group]];
+    ++tested;
+    if (shared.start_ns - shared.end_ns >
+        2 * matched.clock_error_ns + (part.is_on_device ? kDeviceClockErrorNs : kEndToleranceNs))
+      ++refuted;
+  }
+  std::set<std::string_view> groups;
+  for (const auto& [group, count] : counts) {
+    if (5 * count.second > count.first) groups.insert(group);
+  }
+  return groups;
+}
+
 }  // namespace
+
+Direction direction_of(std::string_view name) {
+  const std::string lower = to_lower(name);
+  const auto has = [&](const char* word) { return lower.find(word) != std::string::npos; };
+  if (has("recv") || has("receive")) return has("send") ? Direction::either : Direction::receive;
+  return has("send") ? Direction::send : Direction::none;
+}
 
 void RankCollectives::merge(RankCollectives later) {
   rank = later.rank;
@@ -126,22 +178,20 @@ RankCollectives collectives_of(const Tables& tables) {
 }
 
 MatchedCollectives match_collectives(std::span<const RankCollectives> ranks) {
-  MatchedCollectives matched = match_by_number(ranks);
-  const bool has_numbered = !matched.collectives.empty();
-  const bool has_proven_clocks = std::ranges::any_of(matched.collectives, [&](const Members& members) {
-    return ends_together(ranks[members[0].rank].texts[members[0].part->name]);
-  });
-  const bool lacks_numbers = std::ranges::any_of(ranks, [](const RankCollectives& rank) {
-    return std::ranges::count(rank.parts, kUnknown, &RankCollectives::Part::sequence) > 0;
-  });
-  MatchedCollectives by_time = lacks_numbers ? matched : MatchedCollectives();
-  const size_t numbered = matched.collectives.size();
-  match_by_order(ranks, has_proven_clocks, matched);
-  if (lacks_numbers) {
-    match_by_time(ranks, has_proven_clocks, by_time);
-    if (is_better(by_time, matched, numbered)) matched = std::move(by_time);
+  MatchedCollectives matched = match_all(ranks);
+  const std::set<std::string_view> groups = misnumbered_groups(ranks, matched);
+  if (groups.empty()) return matched;
+  std::vector<RankCollectives> plain(ranks.begin(), ranks.end());
+  for (RankCollectives& rank : plain) {
+    for (RankCollectives::Part& part : rank.parts) {
+      if (groups.contains(rank.texts[part.group])) part.sequence = kUnknown;
+    }
   }
-  if (!matched.collectives.empty()) matched.by = has_numbered ? By::sequence : By::order;
+  matched = match_all(plain);
+  for (Members& members : matched.collectives) {
+    for (auto& [rank, part, time] : members)
+      part = ranks[rank].parts.data() + (part - plain[rank].parts.data());
+  }
   return matched;
 }
 

@@ -30,6 +30,10 @@ struct RankCollectives {
   void merge(RankCollectives later);
 };
 
+// Which way data goes between two ranks. NCCL has one kernel for both, in which it runs an all-to-all too.
+enum class Direction : uint8_t { none, send, receive, either };
+Direction direction_of(std::string_view name);
+
 RankCollectives collectives_of(const Tables& tables);
 
 struct MatchedCollectives {

@@ -63,7 +63,7 @@ class DumpReader {
 
   struct Entry {
     Value group, name, sizes, types, frames;
-    std::optional<int64_t> id, time_ns, sequence, transfer;
+    std::optional<int64_t> id, time_ns, sequence, transfer, operation;
     int64_t timeout_ms = 0;
     bool is_transfer = false, is_retired = false, is_completed = false;
   };
@@ -131,6 +131,8 @@ class DumpReader {
         entry.sequence = value.integer();
       else if (key == "p2p_seq_id")
         entry.transfer = value.integer();
+      else if (key == "op_id")
+        entry.operation = value.integer();
       else if (key == "timeout_ms")
         entry.timeout_ms = value.integer().value_or(0);
       else if (key == "is_p2p")
@@ -200,6 +202,7 @@ class DumpReader {
       return builder_.quality().skip("bad-value");
     Group& group = group_of(entry);
     group.may_have_transfers = group.may_have_transfers || is_transfer || full_name.starts_with("gloo");
+    if (full_name.starts_with("gloo") && entry.operation > sequence) group.row.has_unlisted_transfers = true;
     const Inputs& inputs = inputs_of(entry);
     using State = CollectiveCall::State;
     // NCCL's watchdog retires only what has finished.

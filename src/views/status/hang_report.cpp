@@ -80,6 +80,12 @@ std::string what_hung_text(const Verdict& verdict) {
 }
 
 std::string whereabouts_in_dump(const ProcessStatus& process) {
+  if (process.is_dump_older)
+    return fmt::format("rank {}'s dump is older than the others', and does not show where it was by then",
+                       process.rank);
+  if (process.has_unlisted_transfers && !process.blocking_call)
+    return fmt::format("rank {} sends or receives, which gloo does not list, so it may have waited in that",
+                       process.rank);
   if (const auto& call = process.blocking_call)
     return fmt::format("rank {} was in {}{}", process.rank, call_text(*call), called_at(call->stack));
   if (const auto& call = process.last_call) {

@@ -1,7 +1,8 @@
 """A step begins with a call of a jitted function, and lasts until the next.
 
 A call returns before its work is done. So the time that counts as compute is that in the call, in a wait for
-a result, and until a moment at which the last call is seen to be still running.
+a result, and until a moment at which the last call is seen to be still running. One that ends unseen is taken
+to last as long as its operators did in the fastest of its detailed steps.
 """
 
 from __future__ import annotations
@@ -42,6 +43,7 @@ class _Thread(threading.local):
     name = b""  # of the last call
     result: weakref.ref[Any] | None = None  # one array of the last call's, until that is known to be ready
     seen_ns = 0
+    due_ns = 0  # when the last call is expected to end
     queued = 0  # calls since the last wait that began while the one before was running
     has_drained = False
 
@@ -56,6 +58,7 @@ class Calls:
         self._library, self._kinds = recorder.library(), recorder.enabled_kinds()
         self._thread = _Thread()
         self._budgets: dict[bytes, Budget] = {}
+        self._lengths_ns: dict[bytes, int] = {}
         self._has_operators, self._is_light = True, is_light_mode()
 
     def _begin_scope(self, name: bytes) -> int:
@@ -70,14 +73,14 @@ class Calls:
         """Gives the last call's array if that is not ready, and records the time since as its own."""
         thread = self._thread
         array = thread.result() if thread.result else None
+        until_ns = time.monotonic_ns()
         if array is None or array.is_deleted() or array.is_ready():
-            thread.result, thread.queued = None, 0
-            return None
-        now_ns = time.monotonic_ns()
-        if now_ns - thread.seen_ns > _LEAST_OVERLAP_NS:
+            array, until_ns = None, min(until_ns, thread.due_ns)
+            thread.result, thread.queued, thread.due_ns = None, 0, 0
+        if until_ns - thread.seen_ns > _LEAST_OVERLAP_NS:
             name = thread.name + b" (beside Python)"
             self._library.opscope_past_scope(
-                recorder.OP_KIND, name, len(name), None, 0, thread.seen_ns, now_ns
+                recorder.OP_KIND, name, len(name), None, 0, thread.seen_ns, until_ns
             )
         return array
 
@@ -135,9 +138,17 @@ class Calls:
                 # An error of the call's is the program's to meet, when it uses the result.
                 with contextlib.suppress(Exception):
                     ready_ns = session.finish(result)
+                    length_ns = session.work_ns
+                    self._lengths_ns[thread.name] = min(
+                        self._lengths_ns.get(thread.name, length_ns), length_ns
+                    )
                 self._budgets[thread.name].spend(time.monotonic_ns() - ready_ns + (ready_ns - start_ns) // 10)
             array = self._first_array(result)
             thread.result = weakref.ref(array) if array is not None else None
+            is_running = (
+                session is None and array is not None and not array.is_deleted() and not array.is_ready()
+            )
+            thread.due_ns = time.monotonic_ns() + self._lengths_ns.get(thread.name, 0) if is_running else 0
         finally:
             thread.is_busy, thread.seen_ns = False, time.monotonic_ns()
             self._library.opscope_end(scope)
@@ -156,7 +167,7 @@ class Calls:
 
     def after_wait(self, scope: int | None) -> None:
         if scope is not None:
-            self._thread.is_busy, self._thread.seen_ns = False, time.monotonic_ns()
+            self._thread.is_busy, self._thread.seen_ns, self._thread.due_ns = False, time.monotonic_ns(), 0
             self._library.opscope_end(scope)
 
     def finish(self) -> None:

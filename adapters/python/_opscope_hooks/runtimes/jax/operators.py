@@ -13,6 +13,8 @@ from ... import recorder
 class Session:
     """There can be only one in a process, so it lasts for one call, and the user's own waits for its lock."""
 
+    work_ns = 0  # from the first operator's start to the last one's end
+
     def __init__(self, jax: ModuleType) -> None:
         profiler: Any = sys.modules["jax._src.profiler"]
         self._jax, self._lock = jax, profiler._profile_state.lock
@@ -64,5 +66,7 @@ class Session:
         operators = sorted(
             (event.start_ns, event.end_ns, event.name) for event in events if "hlo_op" in dict(event.stats)
         )
+        if operators:
+            self.work_ns = int(max(end_ns for _, end_ns, _ in operators) - operators[0][0])
         for start_ns, end_ns, name in operators:
             recorder.past_operator(name, zero_ns + int(start_ns), zero_ns + int(end_ns), {}, [])
