@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "base/bulk_memory.hpp"
 #include "base/error.hpp"
 #include "cli/progress_bar.hpp"
 #include "import/read_trace.hpp"
@@ -20,6 +21,10 @@ void keep_freed_memory() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
+  // The heap keeps this, so a small trace is analysed in a few huge pages.
+  constexpr size_t kFirstBytes = 30 << 20;
+  const auto first = std::make_unique_for_overwrite<char[]>(kFirstBytes);
+  prefer_huge_pages(first.get(), kFirstBytes);
 #endif
 }
 
@@ -58,7 +63,10 @@ Trace Reading::load() const {
   Progress progress;
   const ProgressBar bar(progress);
   Trace trace = read_trace({paths.begin(), paths.end()}, progress, steps_to_read(selection));
-  if (std::ranges::any_of(trace.ranks, &Tables::is_outline)) keep_freed_memory();
+  // Beside large tables that are held whole, it would only raise the peak.
+  constexpr uint64_t kFewEvents = 500'000;
+  if (trace.quality.events < kFewEvents || std::ranges::any_of(trace.ranks, &Tables::is_outline))
+    keep_freed_memory();
   try {
     select(trace, selection);
   } catch (const Error& error) {

@@ -22,9 +22,32 @@ bool take(std::string_view& text, char wanted) {
   return found;
 }
 
+// Nearly every time in a trace is digits with a point at most, which need no rounding and cannot overflow.
+std::optional<int64_t> parse_plainly(std::string_view text, int decimals) {
+  constexpr ptrdiff_t kMostDigits = 19;
+  const char *at = text.data(), *const end = at + text.size();
+  uint64_t value = 0;
+  const auto add_digits = [&] {
+    const char* const first = at;
+    for (unsigned digit = 0; at != end && (digit = static_cast<unsigned>(*at - '0')) < 10; ++at)
+      value = value * 10 + digit;
+    return at - first;
+  };
+  const ptrdiff_t whole = add_digits();
+  ptrdiff_t missing = decimals;
+  if (at != end && *at == '.') {
+    ++at;
+    missing -= add_digits();
+  }
+  if (at != end || whole == 0 || missing < 0 || whole + decimals > kMostDigits) return std::nullopt;
+  for (; missing > 0; --missing) value *= 10;
+  return value <= INT64_MAX ? std::optional(static_cast<int64_t>(value)) : std::nullopt;
+}
+
 }  // namespace
 
 std::optional<int64_t> parse_scaled(std::string_view text, int decimals) {
+  if (const std::optional<int64_t> plain = parse_plainly(text, decimals)) return plain;
   const bool negative = take(text, '-');
   if (!negative) take(text, '+');
   const std::string_view whole = take_digits(text);

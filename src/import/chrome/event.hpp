@@ -26,13 +26,15 @@ struct Event {
   bool asynchronous = false;
   bool unfinished = false;
 
-  JsonValue arg(std::string_view key) const { return find(args, key); }
+  [[gnu::always_inline]] JsonValue arg(std::string_view key) const { return find(args, key); }
   JsonValue other(std::string_view key) const { return find(others, key); }
 
  private:
-  static JsonValue find(std::span<const JsonMember> members, std::string_view key) {
+  // Inlined, a key is compared as a few numbers.
+  [[gnu::always_inline]] static JsonValue find(std::span<const JsonMember> members, std::string_view key) {
     for (const JsonMember& member : members) {
-      if (member.key == key) return member.value;
+      if (member.key.size() == key.size() && __builtin_memcmp(member.key.data(), key.data(), key.size()) == 0)
+        return member.value;
     }
     return {};
   }

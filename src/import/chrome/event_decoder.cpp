@@ -32,18 +32,14 @@ bool is_scalar(std::string_view token) {
   return first != ',' && first != ':' && first != '}' && first != ']';
 }
 
-// Gives the value's text, or nothing if it is not clean. `token` is its first token.
-std::string_view take_value(json::value& value, std::string_view token) {
+std::string_view take_nested(json::value& value, std::string_view token) {
   std::string_view text;
   if (token.starts_with('[')) {
     json::array array;
     if (value.get(array) || array.raw_json().get(text)) return {};
-  } else if (token.starts_with('{')) {
+  } else {
     json::object object;
     if (value.get(object) || object.raw_json().get(text)) return {};
-  } else {
-    text = trim_end(token);
-    return is_scalar(text) ? text : std::string_view();
   }
   text = trim_end(text);
   if (!text.ends_with(token.front() == '[' ? ']' : '}')) return {};
@@ -54,6 +50,13 @@ std::string_view take_value(json::value& value, std::string_view token) {
   const bool agrees =
       JsonScanner(text).value(Within::object, scanned) == Scan::ok && scanned.size() == text.size();
   return agrees ? text : std::string_view();
+}
+
+// Gives the value's text, or nothing if it is not clean. `token` is its first token.
+[[gnu::always_inline]] inline std::string_view take_value(json::value& value, std::string_view token) {
+  if (token.starts_with('[') || token.starts_with('{')) return take_nested(value, token);
+  const std::string_view text = trim_end(token);
+  return is_scalar(text) ? text : std::string_view();
 }
 
 // Calls visit(key, value, first token) until it gives false. Gives whether the object was clean.

@@ -53,7 +53,7 @@ std::string JsonValue::text() const {
   return std::string(text(scratch));
 }
 
-std::optional<int64_t> JsonValue::integer() const {
+[[gnu::flatten]] std::optional<int64_t> JsonValue::integer() const {
   const std::string_view digits = bare();
   if (digits.empty()) return std::nullopt;
   if (const auto value = parse_integer(digits)) return value;
