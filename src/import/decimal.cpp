@@ -1,7 +1,9 @@
 #include "import/decimal.hpp"
 
+#include <bit>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
 #include "base/text.hpp"
 
@@ -22,6 +24,20 @@ bool take(std::string_view& text, char wanted) {
   return found;
 }
 
+// In one word: neighbouring digits are joined in pairs, then in fours, and then all.
+bool add_eight_digits(const char* text, uint64_t& value) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  static_assert(std::endian::native == std::endian::little);
+  uint64_t word = 0;
+  std::memcpy(&word, text, sizeof word);
+  word ^= '0' * kEachByte;
+  if (((word | (word + (0x80 - 10) * kEachByte)) & 0x80 * kEachByte) != 0) return false;
+  word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+  word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+  value = value * 100'000'000 + ((word * 10'000 + (word >> 32)) & 0xFFFFFFFF);
+  return true;
+}
+
 // Nearly every time in a trace is digits with a point at most, which need no rounding and cannot overflow.
 std::optional<int64_t> parse_plainly(std::string_view text, int decimals) {
   constexpr ptrdiff_t kMostDigits = 19;
@@ -29,6 +45,8 @@ std::optional<int64_t> parse_plainly(std::string_view text, int decimals) {
   uint64_t value = 0;
   const auto add_digits = [&] {
     const char* const first = at;
+    for (; end - at >= 8 && add_eight_digits(at, value); at += 8) {
+    }
     for (unsigned digit = 0; at != end && (digit = static_cast<unsigned>(*at - '0')) < 10; ++at)
       value = value * 10 + digit;
     return at - first;

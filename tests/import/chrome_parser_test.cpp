@@ -1,3 +1,5 @@
+#include <random>
+
 #include "base/error.hpp"
 #include "import/chrome/event_decoder.hpp"
 #include "import/decimal.hpp"
@@ -5,6 +7,17 @@
 
 namespace opscope::test {
 namespace {
+
+TEST(Decimal, DigitsOfAnyNumberReadAsWithAnExponent) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 20'000; ++round) {
+    std::string text;
+    for (size_t left = random() % 22 + 1; left > 0; --left) text += static_cast<char>('0' + random() % 10);
+    if (round % 2 == 0) text[random() % text.size()] = "../:\xff"[random() % 5];
+    for (const int decimals : {0, 3})
+      ASSERT_EQ(parse_scaled(text, decimals), parse_scaled(text + "e0", decimals)) << text;
+  }
+}
 
 TEST(Decimal, ScalesFromTheDigits) {
   EXPECT_EQ(parse_scaled("1736405443863674.401", 3), 1736405443863674401);

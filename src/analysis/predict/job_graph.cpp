@@ -23,6 +23,9 @@ int64_t later_by(int64_t time_ns, int64_t length_ns) {
 JobGraph::JobGraph(std::span<const Excerpt> excerpts, std::span<const RankCollectives> ranks,
                    const MatchedCollectives& matched)
     : excerpts_(excerpts), joined_(excerpts.size()) {
+  size_t most_edges = 0;
+  for (const Excerpt& excerpt : excerpts) most_edges += excerpt.links.size() + 2 * excerpt.collectives.size();
+  edges_.reserve(most_edges);
   for (uint32_t place = 0; place < excerpts.size(); ++place) {
     const Excerpt& excerpt = excerpts[place];
     firsts_.push_back(static_cast<uint32_t>(measured_ns_.size()));

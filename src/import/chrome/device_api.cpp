@@ -5,7 +5,7 @@
 
 namespace opscope::chrome {
 
-bool blocks_for_device(std::string_view call) {
+[[gnu::flatten]] bool blocks_for_device(std::string_view call) {
   if (contains(call, "ynchronize")) return true;
   for (const std::string_view api : {"cuda", "hip", "cu"}) {
     if (!call.starts_with(api)) continue;

@@ -53,12 +53,12 @@ std::string JsonValue::text() const {
   return std::string(text(scratch));
 }
 
-[[gnu::flatten]] std::optional<int64_t> JsonValue::integer() const {
+std::optional<int64_t> JsonValue::integer() const {
   const std::string_view digits = bare();
   if (digits.empty()) return std::nullopt;
-  if (const auto value = parse_integer(digits)) return value;
+  if (const auto value = parse_scaled(digits, 0)) return value;
   const auto bits = digits.starts_with("0x") ? parse_hex(digits.substr(2)) : parse_integer<uint64_t>(digits);
-  return bits ? static_cast<int64_t>(*bits) : parse_scaled(digits, 0);
+  return bits ? static_cast<int64_t>(*bits) : parse_integer(digits);
 }
 
 std::optional<double> JsonValue::real() const { return parse_real(bare()); }

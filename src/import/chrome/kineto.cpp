@@ -256,9 +256,9 @@ class KinetoTimeline final : public Timeline {
 
     if (const uint64_t id = id_of(event.arg("External id")))
       externals_.push_back({static_cast<uint32_t>(id), scope});
-    if (event.name.starts_with("aten::convolution")) add_convolution_arguments(event, scope, builder());
-    if (event.name.starts_with("aten::_scaled_dot_product_"))
-      add_attention_arguments(event, scope, builder());
+    constexpr std::string_view kConvolution = "aten::convolution", kAttention = "aten::_scaled_dot_product_";
+    if (event.name.starts_with(kConvolution)) add_convolution_arguments(event, scope, builder());
+    if (event.name.starts_with(kAttention)) add_attention_arguments(event, scope, builder());
     const int64_t sequence = event.arg("Sequence number").integer().value_or(-1);
     // The engine's range around a backward node repeats the node's number.
     if (sequence >= 0 && row.kind == ScopeKind::op && !event.name.starts_with("autograd::engine::")) {
