@@ -18,7 +18,7 @@ BUILD = Path(sys.argv[1])
 TOKENS = 4
 # With how many pairs of turns each takes.
 MODELS: list[tuple[str, dict[str, int], int]] = [
-    ("GPT-2 (124M)", {}, 80),
+    ("GPT-2 (124M)", {}, 160),
     ("A narrow GPT-2", {"n_embd": 128, "n_head": 4, "vocab_size": 4096}, 400),
 ]
 

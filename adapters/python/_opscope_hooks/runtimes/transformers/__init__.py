@@ -41,12 +41,12 @@ class _Generation:
             *(self._library.opscope_request_begin(name, len(name), length * is_text, 0) for name in names)
         )
         self._decode_on = recorder.hooks().opscope_python_decode_on
-        self._is_decoding = False
         self._has_stopped: list[bool] = []
         self._token: tuple[int, Any, bool] | None = None
         self.depth = 1
         self._has_steps = not implied.thread.is_in_step
         implied.thread.is_in_step = True
+        self._is_warm = self._has_steps and not implied.is_new(b"decode")
         self._step = 0
         self._begin_step(b"prefill")
 
@@ -66,7 +66,7 @@ class _Generation:
         rows = len(self._requests)
         # A beam that stops is replaced by another.
         stopped = stops.tolist() if goes_on and rows > 1 and not is_beams else []
-        if goes_on and self._is_decoding and True not in stopped:
+        if goes_on and self._is_warm and True not in stopped:
             self._step = self._decode_on(self._requests, rows, count, self._step, implied.next_index())
             return
         for request in self._requests:
@@ -76,7 +76,7 @@ class _Generation:
         self._step = 0
         if goes_on:
             self._begin_step(b"decode")
-            self._is_decoding = self._has_steps
+            self._is_warm = self._has_steps
 
     def _end_stopped(self, stops: list[bool]) -> None:
         """A request has a row for each sequence that it is to give."""
