@@ -50,6 +50,15 @@ def long_recording(built: Path, scratch: Path, events: int) -> None:
     )
 
 
+def many_steps(built: Path, scratch: Path) -> None:
+    opscope = built / "bin/opscope"
+    for count, *features in (["5000000"], ["2000000", "names"]):
+        trace, job = scratch / count, [built / "tests/long_job", count, *features]
+        run(opscope, "run", "-q", "-o", trace, "--on-full", "wait", "--detail-for", "all", "--", *job)
+        print(f"{int(count):,} steps{', each with a name of its own' if features else ''}")
+        show("summary", run(opscope, "summary", trace)[0])
+
+
 def many_ranks(built: Path, scratch: Path) -> None:
     opscope, real = built / "bin/opscope", scratch / "real"
     job = [opscope, "run", "-q", "-o", real, "--", sys.executable, DDP_JOB, "200", "spawn=4", "late=2"]
@@ -102,12 +111,14 @@ def report(built: Path, scratch: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("part", choices=["long", "ranks", "report"])
+    parser.add_argument("part", choices=["long", "steps", "ranks", "report"])
     parser.add_argument("--events", type=int, default=500_000_000, help="of the long recording")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if given.part == "long":
             long_recording(given.build, Path(scratch), given.events)
+        elif given.part == "steps":
+            many_steps(given.build, Path(scratch))
         else:
             {"ranks": many_ranks, "report": report}[given.part](given.build, Path(scratch))
 

@@ -75,6 +75,18 @@ std::pair<std::string, int64_t> count_collective(const c10d::ProcessGroup& group
   return {label, groups().counts[label]++};
 }
 
+// The arguments are the tensors, the group, the peer's place in it and a tag. Gives 0 if they are not.
+int64_t channel_of(c10::ArrayRef<c10::IValue> arguments, bool is_send) try {
+  const auto group = arguments.at(1).toCustomClass<c10d::ProcessGroup>();
+  const int64_t own = group->getRank(), peer = arguments.at(2).toInt();
+  const std::string channel = c10::str(group->getGroupName(), ' ', is_send ? own : peer, ' ',
+                                       is_send ? peer : own, ' ', arguments.at(3).toInt());
+  // Exact in JSON, where a number may be a double.
+  return static_cast<int64_t>(std::hash<std::string>()(channel) >> 12) + 1;
+} catch (const std::exception&) {
+  return 0;
+}
+
 struct Given {
   int64_t bytes = 0;
   bool is_on_host = true;
@@ -162,12 +174,12 @@ void intercept(torch::Library& library, std::index_sequence<kIndices...> /*all*/
 }  // namespace
 }  // namespace opscope::pytorch
 
-// Call it whenever the default group has been made, as groups' names then begin again. `next` is
-// opscope_torch_pass_on, or null. Gives 0 on success.
+// Call it whenever the default group has been made, as groups' names then begin again. `join` is
+// opscope_torch_join_operators, or null. Gives 0 on success.
 extern "C" __attribute__((visibility("default"))) int opscope_torch_follow_collectives(
-    opscope::pytorch::Kernel next) try {
+    opscope::pytorch::JoinOperators join) try {
   using namespace opscope::pytorch;
-  if (next != nullptr) next_kernel = next;
+  if (join != nullptr) next_kernel = join(channel_of);
   static torch::Library* library = nullptr;
   if (library == nullptr) {
     library =

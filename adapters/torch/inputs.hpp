@@ -135,6 +135,12 @@ class Inputs {
     args_[count_++].value.text = {"True", 4};
   }
 
+  void add_integer(const char* key, int64_t value) {
+    if (count_ == kMostInputs) return;
+    args_[count_] = {key, OPSCOPE_ARG_INTEGER, {}};
+    args_[count_++].value.integer = value;
+  }
+
   const opscope_arg* data() const { return args_; }
   size_t size() const { return count_; }
 

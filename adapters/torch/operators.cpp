@@ -31,6 +31,10 @@ Callbacks callbacks;
 // A coroutine waits inside the range that begins next.
 thread_local bool next_range_waits = false;
 
+std::atomic<ChannelOf> channel_of = nullptr;
+// Of the send or receive that the thread is beginning, or 0.
+thread_local int64_t open_channel = 0;
+
 bool is_convolution(std::string_view name) {
   return name == "aten::convolution" || name == "aten::convolution_backward";
 }
@@ -80,6 +84,7 @@ __attribute__((noinline)) void begin_in_full(OpenOperator& open, const at::Recor
   } catch (const std::exception&) {
     // The operator is recorded with the inputs that could be read.
   }
+  if (kind == OPSCOPE_KIND_COMMUNICATION && open_channel != 0) inputs.add_integer("channel", open_channel);
   if (function.isAsync() || (function.scope() == at::RecordScope::USER_SCOPE && next_range_waits)) {
     open.async = opscope_async_begin(kind, name.data(), name.size(), inputs.data(), inputs.size());
   } else {
@@ -182,6 +187,22 @@ void pass_on_hearing_ranges(const c10::OperatorHandle& handle, c10::DispatchKeyS
   pass_on(handle, keys, stack);
 }
 
+template <bool kIsSend>
+void pass_on_in_channel(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
+                        torch::jit::Stack* stack) {
+  const ChannelOf find = channel_of;
+  if (find != nullptr)
+    open_channel = find(torch::jit::last(*stack, handle.schema().arguments().size()), kIsSend);
+  const auto close = c10::make_scope_exit([] { open_channel = 0; });
+  pass_on_hearing_ranges(handle, keys, stack);
+}
+
+torch::CppFunction kernel_for(std::string_view name) {
+  if (name == "c10d::send") return torch::CppFunction::makeFromBoxedFunction<&pass_on_in_channel<true>>();
+  if (name == "c10d::recv_") return torch::CppFunction::makeFromBoxedFunction<&pass_on_in_channel<false>>();
+  return torch::CppFunction::makeFromBoxedFunction<&pass_on_hearing_ranges>();
+}
+
 // Gives whether record_function is among them. They stand for the life of the process.
 bool stand_in_range_sources() try {
   static auto* const libraries = new std::vector<torch::Library>;
@@ -193,7 +214,7 @@ bool stand_in_range_sources() try {
     libraries
         ->emplace_back(torch::Library::IMPL, std::string(name, std::strchr(name, ':')),
                        c10::DispatchKey::BackendSelect, __FILE__, __LINE__)
-        .impl(name, torch::CppFunction::makeFromBoxedFunction<&pass_on_hearing_ranges>());
+        .impl(name, kernel_for(name));
   }
   return exists(kEnterRange);
 } catch (const std::exception&) {
@@ -247,9 +268,9 @@ OPSCOPE_HOOK int opscope_torch_attach(int counts_steps) {
 OPSCOPE_HOOK void opscope_torch_plan_range(int waits) { opscope::pytorch::next_range_waits = waits != 0; }
 
 // For collectives.cpp, which is a library of its own.
-OPSCOPE_HOOK void opscope_torch_pass_on(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
-                                        torch::jit::Stack* stack) {
-  opscope::pytorch::pass_on_hearing_ranges(handle, keys, stack);
+OPSCOPE_HOOK opscope::pytorch::Kernel opscope_torch_join_operators(opscope::pytorch::ChannelOf channel_of) {
+  opscope::pytorch::channel_of = channel_of;
+  return opscope::pytorch::pass_on_hearing_ranges;
 }
 
 // `site` is an opscope_site's state.

@@ -18,6 +18,11 @@ inline constexpr const char* kRangeSources[] = {kEnterRange, "profiler::_record_
 // A kernel for the BackendSelect key, which every call passes through.
 using Kernel = void (*)(const c10::OperatorHandle&, c10::DispatchKeySet, torch::jit::Stack*);
 
+// A number that a send and its receive share. It takes the call's arguments.
+using ChannelOf = int64_t (*)(c10::ArrayRef<c10::IValue>, bool is_send);
+// Tells operators.cpp how to find that, and gives its kernel that hears ranges.
+using JoinOperators = Kernel (*)(ChannelOf);
+
 inline void pass_on(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   handle.redispatchBoxed(
       keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect), stack);

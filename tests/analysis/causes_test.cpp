@@ -128,17 +128,32 @@ TEST(Causes, ALoopThatWaitsOnAQueueBlamesWhatFillsIt) {
             (Named{{"host-wait", "fetch"}}));
 }
 
-TEST(Causes, OperatorsAreAFaultOnlyWhereTheBackwardPassCannotGoThroughThem) {
-  const auto with = [](std::string_view stack, int64_t backward_ms) {
+TEST(Causes, AThreadThatOnlyRunsBesideAWaitIsNotItsSource) {
+  const auto with = [](std::string_view wait, bool has_producer) {
+    return names_in(21, [&](SampledRun& run, int64_t) {
+      run.train(20);
+      const Interval time = run.spend(wait, 20, lock);
+      run.sample("checksum", kOtherThread, time, native);
+      if (has_producer) run.sample("fetch", kOtherThread + 1, time, ThreadState::sleep);
+    });
+  };
+  EXPECT_EQ(with("get@/queue.py", true), (Named{{"host-wait", "main"}}));
+  EXPECT_EQ(with("wait@/threading.py", false), (Named{{"host-wait", "main"}}));
+}
+
+TEST(Causes, OperatorsAreAFaultOnlyWhereTheyAreNoPartOfTraining) {
+  const auto with = [](std::string_view stack, int64_t backward_ms, std::string_view op = "aten::sort") {
     return names_in(21, [&](SampledRun& run, int64_t) {
       run.train(20);
       const Interval work = run.spend(stack, 30, native);
-      run.made().op("aten::sort", work.start_ns, work.end_ns);
+      run.made().op(op, work.start_ns, work.end_ns);
       run.spend("backward@torch/autograd/__init__.py", backward_ms, native);
     });
   };
   EXPECT_EQ(with("statistics", 25), (Named{{"host-code", "statistics"}}));
   EXPECT_EQ(with("loss", 60), Named());
+  EXPECT_EQ(with("Backbone.encode", 25, "aten::addmm"), Named());
+  EXPECT_EQ(with("normalize", 25, "aten::mm"), (Named{{"host-code", "normalize"}}));
   EXPECT_EQ(with("generate", 0), Named());
   EXPECT_EQ(with("Module._call_impl@torch/nn/modules/module.py;Frozen.forward", 25), Named());
   EXPECT_EQ(with("wrapper@torch/optim/optimizer.py;Muon.step", 25), Named());
@@ -162,6 +177,10 @@ TEST(Causes, ALoopOfTinyOperatorsIsChargedWithItsBackwardPass) {
   });
   ASSERT_EQ(named(found), (Named{{"host-code", "loss_by_sample"}}));
   EXPECT_EQ(found[0].cost_ns, 20 * 40 * kMilli);
+}
+
+TEST(Causes, AnUpdateAfterAccumulationIsNoSlowStep) {
+  EXPECT_EQ(names_in(81, [](SampledRun& run, int64_t step) { run.train(step % 4 == 3 ? 40 : 20); }), Named());
 }
 
 TEST(Causes, MildlySlowStepsCountWhereTheyKeepToAPeriod) {

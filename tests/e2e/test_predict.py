@@ -447,6 +447,28 @@ time.sleep(0.2)
     assert opscope.json("whatif", "trace", *steps, "--scale", "log=0")["gain_ns"] < 0.1 * faster["gain_ns"]
 
 
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_receives_with_no_channel_are_paired_only_between_two_ranks(opscope, ranks):
+    for rank in range(ranks):
+        run = Run(rank=rank, ranks=ranks)
+        for index in range(8):
+            with run.step(index):
+                for sender in range(ranks):
+                    if sender == rank:
+                        run.spend("stage", 10 * MS)
+                        run.spend("gloo:send", 50)
+                    elif (sender + 1) % ranks == rank:
+                        run.spend("gloo:recv", 10 * MS + 50)
+                    else:
+                        run.spend("rest", 10 * MS + 50)
+        run.write(opscope.directory / f"job/{rank}.json")
+    answer = opscope.json("whatif", "job", "--scale", "stage=0.5")
+    if ranks == 2:
+        assert answer["gain_ns"] == pytest.approx(10e6, rel=0.1)
+    else:
+        assert answer["predicted_ns"] is None and "does not say for whom" in answer["message"]
+
+
 def test_ranks_wait_for_each_other_in_kernels_that_send_and_receive(opscope):
     def write(name, kernel):
         runs = [Run(rank=rank, ranks=2) for rank in range(2)]

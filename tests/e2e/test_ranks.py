@@ -122,10 +122,11 @@ time.sleep(0.2)  # gloo's threads abort if they outlast Python: PyTorch's issue 
     assert answer["unmatched"] == 0 and answer["rows"][1]["last_arrivals"] >= 6
 
 
-def test_ranks_that_begin_to_record_at_different_steps_are_matched_by_time(
-    opscope, run_with_package, tmp_path
+@pytest.mark.parametrize("call", ["all_reduce(torch.ones(4))", "broadcast(torch.ones(4), 1)"])
+def test_ranks_that_begin_to_record_at_different_steps_are_not_matched_by_number(
+    opscope, run_with_package, tmp_path, call
 ):
-    (tmp_path / "job.py").write_text("""
+    (tmp_path / "job.py").write_text(f"""
 import contextlib, time, opscope, torch, torch.distributed as dist
 dist.init_process_group("gloo")
 rank = dist.get_rank()
@@ -134,7 +135,7 @@ with contextlib.ExitStack() as stack:
         if index == (2, 0)[rank]: stack.enter_context(opscope.record("trace"))
         with opscope.step(index):
             time.sleep(0.01 + index % 5 / 500 + (0.04 if rank == 1 else 0))
-            dist.all_reduce(torch.ones(4))
+            dist.{call}
 dist.destroy_process_group()
 time.sleep(0.2)
 """)
@@ -143,6 +144,9 @@ time.sleep(0.2)
         f"import os, subprocess; subprocess.run({command}, env=os.environ | {LOOPBACK}, check=True)"
     )
     answer = opscope.json("ranks", "trace")
+    if call.startswith("broadcast"):
+        assert answer["straggler"] is None and "could not be matched" in answer["message"]
+        return
     assert answer["straggler"] == 1
     assert answer["rows"][1]["wait_ns"] < 0.2 * answer["rows"][0]["wait_ns"]
     assert answer["rows"][1]["late_ns"] == pytest.approx(40e6, rel=0.25)

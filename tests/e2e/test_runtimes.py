@@ -176,6 +176,18 @@ for index in range(40):
         assert whatif(hidden)["gain_ns"] < 0.25 * call_ns
 
 
+def test_a_faster_call_gains_where_numpy_waits_for_it(opscope):
+    rest = """
+weights, batch = jnp.zeros((1000, 1000)), jnp.ones((1000, 1000))
+for index in range(40):
+    weights, loss = train_step(weights, batch)
+    numpy.asarray(loss)
+"""
+    record(opscope, "jax", rest)
+    answer = opscope.json("whatif", "trace", "--scale", "train_step=0.5")
+    assert answer["predicted_ns"] < 0.85 * answer["measured_ns"]
+
+
 def test_jaxs_own_profiler_gets_all_its_operators(opscope):
     rest = """
 infer(0)

@@ -18,7 +18,6 @@ from .owners import Owners
 from .splice import without_a_frame
 from .steps import Steps
 
-
 _Call = tuple[Layer | None, int, int | None]  # the caller, and the handles of a step and a scope
 
 

@@ -125,7 +125,7 @@ class Connection:
                     "collectives' groups and numbers",
                     adapter.COLLECTIVES,
                     "opscope_torch_follow_collectives",
-                    self._operators.opscope_torch_pass_on if self._operators else None,
+                    self._operators.opscope_torch_join_operators if self._operators else None,
                 )
 
         @functools.wraps(update)

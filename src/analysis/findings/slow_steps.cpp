@@ -16,6 +16,8 @@ struct Outlier {
   int64_t excess_ns;
 };
 
+constexpr size_t kLeastInSeries = 8;
+
 // A mild one may be the machine's doing, unless it keeps to a period.
 enum class Slowness : bool { plain, mild };
 
@@ -67,7 +69,6 @@ std::optional<int64_t> period_of(std::vector<Outlier> outliers, int64_t most_ns)
 // The plainly slow steps; or with them the mild ones, where those keep to a period and are much of the loss.
 std::vector<Outlier> slow_steps_of(std::span<const StepSplit* const> steps, bool without_input,
                                    int64_t whole_ns) {
-  constexpr size_t kLeastInSeries = 8;
   constexpr int64_t kMildOneIn = 7;
   const auto cost_ns = [](const std::vector<Outlier>& outliers) {
     int64_t sum_ns = 0;
@@ -88,6 +89,12 @@ std::vector<Outlier> slow_steps_of(std::span<const StepSplit* const> steps, bool
     };
     return !has(*period) && !has(-*period) && !plain_indexes.contains(outlier.step->index);
   });
+  // More operators in every so many steps are the job's design, as an update after accumulation is.
+  const auto computes_more = [](const Outlier& outlier) {
+    const size_t part = index_of(Part::compute);
+    return outlier.step->parts_ns[part] - outlier.typical->parts_ns[part] > outlier.excess_ns / 2;
+  };
+  if (std::ranges::count_if(mild, computes_more) > std::ssize(mild) / 2) return plain;
   const bool matters = cost_ns(mild) >= whole_ns / kMildOneIn || cost_ns(plain) >= whole_ns / 20;
   return mild.size() >= kLeastInSeries && matters ? mild : plain;
 }
@@ -139,6 +146,7 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
   if (slow.count == 0 || (finding.cost_ns < finding.whole_ns / 20 && !is_stall)) return std::nullopt;
   std::ranges::sort(slow.host_starts_ns);
   finding.every_steps = period_of(outliers, most_ns);
+  if (!finding.every_steps && outliers.size() >= kLeastInSeries) finding.every_steps = period_of(outliers, 0);
   finding.evidence = std::move(slow);
   return finding;
 }

@@ -19,14 +19,31 @@ bool is_collective_link(const Tables& tables, const Link& link) {
           tables.tasks.task_class[static_cast<TaskId>(link.subject)] == TaskClass::communication);
 }
 
-void add_collective(const Tables& tables, const Link& link, uint32_t row, Excerpt& excerpt) {
-  excerpt.collectives.push_back(row);
-  const auto add_transfer = [&](const auto& of) {
-    const Direction direction = direction_of(tables.strings[of.name]);
-    if (direction != Direction::none) excerpt.transfers.push_back({row, direction, {of.start_ns, of.end_ns}});
-  };
-  if (link.type == LinkType::task) return add_transfer(tables.tasks.row(static_cast<TaskId>(link.subject)));
-  add_transfer(tables.scopes.row(static_cast<ScopeId>(link.subject)));
+void add_transfers(const Tables& tables, const Dependencies& graph, Excerpt& excerpt) {
+  std::map<ScopeId, int64_t> channels;
+  for (const Argument& row : tables.arguments) {
+    if (row.type == Argument::Type::integer && tables.strings[row.key] == "channel")
+      channels[row.scope] = row.integer;
+  }
+  for (const uint32_t row : excerpt.collectives) {
+    const Link& link = graph.links[row];
+    Excerpt::Transfer own{.link = row, .posted = link.from};
+    const auto describe = [&](const auto& event) {
+      own.direction = direction_of(tables.strings[event.name]);
+      own.time = {event.start_ns, event.end_ns};
+    };
+    if (link.type == LinkType::task) {
+      describe(tables.tasks.row(static_cast<TaskId>(link.subject)));
+    } else {
+      describe(tables.scopes.row(static_cast<ScopeId>(link.subject)));
+      own.channel = channels[static_cast<ScopeId>(link.subject)];
+      for (auto before = std::ranges::lower_bound(graph.links, link.from, {}, &Link::to);
+           before->to == link.from; ++before) {
+        if (graph.times_ns[before->from] < graph.times_ns[own.posted]) own.posted = before->from;
+      }
+    }
+    if (own.direction != Direction::none) excerpt.transfers.push_back(own);
+  }
 }
 
 // Sums each link's ingredients by their owners.
@@ -70,7 +87,7 @@ void add_lengths(const Tables& tables, const Tables& rank, const Dependencies& g
   for (; row < graph.links.size(); ++row) {
     const std::span<const int64_t> lengths_ns = scaler.lengths_ns(graph.links[row], tell);
     for (size_t at = 0; at < scenarios.size(); ++at) excerpt.lengths_ns[at].push_back(lengths_ns[at]);
-    if (is_collective_link(tables, graph.links[row])) add_collective(tables, graph.links[row], row, excerpt);
+    if (is_collective_link(tables, graph.links[row])) excerpt.collectives.push_back(row);
   }
   for (size_t change = 0; change < scenarios[0].size() && explain == Explain::yes; ++change)
     excerpt.unmet.push_back(scaler.near_names(change));
@@ -107,6 +124,7 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay
     if (is_chosen) excerpt.steps.push_back({turn.step.index, begin, done, follows ? last->done : begin});
   }
   add_lengths(tables, rank, graph, scenarios, explain, excerpt);
+  if (!excerpt.collectives.empty()) add_transfers(tables, graph, excerpt);
   for (const StringId name : tables.strings.ids()) {
     const std::string_view text = tables.strings[name];
     if (text.size() > excerpt.label.size() && call_of(text) == excerpt.label) excerpt.is_of_calls = true;

@@ -25,6 +25,8 @@ struct Excerpt {
     uint32_t link = 0;
     Direction direction = Direction::none;
     Interval time;
+    PointId posted = PointId::none;
+    int64_t channel = 0;  // that it shares with its partner, if the trace tells
   };
 
   // What a link's time is made of in the first scenario.

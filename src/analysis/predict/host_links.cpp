@@ -51,9 +51,8 @@ class CollectiveLinker {
     const ThreadId thread = with_steps_.contains(own) ? own : lead_;
     Interval time{scopes.start_ns[id], scopes.end_ns[id]};
     const bool blocks = thread == own && !scopes.flags[id].asynchronous;
-    if (const Direction direction = direction_of(name_of(tables_, id));
-        !blocks && thread == own && direction != Direction::none)
-      return link_transfer(id, direction);
+    if (!blocks && thread == own && direction_of(name_of(tables_, id)) != Direction::none)
+      return link_transfer(id);
     const std::optional<Interval> wait = blocks ? time : wait_for(thread, time);
     if (wait) time.end_ns = wait->end_ns;
     const PointId end = linker_.add_work(time, LinkType::collective, static_cast<uint32_t>(id));
@@ -74,23 +73,19 @@ class CollectiveLinker {
   }
 
   // gloo's send or receive ends when its thread has waited for it, however long before that it was done. So
-  // only the wait takes time. A send counts from its start, as that is what its receiver waits for.
-  void link_transfer(ScopeId id, Direction direction) {
+  // only the wait takes time. Its partner waits for the moment at which it was posted.
+  void link_transfer(ScopeId id) {
     const ScopeRow scope = tables_.scopes.row(id);
     const Slices& slices = linker_.slices(scope.thread);
-    const size_t last = slices.at(scope.end_ns);
+    const size_t last = slices.at(scope.end_ns - 1);
     Interval wait{std::clamp(slices.time(last).start_ns, scope.start_ns, scope.end_ns), scope.end_ns};
     if (!follows_a_call(slices, last) && !was_blocked(scope.thread, wait).value_or(true))
       wait.start_ns = wait.end_ns;
     wait.start_ns = std::min(wait.start_ns, wait.end_ns - 1);
-    const bool is_send = direction == Direction::send;
-    if (is_send && 2 * wait.length_ns() < scope.end_ns - scope.start_ns)
-      wait = {scope.start_ns, scope.start_ns};
-    const Interval time{is_send ? scope.start_ns : wait.start_ns, wait.end_ns};
-    const PointId end = linker_.add_work(time, LinkType::collective, static_cast<uint32_t>(id));
-    linker_.link(linker_.on_thread(scope.thread, time.start_ns), start_of_work(end), LinkType::hand_over);
-    if (!is_send || wait.length_ns() > 0)
-      linker_.join(scope.thread, wait, {{{end, LinkType::hand_back, true}}});
+    const PointId end = linker_.add_work(wait, LinkType::collective, static_cast<uint32_t>(id));
+    for (const int64_t time_ns : {scope.start_ns, wait.start_ns})
+      linker_.link(linker_.on_thread(scope.thread, time_ns), start_of_work(end), LinkType::hand_over);
+    linker_.join(scope.thread, wait, {{{end, LinkType::hand_back, true}}});
   }
 
   // The thread may wake a little before the collective's end is recorded.

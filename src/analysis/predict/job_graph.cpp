@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "analysis/durations.hpp"
 #include "analysis/predict/scaler.hpp"
 #include "analysis/predict/transfers.hpp"
 
@@ -22,7 +23,7 @@ int64_t later_by(int64_t time_ns, int64_t length_ns) {
 
 JobGraph::JobGraph(std::span<const Excerpt> excerpts, std::span<const RankCollectives> ranks,
                    const MatchedCollectives& matched)
-    : excerpts_(excerpts), joined_(excerpts.size()) {
+    : excerpts_(excerpts), joined_(excerpts.size()), blind_ns_(excerpts.size()) {
   size_t most_edges = 0;
   for (const Excerpt& excerpt : excerpts) most_edges += excerpt.links.size() + 2 * excerpt.collectives.size();
   edges_.reserve(most_edges);
@@ -53,7 +54,7 @@ void JobGraph::join_collectives(std::span<const RankCollectives> ranks, const Ma
     for (const auto& [rank, part, time] : members) {
       const auto known = by_start.find({ranks[rank].rank, part->time.start_ns});
       if (known == by_start.end()) continue;
-      found.push_back({known->second, time.start_ns - part->time.start_ns});
+      found.push_back({known->second, time.start_ns - part->time.start_ns, edges_[known->second].from});
       all_come_ns = std::max(all_come_ns, time.start_ns);
       by_start.erase(known);
     }
@@ -73,38 +74,42 @@ void JobGraph::join_transfers(std::span<const RankCollectives> ranks, const Matc
   size_t first_edge = 0;
   for (uint32_t place = 0; place < excerpts_.size(); ++place) {
     const int64_t offset_ns = offsets_ns[excerpts_[place].rank];
-    for (const auto& [link, direction, time] : excerpts_[place].transfers) {
-      if (lone.contains(first_edge + link))
-        transfers.push_back({place,
-                             first_edge + link,
-                             direction,
-                             {later_by(time.start_ns, offset_ns), later_by(time.end_ns, offset_ns)},
-                             offset_ns});
+    for (Excerpt::Transfer row : excerpts_[place].transfers) {
+      row.time = {later_by(row.time.start_ns, offset_ns), later_by(row.time.end_ns, offset_ns)};
+      if (lone.contains(first_edge + row.link))
+        transfers.push_back({place, first_edge + row.link, row, offset_ns});
     }
     first_edge += excerpts_[place].links.size();
   }
-  const auto begin_ns = [&](const PlacedTransfer& own) {
-    return later_by(measured_ns_[edges_[own.edge].from], own.offset_ns);
-  };
-  for (const auto& [receive, send] :
-       pair_transfers(std::move(transfers), matched.clock_error_ns + kStampErrorNs)) {
-    // A send that its thread did not wait for holds that thread up for nobody.
-    const bool sender_waits = measured_ns_[edges_[send.edge].to] > measured_ns_[edges_[send.edge].from];
-    join({{{receive.edge, receive.offset_ns}, {send.edge, send.offset_ns, sender_waits}}},
-         std::max(begin_ns(receive), begin_ns(send)), matched.clock_error_ns);
+  for (const TransferPair& pair :
+       pair_transfers(transfers, excerpts_.size(), matched.clock_error_ns + kStampErrorNs)) {
+    std::vector<Party> parties;
+    int64_t all_come_ns = -kTimeLimitNs;
+    for (const PlacedTransfer& own : pair) {
+      parties.push_back({own.edge, own.offset_ns, number(own.place, own.row.posted)});
+      all_come_ns = std::max(all_come_ns, later_by(measured_ns_[parties.back().comes], own.offset_ns));
+    }
+    join(parties, all_come_ns, matched.clock_error_ns);
+  }
+  for (const PlacedTransfer& own : transfers) {
+    const Edge& edge = edges_[own.edge];
+    if (excerpts_.size() > 1 && edge.role == Edge::Role::link && own.row.channel == 0 &&
+        own.row.direction == Direction::receive)
+      accumulate(blind_ns_[own.place], measured_ns_[edge.to] - measured_ns_[edge.from]);
   }
 }
 
 void JobGraph::join(std::span<const Party> parties, int64_t all_come_ns, int64_t clock_error_ns) {
   const auto all_come = static_cast<uint32_t>(measured_ns_.size());
   measured_ns_.push_back(all_come_ns);
-  for (const auto& [row, offset_ns, may_wait] : parties) {
+  for (const auto& [row, offset_ns, comes] : parties) {
     const Edge own = edges_[row];
     ++joined_[own.place];
-    edges_.push_back({own.from, all_come, own.place, own.link, Edge::Role::arrival, offset_ns});
-    const int64_t transfer_ns = measured_ns_[own.to] + offset_ns - all_come_ns;
+    edges_.push_back({comes, all_come, own.place, own.link, Edge::Role::arrival, offset_ns});
+    const int64_t transfer_ns =
+        measured_ns_[own.to] - std::max(all_come_ns - offset_ns, measured_ns_[own.from]);
     // A broadcast's root need not wait.
-    if (!may_wait || transfer_ns < -clock_error_ns - kStampErrorNs) continue;
+    if (transfer_ns < -clock_error_ns - kStampErrorNs) continue;
     edges_[row].role = Edge::Role::joined_link;
     edges_[row].transfer_ns = std::max<int64_t>(transfer_ns, 0);
     edges_.push_back({all_come, own.to, own.place, own.link, Edge::Role::departure, -offset_ns, transfer_ns});

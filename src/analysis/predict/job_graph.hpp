@@ -41,6 +41,8 @@ class JobGraph {
 
   uint64_t broken_cycles() const { return broken_cycles_; }
   uint64_t joined_collectives(size_t place) const { return joined_[place]; }
+  // The time in receives whose senders may be in the trace, which does not name them.
+  int64_t blind_ns(size_t place) const { return blind_ns_[place]; }
 
  private:
   static constexpr uint32_t kNoEdge = UINT32_MAX;
@@ -60,7 +62,7 @@ class JobGraph {
   struct Party {
     size_t edge;
     int64_t offset_ns;  // how far its clock is behind
-    bool may_wait = true;
+    uint32_t comes;     // the point from which the others need not wait for it
   };
 
   uint32_t number(size_t place, PointId point) const { return firsts_[place] + static_cast<uint32_t>(point); }
@@ -77,6 +79,7 @@ class JobGraph {
   std::vector<int64_t> measured_ns_;
   std::vector<Edge> edges_;  // each comes after all that lead to its `from`
   std::vector<uint64_t> joined_;
+  std::vector<int64_t> blind_ns_;
   uint64_t broken_cycles_ = 0;
 };
 

@@ -65,6 +65,14 @@ Scaler::Scaler(const Tables& tables, const Tables& rank, const Dependencies& gra
   for (const Link& link : graph.links) is_launch_[link.from] |= link.type == LinkType::launch ? 1 : 0;
   mark_scopes();
   mark_nodes();
+  int64_t more_blocked_ns = 0;
+  for (const Sighting& seen : stacks_.sightings()) {
+    if (seen.scope != ScopeId::none &&
+        tables.strings[tables.scopes.name[seen.scope]].ends_with(kBesidePython))
+      more_blocked_ns +=
+          seen.sample.state == ThreadState::lock ? seen.sample.duration_ns : -seen.sample.duration_ns;
+  }
+  waits_unseen_ = more_blocked_ns > 0;
   if (mask_of(Change::Of::fusing) == 0) return;
   fused_.assign(tables.tasks.size(), 1);
   for_each_fusable_run(tables, [&](const FusableRun& run) {
@@ -172,7 +180,7 @@ void Scaler::add_thread(const Link& link, const Tell& tell) {
     const auto time_ns = static_cast<double>(part.length_ns());
     if (id != ScopeId::none && scopes.kind[id] == ScopeKind::op) {
       const std::string_view name = tables_.strings[scopes.name[id]];
-      const bool is_beside = name.ends_with(kBesidePython);
+      const bool is_beside = !waits_unseen_ && name.ends_with(kBesidePython);
       const bool is_awaited = call.scope != ScopeId::none && name.ends_with(kWaitedFor) &&
                               part.start_ns - call.seen_ns < kLongestPauseInCallNs;
       // A device's own tasks say better how long its work takes.

@@ -108,7 +108,8 @@ class Predictor {
                     .joined_collectives = graph_.joined_collectives(place),
                     .lone_collectives = own->collectives.size() - graph_.joined_collectives(place)};
     count_links(*own, made);
-    if (std::abs(made.replay_error()) > kMostReplayError) return made;
+    made.lacks_senders = static_cast<double>(graph_.blind_ns(place)) > kMostReplayError * all_ns;
+    if (made.lacks_senders || std::abs(made.replay_error()) > kMostReplayError) return made;
     made.predicted_ns = median(durations_ns[2]);
     made.gain_ns = std::llround(gain_ns / static_cast<double>(steps.size()));
     if (rules.scenario == 0)

@@ -97,15 +97,22 @@ std::set<std::string_view> misnumbered_groups(std::span<const RankCollectives> r
   for (const Members& members : matched.collectives) {
     const std::vector<std::string>& texts = ranks[members[0].rank].texts;
     const RankCollectives::Part& part = *members[0].part;
-    if (part.sequence == kUnknown || !ends_together(texts[part.name])) continue;
+    const bool is_rooted = !ends_together(texts[part.name]);
+    if (part.sequence == kUnknown || (is_rooted && part.is_on_device)) continue;
     Interval shared{INT64_MIN, INT64_MAX};
     for (const auto& member : members)
       shared = {std::max(shared.start_ns, member.time.start_ns), std::min(shared.end_ns, member.time.end_ns)};
+    int64_t allowed_ns =
+        2 * matched.clock_error_ns + (part.is_on_device ? kDeviceClockErrorNs : kEndToleranceNs);
+    if (is_rooted) {
+      // A root may leave early, but seldom by half the time to its next.
+      const auto first = std::ranges::min(members, {}, [](const auto& member) { return member.time.end_ns; });
+      if (first.part == &ranks[first.rank].parts.back()) continue;
+      allowed_ns += (first.part[1].time.start_ns - first.part->time.start_ns) / 2;
+    }
     auto& [tested, refuted] = counts[texts[part.group]];
     ++tested;
-    if (shared.start_ns - shared.end_ns >
-        2 * matched.clock_error_ns + (part.is_on_device ? kDeviceClockErrorNs : kEndToleranceNs))
-      ++refuted;
+    if (shared.start_ns - shared.end_ns > allowed_ns) ++refuted;
   }
   std::set<std::string_view> groups;
   for (const auto& [group, count] : counts) {

@@ -12,7 +12,8 @@ struct HostCode {
   int64_t waiting_ns = 0;   // of the cost
   int64_t backward_ns = 0;  // of the cost: what its small operators add to the backward pass
   // Its time is in real operators, which the backward pass does not go through.
-  bool is_untrained = false;
+  // Where its time is in real operators, why those are no part of training.
+  enum class Operators : uint8_t { none, outside_passes, outweigh_backward } operators = Operators::none;
   std::optional<Blame> next;  // the function with the most time after it
 };
 

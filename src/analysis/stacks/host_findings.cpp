@@ -19,7 +19,8 @@ Interval time_of_moment(const StackMoment& moment) {
   return {moment.time_ns - moment.duration_ns, moment.time_ns};
 }
 
-void add_what_others_did(const SampledTurns& turns, const Coverage& waits, HostWait& wait) {
+// Gives whether no other function was at work beside the one that it names.
+bool add_what_others_did(const SampledTurns& turns, const Coverage& waits, HostWait& wait) {
   const auto meanwhile = [&](const Seen& seen) {
     // A thread that is held up in the same way is not the one that is waited for.
     const bool is_blocked = seen.moment.state == ThreadState::lock || seen.moment.state == ThreadState::gil;
@@ -28,12 +29,15 @@ void add_what_others_did(const SampledTurns& turns, const Coverage& waits, HostW
   };
   wait.other = turns.blame(meanwhile, 0, {});
   if (wait.other && wait.other->time_ns < waits.total_ns() / 3) wait.other.reset();
-  if (!wait.other) return;
+  if (!wait.other) return false;
   wait.other_is_helper = share_that(turns, meanwhile, *wait.other, [](const Seen& seen) {
                            return seen.moment.role == ThreadRole::helper;
                          }) > 0.5;
   wait.other_waits = share_that(turns, meanwhile, *wait.other,
                                 [](const Seen& seen) { return is_waiting(seen.moment.state); }) > 0.5;
+  const std::optional<Blame> next =
+      turns.blame([&](const Seen& seen) { return is_under(*wait.other, seen) ? 0 : meanwhile(seen); }, 0, {});
+  return !next || next->time_ns < waits.total_ns() / 3;
 }
 
 std::optional<Finding> find_host_code(const SampledTurns& turns, const SteadySteps& steps,
@@ -78,10 +82,11 @@ std::optional<Finding> find_host_wait(const SampledTurns& turns, const SteadySte
   wait.state = static_cast<ThreadState>(std::ranges::max_element(by_state) - by_state.begin());
   wait.is_queue =
       share_that(turns, weigh, blame, [](const Seen& seen) { return seen.traits.in_queue; }) > 0.5;
-  if (wait.state != ThreadState::sleep) add_what_others_did(turns, Coverage(std::move(waits)), wait);
+  const bool is_only_other =
+      wait.state != ThreadState::sleep && add_what_others_did(turns, Coverage(std::move(waits)), wait);
   wait.running_ns = part_of_cost(*finding, share_that(turns, weigh, blame, std::not_fn(is_waiting_there)));
   // That the loop waits says nothing of why.
-  if (wait.other && (wait.is_queue || wait.state == ThreadState::lock) && turns.is_of_loop(blame.source))
+  if (is_only_other && wait.is_queue && turns.is_of_loop(blame.source))
     wait.waiter = std::exchange(finding->blame->source, wait.other->source);
   finding->evidence = std::move(wait);
   return finding;
@@ -119,7 +124,7 @@ std::vector<Finding> find_host_faults(const SampledTurns& turns, const SteadySte
   std::optional<Finding> code =
       find_host_code(turns, steps, [&](const Seen& seen) { return is_a_wait(seen) ? 0 : weigh(seen); });
   for (const std::optional<Finding>& other :
-       {find_untrained_operators(turns, steps), find_small_graph(turns, steps)}) {
+       {find_operators_aside(turns, steps), find_small_graph(turns, steps)}) {
     if (other && (!code || other->cost_ns > code->cost_ns + code->cost_ns / 4)) code = other;
   }
   std::vector<Finding> found;

@@ -1,6 +1,7 @@
 #include "analysis/stacks/moments.hpp"
 
 #include "analysis/durations.hpp"
+#include "analysis/kernels/work.hpp"
 #include "analysis/scope_time.hpp"
 #include "analysis/steps/step_bounds.hpp"
 #include "base/text.hpp"
@@ -56,6 +57,14 @@ bool is_copy_call(const Tables& tables, ScopeId scope) {
          (parent != ScopeId::none && tables.strings[tables.scopes.name[parent]] == "aten::copy_");
 }
 
+bool is_multiplying(const Tables& tables, ScopeId scope) {
+  for (ScopeId id = scope; id != ScopeId::none && tables.scopes.kind[id] == ScopeKind::op;
+       id = tables.scopes.parent[id]) {
+    if (is_matrix_work(formula_of(tables.strings[tables.scopes.name[id]]))) return true;
+  }
+  return false;
+}
+
 bool is_brief(const Tables& tables, ScopeId scope) {
   constexpr int64_t kMostNs = 50'000;
   const ScopeId op = operator_around(tables, scope);
@@ -82,10 +91,11 @@ void add_moments(const Tables& tables, const Tables& rank, int64_t since_ns, Sta
         sample.count > 1
             ? busy.within_ns(tables.window.clip({sample.time_ns - sample.duration_ns, sample.time_ns}))
             : busy.within_ns(now) * sample.duration_ns;
-    symptoms.moments.push_back(
-        {sample.time_ns, sample.duration_ns, sample.duration_ns - hidden_ns, sample.cpu_ns, seen.node,
-         sample.count, sample.state, doing_in(tables, seen.scope), seen.role, sample.is_faulting,
-         talks.within_ns(now) > 0, is_copy_call(tables, seen.scope), is_brief(tables, seen.scope)});
+    symptoms.moments.push_back({sample.time_ns, sample.duration_ns, sample.duration_ns - hidden_ns,
+                                sample.cpu_ns, seen.node, sample.count, sample.state,
+                                doing_in(tables, seen.scope), seen.role, sample.is_faulting,
+                                talks.within_ns(now) > 0, is_copy_call(tables, seen.scope),
+                                is_brief(tables, seen.scope), is_multiplying(tables, seen.scope)});
   }
 }
 

@@ -20,7 +20,8 @@ struct StackMoment {
   ThreadRole role = ThreadRole::other;
   bool is_faulting = false;
   bool is_beside_collective = false, is_copying = false;
-  bool is_brief = false;  // it is in no operator, or in one that takes next to no time
+  bool is_brief = false;        // it is in no operator, or in one that takes next to no time
+  bool is_multiplying = false;  // in a matrix product, a convolution or attention
 };
 
 // What the findings need of one rank's stacks and usage. However long the run, it holds no more than some

@@ -22,9 +22,14 @@ std::optional<bool> is_outside_passes(const SampledTurns::Seen& seen) {
   return left_ns < phases->tail_ns || left_ns - phases->tail_ns > phases->forward_backward_ns;
 }
 
+bool is_after_passes(const SampledTurns::Seen& seen) {
+  return seen.turn.phases &&
+         seen.turn.start_ns + seen.turn.duration_ns - seen.moment.time_ns < seen.turn.phases->tail_ns;
+}
+
 }  // namespace
 
-std::optional<Finding> find_untrained_operators(const SampledTurns& turns, const SteadySteps& steps) {
+std::optional<Finding> find_operators_aside(const SampledTurns& turns, const SteadySteps& steps) {
   using Seen = SampledTurns::Seen;
   constexpr double kLeastShare = 0.2;
   const auto weigh = [&](const Seen& seen) -> int64_t {
@@ -35,7 +40,7 @@ std::optional<Finding> find_untrained_operators(const SampledTurns& turns, const
       return 0;
     return seen.moment.exposed_ns;
   };
-  HostCode code{.is_untrained = true};
+  HostCode code;
   std::optional<Finding> finding = costliest_function(turns, steps, weigh, code.error_ns, kLeastShare);
   if (!finding || !finding->blame) return std::nullopt;
   const Blame& blame = *finding->blame;
@@ -48,16 +53,23 @@ std::optional<Finding> find_untrained_operators(const SampledTurns& turns, const
   if (backward_ns == 0 || turns.is_of_loop(blame.source) ||
       share([&](const Seen& seen) { return is_own_business(seen, turns, steps); }) > 0.5)
     return std::nullopt;
+  // Products ahead of the backward pass are a frozen model's where they are in a method, or where the other
+  // layers outweigh that pass too.
+  const double layers_ns =
+      time_ns([&](const Seen& seen) { return seen.traits.in_layer && !is_under(blame, seen); });
+  if ((blame.source.function.find('.') != std::string::npos || layers_ns > 1.5 * backward_ns) &&
+      share([](const Seen& seen) { return seen.moment.is_multiplying && !is_after_passes(seen); }) > 0.15)
+    return std::nullopt;
   const auto cost_ns = static_cast<double>(blame.time_ns);
   const bool is_aside =
       has_optimizer && share([](const Seen& seen) { return is_outside_passes(seen) == true; }) >
                            4 * share([](const Seen& seen) { return is_outside_passes(seen) == false; });
-  // An operator's gradient takes at least as long as the operator. A frozen layer has none, and is no fault.
-  const bool has_no_gradient =
+  // A model's gradients take at least as long as the model.
+  const bool outweighs_backward =
       cost_ns > backward_ns &&
-      (share([](const Seen& seen) { return seen.traits.in_layer; }) < 0.5 ||
-       cost_ns > time_ns([&](const Seen& seen) { return seen.traits.in_layer && !is_under(blame, seen); }));
-  if (!is_aside && !has_no_gradient) return std::nullopt;
+      (share([](const Seen& seen) { return seen.traits.in_layer; }) < 0.5 || cost_ns > layers_ns);
+  if (!is_aside && !outweighs_backward) return std::nullopt;
+  code.operators = is_aside ? HostCode::Operators::outside_passes : HostCode::Operators::outweigh_backward;
   finding->evidence = std::move(code);
   return finding;
 }

@@ -80,12 +80,12 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
   }
   if (ranks.matched_by == By::order) {
     notes.push_back(
-        fmt::format("The collectives have no sequence numbers, so they were matched by order and name. Their "
+        fmt::format("The collectives have no usable numbers, so they were matched by order and name. Their "
                     "ends agree, typically within {}.",
                     format_duration(ranks.end_spread_ns)));
   } else if (ranks.why_none == RanksResult::NoStraggler::order_refused) {
     notes.push_back(
-        fmt::format("The collectives have no sequence numbers. Matching by order and name was refused, as "
+        fmt::format("The collectives have no usable numbers. Matching by order and name was refused, as "
                     "the ends do not show it to be right: they are typically {} apart.",
                     format_duration(ranks.end_spread_ns)));
   } else if (ranks.matched_by_order > 0) {
@@ -93,7 +93,7 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
                                 ranks.matched_by_order, format_counted(ranks.matched, "collective")));
   } else if (ranks.order_was_refused) {
     notes.emplace_back(
-        "Some collectives have no sequence numbers. Matching those by order and name was refused, as their "
+        "Some collectives have no usable numbers. Matching those by order and name was refused, as their "
         "ends do not show it to be right.");
   }
   if (ranks.straggler && !ranks.straggler->has_steps)

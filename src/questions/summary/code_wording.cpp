@@ -56,13 +56,18 @@ FindingText describe_code(const HostCode& code, const CodeContext& context) {
       finding, code.error_ns,
       part_text(finding, code.waiting_ns, "waiting") +
           part_text(finding, code.backward_ns, "an estimate of what its operators add to the backward pass"));
-  if (code.is_untrained) evidence += " The time is in operators that the backward pass does not go through.";
+  using enum HostCode::Operators;
+  if (code.operators == outside_passes)
+    evidence += " The time is in operators outside the forward and backward passes.";
+  if (code.operators == outweigh_backward)
+    evidence += " Its operators take longer than the whole backward pass.";
   if (code.next)
     evidence += fmt::format(" Next is {}, with {} a step.", blame_text(*code.next),
                             a_step(finding, code.next->time_ns));
   return {fmt::format("{} takes {}.", subject_of(finding), of_each_step(context)), evidence,
-          code.is_untrained
-              ? "Keep its result if that does not change, do it less often, or do it on part of the data."
+          code.operators != none
+              ? "Keep its result if that does not change, do it less often or on less data, or use cheaper "
+                "operators, such as topk, in-place or torch._foreach_ ones."
           : code.is_collecting
               ? "The time is in garbage collection. Collect less often, or call gc.freeze() after start-up."
           : code.has_small_ops

@@ -143,6 +143,9 @@ std::string refusal_text(const Prediction& made) {
   if (made.predicted_ns) return "";
   if (made.steps == 0)
     return "The trace has no step whose events were all recorded, so there is nothing to replay.";
+  if (made.lacks_senders)
+    return "Ranks wait in receives, and the trace does not say for whom, so it predicts nothing. One from "
+           "`opscope run` does say.";
   const auto* const worst = std::ranges::max_element(made.links, {}, &Prediction::LinkCount::unexplained_ns);
   const std::string cause =
       worst->unexplained_ns > std::abs(made.replayed_ns - made.measured_ns) / 4

@@ -21,6 +21,7 @@ from .functions import Functions
 from .operators import Session
 
 _LEAST_OVERLAP_NS = 200_000
+_MOST_RELEARNT = 4  # as each time takes detailed steps beyond the budget
 _DRAIN = b"(waiting for queued calls)"
 
 
@@ -58,6 +59,8 @@ class Calls:
         self._library, self._kinds = recorder.library(), recorder.enabled_kinds()
         self._thread = _Thread()
         self._budgets: dict[bytes, Budget] = {}
+        self._versions: dict[bytes, int] = {}
+        self._relearnt = 0
         self._lengths_ns: dict[bytes, int] = {}
         self._has_operators, self._is_light = True, is_light_mode()
 
@@ -83,6 +86,15 @@ class Calls:
                 recorder.OP_KIND, name, len(name), None, 0, thread.seen_ns, until_ns
             )
         return array
+
+    def _forget_if_compiled(self, function: Any, name: bytes) -> None:
+        """With other shapes, its calls take another time."""
+        versions = getattr(function, "_cache_size", int)()
+        if self._versions.get(name) != versions:
+            self._versions[name] = versions
+            if self._lengths_ns.pop(name, None) is not None and self._relearnt < _MOST_RELEARNT:
+                self._relearnt += 1
+                self._budgets.pop(name, None)
 
     def _first_array(self, result: Any) -> Any:
         while isinstance(result, (tuple, list, dict)) and result:
@@ -116,6 +128,7 @@ class Calls:
         name = thread.name = self._functions.on_call(function)
         self._library.opscope_step_end(thread.step.handle)
         is_warm = not implied.is_new(name)
+        self._forget_if_compiled(function, name)
         if self._is_light:
             self._begin_step(name, is_detailed=False)
         thread.is_busy = True
