@@ -103,9 +103,8 @@ def main(trace: Path) -> None:
     print(f"Added to a step of {usual_ns / 1e6:.1f} ms: {middle:.2%} (95%: {low:.2%} to {high:.2%})")
     print(f"  light steps {light[0]:.2%}, opscope's threads {threads:.2%}, detailed steps {detail:.2%}")
     written = bytes_after - bytes_before
-    print(
-        f"  on disk: {written / STEADY_SECONDS * 86400 / 1e6:.0f} MB a day, {written / steps:.0f} bytes a step"
-    )
+    daily = written / STEADY_SECONDS * 86400
+    print(f"  on disk: {daily / 1e6:.0f} MB a day, {written / steps:.0f} bytes a step")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def long_recording(built: Path, scratch: Path, events: int) -> None:
 def many_steps(built: Path, scratch: Path) -> None:
     opscope = built / "bin/opscope"
     for count, *features in (["5000000"], ["2000000", "names"]):
-        trace, job = scratch / count, [built / "tests/long_job", count, *features]
+        trace, job = scratch / count, [str(built / "tests/long_job"), count, *features]
         run(opscope, "run", "-q", "-o", trace, "--on-full", "wait", "--detail-for", "all", "--", *job)
         print(f"{int(count):,} steps{', each with a name of its own' if features else ''}")
         show("summary", run(opscope, "summary", trace)[0])
