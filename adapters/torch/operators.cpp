@@ -32,8 +32,11 @@ Callbacks callbacks;
 thread_local bool next_range_waits = false;
 
 std::atomic<ChannelOf> channel_of = nullptr;
-// Of the send or receive that the thread is beginning, or 0.
-thread_local int64_t open_channel = 0;
+// The send or receive that the thread is beginning. gloo opens its range only when it is under way.
+struct OpenTransfer {
+  int64_t channel, since_ns;
+};
+thread_local OpenTransfer open_transfer;
 
 bool is_convolution(std::string_view name) {
   return name == "aten::convolution" || name == "aten::convolution_backward";
@@ -84,7 +87,10 @@ __attribute__((noinline)) void begin_in_full(OpenOperator& open, const at::Recor
   } catch (const std::exception&) {
     // The operator is recorded with the inputs that could be read.
   }
-  if (kind == OPSCOPE_KIND_COMMUNICATION && open_channel != 0) inputs.add_integer("channel", open_channel);
+  if (kind == OPSCOPE_KIND_COMMUNICATION && open_transfer.channel != 0) {
+    inputs.add_integer("channel", open_transfer.channel);
+    inputs.add_integer("posted_before_ns", opscope_now_ns() - open_transfer.since_ns);
+  }
   if (function.isAsync() || (function.scope() == at::RecordScope::USER_SCOPE && next_range_waits)) {
     open.async = opscope_async_begin(kind, name.data(), name.size(), inputs.data(), inputs.size());
   } else {
@@ -192,8 +198,9 @@ void pass_on_in_channel(const c10::OperatorHandle& handle, c10::DispatchKeySet k
                         torch::jit::Stack* stack) {
   const ChannelOf find = channel_of;
   if (find != nullptr)
-    open_channel = find(torch::jit::last(*stack, handle.schema().arguments().size()), kIsSend);
-  const auto close = c10::make_scope_exit([] { open_channel = 0; });
+    open_transfer = {find(torch::jit::last(*stack, handle.schema().arguments().size()), kIsSend),
+                     opscope_now_ns()};
+  const auto close = c10::make_scope_exit([] { open_transfer = {}; });
   pass_on_hearing_ranges(handle, keys, stack);
 }
 

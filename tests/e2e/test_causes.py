@@ -72,7 +72,7 @@ def test_a_wait_on_a_queue_and_what_its_other_end_does(findings_of):
         """
     )[0]
     assert named([first]) == {"host-wait": "next_batch"} and "waits on a queue" in first["message"]
-    assert "another thread is itself waiting in `download`" in first["evidence"]
+    assert "another thread is itself waiting in `download`" in first["message"]
 
 
 def test_a_slow_dataset_in_a_worker(findings_of):

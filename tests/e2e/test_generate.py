@@ -125,6 +125,7 @@ def test_a_batch_a_copied_model_and_an_assisted_decoder(opscope):
         + """
 import copy, gc
 from transformers import T5Config, T5ForConditionalGeneration
+torch.set_num_threads(1)
 def read_prompts(ids, scores):
     time.sleep(0.03 * len(ids))
     return scores

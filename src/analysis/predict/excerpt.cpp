@@ -42,6 +42,7 @@ void add_transfers(const Tables& tables, const Dependencies& graph, Excerpt& exc
         if (graph.times_ns[before->from] < graph.times_ns[own.posted]) own.posted = before->from;
       }
     }
+    own.time.start_ns = std::min(own.time.start_ns, graph.times_ns[own.posted]);
     if (own.direction != Direction::none) excerpt.transfers.push_back(own);
   }
 }
@@ -190,10 +191,12 @@ std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> s
       excerpts[place] = take_excerpt(trace, place, scenarios, explain,
                                      insists_on_detail || std::ranges::any_of(scenarios, needs_it));
       const auto needs_operators = [](const Scenario& scenario) { return needs_detail(scenario, true); };
-      if (const Excerpt& own = excerpts[place]; own.is_of_calls && own.kind >= Excerpt::Kind::detailed &&
-                                                !insists_on_detail &&
-                                                std::ranges::none_of(scenarios, needs_operators))
-        excerpts[place] = take_excerpt(trace, place, scenarios, explain, false);
+      const Excerpt& own = excerpts[place];
+      if ((!own.is_of_calls && !own.steps.empty()) || own.kind < Excerpt::Kind::detailed ||
+          insists_on_detail || std::ranges::any_of(scenarios, needs_operators))
+        return;
+      if (Excerpt light = take_excerpt(trace, place, scenarios, explain, false); light.is_of_calls)
+        excerpts[place] = std::move(light);
     });
   };
   take_all(false);

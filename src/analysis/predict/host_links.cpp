@@ -26,6 +26,10 @@ class CollectiveLinker {
 
   void link() {
     const ScopeTable& scopes = tables_.scopes;
+    for (const Argument& row : tables_.arguments) {
+      if (row.type == Argument::Type::integer && tables_.strings[row.key] == "posted_before_ns")
+        posted_before_ns_[row.scope] = std::clamp<int64_t>(row.integer, 0, kTimeLimitNs / 2);
+    }
     std::set<ScopeId> on_devices, on_host;
     for (const Collective& row : tables_.collectives) {
       (row.is_queued || row.task != TaskId::none ? on_devices : on_host).insert(row.scope);
@@ -83,9 +87,21 @@ class CollectiveLinker {
       wait.start_ns = wait.end_ns;
     wait.start_ns = std::min(wait.start_ns, wait.end_ns - 1);
     const PointId end = linker_.add_work(wait, LinkType::collective, static_cast<uint32_t>(id));
-    for (const int64_t time_ns : {scope.start_ns, wait.start_ns})
+    for (const int64_t time_ns : {posted_ns(id), wait.start_ns})
       linker_.link(linker_.on_thread(scope.thread, time_ns), start_of_work(end), LinkType::hand_over);
     linker_.join(scope.thread, wait, {{{end, LinkType::hand_back, true}}});
+  }
+
+  // gloo's scope begins only when the transfer is under way.
+  int64_t posted_ns(ScopeId id) const {
+    const ScopeRow scope = tables_.scopes.row(id);
+    const Slices& slices = linker_.slices(scope.thread);
+    const ScopeId call = slices.scope(slices.at(scope.start_ns));
+    int64_t time_ns =
+        name_of(tables_, call).starts_with("c10d::") ? tables_.scopes.start_ns[call] : scope.start_ns;
+    if (const auto told = posted_before_ns_.find(id); told != posted_before_ns_.end())
+      time_ns = scope.start_ns - told->second;
+    return std::max(time_ns, linker_.range().start_ns);
   }
 
   // The thread may wake a little before the collective's end is recorded.
@@ -140,6 +156,7 @@ class CollectiveLinker {
   ThreadId lead_;
   const std::set<ThreadId>& with_steps_;
   StepFinder finder_;
+  std::map<ScopeId, int64_t> posted_before_ns_;
   std::map<ThreadId, PointId> lasts_;  // of a library's own threads
   std::map<ThreadId, std::vector<const StackSample*>> samples_;
 };
