@@ -50,7 +50,7 @@ struct StepTotals {
     std::string label;
     bool detailed = false, warmup = false;
 
-    auto operator<=>(const Kind&) const = default;
+    auto operator<=>(const Kind&) const = default;  // NOLINT(modernize-use-nullptr): a false report
   };
 
   std::map<Kind, Tally> tallies;

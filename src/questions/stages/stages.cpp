@@ -48,7 +48,7 @@ StageEvents stage_events_of(const Tables& tables) {
 
 StagesResult stages_of_rank(const Tables& rank, std::vector<StageEvent> events, Resets resets) {
   using Type = StageRow::Type;
-  std::ranges::stable_partition(events, std::not_fn(&StageEvent::is_scope));
+  std::stable_partition(events.begin(), events.end(), std::not_fn(&StageEvent::is_scope));
   Column<ProcessId, int64_t> reset_ns(rank.processes.size(), -kTimeLimitNs);
   // The clock may not have moved between a row and the reset beside it, so on one thread their order decides.
   Column<ThreadId, size_t> first_row(rank.threads.size());

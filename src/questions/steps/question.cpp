@@ -9,7 +9,8 @@ StepsQuestion::Facts StepsQuestion::gather(const Trace& trace) { return split_al
 
 StepsQuestion::Facts StepsQuestion::merge(std::vector<Facts> all) {
   AllSteps steps;
-  for (const AllSteps& some : all) {
+  for (AllSteps& part : all) {
+    const AllSteps some = std::move(part);
     steps.totals.merge(some.totals);
     steps.rows.append(some.rows);
   }
