@@ -1,6 +1,8 @@
-// Builtin functions for a layer's entry and exit. A call through ctypes takes ten times as long.
+// Builtin functions for a layer's entry and exit. They serve most calls alone, as Python that runs once in a
+// layer finds the caches cold and takes microseconds.
 
 #include <cstddef>
+#include <cstring>
 
 #include "../torch/named_range.hpp"
 #include "stable_abi.hpp"
@@ -10,31 +12,110 @@ namespace {
 using Enter = uint64_t(uint32_t* site, const char* name, size_t length);
 using Leave = void(uint64_t scope);
 
-Enter* enter_layer = nullptr;
-Leave* leave_layer = nullptr;
+// As in steps.py.
+struct StepState {
+  bool are_known;
+  bool is_training;  // a layer has been called with gradients in this step
+};
 
-// `layer` is a bytearray: an opscope_site's state, and then the name.
-void* enter(void* /*self*/, void* layer) {
-  char* const bytes = PyByteArray_AsString(layer);
-  const auto length = static_cast<size_t>(PyByteArray_Size(layer)) - sizeof(uint32_t);
-  return PyLong_FromUnsignedLongLong(
-      enter_layer(reinterpret_cast<uint32_t*>(bytes), bytes + sizeof(uint32_t), length));
+// As in layers.py, which keeps the objects alive.
+struct Parts {
+  Enter* enter;
+  Leave* leave;
+  int (*open_updates)();
+  StepState* steps;
+  void* nested_sites;   // a dictionary, by a layer's id()
+  void* has_gradients;  // a function
+  void* on_call;        // takes a layer and its caller's id(), and gives a site and a step's handle
+  void* on_return;      // takes that handle
+  void* nothing;        // None
+};
+Parts parts;
+
+struct Call {
+  void* caller;
+  uint64_t scope;
+  uint64_t step;
+  bool has_scope;
+};
+
+thread_local void* innermost_layer = nullptr;
+
+void* none() {
+  Py_IncRef(parts.nothing);
+  return parts.nothing;
 }
 
-void* leave(void* /*self*/, void* scope) {
-  leave_layer(PyLong_AsUnsignedLongLong(scope));
-  Py_IncRef(scope);
-  return scope;
+// Among light steps, a call with no gradients that comes before those with them may evaluate the model.
+bool is_of_training() {
+  // An optimizer's closure belongs to the step that is ending.
+  if (parts.open_updates() > 0) return true;
+  void* const answer = PyObject_CallFunctionObjArgs(parts.has_gradients, nullptr);
+  parts.steps->is_training = answer != nullptr && PyObject_IsTrue(answer) == 1;
+  if (answer == nullptr) PyErr_Clear();
+  Py_DecRef(answer);
+  return parts.steps->is_training;
+}
+
+// `site` is a bytearray: an opscope_site's state, and then the name.
+void* begin(void* layer, void* site, uint64_t step, bool has_scope) {
+  const Call call{innermost_layer, 0, step, has_scope};
+  void* const result = PyBytes_FromStringAndSize(reinterpret_cast<const char*>(&call), sizeof call);
+  if (result == nullptr) return nullptr;
+  innermost_layer = layer;
+  if (!has_scope) return result;
+  char* const bytes = PyByteArray_AsString(site);
+  const auto length = static_cast<size_t>(PyByteArray_Size(site)) - sizeof(uint32_t);
+  const uint64_t scope = parts.enter(reinterpret_cast<uint32_t*>(bytes), bytes + sizeof(uint32_t), length);
+  std::memcpy(PyBytes_AsString(result) + offsetof(Call, scope), &scope, sizeof scope);
+  return result;
+}
+
+void* nested_site_of(void* layer) {
+  void* const key = PyLong_FromVoidPtr(layer);
+  void* const site = key != nullptr ? PyDict_GetItem(parts.nested_sites, key) : nullptr;
+  Py_DecRef(key);
+  return site;
+}
+
+void* enter(void* /*self*/, void* layer) {
+  const uint64_t kinds = __atomic_load_n(&opscope_enabled_kinds, __ATOMIC_RELAXED);
+  const bool has_scope = (kinds >> OPSCOPE_KIND_MODULE & 1) != 0;
+  if (!has_scope && (kinds == 0 || (parts.steps->are_known && parts.steps->is_training))) return none();
+  if (innermost_layer != nullptr) {
+    if (!has_scope) return none();
+    if (void* const site = nested_site_of(layer)) return begin(layer, site, 0, true);
+  } else if (!has_scope && parts.steps->are_known && is_of_training()) {
+    return none();
+  }
+  void* const caller = PyLong_FromVoidPtr(innermost_layer);
+  void* const answer =
+      caller != nullptr ? PyObject_CallFunctionObjArgs(parts.on_call, layer, caller, nullptr) : nullptr;
+  Py_DecRef(caller);
+  if (answer == nullptr) return nullptr;
+  void* const result = begin(layer, PyTuple_GetItem(answer, 0),
+                             PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(answer, 1)), has_scope);
+  Py_DecRef(answer);
+  return result;
+}
+
+void* leave(void* /*self*/, void* entered) {
+  Call call{};
+  std::memcpy(&call, PyBytes_AsString(entered), sizeof call);
+  innermost_layer = call.caller;
+  if (call.has_scope) parts.leave(call.scope);
+  return call.step != 0
+             ? PyObject_CallFunction(parts.on_return, "K", static_cast<unsigned long long>(call.step))
+             : none();
 }
 
 }  // namespace
 
-// Gives enter(layer) and leave(what that gave), which call these two.
-OPSCOPE_HOOK void* opscope_python_layer_calls(Enter* on_enter, Leave* on_leave) {
+// Gives enter(layer), and leave(what that gave, unless it gave None).
+OPSCOPE_HOOK void* opscope_python_layer_calls(const Parts* given) {
   static PyMethodDef methods[] = {{"opscope_enter_layer", enter, kOneArgument},
                                   {"opscope_leave_layer", leave, kOneArgument}};
-  enter_layer = on_enter;
-  leave_layer = on_leave;
+  parts = *given;
   return Py_BuildValue("NN", PyCFunction_NewEx(&methods[0], nullptr, nullptr),
                        PyCFunction_NewEx(&methods[1], nullptr, nullptr));
 }

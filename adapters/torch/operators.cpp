@@ -8,15 +8,15 @@
 #include <cstring>
 #include <utility>
 
-#include "inputs.hpp"
 #include "layer_history.hpp"
 #include "named_range.hpp"
+#include "operator_sites.hpp"
 #include "range_sources.hpp"
 
 namespace opscope::pytorch {
 namespace {
 
-SiteCache sites;
+OperatorSites sites;
 
 // Ranges have a callback of their own, so that PyTorch can be spared the cost of reporting operators.
 struct Callbacks {
@@ -24,7 +24,7 @@ struct Callbacks {
   at::CallbackHandle operators = 0;
   bool counts_steps = false;  // which takes the ranges even while none is recorded
   bool has_range_sources = false;
-  std::atomic<bool> wants_ranges = false;  // read without the lock
+  std::atomic<bool> wants_ranges = false, mirrors_to_nvtx = false;  // read without the lock
 };
 Callbacks callbacks;
 
@@ -38,37 +38,11 @@ struct OpenTransfer {
 };
 thread_local OpenTransfer open_transfer;
 
-bool is_convolution(std::string_view name) {
-  return name == "aten::convolution" || name == "aten::convolution_backward";
-}
-
-bool is_attention(std::string_view name) { return name.rfind("aten::_scaled_dot_product_", 0) == 0; }
-
 struct OpenOperator final : at::ObserverContext {
   opscope_scope scope{0};
   opscope_async async{0};
   bool is_optimizer_step = false;
 };
-
-__attribute__((noinline)) bool describe_site(opscope_site& site, const at::RecordFunction& function,
-                                             std::string_view name) {
-  if (is_convolution(name) || is_attention(name)) return false;
-  Inputs inputs;
-  inputs.read(function);
-  return opscope_describe_site(&site, OPSCOPE_KIND_OP, name.data(), name.size(), inputs.data(),
-                               inputs.size()) != 0;
-}
-
-opscope_site* site_of(const at::RecordFunction& function, std::string_view name) {
-  try {
-    Fingerprint print;
-    print.add(name);
-    add_inputs(print, function);
-    return sites.find_or_add(print, [&](opscope_site& site) { return describe_site(site, function, name); });
-  } catch (const std::exception&) {
-    return nullptr;
-  }
-}
 
 __attribute__((noinline)) void begin_in_full(OpenOperator& open, const at::RecordFunction& function,
                                              std::string_view name) {
@@ -105,18 +79,6 @@ void name_layer_of(const at::RecordFunction& node) {
   if (layer.state != 0) opscope_backward_of(&layer, nullptr, 0);
 }
 
-// The scopes of a thread's plain operators, which nest and end where they began. It spares each a context.
-struct PlainOperators {
-  struct Open {
-    const at::RecordFunction* function;
-    opscope_scope scope;
-  };
-
-  std::array<Open, 64> open;
-  size_t depth;
-};
-thread_local PlainOperators plain_operators;
-
 __attribute__((noinline)) std::unique_ptr<at::ObserverContext> begin_with_context(
     const at::RecordFunction& function) {
   auto open = std::make_unique<OpenOperator>();
@@ -134,32 +96,26 @@ void end_context(const at::RecordFunction& /*function*/, at::ObserverContext* co
 }
 
 std::unique_ptr<at::ObserverContext> on_operator_begin(const at::RecordFunction& function) {
-  const std::string_view name = function.name();
-  PlainOperators& plain = plain_operators;
+  const char* const name = function.name();
   const at::RecordScope scope = function.scope();
   // The interpreter of TorchScript may move a function to another thread while it waits.
   const bool is_plain = (scope == at::RecordScope::FUNCTION || scope == at::RecordScope::BACKWARD_FUNCTION) &&
-                        !function.isAsync() && plain.depth < plain.open.size();
-  opscope_site* const site = is_plain ? site_of(function, name) : nullptr;
-  if (site == nullptr) return begin_with_context(function);
-  const opscope_scope begun = opscope_begin_site(site, OPSCOPE_KIND_OP, name.data(), name.size());
-  plain.open[plain.depth++] = {&function, begun};
-  if (scope == at::RecordScope::BACKWARD_FUNCTION && begun.id != 0) name_layer_of(function);
+                        function.debugHandle() == -1 && !function.isAsync();
+  opscope_site site = is_plain ? sites.find(function, name) : opscope_site{};
+  if (site.state == 0) return begin_with_context(function);
+  // A site that is filled needs its name only for NVTX.
+  const size_t length = callbacks.mirrors_to_nvtx.load(std::memory_order_relaxed) ? std::strlen(name) : 0;
+  const opscope_scope begun = opscope_begin_site(&site, OPSCOPE_KIND_OP, name, length);
+  if (begun.id == 0) return nullptr;
+  // This spares a context. The field is for PyTorch's mobile interpreter, whose records are not plain.
+  const_cast<at::RecordFunction&>(function).setDebugHandle(static_cast<int64_t>(begun.id));
+  if (scope == at::RecordScope::BACKWARD_FUNCTION) name_layer_of(function);
   return nullptr;
 }
 
 void on_operator_end(const at::RecordFunction& function, at::ObserverContext* context) {
   if (context != nullptr) return end_context(function, context);
-  PlainOperators& plain = plain_operators;
-  const auto top = plain.open.begin() + static_cast<ptrdiff_t>(plain.depth);
-  // It is the innermost, unless the thread switches between stacks, as greenlets do.
-  for (auto at = top; at != plain.open.begin();) {
-    if ((--at)->function != &function) continue;
-    opscope_end(at->scope);
-    if (at + 1 != top) std::move(at + 1, top, at);
-    --plain.depth;
-    return;
-  }
+  if (function.debugHandle() != -1) opscope_end({static_cast<uint64_t>(function.debugHandle())});
 }
 
 // A range may have both the global callback and its thread's, which PyTorch calls one after the other.
@@ -235,7 +191,10 @@ void switch_callback(at::CallbackHandle& handle, bool is_wanted, at::RecordFunct
 }
 
 bool follow_kinds() noexcept try {
+  char nvtx[8] = {};
+  opscope_get_option("nvtx", nvtx, sizeof nvtx, nullptr);
   const std::lock_guard<std::mutex> lock(fork_safe_mutex<Callbacks>());
+  callbacks.mirrors_to_nvtx = std::strcmp(nvtx, "on") == 0;
   const bool wants_operators = opscope_is_recording_kind(OPSCOPE_KIND_OP) != 0;
   const bool records = opscope_is_recording() != 0 || opscope_is_recording_kind(OPSCOPE_KIND_USER) != 0;
   callbacks.wants_ranges = records || callbacks.counts_steps;
@@ -262,7 +221,10 @@ OPSCOPE_HOOK int opscope_torch_attach(int counts_steps) {
     LayerHistory::only();
     fork_safe_mutex<LayerHistory>();
     range_callback();
-    static const bool has_range_sources = stand_in_range_sources();
+    static const bool has_range_sources = [] {
+      sites.follow_dispatcher();
+      return stand_in_range_sources();
+    }();
     const std::lock_guard<std::mutex> lock(fork_safe_mutex<Callbacks>());
     callbacks.counts_steps = counts_steps != 0;
     callbacks.has_range_sources = has_range_sources;

@@ -11,12 +11,11 @@
 // is several times cheaper than spelling it out for the recorder.
 namespace opscope::pytorch {
 
-// Two independent hashes, of which 94 bits are kept: too many for a chance match.
 class Fingerprint {
  public:
   void add(uint64_t word) {
-    high_ = fold(high_ ^ word, 0x9E3779B97F4A7C15);
-    low_ = fold(low_ + word, 0xD1B54A32D192ED03);
+    const __uint128_t product = static_cast<__uint128_t>(hash_ ^ word) * 0x9E3779B97F4A7C15;
+    hash_ = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
   }
 
   void add(std::string_view text) {
@@ -34,52 +33,65 @@ class Fingerprint {
     add(word);
   }
 
-  // Neither is ever 0.
-  uint64_t high() const { return high_ | 1; }
-  uint32_t low() const { return static_cast<uint32_t>(low_) | 1; }
+  // Never 0.
+  uint64_t value() const { return hash_ | uint64_t{1} << 63; }
 
  private:
-  static uint64_t fold(uint64_t a, uint64_t b) {
-    const __uint128_t product = static_cast<__uint128_t>(a) * b;
-    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-  }
-
-  uint64_t high_ = 0x243F6A8885A308D3;
-  uint64_t low_ = 0x13198A2E03707344;
+  uint64_t hash_ = 0x243F6A8885A308D3;
 };
 
-// All threads share it without a lock. Entries are never replaced; what finds no room is not cached.
+// The sites of operators. All threads share it without a lock.
+//
+// A step's own code empties the processor's caches, so a lookup costs what it has to fetch. The sites in use
+// are therefore kept on two pages too.
 class SiteCache {
  public:
-  // Gives null if the site is not here and cannot be added. `describe` is called for a new entry, and says
-  // whether it filled the site.
-  template <typename Describe>
-  opscope_site* find_or_add(const Fingerprint& print, Describe describe) {
-    for (size_t probe = 0; probe < kProbes; ++probe) {
-      Entry& entry = entries_[((print.high() >> 32) + probe) % kEntries];
-      uint64_t high = entry.high.load(std::memory_order_relaxed);
-      if (high == print.high() && entry.low.load(std::memory_order_acquire) == print.low())
-        return &entry.site;
-      if (high != 0) continue;
-      opscope_site site{};
-      if (!describe(site) || !entry.high.compare_exchange_strong(high, print.high())) return nullptr;
-      entry.site = site;
-      entry.low.store(print.low(), std::memory_order_release);
-      return &entry.site;
+  // Its state is 0 if the site is not among those in use.
+  opscope_site find_recent(Fingerprint print) const {
+    uint64_t found = 0;
+    for (const std::atomic<uint64_t>& way : recent_[print.value() % kBuckets]) {
+      const uint64_t entry = way.load(std::memory_order_relaxed);
+      found |= entry & -static_cast<uint64_t>((entry ^ print.value()) <= kNumberMask);
     }
-    return nullptr;
+    return {found != 0 ? OPSCOPE_KIND_OP << 24 | static_cast<uint32_t>(found & kNumberMask) : 0};
+  }
+
+  void note_recent(Fingerprint print, opscope_site site) {
+    std::atomic<uint64_t>* const ways = recent_[print.value() % kBuckets];
+    for (size_t way = kWays - 1; way > 0; --way)
+      ways[way].store(ways[way - 1].load(std::memory_order_relaxed), std::memory_order_relaxed);
+    ways[0].store((print.value() & ~kNumberMask) | (site.state & kNumberMask), std::memory_order_relaxed);
+  }
+
+  // Its state is 0 if the site is not here and cannot be added. `describe` is called for a new entry, and
+  // says whether it filled the site. Entries are never replaced.
+  template <typename Describe>
+  opscope_site find_or_add(Fingerprint print, Describe describe) {
+    for (size_t probe = 0; probe < kProbes; ++probe) {
+      Entry& entry = entries_[(print.value() + probe) % kEntries];
+      uint64_t known = entry.print.load(std::memory_order_relaxed);
+      if (known == print.value()) return {entry.state.load(std::memory_order_acquire)};
+      if (known != 0) continue;
+      opscope_site site{};
+      if (describe(site) && entry.print.compare_exchange_strong(known, print.value()))
+        entry.state.store(site.state, std::memory_order_release);
+      return site;
+    }
+    return {};
   }
 
  private:
-  static constexpr size_t kEntries = 8192;
-  static constexpr size_t kProbes = 8;
+  static constexpr size_t kBuckets = 256, kWays = 4;
+  static constexpr uint64_t kNumberMask = (1 << 24) - 1;  // of a site's state; the rest is its kind
+  static constexpr size_t kEntries = 8192, kProbes = 8;
 
   struct Entry {
-    std::atomic<uint64_t> high;
-    std::atomic<uint32_t> low;  // stored last
-    opscope_site site;
+    std::atomic<uint64_t> print;
+    std::atomic<uint32_t> state;  // stored last
   };
 
+  // Each is the top of a fingerprint, and a site's number.
+  alignas(4096) std::atomic<uint64_t> recent_[kBuckets][kWays];
   Entry entries_[kEntries];
 };
 

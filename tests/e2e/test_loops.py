@@ -77,6 +77,14 @@ for loop in (scaler, in_backward, in_checkpoints, one_for_each_parameter, critic
     with opscope.record(loop.__name__): loop()
     print(loop.__name__)
 with opscope.record("light", detail_every=2): evaluation()
+
+model, optimizer = new()
+for name, update in (("silent", lambda: (model(x).sum().backward(), optimizer.step())),
+                     ("silent_closure", lambda: optimizer.step(lambda: model(x).sum().backward()))):
+    with opscope.record(name, detail_every=1000):
+        for _ in range(3):
+            for _ in range(30): update()
+            with torch.no_grad(), opscope.scope("evaluate"): model(x), model(x)
 """
 
 
@@ -92,6 +100,10 @@ def test_steps_and_layers_of_real_loops(opscope, run_with_package):
     assert opscope.rows("ops", "--steps", 3, trace="closures")["aten::addmm"]["count"] == 10
     for step in 1, 3, 5:
         assert opscope.rows("ops", "--steps", step, trace="light")["aten::addmm"]["count"] == 30
+    for trace in "silent", "silent_closure":
+        assert len(opscope.json("steps", trace)["rows"]) == 90
+        assert "evaluate" in opscope.rows("ops", trace=trace)
+        assert "evaluate" not in opscope.rows("ops", "--steps", 30, trace=trace), trace
     assert "Gan.parts.critic" in opscope.rows("ops", "--by", "module", trace="never_called")
 
 

@@ -38,11 +38,22 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t exports) {
 """
 
 
-def test_ranges_are_mirrored_in_pairs_and_the_profiler_follows(opscope, compile_program, tmp_path):
+def build_tool(tmp_path):
     headers = headers_named("OPSCOPE_NVTX_INCLUDE")
     tool = tmp_path / "libcuda.so.1"
     build = ["c++", "-shared", "-fPIC", f"-I{headers}", "-Wl,-soname,libcuda.so.1", "-xc++", "-", "-o", tool]
     subprocess.run(build, input=TOOL, text=True, check=True)
+    return tool
+
+
+def test_pytorchs_operators_are_mirrored_by_name(opscope, tmp_path):
+    text = "import torch\nfor _ in range(3): torch.ones(2).neg_()"
+    env = {"NVTX_INJECTION64_PATH": str(build_tool(tmp_path)), "OPSCOPE_NVTX": "on"}
+    assert opscope.run_python(text, env=env).stdout.splitlines().count("push aten::neg_") == 3
+
+
+def test_ranges_are_mirrored_in_pairs_and_the_profiler_follows(opscope, compile_program, tmp_path):
+    tool = build_tool(tmp_path)
     program = compile_program("""
         const opscope::Graph graph(1, OPSCOPE_HOST, "net", {{"relu", "Relu"}});
         opscope::Recording recording("trace");

@@ -103,6 +103,20 @@ torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]).neg_()
     assert (shapes["bfloat16[2,3]"], shapes["float64[2,3]"], shapes["float32[-1]"]) == (1, 2, 1)
 
 
+def test_an_operator_that_takes_a_removed_ones_place_has_its_own_name(opscope):
+    opscope.run_python("""
+import torch
+for number in range(100, 140):
+    library = torch.library.Library("passing", "FRAGMENT")
+    library.define(f"operator_{number}(Tensor x) -> Tensor")
+    library.impl(f"operator_{number}", lambda x: x + 1, "CPU")
+    for _ in range(2): getattr(torch.ops.passing, f"operator_{number}")(torch.ones(2))
+    library._destroy()
+""")
+    counts = counts_of(opscope, "op")
+    assert [counts.get(f"passing::operator_{number}") for number in range(100, 140)] == [2] * 40
+
+
 def test_lists_of_tensors_of_any_length(opscope):
     opscope.run_python("""
 import torch

@@ -50,6 +50,7 @@ class Layer:
 class LayerNames:
     def __init__(self, owners: Owners) -> None:
         self.layers: dict[int, Layer] = {}  # by id(), as a module may define __eq__
+        self.nested: dict[int, bytearray] = {}  # their sites, for layer_calls.cpp
         self._watchers: dict[int, weakref.ref[Any]] = {}
         self._roots: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._owners = owners
@@ -92,7 +93,7 @@ class LayerNames:
 
     def _name_tree(self, module: Any, layer: Layer, old_root: Layer | None) -> None:
         key = id(module)
-        self.layers[key] = layer
+        self.layers[key], self.nested[key] = layer, layer.nested
         self._watchers[key] = weakref.ref(module, lambda _: self._forget(key))
         for name, child in list(module._modules.items()):
             known = self.layers.get(id(child))
@@ -107,4 +108,5 @@ class LayerNames:
 
     def _forget(self, key: int) -> None:
         self.layers.pop(key, None)
+        self.nested.pop(key, None)
         self._watchers.pop(key, None)

@@ -12,7 +12,6 @@ FILE = os.path.join(os.path.dirname(PARTS), "libopscope.so.0")
 
 OP_KIND = 1
 OP_BIT = 1 << OP_KIND
-MODULE_BIT = 1 << 2
 COMPILE_KIND = 7
 
 

@@ -19,7 +19,13 @@ _GOES_ON, _ENDS, _EXTENDS_THE_LAST = range(3)
 # The most steps that one optimizer may take within one iteration, as a critic does in a WGAN.
 _MOST_IN_AN_ITERATION = 16
 # In place of a step's handle: the call evaluates the model between two steps.
-_EVALUATION = -1
+_EVALUATION = 2**64 - 1
+
+
+class _State(ctypes.Structure):
+    """As in layer_calls.cpp. Light steps pass over the layers while both hold."""
+
+    _fields_ = (("are_known", ctypes.c_bool), ("is_training", ctypes.c_bool))
 
 
 def _end_step(ending: int) -> None:
@@ -34,11 +40,15 @@ class Steps:
 
     def __init__(self, torch: ModuleType, library: ctypes.CDLL) -> None:
         self._torch, self._open_updates = torch, library.opscope_torch_open_optimizer_steps
+        self.state = _State()
         self.restart()
+        os.register_at_fork(after_in_child=self._unsettle)
 
         def on_reported(optimizer: Any) -> None:
+            if self._settled is not None and self._settled() is optimizer:
+                self.state.is_training = False
             # An update ends the step, unless another ending is planned.
-            if self._open_updates() == 1 and (ending := self._on_update(optimizer)) != _ENDS:
+            elif self._open_updates() == 1 and (ending := self._on_update(optimizer)) != _ENDS:
                 library.opscope_torch_plan_step_ending(ending)
 
         def on_unreported(optimizer: Any) -> None:
@@ -68,12 +78,15 @@ class Steps:
         self._switched: set[int] = set()
         self._were_switched: set[int] = set()
         self._in_eval: set[int] = set()  # since the last update
-        self._is_training = self._has_calls = False
+        self.state.is_training = self._has_calls = False
         self._trainer = (0, 0)  # the process and thread of the last update or call with gradients
         self._program_marks = False
-        self._are_marked = False  # so that no layer's call is a step
-        # Light steps pass over the layers while this holds. eval() ends it until the next mark.
-        self.are_known = False
+        self.state.are_known = False  # so that no layer's call is a step
+        # The optimizer whose next update is an ordinary end of a step, and changes nothing here.
+        self._settled: weakref.ref[Any] | None = None
+
+    def _unsettle(self) -> None:
+        self._settled = None
 
     def hand_over(self) -> bool:
         """The program marks its own steps from now on.
@@ -81,11 +94,12 @@ class Steps:
         Gives whether this is news, after an optimizer's mark.
         """
         was_ours, self._program_marks = not self._program_marks, True
-        self.are_known = self._are_marked = True
+        self.state.are_known = self.state.is_training = True
+        self._settled = None
         return was_ours and self._ended > 0
 
     def _on_eval(self, module: Any) -> None:
-        self.are_known = False
+        self._settled = None
         if module.training:
             self._in_eval.add(id(module))
 
@@ -98,13 +112,14 @@ class Steps:
         self._switched.add(key)
         if key in self._were_switched or self._program_marks or self._open_updates() > 0:
             return
-        if self._are_marked and self._is_steps_thread():
+        if self.state.are_known and self._is_steps_thread():
             recorder.library().opscope_step_restart()
 
     def _on_update(self, optimizer: Any) -> int:
         """Optimizers that step inside a backward pass count as one, which steps at the end of the pass."""
         task = self._torch._C._current_graph_task_id()
         self._in_eval.clear()
+        self._settled = None
         if task == -1:
             self._trainer = (os.getpid(), get_ident())
             return self._ending(optimizer)
@@ -154,15 +169,19 @@ class Steps:
         self._repeats = self._repeats + 1 if follows_closer and closer is optimizer else 0
         is_joining = is_new and follows_closer and self._ended <= _MOST_IN_AN_ITERATION
         self._closer, self._since_closer = self._seen[key], {}
-        self.are_known = self._are_marked = True
+        self.state.are_known = True
         if is_joining or 0 < self._repeats <= self._usual_repeats:
             self._inferred |= self._inferring
-            self._inferring, self._is_training = set(), False
+            self._inferring, self.state.is_training = set(), False
             return _EXTENDS_THE_LAST
         self._ended += 1
-        # A light step sees no layer, and is taken to be like the last that did.
+        if self._repeats > _MOST_IN_AN_ITERATION and not (
+            self._inferring or self._inferred or self._switched
+        ):
+            self._settled = self._closer
+        # A light step that saw no layer is taken to be like the last that did.
         self._inferred = self._inferring if self._has_calls else self._inferred - self._evaluated
-        self._inferring, self._is_training, self._has_calls = set(), False, False
+        self._inferring, self.state.is_training, self._has_calls = set(), False, False
         self._were_switched, self._switched = self._switched, set()
         return _ENDS
 
@@ -170,19 +189,20 @@ class Steps:
         """A teacher or a frozen encoder runs with no gradients too, but does so in every step."""
         self._has_calls = True
         has_gradients = self._torch.is_grad_enabled()
-        if has_gradients and not self._is_training:
+        if has_gradients and not self.state.is_training:
             self._trainer = (os.getpid(), get_ident())
         # An optimizer's closure, as Lightning uses, belongs to the step whose end has been planned already.
         if self._open_updates() > 0:
             return False
         if has_gradients:
-            self._is_training = True
+            self.state.is_training = True
             return False
+        self._settled = None
         self._inferring.add(layer.key)
-        if self._is_training or self._since_closer or self._program_marks or layer.key in self._inferred:
+        if self.state.is_training or self._since_closer or self._program_marks or layer.key in self._inferred:
             self._evaluated.discard(layer.key)
             return False
-        if self._are_marked:
+        if self.state.are_known:
             self._evaluated.add(layer.key)
         return True
 
@@ -202,14 +222,14 @@ class Steps:
         """For a call of an outermost layer. Gives the step's handle, or 0 if the call is no step."""
         torch = self._torch
         # As for each token of `generate`.
-        if implied.thread.is_in_step and not self._are_marked and layer.key in self._inferring:
+        if implied.thread.is_in_step and not self.state.are_known and layer.key in self._inferring:
             return 0
         if layer.has_parameters is None:
             layer.has_parameters = next(torch.nn.Module.parameters(module), None) is not None
         if not layer.has_parameters or torch.compiler.is_compiling():
             return 0
         is_evaluation = self._evaluates(layer)
-        if self._are_marked:
+        if self.state.are_known:
             return _EVALUATION if is_evaluation and self._is_steps_thread() else 0
         if (
             implied.thread.is_in_step
