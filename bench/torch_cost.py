@@ -108,28 +108,40 @@ def start_afresh() -> None:
 
 
 def cost_of_an_operator(step: Callable[[], None], ours: Opscope, steps: int, rounds: int) -> None:
-    """Leaves out each recording's start, first step and stop. All three cost torch.profiler more."""
+    """Leaves out each recording's start, first step and stop. All three cost torch.profiler more.
+
+    A shared machine changes speed within seconds, so a recording is compared with the steps just before it.
+    """
     ways: dict[str, Callable[[], contextlib.AbstractContextManager[object]]] = {
-        "nothing": contextlib.nullcontext,
         "a bare callback": ours.bare_callback,
         "no layers": lambda: ours.record(kinds="-module"),
         "opscope": ours.record,
         "torch.profiler": torch_profiler,
     }
     turns: dict[str, list[float]] = {name: [] for name in ways}
+    plain = []
     for _ in range(rounds):
         for name in random.sample(list(ways), len(ways)):
             start_afresh()
+            plain.append(statistics.median(seconds_for(step) for _ in range(15)))
             with ways[name]():
                 step()
-                turns[name].append(statistics.median(seconds_for(step) for _ in range(steps)))
+                turns[name].append(statistics.median(seconds_for(step) for _ in range(steps)) / plain[-1] - 1)
     operators = statistics.median(map(ours.operators, ours.traces[-rounds:])) / (steps + 1)
-    plain = turns.pop("nothing")
-    added = {name: statistics.median(a - b for a, b in zip(times, plain)) for name, times in turns.items()}
+    plain_seconds = statistics.median(plain)
+
+    def added(name: str, indices: Sequence[int]) -> float:
+        return statistics.median(turns[name][at] for at in indices) * plain_seconds
+
+    def ratio(name: str, indices: Sequence[int]) -> float:
+        return added(name, indices) / added("torch.profiler", indices)
+
     print(f"Time added to an operator: the median of {rounds} recordings of {steps} steps", end=", ")
-    print(f"each {operators:.0f} operators and {statistics.median(plain) * 1e3:.1f} ms")
-    for name, seconds in added.items():
-        print(f"  {name:16} {seconds / operators * 1e9:6.0f} ns  {seconds / added['torch.profiler']:5.2f} x")
+    print(f"each {operators:.0f} operators and {plain_seconds * 1e3:.1f} ms")
+    for name in turns:
+        draws = sorted(ratio(name, random.choices(range(rounds), k=rounds)) for _ in range(1000))
+        print(f"  {name:16} {added(name, range(rounds)) / operators * 1e9:6.0f} ns", end="  ")
+        print(f"{ratio(name, range(rounds)):5.2f} x  (95%: {draws[25]:.2f} to {draws[-25]:.2f})")
 
 
 def cost_of_light_mode(step: Callable[[], None], ours: Opscope, rounds: int) -> None:

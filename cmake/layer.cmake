@@ -46,6 +46,14 @@ function(opscope_seldom_hot)
   endforeach()
 endfunction()
 
+# opscope_prefer_hot_code(TARGET): the linker keeps the first copy that it meets of an inline function or a template,
+# so the layers that are compiled for speed go before those that are not.
+function(opscope_prefer_hot_code target)
+  foreach(layer import_native analysis import model format base)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:opscope_${layer}>)
+  endforeach()
+endfunction()
+
 # opscope_public_library(NAME sources...): a shared library that exports only its C interface.
 function(opscope_public_library name)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -14,6 +14,7 @@ nanobind_add_module(_reader NB_SUPPRESS_WARNINGS NB_DOMAIN opscope native/reader
                     native/questions.cpp native/shares.cpp)
 opscope_by_folder(_reader)
 target_link_libraries(_reader PRIVATE opscope_import opscope_views opscope_export)
+opscope_prefer_hot_code(_reader)
 # The static zstd can go into a shared object only if its symbols stay inside.
 target_link_options(_reader PRIVATE -Wl,--exclude-libs,ALL)
 

@@ -24,11 +24,12 @@ struct Parts {
   Leave* leave;
   int (*open_updates)();
   StepState* steps;
-  void* nested_sites;   // a dictionary, by a layer's id()
-  void* has_gradients;  // a function
-  void* on_call;        // takes a layer and its caller's id(), and gives a site and a step's handle
-  void* on_return;      // takes that handle
-  void* nothing;        // None
+  void* nested_sites;     // a dictionary, by a layer's id()
+  void* outermost_sites;  // the same, each with whether the layer has parameters
+  void* has_gradients;    // a function
+  void* on_call;          // takes a layer and its caller's id(), and gives a site and a step's handle
+  void* on_return;        // takes that handle
+  void* nothing;          // None
 };
 Parts parts;
 
@@ -46,8 +47,9 @@ void* none() {
   return parts.nothing;
 }
 
-// Among light steps, a call with no gradients that comes before those with them may evaluate the model.
+// A call with no gradients that comes before those with them may evaluate the model.
 bool is_of_training() {
+  if (parts.steps->is_training) return true;
   // An optimizer's closure belongs to the step that is ending.
   if (parts.open_updates() > 0) return true;
   void* const answer = PyObject_CallFunctionObjArgs(parts.has_gradients, nullptr);
@@ -71,9 +73,9 @@ void* begin(void* layer, void* site, uint64_t step, bool has_scope) {
   return result;
 }
 
-void* nested_site_of(void* layer) {
+void* site_of(void* layer, void* sites) {
   void* const key = PyLong_FromVoidPtr(layer);
-  void* const site = key != nullptr ? PyDict_GetItem(parts.nested_sites, key) : nullptr;
+  void* const site = key != nullptr ? PyDict_GetItem(sites, key) : nullptr;
   Py_DecRef(key);
   return site;
 }
@@ -84,9 +86,10 @@ void* enter(void* /*self*/, void* layer) {
   if (!has_scope && (kinds == 0 || (parts.steps->are_known && parts.steps->is_training))) return none();
   if (innermost_layer != nullptr) {
     if (!has_scope) return none();
-    if (void* const site = nested_site_of(layer)) return begin(layer, site, 0, true);
-  } else if (!has_scope && parts.steps->are_known && is_of_training()) {
-    return none();
+    if (void* const site = site_of(layer, parts.nested_sites)) return begin(layer, site, 0, true);
+  } else if (void* const known = parts.steps->are_known ? site_of(layer, parts.outermost_sites) : nullptr) {
+    if (PyObject_IsTrue(PyTuple_GetItem(known, 1)) == 0 || is_of_training())
+      return has_scope ? begin(layer, PyTuple_GetItem(known, 0), 0, true) : none();
   }
   void* const caller = PyLong_FromVoidPtr(innermost_layer);
   void* const answer =

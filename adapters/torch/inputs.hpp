@@ -79,8 +79,7 @@ inline void add_inputs(Fingerprint& print, const at::RecordFunction& function) {
   const auto add_tensor = [&](const c10::IValue& value) {
     TensorShape shape;
     if (!shape_of(value, shape)) return false;
-    print.add(shape.sizes.size() << 16 | shape.element_type << 2 | 1);
-    for (const int64_t size : shape.sizes) print.add(static_cast<uint64_t>(size));
+    print.add_sizes(shape.sizes.data(), shape.sizes.size(), shape.element_type << 2 | 1);
     return true;
   };
   for (const c10::IValue& value : function.inputs()) {

@@ -59,6 +59,7 @@ class OperatorSites {
   }
 
   opscope_site by_name(const at::RecordFunction& function, std::string_view name, Fingerprint print) {
+    if (function.isAsync()) return {};
     print.add(name);
     opscope_site site = cache_.find_recent(print);
     if (site.state != 0) return site;

@@ -100,7 +100,7 @@ std::unique_ptr<at::ObserverContext> on_operator_begin(const at::RecordFunction&
   const at::RecordScope scope = function.scope();
   // The interpreter of TorchScript may move a function to another thread while it waits.
   const bool is_plain = (scope == at::RecordScope::FUNCTION || scope == at::RecordScope::BACKWARD_FUNCTION) &&
-                        function.debugHandle() == -1 && !function.isAsync();
+                        function.debugHandle() == -1;
   opscope_site site = is_plain ? sites.find(function, name) : opscope_site{};
   if (site.state == 0) return begin_with_context(function);
   // A site that is filled needs its name only for NVTX.

@@ -63,20 +63,26 @@ int64_t Coverage::remove(const Coverage& other) {
   const std::span<const Interval> cuts =
       other.touching({intervals_.front().start_ns, intervals_.back().end_ns});
   if (cuts.empty() || (cuts.size() == 1 && touching(cuts.front()).empty())) return 0;
-  spare_.resize(intervals_.size() + cuts.size());
+  // One more, as each turn writes before it knows whether to keep that.
+  spare_.resize(intervals_.size() + cuts.size() + 1);
   Interval* out = spare_.data();
-  int64_t removed_ns = 0;
+  int64_t removed_ns = 0, from_ns = INT64_MIN;
+  const Interval *own = intervals_.data(), *const no_own = own + intervals_.size();
   const Interval *cut = cuts.data(), *const no_cut = cut + cuts.size();
-  for (auto [start_ns, end_ns] : intervals_) {
-    for (; cut != no_cut && cut->start_ns < end_ns; ++cut) {
-      if (cut->end_ns <= start_ns) continue;
-      if (cut->start_ns > start_ns) *out++ = {std::exchange(start_ns, cut->start_ns), cut->start_ns};
-      const int64_t until_ns = std::min(cut->end_ns, end_ns);
-      removed_ns += until_ns - std::exchange(start_ns, until_ns);
-      if (until_ns == end_ns) break;
-    }
-    if (start_ns < end_ns) *out++ = {start_ns, end_ns};
+  // It has no branches, as the two sets interleave in no order that the processor could learn.
+  while (own != no_own && cut != no_cut) {
+    const int64_t start_ns = std::max(own->start_ns, from_ns), end_ns = own->end_ns;
+    const int64_t cut_start_ns = cut->start_ns, cut_end_ns = cut->end_ns;
+    out->start_ns = start_ns;
+    out->end_ns = std::min(end_ns, cut_start_ns);
+    out += start_ns < out->end_ns ? 1 : 0;
+    from_ns = std::min(end_ns, cut_end_ns);
+    const int64_t both_ns = std::max(start_ns, cut_start_ns);
+    removed_ns += std::max(from_ns, both_ns) - both_ns;
+    own += end_ns <= cut_end_ns ? 1 : 0;
+    cut += cut_end_ns <= end_ns ? 1 : 0;
   }
+  for (; own != no_own; ++own) *out++ = {std::max(own->start_ns, from_ns), own->end_ns};
   spare_.resize(static_cast<size_t>(out - spare_.data()));
   intervals_.swap(spare_);
   return removed_ns;

@@ -34,6 +34,19 @@ struct OpenScope {
   size_t sum;  // 1 + its group, or 0 for the time outside all scopes
 };
 
+size_t first_ending_after(const int64_t* ends_ns, size_t row, size_t end, int64_t time_ns) {
+  constexpr size_t kAtOnce = 8;
+  if (ends_ns[row] > time_ns) return row;
+  for (; row + kAtOnce <= end; row += kAtOnce) {
+    __builtin_prefetch(ends_ns + std::min(row + 32 * kAtOnce, end));
+    int64_t latest_ns = INT64_MIN;
+    for (size_t at = 0; at < kAtOnce; ++at) latest_ns = std::max(latest_ns, ends_ns[row + at]);
+    if (latest_ns > time_ns) break;
+  }
+  while (row < end && ends_ns[row] <= time_ns) ++row;
+  return row;
+}
+
 void sweep_thread(const ScopeTable& scopes, std::span<const ThreadRun> runs, Stopwatch watch,
                   GroupIndex& groups, std::vector<int64_t>& sums_ns) {
   const int64_t* const ends_ns = scopes.end_ns.data();
@@ -44,7 +57,8 @@ void sweep_thread(const ScopeTable& scopes, std::span<const ThreadRun> runs, Sto
   };
   for (const ThreadRun& run : runs) {
     for (size_t row = run.first; row < run.end; ++row) {
-      if (ends_ns[row] <= watch.next_start_ns()) continue;
+      row = first_ending_after(ends_ns, row, run.end, watch.next_start_ns());
+      if (row == run.end) break;
       const auto id = static_cast<ScopeId>(row);
       const ScopeKind kind = scopes.kind[id];
       if (kind == ScopeKind::runtime || scopes.flags[id].is_step || scopes.flags[id].asynchronous) continue;

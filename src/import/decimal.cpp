@@ -39,7 +39,7 @@ bool add_eight_digits(const char* text, uint64_t& value) {
 }
 
 // Nearly every time in a trace is digits with a point at most, which need no rounding and cannot overflow.
-std::optional<int64_t> parse_plainly(std::string_view text, int decimals) {
+bool parse_plainly(std::string_view text, int decimals, int64_t& result) {
   constexpr ptrdiff_t kMostDigits = 19;
   const char *at = text.data(), *const end = at + text.size();
   uint64_t value = 0;
@@ -57,15 +57,13 @@ std::optional<int64_t> parse_plainly(std::string_view text, int decimals) {
     ++at;
     missing -= add_digits();
   }
-  if (at != end || whole == 0 || missing < 0 || whole + decimals > kMostDigits) return std::nullopt;
+  if (at != end || whole == 0 || missing < 0 || whole + decimals > kMostDigits) return false;
   for (; missing > 0; --missing) value *= 10;
-  return value <= INT64_MAX ? std::optional(static_cast<int64_t>(value)) : std::nullopt;
+  result = static_cast<int64_t>(value);
+  return value <= INT64_MAX;
 }
 
-}  // namespace
-
-std::optional<int64_t> parse_scaled(std::string_view text, int decimals) {
-  if (const std::optional<int64_t> plain = parse_plainly(text, decimals)) return plain;
+[[gnu::noinline]] std::optional<int64_t> parse_any_decimal(std::string_view text, int decimals) {
   const bool negative = take(text, '-');
   if (!negative) take(text, '+');
   const std::string_view whole = take_digits(text);
@@ -94,6 +92,15 @@ std::optional<int64_t> parse_scaled(std::string_view text, int decimals) {
   value += digit(kept) >= 5 ? 1 : 0;
   if (value > INT64_MAX) return std::nullopt;
   return negative ? -static_cast<int64_t>(value) : static_cast<int64_t>(value);
+}
+
+}  // namespace
+
+bool parse_scaled_into(std::string_view text, int decimals, int64_t& value) {
+  if (parse_plainly(text, decimals, value)) return true;
+  const std::optional<int64_t> other = parse_any_decimal(text, decimals);
+  value = other.value_or(0);
+  return other.has_value();
 }
 
 std::optional<double> parse_real(std::string_view text) {

@@ -7,6 +7,15 @@
 // How readers tell producers and kinds of event by their names.
 namespace opscope {
 
+// For what is asked of every event. In a large unit GCC stops inlining, and would call memcmp for each.
+[[gnu::always_inline]] inline bool begins(std::string_view text, std::string_view start) {
+  return text.size() >= start.size() && __builtin_memcmp(text.data(), start.data(), start.size()) == 0;
+}
+
+[[gnu::always_inline]] inline bool equals(std::string_view text, std::string_view word) {
+  return text.size() == word.size() && begins(text, word);
+}
+
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

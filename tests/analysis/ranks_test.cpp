@@ -18,6 +18,7 @@ struct Job {
   std::function<int64_t(int rank, int64_t time_ns)> clock_ns = [](int, int64_t time_ns) { return time_ns; };
   std::function<std::string(int rank)> host = [](int) { return "host"; };
   int first_step_of_rank_1 = 0;
+  int world_size = 0;
 
   RanksResult analyse() const {
     std::vector<RankFacts> facts;
@@ -33,6 +34,7 @@ struct Job {
     test::MadeTrace made;
     TablesBuilder& builder = made.builder();
     builder.tables().rank = rank;
+    builder.tables().world_size = world_size;
     builder.tables().processes.front().host = builder.intern(host(rank));
     const auto at = [&](int64_t time_ns) { return clock_ns(rank, time_ns); };
     int64_t start_ns = 1000 * kMs;
@@ -80,6 +82,49 @@ TEST(Ranks, NamesNoneThatAreEvenTakeTurnsAreBarelyLateOrAreSeenOnce) {
   EXPECT_FALSE(Job{.input_ns = [](int rank, int) { return kMs + rank * kMs / 10; }}.analyse().straggler);
   EXPECT_EQ((Job{.steps = 1, .input_ns = late_input_ns}.analyse().why_none),
             RanksResult::NoStraggler::too_few_steps);
+}
+
+TEST(Ranks, ARankThatIsMissingIsNotRuledOut) {
+  EXPECT_EQ(Job{}.analyse().why_none, RanksResult::NoStraggler::even);
+  EXPECT_EQ(Job{.world_size = 5}.analyse().why_none, RanksResult::NoStraggler::missing_ranks);
+}
+
+// Each rank works before each of some all-reduces, the last rank for longer.
+int64_t lateness_ns(int collectives, int64_t slow_ns, bool waits_for_each) {
+  std::vector<RankFacts> facts;
+  for (int rank = 0; rank < 3; ++rank) {
+    test::MadeTrace made;
+    made.builder().tables().rank = rank;
+    made.builder().tables().processes.front().host = made.builder().intern("host");
+    int64_t slow_at_ns = 1000 * kMs, sequence = 0;
+    for (int step = 0; step < 10; ++step, slow_at_ns += kMs) {
+      const int64_t start_ns = slow_at_ns;
+      int64_t at_ns = start_ns;
+      for (int count = 0; count < collectives; ++count) {
+        if (waits_for_each && count > 0) at_ns = slow_at_ns += kMs;
+        const int64_t work_ns = rank == 2 ? slow_ns : 7 * kMs;
+        made.op("mm", at_ns, at_ns + work_ns);
+        at_ns += work_ns;
+        slow_at_ns += slow_ns;
+        made.builder().tables().collectives.push_back(
+            {.scope = made.scope(ScopeKind::communication, "all_reduce", at_ns, slow_at_ns + kMs,
+                                 {.asynchronous = true}),
+             .name = made.builder().intern("all_reduce"),
+             .sequence = sequence++});
+      }
+      made.step(start_ns, slow_at_ns + kMs);
+    }
+    const Tables tables = made.tables();
+    facts.push_back(rank_facts(tables, tables));
+  }
+  return analyse_ranks(facts).straggler.value().late_ns;
+}
+
+TEST(Ranks, LatenessThatIsCarriedAlongCountsOnce) {
+  for (const bool waits_for_each : {false, true}) {
+    EXPECT_EQ(lateness_ns(3, 12 * kMs, waits_for_each), 3 * 5 * kMs);
+    EXPECT_EQ(lateness_ns(20, 9 * kMs, waits_for_each), 20 * 2 * kMs);
+  }
 }
 
 TEST(Ranks, NamesTheWorseOfTwoSlowRanks) {

@@ -32,6 +32,17 @@ TEST(Steps, WithNoDeviceOperatorsAreTheComputeAndInputComesFirst) {
   EXPECT_EQ(analyse_steps(made.tables()).rows.at(0).parts_ns, (PartTimes{25, 7, 0, 0, 30, 28, 10}));
 }
 
+TEST(Steps, APendingSendOrReceiveCountsOnlyWhileItsThreadWaitsForIt) {
+  MadeTrace made;
+  made.step(0, 100);
+  made.scope(ScopeKind::communication, "gloo:recv", 0, 10, {.asynchronous = true});
+  made.scope(ScopeKind::communication, "gloo:recv", 1, 55, {.asynchronous = true});
+  made.scope(ScopeKind::user, "work", 10, 50);
+  made.scope(ScopeKind::communication, "gloo:send", 51, 97, {.asynchronous = true});
+  made.scope(ScopeKind::user, "work", 55, 95);
+  EXPECT_EQ(analyse_steps(made.tables()).rows.at(0).parts_ns, (PartTimes{0, 15, 0, 0, 0, 80, 5}));
+}
+
 TEST(Steps, HelpersAndOtherThreadsWaitsDoNotCount) {
   MadeTrace made;
   made.step(0, 100);

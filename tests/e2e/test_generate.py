@@ -50,7 +50,7 @@ for _ in range(3):
     generate("streamed", streamer=stamps, logits_processor=[slow_grammar])
     timers.append([stamps.times[2] - stamps.times[0], (stamps.times[-1] - stamps.times[2]) / 5])
 generate("batch", rows=3, min_new_tokens=0, logits_processor=[second_row_stops])
-generate("beams", rows=2, num_beams=3)
+generate("beams", rows=2, num_beams=3, attention_mask=torch.tensor([[0, 0, 1, 1, 1], [1] * 5]))
 generate("samples", rows=2, do_sample=True, num_return_sequences=2)
 generate("assisted", tokens=9, min_new_tokens=0, assistant_model=make(1), eos_token_id=98)
 for error in (ValueError, KeyboardInterrupt):
@@ -81,6 +81,7 @@ def test_each_way_of_decoding_has_its_requests_and_tokens(generated):
         "generate 10": ("done", 7),
         "generate 11": ("done", 7),
     }
+    assert rows.pop("generate 5.0")["prompt_tokens"] == 3
     assert {row["prompt_tokens"] for row in rows.values()} == {5}
 
 

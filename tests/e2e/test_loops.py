@@ -78,13 +78,15 @@ for loop in (scaler, in_backward, in_checkpoints, one_for_each_parameter, critic
     print(loop.__name__)
 with opscope.record("light", detail_every=2): evaluation()
 
-model, optimizer = new()
+(model, optimizer), transform = new(), nn.Flatten()
 for name, update in (("silent", lambda: (model(x).sum().backward(), optimizer.step())),
                      ("silent_closure", lambda: optimizer.step(lambda: model(x).sum().backward()))):
     with opscope.record(name, detail_every=1000):
         for _ in range(3):
             for _ in range(30): update()
-            with torch.no_grad(), opscope.scope("evaluate"): model(x), model(x)
+            with opscope.scope("evaluate"):
+                transform(x)
+                with torch.no_grad(): model(x), model(x)
 """
 
 

@@ -87,6 +87,25 @@ def test_the_request_that_failed(opscope, tmp_path, request_mb, advice):
     assert (tmp_path / "page.html").stat().st_size > 0
 
 
+def test_a_freed_block_has_the_rest_that_was_too_small_to_split_off(opscope, tmp_path):
+    def exact(action, offset, size):
+        return {"action": action, "addr": BASE + offset * MB, "size": size}
+
+    # The first two lie in holes of 10 MB. The third leaves over a megabyte, which is split off.
+    sizes = {0: 9 * MB + 1, 10: 9 * MB + 1, 100: 18 * MB + 1}
+    events = [exact("alloc", offset, sizes[offset]) for offset in (10, 0, 100)]
+    events += [exact("free_requested", offset, sizes[offset]) for offset in (10, 0, 100)]
+    segments = [{"address": BASE + offset * MB, "total_size": 20 * MB, "blocks": []} for offset in (0, 100)]
+    (tmp_path / "snap").write_bytes(pickle.dumps({"segments": segments, "device_traces": [events]}))
+    assert opscope.json("memory", "snap")["rows"][0]["peak_bytes"] == 38 * MB + 512
+
+    last = {"address": BASE + 19 * MB, "size": 1024, "requested_size": 512, "state": "active_allocated"}
+    segments = [{"address": BASE, "total_size": 20 * MB, "is_expandable": True, "blocks": [last]}]
+    events = [exact(action, 0, 2 * MB) for action in ("alloc", "free_requested")]
+    (tmp_path / "npu").write_bytes(pickle.dumps({"segments": segments, "device_traces": [events]}))
+    assert opscope.json("memory", "npu")["rows"][0]["peak_bytes"] == 2 * MB + 512 + 1024
+
+
 def test_an_expandable_segment_that_shrank(opscope, tmp_path):
     events = [event("segment_map", 0, 20), event("segment_map", 20, 20), event("segment_unmap", 10, 30)]
     segment = {"address": BASE, "total_size": 10 * MB, "is_expandable": True, "blocks": []}

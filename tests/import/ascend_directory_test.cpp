@@ -90,6 +90,7 @@ TEST(AscendDirectory, MsprofRepeatsItsTasksAndStepsAcrossFiles) {
   EXPECT_EQ(tables.steps[1].index, 2);
   EXPECT_EQ(tables.steps[1].forward_start_ns, 195000);
   EXPECT_EQ(tables.steps[1].backward_end_ns, 220000);
+  EXPECT_EQ(std::ranges::count(tables.steps, true, &StepRow::in_gap), 1);
   EXPECT_NE(tables.quality.notes.at(0).find("1 of its 3 steps have no tasks"), std::string::npos);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "import/chrome/event_decoder.hpp"
+#include "import/chrome/parse_ahead.hpp"
 #include "import/decimal.hpp"
 #include "support/chrome_checks.hpp"
 
@@ -53,6 +54,54 @@ TEST(ChromeParser, TheTimeBaseMayComeBeforeOrAfterTheEvents) {
     EXPECT_EQ(tables.instants.at(0).time_ns, 1700000000000003001);
     EXPECT_EQ(tables.end_ns, 1700000000000003001);
   }
+}
+
+struct EventTexts : chrome::EventHandler {
+  void on_event(const chrome::Event& event) override {
+    if (texts.size() == fails_at) throw Error("the handler fails");
+    std::string& text =
+        texts.emplace_back(fmt::format("{} {} {} {} {} {} {}", event.phase, event.name, event.category,
+                                       event.end_ns, event.pid.json(), event.tid.json(), event.id.json()));
+    for (const auto list : {event.args, event.others}) {
+      for (const auto& [key, value] : list) text += fmt::format(" {}={}", key, value.json());
+    }
+  }
+  void on_metadata(std::string_view key, chrome::JsonValue value) override {
+    texts.push_back(fmt::format("{}: {}", key, value.json()));
+  }
+
+  std::vector<std::string> texts;
+  size_t fails_at = SIZE_MAX;
+};
+
+TEST(ChromeParser, ParsingAheadGivesTheSameEventsAndPassesFailuresOn) {
+  std::string text = R"({"first":[1],"traceEvents":[)";
+  for (int at = 0; at < 30'000; ++at) {
+    const std::string name = at % 7 == 0 ? "es\\u0063aped" : at % 1001 == 0 ? "a \"dirty\" one" : "plain";
+    text += fmt::format(
+        R"({{"ph":"X","name":"{}","cat":"c\n","pid":{},"ts":{},"dur":1,"bp":"e","args":{{"":"{}","k":[{}]}}}},)",
+        name, at % 3, at, std::string(at == 9'000 ? 1 << 20 : at % 50, 'x'), at);
+  }
+  text += R"({}],"last":"z"})";
+  const auto parse = [&](auto how, size_t handler_fails_at = SIZE_MAX, size_t reading_fails_at = SIZE_MAX) {
+    EventTexts handler;
+    handler.fails_at = handler_fails_at;
+    Quality quality;
+    size_t done = 0;
+    const auto read = [&](std::span<char> into) {
+      if (done > reading_fails_at) throw Error("reading fails");
+      const size_t count = text.copy(into.data(), into.size(), done);
+      done += count;
+      return count;
+    };
+    how(read, handler, quality);
+    return handler.texts;
+  };
+  const std::vector<std::string> expected = parse(chrome::parse_trace);
+  EXPECT_EQ(expected.size(), 30'002);
+  EXPECT_TRUE(parse(chrome::parse_trace_ahead) == expected);
+  EXPECT_THROW(parse(chrome::parse_trace_ahead, 100), Error);
+  EXPECT_THROW(parse(chrome::parse_trace_ahead, SIZE_MAX, 2 << 20), Error);
 }
 
 TEST(ChromeParser, TakesEveryFraming) {

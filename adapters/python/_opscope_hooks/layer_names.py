@@ -50,7 +50,9 @@ class Layer:
 class LayerNames:
     def __init__(self, owners: Owners) -> None:
         self.layers: dict[int, Layer] = {}  # by id(), as a module may define __eq__
-        self.nested: dict[int, bytearray] = {}  # their sites, for layer_calls.cpp
+        # Their sites, for layer_calls.cpp.
+        self.nested: dict[int, bytearray] = {}
+        self.outermost: dict[int, tuple[bytearray, bool]] = {}
         self._watchers: dict[int, weakref.ref[Any]] = {}
         self._roots: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._owners = owners
@@ -94,6 +96,7 @@ class LayerNames:
     def _name_tree(self, module: Any, layer: Layer, old_root: Layer | None) -> None:
         key = id(module)
         self.layers[key], self.nested[key] = layer, layer.nested
+        self.outermost.pop(key, None)
         self._watchers[key] = weakref.ref(module, lambda _: self._forget(key))
         for name, child in list(module._modules.items()):
             known = self.layers.get(id(child))
@@ -107,6 +110,5 @@ class LayerNames:
             self._name_tree(child, own, known if is_former_root else old_root)
 
     def _forget(self, key: int) -> None:
-        self.layers.pop(key, None)
-        self.nested.pop(key, None)
-        self._watchers.pop(key, None)
+        for known in (self.layers, self.nested, self.outermost, self._watchers):
+            known.pop(key, None)

@@ -27,7 +27,7 @@ class _Parts(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("enter", "leave", "open_updates", "steps")),
         *(
             (name, ctypes.py_object)
-            for name in ("nested", "has_gradients", "on_call", "on_return", "nothing")
+            for name in ("nested", "outermost", "has_gradients", "on_call", "on_return", "nothing")
         ),
     )
 
@@ -47,7 +47,12 @@ def _calls(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> Any:
                 layer = names.name(module, names.layers.get(caller_key, _UNNAMED) if caller_key else None)
             except Exception:
                 layer = Layer(type(module).__name__, None, None)
-        return (layer.nested, 0) if caller_key else (layer.outermost, steps.begin_implied(module, layer))
+        if caller_key:
+            return layer.nested, 0
+        step = steps.begin_implied(module, layer)
+        if layer.has_parameters is not None and layer.key in names.layers:
+            names.outermost[id(module)] = layer.outermost, layer.has_parameters
+        return layer.outermost, step
 
     for helper in (on_call, Steps.end_call, LayerNames._forget):
         hide_from_dynamo(torch, helper, with_callees=True)
@@ -55,7 +60,7 @@ def _calls(torch: ModuleType, library: ctypes.CDLL, steps: Steps) -> Any:
         ctypes.cast(getattr(library, f"opscope_torch_{name}"), ctypes.c_void_p)
         for name in ("enter_layer", "leave_layer", "open_optimizer_steps")
     )
-    objects = (names.nested, torch.is_grad_enabled, on_call, steps.end_call, None)
+    objects = (names.nested, names.outermost, torch.is_grad_enabled, on_call, steps.end_call, None)
     _kept.append(_Parts(*functions, ctypes.addressof(steps.state), *objects))
     make_calls = recorder.hooks().opscope_python_layer_calls
     make_calls.restype = ctypes.py_object

@@ -63,6 +63,8 @@ Scaler::Scaler(const Tables& tables, const Tables& rank, const Dependencies& gra
     }
   }
   for (const Link& link : graph.links) is_launch_[link.from] |= link.type == LinkType::launch ? 1 : 0;
+  for (const StringId name : tables.strings.ids())
+    has_calls_ = has_calls_ || call_of(tables.strings[name]).size() < tables.strings[name].size();
   mark_scopes();
   mark_nodes();
   int64_t more_blocked_ns = 0;
@@ -178,7 +180,7 @@ void Scaler::add_thread(const Link& link, const Tell& tell) {
   slices.for_each({graph_.times_ns[link.from], graph_.times_ns[link.to]}, [&](size_t place, Interval part) {
     ScopeId id = slices.scope(place);
     const auto time_ns = static_cast<double>(part.length_ns());
-    if (id != ScopeId::none && scopes.kind[id] == ScopeKind::op) {
+    if (has_calls_ && id != ScopeId::none && scopes.kind[id] == ScopeKind::op) {
       const std::string_view name = tables_.strings[scopes.name[id]];
       const bool is_beside = !waits_unseen_ && name.ends_with(kBesidePython);
       const bool is_awaited = call.scope != ScopeId::none && name.ends_with(kWaitedFor) &&

@@ -69,6 +69,7 @@ class Scaler {
   Column<TaskId, float> fused_;  // what would be left of it
   Column<PointId, uint8_t> is_launch_;
   Mask met_ = 0;
+  bool has_calls_ = false;     // of JAX's, that go on after they return
   bool waits_unseen_ = false;  // the Python beside calls is mostly a wait for them, as in numpy.asarray
   std::vector<double> sums_ns_;
   std::vector<int64_t> lengths_ns_;

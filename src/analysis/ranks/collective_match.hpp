@@ -20,6 +20,7 @@ struct RankCollectives {
     bool is_selected;
     int32_t group_size;       // 0 if unknown
     int64_t step = kUnknown;  // the index of the step that it began in
+    bool is_overtaken = false;
   };
 
   int32_t rank = 0;

@@ -4,6 +4,7 @@
 
 #include "analysis/median.hpp"
 #include "analysis/ranks/group_names.hpp"
+#include "analysis/ranks/lateness.hpp"
 #include "analysis/ranks/straggler.hpp"
 #include "analysis/steps/detail.hpp"
 #include "analysis/steps/step_bounds.hpp"
@@ -58,7 +59,7 @@ class UsualSteps {
 
   struct Usual {
     LateStep judged;
-    std::vector<Interval> awaited;  // for collectives that overlap, the others wait once
+    std::vector<LateArrival> arrivals;
     int64_t latest_ns = INT64_MIN;
     bool is_startup = false;
   };
@@ -123,13 +124,16 @@ void note_lateness(const Membership& members, const std::vector<int64_t>& starts
     if (steps.back() != nullptr) peers->push_back(steps.back()->judged.step);
   }
   if (peers->size() < 2) return;
+  const auto overtaken = std::ranges::count_if(members, [](const auto& at) { return at.part->is_overtaken; });
   for (size_t at = 0; at < members.size(); ++at) {
     if (steps[at] == nullptr) continue;
     UsualSteps::Usual& step = *steps[at];
     const int64_t arrival_ns = members[at].time.start_ns;
     const Interval awaited{median_of_others(starts_ns, arrival_ns), arrival_ns};
     step.is_startup = step.is_startup || is_startup;
-    if (awaited.length_ns() > 0) step.awaited.push_back(awaited);
+    const RankCollectives::Part* const part = members[at].part;
+    const bool others_went_on = 2 * (overtaken - (part->is_overtaken ? 1 : 0)) >= std::ssize(members);
+    if (awaited.length_ns() > 0) step.arrivals.push_back({awaited, part, others_went_on});
     if (awaited.length_ns() <= step.latest_ns) continue;
     step.latest_ns = awaited.length_ns();
     step.judged.peers = peers;
@@ -246,7 +250,8 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched,
   if (result.matched == 0) return Why::no_collectives;
   const bool has_steps = std::ranges::any_of(result.rows, [](const auto& row) { return row.steps > 0; });
   const auto with_enough = std::ranges::count_if(judged, [](const auto& steps) { return steps.size() >= 2; });
-  return has_steps && with_enough >= 2 ? Why::even : Why::too_few_steps;
+  if (!has_steps || with_enough < 2) return Why::too_few_steps;
+  return result.missing.empty() && result.duplicate.empty() ? Why::even : Why::missing_ranks;
 }
 
 }  // namespace
@@ -263,6 +268,7 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
     if (rank.is_duplicate) continue;
     note_steps(collectives.emplace_back(rank.collectives), turns_of(rank.steps.rows));
     if (!in_gaps.empty()) leave_out_unnumbered(collectives.back(), rank.steps.rows, in_gaps);
+    mark_overtaken(collectives.back());
   }
   return collectives;
 }
@@ -305,7 +311,8 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
       const auto place = static_cast<size_t>(turn.judged.step - turns[rank].data());
       if (has_steps) durations_ns.push_back(ranks[rank]->steps.rows[place].duration_ns);
       if (!turn.judged.peers || turn.is_startup) continue;
-      turn.judged.late_ns = Coverage(std::move(turn.awaited)).total_ns();
+      turn.judged.awaited_ns = awaited_ns(turn.arrivals);
+      turn.judged.late_ns = held_up_ns(std::move(turn.arrivals));
       late_ns.push_back(turn.judged.late_ns);
       judged.push_back(std::move(turn.judged));
     }

@@ -68,7 +68,14 @@ struct RanksResult {
     bool has_steps = true;  // without them, `steps` are equal shares of the collectives
   };
 
-  enum class NoStraggler : uint8_t { one_rank, no_collectives, order_refused, too_few_steps, even };
+  enum class NoStraggler : uint8_t {
+    one_rank,
+    no_collectives,
+    order_refused,
+    too_few_steps,
+    missing_ranks,
+    even
+  };
 
   std::vector<Row> rows;
   std::map<std::pair<std::string, std::string>, Group> groups;  // by group and name

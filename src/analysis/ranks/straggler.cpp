@@ -32,11 +32,12 @@ PeerMeasures measures_of_peers(std::span<const std::vector<LateStep>> steps) {
 
 std::optional<RanksResult::Straggler> judge(const std::vector<LateStep>& steps, const PeerMeasures& all) {
   Measures excess_ns;
-  std::vector<int64_t> late_ns, durations_ns, usual_work_ns;
-  for (const auto& [step, late, peers] : steps) {
+  std::vector<int64_t> late_ns, awaited_ns, durations_ns, usual_work_ns;
+  for (const auto& [step, late, awaited, peers] : steps) {
     const Measures& measures = all.at(peers.get());
     usual_work_ns.push_back(median_of_others(measures[kOwnWork], measure(*step, kOwnWork)));
     late_ns.push_back(late);
+    awaited_ns.push_back(awaited);
     durations_ns.push_back(step->duration_ns);
     for (size_t which = 0; which < measures.size(); ++which)
       excess_ns[which].push_back(measure(*step, which) -
@@ -49,9 +50,9 @@ std::optional<RanksResult::Straggler> judge(const std::vector<LateStep>& steps, 
       std::max({median(usual_work_ns) / one_in, median(durations_ns) / (2 * one_in), int64_t{1}});
   RanksResult::Straggler found{.late_ns = median(late_ns), .steps = count};
   for (size_t at = 0; at < count; ++at)
-    found.late_steps += late_ns[at] > least_ns / 2 && excess_ns[kOwnWork][at] > least_ns / 2 ? 1 : 0;
+    found.late_steps += awaited_ns[at] > least_ns / 2 && excess_ns[kOwnWork][at] > least_ns / 2 ? 1 : 0;
   if (count < 2 || found.late_steps < (count >= 8 ? (4 * count + 4) / 5 : count) ||
-      found.late_ns < least_ns || median(excess_ns[kOwnWork]) < least_ns)
+      median(awaited_ns) < least_ns || median(excess_ns[kOwnWork]) < least_ns)
     return std::nullopt;
   for (size_t part = 0; part < kPartCount; ++part) {
     const int64_t typical_ns = median(excess_ns[part]);
@@ -59,6 +60,8 @@ std::optional<RanksResult::Straggler> judge(const std::vector<LateStep>& steps, 
     found.part = static_cast<Part>(part);
     found.excess_ns = typical_ns;
   }
+  // What the others did beside a pending collective may have counted as communication.
+  if (found.late_ns < median(awaited_ns)) found.excess_ns = std::min(found.excess_ns, found.late_ns);
   return found;
 }
 

@@ -10,6 +10,8 @@ namespace opscope {
 struct LateStep {
   const StepSplit* step;
   int64_t late_ns = 0;
+  int64_t awaited_ns =
+      0;  // that, and the time in which they worked on beside a collective that it was late for
   // The steps of all the ranks, itself too, in the collective that it was latest for. Null if it had none.
   std::shared_ptr<const std::vector<const StepSplit*>> peers;
 };

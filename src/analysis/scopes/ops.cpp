@@ -181,11 +181,14 @@ class OpCounter {
     const double* const flops = flops_.empty() ? nullptr : flops_.data();
     const int64_t *const starts_ns = scopes.start_ns.data(), *const ends_ns = scopes.end_ns.data();
     const ScopeId* const parents = scopes.parent.data();
+    const StringId* const names = scopes.name.data();
+    const ScopeKind* const kinds = scopes.kind.data();
+    const LastGroup* const last_groups = last_groups_.data();
     Ancestor* top = top_;
     for (; row < end; ++row) {
       const auto id = static_cast<ScopeId>(row);
-      const LastGroup& last = last_groups_[scopes.name.data()[row]];
-      if (last.kind != index_of(scopes.kind.data()[row])) break;
+      const LastGroup& last = last_groups[index_of(names[row])];
+      if (last.kind != index_of(kinds[row])) break;
       if (kByShape && last.shape != index_of(scopes.shape[id])) break;
       top = leave_until(top, parents[row]);
       const Interval range{starts_ns[row], ends_ns[row]};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/steps/step_bounds.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 
@@ -49,16 +50,32 @@ std::vector<std::optional<Interval>> forward_backward_ranges(const Tables& table
   const ScopeTable& scopes = tables.scopes;
   std::vector<Interval> found(tables.steps.size(), {kTimeLimitNs, -kTimeLimitNs});
   const StepFinder finder(tables);
-  for (const ScopeId id : passes.ids()) {
-    if (passes[id] < Pass::forward ||
-        (scopes.parent[id] != ScopeId::none && passes[scopes.parent[id]] == passes[id]))
-      continue;
-    if (tables.processes[tables.threads[scopes.thread[id]].process].role != Process::Role::main) continue;
-    const std::optional<size_t> step = finder.find(scopes.thread[id], scopes.start_ns[id]);
+  const auto step_of = [&](size_t row) {
+    return finder.find(scopes.thread.data()[row], scopes.start_ns.data()[row]);
+  };
+  // Gives whether it is an outermost scope of its pass.
+  const auto take = [&](size_t row) {
+    const auto id = static_cast<ScopeId>(row);
+    if (scopes.parent[id] != ScopeId::none && passes[scopes.parent[id]] == passes[id]) return false;
+    const std::optional<size_t> step = step_of(row);
     if (step && passes[id] == Pass::forward)
       found[*step].start_ns = std::min(found[*step].start_ns, scopes.start_ns[id]);
     if (step && passes[id] == Pass::backward)
       found[*step].end_ns = std::max(found[*step].end_ns, scopes.end_ns[id]);
+    return !scopes.flags[id].asynchronous;
+  };
+  for (const ThreadRun& run : passes.empty() ? std::vector<ThreadRun>() : thread_runs(tables)) {
+    if (tables.processes[tables.threads[run.thread].process].role != Process::Role::main) continue;
+    for (size_t first = run.first, end = first; first < run.end; first = end) {
+      const Pass pass = passes.data()[first];
+      while (end < run.end && passes.data()[end] == pass) ++end;
+      if (pass < Pass::forward) continue;
+      // Within one step, only the first forward work and the last backward work matter.
+      const bool is_one_step = step_of(first) && step_of(first) == step_of(end - 1);
+      for (size_t at = 0; at < end - first; ++at) {
+        if (take(pass == Pass::forward ? first + at : end - 1 - at) && is_one_step) break;
+      }
+    }
   }
   std::vector<std::optional<Interval>> ranges(found.size());
   for (size_t step = 0; step < found.size(); ++step) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <iterator>
 
-#include "analysis/scope_time.hpp"
 #include "analysis/steps/host_work.hpp"
 #include "analysis/steps/step_bounds.hpp"
+#include "analysis/steps/transfer_waits.hpp"
 #include "model/device_gaps.hpp"
 #include "model/scans.hpp"
 
@@ -19,7 +19,8 @@ constexpr Part kOrderWithDevice[] = {Part::compute, Part::communication, Part::m
 // only for steps of its own thread. What is left is shared by all steps.
 class Activity {
  public:
-  explicit Activity(const Tables& tables) : tables_(tables), owners_(tables.processes.size(), 0) {
+  explicit Activity(const Tables& tables)
+      : tables_(tables), transfers_(tables), owners_(tables.processes.size(), 0) {
     size_t owner_count = 1;
     for (const StepRow& step : tables.steps) {
       if (step.thread == ThreadId::none) continue;
@@ -118,9 +119,11 @@ class Activity {
     last[index_of(Part::other)] = {INT64_MIN, INT64_MAX};
     for (size_t row = run.first, end = run.end; row < end; ++row) {
       const size_t part = index_of(part_by_kind_[index_of(kinds[row])]);
-      const int64_t start_ns = starts_ns[row], end_ns = ends_ns[row];
+      int64_t start_ns = starts_ns[row];
+      const int64_t end_ns = ends_ns[row];
       if (end_ns <= last[part].end_ns && start_ns >= last[part].start_ns) continue;
       if (scopes.flags[static_cast<ScopeId>(row)].is_step) continue;
+      if (part == index_of(Part::communication)) start_ns = transfers_.start_ns(static_cast<ScopeId>(row));
       Interval& added = lists[part].emplace_back();
       added.start_ns = last[part].start_ns = start_ns;
       added.end_ns = last[part].end_ns = end_ns;
@@ -129,12 +132,16 @@ class Activity {
 
   Coverage time_of_kind(ScopeKind kind) const {
     const ScopeTable& scopes = tables_.scopes;
-    std::vector<ScopeId> ids = scopes_of_kind(scopes, kind);
-    std::erase_if(ids, [&](ScopeId id) { return scopes.flags[id].is_step || !counts(scopes.thread[id]); });
-    return time_of(scopes, ids);
+    std::vector<Interval> times;
+    for (const ScopeId id : scopes_of_kind(scopes, kind)) {
+      if (!scopes.flags[id].is_step && counts(scopes.thread[id]))
+        times.push_back({transfers_.start_ns(id), scopes.end_ns[id]});
+    }
+    return Coverage(std::move(times));
   }
 
   const Tables& tables_;
+  TransferWaits transfers_;
   std::array<Part, UINT8_MAX + 1> part_by_kind_{};
   Coverage compiles_, talks_;
   std::optional<HostWork> host_;  // with no device

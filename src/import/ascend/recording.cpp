@@ -26,18 +26,21 @@ void read_table(const RecordingFile& file, int32_t device, TaskTables& tasks, Ta
 }
 
 // msprof lists every step of a run, but exports the tasks of only those that were asked for.
-void note_steps_without_tasks(const std::string& name, Tables& tables) {
+void mark_steps_without_tasks(const std::string& name, Tables& tables) {
   if (tables.tasks.size() == 0) return;
   auto starts_ns = tables.tasks.start_ns;
   std::sort(starts_ns.begin(), starts_ns.end());
-  const auto empty = std::count_if(tables.steps.begin(), tables.steps.end(), [&](const StepRow& step) {
+  size_t empty = 0;
+  for (StepRow& step : tables.steps) {
     const auto first = std::lower_bound(starts_ns.begin(), starts_ns.end(), step.start_ns);
-    return step.thread == ThreadId::none && (first == starts_ns.end() || *first > step.end_ns);
-  });
+    if (step.thread != ThreadId::none || (first != starts_ns.end() && *first <= step.end_ns)) continue;
+    step.bare = step.in_gap = true;
+    ++empty;
+  }
   if (empty == 0) return;
   tables.quality.note(
-      fmt::format("{}: {} of its {} steps have no tasks in the export, so their time shows as other", name,
-                  empty, tables.steps.size()));
+      fmt::format("{}: {} of its {} steps have no tasks in the export, so they have a duration and no parts",
+                  name, empty, tables.steps.size()));
 }
 
 Tables read_timelines_and_tables(const Recording& recording, Progress& progress,
@@ -105,7 +108,7 @@ Tables read_recording(const Recording& recording, Progress& progress) {
   for (std::string& problem : problems) tables.quality.mark_incomplete(std::move(problem));
   if (recording.rank) tables.rank = recording.rank;
   identify_worker(tables, first.path);
-  note_steps_without_tasks(first.path, tables);
+  mark_steps_without_tasks(first.path, tables);
   return tables;
 }
 

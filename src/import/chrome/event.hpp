@@ -21,6 +21,7 @@ struct Event {
   JsonValue pid, tid, id;
   std::span<const JsonMember> args;
   std::span<const JsonMember> others;  // members that have no field here, such as "bp"
+  std::string_view json;               // all of it, in which its other views lie unless they had escapes
 
   // Set on the ranges that Timeline makes from begin and end events.
   bool asynchronous = false;
@@ -30,11 +31,9 @@ struct Event {
   JsonValue other(std::string_view key) const { return find(others, key); }
 
  private:
-  // Inlined, a key is compared as a few numbers.
   [[gnu::always_inline]] static JsonValue find(std::span<const JsonMember> members, std::string_view key) {
     for (const JsonMember& member : members) {
-      if (member.key.size() == key.size() && __builtin_memcmp(member.key.data(), key.data(), key.size()) == 0)
-        return member.value;
+      if (equals(member.key, key)) return member.value;
     }
     return {};
   }

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "import/text_match.hpp"
 #include "model/tables.hpp"
 
 namespace opscope::chrome {
@@ -94,17 +95,16 @@ void EventDecoder::begin_event() {
   others_.clear();
 }
 
-// In a unit as large as this folder, GCC would otherwise call a function for each comparison.
-[[gnu::flatten]] inline void EventDecoder::set(std::string_view key, JsonValue value) {
-  JsonValue* const field = key == "ph"     ? &phase_
-                           : key == "ts"   ? &start_
-                           : key == "id"   ? &event_.id
-                           : key == "pid"  ? &event_.pid
-                           : key == "tid"  ? &event_.tid
-                           : key == "cat"  ? &category_
-                           : key == "dur"  ? &duration_
-                           : key == "name" ? &name_
-                                           : nullptr;
+[[gnu::always_inline]] inline void EventDecoder::set(std::string_view key, JsonValue value) {
+  JsonValue* const field = equals(key, "ph")     ? &phase_
+                           : equals(key, "ts")   ? &start_
+                           : equals(key, "id")   ? &event_.id
+                           : equals(key, "pid")  ? &event_.pid
+                           : equals(key, "tid")  ? &event_.tid
+                           : equals(key, "cat")  ? &category_
+                           : equals(key, "dur")  ? &duration_
+                           : equals(key, "name") ? &name_
+                                                 : nullptr;
   if (field != nullptr) {
     *field = value;
   } else {
@@ -112,7 +112,7 @@ void EventDecoder::begin_event() {
   }
 }
 
-void EventDecoder::end_event() {
+void EventDecoder::end_event(std::string_view json) {
   const std::string_view phase = phase_.is_string() ? phase_.bare() : std::string_view();
   // Writers that put a comma after each event end the array with {}.
   if (!phase_ && !name_ && !start_ && others_.empty() && args_.empty()) return;
@@ -125,6 +125,7 @@ void EventDecoder::end_event() {
   const int64_t duration_ns = duration_ ? time_or_none(duration_.microseconds_as_ns()) : kNoTime;
   const bool has_end = event_.start_ns != kNoTime && duration_ns != kNoTime;
   event_.end_ns = has_end ? event_.start_ns + duration_ns : kNoTime;
+  event_.json = json;
   event_.args = args_;
   event_.others = others_;
   ++events_;
@@ -138,7 +139,7 @@ size_t EventDecoder::decode_clean(std::span<char> piece) {
     return !text.empty();
   };
   const auto add_member = [&](std::string_view key, json::value& value, std::string_view token) {
-    if (key == "args" && token.starts_with('{')) return visit_members(value, add_arg);
+    if (equals(key, "args") && token.starts_with('{')) return visit_members(value, add_arg);
     const std::string_view text = take_value(value, token);
     set(key, JsonValue(text));
     return !text.empty();
@@ -160,8 +161,8 @@ size_t EventDecoder::decode_clean(std::span<char> piece) {
       }
       // A brace in a name with unescaped quotes can pass for the end of the event.
       if (*next != ',' && *next != ']') break;
-      done = static_cast<size_t>(next - piece.data());
-      end_event();
+      const size_t start = std::exchange(done, static_cast<size_t>(next - piece.data()));
+      end_event({piece.data() + start, next});
     }
   }
   piece.front() = first;
@@ -171,6 +172,7 @@ size_t EventDecoder::decode_clean(std::span<char> piece) {
 
 Scan EventDecoder::decode_dirty(JsonScanner& scanner) {
   begin_event();
+  const size_t start = scanner.position();
   scanner.advance();
   while (scanner.peek() != '}') {
     std::string_view key, text;
@@ -185,7 +187,7 @@ Scan EventDecoder::decode_dirty(JsonScanner& scanner) {
     }
   }
   scanner.advance();
-  end_event();
+  end_event(scanner.taken().substr(start));
   return Scan::ok;
 }
 

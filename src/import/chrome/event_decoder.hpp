@@ -36,7 +36,7 @@ class EventDecoder {
 
   void begin_event();
   void set(std::string_view key, JsonValue value);
-  void end_event();
+  void end_event(std::string_view json);
 
   EventHandler& handler_;
   Quality& quality_;

@@ -23,6 +23,7 @@ class JsonScanner {
   explicit JsonScanner(std::string_view text, bool is_whole = true) : text_(text), is_whole_(is_whole) {}
 
   size_t position() const { return at_; }
+  std::string_view taken() const { return text_.substr(0, at_); }
 
   // Passes white space and commas, and gives the next byte without taking it; nothing at the end.
   int peek();

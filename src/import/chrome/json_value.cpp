@@ -3,7 +3,6 @@
 #include <charconv>
 
 #include "base/text.hpp"
-#include "import/decimal.hpp"
 
 namespace opscope::chrome {
 namespace {
@@ -53,17 +52,15 @@ std::string JsonValue::text() const {
   return std::string(text(scratch));
 }
 
-std::optional<int64_t> JsonValue::integer() const {
+bool JsonValue::read_bits(int64_t& value) const {
   const std::string_view digits = bare();
-  if (digits.empty()) return std::nullopt;
-  if (const auto value = parse_scaled(digits, 0)) return value;
   const auto bits = digits.starts_with("0x") ? parse_hex(digits.substr(2)) : parse_integer<uint64_t>(digits);
-  return bits ? static_cast<int64_t>(*bits) : parse_integer(digits);
+  const std::optional<int64_t> read = bits ? static_cast<int64_t>(*bits) : parse_integer(digits);
+  value = read.value_or(0);
+  return read.has_value();
 }
 
 std::optional<double> JsonValue::real() const { return parse_real(bare()); }
-
-std::optional<int64_t> JsonValue::microseconds_as_ns() const { return parse_scaled(bare(), 3); }
 
 JsonValue JsonValue::operator[](std::string_view key) const {
   JsonValue found;

@@ -6,6 +6,8 @@
 #include <string_view>
 
 #include "import/chrome/json_scan.hpp"
+#include "import/decimal.hpp"
+#include "import/text_match.hpp"
 
 namespace opscope::chrome {
 
@@ -16,14 +18,16 @@ class JsonValue {
   JsonValue() = default;
   explicit JsonValue(std::string_view json) : json_(json) {}
 
-  explicit operator bool() const { return !json_.empty() && json_ != "null"; }
+  explicit operator bool() const { return !json_.empty() && !equals(json_, "null"); }
   bool is_string() const { return json_.size() >= 2 && json_.front() == '"'; }
   bool is_array() const { return json_.starts_with('['); }
   bool is_object() const { return json_.starts_with('{'); }
 
   std::string_view json() const { return json_; }
   // The text without a string's quotes. Escapes stay as they are, which is right for comparing with a word.
-  std::string_view bare() const { return is_string() ? json_.substr(1, json_.size() - 2) : json_; }
+  std::string_view bare() const {
+    return is_string() ? std::string_view(json_.data() + 1, json_.size() - 2) : json_;
+  }
 
   // A string with its escapes undone, or another value as written; empty if missing. The first form uses
   // `scratch` only where there is an escape.
@@ -32,11 +36,15 @@ class JsonValue {
 
   // Takes "0x1f" too, and rounds a fraction. Values from 2^63 to 2^64 wrap, so ids and addresses keep their
   // bits.
-  std::optional<int64_t> integer() const;
+  [[gnu::always_inline]] std::optional<int64_t> integer() const {
+    int64_t value = 0;
+    const bool is_read = !json_.empty() && (parse_scaled_into(bare(), 0, value) || read_bits(value));
+    return is_read ? std::optional(value) : std::nullopt;
+  }
   // Nothing for NaN and infinities.
   std::optional<double> real() const;
   // A number of microseconds, exactly.
-  std::optional<int64_t> microseconds_as_ns() const;
+  std::optional<int64_t> microseconds_as_ns() const { return parse_scaled(bare(), 3); }
 
   // An object's member. It scans the object, so visit the members to get many.
   JsonValue operator[](std::string_view key) const;
@@ -62,6 +70,8 @@ class JsonValue {
   }
 
  private:
+  bool read_bits(int64_t& value) const;
+
   std::string_view json_;
 };
 

@@ -72,9 +72,9 @@ constexpr std::pair<std::string_view, Category> kCategories[] = {
     {"Trace", Category::no_work},
 };
 
-Category category_of(std::string_view name) {
+[[gnu::flatten]] Category category_of(std::string_view name) {
   for (const auto& [known, category] : kCategories) {
-    if (name == known) return category;
+    if (equals(name, known)) return category;
   }
   return name.ends_with("_runtime") || name.ends_with("_driver") ? Category::runtime : Category::unknown;
 }
@@ -88,7 +88,7 @@ bool is_surely_kineto(const Event& event, Category category) {
          (category == Category::kernel && event.arg("stream"));
 }
 
-ScopeKind kind_of(std::string_view name, Category category) {
+[[gnu::flatten]] ScopeKind kind_of(std::string_view name, Category category) {
   if (category == Category::python)
     return name.starts_with("nn.Module: ") ? ScopeKind::module : ScopeKind::python;
   if (category == Category::op && name.starts_with("aten::")) return ScopeKind::op;
@@ -230,7 +230,7 @@ class KinetoTimeline final : public Timeline {
   void add_host_range(const Event& event, Category category) {
     const bool unfinished = event.unfinished || event.arg("finished").json() == "false";
     constexpr std::string_view kStep = "ProfilerStep#";
-    if (event.name.starts_with(kStep)) {
+    if (begins(event.name, kStep)) {
       if (const std::optional<int64_t> index = parse_integer(event.name.substr(kStep.size()))) {
         return builder().add_step({.start_ns = event.start_ns,
                                    .end_ns = event.end_ns,
@@ -257,14 +257,14 @@ class KinetoTimeline final : public Timeline {
     if (const uint64_t id = id_of(event.arg("External id")))
       externals_.push_back({static_cast<uint32_t>(id), scope});
     constexpr std::string_view kConvolution = "aten::convolution", kAttention = "aten::_scaled_dot_product_";
-    if (event.name.starts_with(kConvolution)) add_convolution_arguments(event, scope, builder());
-    if (event.name.starts_with(kAttention)) add_attention_arguments(event, scope, builder());
+    if (begins(event.name, kConvolution)) add_convolution_arguments(event, scope, builder());
+    if (begins(event.name, kAttention)) add_attention_arguments(event, scope, builder());
     const int64_t sequence = event.arg("Sequence number").integer().value_or(-1);
     // The engine's range around a backward node repeats the node's number.
-    if (sequence >= 0 && row.kind == ScopeKind::op && !event.name.starts_with("autograd::engine::")) {
+    if (sequence >= 0 && row.kind == ScopeKind::op && !begins(event.name, "autograd::engine::")) {
       backward_.add_operator(scope, sequence, id_of(event.arg("Fwd thread id")) != 0);
     }
-    if (row.kind == ScopeKind::communication || event.name == "record_param_comms") {
+    if (row.kind == ScopeKind::communication || equals(event.name, "record_param_comms")) {
       Collective collective = describe_collective(event, builder());
       collective.scope = scope;
       if (row.kind == ScopeKind::communication) {
@@ -288,7 +288,7 @@ class KinetoTimeline final : public Timeline {
     builder().offer_launch({.id = id}, scope);
     waits_.add_call(event.name, id, scope);
     if (!row.flags.synchronizes && contains(event.name, "Memcpy")) copy_calls_.emplace_back(id, scope);
-    if (event.name.starts_with("hipMemcpy") || event.name.starts_with("hipMemset")) {
+    if (begins(event.name, "hipMemcpy") || begins(event.name, "hipMemset")) {
       const int64_t bytes = bytes_of(event.arg("bytes") ? event.arg("bytes") : event.arg("size"));
       if (bytes != kUnknown) call_sizes_[scope].bytes = bytes;
     }

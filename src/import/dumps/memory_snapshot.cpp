@@ -1,6 +1,7 @@
 #include "import/dumps/memory_snapshot.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "import/dumps/segments.hpp"
@@ -13,6 +14,7 @@ namespace opscope::dumps {
 namespace {
 
 constexpr int64_t kMostAddress = int64_t{1} << 61, kMostBlockBytes = int64_t{1} << 50;
+constexpr int64_t kNpuPaddingBytes = 32;  // which torch_npu adds to each request
 
 struct HeapEvent {
   enum class Action : uint8_t { other, allocate, free, reserve, release, fail };
@@ -32,6 +34,28 @@ int64_t bytes_in(pickle::Value value) {
 int64_t block_bytes_for(int64_t requested_bytes) {
   constexpr int64_t kGrainBytes = 512;
   return std::max((requested_bytes + kGrainBytes - 1) / kGrainBytes, int64_t{1}) * kGrainBytes;
+}
+
+// Gives each release the size of its block. Whether a block was split shows where it was allocated.
+void size_freed_blocks(std::vector<HeapEvent>& events, Segments state, int64_t padding_bytes) {
+  using Action = HeapEvent::Action;
+  std::unordered_map<int64_t, HeapEvent*> releases;
+  for (auto event = events.rbegin(); event != events.rend(); ++event) {
+    if (event->action == Action::free) {
+      event->bytes = block_bytes_for(event->bytes + padding_bytes);
+      state.allocate(event->address, {event->bytes});
+      releases[event->address] = &*event;
+    } else if (event->action == Action::allocate) {
+      if (const auto release = releases.extract(event->address))
+        release.mapped()->bytes += state.rest_after(event->address);
+      state.free(event->address);
+    } else if (event->action == Action::reserve) {
+      state.release(event->address, event->bytes);
+    } else if (event->action == Action::release) {
+      state.reserve(event->address, event->bytes, event->is_expandable);
+    }
+  }
+  for (const auto& [address, release] : releases) release->bytes += state.rest_after(address);
 }
 
 class SnapshotReader {
@@ -79,6 +103,12 @@ class SnapshotReader {
         block["history"].for_each_element(
             [&](pickle::Value older) { frames = frames ? frames : older["frames"]; });
         state.allocate(address, {bytes, stacks_.add(frames)});
+        const int64_t asked_bytes = bytes_in(block["requested_size"]);
+        if (const int64_t plain_bytes = block_bytes_for(asked_bytes); bytes == plain_bytes) {
+          unpadded_ += block_bytes_for(asked_bytes + kNpuPaddingBytes) > plain_bytes ? 1 : 0;
+        } else {
+          padded_ += block_bytes_for(asked_bytes + kNpuPaddingBytes) == bytes ? 1 : 0;
+        }
       }
       address = std::min(address + bytes, kMostAddress);
     });
@@ -159,8 +189,8 @@ class SnapshotReader {
       add_block(device, event.time_ns, event.address, bytes, total_bytes);
       builder_.tables().allocation_sites.push_back({event.time_ns, device, event.frame});
     } else if (event.action == HeapEvent::Action::free) {
-      add_block(device, event.time_ns, event.address, -block_bytes_for(event.bytes), total_bytes);
-      state.allocate(event.address, {block_bytes_for(event.bytes)});
+      add_block(device, event.time_ns, event.address, -event.bytes, total_bytes);
+      state.allocate(event.address, {event.bytes});
     } else if (event.action == HeapEvent::Action::reserve) {
       add_change(state, device, event.time_ns);
       state.release(event.address, event.bytes);
@@ -183,6 +213,7 @@ class SnapshotReader {
     Segments& state = heap.state;
     add_state(state.measure(), AllocatorState::Type::snapshot, device,
               heap.events.empty() ? start_ns_ : heap.events.back().time_ns);
+    size_freed_blocks(heap.events, state, padded_ > unpadded_ ? kNpuPaddingBytes : 0);
     size_t failures = 0;
     for (auto event = heap.events.rbegin(); event != heap.events.rend(); ++event)
       undo(*event, device, state, failures);
@@ -202,6 +233,7 @@ class SnapshotReader {
   TablesBuilder builder_{kMemorySnapshot};
   StackRows stacks_{builder_};
   std::map<int32_t, DeviceHeap> devices_;
+  size_t padded_ = 0, unpadded_ = 0;  // of the last blocks, those that show which
   bool is_timed_ = false;
   int64_t start_ns_ = 1'000'000'000;
 };

@@ -48,6 +48,19 @@ int64_t Segments::free(int64_t address) {
   return bytes;
 }
 
+int64_t Segments::rest_after(int64_t address) const {
+  constexpr int64_t kMostSmallBytes = 1 << 20;
+  const auto block = blocks_.find(address);
+  auto segment = segments_.upper_bound(address);
+  if (block == blocks_.end() || block->second.bytes <= kMostSmallBytes || segment == segments_.begin() ||
+      (--segment)->second.is_expandable)
+    return 0;
+  const auto next = std::next(block);
+  const int64_t end = std::min(segment->second.end, next != blocks_.end() ? next->first : INT64_MAX);
+  const int64_t rest_bytes = end - address - block->second.bytes;
+  return rest_bytes > 0 && rest_bytes <= kMostSmallBytes ? rest_bytes : 0;
+}
+
 AllocatorState Segments::measure() const {
   // An expandable segment can give back any page that is free. Its pool of small blocks has smaller pages.
   constexpr int64_t kPageBytes = 20 << 20, kNoPage = int64_t{1} << 62;

@@ -22,6 +22,10 @@ class Segments {
   // Gives the block's size, or 0 if there is none.
   int64_t free(int64_t address);
 
+  // The allocator does not split a large block if too little would be left for another. Gives that rest,
+  // where it follows the block at this address.
+  int64_t rest_after(int64_t address) const;
+
   int64_t reserved_bytes() const { return reserved_bytes_; }
   int64_t allocated_bytes() const { return allocated_bytes_; }
   const std::map<int64_t, Block>& blocks() const { return blocks_; }

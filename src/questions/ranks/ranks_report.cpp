@@ -17,6 +17,11 @@ constexpr std::string_view kPartWords[kPartCount] = {
     "computing",         "communicating",  "copying",          "in calls to the device",
     "waiting for input", "in host scopes", "outside any scope"};
 
+// A rank that the trace lacks may have come later.
+const char* transfer_title(const RanksResult& ranks) {
+  return ranks.missing.empty() && ranks.duplicate.empty() ? "after all arrived" : "after these arrived";
+}
+
 Table rows_table(const RanksResult& ranks) {
   using Row = RanksResult::Row;
   const bool has_hosts = ranks.has_many_clocks && !ranks.rows.front().host.empty();
@@ -28,7 +33,7 @@ Table rows_table(const RanksResult& ranks) {
                              {"collectives", "collectives", Style::count, Width::if_room, &Row::collectives},
                              {"communication_ns", [](auto& row) { return row.wait_ns + row.transfer_ns; }},
                              {"wait_ns", "waiting", Style::duration, &Row::wait_ns},
-                             {"transfer_ns", "after all arrived", Style::duration, &Row::transfer_ns},
+                             {"transfer_ns", transfer_title(ranks), Style::duration, &Row::transfer_ns},
                              {"last_arrivals", "last to arrive", Style::count, &Row::last_arrivals},
                              {"late_ns", "late a step", Style::duration,
                               [](auto& row) { return cell_if(row.steps > 0, row.late_ns); }},
@@ -45,7 +50,7 @@ Table groups_table(const RanksResult& ranks) {
       {"bytes", "given", Style::bytes,
        [](auto& row) { return cell_if(row.second.bytes > 0, row.second.bytes); }},
       {"wait_ns", "waiting", Style::duration, [](auto& row) { return row.second.wait_ns; }},
-      {"transfer_ns", "after all arrived", Style::duration,
+      {"transfer_ns", transfer_title(ranks), Style::duration,
        [](auto& row) { return row.second.transfer_ns; }}};
   Table table = columns.table(ranks.groups);
   sort_descending(table, "wait_ns");
@@ -56,19 +61,24 @@ std::string verdict_text(const RanksResult& ranks) {
   if (const auto& straggler = ranks.straggler) {
     const char* const unit = straggler->has_steps ? "step" : "share";
     return fmt::format(
-        "Rank {} is the straggler: it arrives {} after the others, in {} of {}. It spends {} more a {} {} "
+        "Rank {} is the straggler: it is late in {} of {}, and the others wait {} for it in each. It spends "
+        "{} more a {} {} "
         "({}{}).",
-        straggler->rank, format_duration(straggler->late_ns), straggler->late_steps,
-        format_counted(straggler->steps, unit), format_duration(straggler->excess_ns), unit,
+        straggler->rank, straggler->late_steps, format_counted(straggler->steps, unit),
+        format_duration(straggler->late_ns), format_duration(straggler->excess_ns), unit,
         kPartWords[index_of(straggler->part)], kPartNames[index_of(straggler->part)],
         straggler->scope.empty() ? "" : ": " + straggler->scope);
   }
   constexpr const char* kReasons[] = {
-      "there is only one rank", "the ranks have no finished collective in common",
+      "there is only one rank",
+      "the ranks have no finished collective in common",
       "the collectives could not be matched",
       "it takes more than one step to tell one from chance (--step-scope names the steps)",
+      "none of the ranks that were judged is one, but the job has others",
       "no rank is late step after step for work of its own"};
-  return fmt::format("No straggler: {}.", kReasons[index_of(ranks.why_none)]);
+  return fmt::format("No straggler{}: {}.",
+                     ranks.why_none == RanksResult::NoStraggler::missing_ranks ? " is named" : "",
+                     kReasons[index_of(ranks.why_none)]);
 }
 
 std::vector<std::string> notes_of(const RanksResult& ranks) {
@@ -113,9 +123,8 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
     notes.push_back(
         fmt::format("{} had no counterpart on another rank.", format_counted(ranks.unmatched, "collective")));
   if (!ranks.missing.empty())
-    notes.push_back(
-        fmt::format("The trace lacks {}, so time spent waiting for that counts as time after all arrived.",
-                    ranks_text(ranks.missing)));
+    notes.push_back(fmt::format("The trace lacks {}, so the time after these arrived may be a wait for that.",
+                                ranks_text(ranks.missing)));
   if (!ranks.duplicate.empty())
     notes.push_back(
         fmt::format("Several processes claim {}, which is left out.", ranks_text(ranks.duplicate)));
@@ -139,8 +148,8 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
   } else {
     json.put("cause", Cell());
   }
-  constexpr std::string_view kReasons[] = {"one-rank", "no-collectives", "not-matched", "too-few-steps",
-                                           "even"};
+  constexpr std::string_view kReasons[] = {"one-rank",      "no-collectives", "not-matched",
+                                           "too-few-steps", "missing-ranks",  "even"};
   json.put("reason", ranks.straggler ? Cell() : Cell(kReasons[index_of(ranks.why_none)]));
   json.put("message", verdict_text(ranks));
   json.put_list("notes", notes_of(ranks));

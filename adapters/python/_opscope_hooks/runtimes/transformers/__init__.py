@@ -34,11 +34,19 @@ class _Generation:
         # With drafts, the first turn may give several tokens. A decoder begins with its start token.
         if self._length is None and keywords.get("assistant_model") is not None:
             self._length = getattr(keywords.get("decoder_input_ids"), "shape", (1,))[-1]
+        mask = keywords.get("attention_mask")
+        has_mask = is_text and getattr(mask, "shape", None) == prompt.shape
+        lengths = (
+            mask.count_nonzero(-1).tolist() if has_mask and mask is not None else [length * is_text] * rows
+        )
         self._library = recorder.library()
         call = next(_calls)
         names = [f"generate {call}{f'.{row}' * (rows > 1)}".encode() for row in range(rows)]
         self._requests = (ctypes.c_uint64 * rows)(
-            *(self._library.opscope_request_begin(name, len(name), length * is_text, 0) for name in names)
+            *(
+                self._library.opscope_request_begin(name, len(name), count, 0)
+                for name, count in zip(names, lengths)
+            )
         )
         self._decode_on = recorder.hooks().opscope_python_decode_on
         self._has_stopped: list[bool] = []
