@@ -116,11 +116,13 @@ void TablesBuilder::link_launches() {
   };
   std::vector<Offer> offers = std::exchange(offers_, {});
   if (!std::ranges::is_sorted(offers, {}, place)) std::ranges::sort(offers, {}, place);
+  const SearchHint hint;
   for (const Request& request : std::exchange(requests_, {})) {
     const TaskId task = request.row;
     if (tasks.launch[task] != ScopeId::none) continue;
     const auto key_of = [](const auto& keyed) { return std::pair(keyed.space, keyed.id); };
-    const auto first = std::ranges::lower_bound(offers, key_of(request), {}, key_of);
+    const auto is_earlier = [&](const Offer& offer) { return key_of(offer) < key_of(request); };
+    const auto first = offers.begin() + static_cast<ptrdiff_t>(hint.partition(offers, is_earlier));
     const auto last =
         offers.begin() + static_cast<ptrdiff_t>(partition_near(
                              offers, static_cast<size_t>(first - offers.begin()),

@@ -51,8 +51,9 @@ void Slices::cut(int64_t time_ns, ScopeId scope) {
 }
 
 size_t Slices::at(int64_t time_ns) const {
-  const auto after = std::ranges::upper_bound(slices_, time_ns, {}, &Slice::start_ns);
-  return std::clamp<size_t>(static_cast<size_t>(after - slices_.begin()), 1, size()) - 1;
+  const size_t after =
+      hint_.partition(slices_, [&](const Slice& slice) { return slice.start_ns <= time_ns; });
+  return std::clamp<size_t>(after, 1, size()) - 1;
 }
 
 Column<ThreadId, Slices> slice_threads(const Tables& tables, Interval range) {

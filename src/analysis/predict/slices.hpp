@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "base/search.hpp"
 #include "model/tables.hpp"
 
 namespace opscope {
@@ -35,6 +36,7 @@ class Slices {
 
  private:
   std::vector<Slice> slices_{{-kTimeLimitNs, ScopeId::none}};
+  SearchHint hint_;
 };
 
 // They are right within the range.

@@ -35,10 +35,15 @@ void add_geometry(const Event& event, TaskId task, TablesBuilder& builder) {
   };
   const auto sizes = [&](JsonValue list) {
     std::array<uint32_t, 3> read{};
-    size_t count = 0;
-    list.for_each_element([&](JsonValue size) {
-      if (count < read.size()) read[count++] = small(size);
-    });
+    // The list holds only numbers, so each comma ends one.
+    std::string_view rest = list.is_array() ? list.json().substr(1) : "";
+    for (uint32_t& size : read) {
+      while (!rest.empty() && is_space(rest.front())) rest.remove_prefix(1);
+      const auto end = std::ranges::find_if(rest, [](char c) { return c == ',' || c == ']' || is_space(c); });
+      size = small(JsonValue({rest.begin(), end}));
+      rest = {std::find(end, rest.end(), ','), rest.end()};
+      rest.remove_prefix(rest.empty() ? 0 : 1);
+    }
     return read;
   };
   const std::array<uint32_t, 3> grid = sizes(event.arg("grid"));

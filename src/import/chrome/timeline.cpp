@@ -159,7 +159,8 @@ int64_t Timeline::number_of(JsonValue id) {
 }
 
 ThreadId Timeline::thread_of(const Event& event) {
-  if (last_thread_ == ThreadId::none || event.tid.json() != last_tid_ || event.pid.json() != last_pid_) {
+  if (last_thread_ == ThreadId::none || !equals(event.tid.json(), last_tid_) ||
+      !equals(event.pid.json(), last_pid_)) {
     last_pid_ = event.pid.json();
     last_tid_ = event.tid.json();
     const int64_t pid = number_of(event.pid);
