@@ -98,6 +98,8 @@ void start_sampling_thread(const Interpreter& interpreter, uint32_t rate, int64_
   };
   sigset_t all, before;
   sigfillset(&all);
+  // The recorder may have to handle a fault in its pool.
+  sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
       &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });

@@ -71,6 +71,8 @@ void warn(std::string_view message) noexcept try {
 SignalsHeld::SignalsHeld() {
   sigset_t all;
   sigfillset(&all);
+  // A fault while it is held would pass CutGuard by.
+  sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_SETMASK, &all, &before_);
 }
 

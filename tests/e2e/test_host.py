@@ -138,6 +138,69 @@ def test_a_job_outlives_its_pool_and_a_later_kill_still_loses_nothing(opscope, c
     assert opscope.json("ops", "trace")["quality"]["dropped"] == 0
 
 
+# As in a sandbox or on a file system that has no leases.
+WITHOUT_LEASES = """
+    sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fcntl, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, F_SETLEASE, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    const sock_fprog filter{6, rules};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
+      return 9;
+    return execl(getenv("PYTHON"), "python", "-c", getenv("SCRIPT"), nullptr);"""
+FILTER_HEADERS = ["fcntl.h", "linux/filter.h", "linux/seccomp.h", "sys/prctl.h", "sys/syscall.h"]
+
+
+@pytest.mark.parametrize("harm", [cut_as_its_owner, write_over])
+@pytest.mark.parametrize("first", ["pass", "faulthandler.enable()"])
+def test_where_there_are_no_leases_a_job_outlives_its_pool_and_the_loss_is_told(
+    opscope, compile_program, harm, first
+):
+    script = f"""
+import faulthandler, select, sys, time
+sys.path.insert(0, "{BUILD}/python")
+import opscope
+with opscope.scope("first"): {first}
+time.sleep(0.6)
+print("ready", flush=True)
+while not select.select([sys.stdin], [], [], 0)[0]:
+    with opscope.scope("work"): time.sleep(0.0001)
+for _ in range(100_000):
+    with opscope.scope("later"): pass
+print("done")"""
+    program = compile_program(WITHOUT_LEASES, more_headers=FILTER_HEADERS)
+    with opscope.job("--", program, env={"PYTHON": sys.executable, "SCRIPT": script}) as job:
+        job.stdout.readline()
+        eventually(lambda: "first" in opscope.rows("ops"), 20)
+        [pool] = opscope.directory.glob("trace/*.pool")
+        harm(pool)
+        eventually(lambda: opscope.json("ops", "trace")["quality"]["dropped"] > 0, 20)
+        job.stdin.close()
+        assert job.stdout.read() == "done\n" and job.wait() == 0
+    quality = opscope.json("ops", "trace")["quality"]
+    assert {loss["cause"] for loss in quality["losses"]} == {"lost-pool", "unrecorded-process"}
+    assert not quality["complete"]
+    assert opscope.rows("ops")["first"]["count"] == 1
+
+
+@pytest.mark.parametrize("fault", ["os.kill(os.getpid(), signal.SIGBUS)", "file.truncate(0), mapped[0]"])
+def test_and_the_programs_own_bus_errors_end_it_as_they_did(opscope, compile_program, fault):
+    script = f"""
+import mmap, os, signal, tempfile, time
+file = tempfile.TemporaryFile()
+file.truncate(4096)
+mapped = mmap.mmap(file.fileno(), 4096)
+while not int(open("/proc/self/status").read().split("SigCgt:")[1].split()[0], 16) >> signal.SIGBUS - 1 & 1:
+    time.sleep(0.01)
+{fault}"""
+    program = compile_program(WITHOUT_LEASES, more_headers=FILTER_HEADERS)
+    with opscope.job("--", program, env={"PYTHON": sys.executable, "SCRIPT": script}) as job:
+        assert job.wait(60) == -signal.SIGBUS
+
+
 @pytest.mark.parametrize("pool_apart", [False, True])
 def test_a_reader_with_no_right_to_the_jobs_memory_leaves_its_pool_alone(
     opscope, compile_program, tmp_path, pool_apart

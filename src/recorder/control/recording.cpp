@@ -270,6 +270,15 @@ void Recording::count_lost_file() {
   has_lost_its_file_ = format::mark_unrecorded(directory_);
 }
 
+void Recording::count_cut_pool() {
+  const std::string what = pool_.path() + " was cut while its process was recording";
+  if (!std::exchange(warned_, true)) warn(what + "; the program goes on unrecorded");
+  files_.run([&] {
+    format::explain_unrecorded(directory_, what);
+    has_lost_its_file_ = format::mark_unrecorded(directory_);
+  });
+}
+
 int Recording::pack(Packer::Reach reach) {
   int code = ENOMEM;
   try {
@@ -291,6 +300,7 @@ int Recording::pack(Packer::Reach reach) {
     const int most_rounds = waits_when_full_ ? kMostBusyRoundsWaiting : kMostBusyRounds;
     if (code == EBUSY && reach != Packer::Reach::end && ++busy_rounds_ < most_rounds) return 0;
     busy_rounds_ = 0;
+    if (code == Packer::kPoolWasCut && !has_lost_its_file_) count_cut_pool();
     if (code != 0 && !std::exchange(warned_, true)) {
       warn(packer_->path() + ": cannot write: " + describe_errno(code) +
            "; the program goes on, and events that do not fit in the pool are dropped and counted");
@@ -430,7 +440,7 @@ std::string Recording::stop() {
   if (code == 0) files_.run([&] { fold_dead_pools(); });
   rest_file_threads();
   const std::unique_ptr<Packer> packer = std::move(packer_);
-  if (code != 0)
+  if (code != 0 && code != Packer::kPoolWasCut)
     return packer->path() + ": cannot write: " + describe_errno(code) + "; the last events are in its pool";
   return {};
 }

@@ -95,6 +95,7 @@ class Recording : public std::enable_shared_from_this<Recording> {
   void tend_files(int64_t now_ns, uint64_t obeyed_bytes);
   void govern(uint64_t detail_events);
   void count_lost_file();
+  void count_cut_pool();
   int pack(Packer::Reach reach);
   void fold_dead_pools() const;
   void start_packing_locked();

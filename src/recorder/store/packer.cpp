@@ -105,6 +105,7 @@ int Packer::write_sites() {
   format::PoolHeader& header = pool_.header();
   const format::SitePosition from = header.sites_stored;
   const format::SitePosition to = header.sites_end;
+  if (pool_.backing().was_cut()) return kPoolWasCut;
   if (from.offset == to.offset) return 0;
   std::string payload;
   format::append_sites(payload, from.next_site, sites_.definitions(from.offset, to.offset));
@@ -115,6 +116,7 @@ int Packer::write_sites() {
 
 // The encoder holds the fillings already.
 int Packer::write_block(std::span<Filling> fillings, const format::StateRecord& state) {
+  if (pool_.backing().was_cut()) return kPoolWasCut;
   encoder_.add_state(state);
   format::BlockContents contents = encoder_.contents();
   contents.clock = clock_.pair();
@@ -168,6 +170,7 @@ std::string Packer::read_usage(Reach reach, bool has_events, uint64_t ticks) {
 }
 
 int Packer::pack(Reach reach, bool meters) {
+  if (pool_.backing().was_cut()) return kPoolWasCut;
   // A thread seals one chunk before it takes the next. So if the open chunks are looked at first, every chunk
   // before them is among the sealed, and each thread's events reach the file in order.
   const uint64_t now = clock_.now();

@@ -20,6 +20,9 @@ namespace opscope::recorder {
 // a kill, or while the disk is full, every event is in one or the other. One thread uses it at a time.
 class Packer {
  public:
+  // In place of an errno.
+  static constexpr int kPoolWasCut = -1;
+
   enum class Reach : uint8_t {
     sealed,      // the chunks that writers have finished with
     everything,  // what they have written so far in the others too

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -90,6 +89,7 @@ PoolBacking::PoolBacking(std::string path, size_t first_bytes, size_t most_bytes
 
 PoolBacking::~PoolBacking() {
   thread_.end();
+  guard_.end();
   munmap(memory_, mapped_bytes_);
 }
 
@@ -106,6 +106,7 @@ void PoolBacking::make(size_t most_bytes) {
     if (code != EEXIST) unlink(path_.c_str());
     throw Error(path_ + ": cannot make the pool: " + describe_errno(code));
   }
+  if (!has_lease_) guard_.begin(memory_, mapped_bytes_, bytes_);
   know(std::move(made));
 }
 
@@ -134,8 +135,8 @@ const File& PoolBacking::file() {
 bool PoolBacking::extend(size_t bytes) noexcept try {
   bool has_room = false;
   thread_.run([&] {
-    has_room = inode_ == 0 || (file() && file_.allocate(bytes_, bytes - bytes_) == 0);
-    if (has_room) bytes_ = bytes;
+    has_room = inode_ == 0 || (!was_cut() && file() && file_.allocate(bytes_, bytes - bytes_) == 0);
+    if (has_room) guard_.set_file_bytes(bytes_ = bytes);
   });
   return has_room;
 } catch (const std::exception&) {
@@ -245,8 +246,8 @@ void PoolBacking::move_here() {
 
 void PoolBacking::detach() {
   is_moving_ = false;
-  // Not through mmap(), which ThreadSanitizer would take for a write that races with the writers'.
-  syscall(SYS_mmap, memory_, mapped_bytes_, PROT_READ | PROT_WRITE, kNoFile | MAP_FIXED, -1, 0);
+  put_zeros_over(memory_, mapped_bytes_);
+  guard_.end();
 }
 
 }  // namespace opscope::recorder

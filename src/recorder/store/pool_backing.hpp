@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/file.hpp"
+#include "recorder/store/cut_guard.hpp"
 #include "recorder/store/file_thread.hpp"
 
 namespace opscope::recorder {
@@ -14,7 +15,8 @@ namespace opscope::recorder {
 // A store to a mapping whose file has been cut raises SIGBUS. So the file is read-only, and against those who
 // may write to it all the same it has a lease: the kernel holds up whoever opens or cuts it until this has
 // answered. The pool then moves to a new file, and they get the old one. So the file that threads store to
-// is never without its lease, and opscope's own readers never open it.
+// is never without its lease, and opscope's own readers never open it. Where no lease can be had, a CutGuard
+// stands in.
 class PoolBacking {
  public:
   // Makes and locks the file. `ask_to_move` is called on another thread. Throws Error.
@@ -30,6 +32,9 @@ class PoolBacking {
   // Locks the heartbeat beside the pool, or an empty one, so that others can tell that the pool is in use
   // without opening it.
   void show_life();
+
+  // Its events are then lost, and it holds zeros.
+  bool was_cut() const { return guard_.was_cut(); }
 
   bool must_move() const { return must_move_; }
   bool is_moving() const { return is_moving_; }
@@ -65,6 +70,7 @@ class PoolBacking {
   ino_t inode_ = 0;  // 0 once there is no file
   bool has_lease_ = false, has_rested_ = false;
   std::atomic<bool> must_move_ = false, is_moving_ = false;
+  CutGuard guard_;
   FileThread thread_;
 };
 

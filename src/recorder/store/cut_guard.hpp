@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+
+namespace opscope::recorder {
+
+// The last resort for a pool that can have no lease: a handler of SIGBUS, which puts zeros in the place of a
+// mapping whose file has been cut. Any other SIGBUS goes where it went before. One mapping is guarded at a
+// time.
+class CutGuard {
+ public:
+  CutGuard() = default;
+  CutGuard(const CutGuard&) = delete;
+  CutGuard& operator=(const CutGuard&) = delete;
+  ~CutGuard() { end(); }
+
+  void begin(void* memory, size_t mapped_bytes, size_t file_bytes);
+  void set_file_bytes(size_t bytes) { file_bytes_ = bytes; }
+  void end();
+
+  // It finds a cut that no thread has met yet too.
+  bool was_cut() const;
+
+ private:
+  friend struct BusErrors;
+
+  char* memory_ = nullptr;
+  size_t mapped_bytes_ = 0;
+  std::atomic<size_t> file_bytes_ = 0;
+  std::atomic<bool> was_cut_ = false, has_explained_a_signal_ = false;
+};
+
+// It is safe after a fork, and in a handler.
+void put_zeros_over(void* memory, size_t bytes);
+
+}  // namespace opscope::recorder
