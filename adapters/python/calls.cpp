@@ -1,4 +1,4 @@
-// Hears the calls of a Python object that is written in C, and leaves its type and the stack as they are.
+// Hears the calls of Python objects that are written in C, and adds no frame to the stack.
 
 #include <cstddef>
 
@@ -43,4 +43,33 @@ OPSCOPE_HOOK int opscope_python_hear_calls(Vectorcall** slot, void* before, void
   if (listener.original == nullptr) listener = {*slot, before, after};
   if (*slot == listener.original) *slot = call_and_tell;
   return *slot == call_and_tell ? 1 : 0;
+}
+
+namespace {
+
+struct Around {
+  uint64_t (*begin)();
+  void (*end)(uint64_t);
+};
+Around around{};
+
+void* call_between(void* original, void* arguments, void* keywords) {
+  const uint64_t begun = around.begin();
+  void* const result = PyObject_Call(original, arguments, keywords);
+  around.end(begun);
+  return result;
+}
+
+}  // namespace
+
+// Gives a builtin function that calls `original` between begin() and end(what that gave). It is for one
+// function, whose texts the caller keeps alive.
+OPSCOPE_HOOK void* opscope_python_call_between(void* original, const char* name, const char* doc,
+                                               uint64_t (*begin)(), void (*end)(uint64_t)) {
+  constexpr int kAnyArguments = 3;  // METH_VARARGS | METH_KEYWORDS
+  static PyMethodDef method{};
+  using Function = decltype(method.function);
+  method = {name, reinterpret_cast<Function>(reinterpret_cast<void (*)()>(call_between)), kAnyArguments, doc};
+  around = {begin, end};
+  return PyCFunction_NewEx(&method, original, nullptr);
 }

@@ -16,6 +16,7 @@ using Leave = void(uint64_t scope);
 struct StepState {
   bool are_known;
   bool is_training;  // a layer has been called with gradients in this step
+  bool has_calls;    // with or without them
 };
 
 // As in layers.py, which keeps the objects alive.
@@ -49,6 +50,7 @@ void* none() {
 
 // A call with no gradients that comes before those with them may evaluate the model.
 bool is_of_training() {
+  parts.steps->has_calls = true;
   if (parts.steps->is_training) return true;
   // An optimizer's closure belongs to the step that is ending.
   if (parts.open_updates() > 0) return true;

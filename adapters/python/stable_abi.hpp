@@ -28,6 +28,7 @@ OPSCOPE_FROM_PYTHON void PyErr_Restore(void* type, void* value, void* traceback)
 OPSCOPE_FROM_PYTHON long PyLong_AsLong(void* number);
 OPSCOPE_FROM_PYTHON unsigned long long PyLong_AsUnsignedLongLongMask(void* number);
 OPSCOPE_FROM_PYTHON void* PyLong_FromVoidPtr(void* address);
+OPSCOPE_FROM_PYTHON void* PyObject_Call(void* callable, void* arguments, void* keywords);
 OPSCOPE_FROM_PYTHON void* PyObject_CallFunction(void* callable, const char* format, ...);
 OPSCOPE_FROM_PYTHON void* PyObject_CallFunctionObjArgs(void* callable, ...);
 OPSCOPE_FROM_PYTHON int PyObject_IsTrue(void* object);

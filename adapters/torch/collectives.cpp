@@ -1,15 +1,18 @@
 // Records torch.distributed's collectives with their groups and numbers. It stands between the dispatcher and
 // every back end, so it sees DDP's and FSDP's calls too, and needs no callback on operators.
 
+#include <c10/util/ScopeExit.h>
 #include <opscope/opscope.h>
 #include <torch/library.h>
 
 #include <atomic>
 #include <map>
+#include <optional>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "fork_safe_mutex.hpp"
 #include "group_members.hpp"
+#include "named_range.hpp"
 #include "range_sources.hpp"
 
 namespace opscope::pytorch {
@@ -124,6 +127,33 @@ bool begin_collective(const Operator& called, c10::ArrayRef<c10::IValue> argumen
   return info.flags != 0;
 }
 
+std::atomic<bool> hears_waits = false;
+// A collective that has no future, as gloo's reduce-scatter. It ends with its thread's next wait, or else as
+// the next collective begins.
+thread_local std::optional<opscope_collective> unawaited;
+
+void end_unawaited() {
+  if (unawaited) opscope_collective_end(*std::exchange(unawaited, std::nullopt));
+}
+
+uint64_t begin_wait() {
+  static opscope_site site{};
+  constexpr std::string_view kName = "torch.distributed wait";  // as in collective_match.cpp
+  return opscope_begin_site(&site, OPSCOPE_KIND_USER, kName.data(), kName.size()).id;
+}
+
+void end_wait(uint64_t scope) {
+  end_unawaited();
+  opscope_end({scope});
+}
+
+// Tensor parallelism and compiled graphs wait in this operator.
+void wait_for_tensor(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  if (keys.has_backend(c10::BackendComponent::MetaBit)) return pass_on(handle, keys, stack);
+  const auto end = c10::make_scope_exit([scope = begin_wait()] { end_wait(scope); });
+  pass_on(handle, keys, stack);
+}
+
 // One that fails, as when a peer dies, is left unfinished: that is where this rank was.
 void end_when_complete(const c10::IValue& result, opscope_collective collective) {
   const auto work = result.isObject() ? result.toCustomClass<c10d::Work>() : nullptr;
@@ -138,6 +168,7 @@ void record_collective(const c10::OperatorHandle& handle, c10::DispatchKeySet ke
                        torch::jit::Stack* stack) {
   opscope_collective collective{};
   bool is_on_device = false;
+  end_unawaited();
   try {
     // The compiler traces with tensors that have no data, and nothing is sent then.
     if (!keys.has_backend(c10::BackendComponent::MetaBit)) {
@@ -158,7 +189,8 @@ void record_collective(const c10::OperatorHandle& handle, c10::DispatchKeySet ke
   try {
     end_when_complete(stack->back(), collective);
   } catch (const std::exception&) {
-    opscope_collective_end(collective);
+    unawaited = collective;
+    if (!hears_waits) end_unawaited();
   }
 }
 
@@ -176,8 +208,7 @@ void intercept(torch::Library& library, std::index_sequence<kIndices...> /*all*/
 
 // Call it whenever the default group has been made, as groups' names then begin again. `join` is
 // opscope_torch_join_operators, or null. Gives 0 on success.
-extern "C" __attribute__((visibility("default"))) int opscope_torch_follow_collectives(
-    opscope::pytorch::JoinOperators join) try {
+OPSCOPE_HOOK int opscope_torch_follow_collectives(opscope::pytorch::JoinOperators join) try {
   using namespace opscope::pytorch;
   if (join != nullptr) next_kernel = join(channel_of);
   static torch::Library* library = nullptr;
@@ -192,3 +223,18 @@ extern "C" __attribute__((visibility("default"))) int opscope_torch_follow_colle
 } catch (const std::exception&) {
   return 1;
 }
+
+// Call it once, when Python's Work.wait has been put between the next two.
+OPSCOPE_HOOK void opscope_torch_hear_waits() try {
+  using namespace opscope::pytorch;
+  hears_waits = true;
+  if (!c10::Dispatcher::singleton().findSchema({"_c10d_functional::wait_tensor", ""})) return;
+  static auto* const library = new torch::Library(torch::Library::IMPL, "_c10d_functional",
+                                                  c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
+  library->impl("wait_tensor", torch::CppFunction::makeFromBoxedFunction<&wait_for_tensor>());
+} catch (const std::exception&) {
+  // Those waits go unheard.
+}
+
+OPSCOPE_HOOK uint64_t opscope_torch_begin_wait() { return opscope::pytorch::begin_wait(); }
+OPSCOPE_HOOK void opscope_torch_end_wait(uint64_t scope) { opscope::pytorch::end_wait(scope); }

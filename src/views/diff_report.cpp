@@ -79,19 +79,24 @@ std::string headline_text(const Diff& diff) {
 }
 
 std::string causes_text(const DiffResult& result) {
-  std::vector<std::string> causes;
+  std::string causes;
+  bool follows_a_name = false;
   for (const size_t at : result.causes) {
     const DiffRow& row = result.rows[at];
-    causes.push_back(fmt::format("{} ({}{})", work_text(row.key),
-                                 row.outcome == Outcome::added     ? "added, "
-                                 : row.outcome == Outcome::removed ? "removed, "
-                                                                   : "",
-                                 signed_duration(row.change_ns())));
+    // The parts hold the same time again.
+    const bool is_part = std::get<0>(row.key) == Category::part;
+    causes += causes.empty() ? "" : is_part && follows_a_name ? "; by parts of the step, " : ", ";
+    follows_a_name = !is_part;
+    causes += fmt::format("{} ({}{})", work_text(row.key),
+                          row.outcome == Outcome::added     ? "added, "
+                          : row.outcome == Outcome::removed ? "removed, "
+                                                            : "",
+                          signed_duration(row.change_ns()));
   }
   if (causes.empty()) return "";
   return fmt::format("{}: {}.",
                      result.causes_are_sure ? "Caused by" : "What changed most, though not all beyond noise",
-                     fmt::join(causes, ", "));
+                     causes);
 }
 
 void add_notes_on_uncounted_time(const DiffResult& result, std::vector<std::string>& notes) {

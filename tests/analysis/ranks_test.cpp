@@ -90,12 +90,13 @@ TEST(Ranks, ARankThatIsMissingIsNotRuledOut) {
 }
 
 // Each rank works before each of some all-reduces, the last rank for longer.
-int64_t lateness_ns(int collectives, int64_t slow_ns, bool waits_for_each) {
+int64_t lateness_ns(int collectives, int64_t slow_ns, bool waits_for_each, bool is_light) {
   std::vector<RankFacts> facts;
   for (int rank = 0; rank < 3; ++rank) {
     test::MadeTrace made;
     made.builder().tables().rank = rank;
     made.builder().tables().processes.front().host = made.builder().intern("host");
+    made.builder().quality().detail_every = is_light ? 100 : 0;
     int64_t slow_at_ns = 1000 * kMs, sequence = 0;
     for (int step = 0; step < 10; ++step, slow_at_ns += kMs) {
       const int64_t start_ns = slow_at_ns;
@@ -122,8 +123,10 @@ int64_t lateness_ns(int collectives, int64_t slow_ns, bool waits_for_each) {
 
 TEST(Ranks, LatenessThatIsCarriedAlongCountsOnce) {
   for (const bool waits_for_each : {false, true}) {
-    EXPECT_EQ(lateness_ns(3, 12 * kMs, waits_for_each), 3 * 5 * kMs);
-    EXPECT_EQ(lateness_ns(20, 9 * kMs, waits_for_each), 20 * 2 * kMs);
+    EXPECT_EQ(lateness_ns(3, 12 * kMs, waits_for_each, true), 3 * 5 * kMs);
+    EXPECT_EQ(lateness_ns(20, 9 * kMs, waits_for_each, true), 20 * 2 * kMs);
+    // Operators show what was exposed, which includes the last transfer.
+    EXPECT_EQ(lateness_ns(20, 9 * kMs, waits_for_each, false), (waits_for_each ? 40 : 41) * kMs);
   }
 }
 

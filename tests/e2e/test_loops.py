@@ -82,6 +82,7 @@ with opscope.record("light", detail_every=2): evaluation()
 for name, update in (("silent", lambda: (model(x).sum().backward(), optimizer.step())),
                      ("silent_closure", lambda: optimizer.step(lambda: model(x).sum().backward()))):
     with opscope.record(name, detail_every=1000):
+        with torch.no_grad(): model(x)  # a baseline
         for _ in range(3):
             for _ in range(30): update()
             with opscope.scope("evaluate"):

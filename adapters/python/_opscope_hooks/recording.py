@@ -15,6 +15,7 @@ from . import adapter, compiler, garbage, layers, recorder, say
 from .awaits import waits_in_range, watch_awaits
 from .splice import without_a_frame
 from .steps import Steps
+from .waits import record_waits
 
 # Set once the user has been told, so that child processes neither tell again nor try to build again.
 _NO_ADAPTER = "OPSCOPE_TORCH_ADAPTER"
@@ -104,12 +105,13 @@ class Connection:
             os.environ[_NO_ADAPTER] = "off"
             return None
 
-    def _try_part(self, what: str, source: Path, function: str, *arguments: object) -> None:
+    def _try_part(self, what: str, source: Path, function: str, *arguments: object) -> ctypes.CDLL | None:
         try:
-            _call_part(self._torch, source, function, *arguments)
+            return _call_part(self._torch, source, function, *arguments)
         except adapter.AdapterError as error:
             if str(error):
                 say(f"{what} are not being recorded: {error}")
+            return None
 
     def _follow_groups(self) -> None:
         """Every way to set up the default process group ends in this one function of PyTorch's."""
@@ -121,12 +123,15 @@ class Connection:
         def follow(group: Any) -> None:
             if hasattr(group, "rank"):
                 recorder.library().opscope_set_rank(group.rank())
-                self._try_part(
+                part = self._try_part(
                     "collectives' groups and numbers",
                     adapter.COLLECTIVES,
                     "opscope_torch_follow_collectives",
                     self._operators.opscope_torch_join_operators if self._operators else None,
                 )
+                # Under NCCL it is a stream that waits.
+                if part is not None and "nccl" not in str(c10d._world.pg_backend_config.get(group, "")):
+                    record_waits(self._torch, part)
 
         @functools.wraps(update)
         def update_and_follow(group: Any) -> None:

@@ -23,9 +23,9 @@ _EVALUATION = 2**64 - 1
 
 
 class _State(ctypes.Structure):
-    """As in layer_calls.cpp. Light steps pass over the layers while both hold."""
+    """As in layer_calls.cpp. Light steps pass over the layers while the first two hold."""
 
-    _fields_ = (("are_known", ctypes.c_bool), ("is_training", ctypes.c_bool))
+    _fields_ = tuple((name, ctypes.c_bool) for name in ("are_known", "is_training", "has_calls"))
 
 
 def _end_step(ending: int) -> None:
@@ -78,7 +78,7 @@ class Steps:
         self._switched: set[int] = set()
         self._were_switched: set[int] = set()
         self._in_eval: set[int] = set()  # since the last update
-        self.state.is_training = self._has_calls = False
+        self.state.is_training = self.state.has_calls = False
         self._trainer = (0, 0)  # the process and thread of the last update or call with gradients
         self._program_marks = False
         self.state.are_known = False  # so that no layer's call is a step
@@ -179,15 +179,15 @@ class Steps:
             self._inferring or self._inferred or self._switched
         ):
             self._settled = self._closer
-        # A light step that saw no layer is taken to be like the last that did.
-        self._inferred = self._inferring if self._has_calls else self._inferred - self._evaluated
-        self._inferring, self.state.is_training, self._has_calls = set(), False, False
+        # A step that saw no layer is taken to be like the last that did.
+        self._inferred = self._inferring if self.state.has_calls else self._inferred - self._evaluated
+        self._inferring, self.state.is_training, self.state.has_calls = set(), False, False
         self._were_switched, self._switched = self._switched, set()
         return _ENDS
 
     def _evaluates(self, layer: Layer) -> bool:
         """A teacher or a frozen encoder runs with no gradients too, but does so in every step."""
-        self._has_calls = True
+        self.state.has_calls = True
         has_gradients = self._torch.is_grad_enabled()
         if has_gradients and not self.state.is_training:
             self._trainer = (os.getpid(), get_ident())

@@ -8,6 +8,7 @@
 #include "analysis/ranks/collective_order.hpp"
 #include "analysis/ranks/collective_time.hpp"
 #include "base/text.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 namespace {
@@ -18,6 +19,20 @@ using By = MatchedCollectives::By;
 bool is_point_to_point(std::string_view name) {
   const Direction direction = direction_of(name);
   return direction == Direction::send || direction == Direction::receive;
+}
+
+// A loop that waits for several in turn is one wait.
+std::vector<Interval> recorded_waits(const Tables& tables) {
+  constexpr int64_t kBetweenWaitsNs = 100'000;
+  const ScopeTable& scopes = tables.scopes;
+  std::vector<Interval> waits;
+  for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::user)) {
+    if (tables.strings[scopes.name[id]] == "torch.distributed wait" &&
+        tables.window.holds(scopes.start_ns[id]))
+      waits.push_back({scopes.start_ns[id], scopes.end_ns[id] + kBetweenWaitsNs});
+  }
+  const Coverage joined(std::move(waits));
+  return {joined.intervals().begin(), joined.intervals().end()};
 }
 
 // A group that is made again, as after a restart, counts from 0 again.
@@ -133,6 +148,8 @@ Direction direction_of(std::string_view name) {
 void RankCollectives::merge(RankCollectives later) {
   rank = later.rank;
   host = std::move(later.host);
+  waits.insert(waits.end(), later.waits.begin(), later.waits.end());
+  has_light_steps = later.has_light_steps;
   std::vector<uint32_t> places;
   for (std::string& text : later.texts) {
     places.push_back(static_cast<uint32_t>(std::ranges::find(texts, text) - texts.begin()));
@@ -181,6 +198,8 @@ RankCollectives collectives_of(const Tables& tables) {
          goes_by_scope(row) ? !scopes.flags[row->scope].excluded : tables.tasks.excluded[row->task] == 0,
          row->group_size});
   }
+  own.has_light_steps = tables.quality.detail_every > 1;
+  if (!own.parts.empty()) own.waits = recorded_waits(tables);
   return own;
 }
 

@@ -26,7 +26,9 @@ struct RankCollectives {
   int32_t rank = 0;
   std::string host;  // empty if unknown
   std::vector<std::string> texts;
-  std::vector<Part> parts;  // those that finished, in the order in which they were entered
+  std::vector<Part> parts;      // those that finished, in the order in which they were entered
+  std::vector<Interval> waits;  // of its host for any of them, in order, where those are recorded
+  bool has_light_steps = false;
 
   void merge(RankCollectives later);
 };

@@ -116,7 +116,7 @@ std::vector<std::vector<Interval>> first_waits(const MatchedCollectives& matched
 }
 
 void note_lateness(const Membership& members, const std::vector<int64_t>& starts_ns, bool is_startup,
-                   std::vector<UsualSteps>& usual) {
+                   std::span<const RankCollectives> ranks, std::vector<UsualSteps>& usual) {
   const auto peers = std::make_shared<std::vector<const StepSplit*>>();
   std::vector<UsualSteps::Usual*> steps;
   for (const auto& [rank, part, time] : members) {
@@ -124,20 +124,28 @@ void note_lateness(const Membership& members, const std::vector<int64_t>& starts
     if (steps.back() != nullptr) peers->push_back(steps.back()->judged.step);
   }
   if (peers->size() < 2) return;
-  const auto overtaken = std::ranges::count_if(members, [](const auto& at) { return at.part->is_overtaken; });
   for (size_t at = 0; at < members.size(); ++at) {
     if (steps[at] == nullptr) continue;
     UsualSteps::Usual& step = *steps[at];
     const int64_t arrival_ns = members[at].time.start_ns;
     const Interval awaited{median_of_others(starts_ns, arrival_ns), arrival_ns};
     step.is_startup = step.is_startup || is_startup;
-    const RankCollectives::Part* const part = members[at].part;
-    const bool others_went_on = 2 * (overtaken - (part->is_overtaken ? 1 : 0)) >= std::ssize(members);
-    if (awaited.length_ns() > 0) step.arrivals.push_back({awaited, part, others_went_on});
+    if (awaited.length_ns() > 0) step.arrivals.push_back(late_arrival(members, at, awaited.start_ns, ranks));
     if (awaited.length_ns() <= step.latest_ns) continue;
     step.latest_ns = awaited.length_ns();
     step.judged.peers = peers;
   }
+}
+
+// The most that the typical other rank can have waited, as what it computed meanwhile is no wait.
+int64_t exposed_on_peers_ns(const LateStep& late) {
+  constexpr size_t kMostAsked = 9;
+  std::vector<int64_t> times_ns;
+  for (const StepSplit* peer : *late.peers) {
+    if (peer != late.step) times_ns.push_back(peer->parts_ns[index_of(Part::communication)]);
+    if (times_ns.size() == kMostAsked) break;
+  }
+  return median(std::move(times_ns));
 }
 
 // In place of steps, where a trace has none: equal shares of the rank's matched collectives.
@@ -207,7 +215,7 @@ void split_waits(const MatchedCollectives& matched, std::span<const RankCollecti
         result.groups[{names.shown(texts[members[0].part->group]), texts[members[0].part->name]}];
     ++group.count;
     const bool is_startup = waits_for_startup(members, facts);
-    note_lateness(members, starts_ns, is_startup, usual);
+    note_lateness(members, starts_ns, is_startup, ranks, usual);
     for (const auto& [rank, part, time] : members) {
       const int64_t all_in_ns = std::clamp(starts_ns.back(), time.start_ns, time.end_ns);
       wholes[rank].push_back(time);
@@ -250,6 +258,10 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched,
   if (result.matched == 0) return Why::no_collectives;
   const bool has_steps = std::ranges::any_of(result.rows, [](const auto& row) { return row.steps > 0; });
   const auto with_enough = std::ranges::count_if(judged, [](const auto& steps) { return steps.size() >= 2; });
+  const auto has_several = [](const auto& row) { return row.steps > 2; };
+  if (std::ranges::all_of(result.rows, has_several) &&
+      std::ranges::all_of(judged, std::mem_fn(&std::vector<LateStep>::empty)))
+    return Why::no_collectives;
   if (!has_steps || with_enough < 2) return Why::too_few_steps;
   return result.missing.empty() && result.duplicate.empty() ? Why::even : Why::missing_ranks;
 }
@@ -313,6 +325,8 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
       if (!turn.judged.peers || turn.is_startup) continue;
       turn.judged.awaited_ns = awaited_ns(turn.arrivals);
       turn.judged.late_ns = held_up_ns(std::move(turn.arrivals));
+      if (turn.judged.late_ns > 0 && collectives[rank].waits.empty() && !collectives[rank].has_light_steps)
+        turn.judged.late_ns = std::min(turn.judged.late_ns, exposed_on_peers_ns(turn.judged));
       late_ns.push_back(turn.judged.late_ns);
       judged.push_back(std::move(turn.judged));
     }

@@ -71,7 +71,7 @@ std::string verdict_text(const RanksResult& ranks) {
   }
   constexpr const char* kReasons[] = {
       "there is only one rank",
-      "the ranks have no finished collective in common",
+      "the ranks' steps have no finished collective in common",
       "the collectives could not be matched",
       "it takes more than one step to tell one from chance (--step-scope names the steps)",
       "none of the ranks that were judged is one, but the job has others",
@@ -129,8 +129,8 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
     notes.push_back(
         fmt::format("Several processes claim {}, which is left out.", ranks_text(ranks.duplicate)));
   if (!ranks.ended_early.empty())
-    notes.push_back(
-        fmt::format("Killed or crashed: {}. `opscope status` shows where.", ranks_text(ranks.ended_early)));
+    notes.push_back(fmt::format("Killed, crashed or ended by _exit: {}. `opscope status` shows where.",
+                                ranks_text(ranks.ended_early)));
   return notes;
 }
 

@@ -180,9 +180,9 @@ class Wording {
             finding_.every_steps ? fmt::format(" One comes every {} steps.", *finding_.every_steps) : "",
             slow.had_no_core ? " Its thread was ready to run, and had no core."
                              : naming("The extra time is in")),
-        fmt::format("It has {} more {} time than step {}{}{}.", format_duration(more_ns(part)),
-                    kPartNames[part], slow.typical.index, differences.empty() ? "" : ": ",
-                    fmt::join(differences, "; ")),
+        fmt::format("Its `{1}` time is {0} longer than that of step {2}, a typical one{3}{4}.",
+                    format_duration(more_ns(part)), kPartNames[part], slow.typical.index,
+                    differences.empty() ? "" : ": ", fmt::join(differences, "; ")),
         culprit == Part::data
             ? "If an epoch begins there, set persistent_workers=True; else look at that batch and its disk."
         : culprit == Part::communication
@@ -195,7 +195,8 @@ class Wording {
         command(finding_.blame ? "lines" : "ops",
                 slow.counts_time_before
                     ? "--own"
-                    : fmt::format("--steps {}:{}", slow.slowest.index, slow.slowest.index + 1))};
+                    : fmt::format("--steps {}:{}{}", slow.slowest.index, slow.slowest.index + 1,
+                                  finding_.blame ? " --own" : ""))};
   }
 
   FindingText operator()(const Recompilation& again) const {
@@ -391,6 +392,16 @@ class Wording {
   std::string_view trace_;
 };
 
+// Then its shares and those of `slow-step` do not add up.
+bool leaves_out_stalls(const Finding& finding, const Summary& summary) {
+  const auto mean_step_ns = [](const Finding& of) {
+    return static_cast<double>(of.whole_ns) / static_cast<double>(std::max<uint64_t>(of.steps, 1));
+  };
+  const auto slow = std::ranges::find(summary.findings, "slow-step", &Finding::id);
+  return (finding.id() == "host-code" || finding.id() == "host-wait") && slow != summary.findings.end() &&
+         slow->among == finding.among && mean_step_ns(finding) < 0.9 * mean_step_ns(*slow);
+}
+
 // A sentence that follows the advice, or nothing.
 std::string gain_text(const Finding& finding) {
   if (!finding.gain_ns) return "";
@@ -427,6 +438,7 @@ FindingText describe(const Finding& finding, const Summary& summary, std::string
                                format_counted(finding.steps, "step"), text.message);
   }
   if (finding.among == Finding::Among::slowest) text.message = "In the slowest steps alone: " + text.message;
+  if (leaves_out_stalls(finding, summary)) text.evidence += " Its shares leave out the slow steps.";
   if (finding.stands_for >= 1.5) {
     text.evidence +=
         fmt::format(" The run is long, so one step in {:.0f} was judged, in stretches from all over it.",

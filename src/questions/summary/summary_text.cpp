@@ -191,7 +191,7 @@ std::string summary_text(const Summary& summary, const TraceName& name, const Qu
   }
   text += sampled_text(quality, terminal) + unfinished_text(summary.ops, terminal);
   // They come last, where the eye is when the command has ended.
-  if (summary.findings.empty()) return text;
+  if (summary.findings.empty()) return text + "\nNo findings.\n";
   return text + heading(terminal, "Findings", summary.findings.size() > 1 ? "the costliest first" : "") +
          findings_text(summary, name.arguments, terminal);
 }

@@ -98,7 +98,8 @@ std::string effect_text(int64_t before_ns, int64_t gain_ns) {
 std::string predicted_lines(const Prediction& made, int64_t predicted_ns) {
   const int64_t gain_ns = made.gain_ns.value_or(0), median_gain_ns = made.replayed_ns - predicted_ns;
   const std::string line = fmt::format("  predicted  {:>8}  ", format_duration(predicted_ns));
-  if (std::abs(gain_ns - median_gain_ns) <= made.mean_ns / 20)
+  if (std::abs(gain_ns - median_gain_ns) <= made.mean_ns / 20 &&
+      std::abs(share_of(gain_ns, made.mean_ns) - share_of(median_gain_ns, made.replayed_ns)) <= 0.05)
     return line + effect_text(made.replayed_ns, median_gain_ns) + '\n';
   return line + fmt::format(
                     "in the median step, which does not stand for the run\n  on average {:>8}  a step, from "

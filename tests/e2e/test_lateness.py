@@ -1,0 +1,67 @@
+"""How long ranks wait for a straggler and for their sends, against timers in real gloo jobs."""
+
+import json
+import statistics
+
+import pytest
+from conftest import LOOPBACK, torchrun
+
+JOB = """
+import json, statistics, time, torch, torch.distributed as dist
+from torch.distributed._functional_collectives import all_reduce, wait_tensor
+dist.init_process_group("gloo")
+rank, tensors = dist.get_rank(), [torch.ones(4) for _ in range(6)]
+optimizer = torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 0.1)
+def work(): time.sleep(0.012 + 0.012 * rank)
+def timed(call):
+    global waited
+    start = time.perf_counter_ns()
+    call()
+    waited += time.perf_counter_ns() - start
+def post(tensor): return work() or dist.all_reduce(tensor, async_op=True)
+
+def at_the_end():
+    for handle in [post(tensor) for tensor in tensors]: timed(handle.wait)
+def one_behind():
+    last = post(tensors[0])
+    for tensor in tensors[1:]: timed((last, last := post(tensor))[0].wait)
+    timed(last.wait)
+def blocking_first():
+    for _ in range(4): work()
+    timed(lambda: dist.all_reduce(torch.ones(1))), at_the_end()
+def with_no_future():
+    for _ in range(4): work(), timed(lambda: dist.reduce_scatter_tensor(torch.ones(2), torch.ones(4)))
+def functional():
+    for tensor in tensors: work(), timed(lambda: wait_tensor(all_reduce(tensor, "sum", dist.group.WORLD)))
+def pending():
+    handle = dist.isend(tensors[0], 0) if rank else dist.irecv(tensors[0], 1)
+    time.sleep(0.04)
+    timed(handle.wait)
+
+timers = {}
+for loop in at_the_end, one_behind, blocking_first, with_no_future, functional, pending:
+    timers[loop.__name__] = []
+    for _ in range(7):
+        waited = 0
+        loop(), optimizer.step()
+        timers[loop.__name__].append(waited)
+if rank == 0: print(json.dumps(timers))
+dist.destroy_process_group()
+time.sleep(0.2)  # gloo's threads abort if they outlast Python: PyTorch's issue 190489
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--detail-every", "1000"]])
+def test_a_wait_counts_once_and_only_while_a_thread_is_in_it(opscope, tmp_path, flags):
+    (tmp_path / "job.py").write_text(JOB)
+    done = opscope("run", "-o", "trace", *flags, "--", *torchrun(2), "job.py", env=LOOPBACK)
+    for at, (loop, waits_ns) in enumerate(json.loads(done.stdout).items()):
+        steps, waited_ns = f"{7 * at + 1}:{7 * at + 7}", statistics.median(waits_ns[1:])
+        if loop == "pending":
+            rows = opscope.json("steps", "trace", "--steps", steps, "--rank", 0)["rows"]
+            assert statistics.median(row["communication_ns"] for row in rows) <= waited_ns
+            continue
+        answer = opscope.json("ranks", "trace", "--steps", steps)
+        assert (answer["straggler"], answer["matched_by"]) == (1, "sequence"), loop
+        planted_ns = 12e6 * {"blocking_first": 10, "with_no_future": 4}.get(loop, 6)
+        assert 0.75 * planted_ns < answer["cause"]["late_ns"] < 1.05 * waited_ns, loop
