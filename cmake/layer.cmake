@@ -14,6 +14,18 @@ function(opscope_by_folder target)
   endforeach()
 endfunction()
 
+# opscope_join_folders(TARGET folders...): compiles these folders as one unit. Each unit costs seconds for the same headers
+# and templates, so it suits folders that are seldom changed or small.
+function(opscope_join_folders target first)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    get_source_file_property(folder ${source} UNITY_GROUP)
+    if(folder IN_LIST ARGN)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${first})
+    endif()
+  endforeach()
+endfunction()
+
 # opscope_layer(NAME [USES layers...] [LIBRARIES dependencies...] [EXCEPT subfolder])
 #
 # Makes the static library opscope_NAME from the sources under the calling folder. Its headers are reached

@@ -22,6 +22,8 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # It packs a start and an end into one register just to store them, which slows the loops over events.
   add_compile_options(-fno-tree-slp-vectorize)
+  # The compiler collects its garbage less often, and is a tenth faster.
+  add_compile_options(--param=ggc-min-heapsize=600000)
 endif()
 
 if(OPSCOPE_SANITIZE)

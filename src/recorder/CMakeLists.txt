@@ -2,6 +2,7 @@ add_library(opscope_headers INTERFACE)
 target_include_directories(opscope_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 
 opscope_layer(recorder USES format headers LIBRARIES xxhash json EXCEPT api)
+opscope_join_folders(opscope_recorder control live steps)
 
 if(OPSCOPE_NVTX_INCLUDE)
   target_include_directories(opscope_recorder SYSTEM PRIVATE ${OPSCOPE_NVTX_INCLUDE})
