@@ -1,3 +1,5 @@
 opscope_layer(analysis USES model LIBRARIES fmt)
 opscope_join_folders(opscope_analysis findings diff kernels)
 opscope_join_folders(opscope_analysis memory dumps requests)
+opscope_join_folders(opscope_analysis ranks stacks)
+opscope_join_folders(opscope_analysis scopes devices)

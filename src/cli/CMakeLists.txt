@@ -6,4 +6,5 @@ target_link_libraries(opscope_command PRIVATE opscope_cli)
 opscope_prefer_hot_code(opscope_command)
 target_link_options(opscope_command PRIVATE -Wl,--gc-sections)
 set_target_properties(opscope_command PROPERTIES OUTPUT_NAME opscope INSTALL_RPATH "$ORIGIN/../lib/opscope")
-opscope_seldom_hot(opscope_cli)
+# It only parses the command line, and CLI11 is slow to compile.
+target_compile_options(opscope_cli PRIVATE $<$<CONFIG:Release>:-Og>)

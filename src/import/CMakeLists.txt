@@ -1,7 +1,7 @@
 opscope_layer(import USES format model import_native LIBRARIES archive csv fmt isal protozero simdjson sqlite xxhash zstd EXCEPT native)
 opscope_join_folders(opscope_import ascend ascend_db csv)
 opscope_join_folders(opscope_import database nsight ranges rocprof)
-opscope_join_folders(opscope_import import archive stored xplane)
+opscope_join_folders(opscope_import import archive dumps stored xplane)
 
 # The reader of our own format stands apart, so that the recorder's tests build without the other readers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)

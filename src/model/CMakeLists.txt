@@ -1,2 +1,3 @@
 opscope_layer(model USES base LIBRARIES xxhash protozero)
 target_link_libraries(opscope_model PUBLIC opscope_dep_pfr)
+opscope_join_folders(opscope_model model packed)

@@ -3,6 +3,7 @@ target_include_directories(opscope_headers INTERFACE $<BUILD_INTERFACE:${PROJECT
 
 opscope_layer(recorder USES format headers LIBRARIES xxhash json EXCEPT api)
 opscope_join_folders(opscope_recorder control live steps)
+opscope_join_folders(opscope_recorder recorder devices store write)
 
 if(OPSCOPE_NVTX_INCLUDE)
   target_include_directories(opscope_recorder SYSTEM PRIVATE ${OPSCOPE_NVTX_INCLUDE})
