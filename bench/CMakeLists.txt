@@ -2,7 +2,7 @@
 find_package(benchmark REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 
-foreach(name scope_cost scope_tail recorder_memory backend_cost long_trace request_cost)
+foreach(name scope_cost scope_tail recorder_memory backend_cost request_cost)
   add_executable(${name} EXCLUDE_FROM_ALL ${name}.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE opscope)
@@ -16,7 +16,9 @@ target_link_libraries(scope_loop PRIVATE opscope opscope_base)
 add_executable(bare_scan EXCLUDE_FROM_ALL bare_scan.cpp)
 target_link_libraries(bare_scan PRIVATE opscope_dep_sqlite)
 
-# The tests use it too.
+# The tests use these two as well.
+add_executable(long_trace long_trace.cpp)
+target_link_libraries(long_trace PRIVATE opscope)
 add_executable(many_ranks many_ranks.cpp)
 target_link_libraries(many_ranks PRIVATE opscope_import opscope_export)
 

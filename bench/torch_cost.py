@@ -120,8 +120,10 @@ def cost_of_an_operator(step: Callable[[], None], ours: Opscope, steps: int, rou
     }
     turns: dict[str, list[float]] = {name: [] for name in ways}
     plain = []
+    # The others add less beside the same noise, and are quick to stop, so they get more turns.
+    order = [name for name in ways for _ in range(1 if name == "torch.profiler" else 5)]
     for _ in range(rounds):
-        for name in random.sample(list(ways), len(ways)):
+        for name in random.sample(order, len(order)):
             start_afresh()
             plain.append(statistics.median(seconds_for(step) for _ in range(15)))
             with ways[name]():
@@ -130,18 +132,18 @@ def cost_of_an_operator(step: Callable[[], None], ours: Opscope, steps: int, rou
     operators = statistics.median(map(ours.operators, ours.traces[-rounds:])) / (steps + 1)
     plain_seconds = statistics.median(plain)
 
-    def added(name: str, indices: Sequence[int]) -> float:
-        return statistics.median(turns[name][at] for at in indices) * plain_seconds
+    def redrawn(name: str) -> float:
+        return statistics.median(random.choices(turns[name], k=len(turns[name])))
 
-    def ratio(name: str, indices: Sequence[int]) -> float:
-        return added(name, indices) / added("torch.profiler", indices)
-
-    print(f"Time added to an operator: the median of {rounds} recordings of {steps} steps", end=", ")
+    print(
+        f"Time added to an operator: the median of {rounds} rounds of recordings of {steps} steps", end=", "
+    )
     print(f"each {operators:.0f} operators and {plain_seconds * 1e3:.1f} ms")
-    for name in turns:
-        draws = sorted(ratio(name, random.choices(range(rounds), k=rounds)) for _ in range(1000))
-        print(f"  {name:16} {added(name, range(rounds)) / operators * 1e9:6.0f} ns", end="  ")
-        print(f"{ratio(name, range(rounds)):5.2f} x  (95%: {draws[25]:.2f} to {draws[-25]:.2f})")
+    added = {name: statistics.median(shares) for name, shares in turns.items()}
+    for name, share in added.items():
+        draws = sorted(redrawn(name) / redrawn("torch.profiler") for _ in range(1000))
+        print(f"  {name:16} {share * plain_seconds / operators * 1e9:6.0f} ns", end="  ")
+        print(f"{share / added['torch.profiler']:5.2f} x  (95%: {draws[25]:.2f} to {draws[-25]:.2f})")
 
 
 def cost_of_light_mode(step: Callable[[], None], ours: Opscope, rounds: int) -> None:
@@ -209,7 +211,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         ours = Opscope(options.opscope, Path(scratch))
         cost_of_an_operator(step, ours, LONG_RUN_STEPS, options.rounds)
-        cost_of_an_operator(step, ours, SHORT_RUN_STEPS, 2 * options.rounds)
+        cost_of_an_operator(step, ours, SHORT_RUN_STEPS, options.rounds)
         cost_of_light_mode(step, ours, 15 * options.rounds)
         cost_of_an_answer(step, ours, LONG_RUN_STEPS, Path(scratch))
 

@@ -61,7 +61,7 @@ endfunction()
 # opscope_prefer_hot_code(TARGET): the linker keeps the first copy that it meets of an inline function or a template,
 # so the layers that are compiled for speed go before those that are not.
 function(opscope_prefer_hot_code target)
-  foreach(layer import_native analysis import model format base)
+  foreach(layer import_native analysis import model format base export report questions views)
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:opscope_${layer}>)
   endforeach()
 endfunction()

@@ -7,6 +7,7 @@
 
 #include "analysis/pieces.hpp"
 #include "analysis/predict/path.hpp"
+#include "analysis/predict/steps_to_replay.hpp"
 #include "analysis/ranks/collective_match.hpp"
 #include "analysis/steps/step_sample.hpp"
 #include "export/event_ids.hpp"
@@ -67,9 +68,21 @@ struct PerfettoFile {
   Tracks tracks;
   EventIds::Firsts firsts;
   std::map<std::tuple<int32_t, bool, std::string>, uint64_t> named_tracks;
-  std::vector<int64_t> origins_ns;  // what each rank's clock shows at time 0
+  std::vector<int64_t> origins_ns;    // what each rank's clock shows at time 0
+  std::vector<Interval> path_ranges;  // for each rank
   std::atomic<uint64_t> slices{0};
 };
+
+// The path can have twice as many slices as all else.
+std::vector<Interval> ranges_of_paths(const Trace& trace) {
+  constexpr uint64_t kMostEvents = 1'000'000;
+  std::vector<Interval> ranges(trace.ranks.size(), {-kTimeLimitNs, kTimeLimitNs});
+  for (size_t place = 0; place < ranges.size() && trace.quality.events > kMostEvents; ++place) {
+    const StepsToReplay chosen = choose_excerpt(trace.ranks[place], trace.ranks.size(), false);
+    if (chosen.all_steps > 0) ranges[place] = {chosen.starts.start_ns, chosen.end_ns};
+  }
+  return ranges;
+}
 
 class PerfettoPiece {
  public:
@@ -79,6 +92,7 @@ class PerfettoPiece {
         file_(file),
         out_(out),
         origin_ns_(file.origins_ns[piece.place]),
+        path_range_(file.path_ranges[piece.place]),
         placement_(tables) {
     for (auto& known : is_interned_) known.resize(tables.strings.size() + kOwnWords);
   }
@@ -280,7 +294,7 @@ class PerfettoPiece {
   // Where the steps never leave one thread, the path would only repeat that thread's track.
   std::vector<PathStretch> path_to_draw() const {
     const bool leaves_its_thread = tables_.has_device() || !tables_.collectives.empty();
-    return leaves_its_thread && !all_steps(rank_).empty() ? path_stretches(tables_, rank_)
+    return leaves_its_thread && !all_steps(rank_).empty() ? path_stretches(tables_, rank_, path_range_)
                                                           : std::vector<PathStretch>();
   }
 
@@ -383,6 +397,7 @@ class PerfettoPiece {
   PerfettoFile& file_;
   PieceOutput& out_;
   int64_t origin_ns_;
+  Interval path_range_;
   Placement placement_;
   std::array<std::vector<uint8_t>, 4> is_interned_;
   std::string extras_;
@@ -406,7 +421,9 @@ std::vector<int64_t> aligned_origins_ns(const Trace& trace) {
 
 Exported export_perfetto(const Trace& trace, const std::string& path) {
   ExportFile output(path);
-  PerfettoFile file{.tracks = Tracks(trace.ranks.size() > 1), .origins_ns = aligned_origins_ns(trace)};
+  PerfettoFile file{.tracks = Tracks(trace.ranks.size() > 1),
+                    .origins_ns = aligned_origins_ns(trace),
+                    .path_ranges = ranges_of_paths(trace)};
   PieceOutput::write_all(pieces_of(trace), output,
                          [&](const Piece& piece, const Tables& tables, PieceOutput& out) {
                            PerfettoPiece(piece, tables, file, out).write();

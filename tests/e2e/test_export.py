@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from conftest import differences
+from conftest import BUILD, differences
 from perfetto_file import PerfettoFile
 from perfetto_ui import open_in_perfetto
 from sample_traces import ODD_NAMES, record_long_gpu_run, record_script, record_training, write_gpu_job
@@ -437,3 +438,10 @@ def test_a_recording_read_in_pieces_exports_as_a_whole_one(opscope, compile_prog
             for line in found
             if not (cut and line.startswith((".summary.start_ns", ".summary.duration_ns")))
         ] == []
+
+
+def test_a_long_trace_has_the_path_of_only_some_steps(opscope):
+    subprocess.run([BUILD / "bench/long_trace", opscope.directory / "trace", "3000000"], check=True)
+    said = opscope("export", "trace", "--to", "perfetto", "-o", "/dev/null")
+    slices = int(re.search(r"([\d,]+) slices", said.stdout + said.stderr)[1].replace(",", ""))
+    assert 3_100_000 < slices < 4_500_000
