@@ -8,7 +8,7 @@ SliceStacks::SliceStacks(const Tables& tables, const Tables& rank, const Column<
                          Interval range, StackTree& tree)
     : tables_(tables), slices_(slices), calls_(tables, tree) {
   if (tables.samples.empty()) return;
-  sightings_ = sightings_of(tables, rank, tree);
+  sightings_ = sightings_of(tables, rank, tree, std::max(range.start_ns, -kTimeLimitNs) - 1);
   std::erase_if(sightings_, [&](const Sighting& seen) {
     return seen.node == 0 || seen.sample.duration_ns <= 0 || seen.sample.time_ns < range.start_ns ||
            seen.sample.time_ns >= range.end_ns;

@@ -298,8 +298,8 @@ void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::v
     fight = find_fight_for_gil(turns, steps);
   }
   if (!rank.turns.empty()) {
-    add(fight ? fight
-              : find_lack_of_cores(turns, cores_used_on_host(ranks, place), rank.facts.steps.has_device));
+    const auto cores_used = [&] { return cores_used_on_host(ranks, place); };
+    add(fight ? fight : find_lack_of_cores(turns, cores_used, rank.facts.steps.has_device));
     std::optional<Finding> resident = find_resident_growth(turns, rank.choice);
     if (Finding* const known = finding_of<MemoryGrowth>(found); known == nullptr) {
       add(std::move(resident));

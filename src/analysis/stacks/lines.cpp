@@ -59,7 +59,7 @@ class LineCounter {
   }
 
   void add_samples() {
-    for (const Sighting& seen : sightings_of(tables_, rank_, result_.tree)) {
+    for (const Sighting& seen : sightings_of(tables_, rank_, result_.tree, since_ns_)) {
       const StackSample& sample = seen.sample;
       if (sample.time_ns <= since_ns_) continue;
       if (!is_wanted(seen.role, seen.is_idle)) {

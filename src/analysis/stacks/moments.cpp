@@ -79,7 +79,7 @@ Coverage busy_time(const TaskTable& tasks) {
 }
 
 void add_moments(const Tables& tables, const Tables& rank, int64_t since_ns, StackSymptoms& symptoms) {
-  const std::vector<Sighting> sightings = sightings_of(tables, rank, symptoms.tree);
+  const std::vector<Sighting> sightings = sightings_of(tables, rank, symptoms.tree, since_ns);
   if (sightings.empty()) return;
   const Coverage busy = busy_time(tables.tasks);
   const Coverage talks = time_of(tables.scopes, scopes_of_kind(tables.scopes, ScopeKind::communication));

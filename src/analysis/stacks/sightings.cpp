@@ -52,10 +52,26 @@ void find_all_open_scopes(const Tables& tables, std::vector<Sighting>& sightings
   }
 }
 
-std::vector<Sighting> sightings_of_samples(const Tables& tables, const ThreadRoles& roles, StackTree& tree) {
+std::vector<Sighting> sightings_of_samples(const Tables& tables, const ThreadRoles& roles, StackTree& tree,
+                                           int64_t since_ns) {
   Column<FrameId, uint32_t> nodes;
   std::map<std::tuple<StringId, StringId, int32_t, int32_t, uint64_t>, uint32_t> places;
+  const auto counts = [&](const StackSample& sample) {
+    return sample.count > 0 && !sample.excluded && sample.time_ns > since_ns &&
+           tables.window.holds(sample.time_ns);
+  };
+  // A piece has the frames of its whole rank.
+  Column<FrameId, uint8_t> is_seen(tables.frames.size());
+  for (const StackSample& sample : tables.samples) {
+    for (FrameId id = counts(sample) ? sample.frame : FrameId::none; id != FrameId::none && is_seen[id] == 0;
+         id = tables.frames[id].caller)
+      is_seen[id] = 1;
+  }
   for (const FrameId id : tables.frames.ids()) {
+    if (is_seen[id] == 0) {
+      nodes.push_back(0);
+      continue;
+    }
     const StackFrame& frame = tables.frames[id];
     uint32_t& place = places[{frame.function, frame.file, frame.first_line, frame.line, frame.file_hash}];
     if (place == 0) place = tree.add_place(source_of(tables, id));
@@ -64,7 +80,7 @@ std::vector<Sighting> sightings_of_samples(const Tables& tables, const ThreadRol
   const ThreadsByTid threads(tables);
   std::vector<Sighting> sightings;
   for (const StackSample& sample : tables.samples) {
-    if (sample.count == 0 || sample.excluded || !tables.window.holds(sample.time_ns)) continue;
+    if (!counts(sample)) continue;
     Sighting& seen = sightings.emplace_back(
         Sighting{sample, sample.frame != FrameId::none ? nodes[sample.frame] : 0,
                  roles.of(sample.process, sample.tid, sample.time_ns), threads.of(sample)});
@@ -140,8 +156,9 @@ ThreadRole ThreadRoles::of(ProcessId process, int64_t tid, int64_t time_ns) cons
   return next != away.end() && next->start_ns < time_ns ? ThreadRole::other : ThreadRole::steps;
 }
 
-std::vector<Sighting> sightings_of(const Tables& tables, const Tables& rank, StackTree& tree) {
-  if (!tables.samples.empty()) return sightings_of_samples(tables, ThreadRoles(rank), tree);
+std::vector<Sighting> sightings_of(const Tables& tables, const Tables& rank, StackTree& tree,
+                                   int64_t since_ns) {
+  if (!tables.samples.empty()) return sightings_of_samples(tables, ThreadRoles(rank), tree, since_ns);
   const TracedCalls calls(tables, tree);
   return calls.empty() ? std::vector<Sighting>() : sightings_of_calls(tables, ThreadRoles(rank), calls, tree);
 }

@@ -34,8 +34,10 @@ struct Sighting {
 };
 
 // The selected samples in the window, thread by thread. Where calls were traced, they are looked at in even
-// intervals, as a sampler would have. `rank` is the whole of which `tables` is a piece, or the same.
-std::vector<Sighting> sightings_of(const Tables& tables, const Tables& rank, StackTree& tree);
+// intervals, as a sampler would have. `rank` is the whole of which `tables` is a piece, or the same. Samples
+// up to `since_ns` are left out, and the many frames of imports with them.
+std::vector<Sighting> sightings_of(const Tables& tables, const Tables& rank, StackTree& tree,
+                                   int64_t since_ns = INT64_MIN);
 
 // For a traced call, whose thread's state is unknown.
 bool looks_idle(const StackTree& tree, uint32_t node, ThreadRole role);

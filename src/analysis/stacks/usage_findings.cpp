@@ -146,7 +146,8 @@ double cores_in_use(std::span<const StepSplit* const> turns, const StackSymptoms
   return rate_of(symptoms, Usage::cpu_ns, span_of_turns(turns));
 }
 
-std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double cores_used, bool has_device) {
+std::optional<Finding> find_lack_of_cores(const SampledTurns& turns,
+                                          const std::function<double()>& cores_used, bool has_device) {
   const StackSymptoms& symptoms = turns.symptoms();
   const Interval span = span_of_turns(turns.turns());
   CpuStarved starved;
@@ -161,8 +162,8 @@ std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double core
                queued = rate_of(symptoms, Usage::core_wait_ns, span);
   starved.ready_threads = running + queued;
   const bool is_throttled = starved.throttled_ns > span.length_ns() / 10;
-  const bool is_crowded =
-      starved.cores > 0 && cores_used >= 0.8 * static_cast<double>(starved.cores) && queued >= 0.75 * running;
+  const bool is_crowded = starved.cores > 0 && queued >= 0.75 * running &&
+                          cores_used() >= 0.8 * static_cast<double>(starved.cores);
   if (!is_throttled && !is_crowded) return std::nullopt;
   starved.cause = is_throttled ? CpuStarved::Cause::throttling : CpuStarved::Cause::threads;
 

@@ -10,7 +10,8 @@ namespace opscope {
 double cores_in_use(std::span<const StepSplit* const> turns, const StackSymptoms& symptoms);
 
 // `cores_used` is of all the job's ranks on this rank's host. Other programs' load is no fault of the job's.
-std::optional<Finding> find_lack_of_cores(const SampledTurns& turns, double cores_used, bool has_device);
+std::optional<Finding> find_lack_of_cores(const SampledTurns& turns,
+                                          const std::function<double()>& cores_used, bool has_device);
 std::optional<Finding> find_resident_growth(const SampledTurns& turns, const StepChoice& choice);
 
 }  // namespace opscope

@@ -32,7 +32,9 @@ Stretches stretches_for(const JobLength& job) {
   const uint64_t period =
       std::min((job.whole_steps + job.collectives / kCollectivesAStep) / (kMostJudgedSteps / 2) + 1,
                std::max<uint64_t>(of_rank / kLeastSampledSteps, 1));
-  return {std::clamp<uint64_t>(of_rank / period / 16, 8, 1024), period};
+  // Each stretch costs each rank a reading, which for a short rank is of all of it.
+  const uint64_t count = std::clamp<uint64_t>(2048 / job.ranks, 2, 16);
+  return {std::clamp<uint64_t>(of_rank / period / count, 8, 1024), period};
 }
 
 class Sampler {
