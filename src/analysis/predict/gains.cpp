@@ -61,7 +61,7 @@ bool is_uneven(const Finding& finding) {
 void take_gain(Finding& finding, const Prediction& made) {
   const bool is_partial = made.steps < made.all_steps || made.kind != Excerpt::Kind::any;
   const bool misses_it =
-      finding.every_steps ? *finding.every_steps * 4 > static_cast<int64_t>(made.steps) : is_uneven(finding);
+      is_uneven(finding) || finding.every_steps.value_or(0) * 4 > static_cast<int64_t>(made.steps);
   const bool is_elsewhere = finding.among == Finding::Among::light && made.kind == Excerpt::Kind::opening;
   if (!made.gain_ns || (is_partial && misses_it) || is_elsewhere) return;
   // Its source also runs in the steps that are as they should be; or other steps were replayed than were

@@ -61,17 +61,18 @@ std::string verdict_text(const RanksResult& ranks) {
   if (const auto& straggler = ranks.straggler) {
     const char* const unit = straggler->has_steps ? "step" : "share";
     return fmt::format(
-        "Rank {} is the straggler: it is late in {} of {}, and the others wait {} for it in each. It spends "
-        "{} more a {} {} "
+        "Rank {} is the straggler: it arrives {} after the others, in {} of {}. It spends {} more a {} {} "
         "({}{}).",
-        straggler->rank, straggler->late_steps, format_counted(straggler->steps, unit),
-        format_duration(straggler->late_ns), format_duration(straggler->excess_ns), unit,
+        straggler->rank, format_duration(straggler->late_ns), straggler->late_steps,
+        format_counted(straggler->steps, unit), format_duration(straggler->excess_ns), unit,
         kPartWords[index_of(straggler->part)], kPartNames[index_of(straggler->part)],
         straggler->scope.empty() ? "" : ": " + straggler->scope);
   }
+  if (ranks.why_none == RanksResult::NoStraggler::no_collectives && ranks.matched > 0)
+    return "No straggler: the ranks' collectives lie outside their steps.";
   constexpr const char* kReasons[] = {
       "there is only one rank",
-      "the ranks' steps have no finished collective in common",
+      "the ranks have no finished collective in common",
       "the collectives could not be matched",
       "it takes more than one step to tell one from chance (--step-scope names the steps)",
       "none of the ranks that were judged is one, but the job has others",
