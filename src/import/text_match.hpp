@@ -9,7 +9,8 @@ namespace opscope {
 
 // For what is asked of every event. In a large unit GCC stops inlining, and would call memcmp for each.
 [[gnu::always_inline]] inline bool begins(std::string_view text, std::string_view start) {
-  return text.size() >= start.size() && __builtin_memcmp(text.data(), start.data(), start.size()) == 0;
+  return start.empty() ||
+         (text.size() >= start.size() && __builtin_memcmp(text.data(), start.data(), start.size()) == 0);
 }
 
 [[gnu::always_inline]] inline bool equals(std::string_view text, std::string_view word) {
