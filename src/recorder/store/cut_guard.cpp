@@ -30,8 +30,7 @@ struct BusErrors {
       return info.si_pid == getpid() && own->was_cut() && !own->has_explained_a_signal_.exchange(true);
     const char* const address = static_cast<const char*>(info.si_addr);
     if (address < own->memory_ || address >= own->memory_ + own->mapped_bytes_) return false;
-    own->was_cut_ = true;
-    put_zeros_over(own->memory_, own->mapped_bytes_);
+    own->give_up();
     return true;
   }
 
@@ -74,6 +73,11 @@ void CutGuard::begin(void* memory, size_t mapped_bytes, size_t file_bytes) {
 void CutGuard::end() {
   CutGuard* own = this;
   BusErrors::guard.compare_exchange_strong(own, nullptr);
+}
+
+void CutGuard::give_up() {
+  was_cut_ = true;
+  put_zeros_over(memory_, mapped_bytes_);
 }
 
 bool CutGuard::was_cut() const {

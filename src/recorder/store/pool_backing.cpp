@@ -69,7 +69,8 @@ struct Move {
   }
 };
 
-std::shared_ptr<char> owned_mapping(void* memory, size_t bytes) {
+std::shared_ptr<char> room_for(size_t bytes) {
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, kNoFile, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   return {static_cast<char*>(memory), [bytes](char* first) { munmap(first, bytes); }};
 }
@@ -106,7 +107,7 @@ void PoolBacking::make(size_t most_bytes) {
     if (code != EEXIST) unlink(path_.c_str());
     throw Error(path_ + ": cannot make the pool: " + describe_errno(code));
   }
-  if (!has_lease_) guard_.begin(memory_, mapped_bytes_, bytes_);
+  guard_.begin(memory_, mapped_bytes_, bytes_);
   know(std::move(made));
 }
 
@@ -216,15 +217,25 @@ void PoolBacking::move() {
   });
 }
 
+// The kernel ends a lease that is not answered in 45 s, as when the process is stopped.
+bool PoolBacking::read_or_give_up(char* copy) {
+  if (!was_cut() && file_.read_at(0, {copy, bytes_}) == bytes_ &&
+      std::memcmp(copy, &format::kPoolMagic, sizeof format::kPoolMagic) == 0)
+    return true;
+  guard_.give_up();
+  fcntl(file_.fd(), F_SETLEASE, F_UNLCK);
+  has_lease_ = is_moving_ = must_move_ = false;
+  return false;
+}
+
 // Writers are never stopped. They go from the old pages to the new between two stores, and what they stored
 // after the copy was taken is then carried over. A kill meanwhile finds no magic, and is reported as a loss.
 void PoolBacking::move_here() {
-  const auto old = owned_mapping(mmap(nullptr, bytes_, PROT_READ, MAP_SHARED, file_.fd(), 0), bytes_);
-  const auto copied = owned_mapping(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, kNoFile, -1, 0), bytes_);
+  const auto copied = room_for(bytes_), old = room_for(bytes_);
+  if (!read_or_give_up(copied.get())) return;
   File successor;
   void* const fresh = map_successor(successor);
   if (fresh == MAP_FAILED) throw std::bad_alloc();
-  std::memcpy(copied.get(), old.get(), bytes_);
   std::memset(copied.get(), 0, sizeof format::kPoolMagic);
   std::memcpy(fresh, copied.get(), bytes_);
   is_moving_ = true;
@@ -233,6 +244,7 @@ void PoolBacking::move_here() {
     munmap(fresh, mapped_bytes_);
     throw std::bad_alloc();
   }
+  if (!read_or_give_up(old.get())) return;
   Move{copied.get(), old.get(), static_cast<char*>(memory_)}.catch_up(bytes_);
   static_cast<format::PoolHeader*>(memory_)->magic = format::kPoolMagic;
   is_moving_ = must_move_ = false;
