@@ -1,6 +1,8 @@
 // Builtin functions for a layer's entry and exit. They serve most calls alone, as Python that runs once in a
 // layer finds the caches cold and takes microseconds.
 
+#include <pthread.h>
+
 #include <cstddef>
 #include <cstring>
 
@@ -15,8 +17,9 @@ using Leave = void(uint64_t scope);
 // As in steps.py.
 struct StepState {
   bool are_known;
-  bool is_training;  // a layer has been called with gradients in this step
-  bool has_calls;    // with or without them
+  bool is_training;   // a layer has been called with gradients in this step
+  bool has_calls;     // with or without them
+  pthread_t updater;  // the thread of the last update, or 0 where any may be the steps'
 };
 
 // As in layers.py, which keeps the objects alive.
@@ -90,6 +93,8 @@ void* enter(void* /*self*/, void* layer) {
     if (!has_scope) return none();
     if (void* const site = site_of(layer, parts.nested_sites)) return begin(layer, site, 0, true);
   } else if (void* const known = parts.steps->are_known ? site_of(layer, parts.outermost_sites) : nullptr) {
+    if (parts.steps->updater != 0 && parts.steps->updater != pthread_self())
+      return begin(layer, PyTuple_GetItem(known, 0), 0, has_scope);
     if (PyObject_IsTrue(PyTuple_GetItem(known, 1)) == 0 || is_of_training())
       return has_scope ? begin(layer, PyTuple_GetItem(known, 0), 0, true) : none();
   }

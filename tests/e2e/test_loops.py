@@ -193,3 +193,49 @@ def test_epochs_phases_and_folds(opscope, run_with_package):
     assert sum(row["count"] for name, row in layers.items() if name.endswith((".first", ".second"))) == 24
     for loop, least_ms in ("epochs_from_0", 7), ("in_strides", 9):
         assert opscope.json("diff", loop, loop)["base"]["mean_ns"] > least_ms * 1e6, loop
+
+
+WITHOUT_EVAL = """
+import opscope, threading, torch
+from torch import nn
+x = torch.ones(2, 4)
+model, other = nn.Sequential(nn.Linear(4, 4)), nn.Sequential(nn.Linear(4, 4, bias=False))
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+def infer(calls=1):
+    with torch.no_grad():
+        for _ in range(calls): model(x)
+
+def elsewhere():
+    thread = threading.Thread(target=other, args=[x])
+    thread.start(), thread.join()
+
+def epochs(name, before, after=lambda: None, evaluated=9, **options):
+    with opscope.record(name, **options):
+        for step in range(21):
+            if step % 7 == 0 and step > 0:
+                with opscope.scope("evaluate"): pass
+                infer(evaluated)
+            before(step)
+            model(x).sum().backward()
+            optimizer.step()
+            after()
+
+for mode, options in ("all", {}), ("light", {"detail_every": 100}):
+    epochs(f"gan_{mode}", lambda step: infer(), **options)
+    epochs(f"one_batch_{mode}", lambda step: infer(), evaluated=1, **options)
+    epochs(f"background_{mode}", lambda step: None, elsewhere, **options)
+epochs("episodes", lambda step: infer(8 + step // 10), evaluated=0)
+"""
+
+
+def test_evaluation_without_eval_is_told_from_a_gans_calls_and_a_background_threads(
+    opscope, run_with_package
+):
+    run_with_package(WITHOUT_EVAL)
+    for loop, calls in {"gan": 2, "one_batch": 2, "background": 1}.items():
+        for step in 7, 14:
+            assert opscope.rows("ops", "--steps", step, trace=f"{loop}_all")["aten::addmm"]["count"] == calls
+        assert opscope.rows("ops", trace=f"{loop}_light")["evaluate"]["count"] == 2
+        assert "evaluate" not in opscope.rows("ops", "--steps", "1:21", trace=f"{loop}_light"), loop
+    assert opscope.rows("ops", "--steps", 10, trace="episodes")["aten::addmm"]["count"] == 10

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from . import implied, recorder
+from .habits import Habits
 from .layer_names import Layer
 from .modes import watch_modes
 from .updates import optimizer_classes, watch_updates
@@ -25,7 +26,12 @@ _EVALUATION = 2**64 - 1
 class _State(ctypes.Structure):
     """As in layer_calls.cpp. Light steps pass over the layers while the first two hold."""
 
-    _fields_ = tuple((name, ctypes.c_bool) for name in ("are_known", "is_training", "has_calls"))
+    _fields_ = (
+        ("are_known", ctypes.c_bool),
+        ("is_training", ctypes.c_bool),
+        ("has_calls", ctypes.c_bool),
+        ("updater", ctypes.c_ulong),
+    )
 
 
 def _end_step(ending: int) -> None:
@@ -45,7 +51,8 @@ class Steps:
         os.register_at_fork(after_in_child=self._unsettle)
 
         def on_reported(optimizer: Any) -> None:
-            if self._settled is not None and self._settled() is optimizer:
+            settled = self._settled
+            if settled is not None and settled() is optimizer and self.state.updater == get_ident():
                 self.state.is_training = False
             # An update ends the step, unless another ending is planned.
             elif self._open_updates() == 1 and (ending := self._on_update(optimizer)) != _ENDS:
@@ -74,11 +81,13 @@ class Steps:
         self._inferring: set[int] = set()
         self._inferred: set[int] = set()
         self._evaluated: set[int] = set()  # those of them that were put between steps
+        self._habits = Habits()
         # Of this step and the last, the modules that eval() and then train() were called on.
         self._switched: set[int] = set()
         self._were_switched: set[int] = set()
         self._in_eval: set[int] = set()  # since the last update
         self.state.is_training = self.state.has_calls = False
+        self.state.updater = 0
         self._trainer = (0, 0)  # the process and thread of the last update or call with gradients
         self._program_marks = False
         self.state.are_known = False  # so that no layer's call is a step
@@ -120,6 +129,7 @@ class Steps:
         task = self._torch._C._current_graph_task_id()
         self._in_eval.clear()
         self._settled = None
+        self.state.updater = get_ident() if task == -1 else 0
         if task == -1:
             self._trainer = (os.getpid(), get_ident())
             return self._ending(optimizer)
@@ -180,6 +190,7 @@ class Steps:
         ):
             self._settled = self._closer
         # A step that saw no layer is taken to be like the last that did.
+        self._habits.end_step()
         self._inferred = self._inferring if self.state.has_calls else self._inferred - self._evaluated
         self._inferring, self.state.is_training, self.state.has_calls = set(), False, False
         self._were_switched, self._switched = self._switched, set()
@@ -187,6 +198,8 @@ class Steps:
 
     def _evaluates(self, layer: Layer) -> bool:
         """A teacher or a frozen encoder runs with no gradients too, but does so in every step."""
+        if self.state.updater not in (0, get_ident()):
+            return False
         self.state.has_calls = True
         has_gradients = self._torch.is_grad_enabled()
         if has_gradients and not self.state.is_training:
@@ -199,8 +212,13 @@ class Steps:
             return False
         self._settled = None
         self._inferring.add(layer.key)
-        if self.state.is_training or self._since_closer or self._program_marks or layer.key in self._inferred:
+        is_inside = self.state.is_training or self._since_closer or self._program_marks
+        breaks_habit = not is_inside and self.state.are_known and self._habits.is_broken_by(layer.key)
+        if is_inside or layer.key in self._inferred:
             self._evaluated.discard(layer.key)
+            # This call may yet be the step's own, so the step begins with it.
+            if breaks_habit and self._is_steps_thread():
+                recorder.library().opscope_step_restart()
             return False
         if self.state.are_known:
             self._evaluated.add(layer.key)
