@@ -42,6 +42,25 @@ std::vector<Piece> whole_ranks_of(const Trace& trace) {
   return pieces;
 }
 
+void read_pieces(std::span<const Piece> pieces, const std::function<void(size_t, const Tables&)>& visit) {
+  std::vector<size_t> firsts;
+  for (size_t at = 0; at < pieces.size(); ++at) {
+    if (at == 0 || pieces[at].rank != pieces[at - 1].rank || pieces[at].rank->stretches.size() != 1)
+      firsts.push_back(at);
+  }
+  firsts.push_back(pieces.size());
+  parallel_for(firsts.size() - 1, [&](size_t turn) {
+    const size_t first = firsts[turn], end = firsts[turn + 1];
+    const Tables& rank = *pieces[first].rank;
+    if (!rank.is_outline()) return visit(first, rank);
+    Tables tables = rank.load(rank, end == first + 1 ? pieces[first].window : Window());
+    for (size_t at = first; at < end; ++at) {
+      tables.window = pieces[at].window;
+      visit(at, tables);
+    }
+  });
+}
+
 Interval extent_of(const Trace& trace) {
   Interval extent{kTimeLimitNs, -kTimeLimitNs};
   for (const Tables& tables : trace.ranks) {

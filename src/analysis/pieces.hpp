@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -19,15 +20,16 @@ struct Piece {
 
   // Gives use(tables), or use(tables, *rank) if it takes both.
   template <typename Use>
+  auto call(Use&& use, const Tables& tables) const {
+    if constexpr (std::is_invocable_v<Use, const Tables&>) {
+      return use(tables);
+    } else {
+      return use(tables, *rank);
+    }
+  }
+  template <typename Use>
   auto with_tables(Use&& use) const {
-    const auto call = [&](const Tables& tables) {
-      if constexpr (std::is_invocable_v<Use, const Tables&>) {
-        return use(tables);
-      } else {
-        return use(tables, *rank);
-      }
-    };
-    return rank->is_outline() ? call(rank->load(*rank, window)) : call(*rank);
+    return rank->is_outline() ? call(use, rank->load(*rank, window)) : call(use, *rank);
   }
 };
 
@@ -40,6 +42,9 @@ std::vector<Piece> pieces_of(const Trace& trace, size_t place, Interval range);
 // One for each rank, for a question whose answers do not add up.
 std::vector<Piece> whole_ranks_of(const Trace& trace);
 
+// Calls visit(index, tables) for each, on all cores. Neighbours that are of one short rank share a reading.
+void read_pieces(std::span<const Piece> pieces, const std::function<void(size_t, const Tables&)>& visit);
+
 // Calls consume(piece, result) in the order of the pieces, one call at a time.
 template <typename Analyse, typename Consume>
 void fold_pieces(std::span<const Piece> pieces, Analyse analyse, Consume consume) {
@@ -47,8 +52,8 @@ void fold_pieces(std::span<const Piece> pieces, Analyse analyse, Consume consume
   std::vector<std::optional<Result>> waiting(pieces.size());
   std::mutex mutex;
   size_t next = 0;
-  parallel_for(pieces.size(), [&](size_t at) {
-    Result result = pieces[at].with_tables(analyse);
+  read_pieces(pieces, [&](size_t at, const Tables& tables) {
+    Result result = pieces[at].call(analyse, tables);
     const std::lock_guard lock(mutex);
     for (waiting[at] = std::move(result); next < pieces.size() && waiting[next]; waiting[next++].reset())
       consume(pieces[next], std::move(*waiting[next]));

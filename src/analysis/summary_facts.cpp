@@ -66,36 +66,53 @@ void keep_slow_time(const StepSample& sample, PieceFacts& facts) {
   facts.symptoms.memory = {};
 }
 
-// The rank's symptoms so far are those of facts_to_sum().
-void judge_sample(const Trace& trace, size_t place, SummaryFacts& all) {
-  const Tables& rank = trace.ranks[place];
-  const StepSample sample = sample_steps(trace, place);
-  RankFacts& even = all.judged.ranks[place];
-  Symptoms& symptoms = all.judged.symptoms[place];
-  StackSymptoms usage = std::exchange(symptoms, {choose_steps(rank)}).stacks;
-  fold_pieces(sample.even, facts_to_judge, [&](const Piece& /*piece*/, PieceFacts facts) {
-    facts.symptoms.stacks.usage.clear();
-    even.merge(std::move(facts.rank));
-    symptoms.merge(std::move(facts.symptoms));
+// The ranks' symptoms so far are those of facts_to_sum().
+void judge_samples(const Trace& trace, SummaryFacts& all) {
+  struct Sampled {
+    StepSample sample;
+    size_t first_slow;  // among the pieces
+    StackSymptoms usage;
+    RankFacts slowest;
+    Symptoms of_slowest;
+  };
+  std::map<size_t, Sampled> ranks;
+  std::vector<Piece> pieces;
+  for (size_t place = 0; place < trace.ranks.size(); ++place) {
+    if (!is_judged_by_sample(trace, trace.ranks[place])) continue;
+    Sampled& rank = ranks[place] = {sample_steps(trace, place)};
+    rank.usage = std::exchange(all.judged.symptoms[place], {choose_steps(trace.ranks[place])}).stacks;
+    std::ranges::copy(rank.sample.even, std::back_inserter(pieces));
+    rank.first_slow = pieces.size();
+    std::ranges::copy(rank.sample.slow, std::back_inserter(pieces));
+  }
+  fold_pieces(pieces, facts_to_judge, [&](const Piece& piece, PieceFacts facts) {
+    Sampled& rank = ranks.at(piece.place);
+    const bool is_slow = &piece >= pieces.data() + rank.first_slow;
+    if (is_slow) {
+      keep_slow_time(rank.sample, facts);
+    } else {
+      facts.symptoms.stacks.usage.clear();
+    }
+    (is_slow ? rank.slowest : all.judged.ranks[piece.place]).merge(std::move(facts.rank));
+    (is_slow ? rank.of_slowest : all.judged.symptoms[piece.place]).merge(std::move(facts.symptoms));
   });
-  symptoms.stacks.merge(std::move(usage));
-  even.trim_sample(rank);
-  symptoms.choice.stands_for = std::max(static_cast<double>(census_of(rank)->whole) /
-                                            static_cast<double>(std::max<size_t>(even.steps.rows.size(), 1)),
-                                        1.0);
-  if (sample.slow.empty()) return;
-
-  RankFacts& slowest = all.slowest.ranks.emplace_back();
-  Symptoms& of_slowest = all.slowest.symptoms.emplace_back();
-  fold_pieces(sample.slow, facts_to_judge, [&](const Piece& /*piece*/, PieceFacts facts) {
-    keep_slow_time(sample, facts);
-    slowest.merge(std::move(facts.rank));
-    of_slowest.merge(std::move(facts.symptoms));
-  });
-  slowest.trim_sample(rank);
-  of_slowest.choice.run_steps = sample.run_steps;
-  of_slowest.choice.run_ns = sample.run_ns;
-  all.has_all_slow = all.has_all_slow && sample.has_all_slow;
+  for (auto& [place, rank] : ranks) {
+    RankFacts& even = all.judged.ranks[place];
+    Symptoms& symptoms = all.judged.symptoms[place];
+    symptoms.stacks.merge(std::move(rank.usage));
+    even.trim_sample(trace.ranks[place]);
+    symptoms.choice.stands_for =
+        std::max(static_cast<double>(census_of(trace.ranks[place])->whole) /
+                     static_cast<double>(std::max<size_t>(even.steps.rows.size(), 1)),
+                 1.0);
+    if (rank.sample.slow.empty()) continue;
+    rank.slowest.trim_sample(trace.ranks[place]);
+    rank.of_slowest.choice.run_steps = rank.sample.run_steps;
+    rank.of_slowest.choice.run_ns = rank.sample.run_ns;
+    all.slowest.ranks.push_back(std::move(rank.slowest));
+    all.slowest.symptoms.push_back(std::move(rank.of_slowest));
+    all.has_all_slow = all.has_all_slow && rank.sample.has_all_slow;
+  }
 }
 
 JudgedFacts join_judged(std::span<SummaryFacts> others, JudgedFacts SummaryFacts::*which) {
@@ -166,9 +183,7 @@ SummaryFacts summary_facts(const Trace& trace) {
     all.memory.merge(symptoms.memory);
   });
   all.steps = std::move(steps).finish().totals;
-  for (size_t place = 0; place < trace.ranks.size(); ++place) {
-    if (is_judged_by_sample(trace, trace.ranks[place])) judge_sample(trace, place, all);
-  }
+  judge_samples(trace, all);
   for (JudgedFacts* judged : {&all.judged, &all.slowest}) {
     for (Symptoms& symptoms : judged->symptoms) symptoms.stacks.settle();
   }

@@ -5,6 +5,7 @@
 
 #include "analysis/findings/slow_steps.hpp"
 #include "analysis/stacks/causes.hpp"
+#include "analysis/stacks/usage_findings.hpp"
 
 namespace opscope {
 namespace {
@@ -77,7 +78,9 @@ class RankDoctor {
   Finding with_cost(int64_t cost_ns) const {
     return {.cost_ns = cost_ns, .whole_ns = whole_ns_, .steps = steps_};
   }
-  JudgedRank judged() const { return {facts_, symptoms_, choice_, judged_turns_}; }
+  JudgedRank judged() const {
+    return {facts_, symptoms_, choice_, judged_turns_, cores_in_use(judged_turns_, symptoms_.stacks)};
+  }
   bool goes_by_light() const { return choice_.is_sampled && choice_.goes_by_light; }
   // A wait for a rank whose profiler had not started says nothing of the job.
   void leave_out_startup(const RanksResult& ranks) {

@@ -226,8 +226,7 @@ void add_stalls_between_steps(std::span<const JudgedRank> ranks, size_t place, c
 double cores_used_on_host(std::span<const JudgedRank> ranks, size_t place) {
   double cores = 0;
   for (const JudgedRank& rank : ranks) {
-    if (rank.facts.collectives.host == ranks[place].facts.collectives.host)
-      cores += cores_in_use(rank.turns, rank.symptoms.stacks);
+    if (rank.facts.collectives.host == ranks[place].facts.collectives.host) cores += rank.cores;
   }
   return cores;
 }

@@ -10,6 +10,7 @@ struct JudgedRank {
   const Symptoms& symptoms;
   StepChoice choice;
   std::span<const StepSplit* const> turns;  // the judged steps, each with the time since the one before
+  double cores = 0;                         // that it kept busy over its usual steps
 };
 
 // Adds the findings that rest on stacks and usage to those of the rank at `place`, and gives each its source.

@@ -55,7 +55,7 @@ std::optional<Streams> read_streams(const std::string& path, const Blocks& block
   return std::nullopt;
 }
 
-bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
+[[gnu::flatten]] bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
   if (head.scopes > streams["scopes.start"].size() || head.tasks > streams["tasks.start"].size())
     return false;
   tables.scopes.start_ns.resize(head.scopes, 0);
@@ -85,10 +85,11 @@ bool are_columns_sound(const Tables& tables) {
   const auto are_texts = [&](StringId name, StringId shape) {
     return index_of(std::max(name, shape)) < tables.strings.size();
   };
-  for (const ScopeId id : tables.scopes.ids()) {
-    const ScopeRow row = tables.scopes.row(id);
-    if (!is_range(row.start_ns, row.end_ns) || !are_texts(row.name, row.shape) ||
-        index_of(row.thread) >= tables.threads.size() || (row.parent != ScopeId::none && row.parent >= id))
+  const ScopeTable& scopes = tables.scopes;
+  for (const ScopeId id : scopes.ids()) {
+    if (!is_range(scopes.start_ns[id], scopes.end_ns[id]) || !are_texts(scopes.name[id], scopes.shape[id]) ||
+        index_of(scopes.thread[id]) >= tables.threads.size() ||
+        (scopes.parent[id] != ScopeId::none && scopes.parent[id] >= id))
       return false;
   }
   for (const TaskId id : tables.tasks.ids()) {
