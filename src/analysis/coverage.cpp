@@ -9,9 +9,12 @@ namespace {
 
 // Joins those that touch, in place. It stops, with nothing lost, where they are out of order.
 bool join_sorted(std::vector<Interval>& intervals) {
-  Interval* kept = intervals.data();
-  int64_t from_ns = INT64_MIN, until_ns = INT64_MIN;  // of the last that was kept
-  for (const Interval next : intervals) {
+  Interval *kept = intervals.data(), *const end = kept + intervals.size();
+  int64_t until_ns = INT64_MIN;  // of the last that was kept
+  for (; kept != end && kept->start_ns > until_ns && kept->end_ns > kept->start_ns; ++kept)
+    until_ns = kept->end_ns;
+  int64_t from_ns = kept != intervals.data() ? kept[-1].start_ns : INT64_MIN;
+  for (const Interval next : std::span(kept, end)) {
     if (next.end_ns <= next.start_ns) continue;
     if (next.start_ns < from_ns) return false;
     if (next.start_ns > until_ns || kept == intervals.data()) {
@@ -58,11 +61,40 @@ int64_t Coverage::total_ns() const {
   return sum_ns;
 }
 
+int64_t Coverage::cut_into_gaps(std::span<const Interval> cuts) {
+  const Interval whole = intervals_.front();
+  intervals_.resize(cuts.size() + 1);
+  Interval* out = intervals_.data();
+  if (whole.start_ns < cuts.front().start_ns) *out++ = {whole.start_ns, cuts.front().start_ns};
+  for (size_t at = 1; at < cuts.size(); ++at) *out++ = {cuts[at - 1].end_ns, cuts[at].start_ns};
+  if (cuts.back().end_ns < whole.end_ns) *out++ = {cuts.back().end_ns, whole.end_ns};
+  intervals_.resize(static_cast<size_t>(out - intervals_.data()));
+  return whole.length_ns() - total_ns();
+}
+
+int64_t Coverage::shared_ns(const Coverage& other) const {
+  if (intervals_.empty()) return 0;
+  const std::span<const Interval> others =
+      other.touching({intervals_.front().start_ns, intervals_.back().end_ns});
+  const Interval *own = intervals_.data(), *const no_own = own + intervals_.size();
+  const Interval *its = others.data(), *const no_its = its + others.size();
+  int64_t sum_ns = 0;
+  while (own != no_own && its != no_its) {
+    const int64_t start_ns = std::max(own->start_ns, its->start_ns);
+    const bool ends_first = own->end_ns <= its->end_ns;
+    sum_ns += std::max(std::min(own->end_ns, its->end_ns), start_ns) - start_ns;
+    own += ends_first ? 1 : 0;
+    its += ends_first ? 0 : 1;
+  }
+  return sum_ns;
+}
+
 int64_t Coverage::remove(const Coverage& other) {
   if (intervals_.empty()) return 0;
   const std::span<const Interval> cuts =
       other.touching({intervals_.front().start_ns, intervals_.back().end_ns});
   if (cuts.empty() || (cuts.size() == 1 && touching(cuts.front()).empty())) return 0;
+  if (intervals_.size() == 1) return cut_into_gaps(cuts);
   // One more, as each turn writes before it knows whether to keep that.
   spare_.resize(intervals_.size() + cuts.size() + 1);
   Interval* out = spare_.data();

@@ -38,11 +38,16 @@ class Coverage {
     return sum_ns;
   }
 
+  int64_t shared_ns(const Coverage& other) const;
+
   void assign(Interval range) { intervals_.assign(range.length_ns() > 0 ? 1 : 0, range); }
   // Takes the instants of `other` out of this set, and gives how many nanoseconds that was.
   int64_t remove(const Coverage& other);
 
  private:
+  // remove(), for a set of one interval that all the cuts touch.
+  int64_t cut_into_gaps(std::span<const Interval> cuts);
+
   std::vector<Interval> intervals_;
   std::vector<Interval> spare_;  // for remove() to write into
   SearchHint hint_;

@@ -18,11 +18,19 @@ void Durations::widen(int64_t duration_ns) {
 }
 
 void Durations::tally_values() {
-  if (values.empty()) return;
-  const auto [least_ns, most_ns] = std::ranges::minmax(values);
-  widen(least_ns);
-  widen(most_ns);
-  for (const int64_t duration_ns : std::exchange(values, {})) ++counts[bucket_of(duration_ns) - first_bucket];
+  if (values.capacity() == 0) return;
+  int64_t least_ns = INT64_MAX, most_ns = 0;
+  for (int64_t& duration_ns : values) {
+    duration_ns = std::max<int64_t>(duration_ns, 0);
+    least_ns = std::min(least_ns, duration_ns);
+    most_ns = std::max(most_ns, duration_ns);
+  }
+  if (!values.empty()) {
+    widen(least_ns);
+    widen(most_ns);
+  }
+  for (const int64_t duration_ns : values) ++counts[bucket_of(duration_ns) - first_bucket];
+  values = std::vector<int64_t>();
 }
 
 void Durations::add_beyond(int64_t duration_ns) {
@@ -31,6 +39,7 @@ void Durations::add_beyond(int64_t duration_ns) {
     return values.push_back(duration_ns);
   }
   tally_values();
+  duration_ns = std::max<int64_t>(duration_ns, 0);
   widen(duration_ns);
   ++counts[bucket_of(duration_ns) - first_bucket];
 }
@@ -40,7 +49,11 @@ uint64_t Durations::count() const {
 }
 
 void Durations::merge(const Durations& other) {
-  for (const int64_t duration_ns : other.values) add(duration_ns);
+  if (counts.empty() && values.size() + other.values.size() <= kMostExact) {
+    values.insert(values.end(), other.values.begin(), other.values.end());
+  } else {
+    for (const int64_t duration_ns : other.values) add(duration_ns);
+  }
   if (other.counts.empty()) return;
   tally_values();
   widen(other.min_ns);
@@ -67,10 +80,9 @@ Percentiles Durations::percentiles() const {
   const auto find = [&](uint64_t percent) {
     size_t at = 0;
     for (uint64_t below = counts[0]; below <= rank_of(percent);) below += counts[++at];
-    const size_t bucket = first_bucket + at;
-    const size_t shift = std::max<size_t>(bucket >> 7, 1) - 1;
-    const uint64_t middle = ((bucket - (shift << 7)) << shift) + (uint64_t{1} << shift) / 2;
-    return std::clamp(static_cast<int64_t>(middle), min_ns, max_ns);
+    const uint64_t middle = (2 * (first_bucket + at) + 1) << (kBitsWithinBucket - 1);
+    const auto middle_ns = std::bit_cast<double>(middle);
+    return middle_ns < 0x1p63 ? std::clamp(static_cast<int64_t>(middle_ns), min_ns, max_ns) : max_ns;
   };
   return {min_ns, find(50), find(90), find(99), max_ns};
 }

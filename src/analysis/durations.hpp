@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -25,14 +26,14 @@ struct Percentiles {
 struct Durations {
   static constexpr size_t kMostExact = 10'000;
 
-  void add(int64_t duration_ns) {
+  [[gnu::always_inline]] void add(int64_t duration_ns) {
     if (duration_ns >= min_ns && duration_ns <= max_ns) [[likely]] {
       ++counts[bucket_of(duration_ns) - first_bucket];
       return;
     }
-    if (!counts.empty() || values.size() == values.capacity() || values.size() == kMostExact)
-      return add_beyond(duration_ns);
-    values.push_back(duration_ns);
+    // Where there are counts, `values` has no room.
+    if (values.size() == values.capacity() || values.size() == kMostExact) return add_beyond(duration_ns);
+    values.emplace_back(int64_t{duration_ns});
   }
   void merge(const Durations& other);
   uint64_t count() const;
@@ -47,11 +48,12 @@ struct Durations {
   int64_t min_ns = INT64_MAX, max_ns = 0;  // of those counted
 
  private:
-  // Each power of two has 128 buckets, and each duration below 256 its own.
+  // A bucket is a double's exponent and its first 7 bits, so each duration below 256 has its own. It takes
+  // none below 0.
+  static constexpr int kBitsWithinBucket = 45;
   static uint32_t bucket_of(int64_t duration_ns) {
-    const auto value = static_cast<uint64_t>(std::max<int64_t>(duration_ns, 0));
-    const auto shift = static_cast<uint32_t>(63 ^ __builtin_clzll(value >> 7 | 1));
-    return static_cast<uint32_t>((shift << 7) + (value >> shift));
+    return static_cast<uint32_t>(std::bit_cast<uint64_t>(static_cast<double>(duration_ns) + 0.5) >>
+                                 kBitsWithinBucket);
   }
 
   // For one that there is no room for yet.

@@ -24,8 +24,13 @@ class GroupIndex {
   explicit GroupIndex(size_t strings) : last_by_name_(strings) {}
 
   uint32_t operator[](const Key& key) {
+    const uint32_t* const last = last_of(key);
+    return last != nullptr ? *last : look_up(key);
+  }
+  // Null unless it is the last key of its name.
+  const uint32_t* last_of(const Key& key) const {
     const Last& last = last_by_name_[key.name];
-    return last.tag == key.tag && last.shape == key.shape ? last.group : look_up(key);
+    return last.tag == key.tag && last.shape == key.shape ? &last.group : nullptr;
   }
 
   const std::vector<Key>& keys() const { return keys_; }

@@ -35,13 +35,17 @@ struct OpenScope {
 };
 
 size_t first_ending_after(const int64_t* ends_ns, size_t row, size_t end, int64_t time_ns) {
-  constexpr size_t kAtOnce = 8;
-  if (ends_ns[row] > time_ns) return row;
+  constexpr size_t kAtOnce = 32;
+  for (const size_t near = std::min(row + 4, end); row < near; ++row) {
+    if (ends_ns[row] > time_ns) return row;
+  }
   for (; row + kAtOnce <= end; row += kAtOnce) {
-    __builtin_prefetch(ends_ns + std::min(row + 32 * kAtOnce, end));
-    int64_t latest_ns = INT64_MIN;
-    for (size_t at = 0; at < kAtOnce; ++at) latest_ns = std::max(latest_ns, ends_ns[row + at]);
-    if (latest_ns > time_ns) break;
+    __builtin_prefetch(ends_ns + std::min(row + 16 * kAtOnce, end));
+    // Times are within half the range, so a difference has its true sign.
+    int64_t signs = 0;
+#pragma GCC unroll 4
+    for (size_t at = 0; at < kAtOnce; ++at) signs |= time_ns - ends_ns[row + at];
+    if (signs < 0) break;
   }
   while (row < end && ends_ns[row] <= time_ns) ++row;
   return row;

@@ -30,9 +30,16 @@ class DevicePacking {
   char* pack_task(std::string_view bytes, char* out, char*& tails);
   char* pack_launch(std::string_view bytes, char* out);
 
-  SplitTask unpack_task(ByteReader in, ByteReader& tails) {
-    const uint64_t start_ticks = task_end_ticks_ + static_cast<uint64_t>(tails.signed_number());
-    task_end_ticks_ = start_ticks + static_cast<uint64_t>(tails.signed_number());
+  // What the tick tails have of a task.
+  struct TaskTails {
+    uint64_t since_last, length;
+  };
+  static TaskTails read_tails(ByteReader& tails) { return {tails.number(), tails.number()}; }
+
+  SplitTask unpack_task(ByteReader in, ByteReader& tails) { return unpack_task(in, read_tails(tails)); }
+  SplitTask unpack_task(ByteReader in, TaskTails tails) {
+    const uint64_t start_ticks = task_end_ticks_ + static_cast<uint64_t>(unzigzag(tails.since_last));
+    task_end_ticks_ = start_ticks + static_cast<uint64_t>(unzigzag(tails.length));
     task_launch_ += static_cast<uint64_t>(in.signed_number());
     return {start_ticks, task_end_ticks_, task_launch_, in.rest()};
   }

@@ -1,6 +1,7 @@
 #include "analysis/devices/devices.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "analysis/durations.hpp"
 #include "analysis/origins.hpp"
@@ -9,32 +10,40 @@
 namespace opscope {
 namespace {
 
+// The time of the range, gaps aside, in which any task of the classes ran. `ids` are by start.
+int64_t covered_ns(const TaskTable& tasks, std::span<const TaskId> ids,
+                   std::initializer_list<TaskClass> classes, const Coverage& gaps, Interval range) {
+  unsigned wanted = 0;
+  for (const TaskClass one : classes) {
+    if (std::memchr(tasks.task_class.data(), static_cast<int>(one), tasks.size()) != nullptr)
+      wanted |= 1U << index_of(one);
+  }
+  if (wanted == 0) return 0;
+  const bool has_gaps = !gaps.intervals().empty();
+  int64_t until_ns = range.start_ns, time_ns = 0;
+  for (const TaskId id : ids) {
+    if ((wanted >> index_of(tasks.task_class[id]) & 1) == 0) continue;
+    const int64_t start_ns = std::max(tasks.start_ns[id], until_ns);
+    const int64_t end_ns = std::min(tasks.end_ns[id], range.end_ns);
+    if (end_ns <= start_ns) continue;
+    until_ns = end_ns;
+    time_ns += end_ns - start_ns;
+    if (has_gaps) [[unlikely]]
+      time_ns -= gaps.within_ns({start_ns, end_ns});
+  }
+  return time_ns;
+}
+
 // Tasks that are not selected count too, or the time in which they ran would pass for idle. A gap is neither
 // busy nor idle.
 DeviceUse measure(const Tables& tables, const Coverage& gaps, IdleTime& idle, Interval range) {
   if (range.length_ns() <= 0) return {};
-  // The time that ranges cover, given in the order of their starts.
-  struct Covered {
-    const Coverage* gaps;  // null if there are none
-    int64_t until_ns, time_ns = 0;
-
-    void add(int64_t start_ns, int64_t end_ns) {
-      start_ns = std::max(start_ns, until_ns);
-      until_ns = std::max(end_ns, until_ns);
-      time_ns += std::max(start_ns, until_ns) - start_ns;
-      if (gaps != nullptr && start_ns < until_ns) [[unlikely]]
-        time_ns -= gaps->within_ns({start_ns, until_ns});
-    }
+  const std::span<const TaskId> tasks = idle.tasks();
+  const auto time_ns = [&](std::initializer_list<TaskClass> classes) {
+    return covered_ns(tables.tasks, tasks, classes, gaps, range);
   };
-  const TaskTable& tasks = tables.tasks;
-  Covered compute{gaps.intervals().empty() ? nullptr : &gaps, range.start_ns};
-  Covered communication = compute, either = compute, memory = compute;
-  for (const TaskId id : idle.tasks()) {
-    const int64_t start_ns = tasks.start_ns[id], end_ns = std::min(tasks.end_ns[id], range.end_ns);
-    if (tasks.task_class[id] == TaskClass::compute) compute.add(start_ns, end_ns);
-    if (tasks.task_class[id] == TaskClass::communication) communication.add(start_ns, end_ns);
-    tasks.task_class[id] == TaskClass::memory ? memory.add(start_ns, end_ns) : either.add(start_ns, end_ns);
-  }
+  const int64_t compute_ns = time_ns({TaskClass::compute});
+  const int64_t communication_ns = time_ns({TaskClass::communication});
   Coverage wanted({range});
   const int64_t span_ns = range.length_ns() - wanted.remove(gaps);
   IdleTime::Split split = idle.split(wanted);
@@ -42,10 +51,11 @@ DeviceUse measure(const Tables& tables, const Coverage& gaps, IdleTime& idle, In
   return {.span_ns = span_ns,
           .busy_ns = span_ns - split.idle_ns,
           .idle_ns = split.idle_ns,
-          .compute_ns = compute.time_ns,
-          .communication_ns = communication.time_ns,
-          .memory_ns = memory.time_ns,
-          .exposed_communication_ns = either.time_ns - compute.time_ns,
+          .compute_ns = compute_ns,
+          .communication_ns = communication_ns,
+          .memory_ns = time_ns({TaskClass::memory}),
+          .exposed_communication_ns =
+              communication_ns > 0 ? time_ns({TaskClass::compute, TaskClass::communication}) - compute_ns : 0,
           .idle = std::move(split.causes)};
 }
 
@@ -53,16 +63,18 @@ DevicesResult::Stretches measure_device(const Tables& tables, const Coverage& ga
   const TaskTable& tasks = tables.tasks;
   const Window window = tables.window;
   uint64_t count = 0;
-  Interval span{kTimeLimitNs, -kTimeLimitNs};
+  bool has_tasks = false;
   Interval known{kTimeLimitNs, -kTimeLimitNs};
   for (const TaskId id : idle.tasks()) {
     if (tasks.excluded[id]) continue;
     known = {std::min(known.start_ns, tasks.start_ns[id]), std::max(known.end_ns, tasks.end_ns[id])};
-    if (!window.touches({tasks.start_ns[id], tasks.end_ns[id]})) continue;
-    count += starts_here(tables, id) ? 1 : 0;
-    span = {std::min(span.start_ns, tasks.start_ns[id]), std::max(span.end_ns, tasks.end_ns[id])};
+    if (window.holds(tasks.start_ns[id])) [[likely]] {
+      ++count;
+    } else {
+      has_tasks = has_tasks || window.touches({tasks.start_ns[id], tasks.end_ns[id]});
+    }
   }
-  DevicesResult::Stretches found{.has_tasks = span.start_ns <= span.end_ns};
+  DevicesResult::Stretches found{.has_tasks = has_tasks || count > 0};
   const bool has_earlier = window.start_ns != INT64_MIN;
   const bool has_later = window.end_ns != INT64_MAX;
   if (!found.has_tasks) {
@@ -70,7 +82,7 @@ DevicesResult::Stretches measure_device(const Tables& tables, const Coverage& ga
     return found;
   }
   // Where the context shows tasks beyond the window, nothing is left to decide.
-  span = window.clip(known);
+  const Interval span = window.clip(known);
   found.span = measure(tables, gaps, idle, span);
   found.span.tasks = count;
   if (has_earlier) found.before = measure(tables, gaps, idle, {window.start_ns, span.start_ns});

@@ -23,6 +23,13 @@ Submission submission_of(const Tables& tables, TaskId task) {
                                  : Submission{};
 }
 
+std::vector<TaskId> all_tasks_of(const Tables& tables) {
+  std::vector<TaskId> ids(tables.tasks.size());
+  uint32_t row = 0;
+  for (TaskId& id : ids) id = TaskId{row++};
+  return ids;
+}
+
 Coverage without(Coverage time, const Coverage& other) {
   time.remove(other);
   return time;
@@ -43,21 +50,7 @@ IdleTime::IdleTime(const Tables& tables, std::vector<TaskId> tasks)
   if (!std::ranges::is_sorted(tasks_, {}, start)) std::ranges::stable_sort(tasks_, {}, start);
   // A prefetching thread waits for input all the time, and holds nothing up by that.
   Column<ThreadId, uint32_t> drives_device(tables.threads.size());
-  gaps_.reserve(tasks_.size());
-  int64_t until_ns = -kTimeLimitNs;
-  for (const TaskId id : tasks_) {
-    if (const int64_t start_ns = start(id); start_ns > until_ns) {
-      const Submission submission = submission_of(tables, id);
-      Gap& gap = gaps_.emplace_back();
-      gap.start_ns = until_ns;
-      gap.end_ns = start_ns;
-      gap.thread = submission.thread;
-      gap.launched_ns = std::clamp(submission.time_ns, until_ns, start_ns);
-      if (submission.thread != ThreadId::none) drives_device[submission.thread] = 1;
-    }
-    until_ns = std::max(until_ns, tables.tasks.end_ns[id]);
-  }
-  busy_until_ns_ = until_ns;
+  find_gaps(drives_device);
   for (const StepRow& step : tables.steps) {
     if (step.thread != ThreadId::none) drives_device[step.thread] = 1;
   }
@@ -71,36 +64,61 @@ IdleTime::IdleTime(const Tables& tables, std::vector<TaskId> tasks)
   input_time_ = time_of(scopes, of_drivers(scopes_of_kind(scopes, ScopeKind::data)));
 }
 
+[[gnu::noinline, gnu::flatten]] void IdleTime::find_gaps(Column<ThreadId, uint32_t>& drives_device) {
+  const Tables& tables = tables_;
+  gaps_.resize(tasks_.size());
+  Gap* next = gaps_.data();
+  int64_t until_ns = -kTimeLimitNs;
+  for (const TaskId id : tasks_) {
+    if (const int64_t start_ns = tables.tasks.start_ns[id]; start_ns > until_ns) {
+      const Submission submission = submission_of(tables, id);
+      *next++ = {until_ns, std::min(std::max(submission.time_ns, until_ns), start_ns), start_ns,
+                 submission.thread};
+      if (submission.thread != ThreadId::none) drives_device[submission.thread] = 1;
+    }
+    until_ns = std::max(until_ns, tables.tasks.end_ns[id]);
+  }
+  gaps_.resize(static_cast<size_t>(next - gaps_.data()));
+  busy_until_ns_ = until_ns;
+}
+
 std::span<const IdleTime::Gap> IdleTime::gaps_in(Interval range) const {
   const size_t first = hint_.partition(gaps_, [&](const Gap& gap) { return gap.end_ns <= range.start_ns; });
   const size_t end = hint_.partition(gaps_, [&](const Gap& gap) { return gap.start_ns < range.end_ns; });
   return std::span(gaps_).subspan(first, std::max(first, end) - first);
 }
 
-IdleTime::Sums IdleTime::sum(std::span<const Interval> wanted, Window window) const {
+[[gnu::noinline]] IdleTime::Sums IdleTime::sum(std::span<const Interval> wanted, Window window) const {
   Sums sums;
   for (const Interval& whole : wanted) {
     const Interval range = window.clip(whole);
     const auto inside = [range](int64_t time_ns) {
       return std::min(std::max(time_ns, range.start_ns), range.end_ns);
     };
-    for (const Gap& gap : gaps_in(range)) {
-      const int64_t start_ns = std::max(gap.start_ns, range.start_ns),
-                    end_ns = std::min(gap.end_ns, range.end_ns);
+    const auto add = [&sums](const Gap& gap, int64_t start_ns, int64_t launched_ns, int64_t end_ns) {
       sums.idle_ns += end_ns - start_ns;
       if (gap.thread == ThreadId::none) [[unlikely]] {
         sums.unknown_ns += end_ns - start_ns;
-        continue;
+        return;
       }
-      const int64_t launched_ns = inside(gap.launched_ns);
       sums.unlaunched_ns += launched_ns - start_ns;
       if (launched_ns - start_ns >= kLongWaitNs) [[unlikely]]
         sums.long_waits_ns += launched_ns - start_ns;
       if (gap.end_ns - gap.launched_ns > kLongestQueueGapNs) [[unlikely]]
         sums.delayed_ns += end_ns - launched_ns;
-    }
+    };
+    const auto add_part = [&](const Gap& gap) {
+      add(gap, inside(gap.start_ns), inside(gap.launched_ns), inside(gap.end_ns));
+    };
+    // Only the first and the last may reach outside the range.
+    const std::span<const Gap> gaps = gaps_in(range);
+    if (!gaps.empty()) add_part(gaps.front());
+    if (gaps.size() < 2) continue;
+    for (const Gap& gap : gaps.subspan(1, gaps.size() - 2))
+      add(gap, gap.start_ns, gap.launched_ns, gap.end_ns);
+    add_part(gaps.back());
   }
-  return sums;
+  return {sums.idle_ns, sums.unknown_ns, sums.delayed_ns, sums.unlaunched_ns, sums.long_waits_ns};
 }
 
 IdleTime::Split IdleTime::split(const Coverage& wanted) const {
@@ -164,22 +182,25 @@ TimeByScope IdleTime::scopes_during(const Coverage& wanted) {
 
 IdleTimes::IdleTimes(const Tables& tables) : tables_(tables) {
   std::map<int32_t, std::vector<TaskId>> ids;
-  auto last = ids.end();
-  for (const TaskId id : tables.tasks.ids()) {
-    if (last == ids.end() || last->first != tables.tasks.device[id])
-      last = ids.try_emplace(tables.tasks.device[id]).first;
-    if (tables.devices.size() == 1 && id == TaskId{0}) last->second.reserve(tables.tasks.size());
-    last->second.push_back(id);
+  const std::span<const int32_t> devices(tables.tasks.device);
+  int32_t differences = 0;
+  for (const int32_t device : devices) differences |= device ^ devices.front();
+  if (differences == 0 && !devices.empty()) {
+    ids[devices.front()] = all_tasks_of(tables);
+  } else {
+    auto last = ids.end();
+    for (const TaskId id : tables.tasks.ids()) {
+      if (last == ids.end() || last->first != tables.tasks.device[id])
+        last = ids.try_emplace(tables.tasks.device[id]).first;
+      last->second.push_back(id);
+    }
   }
   for (auto& [device, tasks] : ids) by_device_.try_emplace(device, tables, std::move(tasks));
 }
 
 IdleTime& IdleTimes::of_all_devices() {
   if (by_device_.size() == 1) return by_device_.begin()->second;
-  std::vector<TaskId> ids;
-  ids.reserve(tables_.tasks.size());
-  for (const TaskId id : tables_.tasks.ids()) ids.push_back(id);
-  return of_all_.emplace(tables_, std::move(ids));
+  return of_all_.emplace(tables_, all_tasks_of(tables_));
 }
 
 }  // namespace opscope

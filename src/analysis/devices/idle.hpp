@@ -66,12 +66,13 @@ class IdleTime {
     ThreadId thread;  // that launched the task which ended it; none if that is unknown
   };
 
+  void find_gaps(Column<ThreadId, uint32_t>& drives_device);
   std::span<const Gap> gaps_in(Interval range) const;
   void add_scopes(const Coverage& wanted, int64_t sign, std::vector<int64_t>& sums_ns);
 
   const Tables& tables_;
   std::vector<TaskId> tasks_;
-  std::vector<Gap> gaps_;
+  std::vector<Gap, BulkAllocator<Gap>> gaps_;
   SearchHint hint_;
   int64_t busy_until_ns_ = 0;
   std::vector<ScopeId> syncs_;

@@ -27,6 +27,29 @@ void add_bytes(std::optional<int64_t>& sum, int64_t bytes) {
   accumulate(*sum, bytes);
 }
 
+// By name, those of known groups that move no bytes. Gives the first row that it leaves.
+[[gnu::noinline]] size_t add_plain_tasks(const Tables& tables, size_t row,
+                                         const Column<TaskId, GeometryId>& geometries,
+                                         const GroupIndex& index, std::span<TaskTotals> groups) {
+  const TaskTable& tasks = tables.tasks;
+  const Window window = tables.window;
+  const GeometryId* const geometry = geometries.empty() ? nullptr : geometries.data();
+  for (const size_t end = tasks.size(); row < end; ++row) {
+    const int64_t start_ns = tasks.start_ns.data()[row];
+    if (tasks.excluded.data()[row] != 0 || !window.holds(start_ns)) continue;
+    const uint32_t* const group = index.last_of(
+        {.name = tasks.name.data()[row], .tag = static_cast<uint8_t>(tasks.task_class.data()[row])});
+    if (group == nullptr || tasks.bytes.data()[row] >= 0) break;
+    TaskTotals& totals = groups[*group];
+    const int64_t duration_ns = tasks.end_ns.data()[row] - start_ns;
+    accumulate(totals.total_ns, duration_ns);
+    totals.durations.add(duration_ns);
+    if (geometry != nullptr && geometry[row] != GeometryId::none)
+      totals.add_geometry(tables.geometries[geometry[row]]);
+  }
+  return row;
+}
+
 }  // namespace
 
 std::optional<double> TaskTotals::bytes_per_second() const {
@@ -64,8 +87,11 @@ TasksResult analyse_tasks(const Tables& tables, GroupBy by) {
   const Column<TaskId, OriginId> origins = origins_by_task(tables);
   Column<TaskId, GeometryId> geometries(tables.task_geometries.empty() ? 0 : tasks.size(), GeometryId::none);
   for (const auto& [task, geometry] : tables.task_geometries) geometries[task] = geometry;
-  for (const TaskId id : tasks.ids()) {
-    if (tasks.excluded[id] || !starts_here(tables, id)) continue;
+  const bool is_plain = by == GroupBy::name && group_of.empty();
+  for (size_t row = 0; row < tasks.size(); ++row) {
+    if (is_plain) row = add_plain_tasks(tables, row, geometries, index, groups);
+    const auto id = static_cast<TaskId>(row);
+    if (row == tasks.size() || tasks.excluded[id] || !starts_here(tables, id)) continue;
     const GeometryId geometry = geometries.empty() ? GeometryId::none : geometries[id];
     // A geometry's row stands in the key where a shape would.
     const StringId detail = by == GroupBy::shape

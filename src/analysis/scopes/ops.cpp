@@ -20,21 +20,25 @@ struct Launched {
   int64_t all_ns, not_replayed_ns;
 };
 
-std::vector<Launched> attribute_tasks(const Tables& tables, OpsResult& result) {
+using Launches = std::vector<Launched, BulkAllocator<Launched>>;
+
+[[gnu::noinline]] Launches attribute_tasks(const Tables& tables, OpsResult& result) {
   const TaskTable& tasks = tables.tasks;
   const Column<TaskId, OriginId> origins = origins_by_task(tables);
-  std::vector<Launched> launched;
-  launched.reserve(tasks.size() + 1);
+  Launches launched(tasks.size() + 1);
+  Launched* next = launched.data();
+  const Window window = tables.window;
   int64_t device_ns = 0;
+  ScopeId last{};
+  bool are_in_order = true;
   for (const TaskId task : tasks.ids()) {
-    if (!starts_here(tables, task)) continue;
+    if (!window.holds(tasks.start_ns[task])) continue;
     const int64_t duration_ns = tasks.duration_ns(task);
     // A scope that is selected has all its tasks, whenever they ran.
-    if (const ScopeId launch = tasks.launch[task]; launch != ScopeId::none) {
-      Launched& added = launched.emplace_back();
-      added.scope = launch;
-      added.all_ns = duration_ns;
-      added.not_replayed_ns = origins.empty() || origins[task] == OriginId::none ? duration_ns : 0;
+    if (const ScopeId launch = tasks.launch[task]; launch != ScopeId::none) [[likely]] {
+      *next++ = {launch, duration_ns, origins.empty() || origins[task] == OriginId::none ? duration_ns : 0};
+      if (std::exchange(last, launch) > launch) [[unlikely]]
+        are_in_order = false;
       if (!tables.scopes.flags[launch].excluded) accumulate(device_ns, duration_ns);
     } else if (!tasks.excluded[task]) {
       accumulate(device_ns, duration_ns);
@@ -42,15 +46,15 @@ std::vector<Launched> attribute_tasks(const Tables& tables, OpsResult& result) {
     }
   }
   result.device_ns = device_ns;
-  if (!std::ranges::is_sorted(launched, {}, &Launched::scope))
-    std::ranges::stable_sort(launched, {}, &Launched::scope);
-  launched.push_back({ScopeId::none, 0, 0});
+  if (!are_in_order) std::ranges::stable_sort(launched.data(), next, {}, &Launched::scope);
+  *next++ = {ScopeId::none, 0, 0};
+  launched.resize(static_cast<size_t>(next - launched.data()));
   return launched;
 }
 
 class OpCounter {
  public:
-  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, std::vector<Launched> launched,
+  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, Launches launched,
             Column<ScopeId, double> flops, Coverage light)
       : tables_(tables),
         by_(by),
@@ -80,11 +84,15 @@ class OpCounter {
       const auto first = static_cast<ScopeId>(run.first);
       launch_ = &*std::ranges::lower_bound(launched_, first, {}, &Launched::scope);
       auto next = std::ranges::lower_bound(flagged, first);
-      for (size_t row = run.first; row < run.end; ++row) {
+      for (size_t row = run.first; row < run.end;) {
         while (index_of(*next) < row) ++next;
-        if (const size_t end = std::min(index_of(*next), run.end); row + 1 < end)
-          row = by_ == GroupBy::shape ? count_plain<true>(row, end - 1) : count_plain<false>(row, end - 1);
-        count_any(static_cast<ScopeId>(row));
+        const size_t end = std::min({index_of(*next), run.end, row + kBatchRows});
+        if (row < end) {
+          row = by_ == GroupBy::shape || !flops_.empty() ? count_plain<true>(row, end)
+                                                         : count_plain<false>(row, end);
+          if (row == end) continue;
+        }
+        count_any(static_cast<ScopeId>(row++));
       }
     }
     leave_until(top_, ScopeId::none);
@@ -129,27 +137,33 @@ class OpCounter {
       const GroupIndex::Key& key = index_.keys()[group];
       const auto kind = static_cast<ScopeKind>(key.tag);
       OpTotals& totals = groups_[group].totals;
-      accumulate(totals.total_ns, groups_[group].short_total_ns);
-      accumulate(totals.self_ns, groups_[group].short_self_ns);
+      accumulate(totals.total_ns, groups_[group].plain_ns - groups_[group].nested_ns);
+      accumulate(totals.self_ns, groups_[group].plain_ns - groups_[group].children_ns);
       result.rows.emplace(OpsResult::Key(names_.text(key.name), kind, tables_.strings[key.shape]),
                           std::move(totals));
     }
   }
 
  private:
+  static constexpr size_t kBatchRows = 256;
+
   struct Group {
     static constexpr uint64_t kUnfinished = uint64_t{1} << 32;
 
     bool has_open_finished() const { return open % kUnfinished != 0; }
 
     uint64_t open = 0;  // its scopes on the path, of which one that does not finish counts kUnfinished
-    int64_t short_total_ns = 0, short_self_ns = 0;  // of scopes so short that no sum of them overflows
+    int64_t until_ns = INT64_MIN;  // a scope that starts later is inside no other of the group
+    // Of plain scopes, which are so short that no sum of them overflows: all, those inside another of the
+    // group, and their children.
+    int64_t plain_ns = 0, nested_ns = 0, children_ns = 0;
     OpTotals totals;
   };
 
   // The group that a name was last in.
   struct LastGroup {
-    uint32_t shape = 0, kind = UINT32_MAX;
+    StringId shape{};
+    uint32_t kind = UINT32_MAX;
     Group* group = nullptr;
   };
 
@@ -173,61 +187,124 @@ class OpCounter {
     }
   };
 
-  // Nearly all scopes pass through this loop. It takes short ones that have no flags and lie inside the
-  // window, in groups that are known. It gives the first row that it leaves, and looks one row ahead.
-  template <bool kByShape>
-  [[gnu::noinline]] size_t count_plain(size_t row, size_t end) {
+  // A scope of the present batch.
+  struct Counted {
+    Group* group;
+    Group* takes_tasks;        // the same, unless it is inside another of that
+    int64_t until_ns, end_ns;  // as an Ancestor's
+  };
+
+  // Nearly all scopes pass through this loop. It takes a batch of plain ones, which are short, have no flags
+  // and lie inside the window, and keeps no path of them. It gives the first row that it leaves.
+  template <bool kWithShapesOrFlops>
+  [[gnu::noinline]] size_t count_plain(const size_t first, const size_t end) {
     const ScopeTable& scopes = tables_.scopes;
-    const double* const flops = flops_.empty() ? nullptr : flops_.data();
     const int64_t *const starts_ns = scopes.start_ns.data(), *const ends_ns = scopes.end_ns.data();
     const ScopeId* const parents = scopes.parent.data();
     const StringId* const names = scopes.name.data();
     const ScopeKind* const kinds = scopes.kind.data();
-    const LastGroup* const last_groups = last_groups_.data();
-    Ancestor* top = top_;
-    for (; row < end; ++row) {
-      const auto id = static_cast<ScopeId>(row);
-      const LastGroup& last = last_groups[index_of(names[row])];
-      if (last.kind != index_of(kinds[row])) break;
-      if (kByShape && last.shape != index_of(scopes.shape[id])) break;
-      top = leave_until(top, parents[row]);
+    first_row_ = first;
+    size_t row = first;
+    for (Counted* own = batch_.data(); row < end; ++row, ++own) {
       const Interval range{starts_ns[row], ends_ns[row]};
       // What lies inside a plain scope is as short as that, and as much inside the window.
-      if (top->way == Way::plain && range.start_ns >= top->until_ns && range.end_ns <= top->end_ns)
-          [[likely]] {
-        top->self_ns -= range.length_ns();
-        top->until_ns = range.end_ns;
-      } else if (range.start_ns >= plain_.start_ns && range.end_ns < plain_.end_ns &&
-                 static_cast<uint64_t>(range.length_ns()) <= INT32_MAX) {
-        top->take_child(range);
-      } else {
+      if (Counted* const parent = counted(parents[row])) [[likely]] {
+        if (range.start_ns < parent->until_ns || range.end_ns > parent->end_ns) break;
+        parent->until_ns = range.end_ns;
+        parent->group->children_ns += range.length_ns();
+      } else if (!take_as_child_of_path(parents[row], range)) {
         break;
       }
+      own->until_ns = range.start_ns;
+      own->end_ns = range.end_ns;
+      const auto id = static_cast<ScopeId>(row);
+      const LastGroup& last = last_groups_[names[row]];
+      if (last.kind != index_of(kinds[row]) ||
+          (kWithShapesOrFlops && by_ == GroupBy::shape && last.shape != scopes.shape[id])) [[unlikely]]
+        group_of(id);
       Group& group = *last.group;
+      own->group = own->takes_tasks = &group;
+      group.plain_ns += range.length_ns();
+      if (own->until_ns > group.until_ns) [[likely]] {
+        group.until_ns = own->end_ns;
+        if (kWithShapesOrFlops && !flops_.empty()) group.totals.flops += flops_[id];
+      } else {
+        look_for_nesting(row);
+      }
       group.totals.durations.add(range.length_ns());
-      if (!group.has_open_finished()) {
-        group.short_total_ns += range.length_ns();
-        if (flops != nullptr) group.totals.flops += flops[row];
-      }
-      if (parents[row + 1] == id) {
-        top = above(top);
-        enter(*top, id, group, range, Way::plain);
-        take_launches(id, group, top - 1);
-        continue;
-      }
-      group.short_self_ns += range.length_ns();
-      const uint64_t launched_before_ns = launched_ns_;
-      if (take_launches(id, group, top) && group.open == 0) add_device_time(group, launched_before_ns);
+      if (launch_->scope == id) take_plain_launches(row);
     }
-    top_ = top;
+    if (row > first) extend_path(row - 1);
     return row;
+  }
+
+  [[gnu::always_inline]] bool take_as_child_of_path(ScopeId parent, Interval range) {
+    if (range.start_ns < plain_.start_ns || range.end_ns >= plain_.end_ns ||
+        static_cast<uint64_t>(range.length_ns()) > INT32_MAX)
+      return false;
+    if (top_->id != parent) top_ = leave_until(top_, parent);
+    top_->take_child(range);
+    return true;
+  }
+
+  // Null for one that is not of the batch.
+  Counted* counted(ScopeId id) {
+    return index_of(id) - first_row_ < kBatchRows ? &batch_[index_of(id) - first_row_] : nullptr;
+  }
+
+  [[gnu::noinline]] void look_for_nesting(size_t row) {
+    const auto id = static_cast<ScopeId>(row);
+    Counted& own = *counted(id);
+    Group& group = *own.group;
+    bool is_nested = group.has_open_finished();
+    for (ScopeId up = tables_.scopes.parent[id]; !is_nested && counted(up) != nullptr;
+         up = tables_.scopes.parent[up])
+      is_nested = counted(up)->group == &group;
+    if (is_nested || group.open != 0) {
+      own.takes_tasks = &left_out_;
+    } else {
+      group.until_ns = own.end_ns;
+    }
+    if (is_nested) {
+      group.nested_ns += own.end_ns - own.until_ns;
+    } else if (!flops_.empty()) {
+      group.totals.flops += flops_[id];
+    }
+  }
+
+  [[gnu::noinline]] void take_plain_launches(size_t row) {
+    const ScopeId* const parents = tables_.scopes.parent.data();
+    const ScopeKind* const kinds = tables_.scopes.kind.data();
+    const size_t first = first_row_;
+    size_t owner = row;
+    while (kinds[owner] == ScopeKind::runtime && index_of(parents[owner]) - first < kBatchRows)
+      owner = index_of(parents[owner]);
+    const uint64_t before_ns = launched_ns_;
+    take_launches(static_cast<ScopeId>(row), static_cast<ScopeId>(owner), *batch_[owner - first].group, top_);
+    const auto device_ns = static_cast<int64_t>((launched_ns_ - before_ns) & INT64_MAX);
+    for (size_t at = row - first; at < kBatchRows; at = index_of(parents[first + at]) - first)
+      accumulate(batch_[at].takes_tasks->totals.device_ns, device_ns);
+  }
+
+  // By the batch's last scope and those around it, which later ones may be inside.
+  [[gnu::noinline]] void extend_path(size_t row) {
+    std::array<ScopeId, kBatchRows> open;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    size_t count = 0;
+    for (auto id = static_cast<ScopeId>(row); counted(id) != nullptr; id = tables_.scopes.parent[id])
+      open[count++] = id;
+    while (count > 0) {
+      const Counted& own = *counted(open[--count]);
+      top_ = above(top_);
+      enter(*top_, open[count], *own.group, {own.until_ns, own.end_ns}, Way::plain);
+      top_->self_ns = 0;
+    }
   }
 
   void count_any(ScopeId id) {
     if (tables_.scopes.flags[id].asynchronous) return count_asynchronous(id);
     top_ = above(leave_until(top_, tables_.scopes.parent[id]));
     enter_any(id, *top_, top_[-1]);
-    take_launches(id, *top_->group, top_ - 1);
+    take_launches(id, id, *top_->group, top_ - 1);
   }
 
   [[gnu::always_inline]] Ancestor* leave_until(Ancestor* top, ScopeId parent) const {
@@ -249,6 +326,7 @@ class OpCounter {
     place.end_ns = range.end_ns;
     place.self_ns = range.length_ns();
     place.launched_before_ns = launched_ns_;
+    group.until_ns = INT64_MAX;
     group.open += way == Way::unfinished ? Group::kUnfinished : 1;
   }
 
@@ -280,7 +358,7 @@ class OpCounter {
     Group& group = *left.group;
     uint64_t open = group.open - 1;
     if (left.way == Way::plain) [[likely]] {
-      group.short_self_ns += left.self_ns;
+      group.children_ns -= left.self_ns;
     } else if (left.way == Way::unfinished) {
       open = group.open - Group::kUnfinished;
     } else {
@@ -294,18 +372,16 @@ class OpCounter {
     accumulate(group.totals.device_ns, static_cast<int64_t>((launched_ns_ - launched_before_ns) & INT64_MAX));
   }
 
-  // What a runtime call launches is its caller's own.
-  [[gnu::always_inline]] bool take_launches(ScopeId id, Group& group, const Ancestor* parent) {
-    if (launch_->scope != id) return false;
+  // What a runtime call launches is its caller's own. That is looked for from `at` on, which is of `group`.
+  [[gnu::always_inline]] void take_launches(ScopeId id, ScopeId at, Group& group, const Ancestor* parent) {
+    if (launch_->scope != id) return;
     Group* owner = &group;
-    for (ScopeId at = id; tables_.scopes.kind[at] == ScopeKind::runtime && parent->id != ScopeId::none;
-         --parent)
+    for (; tables_.scopes.kind[at] == ScopeKind::runtime && parent->id != ScopeId::none; --parent)
       at = parent->id, owner = parent->group;
     for (; launch_->scope == id; ++launch_) {
       launched_ns_ += static_cast<uint64_t>(launch_->all_ns);
       accumulate(owner->totals.self_device_ns, launch_->not_replayed_ns);
     }
-    return true;
   }
 
   // It is inside no other, whatever is on the path.
@@ -314,7 +390,7 @@ class OpCounter {
     const uint64_t on_path = std::exchange(group.open, 0);
     std::array<Ancestor, 2> path{};
     enter_any(id, path[1], path[0]);
-    take_launches(id, group, path.data());
+    take_launches(id, id, group, path.data());
     leave(path[1]);
     group.open = on_path;
     launched_ns_ = path[1].launched_before_ns;
@@ -335,7 +411,7 @@ class OpCounter {
     return &path_[path_.size() / 2];
   }
 
-  Group& group_of(ScopeId id) {
+  [[gnu::noinline]] Group& group_of(ScopeId id) {
     return group_of(tables_.scopes.name[id], tables_.scopes.shape[id], tables_.scopes.kind[id]);
   }
 
@@ -343,14 +419,14 @@ class OpCounter {
     if (by_ != GroupBy::shape) shape = StringId::empty;
     const uint32_t group = index_[{names_[name], shape, static_cast<uint8_t>(kind)}];
     if (group == groups_.size()) groups_.emplace_back();
-    last_groups_[name] = {static_cast<uint32_t>(shape), static_cast<uint32_t>(kind), &groups_[group]};
+    last_groups_[name] = {shape, static_cast<uint32_t>(kind), &groups_[group]};
     return groups_[group];
   }
 
   const Tables& tables_;
   GroupBy by_;
   int64_t since_ns_;
-  std::vector<Launched> launched_;
+  Launches launched_;
   Column<ScopeId, double> flops_;
   Coverage light_;
   FoldedNames names_;
@@ -361,6 +437,8 @@ class OpCounter {
   Group left_out_;  // is in no row
   std::vector<Ancestor> path_ = std::vector<Ancestor>(64);
   Ancestor* top_ = path_.data();
+  std::array<Counted, kBatchRows> batch_{};
+  size_t first_row_ = 0;              // of the batch
   const Launched* launch_ = nullptr;  // the next
   uint64_t launched_ns_ = 0;          // by the scopes so far
 };

@@ -14,14 +14,14 @@ class OperatorSorts {
  public:
   explicit OperatorSorts(const Tables& tables) : tables_(tables), by_name_(tables.strings.size()) {}
 
-  OperatorSort of(ScopeId id) {
+  [[gnu::always_inline]] OperatorSort of(ScopeId id) {
     const StringId name = tables_.scopes.name[id];
     if (by_name_[name] == OperatorSort::unknown) by_name_[name] = look_up(tables_.strings[name]);
     return by_name_[name];
   }
 
  private:
-  static OperatorSort look_up(std::string_view name) {
+  [[gnu::noinline]] static OperatorSort look_up(std::string_view name) {
     if (name.starts_with("aten::")) return OperatorSort::aten;
     if (name.starts_with("autograd::engine::")) return OperatorSort::engine;
     if (name.starts_with("c10d::") || name == "record_param_comms") return OperatorSort::collective_call;

@@ -48,12 +48,13 @@ std::vector<Interval> step_bounds(const Tables& tables) {
   for (const StepRow& step : tables.steps) bounds.push_back({step.start_ns, step.end_ns});
 
   const StepFinder finder(tables);
-  for (const TaskId task : tables.tasks.ids()) {
-    const ScopeId launch = tables.tasks.launch[task];
+  const TaskTable& tasks = tables.tasks;
+  for (const TaskId task : tasks.ids()) {
+    const ScopeId launch = tasks.launch[task];
     if (launch == ScopeId::none) continue;
-    if (const auto row = finder.find(thread_of(tables, launch), tables.scopes.start_ns[launch])) {
-      bounds[*row].end_ns = std::max(bounds[*row].end_ns, tables.tasks.end_ns[task]);
-    }
+    if (const std::optional<size_t>& row =
+            finder.find(thread_of(tables, launch), tables.scopes.start_ns[launch]))
+      bounds[*row].end_ns = std::max(bounds[*row].end_ns, tasks.end_ns[task]);
   }
 
   // A step that another thread runs at the same time is beside this one, not before it.

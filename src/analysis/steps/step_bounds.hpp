@@ -13,8 +13,9 @@ class StepFinder {
  public:
   explicit StepFinder(const Tables& tables);
 
-  // A row of tables.steps. A thread that has steps of its own belongs to no others.
-  std::optional<size_t> find(ThreadId thread, int64_t time_ns) const {
+  // A row of tables.steps. A thread that has steps of its own belongs to no others. It is valid until the
+  // next call.
+  const std::optional<size_t>& find(ThreadId thread, int64_t time_ns) const {
     if (thread != last_.thread || !last_.time.holds(time_ns)) last_ = look_up(thread, time_ns);
     return last_.row;
   }

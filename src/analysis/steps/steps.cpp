@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
 
 #include "analysis/steps/host_work.hpp"
 #include "analysis/steps/step_bounds.hpp"
@@ -44,7 +45,11 @@ class Activity {
     }
     for (size_t kind = 0; kind < part_by_kind_.size(); ++kind)
       part_by_kind_[kind] = part_of(static_cast<ScopeKind>(kind), tables.has_device());
-    for (const ThreadRun& run : thread_runs(tables)) {
+    const std::vector<ThreadRun> runs = thread_runs(tables);
+    for (auto next = runs.begin(); next != runs.end();) {
+      const ThreadRun& run = *next;
+      const std::span own(next, std::ranges::upper_bound(runs, run.thread, {}, &ThreadRun::thread));
+      next += std::ssize(own);
       if (!counts(run.thread)) continue;
       auto& lists = intervals[owners_[tables.threads[run.thread].process]];
       const auto swap_own_lists = [&] {
@@ -54,7 +59,7 @@ class Activity {
         std::swap(lists[index_of(Part::host)], others[run.thread]);
       };
       swap_own_lists();
-      add_scopes(run, lists);
+      add_scopes(own, lists);
       swap_own_lists();
     }
     compiles_ = time_of_kind(ScopeKind::compile);
@@ -69,7 +74,7 @@ class Activity {
     for (std::vector<Interval>& of_thread : waits) waits_.add(Coverage(std::move(of_thread)));
   }
 
-  // Takes from `left` what each part covers, in their order.
+  // Each part has what it covers of `left` and no earlier part does. `left` is used up.
   PartTimes split(Coverage& left, const StepRow& step) {
     PartTimes parts_ns{};
     if (!host_) {
@@ -94,7 +99,9 @@ class Activity {
     if (part == Part::data) return thread == ThreadId::none ? 0 : left.remove(waits_[thread]);
     const int64_t shared_ns = left.remove(parts_[0][index_of(part)]);
     if (thread == ThreadId::none) return shared_ns;
-    return shared_ns + left.remove(parts_[owners_[tables_.threads[thread].process]][index_of(part)]);
+    const Coverage& own = parts_[owners_[tables_.threads[thread].process]][index_of(part)];
+    // No part comes after the host's.
+    return shared_ns + (part == Part::host ? left.shared_ns(own) : left.remove(own));
   }
 
   void look_before(StepSplit& split, Interval gap, ThreadId thread) const {
@@ -110,23 +117,30 @@ class Activity {
   }
 
   // Most scopes lie inside the last of their part, and add nothing.
-  [[gnu::noinline]] void add_scopes(const ThreadRun& run,
+  [[gnu::noinline]] void add_scopes(std::span<const ThreadRun> runs,
                                     std::array<std::vector<Interval>, kPartCount>& lists) const {
     const ScopeTable& scopes = tables_.scopes;
     const int64_t *const starts_ns = scopes.start_ns.data(), *const ends_ns = scopes.end_ns.data();
     const ScopeKind* const kinds = scopes.kind.data();
     std::array<Interval, kPartCount> last{};
     last[index_of(Part::other)] = {INT64_MIN, INT64_MAX};
-    for (size_t row = run.first, end = run.end; row < end; ++row) {
-      const size_t part = index_of(part_by_kind_[index_of(kinds[row])]);
-      int64_t start_ns = starts_ns[row];
-      const int64_t end_ns = ends_ns[row];
-      if (end_ns <= last[part].end_ns && start_ns >= last[part].start_ns) continue;
-      if (scopes.flags[static_cast<ScopeId>(row)].is_step) continue;
-      if (part == index_of(Part::communication)) start_ns = transfers_.start_ns(static_cast<ScopeId>(row));
-      Interval& added = lists[part].emplace_back();
-      added.start_ns = last[part].start_ns = start_ns;
-      added.end_ns = last[part].end_ns = end_ns;
+    std::array<Interval*, UINT8_MAX + 1> last_by_kind{};
+    for (size_t kind = 0; kind < last_by_kind.size(); ++kind)
+      last_by_kind[kind] = &last[index_of(part_by_kind_[kind])];
+    for (const ThreadRun& run : runs) {
+      for (size_t row = run.first, end = run.end; row < end; ++row) {
+        Interval* const around = last_by_kind[index_of(kinds[row])];
+        if (ends_ns[row] <= around->end_ns && starts_ns[row] >= around->start_ns) [[likely]]
+          continue;
+        if (scopes.flags.data()[row].is_step) continue;
+        const auto part = static_cast<size_t>(around - last.data());
+        const int64_t start_ns = part == index_of(Part::communication)
+                                     ? transfers_.start_ns(static_cast<ScopeId>(row))
+                                     : starts_ns[row];
+        Interval& added = lists[part].emplace_back();
+        added.start_ns = around->start_ns = start_ns;
+        added.end_ns = around->end_ns = ends_ns[row];
+      }
     }
   }
 
@@ -272,8 +286,10 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
       split.renumbered_after_ns = std::max<int64_t>(bounds[row].start_ns - bounds[row - 1].end_ns, 0);
     if (before.length_ns() > 0) activity.look_before(split, before, step.thread);
     left.assign(step.bare ? Interval{} : range);
+    const int64_t all_ns = left.total_ns();
     split.parts_ns = activity.split(left, step);
-    split.parts_ns[index_of(Part::other)] = left.total_ns();
+    split.parts_ns[index_of(Part::other)] =
+        all_ns - std::reduce(split.parts_ns.begin(), split.parts_ns.end());
     result.rows.push_back(std::move(split));
   }
   return result;

@@ -55,7 +55,19 @@ std::optional<Streams> read_streams(const std::string& path, const Blocks& block
   return std::nullopt;
 }
 
-[[gnu::flatten]] bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
+template <Coding kCoding, typename Value>
+[[gnu::flatten]] void read_column(format::ByteReader in, std::span<Value> column, const int64_t* starts_ns) {
+  int64_t value = 0;
+  for (size_t row = 0; row < column.size(); ++row) {
+    const int64_t stored = in.signed_number();
+    value = kCoding == Coding::from_row && stored == 0
+                ? -1
+                : static_cast<int64_t>(base_of(kCoding, row, value, starts_ns[row]) + stored);
+    column[row] = value_from_stored<Value>(value);
+  }
+}
+
+bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
   if (head.scopes > streams["scopes.start"].size() || head.tasks > streams["tasks.start"].size())
     return false;
   tables.scopes.start_ns.resize(head.scopes, 0);
@@ -64,16 +76,13 @@ std::optional<Streams> read_streams(const std::string& path, const Blocks& block
   for_each_stored_column(tables, [&]<typename Column>(std::string_view name, Column& column, Coding coding,
                                                       const auto& starts_ns) {
     const std::string bytes = std::move(streams[std::string(name)]);
-    format::ByteReader in(bytes);
     column.resize(starts_ns.size());
-    int64_t value = 0;
-    for (const auto id : column.ids()) {
-      const int64_t stored = in.signed_number();
-      value = coding == Coding::from_row && stored == 0
-                  ? -1
-                  : static_cast<int64_t>(base_of(coding, index_of(id), value, starts_ns[id]) + stored);
-      column[id] = value_from_stored<typename Column::value_type>(value);
-    }
+    using Value = typename Column::value_type;
+    const auto read = coding == Coding::from_previous ? read_column<Coding::from_previous, Value>
+                      : coding == Coding::from_start  ? read_column<Coding::from_start, Value>
+                      : coding == Coding::from_row    ? read_column<Coding::from_row, Value>
+                                                      : read_column<Coding::plain, Value>;
+    read(format::ByteReader(bytes), column, starts_ns.data());
   });
   return true;
 }

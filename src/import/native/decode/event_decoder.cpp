@@ -46,72 +46,65 @@ void EventDecoder::set_spare_rows(size_t count) {
   scopes.for_each_column([&](auto& column) { column.resize(rows); });
 }
 
-// Nearly all events pass through this loop, so it keeps its state in locals, and the scopes that it opens
-// become the writer's only if they outlast it.
-[[gnu::noinline]] std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer,
-                                                                          std::string_view& tick_heads,
-                                                                          uint64_t& run_ticks,
-                                                                          Columns& columns) {
+// The scopes that it opens become the writer's only if they outlast it.
+std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer, std::string_view& tick_heads,
+                                                        uint64_t& run_ticks, Columns& columns) {
   ScopeTable& scopes = builder_.tables().scopes;
-  int64_t *const start_ns = scopes.start_ns.data(), *const end_ns = scopes.end_ns.data();
-  StringId *const name = scopes.name.data(), *const shape = scopes.shape.data();
-  ScopeKind* const kind = scopes.kind.data();
-  ScopeId* const parent = scopes.parent.data();
-  const std::span<const SiteNames::Site> sites = sites_.all();
-  if (opened_.size() <= tick_heads.size()) opened_.resize(tick_heads.size() + 1);
-  Frame* const outermost = opened_.data();
-  Frame* top = outermost;
-  top->row = innermost_with_row(writer);
-  size_t row = scopes.size() - spare_rows_;
-  if (!line_.holds(run_ticks)) line_ = clock_.line_from(run_ticks);
-  const TickConverter::Line line = line_;
-  uint64_t ticks = run_ticks - line.from_ticks;  // here and in `opened_`, since the line began
-  const char *head = tick_heads.data(), *const no_head = head + tick_heads.size();
-  ByteReader codes = columns.codes, tails = columns.tick_tails;
-  std::optional<uint64_t> unusual;
-  while (head != no_head && !codes.empty()) {
-    const uint64_t code = codes.number();
-    ticks += elapsed_ticks(*head++, tails);
-    if (ticks >= line.length_ticks) [[unlikely]] {
-      unusual = code;
-      break;
-    }
-    const int64_t time_ns = line.after(ticks);
-    if (code == format::kEndCode && top != outermost) {
-      end_ns[index_of(top->row)] = time_ns;
-      --top;
-    } else if (const uint64_t id = code - format::kFirstBeginCode; id < sites.size() && !sites[id].node) {
-      start_ns[row] = time_ns;
-      name[row] = sites[id].name;
-      shape[row] = sites[id].shape;
-      parent[row] = top->row;
-      kind[row] = sites[id].kind;
-      ++top;
-      top->scope.site = static_cast<format::SiteId>(id);
-      top->scope.begin_ticks = ticks;
-      top->row = static_cast<ScopeId>(row++);
-    } else {
-      columns.tick_tails = ByteReader(tails.rest());
-      if (code != format::kExtraCode ||
-          !take_usual_extra(writer, top != outermost ? top->row : innermost(writer), columns,
-                            line.from_ticks + ticks, time_ns)) {
-        unusual = code;
-        break;
-      }
-      tails = ByteReader(columns.tick_tails.rest());
-    }
+  if (opened_.size() <= tick_heads.size()) {
+    opened_.resize(tick_heads.size() + 1);
+    launches_.resize(opened_.size());
+    tasks_.resize(opened_.size());
   }
-  for (const Frame& frame : std::span(outermost + 1, top + 1)) {
-    scopes.end_ns[frame.row] = scopes.start_ns[frame.row];
-    scopes.flags[frame.row].unfinished = true;
-    writer.open.push_back({{frame.scope.site, line.from_ticks + frame.scope.begin_ticks}, frame.row});
+  UsualEvents& usual = usual_;
+  if (!usual.line.holds(run_ticks)) usual.line = clock_.line_from(run_ticks);
+  usual.ticks = run_ticks - usual.line.from_ticks;
+  usual.row = scopes.size() - spare_rows_;
+  usual.top = usual.outermost = opened_.data();
+  usual.top->row = innermost_with_row(writer);
+  using Bytes = UsualEvents::Bytes;
+  usual.codes = Bytes(columns.codes.rest());
+  usual.tick_heads = Bytes(tick_heads);
+  std::optional<uint64_t> code;
+  do {
+    usual.use(scopes, sites_.all());
+    usual.tick_tails = Bytes(columns.tick_tails.rest());
+    usual.extras = Bytes(columns.extras.rest());
+    usual.next_launch = launches_.data();
+    usual.next_task = tasks_.data();
+    code = usual.take();
+    columns.tick_tails = ByteReader(usual.tick_tails.rest());
+    columns.extras = ByteReader(usual.extras.rest());
+    if (usual.next_launch != launches_.data() || usual.next_task != tasks_.data())
+      take_set_aside(writer, columns.devices);
+    run_ticks = usual.line.from_ticks + usual.ticks;
+  } while (code == format::kExtraCode && usual.line.holds(run_ticks) &&
+           take_usual_extra(writer, usual.top != usual.outermost ? usual.top->row : innermost(writer),
+                            columns, run_ticks, usual.line.after(usual.ticks)));
+  for (const UsualEvents::Opened& open : std::span(usual.outermost + 1, usual.top + 1)) {
+    scopes.end_ns[open.row] = scopes.start_ns[open.row];
+    scopes.flags[open.row].unfinished = true;
+    writer.open.push_back({{open.site, usual.line.from_ticks + open.ticks}, open.row});
   }
-  spare_rows_ = scopes.size() - row;
-  tick_heads = {head, no_head};
-  columns.codes = ByteReader(codes.rest());
-  columns.tick_tails = ByteReader(tails.rest());
-  run_ticks = line.from_ticks + ticks;
-  return unusual;
+  spare_rows_ = scopes.size() - usual.row;
+  tick_heads = usual.tick_heads.rest();
+  columns.codes = ByteReader(usual.codes.rest());
+  return code;
+}
+
+[[gnu::noinline, gnu::flatten]] void EventDecoder::take_set_aside(const Writer& writer,
+                                                                  format::DevicePacking& of_run) {
+  format::DevicePacking packing = of_run;
+  DeviceTables& devices = devices_;
+  HostPlace place{writer.id, writer.thread};
+  const ScopeId outer_row = usual_.outermost->row, outer = innermost(writer);
+  for (const UsualEvents::Launch& launch : std::span(launches_.data(), usual_.next_launch)) {
+    place.scope = launch.scope != outer_row ? launch.scope : outer;
+    place.time_ns = launch.time_ns;
+    devices.launches().add(packing.unpack_launch(ByteReader(launch.bytes)), place);
+  }
+  for (const UsualEvents::Task& task : std::span(tasks_.data(), usual_.next_task))
+    devices.add_task(packing.unpack_task(ByteReader(task.bytes), task.tails));
+  of_run = packing;
 }
 
 [[gnu::noinline, gnu::flatten]] bool EventDecoder::take_usual_extra(const Writer& writer, ScopeId scope,

@@ -3,6 +3,7 @@
 #include "import/native/decode/event_walk.hpp"
 #include "import/native/decode/recording_tables.hpp"
 #include "import/native/decode/sample_rows.hpp"
+#include "import/native/decode/usual_events.hpp"
 
 namespace opscope {
 
@@ -34,6 +35,7 @@ class EventDecoder final : public EventWalk {
   // Stops after the code and ticks of an event that needs take_event(), and gives that code.
   std::optional<uint64_t> take_usual_events(Writer& writer, std::string_view& tick_heads, uint64_t& run_ticks,
                                             Columns& columns);
+  void take_set_aside(const Writer& writer, format::DevicePacking& of_run);
   bool take_usual_extra(const Writer& writer, ScopeId scope, Columns& columns, uint64_t ticks,
                         int64_t time_ns);
   void take_other_extra(format::Extra type, std::string_view bytes, const HostPlace& origin, uint64_t ticks);
@@ -41,9 +43,12 @@ class EventDecoder final : public EventWalk {
   void take_run(const format::RunRecord& run, Columns& columns, bool racy);
   void set_spare_rows(size_t count);
 
-  size_t spare_rows_ = 0;      // at the end of the scopes during a block, with only their flags set
-  std::vector<Frame> opened_;  // by take_usual_events(), after the scope around them
-  TickConverter::Line line_;
+  size_t spare_rows_ = 0;  // at the end of the scopes during a block, with only their flags set
+  UsualEvents usual_;
+  // The room that it writes to.
+  std::vector<UsualEvents::Opened, BulkAllocator<UsualEvents::Opened>> opened_;
+  std::vector<UsualEvents::Launch, BulkAllocator<UsualEvents::Launch>> launches_;
+  std::vector<UsualEvents::Task, BulkAllocator<UsualEvents::Task>> tasks_;
   GraphTables& graphs_;
   DeviceTables& devices_;
   SampleRows samples_;

@@ -1,0 +1,99 @@
+#include "import/native/decode/usual_events.hpp"
+
+namespace opscope {
+
+using format::ByteReader;
+
+void UsualEvents::use(ScopeTable& scopes, std::span<const SiteNames::Site> all_sites) {
+  starts_ns_ = scopes.start_ns.data();
+  ends_ns_ = scopes.end_ns.data();
+  names_ = scopes.name.data();
+  shapes_ = scopes.shape.data();
+  kinds_ = scopes.kind.data();
+  parents_ = scopes.parent.data();
+  sites_ = all_sites.data();
+  site_count_ = all_sites.size();
+}
+
+bool UsualEvents::set_aside(int64_t time_ns, ScopeId scope) {
+  const char* const extra = extras.next;
+  const ptrdiff_t room = extras.end - extra - 2;
+  if (room < 0) return false;
+  const auto size = static_cast<int8_t>(extra[1]);
+  if (size < 0 || size > room) return false;
+  const std::string_view bytes(extra + 2, static_cast<size_t>(size));
+  if (const auto type = static_cast<format::Extra>(extra[0]); type == format::Extra::packed_launch) {
+    // Field by field: a whole one would be loaded before its parts are stored.
+    Launch& launch = *next_launch++;
+    launch.bytes = bytes;
+    launch.time_ns = time_ns;
+    launch.scope = scope;
+  } else if (type == format::Extra::packed_task) {
+    next_task->bytes = bytes;
+    ByteReader tails(tick_tails.rest());
+    next_task++->tails = format::DevicePacking::read_tails(tails);
+    tick_tails.next = tails.rest().data();
+  } else {
+    return false;
+  }
+  extras.next = extra + 2 + size;
+  return true;
+}
+
+[[gnu::flatten]] std::optional<uint64_t> UsualEvents::take() {
+  const char *next_code = codes.next, *head = tick_heads.next;
+  // Neither column ends before this, so only a code of several bytes need look at the end of its own.
+  const char* no_head = head + std::min(tick_heads.end - head, codes.end - next_code);
+  Opened* own_top = top;
+  size_t own_row = row;
+  uint64_t own_ticks = ticks;
+  std::optional<uint64_t> unusual;
+  while (head != no_head) {
+    auto code = static_cast<uint64_t>(static_cast<int8_t>(*next_code++));
+    auto elapsed_ticks = static_cast<uint64_t>(static_cast<int8_t>(*head++));
+    if (static_cast<int64_t>(code) < 0) [[unlikely]] {
+      ByteReader in({next_code, codes.end});
+      code = (code & 0x7FU) | in.number() << 7;
+      next_code = in.rest().data();
+      no_head = head + std::min(no_head - head, codes.end - next_code);
+    }
+    if (static_cast<int64_t>(elapsed_ticks) < 0) {
+      ByteReader in(tick_tails.rest());
+      elapsed_ticks = (elapsed_ticks & 0x7FU) | in.number() << 7;
+      tick_tails.next = in.rest().data();
+    }
+    own_ticks += elapsed_ticks;
+    if (own_ticks < line.length_ticks) [[likely]] {
+      const int64_t time_ns = line.after(own_ticks);
+      if (code == format::kEndCode) {
+        if (own_top != outermost) [[likely]] {
+          ends_ns_[index_of(own_top->row)] = time_ns;
+          --own_top;
+          continue;
+        }
+      } else if (const uint64_t id = code - format::kFirstBeginCode; id < site_count_) [[likely]] {
+        if (const SiteNames::Site& site = sites_[id]; !site.node) [[likely]] {
+          starts_ns_[own_row] = time_ns;
+          names_[own_row] = site.name;
+          shapes_[own_row] = site.shape;
+          kinds_[own_row] = site.kind;
+          parents_[own_row] = own_top->row;
+          *++own_top = {static_cast<ScopeId>(own_row++), static_cast<format::SiteId>(id), own_ticks};
+          continue;
+        }
+      } else if (code == format::kExtraCode && set_aside(time_ns, own_top->row)) {
+        continue;
+      }
+    }
+    unusual = code;
+    break;
+  }
+  codes.next = next_code;
+  tick_heads.next = head;
+  top = own_top;
+  row = own_row;
+  ticks = own_ticks;
+  return unusual;
+}
+
+}  // namespace opscope
