@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "questions/summary/findings_report.hpp"
+#include "questions/summary/finding_wording.hpp"
 #include "report/units.hpp"
 
 namespace opscope {

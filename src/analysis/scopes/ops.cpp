@@ -188,10 +188,11 @@ class OpCounter {
   };
 
   // A scope of the present batch.
-  struct Counted {
+  struct alignas(64) Counted {
     Group* group;
     Group* takes_tasks;        // the same, unless it is inside another of that
     int64_t until_ns, end_ns;  // as an Ancestor's
+    const Counted* parent;     // null where that is on the path
   };
 
   // Nearly all scopes pass through this loop. It takes a batch of plain ones, which are short, have no flags
@@ -210,10 +211,12 @@ class OpCounter {
       // What lies inside a plain scope is as short as that, and as much inside the window.
       if (Counted* const parent = counted(parents[row])) [[likely]] {
         if (range.start_ns < parent->until_ns || range.end_ns > parent->end_ns) break;
+        own->parent = parent;
         parent->until_ns = range.end_ns;
         parent->group->children_ns += range.length_ns();
-      } else if (!take_as_child_of_path(parents[row], range)) {
-        break;
+      } else {
+        if (!take_as_child_of_path(parents[row], range)) break;
+        own->parent = nullptr;
       }
       own->until_ns = range.start_ns;
       own->end_ns = range.end_ns;
@@ -257,9 +260,8 @@ class OpCounter {
     Counted& own = *counted(id);
     Group& group = *own.group;
     bool is_nested = group.has_open_finished();
-    for (ScopeId up = tables_.scopes.parent[id]; !is_nested && counted(up) != nullptr;
-         up = tables_.scopes.parent[up])
-      is_nested = counted(up)->group == &group;
+    for (const Counted* up = own.parent; !is_nested && up != nullptr; up = up->parent)
+      is_nested = up->group == &group;
     if (is_nested || group.open != 0) {
       own.takes_tasks = &left_out_;
     } else {
@@ -273,17 +275,17 @@ class OpCounter {
   }
 
   [[gnu::noinline]] void take_plain_launches(size_t row) {
-    const ScopeId* const parents = tables_.scopes.parent.data();
-    const ScopeKind* const kinds = tables_.scopes.kind.data();
-    const size_t first = first_row_;
-    size_t owner = row;
-    while (kinds[owner] == ScopeKind::runtime && index_of(parents[owner]) - first < kBatchRows)
-      owner = index_of(parents[owner]);
+    const ScopeKind* const kinds = tables_.scopes.kind.data() + first_row_;
+    const Counted* const own = &batch_[row - first_row_];
+    const Counted* owner = own;
+    while (kinds[owner - batch_.data()] == ScopeKind::runtime && owner->parent != nullptr)
+      owner = owner->parent;
     const uint64_t before_ns = launched_ns_;
-    take_launches(static_cast<ScopeId>(row), static_cast<ScopeId>(owner), *batch_[owner - first].group, top_);
+    take_launches(static_cast<ScopeId>(row), static_cast<ScopeId>(first_row_ + (owner - batch_.data())),
+                  *owner->group, top_);
     const auto device_ns = static_cast<int64_t>((launched_ns_ - before_ns) & INT64_MAX);
-    for (size_t at = row - first; at < kBatchRows; at = index_of(parents[first + at]) - first)
-      accumulate(batch_[at].takes_tasks->totals.device_ns, device_ns);
+    for (const Counted* at = own; at != nullptr; at = at->parent)
+      accumulate(at->takes_tasks->totals.device_ns, device_ns);
   }
 
   // By the batch's last scope and those around it, which later ones may be inside.

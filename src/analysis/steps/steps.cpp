@@ -137,9 +137,7 @@ class Activity {
         const int64_t start_ns = part == index_of(Part::communication)
                                      ? transfers_.start_ns(static_cast<ScopeId>(row))
                                      : starts_ns[row];
-        Interval& added = lists[part].emplace_back();
-        added.start_ns = around->start_ns = start_ns;
-        added.end_ns = around->end_ns = ends_ns[row];
+        lists[part].emplace_back(around->start_ns = start_ns, around->end_ns = ends_ns[row]);
       }
     }
   }

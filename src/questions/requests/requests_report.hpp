@@ -1,7 +1,7 @@
 #pragma once
 
 #include "questions/requests/request_detail.hpp"
-#include "questions/summary/findings_report.hpp"
+#include "questions/summary/finding_wording.hpp"
 
 namespace opscope {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "questions/summary/findings_report.hpp"
+#include "questions/summary/finding_wording.hpp"
 
 // The words of the findings that rest on stacks and usage. They leave the command to their caller.
 namespace opscope {

@@ -11,6 +11,7 @@
 #include "questions/requests/requests_report.hpp"
 #include "questions/roofline/roofline_report.hpp"
 #include "questions/steps/steps_report.hpp"
+#include "questions/summary/finding_wording.hpp"
 #include "questions/summary/findings_report.hpp"
 #include "questions/summary/summary_report.hpp"
 #include "questions/tasks/tasks_report.hpp"

@@ -65,6 +65,9 @@ class TickConverter {
 
   // Between CLOCK_MONOTONIC and the tables' times.
   int64_t from_monotonic(int64_t time_ns) const {
+    // Both are then within half the limit.
+    if ((static_cast<uint64_t>(time_ns | epoch_ns_) >> 61) == 0) [[likely]]
+      return time_ns + epoch_ns_;
     int64_t sum_ns = 0;
     if (__builtin_add_overflow(time_ns, epoch_ns_, &sum_ns)) [[unlikely]]
       sum_ns = time_ns;

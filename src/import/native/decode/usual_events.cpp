@@ -41,22 +41,25 @@ bool UsualEvents::set_aside(int64_t time_ns, ScopeId scope) {
 }
 
 [[gnu::flatten]] std::optional<uint64_t> UsualEvents::take() {
-  const char *next_code = codes.next, *head = tick_heads.next;
-  // Neither column ends before this, so only a code of several bytes need look at the end of its own.
-  const char* no_head = head + std::min(tick_heads.end - head, codes.end - next_code);
+  // One index serves both columns, and counts up to 0. Neither ends before that, so only a code of several
+  // bytes need look at the end of its own.
+  ptrdiff_t at = -std::min(tick_heads.end - tick_heads.next, codes.end - codes.next);
+  const char *no_code = codes.next - at, *no_head = tick_heads.next - at;
   Opened* own_top = top;
   size_t own_row = row;
   uint64_t own_ticks = ticks;
   std::optional<uint64_t> unusual;
-  while (head != no_head) {
-    auto code = static_cast<uint64_t>(static_cast<int8_t>(*next_code++));
-    auto elapsed_ticks = static_cast<uint64_t>(static_cast<int8_t>(*head++));
+  for (; at != 0; ++at) {
+    auto code = static_cast<uint64_t>(static_cast<int8_t>(no_code[at]));
     if (static_cast<int64_t>(code) < 0) [[unlikely]] {
-      ByteReader in({next_code, codes.end});
+      ByteReader in({no_code + at + 1, codes.end});
       code = (code & 0x7FU) | in.number() << 7;
-      next_code = in.rest().data();
-      no_head = head + std::min(no_head - head, codes.end - next_code);
+      const char* const head = no_head + at;
+      at = -1 - std::min(-1 - at, std::ssize(in.rest()));
+      no_code = in.rest().data() - 1 - at;
+      no_head = head - at;
     }
+    auto elapsed_ticks = static_cast<uint64_t>(static_cast<int8_t>(no_head[at]));
     if (static_cast<int64_t>(elapsed_ticks) < 0) {
       ByteReader in(tick_tails.rest());
       elapsed_ticks = (elapsed_ticks & 0x7FU) | in.number() << 7;
@@ -86,10 +89,11 @@ bool UsualEvents::set_aside(int64_t time_ns, ScopeId scope) {
       }
     }
     unusual = code;
+    ++at;
     break;
   }
-  codes.next = next_code;
-  tick_heads.next = head;
+  codes.next = no_code + at;
+  tick_heads.next = no_head + at;
   top = own_top;
   row = own_row;
   ticks = own_ticks;
