@@ -186,24 +186,27 @@ print("done")"""
     assert opscope.rows("ops")["first"]["count"] == 1
 
 
-def test_a_job_that_was_stopped_for_longer_than_its_lease_outlives_its_pool(opscope, compile_program):
+def test_a_pool_that_was_changed_after_its_lease_ran_out_is_counted_as_lost(opscope, compile_program):
     with opscope.job("--", compile_program(BUSY, more_headers=["atomic"])) as job:
         pid = int(job.stdout.readline())
         eventually(lambda: "first" in opscope.rows("ops"), 20)
         [pool] = opscope.directory.glob("trace/*.pool")
         os.kill(pid, signal.SIGSTOP)
         eventually(lambda: "T (stopped)" in Path(f"/proc/{pid}/status").read_text(), 20)
-        cut_as_its_owner(pool)  # which waits for the kernel to end the lease
+        size = pool.stat().st_size
+        pool.chmod(0o600)
+        os.truncate(pool, 4096)  # which waits for the kernel to end the lease
+        os.truncate(pool, size)
         os.kill(pid, signal.SIGCONT)
         eventually(lambda: opscope.json("ops", "trace")["quality"]["dropped"] > 0, 20)
         job.stdin.close()
         assert int(job.stdout.readline()) > 0 and job.wait() == -signal.SIGKILL
     quality = opscope.json("ops", "trace")["quality"]
-    assert "lost-pool" in {loss["cause"] for loss in quality["losses"]} and not quality["complete"]
+    assert "unrecorded-process" in {loss["cause"] for loss in quality["losses"]} and not quality["complete"]
 
 
 @pytest.mark.parametrize("fault", ["os.kill(os.getpid(), signal.SIGBUS)", "file.truncate(0), mapped[0]"])
-def test_the_programs_own_bus_errors_end_it_as_they_did(opscope, fault):
+def test_and_the_programs_own_bus_errors_end_it_as_they_did(opscope, compile_program, fault):
     script = f"""
 import mmap, os, signal, tempfile, time
 file = tempfile.TemporaryFile()
@@ -212,7 +215,8 @@ mapped = mmap.mmap(file.fileno(), 4096)
 while not int(open("/proc/self/status").read().split("SigCgt:")[1].split()[0], 16) >> signal.SIGBUS - 1 & 1:
     time.sleep(0.01)
 {fault}"""
-    with opscope.job("--", sys.executable, "-c", script) as job:
+    program = compile_program(WITHOUT_LEASES, more_headers=FILTER_HEADERS)
+    with opscope.job("--", program, env={"PYTHON": sys.executable, "SCRIPT": script}) as job:
         assert job.wait(60) == -signal.SIGBUS
 
 

@@ -245,17 +245,15 @@ def test_children_are_sampled_without_their_parents_frames_or_a_warning(opscope,
 
 
 def test_it_takes_no_signal_and_no_descriptor_of_the_programs(record, script):
-    """The one signal that a recorded process handles is SIGBUS, for the pool's sake."""
     text = """
         import os, re, time
         time.sleep(0.1)
-        print(re.findall(r"SigCgt:\\s*\\w{9}(\\w+)", open("/proc/self/status").read())[0])
+        print(re.findall(r"SigCgt:\\s*\\w{9}(\\w+)", open("/proc/self/status").read()))
         names = [os.readlink(link) for fd in range(99) if os.path.islink(link := f"/proc/self/fd/{fd}")]
         print([name for name in names if name.startswith(("/proc", "/sys"))])
         """
     alone = subprocess.run([sys.executable, script(text)], capture_output=True, text=True, check=True)
-    signals, descriptors = alone.stdout.splitlines()
-    assert record(text).stdout == f"{int(signals, 16) | 1 << signal.SIGBUS - 1:07x}\n{descriptors}\n"
+    assert record(text).stdout == alone.stdout
 
 
 def test_no_value_of_a_variable_is_recorded_and_odd_names_stay_text(opscope, record, tmp_path):

@@ -66,6 +66,9 @@ void CutGuard::begin(void* memory, size_t mapped_bytes, size_t file_bytes) {
   memory_ = static_cast<char*>(memory);
   mapped_bytes_ = mapped_bytes;
   file_bytes_ = file_bytes;
+}
+
+void CutGuard::handle_bus_errors() {
   BusErrors::install();
   BusErrors::guard = this;
 }

@@ -5,7 +5,7 @@
 
 namespace opscope::recorder {
 
-// The last resort for a pool that no lease protects: a handler of SIGBUS, which puts zeros in the place of a
+// The last resort for a pool that can have no lease: a handler of SIGBUS, which puts zeros in the place of a
 // mapping whose file has been cut. Any other SIGBUS goes where it went before. One mapping is guarded at a
 // time.
 class CutGuard {
@@ -16,6 +16,7 @@ class CutGuard {
   ~CutGuard() { end(); }
 
   void begin(void* memory, size_t mapped_bytes, size_t file_bytes);
+  void handle_bus_errors();
   void set_file_bytes(size_t bytes) { file_bytes_ = bytes; }
   void end();
   // Takes the file for cut.

@@ -36,6 +36,14 @@ bool is_removed(const File& file) {
   return fstat(file.fd(), &status) == 0 && status.st_nlink == 0;
 }
 
+// The kernel ends one that is not answered in 45 s, as when the process is stopped. A kernel that lists
+// leases lists the pool's lock too.
+bool lease_has_run_out(const File& file) {
+  const std::optional<std::string> about =
+      read_small_file("/proc/thread-self/fdinfo/" + std::to_string(file.fd()));
+  return about && about->find("lock:") != std::string::npos && about->find("LEASE") == std::string::npos;
+}
+
 // Three views of a pool that is moving.
 struct Move {
   const char* copied;  // as it was when it was copied
@@ -108,6 +116,7 @@ void PoolBacking::make(size_t most_bytes) {
     throw Error(path_ + ": cannot make the pool: " + describe_errno(code));
   }
   guard_.begin(memory_, mapped_bytes_, bytes_);
+  if (!has_lease_) guard_.handle_bus_errors();
   know(std::move(made));
 }
 
@@ -180,6 +189,7 @@ int64_t PoolBacking::watch() {
   const int wanted = fcntl(file_.fd(), F_GETLEASE);
   // If the whole trace has gone, there is nothing to keep a pool for.
   if (wanted == F_UNLCK || wanted == F_RDLCK || (is_removed(file_) && !is_removed(sign_of_life_))) {
+    was_exposed_ = wanted == F_UNLCK && lease_has_run_out(file_);
     must_move_ = true;
     ask_to_move_();
   }
@@ -217,11 +227,8 @@ void PoolBacking::move() {
   });
 }
 
-// The kernel ends a lease that is not answered in 45 s, as when the process is stopped.
 bool PoolBacking::read_or_give_up(char* copy) {
-  if (!was_cut() && file_.read_at(0, {copy, bytes_}) == bytes_ &&
-      std::memcmp(copy, &format::kPoolMagic, sizeof format::kPoolMagic) == 0)
-    return true;
+  if (!was_exposed_ && file_.read_at(0, {copy, bytes_}) == bytes_) return true;
   guard_.give_up();
   fcntl(file_.fd(), F_SETLEASE, F_UNLCK);
   has_lease_ = is_moving_ = must_move_ = false;

@@ -15,8 +15,8 @@ namespace opscope::recorder {
 // A store to a mapping whose file has been cut raises SIGBUS. So the file is read-only, and against those who
 // may write to it all the same it has a lease: the kernel holds up whoever opens or cuts it until this has
 // answered. The pool then moves to a new file, and they get the old one. So the file that threads store to
-// is never without its lease, and opscope's own readers never open it. Where no lease can be had, or the
-// process is stopped and cannot answer, a CutGuard saves it.
+// is never without its lease, and opscope's own readers never open it. Where no lease can be had, a CutGuard
+// stands in.
 class PoolBacking {
  public:
   // Makes and locks the file. `ask_to_move` is called on another thread. Throws Error.
@@ -70,6 +70,7 @@ class PoolBacking {
   dev_t device_ = 0;
   ino_t inode_ = 0;  // 0 once there is no file
   bool has_lease_ = false, has_rested_ = false;
+  bool was_exposed_ = false;  // to a writer, with no lease
   std::atomic<bool> must_move_ = false, is_moving_ = false;
   CutGuard guard_;
   FileThread thread_;
