@@ -33,13 +33,21 @@ def with_no_future():
     for _ in range(4): work(), timed(lambda: dist.reduce_scatter_tensor(torch.ones(2), torch.ones(4)))
 def functional():
     for tensor in tensors: work(), timed(lambda: wait_tensor(all_reduce(tensor, "sum", dist.group.WORLD)))
+def by_futures():
+    futures = [post(tensor).get_future() for tensor in tensors]
+    timed(lambda: torch.futures.wait_all(futures))
+def behind_sends():
+    for _ in range(4): work()
+    for handle in dist.isend(tensors[0], 1 - rank), dist.irecv(tensors[1], 1 - rank): timed(handle.wait)
+    timed(lambda: dist.all_reduce(tensors[2]))
 def pending():
     handle = dist.isend(tensors[0], 0) if rank else dist.irecv(tensors[0], 1)
     time.sleep(0.04)
     timed(handle.wait)
 
 timers = {}
-for loop in at_the_end, one_behind, blocking_first, with_no_future, functional, pending:
+for loop in (at_the_end, one_behind, blocking_first, with_no_future, functional, by_futures, behind_sends,
+             pending):
     timers[loop.__name__] = []
     for _ in range(7):
         waited = 0
@@ -63,5 +71,28 @@ def test_a_wait_counts_once_and_only_while_a_thread_is_in_it(opscope, tmp_path, 
             continue
         answer = opscope.json("ranks", "trace", "--steps", steps)
         assert (answer["straggler"], answer["matched_by"]) == (1, "sequence"), loop
-        planted_ns = 12e6 * {"blocking_first": 10, "with_no_future": 4}.get(loop, 6)
+        planted_ns = 12e6 * {"blocking_first": 10, "with_no_future": 4, "behind_sends": 4}.get(loop, 6)
         assert 0.75 * planted_ns < answer["cause"]["late_ns"] < 1.05 * waited_ns, loop
+
+
+AHEAD = """
+import time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+optimizer = torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 0.1)
+optimizer.step(), dist.barrier()
+time.sleep(0.04 * dist.get_rank())
+for _ in range(12):
+    handle = dist.all_reduce(torch.ones(4), async_op=True)
+    time.sleep(0.1)
+    handle.wait(), optimizer.step()
+dist.destroy_process_group()
+time.sleep(0.2)
+"""
+
+
+def test_a_rank_that_is_always_behind_and_never_awaited_is_no_straggler(opscope, tmp_path):
+    (tmp_path / "job.py").write_text(AHEAD)
+    opscope("run", "-o", "trace", "--", *torchrun(2), "job.py", env=LOOPBACK)
+    answer = opscope.json("ranks", "trace")
+    assert (answer["straggler"], answer["reason"]) == (None, "even")
+    assert answer["rows"][1]["last_arrivals"] >= 12

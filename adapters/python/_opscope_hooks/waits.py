@@ -13,8 +13,6 @@ _texts: list[bytes] = []
 def record_waits(torch: ModuleType, collectives: ctypes.CDLL) -> None:
     if _texts:
         return
-    work = torch.distributed.Work
-    _texts.extend((b"wait", (work.wait.__doc__ or "").encode()))
     wrap = ctypes.PYFUNCTYPE(
         ctypes.py_object, ctypes.py_object, *[ctypes.c_char_p] * 2, *[ctypes.c_void_p] * 2
     )(("opscope_python_call_between", recorder.hooks()))
@@ -22,5 +20,7 @@ def record_waits(torch: ModuleType, collectives: ctypes.CDLL) -> None:
         ("PyInstanceMethod_New", ctypes.pythonapi)
     )
     ends = collectives.opscope_torch_begin_wait, collectives.opscope_torch_end_wait
-    work.wait = as_method(wrap(work.wait, *_texts, *ends))
+    for awaited in torch.distributed.Work, torch._C.Future:
+        _texts.extend((b"wait", (awaited.wait.__doc__ or "").encode()))
+        awaited.wait = as_method(wrap(awaited.wait, *_texts[-2:], *ends))
     collectives.opscope_torch_hear_waits()

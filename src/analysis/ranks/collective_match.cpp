@@ -7,6 +7,7 @@
 #include "analysis/ranks/clock_alignment.hpp"
 #include "analysis/ranks/collective_order.hpp"
 #include "analysis/ranks/collective_time.hpp"
+#include "analysis/steps/transfer_waits.hpp"
 #include "base/text.hpp"
 #include "model/scans.hpp"
 
@@ -22,7 +23,7 @@ bool is_point_to_point(std::string_view name) {
 }
 
 // A loop that waits for several in turn is one wait.
-std::vector<Interval> recorded_waits(const Tables& tables) {
+void add_recorded_waits(const Tables& tables, RankCollectives& own) {
   constexpr int64_t kBetweenWaitsNs = 100'000;
   const ScopeTable& scopes = tables.scopes;
   std::vector<Interval> waits;
@@ -31,8 +32,21 @@ std::vector<Interval> recorded_waits(const Tables& tables) {
         tables.window.holds(scopes.start_ns[id]))
       waits.push_back({scopes.start_ns[id], scopes.end_ns[id] + kBetweenWaitsNs});
   }
+  own.wait_count = waits.size();
   const Coverage joined(std::move(waits));
-  return {joined.intervals().begin(), joined.intervals().end()};
+  own.waits.assign(joined.intervals().begin(), joined.intervals().end());
+}
+
+void add_host_transfers(const Tables& tables, RankCollectives& own) {
+  std::map<StringId, bool> is_transfer;
+  std::optional<TransferWaits> waits;
+  for (const ScopeId id : scopes_of_kind(tables.scopes, ScopeKind::communication)) {
+    const auto [name, is_new] = is_transfer.try_emplace(tables.scopes.name[id]);
+    if (is_new) name->second = is_point_to_point(tables.strings[name->first]);
+    if (!name->second || !tables.window.holds(tables.scopes.start_ns[id])) continue;
+    if (!waits) waits.emplace(tables);
+    own.transfers.push_back({waits->start_ns(id), tables.scopes.end_ns[id]});
+  }
 }
 
 // A group that is made again, as after a restart, counts from 0 again.
@@ -149,6 +163,8 @@ void RankCollectives::merge(RankCollectives later) {
   rank = later.rank;
   host = std::move(later.host);
   waits.insert(waits.end(), later.waits.begin(), later.waits.end());
+  wait_count += later.wait_count;
+  transfers.insert(transfers.end(), later.transfers.begin(), later.transfers.end());
   has_light_steps = later.has_light_steps;
   std::vector<uint32_t> places;
   for (std::string& text : later.texts) {
@@ -188,18 +204,23 @@ RankCollectives collectives_of(const Tables& tables) {
   }
   std::ranges::stable_sort(rows, {}, entered_ns);
   for (const Collective* row : rows) {
-    if (row->sequence == kUnknown && is_point_to_point(tables.strings[row->name])) continue;
     const bool has_task = row->task != TaskId::none;
+    const Interval time = has_task
+                              ? Interval{tables.tasks.start_ns[row->task], tables.tasks.end_ns[row->task]}
+                              : Interval{scopes.start_ns[row->scope], scopes.end_ns[row->scope]};
+    if (row->sequence == kUnknown && is_point_to_point(tables.strings[row->name])) {
+      if (has_task) own.transfers.push_back(time);
+      continue;
+    }
     own.parts.push_back(
-        {text(row->name), text(row->group), row->sequence, row->bytes,
-         has_task ? Interval{tables.tasks.start_ns[row->task], tables.tasks.end_ns[row->task]}
-                  : Interval{scopes.start_ns[row->scope], scopes.end_ns[row->scope]},
-         has_task,
+        {text(row->name), text(row->group), row->sequence, row->bytes, time, has_task,
          goes_by_scope(row) ? !scopes.flags[row->scope].excluded : tables.tasks.excluded[row->task] == 0,
          row->group_size});
   }
   own.has_light_steps = tables.quality.detail_every > 1;
-  if (!own.parts.empty()) own.waits = recorded_waits(tables);
+  if (own.parts.empty()) return own;
+  add_recorded_waits(tables, own);
+  if (!tables.has_device()) add_host_transfers(tables, own);
   return own;
 }
 

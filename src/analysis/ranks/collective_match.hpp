@@ -26,9 +26,12 @@ struct RankCollectives {
   int32_t rank = 0;
   std::string host;  // empty if unknown
   std::vector<std::string> texts;
-  std::vector<Part> parts;      // those that finished, in the order in which they were entered
-  std::vector<Interval> waits;  // of its host for any of them, in order, where those are recorded
+  std::vector<Part> parts;          // those that finished, in the order in which they were entered
+  std::vector<Interval> waits;      // of its host for any of them, in order, where those are recorded
+  uint64_t wait_count = 0;          // before those were joined
+  std::vector<Interval> transfers;  // of each send and receive, the part that was awaited
   bool has_light_steps = false;
+  bool hears_all_waits = false;  // not so with DDP, which waits where nothing hears it
 
   void merge(RankCollectives later);
 };

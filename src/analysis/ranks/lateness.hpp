@@ -1,9 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "analysis/ranks/collective_match.hpp"
+#include "analysis/ranks/straggler.hpp"
 
 // For how long a rank that is late for collectives holds the others up. They may work on beside a collective
 // that they have entered, as from one of DDP's buckets to the next. The rank then carries its lateness along,
@@ -17,17 +19,20 @@ void mark_overtaken(RankCollectives& collectives);
 struct LateArrival {
   Interval time;  // from the typical other rank's arrival to its own
   const RankCollectives::Part* part;
-  std::optional<int64_t> blocked_ns;      // since when the others were in a recorded wait
-  bool is_overtaken, waits_are_recorded;  // on the others
+  std::optional<int64_t> blocked_ns;                     // since when the others were in a recorded wait
+  bool is_overtaken, waits_are_recorded, all_waits_are;  // on the others
 };
 
 // Of the collective's member at `late`, which came after `others_ns`.
 LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, size_t late, int64_t others_ns,
                          std::span<const RankCollectives> ranks);
 
-// The time in which the others were in any of these before the rank was.
-int64_t awaited_ns(const std::vector<LateArrival>& arrivals);
-// The part of it in which they stood still.
-int64_t held_up_ns(std::vector<LateArrival> arrivals);
+// By rank, the time in which it waited in sends and receives. Those that have none are left out.
+using TransferTimes = std::map<int32_t, Coverage>;
+TransferTimes transfer_times(std::span<const RankCollectives> ranks);
+
+// Sets both times of a step of `rank` that has its peers.
+void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const RankCollectives& rank,
+                      const TransferTimes& transfers);
 
 }  // namespace opscope

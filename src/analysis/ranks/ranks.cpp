@@ -137,17 +137,6 @@ void note_lateness(const Membership& members, const std::vector<int64_t>& starts
   }
 }
 
-// The most that the typical other rank can have waited, as what it computed meanwhile is no wait.
-int64_t exposed_on_peers_ns(const LateStep& late) {
-  constexpr size_t kMostAsked = 9;
-  std::vector<int64_t> times_ns;
-  for (const StepSplit* peer : *late.peers) {
-    if (peer != late.step) times_ns.push_back(peer->parts_ns[index_of(Part::communication)]);
-    if (times_ns.size() == kMostAsked) break;
-  }
-  return median(std::move(times_ns));
-}
-
 // In place of steps, where a trace has none: equal shares of the rank's matched collectives.
 std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectives& matched, size_t ranks) {
   constexpr size_t kShares = 8, kLeastEach = 2;
@@ -281,6 +270,10 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
     note_steps(collectives.emplace_back(rank.collectives), turns_of(rank.steps.rows));
     if (!in_gaps.empty()) leave_out_unnumbered(collectives.back(), rank.steps.rows, in_gaps);
     mark_overtaken(collectives.back());
+    const RankCollectives& own = rank.collectives;
+    collectives.back().hears_all_waits =
+        own.wait_count > 0 &&
+        own.parts.size() + own.transfers.size() <= own.wait_count + rank.steps.rows.size() / 4;
   }
   return collectives;
 }
@@ -315,6 +308,7 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   for (const std::vector<StepSplit>& of_rank : turns) usual.emplace_back(of_rank, detailed);
   split_waits(matched, collectives, ranks, usual, result);
 
+  const TransferTimes transfers = transfer_times(collectives);
   std::vector<std::vector<LateStep>> steps;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
     std::vector<int64_t> durations_ns, late_ns;
@@ -323,10 +317,7 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
       const auto place = static_cast<size_t>(turn.judged.step - turns[rank].data());
       if (has_steps) durations_ns.push_back(ranks[rank]->steps.rows[place].duration_ns);
       if (!turn.judged.peers || turn.is_startup) continue;
-      turn.judged.awaited_ns = awaited_ns(turn.arrivals);
-      turn.judged.late_ns = held_up_ns(std::move(turn.arrivals));
-      if (turn.judged.late_ns > 0 && collectives[rank].waits.empty() && !collectives[rank].has_light_steps)
-        turn.judged.late_ns = std::min(turn.judged.late_ns, exposed_on_peers_ns(turn.judged));
+      measure_lateness(turn.judged, std::move(turn.arrivals), collectives[rank], transfers);
       late_ns.push_back(turn.judged.late_ns);
       judged.push_back(std::move(turn.judged));
     }
