@@ -196,7 +196,8 @@ def test_epochs_phases_and_folds(opscope, run_with_package):
 
 
 WITHOUT_EVAL = """
-import opscope, threading, torch
+import opscope, threading, time, torch
+from concurrent.futures import ThreadPoolExecutor
 from torch import nn
 x = torch.ones(2, 4)
 model, other = nn.Sequential(nn.Linear(4, 4)), nn.Sequential(nn.Linear(4, 4, bias=False))
@@ -223,9 +224,22 @@ def epochs(name, before, after=lambda: None, evaluated=9, **options):
 
 for mode, options in ("all", {}), ("light", {"detail_every": 100}):
     epochs(f"gan_{mode}", lambda step: infer(), **options)
-    epochs(f"one_batch_{mode}", lambda step: infer(), evaluated=1, **options)
+    epochs(f"two_batches_{mode}", lambda step: infer(), evaluated=2, **options)
     epochs(f"background_{mode}", lambda step: None, elsewhere, **options)
 epochs("episodes", lambda step: infer(8 + step // 10), evaluated=0)
+epochs("now_and_then", lambda step: infer(step in (1, 2, 5, 10)), evaluated=0)
+
+pool = ThreadPoolExecutor(1)
+with opscope.record("updated_elsewhere"):
+    for step in range(9):
+        infer(9 * (step == 6))
+        model(x).sum().backward()
+        pool.submit(optimizer.step).result()
+with opscope.record("rollouts"):
+    for step in range(21):
+        for _ in range(40 if step % 7 == 6 else 1): infer(), time.sleep(0.005)
+        model(x).sum().backward()
+        optimizer.step()
 """
 
 
@@ -233,9 +247,12 @@ def test_evaluation_without_eval_is_told_from_a_gans_calls_and_a_background_thre
     opscope, run_with_package
 ):
     run_with_package(WITHOUT_EVAL)
-    for loop, calls in {"gan": 2, "one_batch": 2, "background": 1}.items():
+    for loop, calls in {"gan": 2, "two_batches": 2, "background": 1}.items():
         for step in 7, 14:
             assert opscope.rows("ops", "--steps", step, trace=f"{loop}_all")["aten::addmm"]["count"] == calls
         assert opscope.rows("ops", trace=f"{loop}_light")["evaluate"]["count"] == 2
         assert "evaluate" not in opscope.rows("ops", "--steps", "1:21", trace=f"{loop}_light"), loop
     assert opscope.rows("ops", "--steps", 10, trace="episodes")["aten::addmm"]["count"] == 10
+    assert opscope.rows("ops", "--steps", 10, trace="now_and_then")["aten::addmm"]["count"] == 2
+    assert opscope.rows("ops", "--steps", 6, trace="updated_elsewhere")["aten::addmm"]["count"] == 1
+    assert "of the time lies between these steps" in opscope("summary", "rollouts").stdout

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from . import implied, recorder
-from .habits import Habits
+from .inference import Call, Inference
 from .layer_names import Layer
 from .modes import watch_modes
 from .updates import optimizer_classes, watch_updates
@@ -77,18 +77,16 @@ class Steps:
         # The optimizers that step inside each running backward pass, and inside those of the last step.
         self._in_backward: dict[int, set[int]] = {}
         self._in_last_backward: set[int] = set()
-        # Of this step and the last, the layers that were called with no gradients.
-        self._inferring: set[int] = set()
-        self._inferred: set[int] = set()
-        self._evaluated: set[int] = set()  # those of them that were put between steps
-        self._habits = Habits()
+        self._inference = Inference()
         # Of this step and the last, the modules that eval() and then train() were called on.
         self._switched: set[int] = set()
         self._were_switched: set[int] = set()
         self._in_eval: set[int] = set()  # since the last update
         self.state.is_training = self.state.has_calls = False
         self.state.updater = 0
-        self._trainer = (0, 0)  # the process and thread of the last update or call with gradients
+        self._learners: set[int] = set()  # the threads that have called a layer with gradients
+        # The process and thread of the last update, and of the last step's first call with gradients.
+        self._updater = self._trainer = (0, 0)
         self._program_marks = False
         self.state.are_known = False  # so that no layer's call is a step
         # The optimizer whose next update is an ordinary end of a step, and changes nothing here.
@@ -129,9 +127,11 @@ class Steps:
         task = self._torch._C._current_graph_task_id()
         self._in_eval.clear()
         self._settled = None
-        self.state.updater = get_ident() if task == -1 else 0
+        # Another thread may run the update, as autograd's does on a GPU.
+        is_trainer = task == -1 and (not self._learners or get_ident() in self._learners)
+        self.state.updater = get_ident() if is_trainer else 0
         if task == -1:
-            self._trainer = (os.getpid(), get_ident())
+            self._updater = (os.getpid(), get_ident())
             return self._ending(optimizer)
         if task not in self._in_backward:
             self._in_backward[task] = set()
@@ -181,29 +181,26 @@ class Steps:
         self._closer, self._since_closer = self._seen[key], {}
         self.state.are_known = True
         if is_joining or 0 < self._repeats <= self._usual_repeats:
-            self._inferred |= self._inferring
-            self._inferring, self.state.is_training = set(), False
+            self._inference.extend_step()
+            self.state.is_training = False
             return _EXTENDS_THE_LAST
         self._ended += 1
-        if self._repeats > _MOST_IN_AN_ITERATION and not (
-            self._inferring or self._inferred or self._switched
-        ):
+        if self._repeats > _MOST_IN_AN_ITERATION and self._inference.is_idle() and not self._switched:
             self._settled = self._closer
-        # A step that saw no layer is taken to be like the last that did.
-        self._habits.end_step()
-        self._inferred = self._inferring if self.state.has_calls else self._inferred - self._evaluated
-        self._inferring, self.state.is_training, self.state.has_calls = set(), False, False
+        self._inference.end_step(saw_layers=self.state.has_calls, is_first=self._ended == 1)
+        self.state.is_training = self.state.has_calls = False
         self._were_switched, self._switched = self._switched, set()
         return _ENDS
 
     def _evaluates(self, layer: Layer) -> bool:
-        """A teacher or a frozen encoder runs with no gradients too, but does so in every step."""
         if self.state.updater not in (0, get_ident()):
             return False
         self.state.has_calls = True
         has_gradients = self._torch.is_grad_enabled()
-        if has_gradients and not self.state.is_training:
-            self._trainer = (os.getpid(), get_ident())
+        if has_gradients:
+            self._learners.add(get_ident())
+            if not self.state.is_training:
+                self._trainer = (os.getpid(), get_ident())
         # An optimizer's closure, as Lightning uses, belongs to the step whose end has been planned already.
         if self._open_updates() > 0:
             return False
@@ -211,22 +208,16 @@ class Steps:
             self.state.is_training = True
             return False
         self._settled = None
-        self._inferring.add(layer.key)
-        is_inside = self.state.is_training or self._since_closer or self._program_marks
-        breaks_habit = not is_inside and self.state.are_known and self._habits.is_broken_by(layer.key)
-        if is_inside or layer.key in self._inferred:
-            self._evaluated.discard(layer.key)
-            # This call may yet be the step's own, so the step begins with it.
-            if breaks_habit and self._is_steps_thread():
-                recorder.library().opscope_step_restart()
-            return False
-        if self.state.are_known:
-            self._evaluated.add(layer.key)
-        return True
+        is_inside = self.state.is_training or bool(self._since_closer) or self._program_marks
+        call = self._inference.judge(layer.key, is_inside_step=is_inside)
+        if call is Call.AFTER_EVALUATION and self.state.are_known and self._is_steps_thread():
+            recorder.library().opscope_step_restart()
+        return call is Call.EVALUATION
 
     def _is_steps_thread(self) -> bool:
         """A data worker or a background thread may run a model of its own."""
-        return self._trainer == (os.getpid(), get_ident())
+        here = (os.getpid(), get_ident())
+        return here == self._updater or (here == self._trainer and self.state.updater == 0)
 
     def end_call(self, handle: int) -> None:
         """Takes what begin_implied() gave, if that was not 0."""
@@ -240,7 +231,7 @@ class Steps:
         """For a call of an outermost layer. Gives the step's handle, or 0 if the call is no step."""
         torch = self._torch
         # As for each token of `generate`.
-        if implied.thread.is_in_step and not self.state.are_known and layer.key in self._inferring:
+        if implied.thread.is_in_step and not self.state.are_known and layer.key in self._inference.calls:
             return 0
         if layer.has_parameters is None:
             layer.has_parameters = next(torch.nn.Module.parameters(module), None) is not None

@@ -137,7 +137,8 @@ class Activity {
         const int64_t start_ns = part == index_of(Part::communication)
                                      ? transfers_.start_ns(static_cast<ScopeId>(row))
                                      : starts_ns[row];
-        lists[part].emplace_back(around->start_ns = start_ns, around->end_ns = ends_ns[row]);
+        *around = {start_ns, ends_ns[row]};
+        lists[part].push_back({start_ns, ends_ns[row]});
       }
     }
   }

@@ -169,11 +169,12 @@ std::string step_overview_text(const StepTotals& steps, const Terminal& terminal
   }
   for (size_t at = 0; at < std::min(detailed.size(), kMostLabels); ++at)
     text += '\n' + label_text(detailed[at], steps, terminal, "Detailed steps", false);
-  if (const double share = share_of(steps.between_ns, steps.turns_ns); share > 0.5) {
+  if (const double share = share_of(steps.between_ns, steps.turns_ns); share > 0.2) {
     text += fmt::format(
-        "  {} of the time lies between these steps, so they may not be the loop's.\n"
+        "  {} of the time lies between these steps, {}.\n"
         "  Mark its steps with `with opscope.step():`, or name them with --step-scope.\n",
-        format_share(share));
+        format_share(share),
+        share > 0.5 ? "so they may not be the loop's" : "as an evaluation does, and is not in their figures");
   }
   if (!steps.unfinished.empty()) {
     const auto& [rank, index, open_ns] = steps.unfinished.front();

@@ -392,20 +392,28 @@ class Wording {
   std::string_view trace_;
 };
 
-// Then its shares and those of `slow-step` do not add up.
-bool leaves_out_stalls(const Finding& finding, const Summary& summary) {
-  const auto mean_step_ns = [](const Finding& of) {
-    return static_cast<double>(of.whole_ns) / static_cast<double>(std::max<uint64_t>(of.steps, 1));
-  };
+double mean_step_ns(const Finding& finding) {
+  return static_cast<double>(finding.whole_ns) / static_cast<double>(std::max<uint64_t>(finding.steps, 1));
+}
+
+// The `slow-step` whose stalls it leaves out, if any. Their shares then do not add up.
+const Finding* stalls_left_out(const Finding& finding, const Summary& summary) {
   const auto slow = std::ranges::find(summary.findings, "slow-step", &Finding::id);
   return (finding.id() == "host-code" || finding.id() == "host-wait") && slow != summary.findings.end() &&
-         slow->among == finding.among && mean_step_ns(finding) < 0.9 * mean_step_ns(*slow);
+                 slow->among == finding.among && mean_step_ns(finding) < 0.9 * mean_step_ns(*slow)
+             ? &*slow
+             : nullptr;
 }
 
 // A sentence that follows the advice, or nothing.
-std::string gain_text(const Finding& finding) {
+std::string gain_text(const Finding& finding, const Finding* stalls) {
   if (!finding.gain_ns) return "";
-  const double share = share_of(*finding.gain_ns, finding.whole_ns / static_cast<int64_t>(finding.steps));
+  // The cure may shorten the stalls too.
+  const Finding& of =
+      stalls != nullptr && *finding.gain_ns > finding.cost_ns / static_cast<int64_t>(finding.steps) * 5 / 4
+          ? *stalls
+          : finding;
+  const double share = share_of(*finding.gain_ns, of.whole_ns / static_cast<int64_t>(of.steps));
   if (share < 0.005)
     return "By a replay, curing this alone gains next to nothing, as something else then limits the step.";
   return fmt::format("By a replay, a full cure saves {} a step ({}).", format_duration(*finding.gain_ns),
@@ -438,13 +446,14 @@ FindingText describe(const Finding& finding, const Summary& summary, std::string
                                format_counted(finding.steps, "step"), text.message);
   }
   if (finding.among == Finding::Among::slowest) text.message = "In the slowest steps alone: " + text.message;
-  if (leaves_out_stalls(finding, summary)) text.evidence += " Its shares leave out the slow steps.";
+  const Finding* const stalls = stalls_left_out(finding, summary);
+  if (stalls != nullptr) text.evidence += " Its shares leave out the slow steps.";
   if (finding.stands_for >= 1.5) {
     text.evidence +=
         fmt::format(" The run is long, so one step in {:.0f} was judged, in stretches from all over it.",
                     finding.stands_for);
   }
-  text.gain = gain_text(finding);
+  text.gain = gain_text(finding, stalls);
   return text;
 }
 
