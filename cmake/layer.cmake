@@ -51,6 +51,15 @@ function(opscope_layer name)
   target_link_libraries(opscope_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
 endfunction()
 
+# opscope_lean_passes(TARGET...): leaves out passes of GCC that take a tenth of its time, and make reading no faster.
+function(opscope_lean_passes)
+  set(passes ipa-cp-clone ipa-icf peel-loops split-paths gcse-after-reload schedule-insns2)
+  list(TRANSFORM passes PREPEND -fno-)
+  foreach(target ${ARGN})
+    target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:${passes}>")
+  endforeach()
+endfunction()
+
 # opscope_seldom_hot(TARGET...): their code only sets up or prints, so it is compiled in less time.
 function(opscope_seldom_hot)
   foreach(target ${ARGN})
