@@ -96,3 +96,35 @@ def test_a_rank_that_is_always_behind_and_never_awaited_is_no_straggler(opscope,
     answer = opscope.json("ranks", "trace")
     assert (answer["straggler"], answer["reason"]) == (None, "even")
     assert answer["rows"][1]["last_arrivals"] >= 12
+
+
+BESIDE_DDP = """
+import sys, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+rank, way = dist.get_rank(), sys.argv[1]
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for _ in range(40 if way == "stray" else 12):
+    if way == "empty": dist.all_reduce(torch.ones(0))
+    time.sleep(0.01 + 0.04 * rank)
+    if way == "hidden":
+        handle = dist.all_reduce(torch.ones(4), async_op=True)
+        time.sleep(0.08 - 0.04 * rank)
+        handle.wait()
+    if way == "empty": dist.all_reduce(torch.ones(0))
+    model(torch.ones(4)).sum().backward()
+    if way == "stray": torch.jit.fork(torch.ones, 1).wait()
+    optimizer.step()
+dist.destroy_process_group()
+time.sleep(0.2)
+"""
+
+
+@pytest.mark.parametrize(("way", "straggler"), [("stray", 1), ("empty", 1), ("hidden", None)])
+def test_other_waits_and_collectives_beside_ddp_hide_no_straggler_and_make_none(
+    opscope, tmp_path, way, straggler
+):
+    (tmp_path / "job.py").write_text(BESIDE_DDP)
+    opscope("run", "-o", "trace", "--", *torchrun(2), "job.py", way, env=LOOPBACK)
+    answer = opscope.json("ranks", "trace")
+    assert (answer["straggler"], answer["matched_by"]) == (straggler, "sequence")

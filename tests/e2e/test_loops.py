@@ -228,6 +228,7 @@ for mode, options in ("all", {}), ("light", {"detail_every": 100}):
     epochs(f"background_{mode}", lambda step: None, elsewhere, **options)
 epochs("episodes", lambda step: infer(8 + step // 10), evaluated=0)
 epochs("now_and_then", lambda step: infer(step in (1, 2, 5, 10)), evaluated=0)
+epochs("twice_at_first", lambda step: infer(9 * (step in (1, 2))))
 
 pool = ThreadPoolExecutor(1)
 with opscope.record("updated_elsewhere"):
@@ -256,3 +257,4 @@ def test_evaluation_without_eval_is_told_from_a_gans_calls_and_a_background_thre
     assert opscope.rows("ops", "--steps", 10, trace="now_and_then")["aten::addmm"]["count"] == 2
     assert opscope.rows("ops", "--steps", 6, trace="updated_elsewhere")["aten::addmm"]["count"] == 1
     assert "of the time lies between these steps" in opscope("summary", "rollouts").stdout
+    assert opscope.rows("ops", "--steps", 14, trace="twice_at_first")["aten::addmm"]["count"] == 1

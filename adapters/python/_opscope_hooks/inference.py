@@ -48,6 +48,10 @@ class Inference:
         if saw_layers:
             for key in self.calls.keys() & self._last.keys():
                 self._usual[key] = max(self._usual.get(key, 0), min(self.calls[key], self._last[key]))
+            # An agent has episodes in every step.
+            for key in self._last.keys() - self.calls.keys():
+                if self._usual.get(key, 0) > _MOST_STEADY_CALLS:
+                    del self._usual[key]
             self._last = dict(self.calls)
         else:
             self._last = {key: calls for key, calls in self._last.items() if key not in self._evaluated}

@@ -27,12 +27,17 @@ void add_recorded_waits(const Tables& tables, RankCollectives& own) {
   constexpr int64_t kBetweenWaitsNs = 100'000;
   const ScopeTable& scopes = tables.scopes;
   std::vector<Interval> waits;
+  std::set<ThreadId> with_steps;
+  for (const StepRow& step : tables.steps) with_steps.insert(step.thread);
   for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::user)) {
-    if (tables.strings[scopes.name[id]] == "torch.distributed wait" &&
-        tables.window.holds(scopes.start_ns[id]))
-      waits.push_back({scopes.start_ns[id], scopes.end_ns[id] + kBetweenWaitsNs});
+    const std::string_view name = tables.strings[scopes.name[id]];
+    own.has_ddp = own.has_ddp || name == "DistributedDataParallel.forward";
+    if (name != "torch.distributed wait" || !tables.window.holds(scopes.start_ns[id])) continue;
+    waits.push_back({scopes.start_ns[id], scopes.end_ns[id] + kBetweenWaitsNs});
+    if (with_steps.empty() || with_steps.contains(scopes.thread[id]))
+      own.wait_starts_ns.push_back(scopes.start_ns[id]);
   }
-  own.wait_count = waits.size();
+  std::ranges::sort(own.wait_starts_ns);
   const Coverage joined(std::move(waits));
   own.waits.assign(joined.intervals().begin(), joined.intervals().end());
 }
@@ -163,7 +168,8 @@ void RankCollectives::merge(RankCollectives later) {
   rank = later.rank;
   host = std::move(later.host);
   waits.insert(waits.end(), later.waits.begin(), later.waits.end());
-  wait_count += later.wait_count;
+  wait_starts_ns.insert(wait_starts_ns.end(), later.wait_starts_ns.begin(), later.wait_starts_ns.end());
+  has_ddp = has_ddp || later.has_ddp;
   transfers.insert(transfers.end(), later.transfers.begin(), later.transfers.end());
   has_light_steps = later.has_light_steps;
   std::vector<uint32_t> places;
@@ -203,7 +209,10 @@ RankCollectives collectives_of(const Tables& tables) {
     if (is_timed && tables.window.holds(entered_ns(&row))) rows.push_back(&row);
   }
   std::ranges::stable_sort(rows, {}, entered_ns);
+  const bool has_sizes = std::ranges::any_of(rows, [](const Collective* row) { return row->bytes > 0; });
   for (const Collective* row : rows) {
+    // An empty one waits for no rank.
+    if (has_sizes && row->bytes == 0 && tables.strings[row->name] == "all_reduce") continue;
     const bool has_task = row->task != TaskId::none;
     const Interval time = has_task
                               ? Interval{tables.tasks.start_ns[row->task], tables.tasks.end_ns[row->task]}

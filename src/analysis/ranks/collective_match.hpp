@@ -21,17 +21,18 @@ struct RankCollectives {
     int32_t group_size;       // 0 if unknown
     int64_t step = kUnknown;  // the index of the step that it began in
     bool is_overtaken = false;
+    bool is_heard = false;  // any wait for it is surely among `waits`
   };
 
   int32_t rank = 0;
   std::string host;  // empty if unknown
   std::vector<std::string> texts;
-  std::vector<Part> parts;          // those that finished, in the order in which they were entered
-  std::vector<Interval> waits;      // of its host for any of them, in order, where those are recorded
-  uint64_t wait_count = 0;          // before those were joined
-  std::vector<Interval> transfers;  // of each send and receive, the part that was awaited
+  std::vector<Part> parts;              // those that finished, in the order in which they were entered
+  std::vector<Interval> waits;          // of its host for any of them, in order, where those are recorded
+  std::vector<int64_t> wait_starts_ns;  // of each one on a thread of steps
+  std::vector<Interval> transfers;      // of each send and receive, the part that was awaited
   bool has_light_steps = false;
-  bool hears_all_waits = false;  // not so with DDP, which waits where nothing hears it
+  bool has_ddp = false;  // which waits where nothing hears it
 
   void merge(RankCollectives later);
 };

@@ -17,7 +17,7 @@ NameAndGroup name_and_group_of(const RankCollectives::Part& part) { return {part
 int64_t awaited_ns(const std::vector<LateArrival>& arrivals) {
   std::vector<Interval> times;
   for (const LateArrival& arrival : arrivals) {
-    if (!arrival.all_waits_are) {
+    if (!arrival.is_heard) {
       times.push_back(arrival.time);
     } else if (arrival.blocked_ns) {
       times.push_back({*arrival.blocked_ns, arrival.time.end_ns});
@@ -42,7 +42,7 @@ int64_t held_up_ns(std::vector<LateArrival> arrivals) {
     const bool lasts = late_ns <= next->second.late_ns + next->second.late_ns / 4 &&
                        (arrival.waits_are_recorded || next->second.was_carried);
     const bool is_carried =
-        !arrival.blocked_ns && (arrival.all_waits_are || (!is_last && (arrival.is_overtaken || lasts)));
+        !arrival.blocked_ns && (arrival.is_heard || (!is_last && (arrival.is_overtaken || lasts)));
     if (!is_carried)
       waits.push_back({arrival.blocked_ns.value_or(arrival.time.start_ns), arrival.time.end_ns});
     next->second = {late_ns, is_carried};
@@ -61,11 +61,42 @@ void mark_overtaken(RankCollectives& collectives) {
   }
 }
 
+void mark_heard(RankCollectives& collectives, std::span<const StepSplit> steps) {
+  const std::vector<int64_t>& waits_ns = collectives.wait_starts_ns;
+  std::vector<RankCollectives::Part>& parts = collectives.parts;
+  if (waits_ns.empty()) return;
+  const auto hear = [](std::span<RankCollectives::Part> some, bool is_heard) {
+    for (RankCollectives::Part& part : some) part.is_heard = is_heard;
+  };
+  if (!collectives.has_ddp &&
+      parts.size() + collectives.transfers.size() <= waits_ns.size() + steps.size() / 4)
+    return hear(parts, true);
+  if (!collectives.transfers.empty()) return;
+  auto part = parts.begin();
+  auto wait_ns = waits_ns.begin();
+  for (const StepSplit& step : steps) {
+    const int64_t end_ns = step.start_ns + step.duration_ns;
+    const auto first = part;
+    auto unheard = part;
+    size_t pending = 0;
+    const auto enter_until = [&](int64_t time_ns) {
+      for (; part != parts.end() && part->time.start_ns <= time_ns; ++part) ++pending;
+    };
+    for (; wait_ns != waits_ns.end() && *wait_ns <= end_ns; ++wait_ns) {
+      enter_until(*wait_ns);
+      if (pending > 0 && --pending == 0) unheard = part;
+    }
+    enter_until(end_ns);
+    // Where DDP's own seem to be heard, some waits were for something else.
+    hear({first, unheard}, !collectives.has_ddp || unheard != part);
+  }
+}
+
 LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, size_t late, int64_t others_ns,
                          std::span<const RankCollectives> ranks) {
   const int64_t arrival_ns = members[late].time.start_ns;
   std::vector<int64_t> blocked_ns;
-  size_t asked = 0, overtaken = 0, with_waits = 0, with_all_waits = 0;
+  size_t asked = 0, overtaken = 0, with_waits = 0, heard = 0;
   for (size_t at = 0; at < members.size() && asked < kMostPeersAsked; ++at) {
     const auto& [rank, part, time] = members[at];
     if (time.start_ns > others_ns || at == late) continue;
@@ -77,7 +108,7 @@ LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, si
     ++asked;
     overtaken += part->is_overtaken ? 1 : 0;
     with_waits += !waits.empty() && !part->is_on_device ? 1 : 0;
-    with_all_waits += ranks[rank].hears_all_waits && !part->is_on_device ? 1 : 0;
+    heard += part->is_heard && !part->is_on_device ? 1 : 0;
   }
   const auto is_most = [&](size_t count) { return 2 * count > asked; };
   return {{others_ns, arrival_ns},
@@ -85,7 +116,7 @@ LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, si
           is_most(blocked_ns.size()) ? std::optional(std::max(median(blocked_ns), others_ns)) : std::nullopt,
           is_most(overtaken),
           is_most(with_waits),
-          is_most(with_all_waits)};
+          is_most(heard)};
 }
 
 TransferTimes transfer_times(std::span<const RankCollectives> ranks) {

@@ -16,11 +16,15 @@ namespace opscope {
 // left out where operators show better what the rank did meanwhile.
 void mark_overtaken(RankCollectives& collectives);
 
+// A recorded wait does not say what it is for. So collectives are heard where there are as many waits: in
+// all, or since their step began.
+void mark_heard(RankCollectives& collectives, std::span<const StepSplit> steps);
+
 struct LateArrival {
   Interval time;  // from the typical other rank's arrival to its own
   const RankCollectives::Part* part;
-  std::optional<int64_t> blocked_ns;                     // since when the others were in a recorded wait
-  bool is_overtaken, waits_are_recorded, all_waits_are;  // on the others
+  std::optional<int64_t> blocked_ns;                // since when the others were in a recorded wait
+  bool is_overtaken, waits_are_recorded, is_heard;  // on the others
 };
 
 // Of the collective's member at `late`, which came after `others_ns`.

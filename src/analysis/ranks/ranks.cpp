@@ -270,10 +270,7 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
     note_steps(collectives.emplace_back(rank.collectives), turns_of(rank.steps.rows));
     if (!in_gaps.empty()) leave_out_unnumbered(collectives.back(), rank.steps.rows, in_gaps);
     mark_overtaken(collectives.back());
-    const RankCollectives& own = rank.collectives;
-    collectives.back().hears_all_waits =
-        own.wait_count > 0 &&
-        own.parts.size() + own.transfers.size() <= own.wait_count + rank.steps.rows.size() / 4;
+    mark_heard(collectives.back(), rank.steps.rows);
   }
   return collectives;
 }
