@@ -51,8 +51,12 @@ function(opscope_layer name)
   target_link_libraries(opscope_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
 endfunction()
 
-# opscope_lean_passes(TARGET...): leaves out passes of GCC that take a tenth of its time, and make reading no faster.
+# opscope_lean_passes(TARGET...): leaves out passes of GCC that take time, and make reading no faster.
 function(opscope_lean_passes)
+  # clang-tidy reads the flags of the build by file, and knows none of these.
+  if(NOT OPSCOPE_BUILD_BY_FOLDER)
+    return()
+  endif()
   set(passes ipa-cp-clone ipa-icf peel-loops split-paths gcse-after-reload schedule-insns2)
   list(TRANSFORM passes PREPEND -fno-)
   foreach(target ${ARGN})
