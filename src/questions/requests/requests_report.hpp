@@ -2,6 +2,8 @@
 
 #include "questions/requests/request_detail.hpp"
 #include "questions/summary/finding_wording.hpp"
+#include "report/json.hpp"
+#include "report/output.hpp"
 
 namespace opscope {
 

@@ -50,8 +50,8 @@ bool UsualEvents::set_aside(int64_t time_ns, ScopeId scope) {
   uint64_t own_ticks = ticks;
   std::optional<uint64_t> unusual;
   for (; at != 0; ++at) {
-    auto code = static_cast<uint64_t>(static_cast<int8_t>(no_code[at]));
-    if (static_cast<int64_t>(code) < 0) [[unlikely]] {
+    uint64_t code = static_cast<uint8_t>(no_code[at]);
+    if (code >= 0x80) [[unlikely]] {
       ByteReader in({no_code + at + 1, codes.end});
       code = (code & 0x7FU) | in.number() << 7;
       const char* const head = no_head + at;
@@ -59,8 +59,8 @@ bool UsualEvents::set_aside(int64_t time_ns, ScopeId scope) {
       no_code = in.rest().data() - 1 - at;
       no_head = head - at;
     }
-    auto elapsed_ticks = static_cast<uint64_t>(static_cast<int8_t>(no_head[at]));
-    if (static_cast<int64_t>(elapsed_ticks) < 0) {
+    uint64_t elapsed_ticks = static_cast<uint8_t>(no_head[at]);
+    if (elapsed_ticks >= 0x80) {
       ByteReader in(tick_tails.rest());
       elapsed_ticks = (elapsed_ticks & 0x7FU) | in.number() << 7;
       tick_tails.next = in.rest().data();
