@@ -1,7 +1,5 @@
 #include "import/native/windows/recording_pieces.hpp"
 
-#include <set>
-
 #include "base/error.hpp"
 #include "import/native/decode/collective_rows.hpp"
 #include "import/native/decode/event_decoder.hpp"
@@ -11,10 +9,10 @@ namespace opscope {
 // Makes one piece. Between the segments that it reads, it takes the threads' state from the survey.
 class RecordingPieces::Loader {
  public:
-  Loader(const RecordingPieces& pieces, std::vector<Visit> visits)
+  Loader(const RecordingPieces& pieces, SegmentPlan plan)
       : pieces_(pieces),
         map_(pieces.known_.map),
-        visits_(std::move(visits)),
+        plan_(std::move(plan)),
         tables_(pieces.known_.ticks),
         decoder_(tables_, pieces.known_.pid) {
     decoder_.spans().leave_steps_out();
@@ -23,9 +21,9 @@ class RecordingPieces::Loader {
   Tables load(Window window) && {
     TablesBuilder& builder = tables_.builder;
     add_threads();
-    if (std::ranges::any_of(visits_, [](Visit visit) { return visit != Visit::no; })) read_segments();
-    for (const auto& [row, arguments] : pieces_.spans_) {
-      if (!window.touches({row.start_ns, row.end_ns})) continue;
+    if (!plan_.visits.empty()) read_segments();
+    for (const uint32_t at : pieces_.span_times_.touching(window)) {
+      const auto& [row, arguments] = pieces_.spans_[at];
       const ScopeId scope = builder.add_scope({row.start_ns, row.end_ns, intern(row.name), row.kind,
                                                row.thread, intern(row.shape), ScopeId::none, row.flags});
       for (const Argument& argument : arguments)
@@ -76,26 +74,25 @@ class RecordingPieces::Loader {
       });
     tables_.settle(known.forward_point, known.backward_point);
     uint64_t events = 0, tasks = 0;
-    for (size_t at = 0; at < visits_.size(); ++at) {
-      if (!is_decoded(visits_[at])) continue;
+    for (const auto& [at, visit] : plan_.visits) {
+      if (visit == SegmentVisit::glance) continue;
       events += map_.segments[at].events;
       for (const SurveyMap::TaskRun& run : map_.segments[at].tasks) tasks += run.count;
     }
     tables_.devices.reserve(tasks);
     decoder_.reserve(events - std::min(events, kTaskWeight * tasks));
 
-    for (size_t at = 0; at < visits_.size(); ++at) {
-      const bool follows = at > 0 && is_decoded(visits_[at - 1]);
-      if (follows && !is_decoded(visits_[at])) leave(at);
-      if (!follows && visits_[at] != Visit::no) enter(at);
-      if (!is_decoded(visits_[at])) continue;
+    for (const auto& [at, visit] : plan_.visits) {
+      if (!plan_.decodes_the_one_before(at)) enter(at);
+      if (visit == SegmentVisit::glance) continue;
       const size_t tasks_before = tables_.devices.task_count();
       for (const SurveyMap::Block& block : map_.segments[at].blocks) {
         if (block.follows_gap) decoder_.pass_gap();
         decoder_.decode(payload_of(block), block.place);
       }
-      if (visits_[at] == Visit::without_tasks) tables_.devices.keep_first_tasks(tasks_before);
+      if (visit == SegmentVisit::without_tasks) tables_.devices.keep_first_tasks(tasks_before);
       decoder_.spans().end_segment_of_piece();
+      if (at + 1 < map_.segments.size() && !plan_.decodes(at + 1)) leave(at + 1);
     }
     settle_long_scopes();
     name_threads();
@@ -148,7 +145,7 @@ class RecordingPieces::Loader {
       if (row == ScopeId::none) continue;
       const SurveyMap::LongScope& scope = map_.long_scopes[place];
       for (const auto& [segment, type, bytes] : scope.notes) {
-        if (!is_decoded(visits_[segment])) decoder_.describe_row(row, type, bytes);
+        if (!plan_.decodes(segment)) decoder_.describe_row(row, type, bytes);
       }
       if (scope.end_ticks) decoder_.close_row(row, *scope.end_ticks);
       if (scope.is_discarded) tables_.builder.discard_scope(row);
@@ -157,7 +154,7 @@ class RecordingPieces::Loader {
 
   const RecordingPieces& pieces_;
   const SurveyMap& map_;
-  std::vector<Visit> visits_;
+  SegmentPlan plan_;
   RecordingTables tables_;
   EventDecoder decoder_;
   format::BlockReader blocks_;
@@ -170,7 +167,8 @@ RecordingPieces::RecordingPieces(Known known, Tables& outline)
     : known_(std::move(known)),
       process_(outline.processes.front()),
       rotated_times_(outline.rotated_times),
-      extent_{outline.start_ns, outline.end_ns} {
+      extent_{outline.start_ns, outline.end_ns},
+      planner_(known_.map, known_.ticks, outline.end_ns) {
   const auto intern = [&](StringId& id) { id = strings_.intern(outline.strings[id]); };
   intern(process_.name);
   intern(process_.host);
@@ -187,22 +185,10 @@ RecordingPieces::RecordingPieces(Known known, Tables& outline)
     intern(argument.text);
   }
   outline.scopes = {};
-  index_times();
-}
-
-void RecordingPieces::index_times() {
-  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
-  for (uint32_t at = 0; at < segments.size(); ++at) {
-    segment_times_.push_back({segments[at].time, segments[at].scopes_until_ns});
-    for (uint32_t place = 0; place < segments[at].tasks.size(); ++place) {
-      const SurveyMap::TaskRun& run = segments[at].tasks[place];
-      int64_t first_launch_ns = INT64_MAX;
-      for (const uint32_t source : run.launch_segments)
-        first_launch_ns = std::min(first_launch_ns, segments[source].time.start_ns);
-      const auto opening = std::distance(known_.openings.begin(), known_.openings.find(run.opening));
-      run_times_.push_back({run.time, first_launch_ns, at, place, static_cast<uint32_t>(opening)});
-    }
-  }
+  std::vector<Interval> times;
+  times.reserve(spans_.size());
+  for (const LongSpan& span : spans_) times.push_back({span.row.start_ns, span.row.end_ns});
+  span_times_ = IntervalIndex(std::move(times));
 }
 
 std::vector<Stretch> RecordingPieces::stretches() const {
@@ -225,104 +211,8 @@ std::vector<Stretch> RecordingPieces::stretches() const {
   return all;
 }
 
-// The tasks in the window, each device's last before it and first after it, the last of those that wait all
-// through it, the launches of those, and the tasks of all launches that are read.
-void RecordingPieces::plan_tasks(Window window, std::vector<Visit>& visits) const {
-  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
-  std::vector<const RunTimes*> wanted;
-  std::vector<std::array<const RunTimes*, 3>> nearest(known_.openings.size());
-  for (const RunTimes& run : run_times_) {
-    auto& [before, after, waiting] = nearest[run.opening_place];
-    if (window.touches(run.time)) {
-      wanted.push_back(&run);
-    } else if (run.time.end_ns < window.start_ns) {
-      if (before == nullptr || run.time.end_ns > before->time.end_ns) before = &run;
-    } else {
-      if (after == nullptr || run.time.start_ns < after->time.start_ns) after = &run;
-      if (run.first_launch_ns < window.start_ns &&
-          (waiting == nullptr || run.time.end_ns > waiting->time.end_ns))
-        waiting = &run;
-    }
-  }
-  for (const auto& of_opening : nearest) wanted.insert(wanted.end(), of_opening.begin(), of_opening.end());
-  std::erase(wanted, nullptr);
-  std::vector<size_t> launching;
-  for (size_t at = 0; at < segments.size(); ++at) {
-    if (visits[at] == Visit::read) launching.push_back(at);
-  }
-  for (const RunTimes* const run : wanted) {
-    visits[run->segment] = Visit::read;
-    for (const uint32_t source : segments[run->segment].tasks[run->place].launch_segments) {
-      visits[source] = Visit::read;
-      if (window.touches(run->time)) launching.push_back(source);
-    }
-  }
-  for (const size_t source : launching) {
-    for (const uint32_t at : segments[source].task_segments) visits[at] = Visit::read;
-  }
+Tables RecordingPieces::load(Window window) const {
+  return Loader(*this, planner_.plan(window)).load(window);
 }
-
-// Where ids come again, a task whose own launch is not read would take another with its id.
-void RecordingPieces::plan_rival_launches(std::vector<Visit>& visits) const {
-  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
-  std::vector<uint32_t> decoded;
-  std::set<std::pair<uint32_t, uint32_t>> unread;  // segments, and back ends
-  for (uint32_t at = 0; at < segments.size(); ++at) {
-    if (visits[at] != Visit::read) continue;
-    decoded.push_back(at);
-    for (const SurveyMap::TaskRun& run : segments[at].tasks) {
-      for (const uint32_t source : run.launch_segments) {
-        if (visits[source] != Visit::read) unread.emplace(source, run.backend);
-      }
-    }
-  }
-  for (size_t place = 0; place < decoded.size(); ++place) {
-    const std::map<uint32_t, IdRanges>& launches = segments[decoded[place]].launches;
-    for (const auto& [source, backend] : unread) {
-      const auto ids = launches.find(backend);
-      if (is_decoded(visits[source]) || ids == launches.end() ||
-          !ids->second.meets(segments[source].launches.at(backend)))
-        continue;
-      visits[source] = Visit::without_tasks;
-      decoded.push_back(source);
-    }
-  }
-}
-
-std::vector<RecordingPieces::Visit> RecordingPieces::plan(Window window) const {
-  const std::vector<SurveyMap::Segment>& segments = known_.map.segments;
-  std::vector<Visit> visits(segments.size(), Visit::no);
-  for (size_t at = 0; at + 1 < segments.size(); ++at) {
-    if (const Interval time = segment_times_[at].time; time.start_ns <= time.end_ns && window.touches(time))
-      visits[at] = Visit::read;
-  }
-  plan_tasks(window, visits);
-  plan_rival_launches(visits);
-  // A scope may lie across the window on a thread that does nothing in it. The next place has it open.
-  std::set<size_t> seen;
-  for (size_t at = segments.size(); at-- > 0;) {
-    const bool is_entered = is_decoded(visits[at]) && (at == 0 || !is_decoded(visits[at - 1]));
-    const bool may_hide_one = at > 0 && visits[at] == Visit::no && visits[at - 1] == Visit::no &&
-                              segment_times_[at - 1].time.start_ns < window.end_ns &&
-                              segment_times_[at - 1].scopes_until_ns >= window.start_ns;
-    if (!is_entered && !may_hide_one) continue;
-    for (const EventWalk::Writer& writer : segments[at].writers) {
-      for (const EventWalk::Frame& frame : writer.open) {
-        if (frame.row == ScopeId::none || (!is_entered && !lies_across(frame, window))) continue;
-        if (seen.insert(index_of(frame.row)).second && !is_entered) visits[at] = Visit::glance;
-      }
-    }
-  }
-  return visits;
-}
-
-bool RecordingPieces::lies_across(const EventWalk::Frame& frame, Window window) const {
-  const SurveyMap::LongScope& scope = known_.map.long_scopes[index_of(frame.row) - 1];
-  TickConverter clock(known_.ticks);
-  return !scope.is_discarded && window.touches({clock(frame.scope.begin_ticks),
-                                                scope.end_ticks ? clock(*scope.end_ticks) : extent_.end_ns});
-}
-
-Tables RecordingPieces::load(Window window) const { return Loader(*this, plan(window)).load(window); }
 
 }  // namespace opscope

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "import/native/windows/survey.hpp"
+#include "import/native/windows/segment_planner.hpp"
 
 namespace opscope {
 
@@ -18,6 +18,8 @@ class RecordingPieces {
 
   // `outline` has the survey's rows. Its scopes are taken out.
   RecordingPieces(Known known, Tables& outline);
+  RecordingPieces(const RecordingPieces&) = delete;
+  RecordingPieces& operator=(const RecordingPieces&) = delete;
 
   // The segments, as Tables::stretches has them before the windows are planned.
   std::vector<Stretch> stretches() const;
@@ -25,32 +27,12 @@ class RecordingPieces {
   Tables load(Window window) const;
 
  private:
-  enum class Visit : uint8_t { no, glance, without_tasks, read };
-  static bool is_decoded(Visit visit) { return visit >= Visit::without_tasks; }
-
   class Loader;
 
   struct LongSpan {
     ScopeRow row;
     std::vector<Argument> arguments;
   };
-
-  // The little of a segment or a run of tasks that every plan looks at.
-  struct SegmentTimes {
-    Interval time;
-    int64_t scopes_until_ns;
-  };
-  struct RunTimes {
-    Interval time;
-    int64_t first_launch_ns;  // at the earliest
-    uint32_t segment, place, opening_place;
-  };
-
-  void index_times();
-  std::vector<Visit> plan(Window window) const;
-  bool lies_across(const EventWalk::Frame& frame, Window window) const;
-  void plan_tasks(Window window, std::vector<Visit>& visits) const;
-  void plan_rival_launches(std::vector<Visit>& visits) const;
 
   Known known_;
   StringPool strings_;  // of the rows below
@@ -60,8 +42,8 @@ class RecordingPieces {
   std::vector<Device> devices_;
   std::vector<RotatedTime> rotated_times_;
   Interval extent_;
-  std::vector<SegmentTimes> segment_times_;
-  std::vector<RunTimes> run_times_;
+  IntervalIndex span_times_;
+  SegmentPlanner planner_;
 };
 
 }  // namespace opscope
