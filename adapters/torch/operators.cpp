@@ -18,10 +18,13 @@ namespace {
 
 OperatorSites sites;
 
-// Ranges have a callback of their own, so that PyTorch can be spared the cost of reporting operators.
+// Ranges alone spare PyTorch the cost of reporting operators. There is one callback at a time, as PyTorch
+// sorts them all anew around each node of a backward pass.
+enum class Heard : uint8_t { nothing, ranges, all };
+
 struct Callbacks {
-  at::CallbackHandle ranges = 0;
-  at::CallbackHandle operators = 0;
+  Heard heard = Heard::nothing;
+  at::CallbackHandle global = 0;
   bool counts_steps = false;  // which takes the ranges even while none is recorded
   bool has_range_sources = false;
   std::atomic<bool> wants_ranges = false, mirrors_to_nvtx = false;  // read without the lock
@@ -95,9 +98,18 @@ void end_context(const at::RecordFunction& /*function*/, at::ObserverContext* co
   if (open->is_optimizer_step) leave_optimizer_step();
 }
 
-std::unique_ptr<at::ObserverContext> on_operator_begin(const at::RecordFunction& function) {
-  const char* const name = function.name();
+// A range may have several of the callbacks, which PyTorch calls one after the other. One of those is then
+// range_callback(), which has it give ids.
+std::unique_ptr<at::ObserverContext> on_range_begin(const at::RecordFunction& function) {
+  static thread_local at::RecordFunctionHandle last = 0;
+  const at::RecordFunctionHandle id = function.handle();
+  return id == 0 || std::exchange(last, id) != id ? begin_with_context(function) : nullptr;
+}
+
+std::unique_ptr<at::ObserverContext> on_any_begin(const at::RecordFunction& function) {
   const at::RecordScope scope = function.scope();
+  if (scope == at::RecordScope::USER_SCOPE) return on_range_begin(function);
+  const char* const name = function.name();
   // The interpreter of TorchScript may move a function to another thread while it waits.
   const bool is_plain = (scope == at::RecordScope::FUNCTION || scope == at::RecordScope::BACKWARD_FUNCTION) &&
                         function.debugHandle() == -1;
@@ -113,15 +125,9 @@ std::unique_ptr<at::ObserverContext> on_operator_begin(const at::RecordFunction&
   return nullptr;
 }
 
-void on_operator_end(const at::RecordFunction& function, at::ObserverContext* context) {
+void on_any_end(const at::RecordFunction& function, at::ObserverContext* context) {
   if (context != nullptr) return end_context(function, context);
   if (function.debugHandle() != -1) opscope_end({static_cast<uint64_t>(function.debugHandle())});
-}
-
-// A range may have both the global callback and its thread's, which PyTorch calls one after the other.
-std::unique_ptr<at::ObserverContext> on_range_begin(const at::RecordFunction& function) {
-  static thread_local at::RecordFunctionHandle last = 0;
-  return std::exchange(last, function.handle()) != function.handle() ? begin_with_context(function) : nullptr;
 }
 
 at::RecordFunctionCallback range_callback() {
@@ -132,12 +138,17 @@ at::RecordFunctionCallback range_callback() {
   return callback;
 }
 
-at::RecordFunctionCallback operator_callback() {
-  std::unordered_set<at::RecordScope, std::hash<at::RecordScope>> scopes;
-  for (size_t number = 0; number < static_cast<size_t>(at::RecordScope::NUM_SCOPES); ++number)
-    scopes.insert(static_cast<at::RecordScope>(number));
-  scopes.erase(at::RecordScope::USER_SCOPE);
-  return at::RecordFunctionCallback(on_operator_begin, on_operator_end).needsInputs(true).scopes(scopes);
+// Each kind of record that it asks for costs time around each node of a backward pass. Three serve only to
+// trim a mobile build, and the mobile interpreter's repeat its operators.
+at::RecordFunctionCallback callback_for_all() {
+  using at::RecordScope;
+  std::unordered_set<RecordScope, std::hash<RecordScope>> scopes;
+  for (size_t number = 0; number < static_cast<size_t>(RecordScope::NUM_SCOPES); ++number)
+    scopes.insert(static_cast<RecordScope>(number));
+  for (const RecordScope scope : {RecordScope::KERNEL_FUNCTION_DTYPE, RecordScope::CUSTOM_CLASS,
+                                  RecordScope::BUILD_FEATURE, RecordScope::LITE_INTERPRETER})
+    scopes.erase(scope);
+  return at::RecordFunctionCallback(on_any_begin, on_any_end).needsInputs(true).scopes(scopes);
 }
 
 void pass_on_hearing_ranges(const c10::OperatorHandle& handle, c10::DispatchKeySet keys,
@@ -184,10 +195,15 @@ bool stand_in_range_sources() try {
   return false;
 }
 
-// Operators that are open go on to their ends.
-void switch_callback(at::CallbackHandle& handle, bool is_wanted, at::RecordFunctionCallback (*make)()) {
-  if (!is_wanted && handle != 0) at::removeCallback(std::exchange(handle, 0));
-  if (is_wanted && handle == 0) handle = at::addGlobalCallback(make());
+// Operators that are open go on to their ends. The new callback comes before the old goes, so that no range
+// is missed.
+void hear(Heard wanted) {
+  if (wanted == callbacks.heard) return;
+  at::CallbackHandle added = 0;
+  if (wanted == Heard::ranges) added = at::addGlobalCallback(range_callback());
+  if (wanted == Heard::all) added = at::addGlobalCallback(callback_for_all());
+  callbacks.heard = wanted;
+  if (const at::CallbackHandle old = std::exchange(callbacks.global, added)) at::removeCallback(old);
 }
 
 bool follow_kinds() noexcept try {
@@ -199,11 +215,10 @@ bool follow_kinds() noexcept try {
   const bool records = opscope_is_recording() != 0 || opscope_is_recording_kind(OPSCOPE_KIND_USER) != 0;
   callbacks.wants_ranges = records || callbacks.counts_steps;
   // Only the global callback hears the ranges that C++ code opens for itself.
-  const bool wants_all_ranges = wants_operators || (records && opscope_is_light() == 0);
-  switch_callback(callbacks.ranges,
-                  callbacks.wants_ranges && (wants_all_ranges || !callbacks.has_range_sources),
-                  range_callback);
-  switch_callback(callbacks.operators, wants_operators, operator_callback);
+  const bool needs_global = (records && opscope_is_light() == 0) || !callbacks.has_range_sources;
+  hear(wants_operators                          ? Heard::all
+       : callbacks.wants_ranges && needs_global ? Heard::ranges
+                                                : Heard::nothing);
   return true;
 } catch (const std::exception&) {
   return false;

@@ -12,7 +12,11 @@ void on_end(const at::RecordFunction& /*function*/, at::ObserverContext* /*conte
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) void bare_attach() {
-  attached = at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end).needsInputs(true));
+  using at::RecordScope;
+  attached = at::addGlobalCallback(
+      at::RecordFunctionCallback(on_begin, on_end)
+          .needsInputs(true)
+          .scopes({RecordScope::FUNCTION, RecordScope::BACKWARD_FUNCTION, RecordScope::USER_SCOPE}));
 }
 
 extern "C" __attribute__((visibility("default"))) void bare_detach() { at::removeCallback(attached); }
