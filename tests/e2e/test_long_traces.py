@@ -200,10 +200,10 @@ def test_exported_scopes_that_cross_windows_have_their_whole_self_time(opscope, 
 
 
 def test_a_flight_recording_with_rotated_steps(opscope):
-    job = [BUILD / "tests/tangled_job", 3, 8000]
+    job = [BUILD / "tests/tangled_job", 3, 12000]
     opscope("run", "-q", "-o", "trace", "--max-size", "4MB", "--on-full", "wait", "--", *job)
     assert opscope.json("summary", "trace")["quality"]["rotated"] > 0
-    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "7950:7980"]], [3000])
+    assert_same_in_pieces(opscope, QUESTIONS, [[], ["--steps", "11950:11980"]], [3000])
 
 
 def test_a_real_job_of_two_ranks(opscope):
