@@ -47,7 +47,7 @@ class Section {
     std::string title;
     format::ByteWriter(title).text(name);
     const std::string_view pieces[] = {title, slice};
-    blocks_ += maker_.make({.type = format::BlockType::tables}, pieces, place_, ++serial_);
+    blocks_ += maker_.make({.type = format::BlockType::tables}, {pieces}, place_, ++serial_);
   }
 
   uint64_t place_;

@@ -168,23 +168,22 @@ void BlockEncoder::add_state(const StateRecord& state) {
   append_record(records_, state);
 }
 
-BlockEncoder::Pieces BlockEncoder::pieces() {
+Payload BlockEncoder::payload() {
   size_t column_bytes = 0;
   for (const ColumnBuffer& column : columns_)
     column_bytes += static_cast<size_t>(column.end - column.bytes.get());
   for (std::string& header : column_headers_) header.clear();
   if (repeats_ == Repeats::never) sketch_.append_to(column_headers_[0], records_.size(), column_bytes);
   column_headers_[0] += records_;
-  Pieces pieces;
   for (size_t at = 0; at < columns_.size(); ++at) {
     const std::string_view column(columns_[at].bytes.get(), columns_[at].end);
     std::string& header = column_headers_[at];
     if (!column.empty())
       ByteWriter(header).number(static_cast<uint64_t>(kColumnTypes[at])).number(column.size());
-    pieces[2 * at] = header;
-    pieces[2 * at + 1] = column;
+    pieces_[2 * at] = header;
+    pieces_[2 * at + 1] = column;
   }
-  return pieces;
+  return {.pieces = pieces_, .noise = &pieces_[2 * kTickHeads + 1]};
 }
 
 }  // namespace opscope::format

@@ -7,6 +7,7 @@
 #include "format/device_packing.hpp"
 #include "format/sketch.hpp"
 #include "format/span_packing.hpp"
+#include "format/trace_writer.hpp"
 
 namespace opscope::format {
 
@@ -15,7 +16,6 @@ namespace opscope::format {
 class BlockEncoder {
  public:
   static constexpr size_t kMostChunks = 64;
-  using Pieces = std::array<std::string_view, 8>;
 
   // A sketch cannot tell which events an earlier block has too, so a block that may repeat some has none.
   enum class Repeats : bool { never, perhaps };
@@ -33,8 +33,8 @@ class BlockEncoder {
   const BlockContents& contents() const { return contents_; }
   // Those that end in it.
   const std::vector<StepEnd>& steps() const { return steps_; }
-  // The payload is these, one after another. They are valid until clear().
-  Pieces pieces();
+  // It is valid until clear().
+  Payload payload();
   void clear();
 
  private:
@@ -54,6 +54,7 @@ class BlockEncoder {
   std::string records_;
   std::array<ColumnBuffer, 4> columns_;
   std::array<std::string, 4> column_headers_;
+  std::array<std::string_view, 8> pieces_;
   BlockContents contents_;
   std::vector<StepEnd> steps_;
   size_t chunks_ = 0;

@@ -100,7 +100,7 @@ void fold(const std::string& stem, const std::string& pool_path, const EndOf& en
     steps.insert(steps.end(), encoder.steps().begin(), encoder.steps().end());
     BlockContents contents = encoder.contents();
     contents.clock = clock;
-    const std::string_view block = maker.make(contents, encoder.pieces(), events, ring ? ++last.serial : 0);
+    const std::string_view block = maker.make(contents, encoder.payload(), events, ring ? ++last.serial : 0);
     events += contents.events;
     return store(ring ? *ring : main, block);
   });

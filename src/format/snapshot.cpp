@@ -46,7 +46,7 @@ void mark_as_snapshot(const std::string& path) {
   append_record(payload, EndRecord{EndRecord::How::snapshot});
   const std::string_view piece = payload;
   if (const int code = BlockFile(path, blocks.back().end())
-                           .append(BlockMaker().make({.clock = last.contents.clock}, {&piece, 1},
+                           .append(BlockMaker().make({.clock = last.contents.clock}, {{&piece, 1}},
                                                      last.events_before + last.contents.events))) {
     throw Error(path + ": cannot write: " + describe_errno(code));
   }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 #include <xxhash.h>
+#define ZSTD_STATIC_LINKING_ONLY  // for the literals' mode
 #include <zstd.h>
 
 #include <cerrno>
@@ -11,6 +12,18 @@
 #include "format/bytes.hpp"
 
 namespace opscope::format {
+namespace {
+
+// Less gains nothing by a frame of its own.
+constexpr size_t kLeastNoiseBytes = 4096;
+
+size_t bytes_in(std::span<const std::string_view> pieces) {
+  size_t bytes = 0;
+  for (const std::string_view piece : pieces) bytes += piece.size();
+  return bytes;
+}
+
+}  // namespace
 
 uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
@@ -19,17 +32,16 @@ uint64_t header_checksum(std::string_view header) { return checksum(header.subst
 BlockMaker::BlockMaker() : compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
   if (!compressor_) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, 1);
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_literalCompressionMode, ZSTD_lcm_huffman);
 }
 
-bool BlockMaker::compress(std::span<const std::string_view> pieces, size_t raw_bytes, size_t& stored_bytes) {
-  const size_t capacity = sizeof(BlockHeader) + ZSTD_compressBound(raw_bytes) + 32 * pieces.size();
-  if (capacity > block_capacity_) {
-    block_.reset(new char[capacity]);
-    block_capacity_ = capacity;
-  }
+void BlockMaker::add_frame(std::span<const std::string_view> pieces, Repeats repeats) {
   ZSTD_CCtx_reset(compressor_.get(), ZSTD_reset_session_only);
-  ZSTD_CCtx_setPledgedSrcSize(compressor_.get(), raw_bytes);
-  ZSTD_outBuffer out{block_.get() + sizeof(BlockHeader), capacity - sizeof(BlockHeader), 0};
+  ZSTD_CCtx_setPledgedSrcSize(compressor_.get(), bytes_in(pieces));
+  // At this level, it is how far the search leaps.
+  ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_targetLength,
+                         repeats == Repeats::sought ? 0 : ZSTD_TARGETLENGTH_MAX);
+  ZSTD_outBuffer out{block_.get(), block_capacity_, block_bytes_};
   for (const std::string_view& piece : pieces) {
     // A flush after a long piece gives each column entropy tables of its own.
     const ZSTD_EndDirective then = &piece == &pieces.back() ? ZSTD_e_end
@@ -39,19 +51,31 @@ bool BlockMaker::compress(std::span<const std::string_view> pieces, size_t raw_b
     size_t left = 0;
     do {
       left = ZSTD_compressStream2(compressor_.get(), &out, &in, then);
-      if (ZSTD_isError(left) != 0 || out.pos == out.size) return false;
+      if (ZSTD_isError(left) != 0 || out.pos == out.size) throw std::bad_alloc();
     } while (in.pos < in.size || (then != ZSTD_e_continue && left > 0));
   }
-  stored_bytes = out.pos;
-  return true;
+  block_bytes_ = out.pos;
 }
 
-std::string_view BlockMaker::make(const BlockContents& contents, std::span<const std::string_view> pieces,
-                                  uint64_t events_before, uint32_t serial) {
-  size_t raw_bytes = 0;
-  for (const std::string_view piece : pieces) raw_bytes += piece.size();
-  size_t stored_bytes = 0;
-  if (!compress(pieces, raw_bytes, stored_bytes)) throw std::bad_alloc();
+std::string_view BlockMaker::make(const BlockContents& contents, Payload payload, uint64_t events_before,
+                                  uint32_t serial) {
+  const auto [pieces, noise] = payload;
+  const size_t raw_bytes = bytes_in(pieces);
+  const size_t capacity = sizeof(BlockHeader) + ZSTD_compressBound(raw_bytes) + 64 * pieces.size();
+  if (capacity > block_capacity_) {
+    block_.reset(new char[capacity]);
+    block_capacity_ = capacity;
+  }
+  block_bytes_ = sizeof(BlockHeader);
+  if (noise != nullptr && noise->size() >= kLeastNoiseBytes) {
+    const auto place = static_cast<size_t>(noise - pieces.data());
+    add_frame(pieces.first(place), Repeats::sought);
+    add_frame({noise, 1}, Repeats::passed_over);
+    add_frame(pieces.subspan(place + 1), Repeats::sought);
+  } else {
+    add_frame(pieces, Repeats::sought);
+  }
+  const size_t stored_bytes = block_bytes_ - sizeof(BlockHeader);
   BlockHeader header{.stored_bytes = static_cast<uint32_t>(stored_bytes),
                      .raw_bytes = static_cast<uint32_t>(raw_bytes),
                      .serial = serial,

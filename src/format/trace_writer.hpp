@@ -10,25 +10,34 @@ struct ZSTD_CCtx_s;
 
 namespace opscope::format {
 
+// A block's payload, which is its pieces, joined.
+struct Payload {
+  std::span<const std::string_view> pieces;
+  // One whose bytes follow no pattern. A search for repeats in it would take most of the time, and what it
+  // found would be slow to unpack.
+  const std::string_view* noise = nullptr;
+};
+
 // Compresses payloads into whole blocks.
 class BlockMaker {
  public:
   BlockMaker();
 
-  // The payload is `pieces`, joined. The block is valid until the next call. Throws std::bad_alloc.
-  std::string_view make(const BlockContents& contents, std::span<const std::string_view> pieces,
-                        uint64_t events_before = 0, uint32_t serial = 0);
+  // The block is valid until the next call. Throws std::bad_alloc.
+  std::string_view make(const BlockContents& contents, Payload payload, uint64_t events_before = 0,
+                        uint32_t serial = 0);
   std::string_view make_definitions(const ClockPair& clock, std::string_view payload,
                                     uint64_t events_before = 0) {
-    return make({.type = BlockType::definitions, .clock = clock}, {&payload, 1}, events_before);
+    return make({.type = BlockType::definitions, .clock = clock}, {{&payload, 1}}, events_before);
   }
 
  private:
-  bool compress(std::span<const std::string_view> pieces, size_t raw_bytes, size_t& stored_bytes);
+  enum class Repeats : bool { passed_over, sought };
+  void add_frame(std::span<const std::string_view> pieces, Repeats repeats);
 
   std::shared_ptr<ZSTD_CCtx_s> compressor_;
   std::unique_ptr<char[]> block_;
-  size_t block_capacity_ = 0;
+  size_t block_capacity_ = 0, block_bytes_ = 0;
 };
 
 // Appends blocks to a file. It keeps no descriptor between calls: a host program may close descriptors

@@ -38,7 +38,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   format::BlockMaker maker;
   file.append(maker.make_definitions({1000, 1000, 1000}, parts[0]));
   for (size_t at = 3; at < std::min<size_t>(parts.size(), 8); ++at) {
-    file.append(maker.make({.clock = {at * 3000, static_cast<int64_t>(at) * 1000, 0}}, {&parts[at], 1}));
+    file.append(maker.make({.clock = {at * 3000, static_cast<int64_t>(at) * 1000, 0}}, {{&parts[at], 1}}));
   }
   if (!parts[2].empty()) write_pool(directory.path() / "fuzz.pool", parts[1], parts[2]);
   try {

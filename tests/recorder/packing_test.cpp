@@ -3,6 +3,7 @@
 #include <random>
 
 #include "format/trace_file.hpp"
+#include "format/trace_writer.hpp"
 #include "import/native/decode/recorded_tasks.hpp"
 #include "recorder/device_test.hpp"
 
@@ -112,7 +113,37 @@ TEST_F(Packing, TasksThatRepeatTakeLittleRoomThoughTheirTimesAndIdsRise) {
     }
   });
   EXPECT_EQ(tables.tasks.size(), kTasks);
-  EXPECT_LT(std::filesystem::file_size(format::list_trace_files(output_).at(0)), 2 * kTasks);
+  // The other blocks have the names of all earlier tests.
+  size_t blocks = 0, bytes = 0;
+  for (const auto& block : format::TraceFile(format::list_trace_files(output_).at(0)).find_blocks()) {
+    if (block.header.contents.type != format::BlockType::events) continue;
+    ++blocks;
+    bytes += block.end() - block.offset;
+  }
+  EXPECT_LT(bytes, 1000 * blocks + kTasks / 10) << "each block spells the tasks out once";
+}
+
+TEST_F(Packing, APayloadWithNoiseComesBackAndTakesNoMoreRoomThanItsEntropy) {
+  std::mt19937_64 random(9);
+  for (const size_t bytes : {0, 4095, 4096, 300'000}) {
+    std::string noise(bytes, 0);
+    for (char& byte : noise) byte = static_cast<char>(26 * (random() % 4));
+    for (const size_t around : {0, 50'000}) {
+      const std::string before(around, 'a'), after(around, 'z');
+      const std::array<std::string_view, 3> pieces{before, noise, after};
+      const std::string path = fmt::format("{}-{}-{}.opscope", output_, bytes, around);
+      format::BlockMaker maker;
+      const std::string_view block = maker.make({}, {.pieces = pieces, .noise = &pieces[1]});
+      if (bytes >= 4096) {
+        EXPECT_LT(block.size(), bytes / 4 + 400) << "four values take two bits";
+      }
+      ASSERT_EQ(format::BlockFile::planned(path, 1).append(block), 0);
+      format::TraceFile file(path);
+      std::string payload;
+      ASSERT_TRUE(file.read_payload(file.find_blocks().at(0), payload));
+      EXPECT_EQ(payload, fmt::format("{}{}{}", before, noise, after));
+    }
+  }
 }
 
 TEST(RecordedTasks, FormsThatDifferInAnyByteAreKeptApart) {

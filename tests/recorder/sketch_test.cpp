@@ -59,7 +59,7 @@ class Sketch : public DeviceTest {
         ++sketches;
       }
       const std::string_view rest = in.rest();
-      EXPECT_EQ(copy.append(maker.make(block.header.contents, {&rest, 1}, block.header.events_before)), 0);
+      EXPECT_EQ(copy.append(maker.make(block.header.contents, {{&rest, 1}}, block.header.events_before)), 0);
     }
     return sketches;
   }

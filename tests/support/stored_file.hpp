@@ -20,7 +20,7 @@ inline Tables read_stored_payloads(std::span<const std::string_view> payloads) {
   const auto add_section = [&](uint64_t place, std::span<const std::string_view> blocks) {
     uint32_t serial = 0;
     const auto add = [&](std::string_view payload) {
-      bytes += maker.make({.type = format::BlockType::tables}, {&payload, 1}, place, ++serial);
+      bytes += maker.make({.type = format::BlockType::tables}, {{&payload, 1}}, place, ++serial);
     };
     std::ranges::for_each(blocks, add);
     add(last);

@@ -362,7 +362,7 @@ class RecordingReader {
       end = format::EndRecord{files_.pool->header().stopped != 0 ? How::stopped : How::unknown};
     files_.pool->encode(end, [&](format::BlockEncoder& encoder) {
       payload_.clear();
-      for (const std::string_view piece : encoder.pieces()) payload_ += piece;
+      for (const std::string_view piece : encoder.payload().pieces) payload_ += piece;
       has_stopped_early_ ? decoder.take_state(payload_) : decoder.decode(payload_, {.is_racy = files_.alive});
       return true;
     });

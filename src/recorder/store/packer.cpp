@@ -89,7 +89,7 @@ std::vector<Packer::Snapshot> Packer::changed_snapshots(bool all) const {
 int Packer::append_definitions(std::string_view payload, uint32_t serial) {
   const format::BlockContents contents{.type = format::BlockType::definitions, .clock = clock_.pair()};
   const int code =
-      allowance_.append(file_, maker_.make(contents, {&payload, 1}, ring_ ? 0 : events_, serial));
+      allowance_.append(file_, maker_.make(contents, {{&payload, 1}}, ring_ ? 0 : events_, serial));
   if (code == 0) pool_.header().file_bytes = file_.bytes();
   return code;
 }
@@ -127,7 +127,7 @@ int Packer::write_block(std::span<Filling> fillings, const format::StateRecord& 
   if (ring_ && std::ranges::any_of(fillings, has_work)) ring_->note_work();
   if (const int code = ring_
                            ? ring_->append(contents, encoder_, events_, state.complete_ticks)
-                           : file_.append(maker_.make(contents, encoder_.pieces(), events_, next_serial_))) {
+                           : file_.append(maker_.make(contents, encoder_.payload(), events_, next_serial_))) {
     return code;
   }
   events_ += contents.events;

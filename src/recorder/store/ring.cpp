@@ -54,7 +54,7 @@ void Ring::note_work() {
 int Ring::append(const format::BlockContents& contents, format::BlockEncoder& encoder, uint64_t events_before,
                  uint64_t complete_ticks) {
   const bool is_first = file_.bytes() == 0;
-  const std::string_view block = maker_.make(contents, encoder.pieces(), events_before, next_serial_);
+  const std::string_view block = maker_.make(contents, encoder.payload(), events_before, next_serial_);
   if (const int code = allowance_.append(file_, block)) return code;
   steps_.add(encoder.steps());
   // By that file, rotation tells a rank from a helper.
