@@ -5,7 +5,6 @@
 #include <opscope/opscope.h>
 
 #include <algorithm>
-#include <deque>
 #include <map>
 #include <vector>
 
@@ -38,24 +37,49 @@ class LayerHistory {
   opscope_site maker_of(uint64_t thread, uint64_t node) {
     const std::lock_guard<std::mutex> lock(fork_safe_mutex<LayerHistory>());
     const auto found = threads_.find(thread);
-    if (found == threads_.end()) return {};
-    const std::deque<Change>& changes = found->second;
-    // It is of the last forward pass as a rule.
-    size_t recent = 64;
-    while (recent < changes.size() && changes[changes.size() - recent].first_node > node) recent *= 4;
-    const auto after = std::upper_bound(
-        changes.end() - static_cast<ptrdiff_t>(std::min(recent, changes.size())), changes.end(), node,
-        [](uint64_t number, const Change& at) { return number < at.first_node; });
-    return after != changes.begin() ? after[-1].layer : opscope_site{};
+    return found != threads_.end() ? found->second.layer_of(node) : opscope_site{};
   }
 
  private:
-  static constexpr size_t kMostChanges = 1 << 17;
   static constexpr size_t kMostThreads = 64;
 
-  struct Change {
-    uint64_t first_node;
-    opscope_site layer;
+  // Those of one thread. The first is of no layer, and before all nodes.
+  class Changes {
+   public:
+    size_t size() const { return all_.size(); }
+
+    void add(uint64_t first_node, opscope_site layer) {
+      if (all_.size() > 1 && all_.back().first_node == first_node) all_.pop_back();
+      if (all_.size() == kMost) all_.erase(all_.begin() + 1, all_.begin() + kMost / 2);
+      near_ = all_.size();
+      all_.push_back({first_node, layer});
+    }
+
+    // A backward pass asks for the nodes from the last to the first, as a rule.
+    opscope_site layer_of(uint64_t node) {
+      for (size_t looks = 0; looks < 4 && all_[near_].first_node > node; ++looks) --near_;
+      if (all_[near_].first_node > node || (near_ + 1 < all_.size() && all_[near_ + 1].first_node <= node))
+        search(node);
+      return all_[near_].layer;
+    }
+
+   private:
+    static constexpr size_t kMost = 1 << 18;
+
+    struct Change {
+      uint64_t first_node;
+      opscope_site layer;
+    };
+
+    __attribute__((noinline)) void search(uint64_t node) {
+      const auto after =
+          std::upper_bound(all_.begin(), all_.end(), node,
+                           [](uint64_t number, const Change& at) { return number < at.first_node; });
+      near_ = static_cast<size_t>(after - all_.begin()) - 1;
+    }
+
+    std::vector<Change> all_{Change{}};
+    size_t near_ = 0;  // the last that was added or found
   };
 
   static std::vector<opscope_site>& open_layers() {
@@ -64,20 +88,17 @@ class LayerHistory {
   }
 
   void note(opscope_site layer) {
-    const Change change{at::sequence_number::peek(), layer};
+    const uint64_t first_node = at::sequence_number::peek();
     const uint64_t thread = at::RecordFunction::currentThreadId();
     const std::lock_guard<std::mutex> lock(fork_safe_mutex<LayerHistory>());
     if (threads_.size() >= kMostThreads && threads_.count(thread) == 0) {
       const auto fewer = [](const auto& a, const auto& b) { return a.second.size() < b.second.size(); };
       threads_.erase(std::min_element(threads_.begin(), threads_.end(), fewer));
     }
-    std::deque<Change>& changes = threads_[thread];
-    if (!changes.empty() && changes.back().first_node == change.first_node) changes.pop_back();
-    if (changes.size() == kMostChanges) changes.pop_front();
-    changes.push_back(change);
+    threads_[thread].add(first_node, layer);
   }
 
-  std::map<uint64_t, std::deque<Change>> threads_;
+  std::map<uint64_t, Changes> threads_;
 };
 
 }  // namespace opscope::pytorch

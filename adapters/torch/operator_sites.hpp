@@ -30,7 +30,7 @@ class OperatorSites {
   }
 
   // Its state is 0 if the operator must be spelled out.
-  opscope_site find(const at::RecordFunction& function, const char* name) try {
+  __attribute__((always_inline)) opscope_site find(const at::RecordFunction& function, const char* name) try {
     Fingerprint inputs;
     add_inputs(inputs, function);
     // The autograd engine makes its names anew each time.
