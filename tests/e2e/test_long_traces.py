@@ -199,6 +199,23 @@ def test_exported_scopes_that_cross_windows_have_their_whole_self_time(opscope, 
     assert exported(OPSCOPE_PIECE_EVENTS="500") == exported()
 
 
+def test_a_scope_that_an_idle_thread_stored_late_is_in_every_window(opscope, compile_program, tmp_path):
+    body = """
+        { OPSCOPE_SCOPE("first"); }
+        std::promise<void> waits;
+        std::thread idle([&] { OPSCOPE_SCOPE("wait"); waits.set_value(); pause(); });
+        waits.get_future().wait();
+        for (int i = 0; i < 20'000; ++i) { OPSCOPE_SCOPE("work"); }
+        raise(SIGKILL);"""
+    program = compile_program(body, more_headers=["future"])
+    opscope("run", "-q", "-o", "trace", "--on-full", "wait", "--", program, status=None)
+    env = {"OPSCOPE_PIECE_EVENTS": "500"}
+    opscope("export", "trace", "--to", "csv", "--table", "scopes", "-o", "scopes.csv", env=env)
+    rows = csv.DictReader((tmp_path / "scopes.csv").read_text().splitlines())
+    (wait,) = (row for row in rows if row["name"] == "wait")
+    assert int(wait["self_ns"]) == int(wait["end_ns"]) - int(wait["start_ns"]) > 0
+
+
 def test_a_flight_recording_with_rotated_steps(opscope):
     job = [BUILD / "tests/tangled_job", 3, 12000]
     opscope("run", "-q", "-o", "trace", "--max-size", "4MB", "--on-full", "wait", "--", *job)

@@ -197,7 +197,7 @@ void EventSurvey::end_out_of_order(Writer& writer, size_t level, uint64_t ticks)
 ScopeId EventSurvey::make_long(const Frame& frame, std::vector<SurveyMap::LongScope::Note> notes,
                                ScopeId around) {
   const auto add = [&](SurveyMap::LongScope scope) {
-    scope.segment = static_cast<uint32_t>(map_.segments.size() - 1);
+    scope.segment = static_cast<uint32_t>(map_.segments.size() - 2);  // the next has been added
     scope.parent = around;
     map_.long_scopes.push_back(std::move(scope));
     return around = static_cast<ScopeId>(map_.long_scopes.size());
