@@ -50,6 +50,22 @@ def counts_by_step(opscope, name):
     ]
 
 
+def test_layers_are_in_the_order_of_their_calls_though_another_thread_runs_backward(opscope):
+    opscope.run_python(
+        """
+import threading, torch
+model = torch.nn.Sequential(*[torch.nn.Linear(4, 4) for _ in range(5)])
+optimizer = torch.optim.SGD(model.parameters())
+for _ in range(5):
+    thread = threading.Thread(target=model(torch.ones(2, 4)).sum().backward)
+    thread.start()
+    thread.join()
+    optimizer.step()
+"""
+    )
+    assert list(layers_of(opscope)) == ["Sequential", *(f"Sequential.{at}" for at in range(5))]
+
+
 def test_the_tree_and_each_backward_operator_under_its_layer(opscope):
     opscope.run_python(
         MODEL

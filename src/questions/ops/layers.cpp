@@ -50,10 +50,6 @@ void LayerTotals::merge(const LayerTotals& other) {
 }
 
 void LayersResult::merge(LayersResult other) {
-  // A layer that is new here is first called after all that are known.
-  size_t known = 0;
-  for (const auto& entry : own) known = std::max(known, entry.second.order);
-  for (auto& entry : other.own) entry.second.order += known;
   merge_rows(own, other.own);
   no_layer.merge(other.no_layer);
   accumulate(operator_ns, other.operator_ns);
@@ -74,7 +70,8 @@ LayersResult analyse_layers(const Tables& tables) {
   for (const ScopeId id : scopes.ids()) {
     if (!counts(id) || scopes.flags[id].unfinished) continue;
     LayerTotals& layer = totals[map.of(id)];
-    if (starts_here(tables, id)) layer.order = std::min(layer.order, index_of(id));
+    if (starts_here(tables, id) && map.pass(id) != Pass::backward)
+      layer.order = std::min(layer.order, {scopes.start_ns[id], index_of(id)});
     accumulate(layer.host_ns[side_of(map.pass(id))], self_ns[id]);
     // A wrapper has the name of the layer that it wraps.
     if (scopes.kind[id] == ScopeKind::module && map.pass(id) == Pass::forward &&
@@ -103,7 +100,7 @@ LayersResult analyse_layers(const Tables& tables) {
   result.no_layer = totals[LayerMap::kNone];
   for (size_t at = 1; at < totals.size(); ++at) {
     LayerTotals& layer = totals[at];
-    layer.order = 1 + std::min(layer.order, scopes.size() + at);
+    layer.order = std::min(layer.order, {INT64_MAX, at});
     layer.type = map.names()[at].type;
     if (layer.calls > 0 || layer.host_ns != std::array<int64_t, 2>{} ||
         layer.device_ns != std::array<int64_t, 2>{})
