@@ -57,7 +57,7 @@ struct BlockContents {
 
 struct BlockHeader {
   char magic[4];
-  uint32_t stored_bytes;  // of the zstd frame that follows
+  uint32_t stored_bytes;  // of the zstd frames that follow
   uint32_t raw_bytes;
   // Counts the events blocks from 1, so that a gap shows. A definitions block has it only to say that the
   // events go on in ring files.
