@@ -72,7 +72,7 @@ inline bool is_tensor_list(const c10::IValue& value) {
 }
 
 inline c10::ArrayRef<c10::IValue> head_of(c10::ArrayRef<c10::IValue> list) {
-  return {list.data(), std::min<size_t>(list.size(), OPSCOPE_LIST_LIMIT)};
+  return list.slice(0, std::min<size_t>(list.size(), OPSCOPE_LIST_LIMIT));
 }
 
 inline void add_inputs(Fingerprint& print, const at::RecordFunction& function) {
