@@ -2,23 +2,16 @@
 
 #include <map>
 #include <string>
+#include <utility>
 
 #include "model/tables.hpp"
 
 namespace opscope {
 
-// Layers are in the order of their first calls. Those whose calls are not seen come last.
-struct LayerOrder {
-  int64_t first_call_ns = INT64_MAX;
-  size_t row = SIZE_MAX;  // among calls of one time
-
-  auto operator<=>(const LayerOrder&) const = default;
-};
-
 // The first of each pair is forward, and the second backward.
 struct LayerTotals {
   std::string type;
-  LayerOrder order;
+  std::pair<int64_t, size_t> order{INT64_MAX, SIZE_MAX};  // its first call's time, and then its row
   uint64_t calls = 0;
   std::array<int64_t, 2> host_ns{}, device_ns{};
   double flops = 0;
