@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kMillisecondNs = 1'000'000, kSecondNs = 1000 * kMillisecondNs;
 constexpr int64_t kListEveryNs = kSecondNs;
+constexpr int64_t kNotablyLateNs = 200'000;
 constexpr int64_t kNotableBytes = 1 << 20;
 
 void report(pid_t tid, opscope_sample sample, std::span<const opscope_frame> frames) {
@@ -100,7 +101,9 @@ void Sampler::take_frames(Watched& watched, const Stack& stack) {
   }
 }
 
-void Sampler::look_at(Watched& watched, int64_t duration_ns) {
+// A thread that keeps the sampler from a core lets it in by beginning to wait. So the time by which a round
+// is late belongs to where the thread was at work, and not to the wait that is then seen.
+void Sampler::look_at(Watched& watched, int64_t duration_ns, int64_t late_ns) {
   using Outcome = Stack::Outcome;
   const pid_t tid = watched.thread.tid;
   const bool had_frames = !watched.frames.empty();
@@ -109,8 +112,8 @@ void Sampler::look_at(Watched& watched, int64_t duration_ns) {
   const int64_t cpu_ns = cpu_time_ns(tid);
   const Stack& stack = reader_.read(watched.thread);
   const bool is_on_a_core = cpu_time_ns(tid) != cpu_ns;
-  const int64_t used_ns = cpu_ns - std::exchange(watched.cpu_ns, cpu_ns);
-  watched.is_still = false;
+  int64_t used_ns = cpu_ns - std::exchange(watched.cpu_ns, cpu_ns);
+  const bool was_at_work = !std::exchange(watched.is_still, false) && had_frames;
   if (cpu_ns < 0 || stack.outcome == Outcome::gone ||
       (stack.frames.empty() && stack.outcome != Outcome::torn)) {
     // A thread that is starting has yet to fill in who it is.
@@ -121,6 +124,19 @@ void Sampler::look_at(Watched& watched, int64_t duration_ns) {
   }
   const std::optional<uint32_t> wait =
       is_on_a_core ? std::nullopt : watched.probe.look(tid, reader_.interpreter(), 2 * used_ns > duration_ns);
+  if (wait && was_at_work && late_ns > kNotablyLateNs) {
+    duration_ns -= late_ns;
+    const int64_t worked_ns = std::min(late_ns, used_ns);
+    used_ns -= worked_ns;
+    report(tid,
+           {.time_ns = time_ns - duration_ns,
+            .duration_ns = late_ns,
+            .cpu_ns = worked_ns,
+            .count = 1,
+            .state = watched.state,
+            .flags = watched.flags & OPSCOPE_SAMPLE_CUT},
+           watched.frames);
+  }
   const bool is_faulting = is_on_a_core && faults >= 0 && page_faults() > faults;
   watched.state = wait.value_or(stack.holds_gil ? OPSCOPE_THREAD_RUNNING : OPSCOPE_THREAD_NATIVE);
   watched.flags = (stack.outcome == Outcome::cut ? OPSCOPE_SAMPLE_CUT : 0) |
@@ -152,7 +168,7 @@ void Sampler::report_memory(int64_t now_ns) {
   opscope_report_usage(&usage);
 }
 
-void Sampler::take_round() {
+void Sampler::take_round(int64_t pause_ns) {
   const int64_t now_ns = opscope_now_ns();
   follow_threads(now_ns);
   if (last_round_ns_ == 0) {
@@ -164,7 +180,8 @@ void Sampler::take_round() {
   for (Watched& watched : threads_) {
     if (last_round_ns_ != 0 && !count_if_still(watched, now_ns)) moved_.push_back(&watched);
   }
-  for (Watched* const watched : moved_) look_at(*watched, now_ns - last_round_ns_);
+  const int64_t duration_ns = now_ns - last_round_ns_;
+  for (Watched* const watched : moved_) look_at(*watched, duration_ns, duration_ns - pause_ns);
   if (!moved_.empty()) report_memory(now_ns);
   last_round_ns_ = now_ns;
 }

@@ -13,7 +13,8 @@ class Sampler {
   // `began_ns` is as for SourceFiles.
   Sampler(const Interpreter& interpreter, int64_t began_ns) : reader_(interpreter), files_(began_ns) {}
 
-  void take_round();
+  // `pause_ns` is how long after the last round this one was meant to come.
+  void take_round(int64_t pause_ns);
   // Reports what it has held back. The time from here to the next round is nobody's.
   void rest();
   // Whether the main thread was, when it was last looked at.
@@ -37,7 +38,7 @@ class Sampler {
   void follow_threads(int64_t now_ns);
   // False if the thread has moved, and must be looked at.
   bool count_if_still(Watched& watched, int64_t now_ns);
-  void look_at(Watched& watched, int64_t duration_ns);
+  void look_at(Watched& watched, int64_t duration_ns, int64_t late_ns);
   void take_frames(Watched& watched, const Stack& stack);
   void report_held(Watched& watched);
   // The recorder reads all counters a few times a second. This tells in which step memory moved.

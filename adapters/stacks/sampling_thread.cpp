@@ -65,16 +65,17 @@ void sample_until_stopped(Control& control, const Interpreter& interpreter, uint
   const pid_t self = gettid();
   int64_t own_cpu_ns = cpu_time_ns(self);
   Pace pace(!is_light_from_the_start());
+  int64_t pause_ns = 0;
   for (bool goes_on = true; goes_on;) {
-    int64_t pause_ns = kPausedPeriodNs;
     if (opscope_is_recording_kind(OPSCOPE_KIND_PYTHON) != 0) {
-      sampler.take_round();
+      sampler.take_round(pause_ns);
       const int64_t cpu_ns = cpu_time_ns(self);
       const double stretch = pace.stretch_after(cpu_ns - std::exchange(own_cpu_ns, cpu_ns),
                                                 real_time_ns() - began_ns, sampler.is_importing());
       pause_ns = static_cast<int64_t>(1e9 / rate * stretch * unevenness(random));
     } else {
       sampler.rest();
+      pause_ns = kPausedPeriodNs;
     }
     std::unique_lock lock(control.mutex);
     goes_on = !control.changed.wait_for(lock, nanoseconds(pause_ns), [&] { return control.must_stop; });

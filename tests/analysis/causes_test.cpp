@@ -107,6 +107,26 @@ TEST(Causes, HostCodeCostsWhatItsFunctionTakes) {
   EXPECT_EQ(found[0].whole_ns, 20 * 50 * kMilli);
 }
 
+TEST(Causes, ARecompiledFunctionKeepsItsFilesHashThoughNoStepHasASample) {
+  SampledRun run;
+  Tables& tables = run.made().builder().tables();
+  const StringId file = tables.strings.intern("/job/loss.py");
+  tables.frames.add({FrameId::none, tables.strings.intern("<module>"), file, 1, 2, 77});
+  for (int64_t step = 0; step < 8; ++step) {
+    const int64_t start_ns = (step + 1) * 100 * kMilli;
+    run.made().step(start_ns, start_ns + 100 * kMilli, {.warmup = step == 0});
+    if (step != 5) continue;
+    const ScopeId scope = run.made().scope(ScopeKind::compile, "torch.compile: recompile frame 0",
+                                           start_ns + 1, start_ns + 90 * kMilli);
+    tables.arguments.push_back({scope, tables.strings.intern("file"), Argument::Type::text, file});
+    tables.arguments.push_back(
+        {scope, tables.strings.intern("function"), Argument::Type::text, tables.strings.intern("loss")});
+  }
+  const std::vector<Finding> found = summarise(run.made().trace()).findings;
+  ASSERT_EQ(named(found), (Named{{"recompilation", "loss"}}));
+  EXPECT_EQ(found[0].blame->source.file_hash, 77U);
+}
+
 TEST(Causes, AFunctionThatRunsAndWaitsIsOneFault) {
   SampledRun run;
   const std::vector<Finding> found = run.findings(21, [&](int64_t) {

@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -186,38 +187,87 @@ print("done")"""
     assert opscope.rows("ops")["first"]["count"] == 1
 
 
-def test_a_pool_that_was_changed_after_its_lease_ran_out_is_counted_as_lost(opscope, compile_program):
-    with opscope.job("--", compile_program(BUSY, more_headers=["atomic"])) as job:
-        pid = int(job.stdout.readline())
-        eventually(lambda: "first" in opscope.rows("ops"), 20)
-        [pool] = opscope.directory.glob("trace/*.pool")
-        os.kill(pid, signal.SIGSTOP)
-        eventually(lambda: "T (stopped)" in Path(f"/proc/{pid}/status").read_text(), 20)
-        size = pool.stat().st_size
-        pool.chmod(0o600)
-        os.truncate(pool, 4096)  # which waits for the kernel to end the lease
-        os.truncate(pool, size)
-        os.kill(pid, signal.SIGCONT)
-        eventually(lambda: opscope.json("ops", "trace")["quality"]["dropped"] > 0, 20)
-        job.stdin.close()
-        assert int(job.stdout.readline()) > 0 and job.wait() == -signal.SIGKILL
-    quality = opscope.json("ops", "trace")["quality"]
-    assert "unrecorded-process" in {loss["cause"] for loss in quality["losses"]} and not quality["complete"]
+STOPPED = """
+import faulthandler, os, signal, sys, threading, time
+sys.path.insert(0, "{build}/python")
+import opscope
+def work():
+    {in_thread}
+    while not done:
+        with opscope.scope("work"): pass
+        time.sleep(0.0001)
+with opscope.scope("first"): {first}
+done = False
+thread = threading.Thread(target=work)
+thread.start()
+time.sleep(3)
+print(os.getpid(), flush=True)
+sys.stdin.read()
+done = True
+thread.join()
+print("done")"""
+
+
+def cut_and_fill_again(pool):
+    size = pool.stat().st_size
+    cut_as_its_owner(pool)
+    os.truncate(pool, size)
+
+
+def test_a_job_outlives_a_pool_that_is_cut_after_its_lease_ran_out_and_the_loss_is_told(tmp_path):
+    """Each job waits 45 s for the kernel, so they do it together."""
+
+    def try_out(name, harm, first="pass", in_thread="pass"):
+        (tmp_path / name).mkdir()
+        opscope = Command(tmp_path / name)
+        script = STOPPED.format(build=BUILD, first=first, in_thread=in_thread)
+        with opscope.job("--", sys.executable, "-c", script) as job:
+            pid = int(job.stdout.readline())
+            eventually(lambda: "first" in opscope.rows("ops"), 20)
+            [pool] = opscope.directory.glob("trace/*.pool")
+            os.kill(pid, signal.SIGSTOP)
+            eventually(lambda: "T (stopped)" in Path(f"/proc/{pid}/status").read_text(), 20)
+            harm(pool)
+            os.kill(pid, signal.SIGCONT)
+            eventually(lambda: opscope.json("ops", "trace")["quality"]["dropped"] > 0, 20)
+            job.stdin.close()
+            assert (name, job.stdout.read(), job.wait()) == (name, "done\n", 0)
+        quality = opscope.json("ops", "trace")["quality"]
+        assert "unrecorded-process" in {loss["cause"] for loss in quality["losses"]}
+        assert not quality["complete"]
+
+    block = "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())"
+    jobs = [
+        ("cut", cut_as_its_owner),
+        ("filled", cut_and_fill_again),
+        ("written", write_over),
+        ("faulthandler", cut_as_its_owner, "faulthandler.enable()"),
+        ("worker", cut_as_its_owner, "import torch; torch._C._set_worker_signal_handlers()"),
+        ("blocked", cut_as_its_owner, "pass", block),
+    ]
+    with ThreadPoolExecutor(len(jobs)) as threads:
+        for job in [threads.submit(try_out, *job) for job in jobs]:
+            job.result()
 
 
 @pytest.mark.parametrize("fault", ["os.kill(os.getpid(), signal.SIGBUS)", "file.truncate(0), mapped[0]"])
-def test_and_the_programs_own_bus_errors_end_it_as_they_did(opscope, compile_program, fault):
+@pytest.mark.parametrize("first", ["pass", "faulthandler.enable(); time.sleep(1.5)"])
+def test_and_the_programs_own_bus_errors_end_it_as_they_did(opscope, fault, first):
     script = f"""
-import mmap, os, signal, tempfile, time
+import faulthandler, mmap, os, signal, sys, tempfile, time
+sys.path.insert(0, "{BUILD}/python")
+import opscope
 file = tempfile.TemporaryFile()
 file.truncate(4096)
 mapped = mmap.mmap(file.fileno(), 4096)
-while not int(open("/proc/self/status").read().split("SigCgt:")[1].split()[0], 16) >> signal.SIGBUS - 1 & 1:
-    time.sleep(0.01)
+with opscope.scope("first"): {first}
+assert signal.getsignal(signal.SIGBUS) == signal.SIG_DFL
 {fault}"""
-    program = compile_program(WITHOUT_LEASES, more_headers=FILTER_HEADERS)
-    with opscope.job("--", program, env={"PYTHON": sys.executable, "SCRIPT": script}) as job:
-        assert job.wait(60) == -signal.SIGBUS
+    command = [sys.executable, "-c", script]
+    bare = subprocess.run(command, capture_output=True, text=True, check=False)
+    recorded = opscope("run", "-q", "-o", "trace", "--", *command, status=-signal.SIGBUS)
+    assert bare.returncode == -signal.SIGBUS
+    assert recorded.stderr.count("Fatal Python error") == bare.stderr.count("Fatal Python error")
 
 
 @pytest.mark.parametrize("pool_apart", [False, True])

@@ -118,9 +118,6 @@ class SourceFinder {
       Source source = most->first.first;
       again.guard = most->first.second;
       again.function = source.function = without_resumption(source.function);
-      for (const StackTree::Place& place : symptoms.tree.places) {
-        if (place.source.file == source.file) source.file_hash = place.source.file_hash;
-      }
       if (owner_of(source.file, source.function) == CodeOwner::own) return Blame{source, most->second};
     }
     return while_step_thread([](const Seen& seen) { return seen.moment.doing == Doing::compile; });

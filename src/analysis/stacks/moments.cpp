@@ -114,7 +114,15 @@ void add_compiled(const Tables& tables, int64_t since_ns, StackSymptoms& symptom
     if (key == "line") source.line = source.first_line = static_cast<int32_t>(argument.integer);
     if (key == "guard") guard = text;
   }
-  for (const auto& [id, what] : compiled) {
+  if (compiled.empty()) return;
+  // From any frame of the rank, as the steps may have had no sample.
+  std::map<std::string_view, uint64_t> file_hashes;
+  for (const StackFrame& frame : tables.frames) {
+    if (frame.file_hash != 0) file_hashes.emplace(tables.strings[frame.file], frame.file_hash);
+  }
+  for (auto& [id, what] : compiled) {
+    if (const auto hash = file_hashes.find(what.first.file); hash != file_hashes.end())
+      what.first.file_hash = hash->second;
     if (!what.first.function.empty()) accumulate(symptoms.compile_ns[what], scopes.duration_ns(id));
   }
 }

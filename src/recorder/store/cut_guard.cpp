@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 
@@ -20,7 +22,11 @@ __attribute__((no_sanitize("thread"))) void touch(const volatile char* byte) {
 
 struct BusErrors {
   static inline std::atomic<CutGuard*> guard = nullptr;
-  static inline struct sigaction before {};
+  // A handler that the program installs may pass signals on to the one that it found. So the one that goes on
+  // top of it is another function, with its own memory of what was there before.
+  static constexpr size_t kLevels = 4;
+  static inline std::array<struct sigaction, kLevels> befores{};
+  static inline size_t levels_used = 0;
 
   static bool is_of_the_pool(const siginfo_t& info) {
     CutGuard* const own = guard;
@@ -34,7 +40,9 @@ struct BusErrors {
     return true;
   }
 
+  template <size_t kLevel>
   static void handle(int signal, siginfo_t* info, void* context) {
+    const struct sigaction& before = befores[kLevel];
     const int error = errno;
     const bool is_ours = is_of_the_pool(*info);
     errno = error;
@@ -52,13 +60,23 @@ struct BusErrors {
   }
 
   // For good, as a later handler may pass signals on to this one.
-  static void install() {
-    static std::atomic<bool> is_installed = false;
-    if (is_installed.exchange(true)) return;
+  static void come_first() {
+    constexpr std::array<void (*)(int, siginfo_t*, void*), kLevels> kHandlers{handle<0>, handle<1>, handle<2>,
+                                                                              handle<3>};
     struct sigaction action {};
-    action.sa_sigaction = handle;
+    if (sigaction(SIGBUS, nullptr, &action) != 0 || std::ranges::count(kHandlers, action.sa_sigaction) > 0)
+      return;
+    size_t level = 0;
+    while (level < levels_used && befores[level].sa_handler != action.sa_handler) ++level;
+    if (level == kLevels) return;
+    levels_used = std::max(levels_used, level + 1);
+    befores[level] = action;
+    action.sa_sigaction = kHandlers[level];
     action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART;
-    sigaction(SIGBUS, &action, &before);
+    struct sigaction replaced {};
+    sigaction(SIGBUS, &action, &replaced);
+    // The program has changed it meanwhile.
+    if (replaced.sa_handler != befores[level].sa_handler) sigaction(SIGBUS, &replaced, nullptr);
   }
 };
 
@@ -66,11 +84,19 @@ void CutGuard::begin(void* memory, size_t mapped_bytes, size_t file_bytes) {
   memory_ = static_cast<char*>(memory);
   mapped_bytes_ = mapped_bytes;
   file_bytes_ = file_bytes;
+  BusErrors::guard = this;
+  stay_first();
 }
 
-void CutGuard::handle_bus_errors() {
-  BusErrors::install();
-  BusErrors::guard = this;
+void CutGuard::stay_first() const {
+  if (BusErrors::guard == this) BusErrors::come_first();
+}
+
+void let_bus_errors_in() {
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, SIGBUS);
+  pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
 }
 
 void CutGuard::end() {

@@ -5,9 +5,9 @@
 
 namespace opscope::recorder {
 
-// The last resort for a pool that can have no lease: a handler of SIGBUS, which puts zeros in the place of a
-// mapping whose file has been cut. Any other SIGBUS goes where it went before. One mapping is guarded at a
-// time.
+// The last resort for a pool whose lease has run out, or that has none: a handler of SIGBUS, which puts zeros
+// in the place of a mapping whose file has been cut. Any other SIGBUS goes where it went before. One mapping
+// is guarded at a time.
 class CutGuard {
  public:
   CutGuard() = default;
@@ -16,7 +16,8 @@ class CutGuard {
   ~CutGuard() { end(); }
 
   void begin(void* memory, size_t mapped_bytes, size_t file_bytes);
-  void handle_bus_errors();
+  // Puts the handler back on top of one that the program has installed since, as data workers do.
+  void stay_first() const;
   void set_file_bytes(size_t bytes) { file_bytes_ = bytes; }
   void end();
   // Takes the file for cut.
@@ -33,6 +34,9 @@ class CutGuard {
   std::atomic<size_t> file_bytes_ = 0;
   std::atomic<bool> was_cut_ = false, has_explained_a_signal_ = false;
 };
+
+// A fault ends the process if its thread blocks the signal, whatever handler there is.
+void let_bus_errors_in();
 
 // It is safe after a fork, and in a handler.
 void put_zeros_over(void* memory, size_t bytes);

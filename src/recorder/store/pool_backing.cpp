@@ -116,7 +116,6 @@ void PoolBacking::make(size_t most_bytes) {
     throw Error(path_ + ": cannot make the pool: " + describe_errno(code));
   }
   guard_.begin(memory_, mapped_bytes_, bytes_);
-  if (!has_lease_) guard_.handle_bus_errors();
   know(std::move(made));
 }
 
@@ -184,6 +183,7 @@ bool PoolBacking::take_lease(const File& file) const {
 }
 
 int64_t PoolBacking::watch() {
+  guard_.stay_first();
   if (!has_lease_ || !file_ || must_move_) return kWatchNs;
   // Once somebody has come for the file, this gives what the lease must become.
   const int wanted = fcntl(file_.fd(), F_GETLEASE);
@@ -206,17 +206,12 @@ void PoolBacking::let_go() {
   sign_of_life_ = File();
 }
 
-void* PoolBacking::map_successor(File& successor) const {
-  // Under the pool's name, others must always find a file, and one that has its lease.
-  const std::string draft = path_ + ".new";
+void* PoolBacking::map_successor(const std::string& draft, File& successor) const {
   successor = make_pool_file(draft);
-  if (successor && take_lease(successor) && successor.allocate(0, bytes_) == 0 &&
-      rename(draft.c_str(), path_.c_str()) == 0) {
+  if (successor && take_lease(successor) && successor.allocate(0, bytes_) == 0) {
     void* const memory = mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, successor.fd(), 0);
     if (memory != MAP_FAILED) return memory;
   }
-  unlink(draft.c_str());
-  unlink(path_.c_str());
   successor = File();
   return mmap(nullptr, mapped_bytes_, PROT_READ | PROT_WRITE, kNoFile, -1, 0);
 }
@@ -236,29 +231,38 @@ bool PoolBacking::read_or_give_up(char* copy) {
 }
 
 // Writers are never stopped. They go from the old pages to the new between two stores, and what they stored
-// after the copy was taken is then carried over. A kill meanwhile finds no magic, and is reported as a loss.
+// after the copy was taken is then carried over. The new file gets the pool's name only once it is whole. A
+// kill before that finds the old one with no magic, and is reported as a loss.
 void PoolBacking::move_here() {
   const auto copied = room_for(bytes_), old = room_for(bytes_);
   if (!read_or_give_up(copied.get())) return;
+  const std::string draft = path_ + ".new";
+  const std::unique_ptr<const char, int (*)(const char*)> remove_draft(draft.c_str(), unlink);
   File successor;
-  void* const fresh = map_successor(successor);
+  void* const fresh = map_successor(draft, successor);
   if (fresh == MAP_FAILED) throw std::bad_alloc();
   std::memset(copied.get(), 0, sizeof format::kPoolMagic);
   std::memcpy(fresh, copied.get(), bytes_);
+  auto& header = *static_cast<format::PoolHeader*>(memory_);
   is_moving_ = true;
+  header.magic = 0;
   if (mremap(fresh, mapped_bytes_, mapped_bytes_, MREMAP_MAYMOVE | MREMAP_FIXED, memory_) == MAP_FAILED) {
+    header.magic = format::kPoolMagic;
     is_moving_ = false;
     munmap(fresh, mapped_bytes_);
     throw std::bad_alloc();
   }
   if (!read_or_give_up(old.get())) return;
   Move{copied.get(), old.get(), static_cast<char*>(memory_)}.catch_up(bytes_);
-  static_cast<format::PoolHeader*>(memory_)->magic = format::kPoolMagic;
+  header.magic = format::kPoolMagic;
   is_moving_ = must_move_ = false;
-  // The old file may still be found, as in a directory that was renamed, and must not pass for the whole
-  // pool.
-  constexpr uint64_t kNoMagic = 0;
-  if (!successor) std::ignore = pwrite(file_.fd(), &kNoMagic, sizeof kNoMagic, 0);
+  // With no successor the old file may still be found, as in a directory that was renamed, and must not pass
+  // for the whole pool. With one, it is a copy for whoever asked.
+  if (successor && rename(draft.c_str(), path_.c_str()) == 0) {
+    std::ignore = pwrite(file_.fd(), &format::kPoolMagic, sizeof format::kPoolMagic, 0);
+  } else {
+    unlink(path_.c_str());
+  }
   fcntl(file_.fd(), F_SETLEASE, F_UNLCK);
   know(std::move(successor));
 }

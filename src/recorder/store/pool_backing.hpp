@@ -15,8 +15,8 @@ namespace opscope::recorder {
 // A store to a mapping whose file has been cut raises SIGBUS. So the file is read-only, and against those who
 // may write to it all the same it has a lease: the kernel holds up whoever opens or cuts it until this has
 // answered. The pool then moves to a new file, and they get the old one. So the file that threads store to
-// is never without its lease, and opscope's own readers never open it. Where no lease can be had, a CutGuard
-// stands in.
+// is never without its lease, and opscope's own readers never open it. Where no lease can be had, or it
+// runs out while the process is stopped, a CutGuard stands in.
 class PoolBacking {
  public:
   // Makes and locks the file. `ask_to_move` is called on another thread. Throws Error.
@@ -57,7 +57,7 @@ class PoolBacking {
   bool take_lease(const File& file) const;
   int64_t watch();
   void let_go();
-  void* map_successor(File& successor) const;
+  void* map_successor(const std::string& draft, File& successor) const;
   bool read_or_give_up(char* copy);
   void move_here();
 

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "recorder/store/cut_guard.hpp"
+
 namespace opscope::recorder {
 
 constinit thread_local ThreadWriter* this_thread_writer = nullptr;
@@ -35,6 +37,7 @@ void prepare_thread_writers() {
 
 ThreadWriter& make_own_writer() {
   const HostGuard guard;
+  let_bus_errors_in();
   this_thread_writer = new ThreadWriter;
   if (writer_key) pthread_setspecific(*writer_key, this_thread_writer);
   return *this_thread_writer;
