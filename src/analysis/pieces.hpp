@@ -18,13 +18,15 @@ struct Piece {
   Window window;
   bool ends_its_rank = true;  // among the pieces of a whole trace
 
-  // Gives use(tables), or use(tables, *rank) if it takes both.
+  // Gives use(tables), or with *rank or this piece as well, if it takes that.
   template <typename Use>
   auto call(Use&& use, const Tables& tables) const {
     if constexpr (std::is_invocable_v<Use, const Tables&>) {
       return use(tables);
-    } else {
+    } else if constexpr (std::is_invocable_v<Use, const Tables&, const Tables&>) {
       return use(tables, *rank);
+    } else {
+      return use(tables, *this);
     }
   }
   template <typename Use>

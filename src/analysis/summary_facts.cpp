@@ -66,54 +66,75 @@ void keep_slow_time(const StepSample& sample, PieceFacts& facts) {
   facts.symptoms.memory = {};
 }
 
-// The ranks' symptoms so far are those of facts_to_sum().
-void judge_samples(const Trace& trace, SummaryFacts& all) {
-  struct Sampled {
-    StepSample sample;
-    size_t first_slow;  // among the pieces
-    StackSymptoms usage;
-    RankFacts slowest;
-    Symptoms of_slowest;
-  };
-  std::map<size_t, Sampled> ranks;
-  std::vector<Piece> pieces;
-  for (size_t place = 0; place < trace.ranks.size(); ++place) {
-    if (!is_judged_by_sample(trace, trace.ranks[place])) continue;
-    Sampled& rank = ranks[place] = {sample_steps(trace, place)};
-    rank.usage = std::exchange(all.judged.symptoms[place], {choose_steps(trace.ranks[place])}).stacks;
-    std::ranges::copy(rank.sample.even, std::back_inserter(pieces));
-    rank.first_slow = pieces.size();
-    std::ranges::copy(rank.sample.slow, std::back_inserter(pieces));
+// Of a rank that is judged by a sample of its steps.
+struct Sampled {
+  StepSample sample;
+  RankFacts even, slowest;
+  Symptoms of_even, of_slowest;
+
+  void add_even(PieceFacts facts) {
+    facts.symptoms.stacks.usage.clear();
+    even.merge(std::move(facts.rank));
+    of_even.merge(std::move(facts.symptoms));
   }
-  fold_pieces(pieces, facts_to_judge, [&](const Piece& piece, PieceFacts facts) {
-    Sampled& rank = ranks.at(piece.place);
-    const bool is_slow = &piece >= pieces.data() + rank.first_slow;
-    if (is_slow) {
-      keep_slow_time(rank.sample, facts);
-    } else {
-      facts.symptoms.stacks.usage.clear();
+
+  void add_slow(PieceFacts facts) {
+    keep_slow_time(sample, facts);
+    slowest.merge(std::move(facts.rank));
+    of_slowest.merge(std::move(facts.symptoms));
+  }
+
+  // The rank's symptoms so far are those of facts_to_sum().
+  void take_the_place(const Tables& rank, size_t place, SummaryFacts& all) && {
+    of_even.stacks.merge(std::move(all.judged.symptoms[place].stacks));
+    even.trim_sample(rank);
+    of_even.choice.stands_for = std::max(static_cast<double>(census_of(rank)->whole) /
+                                             static_cast<double>(std::max<size_t>(even.steps.rows.size(), 1)),
+                                         1.0);
+    all.judged.ranks[place] = std::move(even);
+    all.judged.symptoms[place] = std::move(of_even);
+    if (sample.slow.empty()) return;
+    slowest.trim_sample(rank);
+    of_slowest.choice.run_steps = sample.run_steps;
+    of_slowest.choice.run_ns = sample.run_ns;
+    all.slowest.ranks.push_back(std::move(slowest));
+    all.slowest.symptoms.push_back(std::move(of_slowest));
+    all.has_all_slow = all.has_all_slow && sample.has_all_slow;
+  }
+};
+
+// A rank's sample comes straight after its other pieces, so that a short rank is read once for both.
+struct SummaryPieces {
+  enum class For : uint8_t { judging, sums, even_sample, slow_sample };
+
+  explicit SummaryPieces(const Trace& trace) : samples(trace.ranks.size()) {
+    parallel_for(trace.ranks.size(), [&](size_t place) {
+      if (!is_judged_by_sample(trace, trace.ranks[place])) return;
+      samples[place] = std::make_unique<Sampled>(
+          Sampled{.sample = sample_steps(trace, place), .of_even = {choose_steps(trace.ranks[place])}});
+    });
+    for (const Piece& piece : pieces_of(trace)) {
+      const Sampled* const sampled = samples[piece.place].get();
+      add({&piece, 1}, sampled != nullptr ? For::sums : For::judging);
+      if (sampled == nullptr || !piece.ends_its_rank) continue;
+      add(sampled->sample.even, For::even_sample);
+      add(sampled->sample.slow, For::slow_sample);
     }
-    (is_slow ? rank.slowest : all.judged.ranks[piece.place]).merge(std::move(facts.rank));
-    (is_slow ? rank.of_slowest : all.judged.symptoms[piece.place]).merge(std::move(facts.symptoms));
-  });
-  for (auto& [place, rank] : ranks) {
-    RankFacts& even = all.judged.ranks[place];
-    Symptoms& symptoms = all.judged.symptoms[place];
-    symptoms.stacks.merge(std::move(rank.usage));
-    even.trim_sample(trace.ranks[place]);
-    symptoms.choice.stands_for =
-        std::max(static_cast<double>(census_of(trace.ranks[place])->whole) /
-                     static_cast<double>(std::max<size_t>(even.steps.rows.size(), 1)),
-                 1.0);
-    if (rank.sample.slow.empty()) continue;
-    rank.slowest.trim_sample(trace.ranks[place]);
-    rank.of_slowest.choice.run_steps = rank.sample.run_steps;
-    rank.of_slowest.choice.run_ns = rank.sample.run_ns;
-    all.slowest.ranks.push_back(std::move(rank.slowest));
-    all.slowest.symptoms.push_back(std::move(rank.of_slowest));
-    all.has_all_slow = all.has_all_slow && rank.sample.has_all_slow;
   }
-}
+
+  void add(std::span<const Piece> more, For purpose) {
+    pieces.insert(pieces.end(), more.begin(), more.end());
+    purposes.resize(pieces.size(), purpose);
+  }
+  For purpose_of(const Piece& piece) const { return purposes[static_cast<size_t>(&piece - pieces.data())]; }
+  bool ends_rank(const Piece& piece) const {
+    return &piece == &pieces.back() || (&piece)[1].place != piece.place;
+  }
+
+  std::vector<std::unique_ptr<Sampled>> samples;  // by place
+  std::vector<Piece> pieces;
+  std::vector<For> purposes;
+};
 
 JudgedFacts join_judged(std::span<SummaryFacts> others, JudgedFacts SummaryFacts::*which) {
   std::map<int32_t, std::pair<JudgedFacts*, size_t>> by_rank;
@@ -162,28 +183,43 @@ SummaryFacts summary_facts(const Trace& trace) {
   all.judged.ranks.resize(trace.ranks.size());
   all.judged.symptoms.resize(trace.ranks.size());
   StepCollector steps(StepCollector::Rows::dropped);
-  const auto ask = [&](const Tables& tables, const Tables& rank) {
-    PieceFacts facts =
-        is_judged_by_sample(trace, rank) ? facts_to_sum(tables, rank) : facts_to_judge(tables, rank);
+  using For = SummaryPieces::For;
+  SummaryPieces plan(trace);
+  const auto ask = [&](const Tables& tables, const Piece& piece) {
+    const Tables& rank = *piece.rank;
+    const For purpose = plan.purpose_of(piece);
+    PieceFacts facts = purpose == For::sums ? facts_to_sum(tables, rank) : facts_to_judge(tables, rank);
+    if (purpose > For::sums) return facts;
     if (!tables.samples.empty()) facts.lines = analyse_lines(tables, rank);
     facts.requests = analyse_requests(tables, rank);
     return facts;
   };
-  fold_pieces(pieces_of(trace), ask, [&](const Piece& piece, PieceFacts facts) {
+  const auto add_up = [&](const Piece& piece, PieceFacts facts) {
     all.ops.merge(std::move(facts.ops));
     all.tasks.merge(std::move(facts.tasks));
     all.lines.merge(std::move(facts.lines));
     all.requests.merge(std::move(facts.requests));
     Symptoms& symptoms = all.judged.symptoms[piece.place];
     symptoms.merge(std::move(facts.symptoms));
-    if (!is_judged_by_sample(trace, *piece.rank)) all.judged.ranks[piece.place].merge(facts.rank);
+    if (plan.purpose_of(piece) == For::judging) all.judged.ranks[piece.place].merge(facts.rank);
     const std::optional<StepTotals> of_rank = steps.add(piece, std::move(facts.rank.steps));
     if (!of_rank) return;
     all.rank_summaries.push_back(summary_of_rank(*piece.rank, *of_rank, symptoms));
     all.memory.merge(symptoms.memory);
+  };
+  fold_pieces(plan.pieces, ask, [&](const Piece& piece, PieceFacts facts) {
+    std::unique_ptr<Sampled>& sampled = plan.samples[piece.place];
+    if (plan.purpose_of(piece) == For::even_sample) {
+      sampled->add_even(std::move(facts));
+    } else if (plan.purpose_of(piece) == For::slow_sample) {
+      sampled->add_slow(std::move(facts));
+    } else {
+      add_up(piece, std::move(facts));
+    }
+    if (sampled && plan.ends_rank(piece))
+      std::move(*std::exchange(sampled, nullptr)).take_the_place(*piece.rank, piece.place, all);
   });
   all.steps = std::move(steps).finish().totals;
-  judge_samples(trace, all);
   for (JudgedFacts* judged : {&all.judged, &all.slowest}) {
     for (Symptoms& symptoms : judged->symptoms) symptoms.stacks.settle();
   }

@@ -48,9 +48,10 @@ bool has_url_with_secrets(std::string_view text) {
 
 // Every other text keeps its id.
 void forget_unused(Tables& tables, std::set<StringId> texts) {
+  Column<StringId, uint8_t> is_used(tables.strings.size());
   const auto spare = [&]<typename... Fields>(const Fields&... fields) {
     const auto one = [&]<typename Field>(const Field& field) {
-      if constexpr (std::is_same_v<Field, StringId>) texts.erase(field);
+      if constexpr (std::is_same_v<Field, StringId>) is_used[field] = 1;
     };
     (one(fields), ...);
   };
@@ -61,6 +62,7 @@ void forget_unused(Tables& tables, std::set<StringId> texts) {
         for (auto& row : rows) for_each_field(row, spare);
       },
       tables);
+  std::erase_if(texts, [&](StringId text) { return is_used[text] != 0; });
   StringPool kept;
   const size_t count = tables.strings.size();
   size_t fillers = 0;

@@ -45,8 +45,8 @@ std::string why_unclaimed(const InputFile& file) {
   return fmt::format("{}: {}", file.path.string(), why);
 }
 
-std::vector<Tables> read_without_secrets(const ReadJob& job, Progress& progress) {
-  std::vector<Tables> sources = job.read(progress);
+std::vector<Tables> read_without_secrets(const ReadJob::Read& read, Progress& progress) {
+  std::vector<Tables> sources = read(progress);
   for (Tables& source : sources) hide_secrets(source);
   return sources;
 }
@@ -55,11 +55,18 @@ std::vector<Tables> read_without_secrets(const ReadJob& job, Progress& progress)
 void let_events_go(Tables& source, const ReadJob& job) {
   make_outline(source, [job, events = source.quality.events](Window /*window*/) {
     Progress unseen;
-    std::vector<Tables> again = read_without_secrets(job, unseen);
+    std::vector<Tables> again = read_without_secrets(job.read, unseen);
     if (again.size() != 1 || again[0].quality.events != events)
       throw Error(job.path.string() + ": it changed while it was being read");
     return std::move(again[0]);
   });
+  source.stretches = {{}};
+}
+
+// Only outlines can be judged by a sample, and all ranks must be judged alike.
+void outline_as_the_others(Tables& source) {
+  make_outline(source,
+               [whole = std::make_shared<const Tables>(source)](Window /*window*/) { return *whole; });
   source.stretches = {{}};
 }
 
@@ -97,18 +104,24 @@ std::vector<Tables> run_jobs(Inputs& inputs, Progress& progress, std::optional<N
   // A few files are held whatever their size, as reading them again would save nothing.
   std::atomic<uint64_t> events = 0;
   const auto is_too_much = [&] { return jobs.size() > 2 && events > 2 * most_whole_events(); };
+  const auto may_be_outlined = [&](size_t at) {
+    return jobs[at].read && !jobs[at].stays_whole && results[at].size() == 1 && !results[at][0].is_outline();
+  };
   parallel_for(jobs.size(), [&](size_t turn) {
     const size_t at = order[turn];
+    const ReadJob& job = jobs[at];
     try {
-      results[at] = jobs[at].read ? read_without_secrets(jobs[at], progress)
-                                  : jobs[at].read_steps(progress, steps, plans[at]);
+      results[at] = !job.read
+                        ? job.read_steps(progress, steps, plans[at])
+                        : read_without_secrets(job.skim && is_too_much() ? job.skim : job.read, progress);
     } catch (const Error& error) {
       failures[at] = error.what();
     }
     for (const Tables& source : results[at]) events += source.quality.events;
-    if (jobs[at].read && !jobs[at].stays_whole && results[at].size() == 1 && !results[at][0].is_outline() &&
-        is_too_much())
-      let_events_go(results[at][0], jobs[at]);
+    if (may_be_outlined(at) && is_too_much()) let_events_go(results[at][0], job);
+  });
+  parallel_for(is_too_much() ? jobs.size() : 0, [&](size_t at) {
+    if (may_be_outlined(at)) outline_as_the_others(results[at][0]);
   });
   std::vector<Tables> sources;
   sources.reserve(jobs.size());

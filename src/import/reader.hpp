@@ -46,9 +46,11 @@ struct TracePlan {
 
 // Work that can run beside other jobs. `read` throws Error if it can give nothing at all.
 struct ReadJob {
+  using Read = std::function<std::vector<Tables>(Progress&)>;
+
   std::filesystem::path path;  // for messages
   uint64_t stored_bytes = 0;
-  std::function<std::vector<Tables>(Progress&)> read;
+  Read read;
   // In place of `read`, for a format that makes its own outlines when it is large. It may leave out what is
   // far from the steps, and it adds what is wrong with the whole.
   std::function<std::vector<Tables>(Progress&, std::optional<NumberRange> steps, TracePlan&)> read_steps;
@@ -57,6 +59,7 @@ struct ReadJob {
   std::optional<uint64_t> part;
   Quality of_files;          // what its file says of the whole trace
   bool stays_whole = false;  // its tables are of no use as an outline
+  Read skim;                 // if given, a quicker `read` of one rank that leaves out scopes and tasks
 };
 
 // Removes from `files` those of its format, with any that only repeat them, and gives the jobs that read

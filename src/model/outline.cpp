@@ -160,11 +160,15 @@ void copy_steps(const Tables& outline, Tables& piece) {
   const auto after = [&](int64_t time_ns) { return steps_begun_by(steps, time_ns); };
   std::vector<size_t> rows;
   Interval known{1, 0};
+  NumberRange added{0, 0};
   const auto add_around = [&](int64_t time_ns) {
     if (time_ns >= known.start_ns && time_ns < known.end_ns) return;
     const size_t next = after(time_ns);
-    for (size_t row = next - std::min(next, kMostBeside); row < std::min(next + 1, steps.size()); ++row)
-      rows.push_back(row);
+    const NumberRange before = std::exchange(added, {static_cast<int64_t>(next - std::min(next, kMostBeside)),
+                                                     static_cast<int64_t>(std::min(next + 1, steps.size()))});
+    for (int64_t row = added.first; row < added.last; ++row) {
+      if (!before.holds(row)) rows.push_back(static_cast<size_t>(row));
+    }
     known = {next > 0 ? steps[next - 1].start_ns : INT64_MIN,
              next < steps.size() ? steps[next].start_ns : INT64_MAX};
   };
@@ -187,8 +191,9 @@ void copy_steps(const Tables& outline, Tables& piece) {
   piece.steps.reserve(rows.size());
   for (const size_t row : rows) {
     StepRow& step = piece.steps.emplace_back(steps[row]);
-    step.label = piece.strings.intern(outline.strings[step.label]);
-    step.name = piece.strings.intern(outline.strings[step.name]);
+    for (StringId* const text : {&step.label, &step.name}) {
+      if (*text != StringId::empty) *text = piece.strings.intern(outline.strings[*text]);
+    }
     step.warmup = step.warmup && finished > 1;
   }
 }

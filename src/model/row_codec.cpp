@@ -7,7 +7,8 @@ namespace {
 
 class FieldCheck {
  public:
-  explicit FieldCheck(const Tables& tables) : tables_(tables) {}
+  FieldCheck(const Tables& tables, size_t scope_count, size_t task_count)
+      : tables_(tables), scope_count_(scope_count), task_count_(task_count) {}
 
   template <typename Row>
   bool is_sound(const Row& row) {
@@ -35,8 +36,8 @@ class FieldCheck {
   bool is_valid(StringId id) const { return index_of(id) < tables_.strings.size(); }
   bool is_valid(ProcessId id) const { return index_of(id) < tables_.processes.size(); }
   bool is_valid(ThreadId id) const { return index_of(id) < tables_.threads.size(); }
-  bool is_valid(ScopeId id) const { return index_of(id) < tables_.scopes.size(); }
-  bool is_valid(TaskId id) const { return index_of(id) < tables_.tasks.size(); }
+  bool is_valid(ScopeId id) const { return index_of(id) < scope_count_; }
+  bool is_valid(TaskId id) const { return index_of(id) < task_count_; }
   bool is_valid(NodeId id) const { return index_of(id) < tables_.nodes.size(); }
   bool is_valid(OriginId id) const { return index_of(id) < tables_.origins.size(); }
   bool is_valid(GeometryId id) const { return index_of(id) < tables_.geometries.size(); }
@@ -79,13 +80,14 @@ class FieldCheck {
   }
 
   const Tables& tables_;
+  size_t scope_count_, task_count_;
   bool holds_ = true;
 };
 
 }  // namespace
 
-bool remove_broken_rows(Tables& tables) {
-  FieldCheck check(tables);
+bool remove_broken_rows(Tables& tables, size_t scope_count, size_t task_count) {
+  FieldCheck check(tables, scope_count, task_count);
   bool can_be_saved = true;
   for_each_small_table(
       [&]<typename Rows>(std::string_view /*name*/, Rows& rows) {

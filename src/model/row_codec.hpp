@@ -63,6 +63,6 @@ class RowCodec {
 
 // For tables that were read as they were stored: removes the rows that break a rule of tables.hpp, and counts
 // them as skipped. Gives false if the others name such a row by its place, so that nothing can be saved.
-bool remove_broken_rows(Tables& tables);
+bool remove_broken_rows(Tables& tables, size_t scope_count, size_t task_count);
 
 }  // namespace opscope

@@ -9,9 +9,9 @@ namespace {
 constexpr size_t kScanRows = 64;
 
 // The first row from `first` on for which `bits` gives any. The compiler does a block of rows at once.
-template <typename Value, typename Bits>
-size_t find_row(const ScopeTable::Of<Value>& column, size_t first, Bits bits) {
-  const Value* const values = column.data();
+template <typename Values, typename Bits>
+size_t find_row(const Values& column, size_t first, Bits bits) {
+  const auto* const values = column.data();
   if (first < column.size() && bits(values[first]) != 0) return first;
   for (; first + kScanRows <= column.size(); first += kScanRows) {
     decltype(bits(*values)) any = 0;
@@ -30,13 +30,11 @@ std::vector<ScopeId> find_rows(const ScopeTable::Of<Value>& column, Bits bits) {
   return found;
 }
 
-}  // namespace
-
-std::vector<ThreadRun> thread_runs(const Tables& tables) {
+std::vector<ThreadRun> runs_from(const Tables& tables, size_t first) {
   const ScopeTable& scopes = tables.scopes;
-  if (tables.threads.size() == 1) return {{ThreadId{0}, 0, scopes.size()}};
+  if (tables.threads.size() == 1) return {{ThreadId{0}, first, scopes.size()}};
   std::vector<ThreadRun> runs;
-  for (size_t first = 0; first < scopes.size(); first = runs.back().end) {
+  for (; first < scopes.size(); first = runs.back().end) {
     const ThreadId thread = scopes.thread[static_cast<ScopeId>(first)];
     const auto differs = [thread](ThreadId other) {
       return static_cast<uint32_t>(other) ^ static_cast<uint32_t>(thread);
@@ -45,6 +43,51 @@ std::vector<ThreadRun> thread_runs(const Tables& tables) {
   }
   std::ranges::stable_sort(runs, {}, &ThreadRun::thread);
   return runs;
+}
+
+size_t first_that_lasts(std::span<const int64_t> ends_ns, size_t first, int64_t until_ns) {
+  const int64_t before_ns = std::clamp(until_ns, -kTimeLimitNs, kTimeLimitNs) - 1;
+  return find_row(ends_ns, first, [before_ns](int64_t end_ns) {
+    return (static_cast<uint64_t>(before_ns) - static_cast<uint64_t>(end_ns)) >> 63;
+  });
+}
+
+// The first outermost scope of the run that begins after the time, or its end.
+size_t first_after(const ScopeTable& scopes, const ThreadRun& run, int64_t time_ns) {
+  const auto is_loose = [&](size_t row) { return scopes.flags.data()[row].asynchronous; };
+  size_t row = run.end;
+  while (row > run.first && (is_loose(row - 1) || scopes.start_ns.data()[row - 1] > time_ns)) --row;
+  while (row < run.end && (is_loose(row) || scopes.parent.data()[row] != ScopeId::none)) ++row;
+  return row;
+}
+
+}  // namespace
+
+std::vector<ThreadRun> thread_runs(const Tables& tables) { return runs_from(tables, 0); }
+
+std::vector<ThreadRun> thread_runs_around(const Tables& tables, Window range) {
+  if (range.is_everything()) return thread_runs(tables);
+  const ScopeTable& scopes = tables.scopes;
+  const std::vector<ScopeId> loose = flagged_scopes(scopes, {.asynchronous = true});
+  std::vector<ThreadRun> kept;
+  ThreadId begun = ThreadId::none, ended = ThreadId::none;
+  for (ThreadRun run : runs_from(tables, first_that_lasts(scopes.end_ns, 0, range.start_ns))) {
+    if (run.thread != begun)
+      run.first = first_that_lasts(std::span(scopes.end_ns).first(run.end), run.first, range.start_ns);
+    if (run.first == run.end) continue;
+    begun = run.thread;
+    const size_t end = run.thread == ended ? run.first : first_after(scopes, run, range.end_ns);
+    if (run.first < end) kept.push_back({run.thread, run.first, end});
+    if (end == run.end) continue;
+    ended = run.thread;
+    // These are in no order.
+    for (auto id = std::ranges::lower_bound(loose, static_cast<ScopeId>(end));
+         id != loose.end() && index_of(*id) < run.end; ++id) {
+      if (scopes.start_ns[*id] <= range.end_ns)
+        kept.push_back({run.thread, index_of(*id), index_of(*id) + 1});
+    }
+  }
+  return kept;
 }
 
 std::vector<ScopeId> scopes_by_thread(const Tables& tables) {

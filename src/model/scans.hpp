@@ -20,6 +20,9 @@ struct ThreadRun {
 
 // All scopes, one thread after another, each thread's in their own order.
 std::vector<ThreadRun> thread_runs(const Tables& tables);
+// The same, less each thread's outermost scopes that are over before the range or begin after it, and what is
+// in them.
+std::vector<ThreadRun> thread_runs_around(const Tables& tables, Window range);
 std::vector<ScopeId> scopes_by_thread(const Tables& tables);
 
 std::vector<ScopeId> scopes_of_kind(const ScopeTable& scopes, ScopeKind kind);

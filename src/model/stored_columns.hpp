@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "model/tables.hpp"
 
 // The columns of scopes and tasks as `convert` stores them.
@@ -32,7 +34,8 @@ int64_t stored_value(Value value) {
 template <typename Value>
 Value value_from_stored(int64_t stored) {
   if constexpr (std::is_same_v<Value, ScopeFlags>) {
-    return {(stored & 1) != 0, (stored & 2) != 0, (stored & 4) != 0, (stored & 8) != 0};
+    // The first four flags are the byte's lowest bits.
+    return std::bit_cast<ScopeFlags>(static_cast<uint8_t>(stored & 15));
   } else {
     return static_cast<Value>(stored);
   }

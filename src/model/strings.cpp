@@ -10,6 +10,10 @@ namespace opscope {
 
 StringPool::StringPool() : texts_(1), slots_(64) {}
 
+StringPool::StringPool(const StringPool& other) : StringPool() {
+  for (const std::string_view text : other.texts_) intern(text);
+}
+
 StringId StringPool::intern(std::string_view text) {
   if (text.empty()) return StringId::empty;
   const auto hash = static_cast<uint32_t>(XXH3_64bits(text.data(), text.size()));

@@ -12,6 +12,9 @@ namespace opscope {
 class StringPool {
  public:
   StringPool();
+  StringPool(const StringPool& other);
+  StringPool(StringPool&&) noexcept = default;
+  StringPool& operator=(StringPool&&) noexcept = default;
 
   StringId intern(std::string_view text);
   std::string_view operator[](StringId id) const { return texts_[id]; }

@@ -1,6 +1,9 @@
 #include "analysis/steps/step_totals.hpp"
 
+#include <random>
+
 #include "analysis/made_trace.hpp"
+#include "analysis/scopes/ops.hpp"
 
 namespace opscope::test {
 namespace {
@@ -123,6 +126,48 @@ TEST(Steps, ALoneStepIsNotWarmUp) {
   MadeTrace made;
   made.step(0, 10, {.warmup = true});
   EXPECT_FALSE(analyse_steps(made.tables()).rows.at(0).warmup);
+}
+
+Tables job_with_collectives(std::mt19937& random) {
+  MadeTrace made;
+  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  if (random() % 3 == 0) made.scope(ScopeKind::user, "main", 0, 21'000);
+  for (int64_t start_ns = 1000; start_ns < 20'000; start_ns += 1000) {
+    made.on_thread(1);
+    made.step(start_ns, start_ns + 900 + up_to(100));
+    made.op("aten::linear", start_ns + 10, start_ns + 300);
+    made.op("aten::mm", start_ns + 20 + up_to(50), start_ns + 100 + up_to(200));
+    made.op("Backward", start_ns + 400, start_ns + 850);
+    made.op("c10d::allreduce_", start_ns + 410, start_ns + 420 + up_to(30));
+    made.scope(ScopeKind::user, "request", start_ns + up_to(900), start_ns + 900 + up_to(3000),
+               {.asynchronous = true});
+    made.on_thread(2);
+    made.scope(ScopeKind::communication, "all_reduce", start_ns + 450, start_ns + 700 + up_to(150));
+  }
+  return made.tables();
+}
+
+TEST(Steps, WindowsOverWholeTablesAddUpToTheWhole) {
+  std::mt19937 random(2);
+  for (int round = 0; round < 100; ++round) {
+    Tables tables = job_with_collectives(random);
+    const StepsResult whole = analyse_steps(tables);
+    const OpsResult all_ops = analyse_ops(tables, GroupBy::name);
+    StepsResult steps;
+    OpsResult ops;
+    for (int64_t start_ns = 0; start_ns < 25'000; start_ns = tables.window.end_ns) {
+      tables.window = {start_ns, start_ns + 1 + static_cast<int64_t>(random() % 5000)};
+      steps.merge(analyse_steps(tables));
+      ops.merge(analyse_ops(tables, GroupBy::name));
+    }
+    ASSERT_EQ(steps.rows.size(), whole.rows.size());
+    for (size_t row = 0; row < whole.rows.size(); ++row)
+      ASSERT_EQ(steps.rows[row].parts_ns, whole.rows[row].parts_ns) << round;
+    for (const auto& [key, totals] : all_ops.rows) {
+      ASSERT_EQ(ops.rows.at(key).durations.count(), totals.durations.count()) << round;
+      ASSERT_EQ(ops.rows.at(key).self_ns, totals.self_ns) << round;
+    }
+  }
 }
 
 }  // namespace

@@ -77,6 +77,17 @@ def test_ranks_are_sampled_at_the_same_steps(opscope):
     assert opscope.json("whatif", "trace", "--without", "straggler")["lone_collectives"] == 0
 
 
+def test_ranks_that_fit_in_memory_are_sampled_as_the_others_are(opscope):
+    for rank in range(3):
+        job = ["--job-id", "one", "--on-full", "wait", "--detail-for", "all", "--", BUILD / "tests/long_job"]
+        opscope("run", "-q", "-o", "trace", *job, 70_000, env={"RANK": str(rank), "WORLD_SIZE": "3"})
+    opscope("convert", "trace", "-o", "all.optables")
+    events = opscope.json("ops", "trace")["quality"]["events"]
+    answer = opscope.json("ranks", "all.optables", env={"OPSCOPE_PIECE_EVENTS": str(events // 4)})
+    (steps,) = {row["steps"] for row in answer["rows"]}
+    assert 10_000 < steps < 40_000
+
+
 def test_the_gate_sees_a_stall_that_few_steps_have(opscope):
     record(opscope, name="before")
     record(opscope, "stalls", name="after")

@@ -2,8 +2,10 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <random>
 
 #include "base/error.hpp"
+#include "import/stored/read_numbers.hpp"
 #include "support/stored_file.hpp"
 #include "support/table_checks.hpp"
 
@@ -65,6 +67,22 @@ TEST(Stored, ACounterThatIsNoNumberIsSkipped) {
   const Tables tables = read_one_task(10, counted("task_counters") + counter(std::nan("")) + counter(1.5));
   EXPECT_EQ(tables.task_counters.size(), 1U);
   EXPECT_EQ(losses(tables.quality), Names{"bad-value 1"});
+}
+
+TEST(Stored, NumbersReadInBlocksAreThoseReadOneByOne) {
+  std::mt19937_64 random(1);
+  for (int round = 0; round < 400; ++round) {
+    std::string bytes;
+    const uint64_t most_bits = 1 + random() % 64;
+    for (uint64_t left = random() % 500; left > 0; --left)
+      format::ByteWriter(bytes).number(random() >> (63 - random() % most_bits));
+    if (round % 4 == 0) bytes.insert(bytes.size() / 2, random() % 100, '\xFF');
+    std::vector<uint64_t> wanted(random() % 600), found(wanted.size(), 1);
+    format::ByteReader in(bytes);
+    for (uint64_t& number : wanted) number = in.number();
+    read_numbers(bytes, found.size(), [&](size_t row, uint64_t number) { found.at(row) = number; });
+    ASSERT_EQ(found, wanted) << round;
+  }
 }
 
 }  // namespace

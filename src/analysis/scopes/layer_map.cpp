@@ -31,7 +31,7 @@ LayerMap::Layer LayerMap::layer_named(StringId id, Layer outer) {
   return known->second = layer->second;
 }
 
-LayerMap::LayerMap(const Tables& tables) : tables_(tables), passes_(passes_of(tables)) {
+LayerMap::LayerMap(const Tables& tables) : tables_(tables), passes_(passes_of(tables, thread_runs(tables))) {
   const ScopeTable& scopes = tables.scopes;
   for (const ScopeId id : passes_.ids()) {
     const Layer outer = of(scopes.parent[id]);

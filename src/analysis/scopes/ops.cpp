@@ -80,7 +80,7 @@ class OpCounter {
       std::ranges::sort(flagged);
     }
     flagged.push_back(ScopeId::none);
-    for (const ThreadRun& run : thread_runs(tables_)) {
+    for (const ThreadRun& run : thread_runs_around(tables_, time_that_counts())) {
       const auto first = static_cast<ScopeId>(run.first);
       launch_ = &*std::ranges::lower_bound(launched_, first, {}, &Launched::scope);
       auto next = std::ranges::lower_bound(flagged, first);
@@ -194,6 +194,17 @@ class OpCounter {
     int64_t until_ns, end_ns;  // as an Ancestor's
     const Counted* parent;     // null where that is on the path
   };
+
+  // The window, and the launches of its tasks.
+  Window time_that_counts() const {
+    Window time = tables_.window;
+    if (!flops_.empty() || time.is_everything()) return {};
+    for (const Launched& launch : std::span(launched_).first(launched_.size() - 1)) {
+      const int64_t start_ns = tables_.scopes.start_ns[launch.scope];
+      time = {std::min(time.start_ns, start_ns), std::max(time.end_ns, start_ns)};
+    }
+    return time;
+  }
 
   // Nearly all scopes pass through this loop. It takes a batch of plain ones, which are short, have no flags
   // and lie inside the window, and keeps no path of them. It gives the first row that it leaves.

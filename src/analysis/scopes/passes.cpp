@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/steps/step_bounds.hpp"
-#include "model/scans.hpp"
 
 namespace opscope {
 
@@ -22,7 +21,7 @@ bool has_backward_work(const Tables& tables) {
   return !tables.backward_links.empty() || !tables.backward_layers.empty();
 }
 
-Column<ScopeId, Pass> passes_of(const Tables& tables) {
+Column<ScopeId, Pass> passes_of(const Tables& tables, std::span<const ThreadRun> runs) {
   const ScopeTable& scopes = tables.scopes;
   if (tables.backward_links.empty() && tables.backward_layers.empty() &&
       std::ranges::find(scopes.kind, ScopeKind::module) == scopes.kind.end())
@@ -34,18 +33,22 @@ Column<ScopeId, Pass> passes_of(const Tables& tables) {
   Column<StringId, Pass> by_name;
   for (const StringId id : tables.strings.ids())
     by_name.add(is_engine_range(tables.strings[id]) ? Pass::backward : Pass::none);
-  for (const ScopeId id : scopes.ids()) {
-    const Pass outer = scopes.parent[id] != ScopeId::none ? passes[scopes.parent[id]] : Pass::none;
-    const Pass own = scopes.kind[id] == ScopeKind::module ? Pass::forward : by_name[scopes.name[id]];
-    // A layer that runs again for a checkpoint is backward work.
-    passes[id] = outer == Pass::input || scopes.kind[id] == ScopeKind::data
-                     ? Pass::input
-                     : std::max({passes[id], outer, own});
+  for (const ThreadRun& run : runs) {
+    for (size_t row = run.first; row < run.end; ++row) {
+      const auto id = static_cast<ScopeId>(row);
+      const Pass outer = scopes.parent[id] != ScopeId::none ? passes[scopes.parent[id]] : Pass::none;
+      const Pass own = scopes.kind[id] == ScopeKind::module ? Pass::forward : by_name[scopes.name[id]];
+      // A layer that runs again for a checkpoint is backward work.
+      passes[id] = outer == Pass::input || scopes.kind[id] == ScopeKind::data
+                       ? Pass::input
+                       : std::max({passes[id], outer, own});
+    }
   }
   return passes;
 }
 
 std::vector<std::optional<Interval>> forward_backward_ranges(const Tables& tables,
+                                                             std::span<const ThreadRun> runs,
                                                              const Column<ScopeId, Pass>& passes) {
   const ScopeTable& scopes = tables.scopes;
   std::vector<Interval> found(tables.steps.size(), {kTimeLimitNs, -kTimeLimitNs});
@@ -64,7 +67,7 @@ std::vector<std::optional<Interval>> forward_backward_ranges(const Tables& table
       found[*step].end_ns = std::max(found[*step].end_ns, scopes.end_ns[id]);
     return !scopes.flags[id].asynchronous;
   };
-  for (const ThreadRun& run : passes.empty() ? std::vector<ThreadRun>() : thread_runs(tables)) {
+  for (const ThreadRun& run : runs.first(passes.empty() ? 0 : runs.size())) {
     if (tables.processes[tables.threads[run.thread].process].role != Process::Role::main) continue;
     for (size_t first = run.first, end = first; first < run.end; first = end) {
       const Pass pass = passes.data()[first];

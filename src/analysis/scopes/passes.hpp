@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "analysis/coverage.hpp"
-#include "model/tables.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 
@@ -18,11 +18,12 @@ std::string_view without_engine_prefix(std::string_view name);
 
 bool has_backward_work(const Tables& tables);
 // Empty if the trace knows of neither layers nor backward work.
-Column<ScopeId, Pass> passes_of(const Tables& tables);
+Column<ScopeId, Pass> passes_of(const Tables& tables, std::span<const ThreadRun> runs);
 
 // For each of tables.steps that has both: on the host, from the start of its first forward work to the end of
 // its last backward work.
 std::vector<std::optional<Interval>> forward_backward_ranges(const Tables& tables,
+                                                             std::span<const ThreadRun> runs,
                                                              const Column<ScopeId, Pass>& passes);
 
 }  // namespace opscope

@@ -3,8 +3,6 @@
 #include <optional>
 #include <utility>
 
-#include "model/scans.hpp"
-
 namespace opscope {
 namespace {
 
@@ -55,6 +53,7 @@ class WaitFinder {
         pass_until(scopes_.start_ns[id]);
         if (!open_.empty() && sorts_.of(id) == OperatorSort::collective_call) open_.back().has_called = true;
         open_.push_back({id, false});
+        if (open_.size() == 1) row = last_before_talk(row, run.end);
       }
     }
     leave_until(kTimeLimitNs);
@@ -66,6 +65,16 @@ class WaitFinder {
     ScopeId id;
     bool has_called;  // a collective, as an autograd function of tensor parallelism does
   };
+
+  // Outermost scopes that are over before the next collective begins have no wait in them, and most are.
+  size_t last_before_talk(size_t row, size_t end) {
+    const int64_t* const ends_ns = scopes_.end_ns.data();
+    const int64_t talk_ns = talks_.next_ns(now_ns_);
+    if (ends_ns[row] >= talk_ns) return row;
+    while (row + 1 < end && ends_ns[row + 1] < talk_ns) ++row;
+    open_.clear();
+    return row;
+  }
 
   void leave_until(int64_t time_ns) {
     for (; !open_.empty() && scopes_.end_ns[open_.back().id] <= time_ns; open_.pop_back())
@@ -109,7 +118,8 @@ bool runs_across(const Coverage& time, int64_t moment_ns) {
 
 }  // namespace
 
-HostWork::HostWork(const Tables& tables, Column<ThreadId, std::vector<Interval>> operators,
+HostWork::HostWork(const Tables& tables, std::span<const ThreadRun> runs,
+                   Column<ThreadId, std::vector<Interval>> operators,
                    Column<ThreadId, std::vector<Interval>> others, const Coverage& talks)
     : tables_(tables), threads_(tables.threads.size()), has_steps_(tables.processes.size()) {
   const ScopeTable& scopes = tables.scopes;
@@ -121,10 +131,8 @@ HostWork::HostWork(const Tables& tables, Column<ThreadId, std::vector<Interval>>
     if (!scopes.flags[id].is_step)
       compiles[scopes.thread[id]].push_back({scopes.start_ns[id], scopes.end_ns[id]});
   }
-  const std::vector<ThreadRun> runs =
-      talks.intervals().empty() ? std::vector<ThreadRun>() : thread_runs(tables);
   std::optional<WaitFinder> waits;
-  if (!runs.empty()) waits.emplace(tables, talks);
+  if (!talks.intervals().empty()) waits.emplace(tables, talks);
   size_t with_operators = 0;
   for (const ThreadId thread : tables.threads.ids()) {
     if (operators[thread].empty() && others[thread].empty()) continue;
@@ -142,10 +150,10 @@ HostWork::HostWork(const Tables& tables, Column<ThreadId, std::vector<Interval>>
                                               std::ranges::upper_bound(runs, thread, {}, &ThreadRun::thread));
     own.computing.remove(waits->of_thread(own_runs));
   }
-  if (with_operators > 0) tell_threads_apart();
+  if (with_operators > 0) tell_threads_apart(runs);
 }
 
-void HostWork::tell_threads_apart() {
+void HostWork::tell_threads_apart(std::span<const ThreadRun> runs) {
   const ScopeTable& scopes = tables_.scopes;
   const auto runs_every_step = [&](ThreadId thread) {
     return std::ranges::all_of(tables_.steps, [&](const StepRow& step) { return step.thread == thread; });
@@ -156,8 +164,10 @@ void HostWork::tell_threads_apart() {
   };
   Column<ThreadId, Times> times(threads_.size());
   OperatorSorts sorts(tables_);
-  for (const ThreadRun& run : thread_runs(tables_)) {
-    if (run.thread == tables_.steps.front().thread && runs_every_step(run.thread)) continue;
+  const ThreadId first = tables_.steps.front().thread;
+  const ThreadId alone_with_steps = runs_every_step(first) ? first : ThreadId::none;
+  for (const ThreadRun& run : runs) {
+    if (run.thread == alone_with_steps) continue;
     Times& own = times[run.thread];
     for (size_t row = run.first; row < run.end; ++row) {
       const auto id = static_cast<ScopeId>(row);

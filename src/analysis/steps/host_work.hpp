@@ -1,16 +1,18 @@
 #pragma once
 
 #include "analysis/coverage.hpp"
-#include "model/tables.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 
 // In a trace with no device: when each thread computes, and which threads work for a step.
 class HostWork {
  public:
-  // By thread, the time in its operators and in its other scopes. `talks` is that of all collectives.
-  HostWork(const Tables& tables, Column<ThreadId, std::vector<Interval>> operators,
-           Column<ThreadId, std::vector<Interval>> others, const Coverage& talks);
+  // By thread, the time in the operators and in the other scopes of `runs`. `talks` is that of all
+  // collectives.
+  HostWork(const Tables& tables, std::span<const ThreadRun> runs,
+           Column<ThreadId, std::vector<Interval>> operators, Column<ThreadId, std::vector<Interval>> others,
+           const Coverage& talks);
 
   // Those that do anything in it. Ask in the order of the steps' starts.
   std::vector<ThreadId> threads_for(const StepRow& step);
@@ -27,7 +29,7 @@ class HostWork {
     Coverage pytorch, backward, layers;
   };
 
-  void tell_threads_apart();
+  void tell_threads_apart(std::span<const ThreadRun> runs);
   bool works_for(const StepRow& step, ThreadId thread) const;
 
   const Tables& tables_;

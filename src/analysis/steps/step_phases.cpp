@@ -4,15 +4,16 @@
 
 #include "analysis/scopes/passes.hpp"
 #include "analysis/steps/step_bounds.hpp"
-#include "model/scans.hpp"
 
 namespace opscope {
 namespace {
 
 // Where the passes launched tasks, those say when they ran.
-std::vector<std::optional<Interval>> passes_as_they_ran(const Tables& tables) {
+std::vector<std::optional<Interval>> passes_as_they_ran(const Tables& tables,
+                                                        std::span<const ThreadRun> runs) {
   if (!has_backward_work(tables)) return std::vector<std::optional<Interval>>(tables.steps.size());
-  std::vector<std::optional<Interval>> on_host = forward_backward_ranges(tables, passes_of(tables));
+  std::vector<std::optional<Interval>> on_host =
+      forward_backward_ranges(tables, runs, passes_of(tables, runs));
   if (std::ranges::none_of(on_host, [](const auto& range) { return range.has_value(); })) return on_host;
   std::vector<std::optional<Interval>> on_device(on_host.size());
   const StepFinder finder(tables);
@@ -36,7 +37,8 @@ std::vector<std::optional<Interval>> passes_as_they_ran(const Tables& tables) {
 
 }  // namespace
 
-StepContents::StepContents(const Tables& tables) : tables_(tables), passes_(passes_as_they_ran(tables)) {
+StepContents::StepContents(const Tables& tables, std::span<const ThreadRun> runs)
+    : tables_(tables), passes_(passes_as_they_ran(tables, runs)) {
   const TaskTable& tasks = tables.tasks;
   const ScopeTable& scopes = tables.scopes;
   const auto add_node = [&](NodeId id, Interval range) {

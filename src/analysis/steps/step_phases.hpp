@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/coverage.hpp"
-#include "model/tables.hpp"
+#include "model/scans.hpp"
 
 namespace opscope {
 
@@ -24,7 +24,8 @@ struct StepCollective {
 // Finds what lies inside steps: their forward and backward points, and their collectives.
 class StepContents {
  public:
-  explicit StepContents(const Tables& tables);
+  // `runs` have the scopes of the steps that will be asked about.
+  StepContents(const Tables& tables, std::span<const ThreadRun> runs);
 
   // A point that the step does not have itself comes from the nodes that ran in it: the one that the options
   // name, else those that the graph's roles choose, else the first and the last. With no nodes, they come

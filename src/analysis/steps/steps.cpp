@@ -20,7 +20,7 @@ constexpr Part kOrderWithDevice[] = {Part::compute, Part::communication, Part::m
 // only for steps of its own thread. What is left is shared by all steps.
 class Activity {
  public:
-  explicit Activity(const Tables& tables)
+  Activity(const Tables& tables, std::span<const ThreadRun> runs)
       : tables_(tables), transfers_(tables), owners_(tables.processes.size(), 0) {
     size_t owner_count = 1;
     for (const StepRow& step : tables.steps) {
@@ -45,7 +45,6 @@ class Activity {
     }
     for (size_t kind = 0; kind < part_by_kind_.size(); ++kind)
       part_by_kind_[kind] = part_of(static_cast<ScopeKind>(kind), tables.has_device());
-    const std::vector<ThreadRun> runs = thread_runs(tables);
     for (auto next = runs.begin(); next != runs.end();) {
       const ThreadRun& run = *next;
       const std::span own(next, std::ranges::upper_bound(runs, run.thread, {}, &ThreadRun::thread));
@@ -64,7 +63,7 @@ class Activity {
     }
     compiles_ = time_of_kind(ScopeKind::compile);
     talks_ = time_of_kind(ScopeKind::communication);
-    if (!tables.has_device()) host_.emplace(tables, std::move(operators), std::move(others), talks_);
+    if (!tables.has_device()) host_.emplace(tables, runs, std::move(operators), std::move(others), talks_);
     parts_.resize(owner_count);
     for (size_t owner = 0; owner < owner_count; ++owner) {
       for (size_t part = 0; part < kPartCount; ++part) {
@@ -175,6 +174,19 @@ bool is_renumbered(std::span<const StepRow> steps, size_t row) {
          (row + 1 < steps.size() && stride_to(row + 1) == stride_to(row));
 }
 
+Window time_of_windows_steps(const Tables& tables, std::span<const Interval> bounds) {
+  Window time = tables.window;
+  for (size_t row = 0; row < bounds.size() && !time.is_everything(); ++row) {
+    const StepRow& step = tables.steps[row];
+    const Interval whole{std::min(step.start_ns, bounds[row].start_ns),
+                         std::max(step.end_ns, bounds[row].end_ns)};
+    if (tables.window.touches(
+            {std::min(whole.start_ns, row > 0 ? bounds[row - 1].end_ns : INT64_MAX), whole.end_ns}))
+      time = {std::min(time.start_ns, whole.start_ns - 1), std::max(time.end_ns, whole.end_ns + 1)};
+  }
+  return time;
+}
+
 StepSplit* same_step(std::vector<StepSplit>& rows, const StepSplit& wanted) {
   for (auto row = rows.rbegin(); row != rows.rend(); ++row) {
     if (row->rank != wanted.rank || row->host_start_ns < wanted.host_start_ns) break;
@@ -238,8 +250,9 @@ StepsResult analyse_steps_within(const Tables& tables, std::span<const Interval>
   if (tables.steps.empty()) return result;
   result.splits_light_steps = result.has_device && tables.steps.front().keeps_tasks;
   const int32_t rank = tables.rank.value_or(0);
-  Activity activity(tables);
-  const StepContents contents(tables);
+  const std::vector<ThreadRun> runs = thread_runs_around(tables, time_of_windows_steps(tables, bounds));
+  Activity activity(tables, runs);
+  const StepContents contents(tables, runs);
   const Coverage gaps(device_gap_times(tables));
   const Window window = tables.window;
   const bool lone =

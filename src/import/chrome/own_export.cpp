@@ -92,7 +92,7 @@ class ExportedRank {
         tables);
     for (ScopeId& launch : tables.tasks.launch) scopes_.settle(launch);
     tables.arguments = std::move(arguments_);
-    if (!remove_broken_rows(tables)) return std::nullopt;
+    if (!remove_broken_rows(tables, tables.scopes.size(), tables.tasks.size())) return std::nullopt;
     return std::move(builder_).finish();
   }
 

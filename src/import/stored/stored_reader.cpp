@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "format/bytes.hpp"
 #include "format/trace_file.hpp"
+#include "import/stored/read_numbers.hpp"
 #include "model/row_codec.hpp"
 #include "model/stored_columns.hpp"
 
@@ -56,20 +57,21 @@ std::optional<Streams> read_streams(const std::string& path, const Blocks& block
 }
 
 template <Coding kCoding, typename Value>
-[[gnu::flatten]] void read_column(format::ByteReader in, std::span<Value> column, const int64_t* starts_ns) {
+[[gnu::flatten]] void read_column(std::string_view bytes, std::span<Value> column, const int64_t* starts_ns) {
   int64_t value = 0;
-  for (size_t row = 0; row < column.size(); ++row) {
-    const int64_t stored = in.signed_number();
+  Value* const values = column.data();
+  read_numbers(bytes, column.size(), [&](size_t row, auto number) {
+    // A short one stays short, so that the compiler can do many at once.
+    using Signed = std::conditional_t<sizeof number == sizeof value, int64_t, int32_t>;
+    const Signed stored = static_cast<Signed>(number >> 1) ^ -static_cast<Signed>(number & 1U);
     value = kCoding == Coding::from_row && stored == 0
                 ? -1
-                : static_cast<int64_t>(base_of(kCoding, row, value, starts_ns[row]) + stored);
-    column[row] = value_from_stored<Value>(value);
-  }
+                : static_cast<int64_t>(base_of(kCoding, row, value, starts_ns[row]) + int64_t{stored});
+    values[row] = value_from_stored<Value>(value);
+  });
 }
 
-bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
-  if (head.scopes > streams["scopes.start"].size() || head.tasks > streams["tasks.start"].size())
-    return false;
+void read_columns(const RankHead& head, Streams& streams, Tables& tables) {
   tables.scopes.start_ns.resize(head.scopes, 0);
   tables.tasks.start_ns.resize(head.tasks, 0);
   tables.tasks.excluded.resize(head.tasks, 0);
@@ -82,9 +84,8 @@ bool read_columns(const RankHead& head, Streams& streams, Tables& tables) {
                       : coding == Coding::from_start  ? read_column<Coding::from_start, Value>
                       : coding == Coding::from_row    ? read_column<Coding::from_row, Value>
                                                       : read_column<Coding::plain, Value>;
-    read(format::ByteReader(bytes), column, starts_ns.data());
+    read(bytes, column, starts_ns.data());
   });
-  return true;
 }
 
 bool are_columns_sound(const Tables& tables) {
@@ -95,11 +96,20 @@ bool are_columns_sound(const Tables& tables) {
     return index_of(std::max(name, shape)) < tables.strings.size();
   };
   const ScopeTable& scopes = tables.scopes;
+  // With no branch, so that the compiler does many rows at once. Rows fit 32 bits, and `none` + 1 is 0.
+  const auto texts = static_cast<uint32_t>(tables.strings.size()),
+             threads = static_cast<uint32_t>(tables.threads.size());
+  uint32_t faults = 0;
+  for (size_t row = 0, rows = scopes.size(); row < rows; ++row) {
+    const auto value = [row](const auto& column) { return static_cast<uint32_t>(column.data()[row]); };
+    faults |= static_cast<uint32_t>(value(scopes.name) >= texts) |
+              static_cast<uint32_t>(value(scopes.shape) >= texts) |
+              static_cast<uint32_t>(value(scopes.thread) >= threads) |
+              static_cast<uint32_t>(value(scopes.parent) + 1 > static_cast<uint32_t>(row));
+  }
+  if (faults != 0) return false;
   for (const ScopeId id : scopes.ids()) {
-    if (!is_range(scopes.start_ns[id], scopes.end_ns[id]) || !are_texts(scopes.name[id], scopes.shape[id]) ||
-        index_of(scopes.thread[id]) >= tables.threads.size() ||
-        (scopes.parent[id] != ScopeId::none && scopes.parent[id] >= id))
-      return false;
+    if (!is_range(scopes.start_ns[id], scopes.end_ns[id])) return false;
   }
   for (const TaskId id : tables.tasks.ids()) {
     const TaskRow row = tables.tasks.row(id);
@@ -113,9 +123,9 @@ bool are_columns_sound(const Tables& tables) {
 
 // Analyses take it that no event lies outside the extent, which the head only claims.
 void widen_extent(Tables& tables) {
+  Interval extent{tables.start_ns, tables.end_ns};
   const auto cover = [&](int64_t start_ns, int64_t end_ns) {
-    tables.start_ns = std::min(tables.start_ns, start_ns);
-    tables.end_ns = std::max(tables.end_ns, end_ns);
+    extent = {std::min(extent.start_ns, start_ns), std::max(extent.end_ns, end_ns)};
   };
   for (const ScopeId id : tables.scopes.ids()) cover(tables.scopes.start_ns[id], tables.scopes.end_ns[id]);
   for (const TaskId id : tables.tasks.ids()) cover(tables.tasks.start_ns[id], tables.tasks.end_ns[id]);
@@ -123,9 +133,13 @@ void widen_extent(Tables& tables) {
     cover(row.start_ns, row.end_ns);
     if (row.device_times) cover(row.device_times->start_ns, row.device_times->end_ns);
   }
+  tables.start_ns = extent.start_ns;
+  tables.end_ns = extent.end_ns;
 }
 
-std::optional<Tables> tables_of(Streams streams) {
+enum class Columns : bool { left_out, read };
+
+std::optional<Tables> tables_of(Streams streams, Columns columns) {
   RankHead head;
   read_fields(streams["head"], [&](auto& codec) { head.for_each_field(codec); });
   Tables tables{.rank = head.rank,
@@ -142,9 +156,12 @@ std::optional<Tables> tables_of(Streams streams) {
           read_fields(in.text(), [&](auto& codec) { for_each_field(rows.emplace_back(), codec); });
       },
       tables);
-  if (head.rank < 0 || !read_columns(head, streams, tables) || !are_columns_sound(tables) ||
-      !remove_broken_rows(tables))
+  if (head.rank < 0 || head.scopes > streams["scopes.start"].size() ||
+      head.tasks > streams["tasks.start"].size())
     return std::nullopt;
+  if (columns == Columns::read) read_columns(head, streams, tables);
+  tables.has_other_tasks = tables.tasks.size() < head.tasks;
+  if (!are_columns_sound(tables) || !remove_broken_rows(tables, head.scopes, head.tasks)) return std::nullopt;
   widen_extent(tables);
   return tables;
 }
@@ -178,10 +195,10 @@ void add_jobs(const std::string& path, std::vector<ReadJob>& jobs) {
     for (const format::TraceFile::Block& block : sections[place + 1])
       job.stored_bytes += block.end() - block.offset;
     job.of_files = std::exchange(contents.quality, {});
-    job.read = [path, blocks = std::move(sections[place + 1]), rank = contents.ranks[place],
-                bytes = job.stored_bytes](Progress& progress) {
+    const auto read = [path, blocks = std::move(sections[place + 1]), rank = contents.ranks[place],
+                       bytes = job.stored_bytes](Columns columns, Progress& progress) {
       std::optional<Streams> streams = read_streams(path, blocks);
-      std::optional<Tables> tables = streams ? tables_of(std::move(*streams)) : std::nullopt;
+      std::optional<Tables> tables = streams ? tables_of(std::move(*streams), columns) : std::nullopt;
       if (!tables)
         throw Error(fmt::format("{}: rank {} is cut or damaged in it; copy or convert it again", path, rank));
       progress.done_bytes += bytes;
@@ -189,6 +206,8 @@ void add_jobs(const std::string& path, std::vector<ReadJob>& jobs) {
       sources.push_back(std::move(*tables));
       return sources;
     };
+    job.read = std::bind_front(read, Columns::read);
+    job.skim = std::bind_front(read, Columns::left_out);
   }
 }
 

@@ -16,7 +16,8 @@ size_t side_of(Pass pass) { return pass == Pass::backward ? 1 : 0; }
 // between its step's two points, as a loss that is no layer does.
 Column<ScopeId, uint8_t> inside_passes(const Tables& tables, const LayerMap& map) {
   std::vector<Interval> ranges;
-  for (const std::optional<Interval>& range : forward_backward_ranges(tables, map.passes())) {
+  for (const std::optional<Interval>& range :
+       forward_backward_ranges(tables, thread_runs(tables), map.passes())) {
     if (range) ranges.push_back(*range);
   }
   const Coverage between(std::move(ranges));
