@@ -1,7 +1,10 @@
 #include "model/scans.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstring>
+#include <span>
 
 namespace opscope {
 namespace {
@@ -20,14 +23,6 @@ size_t find_row(const Values& column, size_t first, Bits bits) {
   }
   while (first < column.size() && bits(values[first]) == 0) ++first;
   return first;
-}
-
-template <typename Value, typename Bits>
-std::vector<ScopeId> find_rows(const ScopeTable::Of<Value>& column, Bits bits) {
-  std::vector<ScopeId> found;
-  for (size_t row = 0; (row = find_row(column, row, bits)) < column.size(); ++row)
-    found.push_back(static_cast<ScopeId>(row));
-  return found;
 }
 
 std::vector<ThreadRun> runs_from(const Tables& tables, size_t first) {
@@ -100,13 +95,29 @@ std::vector<ScopeId> scopes_by_thread(const Tables& tables) {
 }
 
 std::vector<ScopeId> scopes_of_kind(const ScopeTable& scopes, ScopeKind kind) {
-  return find_rows(scopes.kind, [kind](ScopeKind other) -> uint8_t { return other == kind ? 1 : 0; });
+  std::vector<ScopeId> found;
+  const std::string_view kinds(reinterpret_cast<const char*>(scopes.kind.data()), scopes.size());
+  for (size_t row = 0; (row = kinds.find(static_cast<char>(kind), row)) != std::string_view::npos; ++row)
+    found.push_back(static_cast<ScopeId>(row));
+  return found;
 }
 
 std::vector<ScopeId> flagged_scopes(const ScopeTable& scopes, ScopeFlags wanted) {
-  return find_rows(scopes.flags, [mask = std::bit_cast<uint8_t>(wanted)](const ScopeFlags& flags) -> uint8_t {
-    return *reinterpret_cast<const uint8_t*>(&flags) & mask;
-  });
+  constexpr size_t kAtOnce = 256;
+  const auto* const flags = reinterpret_cast<const uint8_t*>(scopes.flags.data());
+  const auto mask = std::bit_cast<uint8_t>(wanted);
+  // Nearly all have none, and the C library compares fastest.
+  static constexpr std::array<uint8_t, kAtOnce> kNone{};
+  std::vector<ScopeId> found;
+  for (size_t first = 0; first < scopes.size(); first += kAtOnce) {
+    const size_t end = std::min(first + kAtOnce, scopes.size());
+    if (std::memcmp(flags + first, kNone.data(), end - first) == 0) continue;
+    for (size_t row = first; (row = find_row(std::span(flags, end), row,
+                                             [mask](uint8_t own) -> uint8_t { return own & mask; })) < end;
+         ++row)
+      found.push_back(static_cast<ScopeId>(row));
+  }
+  return found;
 }
 
 std::vector<ScopeId> scopes_starting_outside(const Tables& tables, Window window) {

@@ -28,9 +28,10 @@ void add_bytes(std::optional<int64_t>& sum, int64_t bytes) {
 }
 
 // By name, those of known groups that move no bytes. Gives the first row that it leaves.
-[[gnu::noinline]] size_t add_plain_tasks(const Tables& tables, size_t row,
-                                         const Column<TaskId, GeometryId>& geometries,
-                                         const GroupIndex& index, std::span<TaskTotals> groups) {
+[[gnu::noinline, gnu::flatten]] size_t add_plain_tasks(const Tables& tables, size_t row,
+                                                       const Column<TaskId, GeometryId>& geometries,
+                                                       const GroupIndex& index,
+                                                       std::span<TaskTotals> groups) {
   const TaskTable& tasks = tables.tasks;
   const Window window = tables.window;
   const GeometryId* const geometry = geometries.empty() ? nullptr : geometries.data();
