@@ -390,14 +390,19 @@ void Recording::pack_until_idle(uint32_t shift) {
   next_fold_ns_ = sweep_ns + kFoldNs;
   bool busy = false;
   bool failed = false;
+  bool is_warm = false;
   while (!stopping_ && shift_ == shift) {
     const uint32_t urgent = std::max(std::min(pool_.allowed_count(), pool_.sized_chunks()) / 4, 1U);
     const uint32_t batch = std::min(urgent, 16U);
     const int64_t until_sweep_ns = std::max<int64_t>(sweep_ns - clock_ns(CLOCK_MONOTONIC), 0);
-    pool_.sleep(failed ? UINT32_MAX
-                : busy ? urgent
-                       : batch,
-                busy ? std::min(kNapNs, until_sweep_ns) : until_sweep_ns);
+    const uint32_t enough = !is_warm ? 1 : busy ? urgent : batch;
+    pool_.sleep(failed ? UINT32_MAX : enough, busy ? std::min(kNapNs, until_sweep_ns) : until_sweep_ns);
+    // A process that has filled one chunk will fill a batch, and some more while that is packed.
+    if (!is_warm && pool_.backlog() > 0) {
+      pool_.warm(batch + batch / 2);
+      is_warm = true;
+      continue;
+    }
     if (stopping_ || shift_ != shift) return;
     const int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     const bool sweeps = now_ns >= sweep_ns;

@@ -1,5 +1,6 @@
 #include "recorder/store/pool.hpp"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -90,6 +91,18 @@ bool Pool::grow(uint32_t seen_count) {
 
 void Pool::grow_ahead() {
   while (2 * in_use_ > offered_count_ && grow(offered_count_)) {
+  }
+}
+
+void Pool::warm(uint32_t chunks) {
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, of Linux 5.14. It raises no signal.
+  const auto page = static_cast<size_t>(getpagesize());
+  for (size_t from = chunk_offset(0) / page * page;;) {
+    const uint32_t count = offered_count_;
+    const size_t until = chunk_offset(std::min(count, chunks)) / page * page;
+    madvise(static_cast<char*>(backing_.memory()) + from, until - from, kPopulateWrite);
+    from = until;
+    if (count >= chunks || !grow(count)) return;
   }
 }
 

@@ -66,6 +66,9 @@ class Pool {
   bool wants_more() const { return 2 * in_use_ >= allowed_count_ && allowed_count_ < most_chunks(); }
   // Grows the file before a writer has to.
   void grow_ahead();
+  // Has so many chunks ready, as far as is allowed, so that writers neither grow the file nor fault its pages
+  // in.
+  void warm(uint32_t chunks);
   // Where that fails, no more is allowed than it has.
   void grow_fully();
   // While the trace cannot be written, no writer waits.
