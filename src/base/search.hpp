@@ -5,8 +5,8 @@
 
 namespace opscope {
 
-// std::partition_point as an index, for any `guess`. It takes a step or two where the answer is the guess or
-// just after it.
+// std::partition_point as an index, for any `guess`. It takes a step or two where the answer is beside the
+// guess, and else looks further out in growing strides.
 template <typename Items, typename IsBefore>
 inline size_t partition_near(const Items& items, size_t guess, IsBefore is_before) {
   const auto among = [&](size_t first, size_t last) {
@@ -15,12 +15,17 @@ inline size_t partition_near(const Items& items, size_t guess, IsBefore is_befor
   };
   const size_t size = items.size();
   guess = std::min(guess, size);
-  if (guess > 0 && !is_before(items[guess - 1]))
-    return guess == 1 || is_before(items[guess - 2]) ? guess - 1 : among(0, guess - 2);
+  size_t stride = 1;
+  if (guess > 0 && !is_before(items[guess - 1])) {
+    for (--guess; guess >= stride && !is_before(items[guess - stride]); stride *= 4) guess -= stride;
+    return among(guess >= stride ? guess - stride + 1 : 0, guess);
+  }
   for (const size_t last = std::min(guess + 4, size); guess < last; ++guess) {
     if (!is_before(items[guess])) return guess;
   }
-  return among(guess, size);
+  for (stride = 16; guess + stride < size && is_before(items[guess + stride]); stride *= 4)
+    guess += stride + 1;
+  return among(guess, std::min(guess + stride, size));
 }
 
 // Remembers where a search ended, as most of them come in the order of time. Threads may share one.

@@ -35,12 +35,12 @@ BlockMaker::BlockMaker() : compressor_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_literalCompressionMode, ZSTD_lcm_huffman);
 }
 
-void BlockMaker::add_frame(std::span<const std::string_view> pieces, Repeats repeats) {
+void BlockMaker::add_frame(std::span<const std::string_view> pieces, Matches matches) {
   ZSTD_CCtx_reset(compressor_.get(), ZSTD_reset_session_only);
   ZSTD_CCtx_setPledgedSrcSize(compressor_.get(), bytes_in(pieces));
   // At this level, it is how far the search leaps.
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_targetLength,
-                         repeats == Repeats::sought ? 0 : ZSTD_TARGETLENGTH_MAX);
+                         matches == Matches::sought ? 0 : ZSTD_TARGETLENGTH_MAX);
   ZSTD_outBuffer out{block_.get(), block_capacity_, block_bytes_};
   for (const std::string_view& piece : pieces) {
     // A flush after a long piece gives each column entropy tables of its own.
@@ -69,11 +69,11 @@ std::string_view BlockMaker::make(const BlockContents& contents, Payload payload
   block_bytes_ = sizeof(BlockHeader);
   if (noise != nullptr && noise->size() >= kLeastNoiseBytes) {
     const auto place = static_cast<size_t>(noise - pieces.data());
-    add_frame(pieces.first(place), Repeats::sought);
-    add_frame({noise, 1}, Repeats::passed_over);
-    add_frame(pieces.subspan(place + 1), Repeats::sought);
+    add_frame(pieces.first(place), Matches::sought);
+    add_frame({noise, 1}, Matches::passed_over);
+    add_frame(pieces.subspan(place + 1), Matches::sought);
   } else {
-    add_frame(pieces, Repeats::sought);
+    add_frame(pieces, Matches::sought);
   }
   const size_t stored_bytes = block_bytes_ - sizeof(BlockHeader);
   BlockHeader header{.stored_bytes = static_cast<uint32_t>(stored_bytes),

@@ -13,7 +13,7 @@ namespace opscope::format {
 // A block's payload, which is its pieces, joined.
 struct Payload {
   std::span<const std::string_view> pieces;
-  // One whose bytes follow no pattern. A search for repeats in it would take most of the time, and what it
+  // One whose bytes follow no pattern. A search for matches in it would take most of the time, and what it
   // found would be slow to unpack.
   const std::string_view* noise = nullptr;
 };
@@ -32,8 +32,8 @@ class BlockMaker {
   }
 
  private:
-  enum class Repeats : bool { passed_over, sought };
-  void add_frame(std::span<const std::string_view> pieces, Repeats repeats);
+  enum class Matches : bool { passed_over, sought };
+  void add_frame(std::span<const std::string_view> pieces, Matches matches);
 
   std::shared_ptr<ZSTD_CCtx_s> compressor_;
   std::unique_ptr<char[]> block_;

@@ -1,5 +1,7 @@
 #include "analysis/predict/path.hpp"
 
+#include <unordered_map>
+
 #include "analysis/durations.hpp"
 #include "analysis/pieces.hpp"
 #include "analysis/predict/slice_stacks.hpp"
@@ -189,6 +191,11 @@ class PathSums {
   }
 
  private:
+  using Addresses = std::pair<const char*, const char*>;  // of a name and a kind
+  struct AddressHash {
+    size_t operator()(const Addresses& key) const noexcept { return std::hash<const char*>()(key.first); }
+  };
+
   // As a finding's source.
   uint32_t shown_node(uint32_t node) const {
     if (tree_.nodes[node].own != 0) return tree_.nodes[node].own;
@@ -204,8 +211,8 @@ class PathSums {
   FoldedNames names_{tables_};
   StackTree tree_;
   SliceStacks stacks_;
-  std::map<std::pair<const char*, const char*>,
-           std::pair<std::pair<std::string_view, std::string_view>, PathResult::Row>>
+  std::unordered_map<Addresses, std::pair<std::pair<std::string_view, std::string_view>, PathResult::Row>,
+                     AddressHash>
       by_text_;
   std::map<uint32_t, PathResult::Row> by_node_;
 };

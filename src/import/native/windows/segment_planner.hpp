@@ -8,17 +8,16 @@
 namespace opscope {
 
 // A glance takes only the scopes that are open as the segment begins.
-enum class SegmentVisit : uint8_t { no, glance, without_tasks, read };
+enum class SegmentVisit : uint8_t { glance, without_tasks, read };
 
 // The segments that a piece needs, and how much of each.
 struct SegmentPlan {
-  std::map<uint32_t, SegmentVisit> visits;  // none is `no`
+  std::map<uint32_t, SegmentVisit> visits;
 
-  SegmentVisit operator[](uint32_t segment) const {
+  bool decodes(uint32_t segment) const {
     const auto found = visits.find(segment);
-    return found != visits.end() ? found->second : SegmentVisit::no;
+    return found != visits.end() && found->second != SegmentVisit::glance;
   }
-  bool decodes(uint32_t segment) const { return (*this)[segment] >= SegmentVisit::without_tasks; }
   bool decodes_the_one_before(uint32_t segment) const { return segment > 0 && decodes(segment - 1); }
 };
 
