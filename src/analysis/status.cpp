@@ -20,6 +20,18 @@ bool is_running(const ProcessStatus& status) {
   return status.process.state == Process::State::running || status.process.state == Process::State::copied;
 }
 
+// An outline has no events, so its last window is read.
+template <typename Use>
+auto with_last_events(const Tables& rank, Use use) {
+  if (!rank.is_outline() || rank.stretches.empty()) return use(rank);
+  Tables piece = rank.load(rank, rank.stretches.back().window);
+  piece.groups = rank.groups;
+  for (GroupProgress& row : piece.groups) {
+    for (StringId* const text : {&row.group, &row.name}) *text = piece.strings.intern(rank.strings[*text]);
+  }
+  return use(piece);
+}
+
 void add_threads(const Tables& tables, Column<ProcessId, ProcessStatus>& all) {
   const ScopeTable& scopes = tables.scopes;
   Column<ThreadId, ProcessStatus::Thread> threads(tables.threads.size());
@@ -198,11 +210,15 @@ std::string name_of_collective(const Trace& trace, const std::vector<ProcessStat
     const auto attempt = current.find(tables.rank.value_or(0));
     if (attempt == current.end()) continue;
     const int64_t first_ns = processes[attempt->second].process.first_ns;
-    for (const Collective& row : tables.collectives) {
-      if (row.sequence == verdict.sequence && tables.strings[row.group] == verdict.group &&
-          (row.scope == ScopeId::none || tables.scopes.start_ns[row.scope] >= first_ns))
-        return std::string(tables.strings[row.name]);
-    }
+    std::string name = with_last_events(tables, [&](const Tables& last) {
+      for (const Collective& row : last.collectives) {
+        if (row.sequence == verdict.sequence && last.strings[row.group] == verdict.group &&
+            (row.scope == ScopeId::none || last.scopes.start_ns[row.scope] >= first_ns))
+          return std::string(last.strings[row.name]);
+      }
+      return std::string();
+    });
+    if (!name.empty()) return name;
   }
   return "a collective";
 }
@@ -272,7 +288,8 @@ StatusResult analyse_status(const Trace& trace) {
   for (const Tables& tables : trace.ranks) {
     world_size = std::max(world_size, tables.world_size);
     for (const GroupProgress& group : tables.groups) groups.emplace(tables.strings[group.group]);
-    for (ProcessStatus& status : processes_of(tables)) result.processes.push_back(std::move(status));
+    for (ProcessStatus& status : with_last_events(tables, processes_of))
+      result.processes.push_back(std::move(status));
   }
   const AttemptByRank current = current_attempts(result.processes);
   std::set<int32_t> waiting;

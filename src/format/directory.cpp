@@ -153,6 +153,7 @@ void remove_trace(const std::string& directory) {
       return other.stem == file.stem && other.suffix == kTraceSuffix;
     };
     if (std::ranges::any_of(files, is_its_trace)) unlink(file.path.c_str());
+    if (file.suffix == kTraceSuffix) unlink(draft_of_pool(concat(file.stem, kPoolSuffix)).c_str());
   }
   unlink(concat(directory, "/", kControlFile).c_str());
   remove_notices(directory);

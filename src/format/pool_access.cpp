@@ -38,7 +38,10 @@ std::string sign_of_life_of(const std::string& pool_path) {
   return concat(pool_path.substr(0, pool_path.size() - kPoolSuffix.size()), kHeartbeatSuffix);
 }
 
+std::string draft_of_pool(const std::string& path) { return path + ".new"; }
+
 void remove_pool(const std::string& path) {
+  unlink(draft_of_pool(path).c_str());
   unlink(sign_of_life_of(path).c_str());
   unlink(path.c_str());
 }

@@ -11,6 +11,8 @@ namespace opscope::format {
 // The file whose lock shows that a pool is in use: the heartbeat, or an empty one beside a pool that lies
 // apart.
 std::string sign_of_life_of(const std::string& pool_path);
+// Where a pool is while it moves. A kill may leave it.
+std::string draft_of_pool(const std::string& path);
 void remove_pool(const std::string& path);
 
 // Whether the process of that pool lives. It never waits.

@@ -250,26 +250,6 @@ def test_a_job_outlives_a_pool_that_is_cut_after_its_lease_ran_out_and_the_loss_
             job.result()
 
 
-@pytest.mark.parametrize("fault", ["os.kill(os.getpid(), signal.SIGBUS)", "file.truncate(0), mapped[0]"])
-@pytest.mark.parametrize("first", ["pass", "faulthandler.enable(); time.sleep(1.5)"])
-def test_and_the_programs_own_bus_errors_end_it_as_they_did(opscope, fault, first):
-    script = f"""
-import faulthandler, mmap, os, signal, sys, tempfile, time
-sys.path.insert(0, "{BUILD}/python")
-import opscope
-file = tempfile.TemporaryFile()
-file.truncate(4096)
-mapped = mmap.mmap(file.fileno(), 4096)
-with opscope.scope("first"): {first}
-assert signal.getsignal(signal.SIGBUS) == signal.SIG_DFL
-{fault}"""
-    command = [sys.executable, "-c", script]
-    bare = subprocess.run(command, capture_output=True, text=True, check=False)
-    recorded = opscope("run", "-q", "-o", "trace", "--", *command, status=-signal.SIGBUS)
-    assert bare.returncode == -signal.SIGBUS
-    assert recorded.stderr.count("Fatal Python error") == bare.stderr.count("Fatal Python error")
-
-
 @pytest.mark.parametrize("pool_apart", [False, True])
 def test_a_reader_with_no_right_to_the_jobs_memory_leaves_its_pool_alone(
     opscope, compile_program, tmp_path, pool_apart

@@ -128,3 +128,29 @@ def test_other_waits_and_collectives_beside_ddp_hide_no_straggler_and_make_none(
     opscope("run", "-o", "trace", "--", *torchrun(2), "job.py", way, env=LOOPBACK)
     answer = opscope.json("ranks", "trace")
     assert (answer["straggler"], answer["matched_by"]) == (straggler, "sequence")
+
+
+THROUGH_BACKWARD = """
+import time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+model, side = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4)), dist.new_group([0, 1])
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for _ in range(12):
+    time.sleep(0.06 * dist.get_rank())
+    loss = model(torch.ones(4)).sum()
+    loss.register_hook(lambda gradient: time.sleep(0.06))
+    handle = dist.all_reduce(torch.ones(4), group=side, async_op=True)
+    loss.backward(), handle.wait(), optimizer.step()
+dist.destroy_process_group()
+time.sleep(0.2)
+"""
+
+
+def test_a_collective_that_is_pending_through_ddps_backward_pass_adds_no_lateness(opscope, tmp_path):
+    (tmp_path / "job.py").write_text(THROUGH_BACKWARD)
+    opscope("run", "-o", "trace", "--", *torchrun(2), "job.py", env=LOOPBACK)
+    answer = opscope.json("ranks", "trace")
+    assert answer["straggler"] == 1 and 40e6 < answer["cause"]["late_ns"] < 80e6
+    # With no communication the job is still as slow as its straggler.
+    answer = opscope.json("whatif", "trace", "--without", "communication")
+    assert answer["rank"] == 1 and answer["predicted_ns"] >= 120e6

@@ -110,6 +110,12 @@ def test_the_rank_that_never_entered_is_named_while_it_hangs_and_after_sigkill(o
                     os.kill(pid, signal_number)
     eventually(lambda: "running" not in states(opscope))
     check(opscope.json("status", "trace"), "gone")
+    # Ranks that are too many to be held are read again.
+    opscope("convert", "trace", "-o", "all.optables")
+    held, let_go = (
+        opscope.json("status", "all.optables", env=env) for env in ({}, {"OPSCOPE_PIECE_EVENTS": "10"})
+    )
+    assert let_go == held and held["culprit_ranks"] == [2]
     put_pools_out_of_reach(opscope)
     check(json.loads(from_a_login_node(opscope, "status", "trace", "--format", "json")), "silent")
 

@@ -65,13 +65,11 @@ class Predictor {
   // The changed job would not have built up the same backlog, and a replay that used it up would seem too
   // fast. So only the first step has it, and the others are taken from runs that start with idle devices.
   Prediction predict(JobGraph::Rules rules) const {
-    const auto own = std::ranges::find_if(excerpts_, [&](const Excerpt& excerpt) {
-      return !excerpt.steps.empty() && excerpt.rank != rules.unawaited_rank;
-    });
-    if (own == excerpts_.end()) return {};
-    const auto place = static_cast<size_t>(own - excerpts_.begin());
-    const std::vector<Excerpt::Step> steps = steps_of_all_ranks(excerpts_, *own);
     const JobGraph::Run changed = graph_.replay(rules);
+    const size_t place = place_to_show(rules, changed);
+    if (place == excerpts_.size()) return {};
+    const Excerpt* const own = &excerpts_[place];
+    const std::vector<Excerpt::Step> steps = steps_of_all_ranks(excerpts_, *own);
     rules.starts_idle = plain_from_idle_ && steps.size() > 1;
     const JobGraph::Run changed_from_idle = rules.starts_idle ? graph_.replay(rules) : JobGraph::Run();
     const JobGraph::Run& later_plain = rules.starts_idle ? *plain_from_idle_ : plain_;
@@ -118,6 +116,28 @@ class Predictor {
   }
 
  private:
+  // Ranks that wait for each other keep one pace. Once they do not, the job has that of the slowest. A rank
+  // must be a twentieth slower to stand in place of an earlier one.
+  size_t place_to_show(const JobGraph::Rules& rules, const JobGraph::Run& changed) const {
+    size_t shown = excerpts_.size();
+    int64_t longest_ns = 0;
+    for (size_t place = 0; place < excerpts_.size(); ++place) {
+      const Excerpt& excerpt = excerpts_[place];
+      if (excerpt.steps.empty() || excerpt.rank == rules.unawaited_rank) continue;
+      if (rules.joins_ranks) return place;
+      std::vector<int64_t> turns_ns;
+      turns_ns.reserve(excerpt.steps.size());
+      for (const Excerpt::Step& step : excerpt.steps)
+        turns_ns.push_back(graph_.time_ns(changed, place, step.done) -
+                           graph_.time_ns(changed, place, step.since));
+      const int64_t turn_ns = median(std::move(turns_ns));
+      if (shown != excerpts_.size() && turn_ns - turn_ns / 20 <= longest_ns) continue;
+      shown = place;
+      longest_ns = turn_ns;
+    }
+    return shown;
+  }
+
   static void count_links(const Excerpt& excerpt, Prediction& made) {
     for (const Link& link : excerpt.links) {
       Prediction::LinkCount& count = made.links[index_of(link.type)];

@@ -147,6 +147,9 @@ void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const R
   // Sends and receives are not matched. Ranks that wait in them for a slower one have that much more
   // communication than it has, and may all come to a collective together.
   const int64_t excess_ns = talk_ns - step.step->parts_ns[index_of(Part::communication)];
+  // DDP's waits are not recorded, so a collective that is pending through its backward pass may seem awaited.
+  if (rank.has_ddp && !rank.has_light_steps && excess_ns > 0)
+    step.late_ns = std::min(step.late_ns, excess_ns);
   step.late_ns = std::max(step.late_ns, std::min(step.late_ns + transfer_ns, excess_ns));
   step.awaited_ns = std::max(step.awaited_ns, step.late_ns);
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 
 namespace opscope::recorder {
 
@@ -24,7 +25,7 @@ class CutGuard {
   void give_up();
 
   // It finds a cut that no thread has met yet too.
-  bool was_cut() const;
+  bool was_cut();
 
  private:
   friend struct BusErrors;
@@ -32,7 +33,7 @@ class CutGuard {
   char* memory_ = nullptr;
   size_t mapped_bytes_ = 0;
   std::atomic<size_t> file_bytes_ = 0;
-  std::atomic<bool> was_cut_ = false, has_explained_a_signal_ = false;
+  std::atomic<int64_t> cut_ns_ = 0;  // when it was found cut
 };
 
 // A fault ends the process if its thread blocks the signal, whatever handler there is.

@@ -236,7 +236,7 @@ bool PoolBacking::read_or_give_up(char* copy) {
 void PoolBacking::move_here() {
   const auto copied = room_for(bytes_), old = room_for(bytes_);
   if (!read_or_give_up(copied.get())) return;
-  const std::string draft = path_ + ".new";
+  const std::string draft = format::draft_of_pool(path_);
   const std::unique_ptr<const char, int (*)(const char*)> remove_draft(draft.c_str(), unlink);
   File successor;
   void* const fresh = map_successor(draft, successor);

@@ -34,7 +34,7 @@ class PoolBacking {
   void show_life();
 
   // Its events are then lost, and it holds zeros.
-  bool was_cut() const { return guard_.was_cut(); }
+  bool was_cut() { return guard_.was_cut(); }
 
   bool must_move() const { return must_move_; }
   bool is_moving() const { return is_moving_; }
