@@ -136,7 +136,7 @@ dist.init_process_group("gloo")
 model, side = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4)), dist.new_group([0, 1])
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
 for _ in range(12):
-    time.sleep(0.06 * dist.get_rank())
+    time.sleep(0.1 * dist.get_rank())
     loss = model(torch.ones(4)).sum()
     loss.register_hook(lambda gradient: time.sleep(0.06))
     handle = dist.all_reduce(torch.ones(4), group=side, async_op=True)
@@ -150,7 +150,7 @@ def test_a_collective_that_is_pending_through_ddps_backward_pass_adds_no_latenes
     (tmp_path / "job.py").write_text(THROUGH_BACKWARD)
     opscope("run", "-o", "trace", "--", *torchrun(2), "job.py", env=LOOPBACK)
     answer = opscope.json("ranks", "trace")
-    assert answer["straggler"] == 1 and 40e6 < answer["cause"]["late_ns"] < 80e6
+    assert answer["straggler"] == 1 and 70e6 < answer["cause"]["late_ns"] < 130e6
     # With no communication the job is still as slow as its straggler.
     answer = opscope.json("whatif", "trace", "--without", "communication")
-    assert answer["rank"] == 1 and answer["predicted_ns"] >= 120e6
+    assert answer["rank"] == 1 and answer["predicted_ns"] >= 160e6

@@ -64,7 +64,8 @@ void jumps_out() {
   install([](int /*signal*/, siginfo_t* info, void* /*context*/) {
     siglongjmp(way_out, info->si_addr == beyond_its_file ? 1 : 2);
   });
-  for (volatile int turn = 0; turn < 3; turn = turn + 1) {
+  static int turns = 0;
+  while (++turns <= 3) {
     if (sigsetjmp(way_out, 1) != 1) fault();
     std::puts("out");
   }
