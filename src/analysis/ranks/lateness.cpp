@@ -148,8 +148,10 @@ void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const R
   // communication than it has, and may all come to a collective together.
   const int64_t excess_ns = talk_ns - step.step->parts_ns[index_of(Part::communication)];
   // DDP's waits are not recorded, so a collective that is pending through its backward pass may seem awaited.
-  if (rank.has_ddp && !rank.has_light_steps && excess_ns > 0)
-    step.late_ns = std::min(step.late_ns, excess_ns);
+  // The others then have far less extra communication than that. Where the two agree, arrivals are more
+  // exact.
+  if (rank.has_ddp && !rank.has_light_steps && excess_ns > 0 && step.late_ns > excess_ns + excess_ns / 8)
+    step.late_ns = excess_ns;
   step.late_ns = std::max(step.late_ns, std::min(step.late_ns + transfer_ns, excess_ns));
   step.awaited_ns = std::max(step.awaited_ns, step.late_ns);
 }
