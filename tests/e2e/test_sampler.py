@@ -253,9 +253,11 @@ def test_it_takes_no_signal_and_no_descriptor_of_the_programs(record, script):
         print([name for name in names if name.startswith(("/proc", "/sys"))])
         """
     alone = subprocess.run([sys.executable, script(text)], capture_output=True, text=True, check=True)
-    assert alone.stdout == "['0000000']\n[]\n"
-    # The one handler is the recorder's, of SIGBUS, which guards its pool.
-    assert record(text).stdout == f"['{1 << signal.SIGBUS - 1:07x}']\n[]\n"
+    # Python handles SIGINT unless it is started with that ignored.
+    own = int(alone.stdout[2:9], 16)
+    assert own & ~(1 << signal.SIGINT - 1) == 0
+    # The one more handler is the recorder's, of SIGBUS, which guards its pool.
+    assert record(text).stdout == f"['{own | 1 << signal.SIGBUS - 1:07x}']\n[]\n"
 
 
 def test_no_value_of_a_variable_is_recorded_and_odd_names_stay_text(opscope, record, tmp_path):
