@@ -33,8 +33,6 @@ ThreadId busiest_thread(const Tables& tables) {
                                                          : ThreadId::none;
 }
 
-bool is_timed_by_device(const StepRow& step) { return step.thread == ThreadId::none || step.device_times; }
-
 // For each turn, the task that ends last on each stream.
 std::vector<std::map<std::pair<int32_t, int64_t>, TaskId>> last_tasks(const Tables& tables,
                                                                       std::span<const Turn> turns,

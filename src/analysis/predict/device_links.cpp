@@ -81,7 +81,9 @@ class DeviceLinker {
 
   void gather_tasks() {
     for (const TaskId task : tasks_.ids()) {
-      if (launched_ns(task) <= linker_.range().end_ns && tasks_.end_ns[task] >= linker_.range().start_ns)
+      const int64_t until_ns =
+          tasks_.launch[task] != ScopeId::none ? linker_.last_launch_ns() : linker_.range().end_ns;
+      if (launched_ns(task) <= until_ns && tasks_.end_ns[task] >= linker_.range().start_ns)
         by_end_.push_back(task);
     }
     std::ranges::stable_sort(by_end_, {}, [&](TaskId task) { return tasks_.start_ns[task]; });

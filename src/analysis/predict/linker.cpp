@@ -87,6 +87,10 @@ Linker::Linker(const Tables& tables, std::span<const Turn> turns)
     : tables_(tables), marks_(tables.threads.size()) {
   graph_.range = range_of(turns);
   graph_.slices = slice_threads(tables, graph_.range);
+  for (const auto& [step, bounds] : turns) {
+    const bool ends_on_host = !tables.steps.empty() && !is_timed_by_device(step);
+    last_launch_ns_ = std::max(last_launch_ns_, ends_on_host ? step.end_ns : bounds.end_ns);
+  }
 }
 
 PointId Linker::add_work(Interval time, LinkType type, uint32_t subject) {

@@ -20,6 +20,8 @@ class Linker {
 
   const Tables& tables() const { return tables_; }
   Interval range() const { return graph_.range; }
+  // What is launched after this belongs to later steps, though it may run within the range.
+  int64_t last_launch_ns() const { return last_launch_ns_; }
   const Slices& slices(ThreadId thread) const { return graph_.slices[thread]; }
   int64_t time_ns(PointId point) const { return graph_.times_ns[point]; }
   bool is_main(ThreadId thread) const {
@@ -64,9 +66,14 @@ class Linker {
 
   const Tables& tables_;
   Dependencies graph_;
+  int64_t last_launch_ns_ = -kTimeLimitNs;
   Column<ThreadId, std::vector<Mark>> marks_;
   std::unordered_set<PointId> backlog_;
 };
+
+inline bool is_timed_by_device(const StepRow& step) {
+  return step.thread == ThreadId::none || step.device_times;
+}
 
 inline PointId start_of_work(PointId end) { return static_cast<PointId>(index_of(end) - 1); }
 
