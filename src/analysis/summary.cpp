@@ -100,8 +100,8 @@ Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& l
   return summary;
 }
 
-Summary summarise(const Trace& trace) {
-  return conclude(summary_facts(trace), trace.quality, second_look_at(trace));
+Summary summarise(const Trace& trace, const AskAlso& ask_also) {
+  return conclude(summary_facts(trace, ask_also), trace.quality, second_look_at(trace));
 }
 
 }  // namespace opscope

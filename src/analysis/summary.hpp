@@ -68,7 +68,11 @@ struct SummaryFacts {
   static SummaryFacts of_all(std::vector<SummaryFacts> others);
 };
 
-SummaryFacts summary_facts(const Trace& trace);
+// Asks more of each piece while it is loaded, on any core. What it gives is called in the order of the
+// pieces.
+using AskAlso = std::function<std::function<void()>(const Tables&, const Piece&, const StepsResult&)>;
+
+SummaryFacts summary_facts(const Trace& trace, const AskAlso& ask_also = {});
 StepProfile look_at_steps(const Trace& trace, const StepSplit& slow, const StepSplit& typical);
 
 // What a summary asks of the events again, once it knows its findings.
@@ -81,6 +85,6 @@ struct SecondLook {
 SecondLook second_look_at(const Trace& trace);
 Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& look);
 
-Summary summarise(const Trace& trace);
+Summary summarise(const Trace& trace, const AskAlso& ask_also = {});
 
 }  // namespace opscope

@@ -13,6 +13,7 @@ struct PieceFacts {
   Symptoms symptoms;
   LinesResult lines;
   RequestsResult requests;
+  std::function<void()> add_more;
 };
 
 PieceFacts count_work(const Tables& tables, const Tables& rank) {
@@ -178,7 +179,7 @@ SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
   return all;
 }
 
-SummaryFacts summary_facts(const Trace& trace) {
+SummaryFacts summary_facts(const Trace& trace, const AskAlso& ask_also) {
   SummaryFacts all{.extent = extent_of(trace)};
   all.judged.ranks.resize(trace.ranks.size());
   all.judged.symptoms.resize(trace.ranks.size());
@@ -192,9 +193,11 @@ SummaryFacts summary_facts(const Trace& trace) {
     if (purpose > For::sums) return facts;
     if (!tables.samples.empty()) facts.lines = analyse_lines(tables, rank);
     facts.requests = analyse_requests(tables, rank);
+    if (ask_also) facts.add_more = ask_also(tables, piece, facts.rank.steps);
     return facts;
   };
   const auto add_up = [&](const Piece& piece, PieceFacts facts) {
+    if (facts.add_more) facts.add_more();
     all.ops.merge(std::move(facts.ops));
     all.tasks.merge(std::move(facts.tasks));
     all.lines.merge(std::move(facts.lines));

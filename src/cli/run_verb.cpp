@@ -82,7 +82,7 @@ void report(const RunArguments& arguments, const RunPlan& plan) {
                   report_summary(summary, reading.name(), trace.quality, reading.output(STDERR_FILENO)),
                   trace.quality);
   }
-  if (!arguments.page.empty()) write_whole_file(arguments.page, trace_page(trace, summary, reading.name()));
+  if (!arguments.page.empty()) write_whole_file(arguments.page, trace_page(trace, reading.name()));
   if (arguments.quiet) return;
   std::string hint = fmt::format("More: opscope ops {0}, opscope steps {0}", printable(plan.name));
   if (summary.lines.is_sampled) hint += ", opscope lines " + printable(plan.name);

@@ -1,5 +1,6 @@
 #include "analysis/predict/path.hpp"
 
+#include <cmath>
 #include <unordered_map>
 
 #include "analysis/durations.hpp"
@@ -217,19 +218,60 @@ class PathSums {
   std::map<uint32_t, PathResult::Row> by_node_;
 };
 
-PathResult analyse_path(const Tables& tables, const Tables& rank, PathBy by) {
-  PathResult result{.rank = rank.rank.value_or(0)};
-  const std::vector<Turn> turns = turns_on_path(tables, rank);
-  if (turns.empty()) return result;
-  if (census_of(rank)->finished > 0) {
-    result.steps = static_cast<uint64_t>(std::ranges::count_if(
-        turns, [&](const Turn& turn) { return tables.window.holds(turn.step.start_ns); }));
+// What a step waits for shows in those that follow it.
+constexpr ptrdiff_t kLaterTurns = 2;
+
+uint64_t steps_begun_here(const Tables& tables, const Tables& rank, std::span<const Turn> turns) {
+  const auto begins_here = [&](const Turn& turn) { return tables.window.holds(turn.step.start_ns); };
+  return census_of(rank)->finished > 0 ? static_cast<uint64_t>(std::ranges::count_if(turns, begins_here)) : 0;
+}
+
+// The path of all the turns, in a run of them. Any path that is on the host after the run goes through it the
+// same way, so this starts no later than it must to be there.
+PathResult follow_run(const Tables& tables, const Tables& rank, std::span<const Turn> run,
+                      std::span<const Turn> turns) {
+  const Turn* const end = turns.data() + turns.size();
+  const ptrdiff_t most_later = end - (run.data() + run.size());
+  for (ptrdiff_t later = kLaterTurns;; later = std::min(4 * later, most_later)) {
+    const Dependencies graph = find_dependencies(tables, {run.data(), run.data() + run.size() + later});
+    PathSums sums(tables, rank, graph, PathBy::name);
+    bool meets_host = false;
+    PathWalker(tables, graph, PathBy::name).walk([&](const Owned& owned) {
+      if (owned.stretch.time.start_ns < run.back().bounds.end_ns) return sums.add(owned);
+      meets_host = meets_host || owned.thread != ThreadId::none;
+    });
+    if (!meets_host && later < most_later) continue;
+    PathResult result{.rank = rank.rank.value_or(0)};
+    sums.put_into(result);
+    return result;
   }
-  const Dependencies graph = find_dependencies(tables, turns);
-  PathSums sums(tables, rank, graph, by);
-  PathWalker(tables, graph, by).walk([&](const Owned& owned) { sums.add(owned); });
-  sums.put_into(result);
-  return result;
+}
+
+int64_t time_here_ns(const Tables& tables, std::span<const Turn> turns) {
+  int64_t sum_ns = 0;
+  for (const Turn& turn : turns) accumulate(sum_ns, tables.window.clip(turn.bounds).length_ns());
+  return sum_ns;
+}
+
+// Of runs of neighbours, the one of median time. None unless all turns are of one sort, and are as long on
+// average as the run's to within a tenth.
+std::span<const Turn> typical_run(const Tables& tables, std::span<const Turn> turns) {
+  constexpr size_t kRuns = 16, kLeastTurns = 4;
+  const size_t each = std::max(turns.size() / kRuns, kLeastTurns);
+  const auto differ = [](const Turn& one, const Turn& next) {
+    return one.step.label != next.step.label || one.step.detailed != next.step.detailed ||
+           one.step.bare != next.step.bare || one.bounds.end_ns > next.bounds.start_ns;
+  };
+  if (turns.size() < 4 * each || std::ranges::adjacent_find(turns, differ) != turns.end()) return {};
+  std::vector<std::pair<int64_t, size_t>> runs;
+  for (size_t first = 1; first + each + kLaterTurns < turns.size(); first += each)
+    runs.emplace_back(time_here_ns(tables, turns.subspan(first, each)), first);
+  std::ranges::sort(runs);
+  const auto [run_ns, first] = runs[runs.size() / 2];
+  const double like_ns =
+      static_cast<double>(run_ns) / static_cast<double>(each) * static_cast<double>(turns.size());
+  const auto all_ns = static_cast<double>(time_here_ns(tables, turns));
+  return std::abs(like_ns - all_ns) < all_ns / 10 ? turns.subspan(first, each) : std::span<const Turn>();
 }
 
 }  // namespace
@@ -255,8 +297,6 @@ std::string_view gap_name(LinkType type) {
 std::vector<PathStretch> path_stretches(const Tables& tables, const Tables& rank, Interval range) {
   std::vector<PathStretch> stretches;
   std::vector<Turn> turns = turns_on_path(tables, rank);
-  // What a step waits for shows in those that follow it.
-  constexpr ptrdiff_t kLaterTurns = 2;
   const auto after =
       std::ranges::find_if(turns, [&](const Turn& turn) { return turn.bounds.start_ns >= range.end_ns; });
   turns.erase(after + std::min(kLaterTurns, turns.end() - after), turns.end());
@@ -278,9 +318,37 @@ void PathResult::Row::merge(const Row& other) {
 void PathResult::merge(const PathResult& later) {
   rank = later.rank;
   steps += later.steps;
+  unfollowed_steps += later.unfollowed_steps;
   for (const auto& [key, more] : later.rows) rows[key].merge(more);
   families.fold(
       later.families, rows, [](auto& key) -> auto& { return key.first; }, std::mem_fn(&Row::merge));
+}
+
+PathResult analyse_path(const Tables& tables, const Tables& rank, PathBy by) {
+  const std::vector<Turn> turns = turns_on_path(tables, rank);
+  PathResult result{.rank = rank.rank.value_or(0), .steps = steps_begun_here(tables, rank, turns)};
+  if (turns.empty()) return result;
+  const Dependencies graph = find_dependencies(tables, turns);
+  PathSums sums(tables, rank, graph, by);
+  PathWalker(tables, graph, by).walk([&](const Owned& owned) { sums.add(owned); });
+  sums.put_into(result);
+  return result;
+}
+
+PathResult estimate_path(const Tables& tables, const Tables& rank) {
+  const std::vector<Turn> turns = turns_on_path(tables, rank);
+  const std::span<const Turn> run = typical_run(tables, turns);
+  if (run.empty()) return analyse_path(tables, rank, PathBy::name);
+  PathResult result = follow_run(tables, rank, run, turns);
+  const double scale =
+      static_cast<double>(time_here_ns(tables, turns)) / static_cast<double>(time_here_ns(tables, run));
+  for (auto& [key, row] : result.rows) {
+    for (int64_t* const time_ns : {&row.path_ns, &row.inferred_ns})
+      *time_ns = std::llround(scale * static_cast<double>(*time_ns));
+  }
+  result.steps = steps_begun_here(tables, rank, turns);
+  result.unfollowed_steps = result.steps - steps_begun_here(tables, rank, run);
+  return result;
 }
 
 PathResult path_of_first_rank(const Trace& trace, PathBy by) {

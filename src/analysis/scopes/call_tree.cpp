@@ -13,8 +13,7 @@ namespace {
 // Finds frames by the numbers of one rank's names.
 class FrameFinder {
  public:
-  FrameFinder(const Tables& tables, CallTree& tree)
-      : tables_(tables), names_(tables), tree_(tree), last_(tables.strings.size()) {
+  FrameFinder(const Tables& tables, CallTree& tree) : tables_(tables), names_(tables), tree_(tree) {
     tree.families = names_.families();
   }
 
@@ -33,21 +32,29 @@ class FrameFinder {
     size_t operator()(const Place& place) const { return place.first * 1'000'003 + index_of(place.second); }
   };
 
+  struct Found {
+    Place place;
+    uint32_t frame = 0;
+  };
+
+  // Steps repeat, so a frame is mostly followed by the one that followed it last time.
   template <typename Make>
   uint32_t find(uint32_t parent, StringId name, size_t kind, Make make) {
-    const uint64_t key = uint64_t{parent} << 9 | kind;
-    auto& [last_key, last_frame] = last_[name];
-    if (last_frame != 0 && last_key == key) return last_frame;
-    uint32_t& frame = known_[{key, name}];
+    const Place place{uint64_t{parent} << 9 | kind, name};
+    if (const Found& guess = next_[last_]; guess.frame != 0 && guess.place == place)
+      return last_ = guess.frame;
+    uint32_t& frame = known_[place];
     if (frame == 0) frame = make();
-    last_key = key;
-    return last_frame = frame;
+    next_.resize(tree_.frames.size());
+    next_[last_] = {place, frame};
+    return last_ = frame;
   }
 
   const Tables& tables_;
   FoldedNames names_;
   CallTree& tree_;
-  Column<StringId, std::pair<uint64_t, uint32_t>> last_;
+  uint32_t last_ = 0;
+  std::vector<Found> next_{1};  // by frame
   std::unordered_map<Place, uint32_t, Hash> known_;
 };
 

@@ -96,14 +96,26 @@ struct PageFacts {
   CallTree calls;
   LinesResult lines;
   RooflineFacts roofline;
+  PathResult path;  // of the first rank
 
   void merge(PageFacts other) {
     layers.merge(std::move(other.layers));
     calls.merge(other.calls);
     lines.merge(std::move(other.lines));
     roofline.merge(std::move(other.roofline));
+    path.merge(other.path);
   }
 };
+
+PageFacts page_facts(const Tables& tables, const Piece& piece) {
+  const Tables& rank = *piece.rank;
+  PageFacts facts{analyse_layers(tables), analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+                  analyse_lines(tables, rank), roofline_facts(tables, rank)};
+  if (piece.place == 0)
+    facts.path =
+        rank.stretches.size() > 1 ? estimate_path(tables, rank) : analyse_path(tables, rank, PathBy::name);
+  return facts;
+}
 
 // The changes that can be tried on any trace, as far as they would gain anything.
 void put_predictions(JsonAnswer& json, const Trace& trace) {
@@ -130,18 +142,14 @@ void put_predictions(JsonAnswer& json, const Trace& trace) {
 
 }  // namespace
 
-std::string trace_page(const Trace& trace, const Summary& summary, const TraceName& name) {
-  const auto ask = [](const Tables& tables, const Tables& rank) {
-    return std::pair(
-        PageFacts{analyse_layers(tables), analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
-                  analyse_lines(tables, rank), roofline_facts(tables, rank)},
-        analyse_steps(tables));
-  };
+std::string trace_page(const Trace& trace, const TraceName& name) {
   PageFacts facts;
   StepCollector collector(StepCollector::Rows::kept);
-  fold_pieces(pieces_of(trace), ask, [&](const Piece& piece, std::pair<PageFacts, StepsResult> found) {
-    facts.merge(std::move(found.first));
-    collector.add(piece, std::move(found.second));
+  const Summary summary = summarise(trace, [&](const Tables& tables, const Piece& piece, StepsResult steps) {
+    return [&, steps = std::move(steps), more = page_facts(tables, piece)]() mutable {
+      facts.merge(std::move(more));
+      collector.add(piece, std::move(steps));
+    };
   });
   const AllSteps steps = std::move(collector).finish();
   settle_device_time(facts.lines);
@@ -179,7 +187,9 @@ std::string trace_page(const Trace& trace, const Summary& summary, const TraceNa
   json.put("is_sampled", facts.lines.is_sampled);
   put_table(json, "own_lines", lines_table(facts.lines, {.only_own = true}));
   put_table(json, "functions", lines_table(facts.lines, {.by_function = true}));
-  if (!steps.rows.empty()) put_table(json, "path", path_table(path_of_first_rank(trace, PathBy::name)));
+  if (!steps.rows.empty()) put_table(json, "path", path_table(facts.path));
+  json.put("path_steps", facts.path.steps);
+  json.put("path_unfollowed_steps", facts.path.unfollowed_steps);
   json.put("path_rank", trace.ranks.front().rank);
   put_predictions(json, trace);
   // A page is the same wherever it is made, so it measures no CPU.

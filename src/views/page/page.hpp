@@ -7,7 +7,7 @@
 // One page of HTML that needs nothing else. The files in page/ draw it from JSON that it holds.
 namespace opscope {
 
-std::string trace_page(const Trace& trace, const Summary& summary, const TraceName& name);
+std::string trace_page(const Trace& trace, const TraceName& name);
 std::string diff_page(const Diff& diff);
 
 }  // namespace opscope
