@@ -91,7 +91,8 @@ Summary conclude(SummaryFacts facts, const Quality& quality, const SecondLook& l
                   .requests = std::move(facts.requests)};
   summary.requests.settle();
   add_slow_requests(summary);
-  add_gains(summary.findings, facts.judged.ranks, facts.judged.symptoms, look.take_excerpts);
+  add_gains(summary.findings, facts.judged.ranks, facts.judged.symptoms, std::move(facts.excerpts),
+            look.take_excerpts);
   facts.judged = {};
   add_rare_faults(facts, look.at_steps, summary.findings);
   std::ranges::stable_sort(summary.findings, std::greater(), &Finding::run_cost_ns);

@@ -57,6 +57,7 @@ struct SummaryFacts {
   JudgedFacts judged;   // of each rank, or of an even sample of its steps
   JudgedFacts slowest;  // of the ranks that were sampled and have slow steps
   bool has_all_slow = true;
+  std::vector<Excerpt> excerpts;  // with the usual cures, of each rank or of none
   StepTotals steps;
   MemoryResult memory;
   OpsResult ops;

@@ -1,5 +1,6 @@
 // Gathers what a summary needs of some ranks.
 
+#include "analysis/predict/gains.hpp"
 #include "analysis/steps/step_sample.hpp"
 #include "analysis/summary.hpp"
 
@@ -14,6 +15,7 @@ struct PieceFacts {
   LinesResult lines;
   RequestsResult requests;
   std::function<void()> add_more;
+  Excerpt excerpt;
 };
 
 PieceFacts count_work(const Tables& tables, const Tables& rank) {
@@ -104,9 +106,22 @@ struct Sampled {
   }
 };
 
-// A rank's sample comes straight after its other pieces, so that a short rank is read once for both.
+// For ranks that were let go and are read whole, as another reading would cost more than an excerpt that may
+// not be needed. Otherwise there are none.
+std::vector<Piece> pieces_to_replay(const Trace& trace) {
+  const auto is_long = [](const Tables& rank) { return rank.stretches.size() > 1; };
+  if (std::ranges::none_of(trace.ranks, &Tables::is_outline) || std::ranges::any_of(trace.ranks, is_long))
+    return {};
+  std::vector<Piece> pieces(trace.ranks.size());
+  parallel_for(pieces.size(),
+               [&](size_t place) { pieces[place] = piece_to_replay(trace, place).value_or(Piece()); });
+  return std::ranges::all_of(pieces, &Piece::rank) ? pieces : std::vector<Piece>();
+}
+
+// A rank's sample and excerpt come straight after its other pieces, so that a short rank is read once for
+// all.
 struct SummaryPieces {
-  enum class For : uint8_t { judging, sums, even_sample, slow_sample };
+  enum class For : uint8_t { judging, sums, even_sample, slow_sample, replay };
 
   explicit SummaryPieces(const Trace& trace) : samples(trace.ranks.size()) {
     parallel_for(trace.ranks.size(), [&](size_t place) {
@@ -114,9 +129,11 @@ struct SummaryPieces {
       samples[place] = std::make_unique<Sampled>(
           Sampled{.sample = sample_steps(trace, place), .of_even = {choose_steps(trace.ranks[place])}});
     });
+    const std::vector<Piece> to_replay = pieces_to_replay(trace);
     for (const Piece& piece : pieces_of(trace)) {
       const Sampled* const sampled = samples[piece.place].get();
       add({&piece, 1}, sampled != nullptr ? For::sums : For::judging);
+      if (!to_replay.empty()) add({&to_replay[piece.place], 1}, For::replay);
       if (sampled == nullptr || !piece.ends_its_rank) continue;
       add(sampled->sample.even, For::even_sample);
       add(sampled->sample.slow, For::slow_sample);
@@ -167,6 +184,7 @@ SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
     all.ops_follow_warmup = all.ops_follow_warmup || other.ops_follow_warmup;
     all.has_all_slow = all.has_all_slow && other.has_all_slow;
     std::ranges::move(other.rank_summaries, std::back_inserter(all.rank_summaries));
+    std::ranges::move(other.excerpts, std::back_inserter(all.excerpts));
     all.steps.merge(other.steps);
     all.memory.merge(std::move(other.memory));
     all.ops.merge(std::move(other.ops));
@@ -175,6 +193,8 @@ SummaryFacts SummaryFacts::of_all(std::vector<SummaryFacts> others) {
     all.requests.merge(std::move(other.requests));
   }
   std::ranges::sort(all.rank_summaries, {}, &RankSummary::rank);
+  if (all.excerpts.size() != all.judged.ranks.size()) all.excerpts.clear();
+  std::ranges::sort(all.excerpts, {}, &Excerpt::rank);
   std::ranges::stable_sort(all.memory.uses, {}, &MemoryUse::rank);
   return all;
 }
@@ -189,6 +209,7 @@ SummaryFacts summary_facts(const Trace& trace, const AskAlso& ask_also) {
   const auto ask = [&](const Tables& tables, const Piece& piece) {
     const Tables& rank = *piece.rank;
     const For purpose = plan.purpose_of(piece);
+    if (purpose == For::replay) return PieceFacts{.excerpt = excerpt_in(trace, tables, rank, usual_cures())};
     PieceFacts facts = purpose == For::sums ? facts_to_sum(tables, rank) : facts_to_judge(tables, rank);
     if (purpose > For::sums) return facts;
     if (!tables.samples.empty()) facts.lines = analyse_lines(tables, rank);
@@ -216,6 +237,8 @@ SummaryFacts summary_facts(const Trace& trace, const AskAlso& ask_also) {
       sampled->add_even(std::move(facts));
     } else if (plan.purpose_of(piece) == For::slow_sample) {
       sampled->add_slow(std::move(facts));
+    } else if (plan.purpose_of(piece) == For::replay) {
+      all.excerpts.push_back(std::move(facts.excerpt));
     } else {
       add_up(piece, std::move(facts));
     }

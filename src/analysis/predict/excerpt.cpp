@@ -3,7 +3,6 @@
 #include <map>
 
 #include "analysis/durations.hpp"
-#include "analysis/pieces.hpp"
 #include "analysis/predict/scaler.hpp"
 #include "analysis/predict/steps_to_replay.hpp"
 #include "analysis/ranks/ranks.hpp"
@@ -139,22 +138,31 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay
   return excerpt;
 }
 
+StepsToReplay steps_to_replay(const Trace& trace, const Tables& rank, bool needs_detail) {
+  return choose_excerpt(rank, rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.ranks.size(),
+                        needs_detail);
+}
+
+Excerpt excerpt_to_match(const Trace& trace, const Tables& tables, const Tables& rank,
+                         const StepsToReplay& chosen, std::span<const Scenario> scenarios, Explain explain) {
+  Excerpt made = excerpt_of(tables, rank, chosen, scenarios, explain);
+  if (!made.collectives.empty() && is_judged_by_sample(trace, rank))
+    made.to_match =
+        collectives_to_match(std::array{RankFacts{collectives_of(tables), analyse_steps(tables)}})[0];
+  return made;
+}
+
 Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario> scenarios, Explain explain,
                      bool needs_detail) {
   const Tables& rank = trace.ranks[place];
-  const StepsToReplay chosen = choose_excerpt(
-      rank, rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.ranks.size(), needs_detail);
+  const StepsToReplay chosen = steps_to_replay(trace, rank, needs_detail);
   Piece piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
   std::vector<Stretch> stretches = chosen.all_steps == 0 ? rank.stretches : std::vector<Stretch>();
   std::erase_if(stretches, std::mem_fn(&Stretch::excluded));
   if (!stretches.empty())
     piece.window = stretches[light_gap_times(rank).empty() ? stretches.size() / 2 : 0].window;
   Excerpt excerpt = piece.with_tables([&](const Tables& tables) {
-    Excerpt made = excerpt_of(tables, rank, chosen, scenarios, explain);
-    if (!made.collectives.empty() && is_judged_by_sample(trace, rank))
-      made.to_match =
-          collectives_to_match(std::array{RankFacts{collectives_of(tables), analyse_steps(tables)}})[0];
-    return made;
+    return excerpt_to_match(trace, tables, rank, chosen, scenarios, explain);
   });
   excerpt.is_stretch = stretches.size() > 1;
   return excerpt;
@@ -179,6 +187,18 @@ bool needs_detail(const Scenario& scenario, bool has_device) {
     return !has_device && change.of != Change::Of::input && change.of != Change::Of::stacks &&
            change.of != Change::Of::compile;
   });
+}
+
+std::optional<Piece> piece_to_replay(const Trace& trace, size_t place) {
+  const Tables& rank = trace.ranks[place];
+  const StepsToReplay chosen = steps_to_replay(trace, rank, false);
+  if (chosen.kind != Excerpt::Kind::any || chosen.all_steps == 0) return std::nullopt;
+  return Piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
+}
+
+Excerpt excerpt_in(const Trace& trace, const Tables& tables, const Tables& rank,
+                   std::span<const Scenario> scenarios) {
+  return excerpt_to_match(trace, tables, rank, steps_to_replay(trace, rank, false), scenarios, Explain::no);
 }
 
 std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> scenarios, Explain explain) {

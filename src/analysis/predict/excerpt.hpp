@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "analysis/pieces.hpp"
 #include "analysis/predict/changes.hpp"
 #include "analysis/predict/dependencies.hpp"
 #include "analysis/ranks/collective_match.hpp"
@@ -64,6 +65,12 @@ bool needs_detail(const Scenario& scenario, bool has_device);
 
 // One for each rank. A rank with nothing to replay has no steps in its.
 std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> scenarios, Explain explain);
+
+// The same in two parts, for a caller that reads the rank anyway. There is no piece where it would depend on
+// the scenarios, or the rank has no steps.
+std::optional<Piece> piece_to_replay(const Trace& trace, size_t place);
+Excerpt excerpt_in(const Trace& trace, const Tables& tables, const Tables& rank,
+                   std::span<const Scenario> scenarios);
 
 using TakeExcerpts = std::function<std::vector<Excerpt>(const std::vector<Scenario>& scenarios)>;
 

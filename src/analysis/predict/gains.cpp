@@ -74,10 +74,35 @@ void take_gain(Finding& finding, const Prediction& made) {
                           is_capped ? finding.cost_ns / static_cast<int64_t>(finding.steps) : INT64_MAX);
 }
 
+// Empty unless all the cures are usual ones.
+std::vector<Excerpt> only_for(std::span<const Scenario> cures, std::vector<Excerpt> prepared) {
+  std::vector<size_t> places;
+  for (const Scenario& cure : cures) {
+    const auto usual =
+        std::ranges::find(usual_cures(), cure[0].of, [](const Scenario& one) { return one[0].of; });
+    if (usual == usual_cures().end()) return {};
+    places.push_back(static_cast<size_t>(usual - usual_cures().begin()));
+  }
+  for (Excerpt& excerpt : prepared) {
+    if (excerpt.lengths_ns.empty()) continue;
+    const std::vector<std::vector<int64_t>> all_ns = std::exchange(excerpt.lengths_ns, {});
+    for (const size_t place : places) excerpt.lengths_ns.push_back(all_ns[place]);
+  }
+  return prepared;
+}
+
 }  // namespace
 
+std::span<const Scenario> usual_cures() {
+  using enum Change::Of;
+  static const std::vector<Scenario> kCures{
+      {{input}}, {{launch}}, {{sync}}, {{communication}}, {{straggler}}};
+  return kCures;
+}
+
 void add_gains(std::span<Finding> findings, std::span<const RankFacts> ranks,
-               std::span<const Symptoms> symptoms, const TakeExcerpts& take_excerpts) {
+               std::span<const Symptoms> symptoms, std::vector<Excerpt> prepared,
+               const TakeExcerpts& take_excerpts) {
   // Cures that need detailed steps have a replay of their own.
   std::array<std::vector<Scenario>, 2> scenarios;
   std::array<std::vector<Finding*>, 2> curable;
@@ -94,8 +119,9 @@ void add_gains(std::span<Finding> findings, std::span<const RankFacts> ranks,
   }
   for (const size_t replay : {0, 1}) {
     if (scenarios[replay].empty()) continue;
-    const std::vector<Prediction> predictions =
-        predict(take_excerpts(scenarios[replay]), ranks, scenarios[replay]);
+    std::vector<Excerpt> excerpts = only_for(scenarios[replay], std::exchange(prepared, {}));
+    if (excerpts.empty()) excerpts = take_excerpts(scenarios[replay]);
+    const std::vector<Prediction> predictions = predict(excerpts, ranks, scenarios[replay]);
     for (size_t at = 0; at < predictions.size(); ++at) take_gain(*curable[replay][at], predictions[at]);
   }
 }
