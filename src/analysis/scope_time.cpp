@@ -34,23 +34,6 @@ struct OpenScope {
   size_t sum;  // 1 + its group, or 0 for the time outside all scopes
 };
 
-size_t first_ending_after(const int64_t* ends_ns, size_t row, size_t end, int64_t time_ns) {
-  constexpr size_t kAtOnce = 32;
-  for (const size_t near = std::min(row + 4, end); row < near; ++row) {
-    if (ends_ns[row] > time_ns) return row;
-  }
-  for (; row + kAtOnce <= end; row += kAtOnce) {
-    __builtin_prefetch(ends_ns + std::min(row + 16 * kAtOnce, end));
-    // Times are within half the range, so a difference has its true sign.
-    int64_t signs = 0;
-#pragma GCC unroll 4
-    for (size_t at = 0; at < kAtOnce; ++at) signs |= time_ns - ends_ns[row + at];
-    if (signs < 0) break;
-  }
-  while (row < end && ends_ns[row] <= time_ns) ++row;
-  return row;
-}
-
 void sweep_thread(const ScopeTable& scopes, std::span<const ThreadRun> runs, Stopwatch watch,
                   GroupIndex& groups, std::vector<int64_t>& sums_ns) {
   const int64_t* const ends_ns = scopes.end_ns.data();
@@ -61,7 +44,7 @@ void sweep_thread(const ScopeTable& scopes, std::span<const ThreadRun> runs, Sto
   };
   for (const ThreadRun& run : runs) {
     for (size_t row = run.first; row < run.end; ++row) {
-      row = first_ending_after(ends_ns, row, run.end, watch.next_start_ns());
+      row = first_ending_after({ends_ns, run.end}, row, watch.next_start_ns());
       if (row == run.end) break;
       const auto id = static_cast<ScopeId>(row);
       const ScopeKind kind = scopes.kind[id];

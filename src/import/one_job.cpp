@@ -39,8 +39,8 @@ std::vector<size_t> find_repeats(const std::vector<Tables>& sources, const std::
     uint64_t events = 0;
     for (size_t at = 0; at < sources.size(); ++at) {
       const Tables& source = sources[at];
-      if (files[at].path == files[copy].path || read_instead[at] != at ||
-          source.producer != sources[copy].producer || (source.rank && source.rank != sources[copy].rank) ||
+      if ((source.rank && source.rank != sources[copy].rank) || files[at].path == files[copy].path ||
+          read_instead[at] != at || source.producer != sources[copy].producer ||
           !share_most_time(source, sources[copy]) || !share_a_process(source, sources[copy]))
         continue;
       originals.push_back(at);

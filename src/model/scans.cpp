@@ -40,13 +40,6 @@ std::vector<ThreadRun> runs_from(const Tables& tables, size_t first) {
   return runs;
 }
 
-size_t first_that_lasts(std::span<const int64_t> ends_ns, size_t first, int64_t until_ns) {
-  const int64_t before_ns = std::clamp(until_ns, -kTimeLimitNs, kTimeLimitNs) - 1;
-  return find_row(ends_ns, first, [before_ns](int64_t end_ns) {
-    return (static_cast<uint64_t>(before_ns) - static_cast<uint64_t>(end_ns)) >> 63;
-  });
-}
-
 // The first outermost scope of the run that begins after the time, or its end.
 size_t first_after(const ScopeTable& scopes, const ThreadRun& run, int64_t time_ns) {
   const auto is_loose = [&](size_t row) { return scopes.flags.data()[row].asynchronous; };
@@ -64,11 +57,12 @@ std::vector<ThreadRun> thread_runs_around(const Tables& tables, Window range) {
   if (range.is_everything()) return thread_runs(tables);
   const ScopeTable& scopes = tables.scopes;
   const std::vector<ScopeId> loose = flagged_scopes(scopes, {.asynchronous = true});
+  const int64_t before_ns = std::clamp(range.start_ns, -kTimeLimitNs, kTimeLimitNs) - 1;
   std::vector<ThreadRun> kept;
   ThreadId begun = ThreadId::none, ended = ThreadId::none;
-  for (ThreadRun run : runs_from(tables, first_that_lasts(scopes.end_ns, 0, range.start_ns))) {
+  for (ThreadRun run : runs_from(tables, first_ending_after(scopes.end_ns, 0, before_ns))) {
     if (run.thread != begun)
-      run.first = first_that_lasts(std::span(scopes.end_ns).first(run.end), run.first, range.start_ns);
+      run.first = first_ending_after(std::span(scopes.end_ns).first(run.end), run.first, before_ns);
     if (run.first == run.end) continue;
     begun = run.thread;
     const size_t end = run.thread == ended ? run.first : first_after(scopes, run, range.end_ns);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "model/tables.hpp"
@@ -10,6 +11,25 @@ namespace opscope {
 // It spares a pass over the tasks a column of the scopes.
 inline ThreadId thread_of(const Tables& tables, ScopeId id) {
   return tables.threads.size() == 1 ? ThreadId{0} : tables.scopes.thread[id];
+}
+
+// From this row on, or else the number of rows. The time must be about within kTimeLimitNs.
+inline size_t first_ending_after(std::span<const int64_t> ends_ns, size_t row, int64_t time_ns) {
+  constexpr size_t kAtOnce = 32;
+  const size_t end = ends_ns.size();
+  for (const size_t near = std::min(row + 4, end); row < near; ++row) {
+    if (ends_ns[row] > time_ns) return row;
+  }
+  for (; row + kAtOnce <= end; row += kAtOnce) {
+    __builtin_prefetch(ends_ns.data() + std::min(row + 16 * kAtOnce, end));
+    // Times are within half the range, so a difference has its true sign.
+    int64_t signs = 0;
+#pragma GCC unroll 4
+    for (size_t at = 0; at < kAtOnce; ++at) signs |= time_ns - ends_ns[row + at];
+    if (signs < 0) break;
+  }
+  while (row < end && ends_ns[row] <= time_ns) ++row;
+  return row;
 }
 
 // Rows that follow each other and are of one thread.

@@ -106,7 +106,9 @@ void add_gains(std::span<Finding> findings, std::span<const RankFacts> ranks,
   // Cures that need detailed steps have a replay of their own.
   std::array<std::vector<Scenario>, 2> scenarios;
   std::array<std::vector<Finding*>, 2> curable;
+  std::optional<int32_t> straggler;
   for (Finding& finding : findings) {
+    if (const auto* late = std::get_if<RanksResult::Straggler>(&finding.evidence)) straggler = late->rank;
     const auto rank = std::ranges::find(
         ranks, finding.rank, [](const RankFacts& own) { return std::optional(own.collectives.rank); });
     if (rank == ranks.end() || finding.steps == 0 || finding.among == Finding::Among::opening) continue;
@@ -121,7 +123,7 @@ void add_gains(std::span<Finding> findings, std::span<const RankFacts> ranks,
     if (scenarios[replay].empty()) continue;
     std::vector<Excerpt> excerpts = only_for(scenarios[replay], std::exchange(prepared, {}));
     if (excerpts.empty()) excerpts = take_excerpts(scenarios[replay]);
-    const std::vector<Prediction> predictions = predict(excerpts, ranks, scenarios[replay]);
+    const std::vector<Prediction> predictions = predict(excerpts, ranks, scenarios[replay], straggler);
     for (size_t at = 0; at < predictions.size(); ++at) take_gain(*curable[replay][at], predictions[at]);
   }
 }

@@ -180,10 +180,10 @@ class Predictor {
 }  // namespace
 
 std::vector<Prediction> predict(std::span<const Excerpt> excerpts, std::span<const RankFacts> ranks,
-                                std::span<const Scenario> scenarios) {
-  std::optional<int32_t> straggler;
-  const bool wants_straggler =
-      std::ranges::any_of(scenarios, [](const Scenario& one) { return removes(one, Change::Of::straggler); });
+                                std::span<const Scenario> scenarios, std::optional<int32_t> straggler) {
+  const bool wants_straggler = !straggler && std::ranges::any_of(scenarios, [](const Scenario& one) {
+    return removes(one, Change::Of::straggler);
+  });
   if (const auto found = wants_straggler && ranks.size() > 1 ? analyse_ranks(ranks).straggler : std::nullopt)
     straggler = found->rank;
   const std::vector<Change> idle = idle_changes(excerpts, scenarios[0], straggler.has_value());

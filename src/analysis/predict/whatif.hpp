@@ -43,8 +43,8 @@ struct Prediction {
 };
 
 // One for each scenario of the excerpts. Only the first can have limits. Throws Error if excerpts with an
-// explanation say that a pattern matches nothing.
+// explanation say that a pattern matches nothing. The straggler is looked for unless it is given.
 std::vector<Prediction> predict(std::span<const Excerpt> excerpts, std::span<const RankFacts> ranks,
-                                std::span<const Scenario> scenarios);
+                                std::span<const Scenario> scenarios, std::optional<int32_t> straggler = {});
 
 }  // namespace opscope

@@ -8,6 +8,7 @@
 #include "analysis/ranks/straggler.hpp"
 #include "analysis/steps/detail.hpp"
 #include "analysis/steps/step_bounds.hpp"
+#include "base/parallel.hpp"
 #include "model/rank_list.hpp"
 
 namespace opscope {
@@ -255,6 +256,14 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched,
   return result.missing.empty() && result.duplicate.empty() ? Why::even : Why::missing_ranks;
 }
 
+std::vector<const RankFacts*> without_duplicates(std::span<const RankFacts> all) {
+  std::vector<const RankFacts*> ranks;
+  for (const RankFacts& rank : all) {
+    if (!rank.is_duplicate) ranks.push_back(&rank);
+  }
+  return ranks;
+}
+
 }  // namespace
 
 std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all) {
@@ -264,30 +273,29 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
       if (step.in_gap && !rank.is_duplicate) in_gaps.insert(step.index);
     }
   }
-  std::vector<RankCollectives> collectives;
-  for (const RankFacts& rank : all) {
-    if (rank.is_duplicate) continue;
-    note_steps(collectives.emplace_back(rank.collectives), turns_of(rank.steps.rows));
-    if (!in_gaps.empty()) leave_out_unnumbered(collectives.back(), rank.steps.rows, in_gaps);
-    mark_overtaken(collectives.back());
-    mark_heard(collectives.back(), rank.steps.rows);
-  }
+  const std::vector<const RankFacts*> ranks = without_duplicates(all);
+  std::vector<RankCollectives> collectives(ranks.size());
+  parallel_for(ranks.size(), [&](size_t at) {
+    const std::vector<StepSplit>& steps = ranks[at]->steps.rows;
+    RankCollectives& own = collectives[at] = ranks[at]->collectives;
+    note_steps(own, turns_of(steps));
+    if (!in_gaps.empty()) leave_out_unnumbered(own, steps, in_gaps);
+    mark_overtaken(own);
+    mark_heard(own, steps);
+  });
   return collectives;
 }
 
 RanksResult analyse_ranks(std::span<const RankFacts> all) {
   RanksResult result;
   name_odd_ranks(all, result);
-  std::vector<const RankFacts*> ranks;
-  for (const RankFacts& rank : all) {
-    if (!rank.is_duplicate) ranks.push_back(&rank);
-  }
+  const std::vector<const RankFacts*> ranks = without_duplicates(all);
   // A step that is slowed on one rank is slowed on all.
   std::set<int64_t> detailed;
-  std::vector<std::vector<StepSplit>> turns;
+  std::vector<std::vector<StepSplit>> turns(ranks.size());
+  parallel_for(ranks.size(), [&](size_t at) { turns[at] = turns_of(ranks[at]->steps.rows); });
   for (const RankFacts* facts : ranks) {
     const RankFacts& rank = *facts;
-    turns.push_back(turns_of(rank.steps.rows));
     for (const StepSplit& step : rank.steps.rows) {
       if (step.detailed) detailed.insert(step.index);
     }
