@@ -104,11 +104,12 @@ void hook_enqueue(Result(CL_API_CALL*& entry)(cl_command_queue, Arguments...), c
     const Work work = Describe()(arguments...);
     if (work.blocks) opscope_report_wait();
     std::tuple<Arguments...> changed(arguments...);
-    Command command{nullptr,        work.name,       work.task_class, work.bytes,
-                    stream->number, report_launch(), now_ns()};
+    Command command{nullptr, work.name, work.task_class, work.bytes, stream->number, report_launch()};
     cl_event* const wanted = std::exchange(std::get<cl_event*>(changed), &command.event);
+    const bool ties_clocks = stream->device->pending.wants_clock();
+    if (ties_clocks || wanted != nullptr) command.before_ns = now_ns();
     const Result result = std::apply([&](auto... all) { return (next->*kEntry)(queue, all...); }, changed);
-    command.after_ns = now_ns();
+    if (ties_clocks) command.after_ns = now_ns();
     if (command.event == nullptr) {
       opscope_cancel_launch();
       return result;

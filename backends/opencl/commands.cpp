@@ -12,6 +12,7 @@ namespace {
 // Far above what a device's queues hold, unless the device has stopped.
 constexpr size_t kMostPending = 1 << 18;
 constexpr int64_t kClockEveryNs = 10'000'000;
+constexpr size_t kTimedInARow = 16;
 
 // 0 if it is not known.
 uint64_t ticks_of(const Command& command, cl_profiling_info moment) {
@@ -54,6 +55,7 @@ void report_finished(int32_t device, const std::vector<Command>& finished) {
 void PendingCommands::add(int32_t device, const Command& command) noexcept {
   try {
     const std::lock_guard lock(queue_mutex_);
+    if (queued_.size() == kTimedInARow && has_pair_) wants_clock_ = false;
     if (queued_.size() < kMostPending) return queued_.push_back(command);
   } catch (const std::exception&) {
     // It is lost like one that found no room.
@@ -63,15 +65,18 @@ void PendingCommands::add(int32_t device, const Command& command) noexcept {
 
 // A pair every few milliseconds is plenty, unless a much tighter one comes.
 void PendingCommands::report_clock(int32_t device, const std::vector<Command>& finished) {
-  const auto width_ns = [](const Command& command) { return command.after_ns - command.before_ns; };
+  const auto width_ns = [](const Command& command) {
+    return command.after_ns != 0 ? command.after_ns - command.before_ns : INT64_MAX;
+  };
   const auto tightest = std::ranges::min_element(finished, {}, width_ns);
-  if (tightest == finished.end()) return;
+  if (tightest == finished.end() || tightest->after_ns == 0) return;
   if (tightest->before_ns - last_pair_.before_ns < kClockEveryNs &&
       2 * width_ns(*tightest) > width_ns(last_pair_))
     return;
   if (const uint64_t ticks = ticks_of(*tightest, CL_PROFILING_COMMAND_QUEUED)) {
     opscope_report_clock(device, ticks, tightest->before_ns, tightest->after_ns);
     last_pair_ = *tightest;
+    has_pair_ = true;
   }
 }
 
@@ -87,6 +92,7 @@ void PendingCommands::report(int32_t device, Unfinished unfinished) noexcept try
     if (running_.size() < kMostPending || unfinished == Unfinished::lose) {
       running_.insert(running_.end(), queued_.begin(), queued_.end());
       queued_.clear();
+      wants_clock_ = true;
     }
   }
   finished_.clear();
@@ -109,7 +115,10 @@ void PendingCommands::report(int32_t device, Unfinished unfinished) noexcept try
   report_clock(device, finished_);
   report_finished(device, finished_);
   // The device may be reset next, and its clock is then tied afresh.
-  if (unfinished == Unfinished::lose) last_pair_ = {};
+  if (unfinished == Unfinished::lose) {
+    last_pair_ = {};
+    has_pair_ = false;
+  }
 } catch (const std::exception&) {
   // Out of memory before anything was taken out, so the next time has them all.
 }

@@ -2,6 +2,7 @@
 
 #include <CL/cl_icd.h>
 
+#include <atomic>
 #include <mutex>
 #include <opscope/backend.hpp>
 #include <vector>
@@ -20,6 +21,7 @@ struct Command {
   int64_t stream = 0;
   uint64_t id = 0;  // the launch, or the marker
   // Around the call that queued it. The device stamps it as queued in between, which ties the two clocks.
+  // `after_ns` is 0 where that was not wanted.
   int64_t before_ns = 0;
   int64_t after_ns = 0;
   uint64_t end_ticks = 0;  // once it has finished
@@ -30,6 +32,8 @@ struct Command {
 class PendingCommands {
  public:
   void add(int32_t device, const Command& command) noexcept;
+  // Once the clocks are tied, the first few commands after each report are enough to keep them so.
+  bool wants_clock() const { return wants_clock_.load(std::memory_order_relaxed); }
 
   enum class Unfinished : bool { keep, lose };
   void report(int32_t device, Unfinished unfinished) noexcept;
@@ -43,6 +47,7 @@ class PendingCommands {
   std::vector<Command> running_;
   std::vector<Command> finished_;  // kept, as a large allocation each time slows the driver's own small ones
   Command last_pair_;
+  std::atomic<bool> has_pair_ = false, wants_clock_ = true;
 };
 
 }  // namespace opscope::opencl
