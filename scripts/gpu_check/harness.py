@@ -47,7 +47,14 @@ class Bench:
         require(seconds > 0, "there was no time left for it")
         words, pipe = [str(word) for word in command], subprocess.PIPE
         with subprocess.Popen(
-            words, cwd=self.directory, env=env, stdout=pipe, stderr=pipe, text=True, start_new_session=True
+            words,
+            cwd=self.directory,
+            env=env,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            text=True,
+            start_new_session=True,
         ) as process:
 
             def end() -> None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import random
 import shutil
 import statistics
+import subprocess
 from collections import Counter
 
 from harness import Bench, require
@@ -81,21 +84,42 @@ def roofline(bench: Bench) -> str:
     return f"{seen}, which is {row['share_of_peak']:.0%} of the peak"
 
 
+def _turn(jobs: dict[str, subprocess.Popen[str]], order: str) -> dict[str, float]:
+    """The milliseconds of each job's step."""
+    times = {}
+    for name in random.sample(list(jobs), len(jobs)):
+        job = jobs[name]
+        assert job.stdout is not None
+        print(order, file=job.stdin, flush=True)
+        times[name] = float(job.stdout.readline())
+    return times
+
+
 def model_cost(bench: Bench) -> str:
+    """Copies of one job take turns. With the small batch the launches set the pace."""
     bench.need()
-    runs: dict[str, list[dict[str, float]]] = {"plain": [], "default": [], "light": []}
-    for turn in range(2):
-        runs["plain"].append(bench.run_alone("transformer"))
-        runs["default"].append(bench.record("transformer", trace=f"default-{turn}"))
-        runs["light"].append(bench.record("transformer", trace=f"light-{turn}", flags="--detail-every 100"))
-    bench.require_whole("default-0")
+    plain = [*bench.workload, "transformer_in_turns"]
+    flags = {"detailed": "--detail-for all", "light": "--detail-for 1s", "no tasks": "--detail-every 1000"}
+    commands = {"plain": plain, "plain again": plain} | {
+        name: bench.record_command("transformer_in_turns", trace=name, flags=own)
+        for name, own in flags.items()
+    }
     lines = []
-    for size in runs["plain"][0]:
-        plain, default, light = (min(run[size] for run in figures) for figures in runs.values())
-        lines.append(
-            f"{size} tokens: {plain:.2f} ms a step, {default / plain - 1:+.1%} by default, "
-            f"{light / plain - 1:+.1%} in light mode"
-        )
+    with contextlib.ExitStack() as stack:
+        jobs = {name: stack.enter_context(bench.started(*command)) for name, command in commands.items()}
+        _turn(jobs, "4 128 100")
+        for batch, length, steps in ((4, 128, 10), (16, 512, 5)):
+            turns = [_turn(jobs, f"{batch} {length} {steps}") for _ in range(16)][1:]
+            added = [
+                f"{name} {statistics.median(turn[name] / turn['plain'] - 1 for turn in turns):+.1%}"
+                for name in list(jobs)[1:]
+            ]
+            step_ms = statistics.median(turn["plain"] for turn in turns)
+            lines.append(f"{batch} × {length} tokens, {step_ms:.2f} ms a step: {', '.join(added)}")
+        for job in jobs.values():
+            job.communicate()
+    for name in flags:
+        bench.require_whole(name)
     return "; ".join(lines)
 
 

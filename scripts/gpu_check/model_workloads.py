@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -34,13 +35,13 @@ def _transformer() -> Callable[[int, int], float]:
     return step
 
 
-def transformer() -> object:
-    """The median step of a batch that keeps the GPU busy, and of one so small that launches set the pace."""
+def transformer_in_turns() -> object:
+    """Each line of its input asks for some steps, and is answered with their median."""
     step = _transformer()
-    return {
-        f"{batch} × {length}": statistics.median([step(batch, length) for _ in range(steps)][5:])
-        for batch, length, steps in ((16, 1024, 25), (4, 128, 65))
-    }
+    for line in sys.stdin:
+        batch, length, steps = map(int, line.split())
+        print(statistics.median(step(batch, length) for _ in range(steps)), flush=True)
+    return None
 
 
 def transformer_twice() -> object:
