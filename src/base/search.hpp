@@ -28,6 +28,12 @@ inline size_t partition_near(const Items& items, size_t guess, IsBefore is_befor
   return among(guess, std::min(guess + stride, size));
 }
 
+// Stably, for items that are mostly in order already.
+template <typename Items, typename Key>
+void put_in_order(Items& items, Key key) {
+  if (!std::ranges::is_sorted(items, {}, key)) std::ranges::stable_sort(items, {}, key);
+}
+
 // Remembers where a search ended, as most of them come in the order of time. Threads may share one.
 class SearchHint {
  public:

@@ -43,6 +43,14 @@ bool has_more_slow_steps(const DiffResult& result) {
          kLeastUncounted * result.base.untrimmed_ns;
 }
 
+// Not where the steps that trimming leaves out would by themselves fail it.
+bool gate_can_tell(const Diff& diff) {
+  const DiffResult& result = diff.result;
+  if (!diff.options.fail_above || result.basis == Basis::nothing) return false;
+  return result.regression || !has_more_slow_steps(result) ||
+         result.other.untrimmed_ns <= (1 + *diff.options.fail_above) * result.base.untrimmed_ns;
+}
+
 std::string headline_text(const Diff& diff) {
   const DiffResult& result = diff.result;
   if (result.rows.empty()) return "No verdict: the two sides have no label of steps in common.";
@@ -67,9 +75,9 @@ std::string headline_text(const Diff& diff) {
     return fmt::format("Regression: the {} is slower by more than {:g}%: {}.", subject,
                        *diff.options.fail_above * 100, change);
   if (step.outcome == Outcome::same && has_more_slow_steps(result))
-    return fmt::format("The usual {} shows no change, but slow ones raise the mean by {}: {}.", subject,
-                       format_share(result.other.untrimmed_ns / std::max(result.base.untrimmed_ns, 1.0) - 1),
-                       change);
+    return fmt::format(
+        "The usual {} shows no change, but slow ones raise the mean by {}. Without them: {}.", subject,
+        format_share(result.other.untrimmed_ns / std::max(result.base.untrimmed_ns, 1.0) - 1), change);
   if (step.outcome == Outcome::same && std::abs(step.change_ns()) > *step.margin_ns)
     return fmt::format("No sure change in the {} of over {:g}%: {}.", subject, DiffResult::kLeastChange * 100,
                        change);
@@ -131,7 +139,8 @@ std::vector<std::string> notes_of(const Diff& diff) {
     notes.emplace_back("The runs have no steps, so each counts as one.");
   if (result.basis != Basis::nothing && diff.options.fail_above && !result.regression) {
     const DiffRow& step = result.rows[result.headline];
-    if (step.change_ns() + *step.margin_ns > *diff.options.fail_above * step.base_ns) {
+    if (!gate_can_tell(diff) ||
+        step.change_ns() + *step.margin_ns > *diff.options.fail_above * step.base_ns) {
       notes.push_back(fmt::format(
           "A slowdown of over {:g}% is not shown, and not ruled out either; more runs narrow the interval.",
           *diff.options.fail_above * 100));
@@ -242,9 +251,7 @@ std::string code_span(std::string_view text) {
 void put_diff(JsonAnswer& json, const Diff& diff, size_t most_rows) {
   const DiffResult& result = diff.result;
   json.put("message", headline_text(diff));
-  json.put("regression", diff.options.fail_above && result.basis != Basis::nothing
-                             ? Cell(result.regression.has_value())
-                             : Cell());
+  json.put("regression", gate_can_tell(diff) ? Cell(result.regression.has_value()) : Cell());
   json.put("judged_by", result.basis == Basis::nothing ? Cell() : Cell(kBases[index_of(result.basis)]));
   json.put("common_share", result.shared);
   json.put_list("notes", notes_of(diff));

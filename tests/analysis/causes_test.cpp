@@ -405,6 +405,16 @@ TEST(Causes, DriftIsARiseAllThroughTheRun) {
   EXPECT_EQ(names_in(41, [](SampledRun& run, int64_t step) { run.train(step < 20 ? 20 : 32); }), Named());
 }
 
+TEST(Causes, AnEverLongerWaitForOtherRanksIsNoDriftOfTheOneThatWaits) {
+  const Named names = names_in(41, [](SampledRun& run, int64_t step) {
+    run.train(20);
+    const Interval wait = run.spend("reduce", step, lock);
+    run.made().scope(ScopeKind::communication, "all_reduce", wait.start_ns, wait.end_ns);
+  });
+  ASSERT_EQ(names.size(), 1);
+  EXPECT_EQ(names[0].first, "exposed-communication");
+}
+
 TEST(Causes, LoadOnTheMachineNeitherMakesDriftNorHidesIt) {
   // In each quarter of the run, all work takes so many times as long as on a core of its own.
   const auto under_load = [](std::array<int64_t, 4> slowdowns, int64_t growth) {

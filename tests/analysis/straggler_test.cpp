@@ -17,6 +17,7 @@ struct Layout {
   int64_t skew_ns = 0, start_spread_ns = 0;
   bool is_numbered = false, has_steps = true;
   std::string kernel = "ncclDevKernel_AllReduce";
+  std::function<bool(int rank, int step)> is_also_slow = [](int, int) { return false; };
 
   std::string text() const {
     return fmt::format(
@@ -64,7 +65,8 @@ class PlantedJob {
     for (int layer = 0; layer < layout_.layers; ++layer) {
       for (int rank = 0; rank < layout_.world; ++rank) {
         const int64_t start_ns = ranks_[rank].now_ns;
-        ranks_[rank].now_ns += (rank == layout_.slow ? 1'300'000 : 1'000'000) + up_to(40'000);
+        const bool is_slow = rank == layout_.slow || layout_.is_also_slow(rank, step_);
+        ranks_[rank].now_ns += (is_slow ? 1'300'000 : 1'000'000) + up_to(40'000);
         if (records(rank)) ranks_[rank].made.task(clock(rank, start_ns), clock(rank, ranks_[rank].now_ns));
       }
       for (int first = 0; first < layout_.world; first += layout_.subgroup)
@@ -138,6 +140,33 @@ TEST(Straggler, EachPlantedOneIsFoundAndItsEvenTwinHasNone) {
 TEST(Straggler, ItsLatenessIsTheSumOverTheStepAlsoOfFewSteps) {
   const RanksResult result = PlantedJob({.layers = 10, .steps = 3, .slow = 1}, 1).analyse();
   EXPECT_NEAR(result.straggler.value().late_ns, 3'000'000, 200'000);
+}
+
+TEST(Straggler, OneThatBecomesSlowIsFoundWithItsSteps) {
+  const Layout layout{.steps = 100,
+                      .is_also_slow = [](int rank, int step) { return rank == 2 && step >= 45; }};
+  const RanksResult::Straggler found = PlantedJob(layout, 1).analyse().straggler.value();
+  EXPECT_EQ(std::tuple(found.rank, found.late_steps, found.part), std::tuple(2, 55, Part::compute));
+  EXPECT_EQ(std::pair(found.spell.value().first, found.spell.value().last), std::pair(45L, 100L));
+  EXPECT_NEAR(found.late_ns, 300'000, 30'000);
+}
+
+TEST(Straggler, RanksThatAreSlowByChanceAreNone) {
+  for (uint32_t seed = 0; seed < 100; ++seed) {
+    std::mt19937 dice(seed);
+    const int world = 2 + static_cast<int>(seed % 3);
+    const auto by_chance = [&](int, int) { return dice() % 5 < 2; };
+    const Layout layout{.world = world, .subgroup = world, .steps = 40, .is_also_slow = by_chance};
+    EXPECT_FALSE(PlantedJob(layout, seed).analyse().straggler) << seed;
+  }
+}
+
+TEST(Straggler, ASecondOneIsNamedToo) {
+  const Layout layout{.world = 8, .subgroup = 8, .is_also_slow = [](int rank, int) { return rank % 4 == 1; }};
+  RanksResult::Straggler found = PlantedJob(layout, 1).analyse().straggler.value();
+  found.alike.push_back(found.rank);
+  std::ranges::sort(found.alike);
+  EXPECT_EQ(found.alike, (std::vector{1, 5}));
 }
 
 TEST(Straggler, ALateStartIsNotTakenForAClocksOffset) {

@@ -173,6 +173,8 @@ def test_a_few_slow_steps_stay_out_of_the_verdict_and_are_noted(opscope, made):
     answer = opscope.json("diff", "a", "b", "--fail-above", 5)
     assert answer["rows"][0]["verdict"] == "same"
     assert answer["message"].startswith("The usual step shows no change, but slow ones raise the mean by")
+    assert answer["regression"] is None
+    assert opscope.json("diff", "a", "b", "--fail-above", 150)["regression"] is False
     assert answer["new"]["mean_ns"] == pytest.approx(20e6, rel=0.01)
     assert "the slowest steps. With them, the mean step goes from 10.0 ms to 20.0 ms" in answer["notes"][0]
     assert not any("slowest" in note for note in opscope.json("diff", "b", "a")["notes"])

@@ -47,7 +47,7 @@ void IdleCauses::merge(const IdleCauses& other) {
 IdleTime::IdleTime(const Tables& tables, std::vector<TaskId> tasks)
     : tables_(tables), tasks_(std::move(tasks)), groups_(tables.strings.size()) {
   const auto start = [starts = tables.tasks.start_ns.data()](TaskId id) { return starts[index_of(id)]; };
-  if (!std::ranges::is_sorted(tasks_, {}, start)) std::ranges::stable_sort(tasks_, {}, start);
+  put_in_order(tasks_, start);
   // A prefetching thread waits for input all the time, and holds nothing up by that.
   Column<ThreadId, uint32_t> drives_device(tables.threads.size());
   find_gaps(drives_device);

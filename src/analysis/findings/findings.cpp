@@ -383,7 +383,7 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
       late.cost_ns = std::min<int64_t>(
           late.whole_ns,
           static_cast<int64_t>(
-              std::min(1e18, static_cast<double>(straggler->late_ns) *
+              std::min(1e18, static_cast<double>(straggler->late_ns) * straggler->share() *
                                  static_cast<double>(straggler->has_steps ? late.steps : straggler->steps))));
     }
     find_causes_in_code(judged, place, found);

@@ -86,7 +86,8 @@ class DeviceLinker {
       if (launched_ns(task) <= until_ns && tasks_.end_ns[task] >= linker_.range().start_ns)
         by_end_.push_back(task);
     }
-    std::ranges::stable_sort(by_end_, {}, [&](TaskId task) { return tasks_.start_ns[task]; });
+    put_in_order(by_end_, [&](TaskId task) { return tasks_.start_ns[task]; });
+    linker_.make_room_for_tasks(by_end_.size());
     std::map<std::pair<int32_t, int64_t>, uint32_t> places;
     for (const TaskId task : by_end_) {
       const auto [place, added] =
@@ -104,8 +105,8 @@ class DeviceLinker {
         stream.queued_ns[at - 1] = std::min(stream.queued_ns[at - 1], stream.queued_ns[at]);
     }
     for (std::vector<TaskId>& own : launched_)
-      std::ranges::stable_sort(own, {}, [&](TaskId task) { return launched_ns(task); });
-    std::ranges::stable_sort(by_end_, {}, [&](TaskId task) { return tasks_.end_ns[task]; });
+      put_in_order(own, [&](TaskId task) { return launched_ns(task); });
+    put_in_order(by_end_, [&](TaskId task) { return tasks_.end_ns[task]; });
   }
 
   void read_stated_waits(std::span<const ScopeId> calls) {

@@ -55,6 +55,8 @@ class Cure {
 
 // Its cost lies in some steps only, so some of the steps do not stand for the rest.
 bool is_uneven(const Finding& finding) {
+  if (const auto* late = std::get_if<RanksResult::Straggler>(&finding.evidence))
+    return late->spell.has_value();
   return finding.id() == "slow-step" || finding.id() == "recompilation" || finding.id() == "step-drift";
 }
 

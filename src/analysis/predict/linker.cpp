@@ -121,7 +121,7 @@ int64_t Linker::join(ThreadId thread, Interval most, std::span<const Cause> caus
 
 void Linker::string_together(ThreadId thread) {
   std::vector<Mark> marks = std::move(marks_[thread]);
-  std::ranges::stable_sort(marks, {}, [](const Mark& at) { return std::pair(at.time_ns, at.of); });
+  put_in_order(marks, [](const Mark& at) { return std::pair(at.time_ns, at.of); });
   int waits = 0;
   PointId last = PointId::none;
   for (const Mark& at : marks) {

@@ -30,6 +30,11 @@ class Linker {
   // Whether anything hangs on the thread so far.
   bool is_used(ThreadId thread) const { return !marks_[thread].empty(); }
 
+  // A task brings three points, and its work, its launch, its stream and its thread a link each.
+  void make_room_for_tasks(size_t count) {
+    graph_.times_ns.reserve(3 * count + count / 8);
+    graph_.links.reserve(4 * count + count / 8);
+  }
   PointId add_point(int64_t time_ns) { return graph_.times_ns.add(time_ns); }
   void link(PointId from, PointId to, LinkType type, bool is_inferred = false, uint32_t subject = 0) {
     graph_.links.push_back(

@@ -1,6 +1,5 @@
 #include "analysis/predict/path.hpp"
 
-#include <cmath>
 #include <unordered_map>
 
 #include "analysis/durations.hpp"
@@ -144,38 +143,17 @@ class PathSums {
   PathSums(const Tables& tables, const Tables& rank, const Dependencies& graph, PathBy by)
       : tables_(tables), graph_(graph), by_(by), stacks_(tables, rank, graph.slices, graph.range, tree_) {}
 
+  // Most stretches are a scope's, whose row is then that of its name and kind.
   void add(const Owned& owned) {
-    const ScopeTable& scopes = tables_.scopes;
-    auto [time, name, kind] = owned.stretch;
-    const ScopeId scope = owned.thread != ThreadId::none ? graph_.slices[owned.thread].scope(owned.slice)
-                          : owned.task != TaskId::none   ? tables_.tasks.launch[owned.task]
-                                                         : ScopeId::none;
-    const NodeTimes* stacks = nullptr;
-    if (by_ == PathBy::function && owned.task != TaskId::none) {
-      stacks = scope != ScopeId::none ? stacks_.of_launch(scope) : nullptr;
-    } else if (owned.thread != ThreadId::none && by_ != PathBy::kind &&
-               (by_ == PathBy::function || scope == ScopeId::none)) {
-      stacks = stacks_.of_slice(owned.thread, owned.slice);
-    }
-    const auto count = [&](PathResult::Row& row, int64_t part_ns) {
-      accumulate(row.path_ns, part_ns);
-      accumulate(row.inferred_ns, owned.is_inferred ? part_ns : 0);
-    };
-    if (stacks != nullptr) {
-      return share_out(*stacks, time.length_ns(),
-                       [&](uint32_t node, int64_t part_ns) { count(by_node_[node], part_ns); });
-    }
-    if (scope != ScopeId::none && name.data() == tables_.strings[scopes.name[scope]].data())
-      name = names_.text(scopes.name[scope]);
-    if (const ScopeId op = by_ == PathBy::op ? operator_around(tables_, scope) : ScopeId::none;
-        op != ScopeId::none) {
-      name = names_.text(scopes.name[op]);
-      kind = tables_.kinds[scopes.kind[op]];
-    }
-    if (by_ == PathBy::kind) name = kind;
-    auto& [texts, row] = by_text_[{name.data(), kind.data()}];
-    texts = {name, kind};
-    count(row, time.length_ns());
+    const ScopeId scope = owned.thread != ThreadId::none && by_ == PathBy::name
+                              ? graph_.slices[owned.thread].scope(owned.slice)
+                              : ScopeId::none;
+    if (scope == ScopeId::none) return static_cast<void>(add_to_its_row(owned));
+    auto& [kind, row] = by_name_[tables_.scopes.name[scope]];
+    if (row != nullptr && kind == tables_.scopes.kind[scope])
+      return count(*row, owned, owned.stretch.time.length_ns());
+    kind = tables_.scopes.kind[scope];
+    row = add_to_its_row(owned);
   }
 
   void put_into(PathResult& result) const {
@@ -197,6 +175,44 @@ class PathSums {
     size_t operator()(const Addresses& key) const noexcept { return std::hash<const char*>()(key.first); }
   };
 
+  static void count(PathResult::Row& row, const Owned& owned, int64_t part_ns) {
+    accumulate(row.path_ns, part_ns);
+    accumulate(row.inferred_ns, owned.is_inferred ? part_ns : 0);
+  }
+
+  // Gives that, unless stacks share it out.
+  PathResult::Row* add_to_its_row(const Owned& owned) {
+    const ScopeTable& scopes = tables_.scopes;
+    auto [time, name, kind] = owned.stretch;
+    const ScopeId scope = owned.thread != ThreadId::none ? graph_.slices[owned.thread].scope(owned.slice)
+                          : owned.task != TaskId::none   ? tables_.tasks.launch[owned.task]
+                                                         : ScopeId::none;
+    const NodeTimes* stacks = nullptr;
+    if (by_ == PathBy::function && owned.task != TaskId::none) {
+      stacks = scope != ScopeId::none ? stacks_.of_launch(scope) : nullptr;
+    } else if (owned.thread != ThreadId::none && by_ != PathBy::kind &&
+               (by_ == PathBy::function || scope == ScopeId::none)) {
+      stacks = stacks_.of_slice(owned.thread, owned.slice);
+    }
+    if (stacks != nullptr) {
+      share_out(*stacks, time.length_ns(),
+                [&](uint32_t node, int64_t part_ns) { count(by_node_[node], owned, part_ns); });
+      return nullptr;
+    }
+    if (scope != ScopeId::none && name.data() == tables_.strings[scopes.name[scope]].data())
+      name = names_.text(scopes.name[scope]);
+    if (const ScopeId op = by_ == PathBy::op ? operator_around(tables_, scope) : ScopeId::none;
+        op != ScopeId::none) {
+      name = names_.text(scopes.name[op]);
+      kind = tables_.kinds[scopes.kind[op]];
+    }
+    if (by_ == PathBy::kind) name = kind;
+    auto& [texts, row] = by_text_[{name.data(), kind.data()}];
+    texts = {name, kind};
+    count(row, owned, time.length_ns());
+    return &row;
+  }
+
   // As a finding's source.
   uint32_t shown_node(uint32_t node) const {
     if (tree_.nodes[node].own != 0) return tree_.nodes[node].own;
@@ -215,64 +231,9 @@ class PathSums {
   std::unordered_map<Addresses, std::pair<std::pair<std::string_view, std::string_view>, PathResult::Row>,
                      AddressHash>
       by_text_;
+  Column<StringId, std::pair<ScopeKind, PathResult::Row*>> by_name_{tables_.strings.size()};  // of those
   std::map<uint32_t, PathResult::Row> by_node_;
 };
-
-// What a step waits for shows in those that follow it.
-constexpr ptrdiff_t kLaterTurns = 2;
-
-uint64_t steps_begun_here(const Tables& tables, const Tables& rank, std::span<const Turn> turns) {
-  const auto begins_here = [&](const Turn& turn) { return tables.window.holds(turn.step.start_ns); };
-  return census_of(rank)->finished > 0 ? static_cast<uint64_t>(std::ranges::count_if(turns, begins_here)) : 0;
-}
-
-// The path of all the turns, in a run of them. Any path that is on the host after the run goes through it the
-// same way, so this starts no later than it must to be there.
-PathResult follow_run(const Tables& tables, const Tables& rank, std::span<const Turn> run,
-                      std::span<const Turn> turns) {
-  const Turn* const end = turns.data() + turns.size();
-  const ptrdiff_t most_later = end - (run.data() + run.size());
-  for (ptrdiff_t later = kLaterTurns;; later = std::min(4 * later, most_later)) {
-    const Dependencies graph = find_dependencies(tables, {run.data(), run.data() + run.size() + later});
-    PathSums sums(tables, rank, graph, PathBy::name);
-    bool meets_host = false;
-    PathWalker(tables, graph, PathBy::name).walk([&](const Owned& owned) {
-      if (owned.stretch.time.start_ns < run.back().bounds.end_ns) return sums.add(owned);
-      meets_host = meets_host || owned.thread != ThreadId::none;
-    });
-    if (!meets_host && later < most_later) continue;
-    PathResult result{.rank = rank.rank.value_or(0)};
-    sums.put_into(result);
-    return result;
-  }
-}
-
-int64_t time_here_ns(const Tables& tables, std::span<const Turn> turns) {
-  int64_t sum_ns = 0;
-  for (const Turn& turn : turns) accumulate(sum_ns, tables.window.clip(turn.bounds).length_ns());
-  return sum_ns;
-}
-
-// Of runs of neighbours, the one of median time. None unless all turns are of one sort, and are as long on
-// average as the run's to within a tenth.
-std::span<const Turn> typical_run(const Tables& tables, std::span<const Turn> turns) {
-  constexpr size_t kRuns = 16, kLeastTurns = 4;
-  const size_t each = std::max(turns.size() / kRuns, kLeastTurns);
-  const auto differ = [](const Turn& one, const Turn& next) {
-    return one.step.label != next.step.label || one.step.detailed != next.step.detailed ||
-           one.step.bare != next.step.bare || one.bounds.end_ns > next.bounds.start_ns;
-  };
-  if (turns.size() < 4 * each || std::ranges::adjacent_find(turns, differ) != turns.end()) return {};
-  std::vector<std::pair<int64_t, size_t>> runs;
-  for (size_t first = 1; first + each + kLaterTurns < turns.size(); first += each)
-    runs.emplace_back(time_here_ns(tables, turns.subspan(first, each)), first);
-  std::ranges::sort(runs);
-  const auto [run_ns, first] = runs[runs.size() / 2];
-  const double like_ns =
-      static_cast<double>(run_ns) / static_cast<double>(each) * static_cast<double>(turns.size());
-  const auto all_ns = static_cast<double>(time_here_ns(tables, turns));
-  return std::abs(like_ns - all_ns) < all_ns / 10 ? turns.subspan(first, each) : std::span<const Turn>();
-}
 
 }  // namespace
 
@@ -297,6 +258,8 @@ std::string_view gap_name(LinkType type) {
 std::vector<PathStretch> path_stretches(const Tables& tables, const Tables& rank, Interval range) {
   std::vector<PathStretch> stretches;
   std::vector<Turn> turns = turns_on_path(tables, rank);
+  // What a step waits for shows in those that follow it.
+  constexpr ptrdiff_t kLaterTurns = 2;
   const auto after =
       std::ranges::find_if(turns, [&](const Turn& turn) { return turn.bounds.start_ns >= range.end_ns; });
   turns.erase(after + std::min(kLaterTurns, turns.end() - after), turns.end());
@@ -318,36 +281,23 @@ void PathResult::Row::merge(const Row& other) {
 void PathResult::merge(const PathResult& later) {
   rank = later.rank;
   steps += later.steps;
-  unfollowed_steps += later.unfollowed_steps;
   for (const auto& [key, more] : later.rows) rows[key].merge(more);
   families.fold(
       later.families, rows, [](auto& key) -> auto& { return key.first; }, std::mem_fn(&Row::merge));
 }
 
 PathResult analyse_path(const Tables& tables, const Tables& rank, PathBy by) {
+  PathResult result{.rank = rank.rank.value_or(0)};
   const std::vector<Turn> turns = turns_on_path(tables, rank);
-  PathResult result{.rank = rank.rank.value_or(0), .steps = steps_begun_here(tables, rank, turns)};
   if (turns.empty()) return result;
+  if (census_of(rank)->finished > 0) {
+    result.steps = static_cast<uint64_t>(std::ranges::count_if(
+        turns, [&](const Turn& turn) { return tables.window.holds(turn.step.start_ns); }));
+  }
   const Dependencies graph = find_dependencies(tables, turns);
   PathSums sums(tables, rank, graph, by);
   PathWalker(tables, graph, by).walk([&](const Owned& owned) { sums.add(owned); });
   sums.put_into(result);
-  return result;
-}
-
-PathResult estimate_path(const Tables& tables, const Tables& rank) {
-  const std::vector<Turn> turns = turns_on_path(tables, rank);
-  const std::span<const Turn> run = typical_run(tables, turns);
-  if (run.empty()) return analyse_path(tables, rank, PathBy::name);
-  PathResult result = follow_run(tables, rank, run, turns);
-  const double scale =
-      static_cast<double>(time_here_ns(tables, turns)) / static_cast<double>(time_here_ns(tables, run));
-  for (auto& [key, row] : result.rows) {
-    for (int64_t* const time_ns : {&row.path_ns, &row.inferred_ns})
-      *time_ns = std::llround(scale * static_cast<double>(*time_ns));
-  }
-  result.steps = steps_begun_here(tables, rank, turns);
-  result.unfollowed_steps = result.steps - steps_begun_here(tables, rank, run);
   return result;
 }
 

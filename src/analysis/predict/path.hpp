@@ -31,8 +31,7 @@ struct PathResult {
   };
 
   int32_t rank = 0;
-  uint64_t steps = 0;             // 0 where the trace has none, and the path is of all of it
-  uint64_t unfollowed_steps = 0;  // of those, in an estimate
+  uint64_t steps = 0;  // 0 where the trace has none, and the path is of all of it
   std::map<std::pair<std::string, std::string>, Row> rows;  // by name and kind
   LargeFamilies families;
 
@@ -40,8 +39,6 @@ struct PathResult {
 };
 
 PathResult analyse_path(const Tables& tables, const Tables& rank, PathBy by);
-// By name. Where the steps are alike, some stand for the others.
-PathResult estimate_path(const Tables& tables, const Tables& rank);
 PathResult path_of_first_rank(const Trace& trace, PathBy by);
 
 // The name of the time that a link of this type stands for, if it is no work.

@@ -1,5 +1,7 @@
 #include "analysis/predict/slices.hpp"
 
+#include "model/scans.hpp"
+
 namespace opscope {
 namespace {
 
@@ -8,7 +10,10 @@ class Slicer {
   explicit Slicer(const ScopeTable& scopes) : scopes_(&scopes) {}
 
   void add_mark(int64_t time_ns) { marks_ns_.push_back(time_ns); }
-  void sort_marks() { std::ranges::sort(marks_ns_, std::greater()); }
+  void prepare(size_t scopes) {
+    std::ranges::sort(marks_ns_, std::greater());
+    slices_.reserve(marks_ns_.size() + 2 * scopes + 2);
+  }
 
   void enter(ScopeId id) {
     pass_until(scopes_->start_ns[id]);
@@ -65,9 +70,16 @@ Column<ThreadId, Slices> slice_threads(const Tables& tables, Interval range) {
     slicers[step.thread].add_mark(step.start_ns);
     slicers[step.thread].add_mark(step.end_ns);
   }
-  for (Slicer& slicer : slicers) slicer.sort_marks();
-  for (const ScopeId id : scopes.ids()) {
-    if (overlaps(scopes, id, range) && !scopes.flags[id].asynchronous) slicers[scopes.thread[id]].enter(id);
+  const std::vector<ThreadRun> runs = thread_runs_around(tables, {range.start_ns, range.end_ns});
+  Column<ThreadId, size_t> counts(slicers.size());
+  for (const ThreadRun& run : runs) counts[run.thread] += run.end - run.first;
+  for (const ThreadId thread : slicers.ids()) slicers[thread].prepare(counts[thread]);
+  for (const ThreadRun& run : runs) {
+    Slicer& slicer = slicers[run.thread];
+    for (size_t row = run.first; row < run.end; ++row) {
+      const auto id = static_cast<ScopeId>(row);
+      if (overlaps(scopes, id, range) && !scopes.flags[id].asynchronous) slicer.enter(id);
+    }
   }
   Column<ThreadId, Slices> slices;
   for (Slicer& slicer : slicers) slices.push_back(std::move(slicer).finish());

@@ -17,6 +17,7 @@ struct Slice {
 // One thread's slices. They cover all time, and the last only marks the end of the one before.
 class Slices {
  public:
+  void reserve(size_t count) { slices_.reserve(count); }
   void cut(int64_t time_ns, ScopeId scope);
   void close() { cut(kTimeLimitNs, ScopeId::none); }
 

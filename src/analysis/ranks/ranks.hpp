@@ -66,6 +66,13 @@ struct RanksResult {
     int64_t excess_ns = 0;  // of that part in a step, over the typical other rank's
     std::string scope;      // the name with the most of that, if one stands out
     bool has_steps = true;  // without them, `steps` are equal shares of the collectives
+    // Where it is late in only some steps, those from the first to the last. Its times are then of the late
+    // ones.
+    std::optional<NumberRange> spell;
+    std::vector<int32_t> alike;  // other ranks that are stragglers too, and at least half as late
+
+    // Of the steps, those that its times stand for.
+    double share() const { return spell ? static_cast<double>(late_steps) / static_cast<double>(steps) : 1; }
   };
 
   enum class NoStraggler : uint8_t {

@@ -1,9 +1,12 @@
 #include "analysis/ranks/straggler.hpp"
 
+#include "analysis/durations.hpp"
 #include "analysis/median.hpp"
 
 namespace opscope {
 namespace {
+
+constexpr size_t kEnoughSteps = 8;
 
 // The parts of a step, and then all of them but communication.
 constexpr size_t kOwnWork = kPartCount;
@@ -30,39 +33,98 @@ PeerMeasures measures_of_peers(std::span<const std::vector<LateStep>> steps) {
   return all;
 }
 
-std::optional<RanksResult::Straggler> judge(const std::vector<LateStep>& steps, const PeerMeasures& all) {
-  Measures excess_ns;
-  std::vector<int64_t> late_ns, awaited_ns, durations_ns, usual_work_ns;
-  for (const auto& [step, late, awaited, peers] : steps) {
-    const Measures& measures = all.at(peers.get());
-    usual_work_ns.push_back(median_of_others(measures[kOwnWork], measure(*step, kOwnWork)));
-    late_ns.push_back(late);
-    awaited_ns.push_back(awaited);
-    durations_ns.push_back(step->duration_ns);
-    for (size_t which = 0; which < measures.size(); ++which)
-      excess_ns[which].push_back(measure(*step, which) -
-                                 median_of_others(measures[which], measure(*step, which)));
+using Straggler = RanksResult::Straggler;
+
+int64_t median_of(std::span<const LateStep> steps, int64_t LateStep::*field) {
+  std::vector<int64_t> values;
+  values.reserve(steps.size());
+  for (const LateStep& step : steps) values.push_back(step.*field);
+  return median(std::move(values));
+}
+
+// One rank's steps, each held against its peers.
+class Comparison {
+ public:
+  Comparison(std::span<const LateStep> steps, const PeerMeasures& all) : steps_(steps) {
+    std::vector<int64_t> durations_ns, usual_work_ns;
+    for (const auto& [step, late, awaited, peers] : steps) {
+      const Measures& measures = all.at(peers.get());
+      usual_work_ns.push_back(median_of_others(measures[kOwnWork], measure(*step, kOwnWork)));
+      durations_ns.push_back(step->duration_ns);
+      for (size_t which = 0; which < measures.size(); ++which)
+        excess_ns_[which].push_back(measure(*step, which) -
+                                    median_of_others(measures[which], measure(*step, which)));
+    }
+    // From few steps, only a plain case can be told from chance.
+    const int64_t one_in = steps.size() >= kEnoughSteps ? 10 : 5;
+    least_ns_ = std::max({median(usual_work_ns) / one_in, median(durations_ns) / (2 * one_in), int64_t{1}});
   }
-  // From few steps, only a plain case can be told from chance.
-  const size_t count = late_ns.size();
-  const int64_t one_in = count >= 8 ? 10 : 5;
-  const int64_t least_ns =
-      std::max({median(usual_work_ns) / one_in, median(durations_ns) / (2 * one_in), int64_t{1}});
-  RanksResult::Straggler found{.late_ns = median(late_ns), .steps = count};
-  for (size_t at = 0; at < count; ++at)
-    found.late_steps += awaited_ns[at] > least_ns / 2 && excess_ns[kOwnWork][at] > least_ns / 2 ? 1 : 0;
-  if (count < 2 || found.late_steps < (count >= 8 ? (4 * count + 4) / 5 : count) ||
-      median(awaited_ns) < least_ns || median(excess_ns[kOwnWork]) < least_ns)
-    return std::nullopt;
-  for (size_t part = 0; part < kPartCount; ++part) {
-    const int64_t typical_ns = median(excess_ns[part]);
-    if (part == index_of(Part::communication) || typical_ns <= found.excess_ns) continue;
-    found.part = static_cast<Part>(part);
-    found.excess_ns = typical_ns;
+
+  // The steps in which it is awaited, and has more work, by over this share of what counts.
+  std::vector<LateStep> late_steps(double share) const {
+    std::vector<LateStep> late;
+    for (size_t at = 0; at < steps_.size(); ++at) {
+      const int64_t by_ns = std::min(steps_[at].awaited_ns, excess_ns_[kOwnWork][at]);
+      if (static_cast<double>(by_ns) > share * static_cast<double>(least_ns_)) late.push_back(steps_[at]);
+    }
+    return late;
   }
-  // What the others did beside a pending collective may have counted as communication.
-  if (found.late_ns < median(awaited_ns)) found.excess_ns = std::min(found.excess_ns, found.late_ns);
-  return found;
+
+  // If it is late in nearly all of them.
+  std::optional<Straggler> judge() const {
+    const size_t count = steps_.size(), late_steps = this->late_steps(0.5).size();
+    if (count < 2 || late_steps < (count >= kEnoughSteps ? (4 * count + 4) / 5 : count)) return std::nullopt;
+    const int64_t awaited_ns = median_of(steps_, &LateStep::awaited_ns);
+    if (awaited_ns < least_ns_ || median(excess_ns_[kOwnWork]) < least_ns_) return std::nullopt;
+    Straggler found{
+        .late_ns = median_of(steps_, &LateStep::late_ns), .late_steps = late_steps, .steps = count};
+    for (size_t part = 0; part < kPartCount; ++part) {
+      const int64_t typical_ns = median(excess_ns_[part]);
+      if (part == index_of(Part::communication) || typical_ns <= found.excess_ns) continue;
+      found.part = static_cast<Part>(part);
+      found.excess_ns = typical_ns;
+    }
+    // What the others did beside a pending collective may have counted as communication.
+    if (found.late_ns < awaited_ns) found.excess_ns = std::min(found.excess_ns, found.late_ns);
+    return found;
+  }
+
+ private:
+  std::span<const LateStep> steps_;
+  Measures excess_ns_;
+  int64_t least_ns_ = 0;
+};
+
+// Of a job in which no rank is always late: one that has nearly all the late steps, as when it has become
+// slow or is slow now and then. Chance spreads them over the ranks.
+std::optional<std::pair<size_t, Straggler>> straggler_in_spells(std::span<const std::vector<LateStep>> steps,
+                                                                const PeerMeasures& all) {
+  constexpr size_t kLeastLateSteps = 12;
+  constexpr int64_t kLeastLead = 5, kLeastOneIn = 10;
+  std::vector<std::vector<LateStep>> late;
+  std::vector<int64_t> late_ns(steps.size());
+  for (size_t rank = 0; rank < steps.size(); ++rank) {
+    for (const LateStep& step : late.emplace_back(Comparison(steps[rank], all).late_steps(1)))
+      accumulate(late_ns[rank], step.late_ns);
+  }
+  const auto worst = static_cast<size_t>(std::ranges::max_element(late_ns) - late_ns.begin());
+  std::vector<LateStep>& own = late[worst];
+  // A chance delay is no part of the spell.
+  const int64_t typical_ns = median_of(own, &LateStep::late_ns);
+  std::erase_if(own, [&](const LateStep& step) { return step.late_ns < typical_ns / 3; });
+  int64_t all_ns = 0;
+  for (const LateStep& step : steps[worst]) accumulate(all_ns, step.step->duration_ns);
+  if (own.size() < kLeastLateSteps) return std::nullopt;
+  for (size_t rank = 0; rank < steps.size(); ++rank) {
+    if (rank != worst && late_ns[rank] > late_ns[worst] / kLeastLead) return std::nullopt;
+  }
+  std::optional<Straggler> found = Comparison(own, all).judge();
+  if (!found) return std::nullopt;
+  found->steps = steps[worst].size();
+  found->spell = {own.front().step->index, own.back().step->index + 1};
+  const double cost_ns = static_cast<double>(found->late_ns) * static_cast<double>(found->late_steps);
+  if (cost_ns * kLeastOneIn < static_cast<double>(all_ns)) return std::nullopt;
+  return std::pair(worst, std::move(*found));
 }
 
 std::string scope_behind(std::span<const RankFacts* const> ranks, const RankFacts& late,
@@ -73,7 +135,8 @@ std::string scope_behind(std::span<const RankFacts* const> ranks, const RankFact
         straggler.has_steps ? std::ssize(rank.steps.rows) : static_cast<int64_t>(straggler.steps);
     return found != rank.self_ns.end() ? found->second / std::max<int64_t>(steps, 1) : 0;
   };
-  std::pair<int64_t, std::string> most{straggler.excess_ns / 3, ""};
+  std::pair<int64_t, std::string> most{
+      static_cast<int64_t>(straggler.share() * static_cast<double>(straggler.excess_ns)) / 3, ""};
   for (const auto& [key, self_ns] : late.self_ns) {
     if (key.first != straggler.part || each_step_ns(late, key) <= most.first) continue;
     std::vector<int64_t> others_ns;
@@ -107,19 +170,25 @@ Part busiest_part(std::span<const RankFacts* const> ranks, size_t late) {
 std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* const> ranks,
                                                      std::span<const std::vector<LateStep>> steps) {
   const PeerMeasures all = measures_of_peers(steps);
-  std::optional<RanksResult::Straggler> worst;
-  size_t place = 0;
+  std::vector<std::pair<size_t, Straggler>> found;
   for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    const std::optional<RanksResult::Straggler> found = judge(steps[rank], all);
-    if (!found || (worst && found->late_ns <= worst->late_ns)) continue;
-    worst = found;
-    place = rank;
+    if (std::optional<Straggler> one = Comparison(steps[rank], all).judge())
+      found.emplace_back(rank, std::move(*one));
   }
-  if (!worst) return worst;
-  worst->rank = ranks[place]->collectives.rank;
-  worst->has_steps = !ranks[place]->steps.rows.empty();
-  if (!worst->has_steps) worst->part = busiest_part(ranks, place);
-  worst->scope = scope_behind(ranks, *ranks[place], *worst);
+  if (found.empty() && !ranks.empty()) {
+    if (auto one = straggler_in_spells(steps, all)) found.push_back(std::move(*one));
+  }
+  if (found.empty()) return std::nullopt;
+  auto [place, worst] =
+      *std::ranges::max_element(found, {}, [](const auto& one) { return one.second.late_ns; });
+  for (const auto& [rank, other] : found) {
+    if (rank != place && other.late_ns >= worst.late_ns / 2)
+      worst.alike.push_back(ranks[rank]->collectives.rank);
+  }
+  worst.rank = ranks[place]->collectives.rank;
+  worst.has_steps = !ranks[place]->steps.rows.empty();
+  if (!worst.has_steps) worst.part = busiest_part(ranks, place);
+  worst.scope = scope_behind(ranks, *ranks[place], worst);
   return worst;
 }
 

@@ -16,7 +16,7 @@ struct LateStep {
   std::shared_ptr<const std::vector<const StepSplit*>> peers;
 };
 
-// The rank that keeps the others waiting step after step, and whose own work explains that. A rank that is
+// The rank that keeps the others waiting in many steps, and whose own work explains that. A rank that is
 // late only because it waited for another does not count. `steps` has each rank's usual steps.
 std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* const> ranks,
                                                      std::span<const std::vector<LateStep>> steps);

@@ -179,7 +179,8 @@ class SourceFinder {
     for (const auto& [node, time_ns] : own_work(SampledTurns(peer.turns, peer.symptoms.stacks)))
       more_ns[nodes[node]] = std::max(more_ns[nodes[node]] - time_ns, -kTimeLimitNs);
     std::optional<Blame> blame = Blamer(both).blame(more_ns, turns_.loop());
-    return blame && blame->time_ns >= late.late_ns / 2 ? blame : std::nullopt;
+    const auto mean_ns = static_cast<int64_t>(late.share() * static_cast<double>(late.late_ns));
+    return blame && blame->time_ns >= mean_ns / 2 ? blame : std::nullopt;
   }
 
   std::span<const JudgedRank> ranks_;

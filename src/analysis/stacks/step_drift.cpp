@@ -22,6 +22,12 @@ int64_t quantile_of(Quarter steps, double share) {
   return quantile(std::move(durations_ns), share);
 }
 
+int64_t communication_of(Quarter steps) {
+  std::vector<int64_t> times_ns;
+  for (const StepSplit* step : steps) times_ns.push_back(step->parts_ns[index_of(Part::communication)]);
+  return median(std::move(times_ns));
+}
+
 // The time in which its thread could have run, and had no core.
 int64_t time_starved_ns(const StackMoment& moment) {
   return (is_waiting(moment.state) ? 0 : moment.duration_ns) - moment.cpu_ns;
@@ -64,6 +70,10 @@ std::optional<Finding> drift_of(const SampledTurns& turns, const std::vector<con
       quantile_of(quarter_of(steps, kQuarters - 1), 0.2) <= quantile_of(quarter_of(steps, 0), 0.8))
     return std::nullopt;
   if (!rises_throughout(medians_ns) && !rises_throughout(without_load(medians_ns, turns, steps)))
+    return std::nullopt;
+  // It waits ever longer for another rank, which has the fault.
+  if (communication_of(quarter_of(steps, kQuarters - 1)) - communication_of(quarter_of(steps, 0)) >
+      rise_ns / 2)
     return std::nullopt;
   Finding finding{
       StepDrift{medians_ns.front(), medians_ns.back(), steps.front()->index, steps.back()->index}};

@@ -61,12 +61,12 @@ std::string verdict_text(const RanksResult& ranks) {
   if (const auto& straggler = ranks.straggler) {
     const char* const unit = straggler->has_steps ? "step" : "share";
     return fmt::format(
-        "Rank {} is the straggler: it arrives {} after the others, in {} of {}. It spends {} more a {} {} "
-        "({}{}).",
+        "Rank {} is the straggler: it arrives {} after the others, in {} of {}{}. It spends {} more a {} {} "
+        "({}{}).{}",
         straggler->rank, format_duration(straggler->late_ns), straggler->late_steps,
-        format_counted(straggler->steps, unit), format_duration(straggler->excess_ns), unit,
-        kPartWords[index_of(straggler->part)], kPartNames[index_of(straggler->part)],
-        straggler->scope.empty() ? "" : ": " + straggler->scope);
+        format_counted(straggler->steps, unit), spell_text(*straggler), format_duration(straggler->excess_ns),
+        unit, kPartWords[index_of(straggler->part)], kPartNames[index_of(straggler->part)],
+        straggler->scope.empty() ? "" : ": " + straggler->scope, alike_text(*straggler));
   }
   if (ranks.why_none == RanksResult::NoStraggler::no_collectives && ranks.matched > 0)
     return "No straggler: the ranks' collectives lie outside their steps.";
@@ -145,6 +145,9 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
     json.put("scope", straggler->scope.empty() ? Cell() : Cell(straggler->scope));
     json.put("late_ns", straggler->late_ns);
     json.put("late_steps", straggler->late_steps);
+    json.put("first_step", straggler->spell ? Cell(straggler->spell->first) : Cell());
+    json.put("last_step", straggler->spell ? Cell(straggler->spell->last - 1) : Cell());
+    json.put_list("alike_ranks", straggler->alike);
     json.end();
   } else {
     json.put("cause", Cell());
@@ -170,6 +173,16 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
 }
 
 }  // namespace
+
+std::string spell_text(const RanksResult::Straggler& late) {
+  return late.spell ? fmt::format(", from step {} to step {}", late.spell->first, late.spell->last - 1) : "";
+}
+
+std::string alike_text(const RanksResult::Straggler& late) {
+  if (late.alike.empty()) return "";
+  return fmt::format(" The others also wait for {}, so a cure of rank {} alone gains less.",
+                     ranks_text(late.alike), late.rank);
+}
 
 std::string report_ranks(const RanksResult& ranks, const Quality& quality, const Output& output) {
   if (output.format == Format::json) return ranks_json(ranks, quality);

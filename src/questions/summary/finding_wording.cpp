@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "questions/ranks/ranks_report.hpp"
 #include "questions/requests/requests_report.hpp"
 #include "questions/summary/code_wording.hpp"
 #include "report/source_text.hpp"
@@ -140,10 +141,10 @@ class Wording {
         "The time is in no scope. Put scopes around work that only it does, and check its cores' load."};
     return {fmt::format("Rank {} keeps the others waiting for {}.{}", late.rank, cost(),
                         naming("Its extra time is in")),
-            fmt::format("It is late in {} of {}, with {} more {} time than the typical rank{}.",
+            fmt::format("It is late in {} of {}{}, with {} more {} time than the typical rank{}.{}",
                         late.late_steps, format_counted(late.steps, late.has_steps ? "step" : "equal share"),
-                        format_duration(late.excess_ns), kPartNames[index_of(late.part)],
-                        late.scope.empty() ? "" : ", in " + quoted(late.scope)),
+                        spell_text(late), format_duration(late.excess_ns), kPartNames[index_of(late.part)],
+                        late.scope.empty() ? "" : ", in " + quoted(late.scope), alike_text(late)),
             finding_.blame && late.part == Part::other
                 ? "Share that work among the ranks, or move it to the background."
                 : std::string(kAdvice[index_of(late.part)]),

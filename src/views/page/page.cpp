@@ -109,12 +109,9 @@ struct PageFacts {
 
 PageFacts page_facts(const Tables& tables, const Piece& piece) {
   const Tables& rank = *piece.rank;
-  PageFacts facts{analyse_layers(tables), analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
-                  analyse_lines(tables, rank), roofline_facts(tables, rank)};
-  if (piece.place == 0)
-    facts.path =
-        rank.stretches.size() > 1 ? estimate_path(tables, rank) : analyse_path(tables, rank, PathBy::name);
-  return facts;
+  return {analyse_layers(tables), analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+          analyse_lines(tables, rank), roofline_facts(tables, rank),
+          piece.place == 0 ? analyse_path(tables, rank, PathBy::name) : PathResult()};
 }
 
 // The changes that can be tried on any trace, as far as they would gain anything.
@@ -188,8 +185,6 @@ std::string trace_page(const Trace& trace, const TraceName& name) {
   put_table(json, "own_lines", lines_table(facts.lines, {.only_own = true}));
   put_table(json, "functions", lines_table(facts.lines, {.by_function = true}));
   if (!steps.rows.empty()) put_table(json, "path", path_table(facts.path));
-  json.put("path_steps", facts.path.steps);
-  json.put("path_unfollowed_steps", facts.path.unfollowed_steps);
   json.put("path_rank", trace.ranks.front().rank);
   put_predictions(json, trace);
   // A page is the same wherever it is made, so it measures no CPU.

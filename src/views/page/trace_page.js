@@ -45,10 +45,7 @@ function tracePage(data) {
   requestsSection(data);
   stepsSection(data);
   timelineSection(data);
-  const where = data.ranks > 1 ? `, on rank ${data.path_rank}` : "";
-  const followed = `${count(data.path_steps - data.path_unfollowed_steps)} of ${count(data.path_steps)} steps`;
-  const estimate = data.path_unfollowed_steps > 0 ? `, as estimated from ${followed}; opscope path follows all` : "";
-  tableSection("Critical path", `What the steps really waited for${where}${estimate}`, data.path);
+  tableSection("Critical path", `What the steps really waited for${data.ranks > 1 ? `, on rank ${data.path_rank}` : ""}`, data.path);
   tableSection("What if", data.whatif_refusal || "The median step, replayed with a change", data.whatif);
   const when = data.follows_warmup ? ", after warm-up" : "";
   const how = data.is_sampled ? "Sampled" : "Traced";
