@@ -108,6 +108,7 @@ class Gatherer {
       all_.roll.merge(overview.roll);
     }
     all_.roll.note_missing(all_.quality);
+    join_notes_of_missing_ranks(all_.choices.ranks, all_.quality);
     if (all_.choices.ranks.empty()) throw Error(all_.quality.notes.at(0));
     try {
       check_selection(all_.choices, selection_of(filters));

@@ -226,6 +226,10 @@ Trace read_trace(const std::vector<std::filesystem::path>& paths, Progress& prog
     if (sources.empty()) fail_for_want_of_a_trace(paths.front(), inputs, unpacked);
     Trace trace = join_sources(std::move(sources), std::move(inputs), std::move(plan.of_files));
     plan.roll.note_missing(trace.quality);
+    std::vector<int32_t> ranks;
+    ranks.reserve(trace.ranks.size());
+    for (const Tables& rank : trace.ranks) ranks.push_back(rank.rank.value_or(0));
+    join_notes_of_missing_ranks(std::move(ranks), trace.quality);
     unpacked.attach_to(trace);
     return trace;
   });

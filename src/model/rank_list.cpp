@@ -5,6 +5,11 @@
 #include "base/text.hpp"
 
 namespace opscope {
+namespace {
+
+constexpr std::string_view kJobHas = "the job has ", kButLacks = " ranks, and there is no recording of ";
+
+}  // namespace
 
 std::vector<int32_t> missing_ranks(std::span<const int32_t> present, int32_t world_size) {
   constexpr int32_t kMostRanks = 1 << 20;
@@ -63,8 +68,24 @@ void RollCall::note_missing(Quality& quality) const {
   std::vector<int32_t> sorted = present;
   std::ranges::sort(sorted);
   if (const std::vector<int32_t> missing = missing_ranks(sorted, world_size); !missing.empty())
-    quality.note("the job has " + std::to_string(world_size) + " ranks, and there is no recording of " +
-                 ranks_text(missing));
+    quality.note(concat(kJobHas, std::to_string(world_size), kButLacks, ranks_text(missing)));
+}
+
+void join_notes_of_missing_ranks(std::vector<int32_t> present, Quality& quality) {
+  const auto stated_size = [](std::string_view note) -> std::optional<int32_t> {
+    const size_t end =
+        note.starts_with(kJobHas) ? note.find(kButLacks, kJobHas.size()) : std::string_view::npos;
+    if (end == std::string_view::npos) return std::nullopt;
+    return parse_integer<int32_t>(note.substr(kJobHas.size(), end - kJobHas.size()));
+  };
+  if (std::ranges::count_if(quality.notes, [&](auto& note) { return stated_size(note).has_value(); }) < 2)
+    return;
+  RollCall roll{std::move(present)};
+  std::erase_if(quality.notes, [&](const std::string& note) {
+    roll.world_size = std::max(roll.world_size, stated_size(note).value_or(0));
+    return stated_size(note).has_value();
+  });
+  roll.note_missing(quality);
 }
 
 }  // namespace opscope

@@ -29,4 +29,7 @@ struct RollCall {
   void note_missing(Quality& quality) const;
 };
 
+// Parts of a job that were converted apart each say that they lack the others.
+void join_notes_of_missing_ranks(std::vector<int32_t> present, Quality& quality);
+
 }  // namespace opscope

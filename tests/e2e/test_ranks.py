@@ -57,6 +57,14 @@ def test_a_delay_in_one_ranks_data_loading_is_named(opscope):
     assert (answer["missing_ranks"], answer["straggler"]) == ([1], 2)
     assert answer["quality"]["notes"] == ["the job has 4 ranks, and there is no recording of rank 1"]
 
+    # Ranks that were converted apart do not miss each other.
+    processes = opscope.json("status", "trace")["processes"]
+    pids = [row["pid"] for row in processes if row["role"] == "main"]
+    stored = [f"{pid}.optables" for pid in pids]
+    for pid, name in zip(pids, stored, strict=True):
+        opscope("convert", *opscope.directory.glob(f"trace/*-{pid}-*"), "-o", name)
+    assert opscope.json("ranks", *stored)["quality"]["notes"] == answer["quality"]["notes"]
+
 
 def test_the_same_job_without_the_delay_names_none_and_mp_spawn_works(opscope):
     opscope("run", "-o", "trace", "--", sys.executable, DDP_JOB, 30, "spawn=4", env=LOOPBACK)
