@@ -208,6 +208,21 @@ static void reach_llama(void) {
   if (dlopen(path, RTLD_NOW) == NULL) dlerror();
 }
 
+/* These inject themselves into the program that they start, and Nsight Compute refuses to beside another. */
+static int is_nvidias_tool(const char* path) {
+  const char* const slash = strrchr(path, '/');
+  const char* const name = slash != NULL ? slash + 1 : path;
+  return strcmp(name, "ncu") == 0 || strcmp(name, "nsys") == 0 || strcmp(name, "compute-sanitizer") == 0;
+}
+
+static void make_way_for_it(void) {
+  static const char* const kNames[] = {"CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"};
+  for (size_t at = 0; at < sizeof kNames / sizeof *kNames; ++at) {
+    const char* const path = value_in(environ, kNames[at]);
+    if (path != NULL && strstr(path, "/libopscope_") != NULL) unsetenv(kNames[at]);
+  }
+}
+
 /* Only glibc gives a constructor the program's arguments. */
 IF_PRESENT const char* gnu_get_libc_version(void);
 
@@ -218,7 +233,11 @@ __attribute__((constructor)) static void on_load(int argument_count, char** argu
     return;
   }
   stpcpy(stpcpy(own_preload, kPreload), own.dli_fname);
+  const int is_tool = argument_count > 0 && is_nvidias_tool(arguments[0]);
+  /* It removes variables, so those that were added cannot be hidden by their count afterwards. */
+  if (is_tool) make_way_for_it();
   remember_the_job();
+  if (is_tool) return;
   hide_what_was_added();
   if (is_python()) reach_python(argument_count, arguments);
   if (llama_decode != NULL) reach_llama();

@@ -37,6 +37,8 @@ class Activity {
   // Takes back the buffers that unfinished tasks hold, and counts those tasks as lost.
   void drain(bool is_last_device);
 
+  bool are_launches_costly() const { return reader_.are_launches_costly(); }
+
   // A launch that fails, or is only captured, is taken back with a change of -1.
   void note_launch(bool is_graph, int change) {
     (is_graph ? undelivered_graphs_ : undelivered_kernels_).fetch_add(change, std::memory_order_relaxed);

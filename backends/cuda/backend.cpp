@@ -221,6 +221,10 @@ class CudaBackend {
     backend.rest = [](void*, int32_t device, int resting) {
       only().settle([&] { only().resting_[static_cast<size_t>(device)] = resting != 0; });
     };
+    // Where kernel records cannot be switched off, a rest would save little.
+    backend.wants_rest = [](void*, int32_t) {
+      return only().activity_.are_launches_costly() && !only().cupti_.may_hang_disabling_kernels() ? 1 : 0;
+    };
     backend.flush = [](void*, int32_t) { only().poll(); };
     backend.synchronize = [](void*, int32_t device) {
       const char* const why = only().gpus_.synchronize(device);

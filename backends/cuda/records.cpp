@@ -66,6 +66,8 @@ void RecordReader::report(const Record& record, TaskName& name, opscope_task tas
   if (const int64_t start_ns = window.ns_at(record.start); start_ns > 0 && record.start <= record.end) {
     task.start_ticks = static_cast<uint64_t>(start_ns);
     task.end_ticks = static_cast<uint64_t>(window.ns_at(record.end));
+    load_.add(start_ns, std::max(start_ns, static_cast<int64_t>(task.end_ticks)), record.graphNodeId != 0,
+              name.task_class == OPSCOPE_TASK_COMMUNICATION);
   }
   task.struct_size = sizeof task;
   task.task_class = name.task_class;
@@ -116,6 +118,7 @@ void RecordReader::read(uint8_t* buffer, size_t bytes, const Window& window) {
   }
   if (!std::ranges::is_sorted(in_order_, {}, start_of)) std::ranges::sort(in_order_, {}, start_of);
   for (const CUpti_Activity* record : in_order_) read_record(*record, window);
+  are_launches_costly_ = load_.is_costly();
 }
 
 }  // namespace opscope::cuda

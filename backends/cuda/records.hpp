@@ -3,6 +3,7 @@
 #include "clock.hpp"
 #include "gpus.hpp"
 #include "graph_nodes.hpp"
+#include "launch_load.hpp"
 #include "task_names.hpp"
 
 namespace opscope::cuda {
@@ -31,6 +32,7 @@ class RecordReader {
 
   // From any thread.
   void read(uint8_t* buffer, size_t bytes, const Window& window);
+  bool are_launches_costly() const { return are_launches_costly_; }
 
  private:
   void read_record(const CUpti_Activity& any, const Window& window);
@@ -42,6 +44,8 @@ class RecordReader {
   GraphNodes& nodes_;
   std::mutex mutex_;
   TaskNames names_;
+  LaunchLoad load_;
+  std::atomic<bool> are_launches_costly_ = false;
   std::vector<const CUpti_Activity*> in_order_;
 };
 

@@ -19,6 +19,11 @@ TaskName describe_kernel(const char* mangled) {
       std::free);
   TaskName name{plain ? plain.get() : mangled};
   if (kernel_words::is_communication(name.text)) name.task_class = OPSCOPE_TASK_COMMUNICATION;
+  // Some of PyTorch's are longer than a recording keeps. A hash tells them apart.
+  constexpr size_t kMostBytes = 4000;
+  if (name.text.size() > kMostBytes)
+    name.text = name.text.substr(0, kMostBytes) + "... #" +
+                std::to_string(std::hash<std::string>()(name.text) % 1'000'000);
   return name;
 }
 

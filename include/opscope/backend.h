@@ -44,6 +44,9 @@ typedef struct opscope_backend {
   /* Between the steps whose tasks are wanted, a started device rests: take no new work while `resting`, and
    * go on reporting what was launched before. Without it, the device's tasks are recorded in all steps. */
   void (*rest)(void* user, int32_t device, int resting);
+  /* Whether recording its tasks slows the program, and the host's time tells a step's without them. It is
+   * asked as a recording turns light, and by default the device then rests in light steps. */
+  int (*wants_rest)(void* user, int32_t device);
 } opscope_backend;
 
 typedef struct opscope_backend_id {

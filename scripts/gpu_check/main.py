@@ -24,6 +24,7 @@ Check = Callable[[Bench], str]
 TOGETHER: list[Check] = [
     model_checks.compiled,
     model_checks.compiled_graphs,
+    model_checks.graph_steps,
     rival_checks.jax,
     rival_checks.proton,
     rival_checks.clash,

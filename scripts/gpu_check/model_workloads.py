@@ -107,6 +107,28 @@ def compiled(mode: str) -> object:
     return None
 
 
+def captured_steps(replays: str) -> object:
+    model, batch = _Block().cuda(), torch.randn(64, 1024, device="cuda")
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
+
+    def step() -> None:
+        optimizer.zero_grad()
+        model(batch).backward()
+        optimizer.step()
+
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):  # type: ignore[no-untyped-call]
+        for _ in range(3):
+            step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    for _ in range(int(replays)):
+        graph.replay()
+    torch.cuda.synchronize()
+    return None
+
+
 def _rank(rank: int, directory: str) -> None:
     # NCCL lets two ranks share a GPU only if it takes them for two hosts.
     os.environ.update(NCCL_HOSTID=f"host-{rank}", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")

@@ -116,7 +116,7 @@ constexpr Option kOptions[] = {
     {"detail_every", kSteps, "0",
      "Be light from the start: record operators, layers and tasks in one step of N"},
     {"light_tasks", kSwitch, "",
-     "In light mode, record every step's tasks (default: on, but off with --detail-every)"},
+     "In light mode, record every step's tasks (default: unless that is costly, or with --detail-every)"},
     {"slow", kThreshold, "",
      "Keep a step that is slower than this, as 2s, or 3x the median, and detail the next"},
     {"slow_scope", {"GLOB"}, "", "Judge the scopes whose names match in place of steps"},

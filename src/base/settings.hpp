@@ -56,7 +56,8 @@ class Settings {
 };
 
 // By the values of `light_tasks` and `detail_every`. Where a host runs ahead of its device, only its tasks
-// tell how long a step took, so they are left out only for one who has asked for less.
+// tell how long a step took, so they are left out only for one who has asked for less, or where their back
+// end wants that. The recorder then changes the option.
 inline bool keeps_light_tasks(std::string_view light_tasks, std::string_view detail_every) {
   return light_tasks.empty() ? detail_every == "0" : light_tasks == "on";
 }

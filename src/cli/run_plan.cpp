@@ -164,8 +164,12 @@ void export_environment(const Settings& settings) {
   preload_reach();
   const std::string layer = installed_part("libopscope_opencl.so");
   if (settings.is_on("opencl") && std::filesystem::exists(layer)) put_first("OPENCL_LAYERS", layer);
-  inject("CUDA_INJECTION64_PATH", "libopscope_cuda.so", settings.is_on("cuda") && settings.devices().any(),
-         "CUDA tasks");
+  // Nsight Compute has another way in, and ends a program that is given an injection too.
+  const bool is_under_ncu = !environment("NV_COMPUTE_PROFILER_PERFWORKS_DIR").empty();
+  const bool wants_cuda = settings.is_on("cuda") && settings.devices().any();
+  if (wants_cuda && is_under_ncu)
+    std::fputs("opscope: CUDA tasks are not being recorded: Nsight Compute has the GPU\n", stderr);
+  inject("CUDA_INJECTION64_PATH", "libopscope_cuda.so", wants_cuda && !is_under_ncu, "CUDA tasks");
   inject("NVTX_INJECTION64_PATH", "libopscope_nvtx.so", settings.is_on("nvtx_in"), "NVTX ranges");
   inject("INTEL_LIBITTNOTIFY64", "libopscope_itt.so", settings.is_on("runtimes"), "OpenVINO and oneDNN");
   // oneDNN would otherwise report each primitive on all of its threads.

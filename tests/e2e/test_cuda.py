@@ -196,6 +196,57 @@ def test_light_mode_keeps_the_tasks_of_a_detailed_step_that_run_after_it(opscope
         assert losses(opscope) == {} and opscope.json("ops", "trace")["unlaunched_device_ns"] == 0
 
 
+@pytest.mark.parametrize(
+    ("kernel", "kernel_ns", "flags", "keeps_tasks"),
+    [
+        ("small", 1000, [], False),
+        ("small", 1000, ["--light-tasks", "on"], True),
+        ("ncclDevKernel_AllReduce", 1000, [], True),
+        ("large", 2_000_000, [], True),
+    ],
+)
+def test_light_steps_go_without_tasks_where_launches_set_the_pace(
+    opscope, cuda_program, stand_in, kernel, kernel_ns, flags, keeps_tasks
+):
+    program = cuda_program(f"""
+        for (int step = 0, light = 0; light < 20; ++step) {{
+          opscope::Step scope{{step}};
+          light += opscope_is_light();
+          for (int i = 0; i < 500; ++i) {{ OPSCOPE_SCOPE_KIND(opscope::Kind::op, "work"); }}
+          for (int i = 0; i < 20; ++i) stand_in_launch("{kernel}", {kernel_ns}, 1);
+          stand_in_synchronize(), usleep(200);
+        }}""")
+    opscope("run", "-q", "--detail-for", "1s", *flags, "-o", "trace", "--", program, env=stand_in)
+    answer = opscope.json("tasks", "trace")
+    assert answer["rows"][0]["count"] == 20 * answer["quality"]["steps" if keeps_tasks else "detailed_steps"]
+    assert losses(opscope) == {}
+    # Steps whose tasks were left out are not idle.
+    found = [finding["id"] for finding in opscope.json("summary", "trace")["findings"]]
+    assert "idle-device" not in found and "data-loss" not in found
+
+
+def test_a_kernel_with_a_very_long_name_is_told_apart_with_no_warning(opscope, cuda_program, stand_in):
+    program = cuda_program("""
+        static const std::string one(5000, 'k'), other = one + "2";
+        stand_in_launch(one.c_str(), 1000, 1), stand_in_launch(other.c_str(), 1000, 1);
+        stand_in_synchronize();""")
+    opscope("run", "-q", "-o", "trace", "--", program, env=stand_in)
+    answer = opscope.json("tasks", "trace")
+    assert len(answer["rows"]) == 2 and answer["quality"]["notes"] == []
+
+
+def test_nsight_compute_is_given_no_injection_around_run_or_inside_it(opscope, stand_in, tmp_path):
+    """The real one ends with an error where the variable is set."""
+    show = ["-c", "printenv CUDA_INJECTION64_PATH; true"]
+    assert "libopscope_cuda" in opscope("run", "-o", "plain", "--", "sh", *show).stdout
+    around = opscope(
+        "run", "-o", "around", "--", "sh", *show, env={"NV_COMPUTE_PROFILER_PERFWORKS_DIR": "/ncu"}
+    )
+    assert around.stdout == "" and "Nsight Compute has the GPU" in around.stderr
+    (tmp_path / "ncu").symlink_to("/bin/sh")
+    assert opscope("run", "-o", "inside", "--", "./ncu", *show).stdout == ""
+
+
 def test_a_hung_kernel_shows_while_it_hangs_and_after_the_kill(opscope, cuda_program, stand_in):
     program = cuda_program("""
         for (int i = 0; i < 50; ++i) stand_in_launch("finished", 1000, 1);

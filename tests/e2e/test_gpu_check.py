@@ -9,12 +9,12 @@ from conftest import BUILD, ROOT
 
 
 def test_gpu_check_passes_when_rehearsed_on_the_stand_in(stand_in, tmp_path):
-    """It has not run on a GPU by this. It shows that the checks run, and that they can pass."""
+    """This shows that the checks run, and that they can pass."""
     env = {**os.environ, **stand_in, "PYTHONPATH": str(ROOT / "tests/cuda"), "PYTHON": sys.executable}
     command = [ROOT / "scripts/gpu-check", BUILD, "--device", "rehearsal", "--out", tmp_path]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=False, timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "13 passed, 0 failed, 12 skipped" in done.stdout
+    assert "13 passed, 0 failed, 13 skipped" in done.stdout
     # With a CUPTI that gives nothing, they fail.
     done = subprocess.run(
         [*command, "--only", "counts,graph"],

@@ -110,6 +110,25 @@ def test_steps_and_layers_of_real_loops(opscope, run_with_package):
     assert "Gan.parts.critic" in opscope.rows("ops", "--by", "module", trace="never_called")
 
 
+def test_each_replay_of_a_graph_that_has_an_update_is_a_step(opscope):
+    opscope.run_python("""
+import torch
+# A build for the CPU has the class, and its native base does nothing but raise.
+base = torch.cuda.CUDAGraph.__base__
+base.__new__ = lambda cls, *_: object.__new__(cls)
+for name in "__init__", "capture_begin", "capture_end", "replay":
+    setattr(base, name, lambda *_, **__: None)
+model = torch.nn.Linear(4, 4)
+optimizer = torch.optim.SGD(model.parameters())
+forward, whole = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
+for graph, work in (forward, lambda: model(torch.ones(4))), (whole, optimizer.step):
+    graph.capture_begin(); work(); graph.capture_end()
+for _ in range(7):
+    forward.replay(); whole.replay()
+""")
+    assert len(opscope.json("steps", "trace")["rows"]) == 1 + 7
+
+
 def test_the_interpreters_last_collection_is_not_recorded(opscope):
     opscope.run_python("import gc\ngc.set_threshold(0)\nimport torch\ngc.collect(0)")
     rows = opscope.rows("ops")

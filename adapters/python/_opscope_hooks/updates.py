@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from .compiler import hide_from_dynamo
+from .graphs import watch_graphs
 from .splice import without_a_frame
 
 
@@ -26,14 +27,16 @@ def watch_updates(
     """Both take the optimizer.
 
     `on_reported` comes inside PyTorch's range for the step. `on_unreported` comes after a step that a
-    gradient scaler skipped.
+    gradient scaler skipped, or that a CUDA graph replayed.
     """
     is_compiling = torch.compiler.is_compiling
     heard = [0]
+    note_for_graphs = watch_graphs(torch, on_unreported)
 
     def before_step(optimizer: Any, _arguments: object, _keywords: object) -> None:
         if not is_compiling():
             heard[0] += 1
+            note_for_graphs(optimizer)
             on_reported(optimizer)
 
     hide_from_dynamo(torch, before_step, with_callees=True)

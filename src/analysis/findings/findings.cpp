@@ -89,6 +89,7 @@ class RankDoctor {
         row != ranks.rows.end() ? std::min(row->startup_ns, part_ns(Part::communication)) : 0;
     parts_ns_[index_of(Part::communication)] -= wait_ns;
     whole_ns_ -= wait_ns;
+    slow_.all_ns = std::max<int64_t>(slow_.all_ns - wait_ns, 0);
     slow_.communication_ns = std::max<int64_t>(slow_.communication_ns - wait_ns, 0);
   }
   int64_t part_ns(Part part) const { return parts_ns_[index_of(part)]; }
@@ -110,7 +111,8 @@ class RankDoctor {
 
   template <typename Evidence>
   std::optional<Finding> if_costly(int64_t cost_ns, int64_t one_in, Evidence evidence) const {
-    if (cost_ns < kLeastCostNs || cost_ns < whole_ns_ / one_in) return std::nullopt;
+    // A long stall must not hide what all the other steps have.
+    if (cost_ns < kLeastCostNs || cost_ns < (whole_ns_ - slow_.all_ns) / one_in) return std::nullopt;
     Finding finding = with_cost(std::min(cost_ns, whole_ns_));
     finding.evidence = std::move(evidence);
     return finding;
@@ -138,7 +140,7 @@ class RankDoctor {
   std::optional<Finding> launch_bound() const {
     const Stalls& stalls = symptoms_.stalls;
     LaunchBound evidence{std::min(stalls.idle_ns, whole_ns_), stalls.tasks, stalls.task_ns,
-                         stalls.long_waits_ns > stalls.launch_ns / 2};
+                         stalls.long_waits_ns - slow_.idle_ns > (stalls.launch_ns - slow_.idle_ns) / 2};
     evidence.devices = symptoms_.devices.uses().size();
     TimeByScope scopes = stalls.host_scopes;
     int64_t scoped_ns = 0;

@@ -108,6 +108,7 @@ SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps) {
       return outlier.step->parts_ns[index_of(part)] - outlier.typical->parts_ns[index_of(part)];
     };
     const int64_t busy_ns = more_ns(Part::compute) + more_ns(Part::communication) + more_ns(Part::memory);
+    accumulate(excess.all_ns, outlier.excess_ns);
     accumulate(excess.communication_ns, std::max<int64_t>(more_ns(Part::communication), 0));
     accumulate(excess.memory_ns, std::max<int64_t>(more_ns(Part::memory), 0));
     accumulate(excess.idle_ns, outlier.excess_ns - std::clamp<int64_t>(busy_ns, 0, outlier.excess_ns));

@@ -59,6 +59,7 @@ struct Clients {
   std::vector<std::string> registered_kinds;
   Choice forced_on, forced_off;
   std::atomic<Gate> gate = Gate::open;
+  bool has_been_light = false;
   // Of the rest that goes on, if it is this recording's.
   int64_t resting_since_ns = 0;
   uint64_t resting_generation = 0;
@@ -208,7 +209,7 @@ opscope_client add_client(Turn& turn, Settings settings, bool by_environment) {
     forget_requests(turn);
     // A paused process must listen for `opscope ctl` before it has any event.
     const bool is_paused = settings.is_on("paused");
-    has_turned_light = false;
+    has_turned_light = clients().has_been_light = false;
     clients().gate = StepPolicy::first_gate(settings);
     open_session(turn, settings, by_environment && !is_paused ? Opening::lazily : Opening::now);
     clients().by_environment = by_environment;
@@ -314,6 +315,10 @@ void overrule_clients(Turn& turn, bool on, std::string_view kinds, std::string_v
 
 void set_gate(Turn& turn, Gate gate) {
   if (!session_is_open(turn)) return;
+  // Once for a recording, as a reader takes all its light steps to be alike.
+  if (is_light(gate) && !std::exchange(clients().has_been_light, true) &&
+      session_settings(turn)->get("light_tasks").empty() && devices_want_rest(turn))
+    change_option(turn, "light_tasks", "off");
   if (gate == Gate::resting) mark_rest(turn, true);
   clients().gate = gate;
   enable_started_kinds(turn);

@@ -252,6 +252,19 @@ void start_if_wanted(Turn& turn, int32_t device) {
   poll_devices_while_they_run(turn);
 }
 
+bool devices_want_rest(Turn& turn) {
+  bool wants = false;
+  for (const int32_t device : open_devices(turn)) {
+    if (device_state(device).flags == 0) continue;
+    const Backend& backend = backend_behind(device);
+    const std::shared_ptr<const opscope_backend> functions = backend.functions.share();
+    if (backend.retired || functions->wants_rest == nullptr) return false;
+    turn.call_out([&] { wants = functions->wants_rest(functions->user, device) != 0; });
+    if (!wants) break;
+  }
+  return wants;
+}
+
 void rest_devices(Turn& turn, bool resting) {
   devices().may_rest = resting;
   for (const int32_t device : open_devices(turn)) follow_rest(turn, device);

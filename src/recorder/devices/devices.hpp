@@ -60,6 +60,8 @@ void start_if_wanted(Turn& turn, int32_t device);
 
 // Between the steps whose tasks are wanted. A device that has a subscriber never rests.
 void rest_devices(Turn& turn, bool resting);
+// Whether there are started devices, and all their back ends say so.
+bool devices_want_rest(Turn& turn);
 
 void flush_device(Turn& turn, int32_t device);
 // It takes the turn itself.
