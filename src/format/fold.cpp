@@ -19,14 +19,17 @@
 namespace opscope::format {
 namespace {
 
-// The newest ring file, without a block that was being written. `last` becomes its last whole block's header.
+// The newest ring file, without a block that the pool does not know to be written, as its events are still
+// there. `last` comes with the pool's last serial, and becomes the header of the last block that stays.
 BlockFile reopen_ring(const std::string& stem, uint64_t recording_id, BlockHeader& last) {
   const std::vector<ListedFile> rings = list_parts(stem, kRingSuffix);
   if (rings.empty()) return BlockFile::planned(part_path(stem, 1, kRingSuffix), recording_id, 1);
   const auto& [path, its_stem, suffix, part] = rings.back();
   const TraceFile ring(path);
   std::vector<TraceFile::Block> blocks = ring.find_blocks();
-  if (!blocks.empty() && blocks.back().end() > ring.size()) blocks.pop_back();
+  if (!blocks.empty() &&
+      (blocks.back().end() > ring.size() || blocks.back().header.serial == last.serial + 1))
+    blocks.pop_back();
   if (blocks.empty()) {
     unlink(path.c_str());
     return BlockFile::planned(path, recording_id, part);
@@ -71,6 +74,7 @@ void fold(const std::string& stem, const std::string& pool_path, const EndOf& en
   if (header.flight_bytes != 0) {
     budget.emplace(std::filesystem::path(stem).parent_path(), stem, FlightLimits{header.flight_bytes});
     last.events_before = header.ring_events;
+    last.contents.events = 0;
     last.serial = header.ring_serial - 1;
     ring = reopen_ring(stem, header.recording_id, last);
   }

@@ -101,6 +101,35 @@ def test_the_events_of_ranks_that_had_ended_are_counted_when_they_go(opscope, re
     assert f"let {2 * quality['rotated']:,} events go" in markdown
 
 
+KILLED_AFTER_A_WRITE = """
+#include <csignal>
+#include <sys/syscall.h>
+#include <unistd.h>
+extern "C" ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
+  static int large = 0;
+  const ssize_t written = syscall(SYS_pwrite64, file, bytes, size, offset);
+  if (size > 30000 && ++large == 3) kill(getpid(), SIGKILL);
+  return written;
+}
+"""
+
+
+def test_a_block_that_was_written_just_before_a_kill_counts_once(opscope, compile_program, tmp_path):
+    (tmp_path / "killed.h").write_text(KILLED_AFTER_A_WRITE)
+    program = compile_program(
+        NOISY, flags=["-rdynamic", f"-I{tmp_path}"], more_headers=["random", "glob.h", "killed.h"]
+    )
+    opscope(
+        "run", "-q", "-o", "trace", "--max-size", "200MB", "--", program, env={"STEPS": "200", "RANKS": "1"}
+    )
+    kept = opscope.json("ops", "trace")["quality"]
+    assert not kept["complete"] and kept["rotated"] == 0
+    for ring in tmp_path.glob("trace/*.ring"):
+        ring.unlink()
+    gone = opscope.json("ops", "trace")["quality"]
+    assert 0 <= gone["events"] + gone["rotated"] - kept["events"] <= kept["steps"]
+
+
 def test_pools_that_have_filled_the_cap_are_still_folded_in(opscope, record_on_a_small_disk):
     """`run` is stopped meanwhile, so the pools of the killed ranks pile up."""
     sizes = record_on_a_small_disk("STEPS=8 RANKS=36 IN_TURN=1 UNTIDY=1 DIES=1")
