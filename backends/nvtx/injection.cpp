@@ -240,8 +240,48 @@ void fill_tables(const NvtxExportTableCallbacks& callbacks) {
   domains.set(NVTX_CBID_CORE2_DomainCreateW, Entry<create_domain<Wide>>::plain);
 }
 
+// NVTX's extensions, as in its nvtxExtTypes.h, which older toolkits lack.
+struct Extension {
+  struct Segment {
+    size_t id, slot_count;
+    intptr_t* slots;
+  };
+
+  uint16_t version, struct_size, module, compatibility;
+  size_t segment_count;
+  Segment* segments;
+};
+
+// These have no name but in their payload, which is not read. A range may begin or end with one, as NCCL's
+// do.
+int push_with_payload(Domain domain, const void* /*payloads*/, size_t /*count*/) {
+  return stack_of(domain).depth++;
+}
+int pop_with_payload(Domain domain, const void* /*payloads*/, size_t /*count*/) { return pop(domain); }
+void end_with_payload(Domain domain, nvtxRangeId_t range, const void* /*payloads*/, size_t /*count*/) {
+  end(domain, range);
+}
+
+void fill_slots(const Extension& extension) {
+  constexpr uint16_t kPayloads = 2;
+  constexpr size_t kPush = 3, kPop = 4, kEnd = 6;
+  if (extension.module != kPayloads || extension.segment_count == 0 ||
+      extension.segments[0].slot_count <= kEnd)
+    return;
+  intptr_t* const slots = extension.segments[0].slots;
+  slots[kPush] = reinterpret_cast<intptr_t>(&Entry<push_with_payload>::in_domain);
+  slots[kPop] = reinterpret_cast<intptr_t>(&Entry<pop_with_payload>::in_domain);
+  slots[kEnd] = reinterpret_cast<intptr_t>(&Entry<end_with_payload>::in_domain);
+}
+
 }  // namespace
 }  // namespace opscope::nvtx_in
+
+extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtxExtension(
+    const void* extension) {
+  opscope::nvtx_in::fill_slots(*static_cast<const opscope::nvtx_in::Extension*>(extension));
+  return 1;
+}
 
 extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(
     NvtxGetExportTableFunc_t exports) {

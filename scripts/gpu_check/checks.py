@@ -176,6 +176,7 @@ def nccl(bench: Bench) -> str:
     bench.record("two_ranks")
     answer = bench.ask("ranks")
     require(answer["straggler"] == 1, f"the straggler is {answer['straggler']}")
+    require(answer["cause"]["scope"] == "prepare", f"its cause is {answer['cause']}")
     # Two processes take turns on one GPU, so their kernels may not end together, as a match by order needs.
     by_order = answer["matched_by_order"]
     numbered = answer["matched"] - by_order

@@ -163,6 +163,26 @@ nvtx.push_range("pushed"), nvtx.mark("now"), nvtx.pop_range()
     assert rows["app:decorated"]["self_ns"] == rows["app:decorated"]["total_ns"] - rows["inner"]["total_ns"]
 
 
+def test_a_range_that_ends_with_a_payload_ends_as_nccls_do(opscope, compile_program):
+    body = """
+        const auto domain = nvtxDomainCreateA("NCCL");
+        nvtxEventAttributes_t event{NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+        event.messageType = NVTX_MESSAGE_TYPE_ASCII;
+        event.message.ascii = "init";
+        const nvtxPayloadData_t payload{1, sizeof event, &event};
+        nvtxDomainRangePushEx(domain, &event);
+        nvtxRangePushPayload(domain, &payload, 1);
+        nvtxDomainRangePop(domain);
+        usleep(20'000);
+        nvtxRangePopPayload(domain, &payload, 1);
+        nvtxRangeEndPayload(domain, nvtxDomainRangeStartEx(domain, &event), &payload, 1);"""
+    flags = [f"-I{headers_named('OPSCOPE_NVTX_INCLUDE')}"]
+    program = compile_program(body, flags=flags, more_headers=["nvtx3/nvToolsExtPayload.h"])
+    opscope("run", "-o", "trace", "--", program)
+    row = opscope.rows("ops")["NCCL:init"]
+    assert (row["count"], row["unfinished"]) == (2, 0) and row["total_ns"] >= 20e6
+
+
 def test_another_tools_injection_is_left_alone(opscope):
     headers_named("OPSCOPE_NVTX_INCLUDE")
     env = {"NVTX_INJECTION64_PATH": "/opt/nsight/injection.so"}

@@ -64,6 +64,18 @@ def test_rows_have_their_bound_and_share_and_the_step_its_mfu(opscope):
     assert answer["unmodelled_share"] == pytest.approx(0.3)
 
 
+def test_under_autocast_a_product_has_the_type_that_it_ran_in_and_not_its_casts_time(opscope):
+    def step(run):
+        inputs = {"Input Dims": [[8192, 8192]] * 2, "Input type": ["float"] * 2}
+        with run.scope("aten::mm", "cpu_op", **inputs):
+            operator(run, "aten::copy_", [[8192, 8192]] * 2, ELEMENTWISE, 1 * MS)
+            product(2 * MS)(run)
+
+    rows = opscope.rows("roofline", trace=write(opscope, step))
+    assert rows["aten::mm"]["element_type"] == "bfloat16"
+    assert rows["aten::mm"]["time_ns"] == 2 * rows["aten::copy_"]["time_ns"]
+
+
 def test_an_unknown_device_gets_no_peak_unless_one_is_given(opscope):
     trace = write(opscope, product(2 * MS), device="Acme 9000")
     answer = opscope.json("roofline", trace)

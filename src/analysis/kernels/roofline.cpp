@@ -65,9 +65,22 @@ class RooflineCounter {
            tables_.processes[tables_.threads[scopes_.thread[id]].process].role == Process::Role::main;
   }
 
+  // Under autocast an operator casts its inputs, and calls itself with those.
+  Column<ScopeId, uint8_t> operators_that_only_cast() const {
+    Column<ScopeId, uint8_t> casts(scopes_.size());
+    for (const ScopeId id : scopes_.ids()) {
+      const ScopeId parent = scopes_.parent[id];
+      if (formulas_[scopes_.name[id]] != Formula::none && parent != ScopeId::none &&
+          scopes_.name[parent] == scopes_.name[id] && scopes_.shape[id] != StringId::empty)
+        casts[parent] = 1;
+    }
+    return casts;
+  }
+
   void find_owners() {
     owner_of_.assign(scopes_.size(), kNoOwner);
     Column<ScopeId, uint8_t> is_in_operator(scopes_.size());
+    const Column<ScopeId, uint8_t> casts = operators_that_only_cast();
     for (const ScopeId id : scopes_.ids()) {
       const ScopeId parent = scopes_.parent[id];
       const bool is_inner = parent != ScopeId::none && is_in_operator[parent] != 0;
@@ -76,7 +89,8 @@ class RooflineCounter {
         accumulate(facts_.compute_ns, scopes_.duration_ns(id));
       facts_.has_shapes = facts_.has_shapes || scopes_.shape[id] != StringId::empty;
       if (parent != ScopeId::none) owner_of_[id] = owner_of_[parent];
-      if (owner_of_[id] != kNoOwner || formulas_[scopes_.name[id]] == Formula::none) continue;
+      if (owner_of_[id] != kNoOwner || formulas_[scopes_.name[id]] == Formula::none || casts[id] != 0)
+        continue;
       owner_of_[id] = static_cast<uint32_t>(owners_.size());
       owners_.push_back({id, facts_.has_device ? 0 : scopes_.duration_ns(id)});
     }
