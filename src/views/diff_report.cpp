@@ -43,12 +43,13 @@ bool has_more_slow_steps(const DiffResult& result) {
          kLeastUncounted * result.base.untrimmed_ns;
 }
 
-// Not where the steps that trimming leaves out would by themselves fail it.
+// Not where one run's stalls would fail it, which are trimmed or only widen the interval.
 bool gate_can_tell(const Diff& diff) {
   const DiffResult& result = diff.result;
   if (!diff.options.fail_above || result.basis == Basis::nothing) return false;
-  return result.regression || !has_more_slow_steps(result) ||
-         result.other.untrimmed_ns <= (1 + *diff.options.fail_above) * result.base.untrimmed_ns;
+  const double most = 1 + std::max(*diff.options.fail_above, kLeastUncounted);
+  return result.regression || result.basis != Basis::steps ||
+         result.other.untrimmed_ns <= most * result.base.untrimmed_ns;
 }
 
 std::string headline_text(const Diff& diff) {
@@ -81,6 +82,8 @@ std::string headline_text(const Diff& diff) {
   if (step.outcome == Outcome::same && std::abs(step.change_ns()) > *step.margin_ns)
     return fmt::format("No sure change in the {} of over {:g}%: {}.", subject, DiffResult::kLeastChange * 100,
                        change);
+  if (step.outcome == Outcome::same && std::abs(step.change_ns()) > step.base_ns / 4)
+    return fmt::format("The noise is too large to tell whether the {} changed: {}.", subject, change);
   if (step.outcome == Outcome::same)
     return fmt::format("No change in the {} beyond noise: {}.", subject, change);
   return fmt::format("The {} is {}: {}.", subject, kOutcomes[index_of(*step.outcome)], change);

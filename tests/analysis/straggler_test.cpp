@@ -151,6 +151,13 @@ TEST(Straggler, OneThatBecomesSlowIsFoundWithItsSteps) {
   EXPECT_NEAR(found.late_ns, 300'000, 30'000);
 }
 
+TEST(Straggler, TwoThatBecomeSlowTogetherDoNotHideEachOther) {
+  const Layout layout{.steps = 100,
+                      .is_also_slow = [](int rank, int step) { return rank > 1 && step >= 45; }};
+  const RanksResult::Straggler found = PlantedJob(layout, 1).analyse().straggler.value();
+  EXPECT_EQ(found.alike, std::vector{5 - found.rank});
+}
+
 TEST(Straggler, RanksThatAreSlowByChanceAreNone) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     std::mt19937 dice(seed);

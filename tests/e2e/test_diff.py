@@ -180,6 +180,15 @@ def test_a_few_slow_steps_stay_out_of_the_verdict_and_are_noted(opscope, made):
     assert not any("slowest" in note for note in opscope.json("diff", "b", "a")["notes"])
 
 
+def test_many_uneven_stalls_in_one_run_give_the_gate_no_verdict(opscope, made):
+    made("a", steps=100)
+    made(
+        "b", steps=100, extra=lambda run, index: index in (7, 22, 29, 64, 91) and run.spend("save", 200 * MS)
+    )
+    answer = opscope.json("diff", "a", "b", "--fail-above", 5)
+    assert answer["regression"] is None and not answer["message"].startswith("No change")
+
+
 def test_time_between_steps_fails_the_gate(opscope, tmp_path):
     for name, pause in ("a", MS), ("b", 9 * MS):
         run = MadeRun()

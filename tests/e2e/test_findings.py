@@ -394,3 +394,17 @@ def test_a_cut_file_is_data_loss(opscope, tmp_path):
 )
 def test_real_traces_whose_fault_is_known(opscope, shared_traces, trace, first):
     assert next(iter(findings_of(opscope, shared_traces / trace))) == first
+
+
+def test_one_long_stall_hides_no_fault_of_the_other_steps(opscope):
+    def body(run, index):
+        run.work(5000 * MS * (index == 4))
+        for _ in range(200):
+            run.device_op("aten::add", "small", 2, host=50)
+        run.synchronize()
+
+    job(body).write(opscope.directory / "stalled.json")
+    found = findings_of(opscope, "stalled.json")
+    assert list(found) == ["slow-step", "launch-bound"]
+    assert "Launch fewer" in found["launch-bound"]["advice"]
+    assert "outside any scope" not in found["launch-bound"]["evidence"]

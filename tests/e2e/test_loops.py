@@ -120,13 +120,15 @@ for name in "__init__", "capture_begin", "capture_end", "replay":
     setattr(base, name, lambda *_, **__: None)
 model = torch.nn.Linear(4, 4)
 optimizer = torch.optim.SGD(model.parameters())
-forward, whole = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph()
-for graph, work in (forward, lambda: model(torch.ones(4))), (whole, optimizer.step):
+def twice(): optimizer.step(), optimizer.step()
+class Unhashable(torch.cuda.CUDAGraph): __hash__ = None
+forward, whole = Unhashable(), torch.cuda.CUDAGraph()
+for graph, work in (forward, lambda: model(torch.ones(4))), (whole, twice):
     graph.capture_begin(); work(); graph.capture_end()
 for _ in range(7):
     forward.replay(); whole.replay()
 """)
-    assert len(opscope.json("steps", "trace")["rows"]) == 1 + 7
+    assert len(opscope.json("steps", "trace")["rows"]) == 2 + 7
 
 
 def test_the_interpreters_last_collection_is_not_recorded(opscope):

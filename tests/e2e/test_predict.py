@@ -167,6 +167,17 @@ def test_a_hidden_collective_comes_to_light_though_its_waits_are_not_stated(opsc
     assert row["path_ns"] == row["inferred_ns"] == 6 * 6_000_000
 
 
+def test_a_wait_of_jaxs_is_for_the_tasks_though_it_makes_no_call(opscope):
+    run = MadeRun()
+    for index in range(6):
+        with run.step(index):
+            run.device_op("train", "fusion", 10 * MS)
+            run.op("train (waited for)", 11 * MS)
+    run.write(opscope.directory / "jax.json")
+    answer = opscope.json("whatif", "jax.json", "--scale", "class:compute=0.5")
+    assert answer["gain_ns"] == pytest.approx(5e6, rel=0.02)
+
+
 def test_a_launch_that_waits_for_room_in_the_queue_is_not_host_work(opscope):
     def queued(kernel):
         ends = [0] * 1000

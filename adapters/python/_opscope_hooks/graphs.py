@@ -14,21 +14,22 @@ def watch_graphs(torch: ModuleType, on_replayed: Callable[[Any], None]) -> Calla
     """Gives what to tell of each optimizer that steps. `on_replayed` takes those of a replayed graph."""
     graph = torch.cuda.CUDAGraph
     begin, end, replay = graph.capture_begin, graph.capture_end, graph.replay
-    updates: weakref.WeakKeyDictionary[Any, list[weakref.ref[Any]]] = weakref.WeakKeyDictionary()
-    capturing: list[list[weakref.ref[Any]]] = []
+    # By the identities of a graph and of its optimizers, as either may be of a class that cannot be hashed.
+    updates: dict[int, dict[int, weakref.ref[Any]]] = {}
+    capturing: list[int] = []
 
     def on_update(optimizer: Any) -> None:
         if capturing:
-            capturing[-1].append(weakref.ref(optimizer))
+            updates.setdefault(capturing[0], {})[id(optimizer)] = weakref.ref(optimizer)
 
     def after_replay(replayed: Any) -> None:
-        for known in updates.get(replayed, ()):
+        for known in updates.get(id(replayed), {}).values():
             if (optimizer := known()) is not None:
                 on_replayed(optimizer)
 
     def capture_begin(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        updates[self] = []
-        capturing[:] = [updates[self]]
+        updates.pop(id(self), None)
+        capturing[:] = [id(self)]
         return begin(self, *arguments, **keywords)
 
     def capture_end(self: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -119,7 +119,13 @@ class RankDoctor {
   }
 
   // The idle time of slow steps comes out of the launches' time, then the synchronisations', then the rest.
-  int64_t slow_idle_beyond(int64_t taken_ns) const { return std::max<int64_t>(slow_.idle_ns - taken_ns, 0); }
+  // But a call that stalls has made its launch, so that time is among the rest.
+  int64_t slow_delay_ns() const {
+    return std::min({slow_.runtime_ns, slow_.idle_ns, symptoms_.stalls.delayed_ns});
+  }
+  int64_t slow_idle_beyond(int64_t taken_ns) const {
+    return std::max<int64_t>(slow_.idle_ns - slow_delay_ns() - taken_ns, 0);
+  }
 
   NamedTime most_of(Part part) const {
     NamedTime most;
@@ -139,20 +145,24 @@ class RankDoctor {
 
   std::optional<Finding> launch_bound() const {
     const Stalls& stalls = symptoms_.stalls;
-    LaunchBound evidence{std::min(stalls.idle_ns, whole_ns_), stalls.tasks, stalls.task_ns,
-                         stalls.long_waits_ns - slow_.idle_ns > (stalls.launch_ns - slow_.idle_ns) / 2};
+    LaunchBound evidence{
+        std::min(stalls.idle_ns, whole_ns_), stalls.tasks, stalls.task_ns,
+        stalls.long_waits_ns - slow_idle_beyond(0) > (stalls.launch_ns - slow_idle_beyond(0)) / 2};
     evidence.devices = symptoms_.devices.uses().size();
     TimeByScope scopes = stalls.host_scopes;
     int64_t scoped_ns = 0;
     for (const auto& entry : scopes) accumulate(scoped_ns, entry.second);
     // With no scope at all, the host was not recorded.
-    if (scoped_ns > 0) scopes[{"", ScopeKind::python}] = stalls.launch_ns + stalls.sync_ns - scoped_ns;
+    if (scoped_ns > 0)
+      scopes[{"", ScopeKind::python}] = stalls.launch_ns + stalls.sync_ns - scoped_ns - slow_.other_ns;
     for (const auto& [scope, time_ns] : largest(scopes, 3)) {
-      if (time_ns >= stalls.launch_ns / 20) evidence.scopes.emplace_back(scope.first, time_ns);
+      if (time_ns >= (stalls.launch_ns - slow_idle_beyond(0)) / 20)
+        evidence.scopes.emplace_back(scope.first, time_ns);
     }
     // Compiling launches nothing either, and has a finding of its own.
     evidence.recording_ns = goes_by_light() ? 0 : symptoms_.recording_ns;
-    int64_t cost_ns = stalls.launch_ns - slow_.idle_ns - evidence.recording_ns * static_cast<int64_t>(steps_);
+    int64_t cost_ns =
+        stalls.launch_ns - slow_idle_beyond(0) - evidence.recording_ns * static_cast<int64_t>(steps_);
     for (const auto& [scope, time_ns] : stalls.host_scopes)
       cost_ns -= scope.second == ScopeKind::compile ? time_ns : 0;
     return if_costly(cost_ns, kLaunchOneIn, std::move(evidence));
@@ -160,9 +170,11 @@ class RankDoctor {
 
   std::optional<Finding> idle_device() const {
     const Stalls& stalls = symptoms_.stalls;
-    return if_costly(
-        stalls.delayed_ns + stalls.unknown_ns - slow_idle_beyond(stalls.launch_ns + stalls.sync_ns),
-        kIdleOneIn, IdleDevice{stalls.delayed_ns, stalls.unknown_ns});
+    const int64_t cost_ns = stalls.delayed_ns + stalls.unknown_ns - slow_delay_ns() -
+                            slow_idle_beyond(stalls.launch_ns + stalls.sync_ns);
+    // It is what no other cause explains, and so is too rough to be judged beside a long stall.
+    if (cost_ns < whole_ns_ / kIdleOneIn) return std::nullopt;
+    return if_costly(cost_ns, kIdleOneIn, IdleDevice{stalls.delayed_ns, stalls.unknown_ns});
   }
 
   std::optional<Finding> host_sync() const {

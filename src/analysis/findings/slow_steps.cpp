@@ -110,6 +110,8 @@ SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps) {
     const int64_t busy_ns = more_ns(Part::compute) + more_ns(Part::communication) + more_ns(Part::memory);
     accumulate(excess.all_ns, outlier.excess_ns);
     accumulate(excess.communication_ns, std::max<int64_t>(more_ns(Part::communication), 0));
+    accumulate(excess.runtime_ns, std::max<int64_t>(more_ns(Part::runtime), 0));
+    accumulate(excess.other_ns, std::max<int64_t>(more_ns(Part::other), 0));
     accumulate(excess.memory_ns, std::max<int64_t>(more_ns(Part::memory), 0));
     accumulate(excess.idle_ns, outlier.excess_ns - std::clamp<int64_t>(busy_ns, 0, outlier.excess_ns));
   }

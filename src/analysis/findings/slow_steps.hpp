@@ -10,7 +10,8 @@ inline int64_t least_slow_excess_ns(int64_t typical_ns) { return typical_ns / 2 
 // What the slow ones of some steps spend beyond a typical step. It is no fault of every step.
 struct SlowExcess {
   int64_t all_ns = 0, communication_ns = 0, memory_ns = 0;
-  int64_t idle_ns = 0;  // with no task, no wait for input and no compiling
+  int64_t idle_ns = 0;                   // with no task, no wait for input and no compiling
+  int64_t runtime_ns = 0, other_ns = 0;  // of those parts
 };
 
 SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps);

@@ -46,6 +46,9 @@ struct Link {
   int64_t unexplained_ns = 0;  // how much later than that `to` came, though nothing held it up
 };
 
+// The parts of a call of JAX's that come after it has returned.
+inline constexpr std::string_view kBesidePython = " (beside Python)", kWaitedFor = " (waited for)";
+
 // A step, or all of a trace that has none.
 struct Turn {
   StepRow step;

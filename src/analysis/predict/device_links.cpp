@@ -64,6 +64,7 @@ class DeviceLinker {
     for (const ScopeId call : flagged_scopes(scopes_, {.synchronizes = true})) {
       if (is_here(call) && !scopes_.flags[call].asynchronous) link_sync(call);
     }
+    link_waits_of_jax();
     for (const ThreadId thread : launched_.ids()) link_full_queue(thread);
     return std::move(ends_);
   }
@@ -287,6 +288,25 @@ class DeviceLinker {
     const bool only_waits = has_word(name, {"ynchronize", "Finish", "Wait"});
     if (only_waits && time.end_ns > woken_ns && !streams_.empty())
       linker_.add_wait(thread, {woken_ns, time.end_ns});
+  }
+
+  // JAX waits with no call to the device: a thread of its own tells it when the tasks are done.
+  void link_waits_of_jax() {
+    const auto is_wait = [&](StringId name) { return tables_.strings[name].ends_with(kWaitedFor); };
+    bool has_any = false;
+    for (const StringId name : tables_.strings.ids()) has_any = has_any || is_wait(name);
+    if (!has_any || streams_.empty()) return;
+    for (const ScopeId wait : scopes_of_kind(scopes_, ScopeKind::op)) {
+      if (!is_here(wait) || !is_wait(scopes_.name[wait])) continue;
+      const Interval time{scopes_.start_ns[wait], scopes_.end_ns[wait]};
+      std::vector<Linker::Cause> causes;
+      for (const TaskStream& stream : streams_) {
+        const TaskId task = stream.last_queued_by(time.start_ns);
+        if (task != TaskId::none && tasks_.end_ns[task] - time.end_ns <= kClockSlackNs)
+          causes.push_back({ends_[task], LinkType::sync, true});
+      }
+      linker_.join(scopes_.thread[wait], time, causes);
+    }
   }
 
   // The tasks that have been launched by then, and have not ended.

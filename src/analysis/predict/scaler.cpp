@@ -19,8 +19,6 @@ namespace {
 constexpr int64_t kLongestDispatchNs = 1'000'000;
 // So that no sum of lengths overflows.
 constexpr double kLongestLinkNs = 1e15;
-// The parts of a call of JAX's that come after it has returned.
-constexpr std::string_view kBesidePython = " (beside Python)", kWaitedFor = " (waited for)";
 constexpr int64_t kLongestPauseInCallNs = 200'000;
 
 bool names_place(std::string_view pattern, const Source& source) {

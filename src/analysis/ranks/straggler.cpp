@@ -95,36 +95,59 @@ class Comparison {
   int64_t least_ns_ = 0;
 };
 
-// Of a job in which no rank is always late: one that has nearly all the late steps, as when it has become
-// slow or is slow now and then. Chance spreads them over the ranks.
-std::optional<std::pair<size_t, Straggler>> straggler_in_spells(std::span<const std::vector<LateStep>> steps,
-                                                                const PeerMeasures& all) {
-  constexpr size_t kLeastLateSteps = 12;
-  constexpr int64_t kLeastLead = 5, kLeastOneIn = 10;
-  std::vector<std::vector<LateStep>> late;
-  std::vector<int64_t> late_ns(steps.size());
-  for (size_t rank = 0; rank < steps.size(); ++rank) {
-    for (const LateStep& step : late.emplace_back(Comparison(steps[rank], all).late_steps(1)))
-      accumulate(late_ns[rank], step.late_ns);
+// A rank's late steps.
+struct Spell {
+  std::vector<LateStep> steps;
+  int64_t late_ns = 0;  // without the longest few, which may be stalls of another cause
+
+  explicit Spell(std::vector<LateStep> late) : steps(std::move(late)) {
+    constexpr size_t kExcused = 2;
+    std::vector<int64_t> times_ns;
+    for (const LateStep& step : steps) times_ns.push_back(step.late_ns);
+    std::ranges::sort(times_ns);
+    times_ns.resize(times_ns.size() - std::min(times_ns.size(), kExcused));
+    for (const int64_t time_ns : times_ns) accumulate(late_ns, time_ns);
+    // Chance delays, which are far shorter than those that have most of the time, are no part of it.
+    int64_t typical_ns = 0;
+    for (int64_t left_ns = late_ns / 2; left_ns > 0; times_ns.pop_back())
+      left_ns -= typical_ns = times_ns.back();
+    std::erase_if(steps, [&](const LateStep& step) { return step.late_ns < typical_ns / 3; });
   }
-  const auto worst = static_cast<size_t>(std::ranges::max_element(late_ns) - late_ns.begin());
-  std::vector<LateStep>& own = late[worst];
-  // A chance delay is no part of the spell.
-  const int64_t typical_ns = median_of(own, &LateStep::late_ns);
-  std::erase_if(own, [&](const LateStep& step) { return step.late_ns < typical_ns / 3; });
-  int64_t all_ns = 0;
-  for (const LateStep& step : steps[worst]) accumulate(all_ns, step.step->duration_ns);
-  if (own.size() < kLeastLateSteps) return std::nullopt;
-  for (size_t rank = 0; rank < steps.size(); ++rank) {
-    if (rank != worst && late_ns[rank] > late_ns[worst] / kLeastLead) return std::nullopt;
+
+  // `whole` is all of the rank's steps.
+  std::optional<Straggler> judge(std::span<const LateStep> whole, const PeerMeasures& all) const {
+    constexpr size_t kLeastLateSteps = 12;
+    constexpr double kLeastShare = 0.1;
+    std::optional<Straggler> found =
+        steps.size() >= kLeastLateSteps ? Comparison(steps, all).judge() : std::nullopt;
+    if (!found) return std::nullopt;
+    found->steps = whole.size();
+    found->spell = {steps.front().step->index, steps.back().step->index + 1};
+    double whole_ns = 0;
+    for (const LateStep& step : whole) whole_ns += static_cast<double>(step.step->duration_ns);
+    const double cost_ns = static_cast<double>(found->late_ns) * static_cast<double>(found->late_steps);
+    return cost_ns >= kLeastShare * whole_ns ? found : std::nullopt;
   }
-  std::optional<Straggler> found = Comparison(own, all).judge();
-  if (!found) return std::nullopt;
-  found->steps = steps[worst].size();
-  found->spell = {own.front().step->index, own.back().step->index + 1};
-  const double cost_ns = static_cast<double>(found->late_ns) * static_cast<double>(found->late_steps);
-  if (cost_ns * kLeastOneIn < static_cast<double>(all_ns)) return std::nullopt;
-  return std::pair(worst, std::move(*found));
+};
+
+// Of a job in which no rank is always late: those that have nearly all the late steps, as when they have
+// become slow or are slow now and then. Chance spreads them over all ranks.
+std::vector<std::pair<size_t, Straggler>> stragglers_in_spells(std::span<const std::vector<LateStep>> steps,
+                                                               const PeerMeasures& all) {
+  constexpr int64_t kLeastLead = 5;
+  std::vector<Spell> spells;
+  int64_t most_ns = 0;
+  for (const std::vector<LateStep>& of_rank : steps)
+    most_ns = std::max(most_ns, spells.emplace_back(Comparison(of_rank, all).late_steps(1)).late_ns);
+  std::vector<std::pair<size_t, Straggler>> found;
+  for (size_t rank = 0; rank < steps.size(); ++rank) {
+    if (spells[rank].late_ns <= most_ns / kLeastLead) continue;
+    std::optional<Straggler> one = spells[rank].judge(steps[rank], all);
+    if (!one) return {};
+    found.emplace_back(rank, std::move(*one));
+  }
+  if (3 * found.size() > 2 * steps.size()) found.clear();
+  return found;
 }
 
 std::string scope_behind(std::span<const RankFacts* const> ranks, const RankFacts& late,
@@ -175,9 +198,7 @@ std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* 
     if (std::optional<Straggler> one = Comparison(steps[rank], all).judge())
       found.emplace_back(rank, std::move(*one));
   }
-  if (found.empty() && !ranks.empty()) {
-    if (auto one = straggler_in_spells(steps, all)) found.push_back(std::move(*one));
-  }
+  if (found.empty()) found = stragglers_in_spells(steps, all);
   if (found.empty()) return std::nullopt;
   auto [place, worst] =
       *std::ranges::max_element(found, {}, [](const auto& one) { return one.second.late_ns; });

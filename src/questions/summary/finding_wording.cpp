@@ -92,7 +92,7 @@ class Wording {
   FindingText operator()(const HostSync& sync) const {
     std::vector<std::string> places;
     for (const auto& [name, figures] : sync.places) {
-      if (places.size() < 3)
+      if (places.size() < 3 && figures.calls > 0)
         places.push_back(fmt::format("{} ({}, {} in all)", quoted(name),
                                      format_counted(static_cast<uint64_t>(figures.calls), "call"),
                                      format_duration(figures.blocked_ns)));
