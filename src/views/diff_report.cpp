@@ -43,10 +43,11 @@ bool has_more_slow_steps(const DiffResult& result) {
          kLeastUncounted * result.base.untrimmed_ns;
 }
 
-// Not where one run's stalls would fail it, which are trimmed or only widen the interval.
+// Not where one run's uneven stalls would fail it, which are trimmed or only widen the interval.
 bool gate_can_tell(const Diff& diff) {
   const DiffResult& result = diff.result;
   if (!diff.options.fail_above || result.basis == Basis::nothing) return false;
+  if (result.other.has_periodic_stalls && !has_more_slow_steps(result)) return true;
   const double most = 1 + std::max(*diff.options.fail_above, kLeastUncounted);
   return result.regression || result.basis != Basis::steps ||
          result.other.untrimmed_ns <= most * result.base.untrimmed_ns;

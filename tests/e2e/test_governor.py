@@ -252,7 +252,7 @@ def test_a_scope_is_not_charged_for_operators_that_were_not_recorded(opscope, co
     assert path["(light steps)"] > path["work"] > path.get("update", 0)
 
 
-def test_light_steps_keep_their_tasks_unless_told_not_to(opscope, python_env):
+def test_light_steps_of_a_busy_device_keep_their_tasks_unless_told_not_to(opscope, python_env):
     script = """
 import ctypes, opscope
 from stand_in import *
@@ -261,7 +261,7 @@ while light < 200:
     with opscope.step():
         for _ in range(100):
             with opscope.scope("work", kind="op"): pass
-        launch("kernel", 100_000, 0)
+        launch("kernel", 1_000_000, 0)
         synchronize()
         light += library.opscope_is_light()
 """

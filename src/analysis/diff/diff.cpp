@@ -119,6 +119,7 @@ class LabelComparison {
                          static_cast<double>(batches_ns.size()));
     }
     into.untrimmed_ns = trimmed_mean(means_ns);
+    into.has_periodic_stalls = !sides_[side][0]->series.empty();
   }
 
   // A row's share of the chance of a false alarm is its share of the time, so small rows do not blunt large

@@ -35,6 +35,7 @@ struct DiffResult {
     // Of the headline's label:
     std::vector<double> steps_ns;  // each run's step, or each batch's
     double untrimmed_ns = 0;       // the step, with a run's slowest and fastest batches left in
+    bool has_periodic_stalls = false;
   };
 
   // Of each label, the step and then its other rows, the largest change first. The label with the most time
