@@ -24,6 +24,7 @@ Activity::Activity(const Cupti& cupti, Gpus& gpus, GraphNodes& nodes)
 
 void Activity::attach(bool was_used) {
   was_enabled_ = was_enabled_ || was_used;
+  follows_another_ = was_used;
   is_ours_ = true;
 }
 
@@ -75,6 +76,8 @@ std::string Activity::set_level(Level level) {
     if (level < least && level_ >= least && !lingers) cupti_.disable(kind);
     if (level >= least && level_ < least && result == CUPTI_SUCCESS) result = cupti_.enable(kind);
   }
+  // JAX's profiler leaves a record of its own counted as dropped.
+  if (size_t theirs = 0; follows_another_.exchange(false)) cupti_.dropped(&theirs);
   const Level before = level_.exchange(level);
   if (result == CUPTI_SUCCESS) return {};
   set_level(before);

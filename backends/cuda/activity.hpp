@@ -63,7 +63,7 @@ class Activity {
   BufferPool buffers_;
   RecordReader reader_;
   std::atomic<Level> level_ = Level::off;
-  std::atomic<bool> is_ours_ = false, was_enabled_ = false, kernels_linger_ = false;
+  std::atomic<bool> is_ours_ = false, was_enabled_ = false, kernels_linger_ = false, follows_another_ = false;
   std::atomic<int> flushing_ = 0;
   int64_t next_flush_ns_ = 0;
   bool was_bypassed_ = false;                          // at the last flush that was due

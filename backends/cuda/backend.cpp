@@ -65,6 +65,12 @@ class CudaBackend {
     claim();
   }
 
+  // Null until it has subscribed.
+  const char* cupti_in_use() {
+    const std::lock_guard lock(custody_);
+    return has_attached_ ? cupti_.path.c_str() : nullptr;
+  }
+
  private:
   CudaBackend() = default;
 
@@ -117,7 +123,7 @@ class CudaBackend {
 
   void attach() {
     activity_.attach(has_had_rival_);
-    is_live_ = true;
+    is_live_ = has_attached_ = true;
     hooks_.attach(subscription_.handle());
     const auto resume = [&] {
       is_held_ = true;
@@ -316,7 +322,7 @@ class CudaBackend {
   std::recursive_mutex custody_;  // before the other two
   Subscription subscription_{cupti_, on_callback};
   std::string rival_;
-  bool has_had_rival_ = false, is_subscribing_ = false, has_told_of_wait_ = false;
+  bool has_attached_ = false, has_had_rival_ = false, is_subscribing_ = false, has_told_of_wait_ = false;
 
   std::mutex opening_, settling_;
   Devices started_, resting_;
@@ -354,4 +360,9 @@ extern "C" __attribute__((visibility("default"))) void opscope_cuda_take_back() 
   opscope::cuda::CudaBackend::only().take_back();
 } catch (const std::exception&) {
   // Out of memory. The gap goes on.
+}
+
+// The driver serves the first copy of CUPTI that subscribes, and no other for the rest of the process's life.
+extern "C" __attribute__((visibility("default"))) const char* opscope_cuda_cupti_in_use() {
+  return opscope::cuda::CudaBackend::only().cupti_in_use();
 }

@@ -15,9 +15,9 @@ class Subscription {
   static bool is_busy(const Obstacle& obstacle);
   CUpti_SubscriberHandle handle() const { return handle_; }
 
-  // For a profiler that uses the same copy of CUPTI.
+  // For a profiler that takes CUPTI as it is.
   void release();
-  // For one that may use another. The driver serves one copy at a time, until that is finalized.
+  // For one that finalizes CUPTI at its own stop, and so expects to find it fresh.
   void finalize(const Driver& driver);
   // For the driver's calls that the callback hears meanwhile.
   void hear(const CUpti_CallbackData& call);

@@ -41,8 +41,7 @@ struct State {
   std::atomic<uint64_t> work = 0;
   std::atomic<int> kernel_sessions = 0;
   std::atomic<int> clocks_registered = 0, to_corrupt = 0;
-  std::atomic<bool> is_refused = false, has_failed = false, flush_is_pending = false, has_worker = false,
-                    is_attached = false;
+  std::atomic<bool> is_refused = false, has_failed = false, flush_is_pending = false, has_worker = false;
   std::atomic<CUpti_SubscriberHandle> handle = nullptr;
   bool is_orderly = has_quirk("orderly");
   std::mutex mutex, delivering;
@@ -209,10 +208,9 @@ void finalize() {
   const std::scoped_lock lock(self.delivering, self.mutex);
   self.buffers.clear();
   self.clock = nullptr;
-  self.is_attached = false;
+  // As seen with CUPTI 13.0 after JAX's profiler.
+  if (is_other_profiler()) ++self.dropped;
 }
-
-bool is_attached() { return inner_state().is_attached; }
 
 bool& is_other_profiler() {
   static thread_local bool is_other = false;
@@ -286,7 +284,6 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFun
   static char handles[1 << 16];
   static size_t count = 0;
   self.is_refused = self.is_refused && stand_in::is_other_profiler();
-  self.is_attached = true;
   self.subscriber = callback;
   self.handle = *subscriber = reinterpret_cast<CUpti_SubscriberHandle>(&handles[count++]);
   return CUPTI_SUCCESS;

@@ -38,8 +38,6 @@ inline uint64_t cycles_now() { return cycles_at(now_ns()); }
 // Set while a stand-in for another profiler calls CUPTI. The rules that opscope must keep do not bind it.
 bool& is_other_profiler();
 void finalize();
-// Whether CUPTI has the driver, which serves one copy of it at a time.
-bool is_attached();
 // Unless this thread is starting it already.
 void start_driver();
 bool is_leaving_a_call();

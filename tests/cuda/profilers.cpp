@@ -80,10 +80,8 @@ int stand_in_start_profiler(int which) {
   // from then on.
   if (which == STAND_IN_OLD_KINETO && !std::exchange(self.has_started_once, true)) self.has_gpu = subscribe();
   if (which == STAND_IN_OLD_KINETO && !self.has_gpu) return 0;
-  // XLA's cupti_tracer.cc subscribes for each profile.
-  if (which == STAND_IN_XLA && !subscribe()) return 0;
-  // Triton's knobs.py gives Proton a copy of CUPTI of its own.
-  if (which == STAND_IN_PROTON && (is_attached() || !subscribe())) return 0;
+  // XLA's cupti_tracer.cc and Proton subscribe for each profile.
+  if (which >= STAND_IN_XLA && !subscribe()) return 0;
   // Kineto's CuptiActivityProfiler.cpp and CuptiActivityApi.cpp: the clock, the buffers and the kinds, each
   // time.
   if (which < STAND_IN_XLA) cuptiActivityRegisterTimestampCallback(cycles_now);

@@ -100,17 +100,24 @@ def test_proton_has_cupti_until_its_last_session_ends(opscope, python_env, tmp_p
     """Triton needs a GPU to start Proton, so its module here has only the calls that profile.py makes."""
     (tmp_path / "triton/profiler").mkdir(parents=True)
     (tmp_path / "triton/profiler/profile.py").write_text(
-        "import itertools, types\n"
+        "import itertools, os, types\n"
         "ids = itertools.count()\n"
-        "libproton = types.SimpleNamespace(start=lambda *_: next(ids), finalize=lambda *_: None,\n"
+        "def start(*_):\n"
+        "    # A real driver refuses any copy of CUPTI but the one that the process has used.\n"
+        "    wanted = os.path.realpath(os.environ['TRITON_CUPTI_LIB_PATH'] + '/libcupti.so')\n"
+        "    assert wanted in open('/proc/self/maps').read()\n"
+        "    return next(ids)\n"
+        "os.environ['TRITON_CUPTI_LIB_PATH'] = '/its/own'\n"
+        "libproton = types.SimpleNamespace(start=start, finalize=lambda *_: None,\n"
         "                                  finalize_all=lambda *_: None)\n"
     )
     script = """
-import contextlib
+import contextlib, os
 from triton.profiler.profile import libproton
 @contextlib.contextmanager
 def profile():
     first, second = libproton.start("first"), libproton.start("second")
+    assert os.environ["TRITON_CUPTI_LIB_PATH"] == "/its/own"
     libproton.finalize(first, "hatchet")
     yield
     libproton.finalize(second, "hatchet") if second == 1 else libproton.finalize_all("hatchet")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -139,6 +140,24 @@ def watch_jax(profiler: ModuleType) -> None:
     vars(profiler)["stop_server"] = _stops(profiler.stop_server, "jax server")
 
 
+def _lend_cupti_to_proton(undo: contextlib.ExitStack) -> None:
+    """The driver refuses Proton's own copy once another has been used. It loads one at its first start."""
+    backend = _backend()
+    path = backend and ctypes.CFUNCTYPE(ctypes.c_char_p)(("opscope_cuda_cupti_in_use", backend))()
+    if not path:
+        return
+    import tempfile
+
+    variable = "TRITON_CUPTI_LIB_PATH"
+    folder = undo.enter_context(tempfile.TemporaryDirectory())
+    os.symlink(os.path.abspath(os.fsdecode(path)), f"{folder}/libcupti.so")
+    if variable in os.environ:
+        undo.callback(os.environ.update, {variable: os.environ[variable]})
+    else:
+        undo.callback(os.environ.pop, variable)
+    os.environ[variable] = folder
+
+
 def watch_proton(profile: ModuleType) -> None:
     """Proton holds CUPTI until the last of its sessions is finalized."""
     native = profile.libproton
@@ -148,7 +167,10 @@ def watch_proton(profile: ModuleType) -> None:
 
     @functools.wraps(start)
     def start_session(*arguments: Any, **keywords: Any) -> Any:
-        sessions.add(session := start(*arguments, **keywords))
+        with contextlib.ExitStack() as undo:
+            with contextlib.suppress(OSError):
+                _lend_cupti_to_proton(undo)
+            sessions.add(session := start(*arguments, **keywords))
         return session
 
     @functools.wraps(finalize)
