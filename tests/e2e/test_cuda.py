@@ -225,6 +225,19 @@ def test_light_steps_go_without_tasks_where_launches_set_the_pace(
     assert "idle-device" not in found and "data-loss" not in found
 
 
+def test_a_long_pause_does_not_make_launches_seem_rare(compile_program):
+    body = """
+        for (const int64_t kernel_ns : {5'000, 29'000}) {
+          opscope::cuda::LaunchLoad load;
+          load.add(1, 1000, false, false);
+          for (int64_t at_ns = 60e9; at_ns < 65e9; at_ns += 30'000)
+            load.add(at_ns, at_ns + kernel_ns, false, false);
+          printf("%d", load.is_costly());
+        }"""
+    program = compile_program(body, flags=[f"-I{ROOT}/backends/cuda"], more_headers=["launch_load.hpp"])
+    assert subprocess.check_output([program], text=True) == "10"
+
+
 def test_a_kernel_with_a_very_long_name_is_told_apart_with_no_warning(opscope, cuda_program, stand_in):
     program = cuda_program("""
         static const std::string one(5000, 'k'), other = one + "2";
