@@ -24,8 +24,8 @@ bool would_fault(const char* eight_bytes) {
 
 }  // namespace
 
-// The signal's details may be absent, as when the program has put this handler back with signal(). So it asks
-// the pool whether that is cut.
+// The signal's details may be absent, as when the program has put this handler back with signal(). So it also
+// asks the pool whether that is cut.
 struct BusErrors {
   static inline std::atomic<CutGuard*> guard = nullptr;
   // A handler that the program installs may pass signals on to the one that it found. So the one that goes on
@@ -48,12 +48,22 @@ struct BusErrors {
   };
   static inline std::array<Passing, kLevels> passings{};
 
-  static bool is_of_the_pool() {
+  // A cut takes the pages away one by one, and the file may grow again, so its end need not show it.
+  static bool is_fault_in(const CutGuard& own, const siginfo_t* info) {
+    struct sigaction top {};
+    if (sigaction(SIGBUS, nullptr, &top) != 0 || (top.sa_flags & SA_SIGINFO) == 0 || info == nullptr)
+      return false;
+    const auto offset = reinterpret_cast<uintptr_t>(info->si_addr) - reinterpret_cast<uintptr_t>(own.memory_);
+    return info->si_code == BUS_ADRERR && offset < own.mapped_bytes_;
+  }
+
+  static bool is_of_the_pool(const siginfo_t* info) {
     // Other threads may have met the cut too, and a handler above this one may raise the signal again.
     constexpr int64_t kEchoNs = 1'000'000'000;
     CutGuard* const own = guard;
     if (own == nullptr) return false;
     const int error = errno;
+    if (is_fault_in(*own, info)) own->give_up();
     const bool was_cut = own->was_cut();
     errno = error;
     return was_cut && clock_ns(CLOCK_MONOTONIC) - own->cut_ns_ < kEchoNs;
@@ -61,7 +71,7 @@ struct BusErrors {
 
   template <size_t kLevel>
   static void handle(int /*signal*/, siginfo_t* info, void* context) {
-    if (!is_of_the_pool()) return pass_on(kLevel, info, context);
+    if (!is_of_the_pool(info)) return pass_on(kLevel, info, context);
     // The kernel has just taken away a handler that the program has not had its use of.
     if ((befores[kLevel].sa_flags & SA_RESETHAND) != 0) sigaction(SIGBUS, &befores[kLevel], nullptr);
   }
