@@ -80,6 +80,19 @@ class DeviceLinker {
   }
   PointId start_of(TaskId task) const { return start_of_work(ends_[task]); }
 
+  // A window may lack a later step's launches. Their tasks then follow all that has one on their stream.
+  void drop_later_tasks() {
+    std::map<std::pair<int32_t, int64_t>, bool> is_followed;
+    for (size_t at = by_end_.size(); at > 0 && tasks_.start_ns[by_end_[at - 1]] > linker_.last_launch_ns();
+         --at) {
+      TaskId& task = by_end_[at - 1];
+      bool& has_follower = is_followed[{tasks_.device[task], tasks_.stream[task]}];
+      has_follower = has_follower || tasks_.launch[task] != ScopeId::none;
+      if (!has_follower) task = TaskId::none;
+    }
+    std::erase(by_end_, TaskId::none);
+  }
+
   void gather_tasks() {
     for (const TaskId task : tasks_.ids()) {
       const int64_t until_ns =
@@ -88,6 +101,7 @@ class DeviceLinker {
         by_end_.push_back(task);
     }
     put_in_order(by_end_, [&](TaskId task) { return tasks_.start_ns[task]; });
+    drop_later_tasks();
     linker_.make_room_for_tasks(by_end_.size());
     std::map<std::pair<int32_t, int64_t>, uint32_t> places;
     for (const TaskId task : by_end_) {
