@@ -80,7 +80,7 @@ void write_page(const OpenTrace& open, const nb::bytes& given) {
   const std::string path = text_of(given);
   const nb::gil_scoped_release unlocked;
   check_not_input(path, open.paths);
-  write_whole_file(path, trace_page(*open.trace, open.name));
+  write_whole_file(path, trace_page(*open.trace, open.name).html);
 }
 
 void write_tables(const OpenTrace& open, const nb::bytes& given) {

@@ -14,19 +14,21 @@ inline Interval counted_part(Interval child, Interval rest) {
   return {std::max(child.start_ns, rest.start_ns), std::min(child.end_ns, rest.end_ns)};
 }
 
+using SelfTimes = ScopeTable::Of<int64_t>;
+
 // For each scope, what `measure` gives for its range less its children's.
 template <typename Measure>
-Column<ScopeId, int64_t> self_times(const ScopeTable& scopes, Measure measure) {
-  Column<ScopeId, int64_t> self_ns(scopes.size());
-  auto children_until_ns = scopes.start_ns;
+SelfTimes self_times(const ScopeTable& scopes, Measure measure) {
+  SelfTimes self_ns(scopes.size()), children_until_ns(scopes.size());
   for (const ScopeId id : scopes.ids()) {
-    self_ns[id] = measure(Interval{scopes.start_ns[id], scopes.end_ns[id]});
+    const Interval own{scopes.start_ns[id], scopes.end_ns[id]};
+    const int64_t own_ns = self_ns[id] = measure(own);
+    children_until_ns[id] = own.start_ns;
     const ScopeId parent = scopes.parent[id];
     if (parent == ScopeId::none) continue;
-    const Interval inside = counted_part({scopes.start_ns[id], scopes.end_ns[id]},
-                                         {children_until_ns[parent], scopes.end_ns[parent]});
+    const Interval inside = counted_part(own, {children_until_ns[parent], scopes.end_ns[parent]});
     if (inside.end_ns <= inside.start_ns) continue;
-    self_ns[parent] -= measure(inside);
+    self_ns[parent] -= inside.length_ns() == own.length_ns() ? own_ns : measure(inside);
     children_until_ns[parent] = inside.end_ns;
   }
   return self_ns;
@@ -50,10 +52,9 @@ inline int64_t rotated_ns(const Tables& tables, Window window, ScopeId id, Scope
 }
 
 // Within a part of the tables' window.
-inline Column<ScopeId, int64_t> self_times_in(const Tables& tables, Window window) {
+inline SelfTimes self_times_in(const Tables& tables, Window window) {
   const ScopeTable& scopes = tables.scopes;
-  Column<ScopeId, int64_t> self_ns =
-      self_times(scopes, [window](Interval range) { return window.clip(range).length_ns(); });
+  SelfTimes self_ns = self_times(scopes, [window](Interval range) { return window.clip(range).length_ns(); });
   if (tables.rotated_times.empty()) return self_ns;
   for (const ScopeId id : scopes.ids()) {
     self_ns[id] -= rotated_ns(tables, window, id, id);
@@ -64,8 +65,6 @@ inline Column<ScopeId, int64_t> self_times_in(const Tables& tables, Window windo
   return self_ns;
 }
 
-inline Column<ScopeId, int64_t> self_times(const Tables& tables) {
-  return self_times_in(tables, tables.window);
-}
+inline SelfTimes self_times(const Tables& tables) { return self_times_in(tables, tables.window); }
 
 }  // namespace opscope

@@ -31,7 +31,10 @@ inline size_t partition_near(const Items& items, size_t guess, IsBefore is_befor
 // Stably, for items that are mostly in order already.
 template <typename Items, typename Key>
 void put_in_order(Items& items, Key key) {
-  if (!std::ranges::is_sorted(items, {}, key)) std::ranges::stable_sort(items, {}, key);
+  const auto rest = std::ranges::is_sorted_until(items, {}, key);
+  if (rest == items.end()) return;
+  std::ranges::stable_sort(rest, items.end(), {}, key);
+  std::ranges::inplace_merge(items, rest, {}, key);
 }
 
 // Remembers where a search ended, as most of them come in the order of time. Threads may share one.

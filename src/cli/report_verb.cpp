@@ -21,7 +21,7 @@ int write_report(const ReportArguments& arguments) {
   check_not_input(arguments.path, arguments.paths);
   ExportFile page(arguments.path);
   const Trace trace = arguments.load();
-  page.write(trace_page(trace, arguments.name()));
+  page.write(trace_page(trace, arguments.name()).html);
   const uint64_t bytes = page.commit();
   const std::string line =
       fmt::format("{}: {}\n", printable(arguments.path), format_bytes(static_cast<double>(bytes)));

@@ -75,14 +75,15 @@ void report(const RunArguments& arguments, const RunPlan& plan) {
   if (arguments.quiet && arguments.page.empty()) return;
   const Reading& reading = arguments.reading;
   const Trace trace = reading.load();
-  const Summary summary = summarise(trace);
+  const auto [html, summary] =
+      arguments.page.empty() ? TracePage{.summary = summarise(trace)} : trace_page(trace, reading.name());
   if (!arguments.quiet) {
     std::fputc('\n', stderr);
     reading.print(STDERR_FILENO,
                   report_summary(summary, reading.name(), trace.quality, reading.output(STDERR_FILENO)),
                   trace.quality);
   }
-  if (!arguments.page.empty()) write_whole_file(arguments.page, trace_page(trace, reading.name()));
+  if (!arguments.page.empty()) write_whole_file(arguments.page, html);
   if (arguments.quiet) return;
   std::string hint = fmt::format("More: opscope ops {0}, opscope steps {0}", printable(plan.name));
   if (summary.lines.is_sampled) hint += ", opscope lines " + printable(plan.name);

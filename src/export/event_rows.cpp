@@ -119,7 +119,7 @@ class ScopeRows : RankContext {
   }
 
   const LongScopes& long_scopes_;
-  Column<ScopeId, int64_t> self_ns_ = self_times(tables);
+  SelfTimes self_ns_ = self_times(tables);
 };
 
 class TaskRows : RankContext {

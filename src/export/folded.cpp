@@ -10,7 +10,8 @@
 namespace opscope {
 
 Exported export_folded(const Trace& trace, const std::string& path, bool by_device_time) {
-  const CallTree tree = merged(trace, [](const Tables& tables) { return analyse_calls(tables); });
+  const CallTree tree =
+      merged(trace, [](const Tables& tables) { return analyse_calls(tables, self_times(tables)); });
   std::vector<std::string> names;
   names.reserve(tree.frames.size());
   for (const CallTree::Frame& frame : tree.frames) {

@@ -13,7 +13,7 @@ LongScopes::LongScopes(const Trace& trace) {
   std::erase_if(pieces, [](const Piece& piece) { return piece.window.start_ns == INT64_MIN; });
   const auto of_earlier_scopes = [](const Tables& tables) {
     const EventIds ids(tables, {});
-    const Column<ScopeId, int64_t> self_ns = self_times(tables);
+    const SelfTimes self_ns = self_times(tables);
     Times times;
     for (const ScopeId id : scopes_starting_outside(tables, tables.window)) {
       if (tables.scopes.start_ns[id] < tables.window.start_ns && self_ns[id] > 0)

@@ -4,15 +4,16 @@
 
 namespace opscope {
 
-// For each scope, the floating-point operations of the matrix products, convolutions and attention at or
-// under it, as estimated from their shapes. A scope with an argument `flops` has that many. A multiply and an
-// add are two, masks are not taken off, and what such an operator calls does not count again. Empty if there
-// are none.
-struct FlopCounts {
-  Column<ScopeId, double> under;
-  std::vector<ScopeId> counted;  // the scopes that the estimates come from
+struct CountedFlops {
+  ScopeId scope;
+  double flops;
 };
 
-FlopCounts count_flops(const Tables& tables);
+// The floating-point operations of each matrix product, convolution and attention, as estimated from its
+// shapes. A scope with an argument `flops` has that many. A multiply and an add are two, masks are not taken
+// off, and what such an operator calls does not count again.
+std::vector<CountedFlops> count_flops(const Tables& tables);
+// For each scope, those at or under it. Empty if there are none.
+Column<ScopeId, double> flops_under(const Tables& tables);
 
 }  // namespace opscope

@@ -39,7 +39,7 @@ class RooflineCounter {
 
   RooflineFacts count() && {
     find_owners();
-    if (facts_.has_device) time_by_tasks();
+    facts_.has_device ? time_by_tasks() : time_by_operators();
     for (Owner& owner : owners_) add(owner);
     add_steps();
     for (auto& [key, work] : rows_)
@@ -66,39 +66,58 @@ class RooflineCounter {
   }
 
   // Under autocast an operator casts its inputs, and calls itself with those.
-  Column<ScopeId, uint8_t> operators_that_only_cast() const {
-    Column<ScopeId, uint8_t> casts(scopes_.size());
-    for (const ScopeId id : scopes_.ids()) {
+  std::vector<ScopeId> without_casts(std::vector<ScopeId> operators) const {
+    std::vector<ScopeId> casts;
+    for (const ScopeId id : operators) {
       const ScopeId parent = scopes_.parent[id];
-      if (formulas_[scopes_.name[id]] != Formula::none && parent != ScopeId::none &&
-          scopes_.name[parent] == scopes_.name[id] && scopes_.shape[id] != StringId::empty)
-        casts[parent] = 1;
+      if (parent != ScopeId::none && scopes_.name[parent] == scopes_.name[id] &&
+          scopes_.shape[id] != StringId::empty)
+        casts.push_back(parent);
     }
-    return casts;
+    std::ranges::sort(casts);
+    std::erase_if(operators, [&](ScopeId id) { return std::ranges::binary_search(casts, id); });
+    return operators;
   }
 
   void find_owners() {
-    owner_of_.assign(scopes_.size(), kNoOwner);
+    std::vector<ScopeId> operators;
+    for (const ScopeId id : scopes_.ids()) {
+      if (formulas_[scopes_.name[id]] != Formula::none) operators.push_back(id);
+    }
+    owner_of_.resize(scopes_.size());
+    size_t row = 0;
+    const auto inherit_until = [&](size_t end) {
+      for (; row < end; ++row) {
+        const ScopeId parent = scopes_.parent.data()[row];
+        owner_of_.data()[row] = parent != ScopeId::none ? owner_of_[parent] : kNoOwner;
+      }
+    };
+    for (const ScopeId id : without_casts(std::move(operators))) {
+      inherit_until(index_of(id) + 1);
+      if (owner_of_[id] != kNoOwner) continue;
+      owner_of_[id] = static_cast<uint32_t>(owners_.size());
+      owners_.push_back({id, facts_.has_device ? 0 : scopes_.duration_ns(id)});
+    }
+    inherit_until(scopes_.size());
+    facts_.has_shapes =
+        std::ranges::any_of(scopes_.shape, [](StringId shape) { return shape != StringId::empty; });
+  }
+
+  void time_by_operators() {
     Column<ScopeId, uint8_t> is_in_operator(scopes_.size());
-    const Column<ScopeId, uint8_t> casts = operators_that_only_cast();
     for (const ScopeId id : scopes_.ids()) {
       const ScopeId parent = scopes_.parent[id];
       const bool is_inner = parent != ScopeId::none && is_in_operator[parent] != 0;
       is_in_operator[id] = is_inner || scopes_.kind[id] == ScopeKind::op ? 1 : 0;
-      if (!facts_.has_device && !is_inner && is_in_operator[id] != 0 && counts(id))
+      if (!is_inner && is_in_operator[id] != 0 && counts(id))
         accumulate(facts_.compute_ns, scopes_.duration_ns(id));
-      facts_.has_shapes = facts_.has_shapes || scopes_.shape[id] != StringId::empty;
-      if (parent != ScopeId::none) owner_of_[id] = owner_of_[parent];
-      if (owner_of_[id] != kNoOwner || formulas_[scopes_.name[id]] == Formula::none || casts[id] != 0)
-        continue;
-      owner_of_[id] = static_cast<uint32_t>(owners_.size());
-      owners_.push_back({id, facts_.has_device ? 0 : scopes_.duration_ns(id)});
     }
   }
 
   void time_by_tasks() {
     const TaskTable& tasks = tables_.tasks;
     Column<StringId, std::optional<std::pair<bool, bool>>> known(tables_.strings.size());
+    std::optional<int32_t> last_device;
     for (const TaskId task : tasks.ids()) {
       const ScopeId launch = tasks.launch[task];
       auto& traits = known[tasks.name[task]];
@@ -110,7 +129,8 @@ class RooflineCounter {
                                   : !is_selected(tables_, task) || tasks.start_ns[task] < since_ns_)
         continue;
       accumulate(facts_.compute_ns, tasks.duration_ns(task));
-      devices_.insert(tasks.device[task]);
+      if (std::exchange(last_device, tasks.device[task]) != tasks.device[task])
+        devices_.insert(tasks.device[task]);
       if (launch == ScopeId::none || owner_of_[launch] == kNoOwner) continue;
       Owner& owner = owners_[owner_of_[launch]];
       accumulate(owner.time_ns, tasks.duration_ns(task));
@@ -173,7 +193,7 @@ class RooflineCounter {
   RooflineFacts facts_;
   Column<StringId, Formula> formulas_;
   std::map<ScopeId, OperatorSettings> settings_;
-  Column<ScopeId, uint32_t> owner_of_;
+  ScopeTable::Of<uint32_t> owner_of_;
   std::vector<Owner> owners_;
   std::set<int32_t> devices_;
   std::map<std::pair<Key, OperatorSettings>, OperatorWork> estimates_;

@@ -1,10 +1,10 @@
 #include "analysis/memory/heap_events.hpp"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "analysis/dumps/allocator.hpp"
 #include "analysis/scopes/layer_map.hpp"
+#include "base/search.hpp"
 
 namespace opscope {
 namespace {
@@ -113,10 +113,8 @@ HeapEvents heap_events_of(const Tables& tables) {
     result.heaps[{allocation.device, process}].push_back(
         {allocation, allocates ? places.of(allocation) : 0, allocates && !places.is_earlier(allocation)});
   }
-  const auto time_of = [](const HeapEvent& event) { return event.allocation.time_ns; };
-  for (auto& [key, events] : result.heaps) {
-    if (!std::ranges::is_sorted(events, {}, time_of)) std::ranges::stable_sort(events, {}, time_of);
-  }
+  for (auto& [key, events] : result.heaps)
+    put_in_order(events, [](const HeapEvent& event) { return event.allocation.time_ns; });
   result.places = places.all();
   return result;
 }

@@ -1,4 +1,5 @@
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "analysis/median.hpp"
@@ -80,37 +81,37 @@ class DeviceLinker {
   }
   PointId start_of(TaskId task) const { return start_of_work(ends_[task]); }
 
-  // A window may lack a later step's launches. Their tasks then follow all that has one on their stream.
+  // A later step's tasks are known by their place on their stream, as a window may lack their launches.
   void drop_later_tasks() {
-    std::map<std::pair<int32_t, int64_t>, bool> is_followed;
-    for (size_t at = by_end_.size(); at > 0 && tasks_.start_ns[by_end_[at - 1]] > linker_.last_launch_ns();
-         --at) {
+    const int64_t last_ns = linker_.last_launch_ns();
+    std::set<std::pair<int32_t, int64_t>> reached;
+    for (size_t at = by_end_.size(); at > 0 && tasks_.start_ns[by_end_[at - 1]] > last_ns; --at) {
       TaskId& task = by_end_[at - 1];
-      bool& has_follower = is_followed[{tasks_.device[task], tasks_.stream[task]}];
-      has_follower = has_follower || tasks_.launch[task] != ScopeId::none;
-      if (!has_follower) task = TaskId::none;
+      const std::pair stream(tasks_.device[task], tasks_.stream[task]);
+      if (launched_ns(task) <= last_ns) reached.insert(stream);
+      if (!reached.contains(stream)) task = TaskId::none;
     }
     std::erase(by_end_, TaskId::none);
   }
 
   void gather_tasks() {
     for (const TaskId task : tasks_.ids()) {
-      const int64_t until_ns =
-          tasks_.launch[task] != ScopeId::none ? linker_.last_launch_ns() : linker_.range().end_ns;
-      if (launched_ns(task) <= until_ns && tasks_.end_ns[task] >= linker_.range().start_ns)
+      if (launched_ns(task) <= linker_.range().end_ns && tasks_.end_ns[task] >= linker_.range().start_ns)
         by_end_.push_back(task);
     }
     put_in_order(by_end_, [&](TaskId task) { return tasks_.start_ns[task]; });
     drop_later_tasks();
     linker_.make_room_for_tasks(by_end_.size());
     std::map<std::pair<int32_t, int64_t>, uint32_t> places;
+    uint32_t place = 0;
     for (const TaskId task : by_end_) {
-      const auto [place, added] =
-          places.try_emplace({tasks_.device[task], tasks_.stream[task]}, streams_.size());
-      if (added) streams_.push_back({tasks_.device[task], tasks_.stream[task]});
-      stream_of_[task] = place->second;
-      streams_[place->second].tasks.push_back(task);
-      streams_[place->second].queued_ns.push_back(launched_ns(task));
+      const std::pair key(tasks_.device[task], tasks_.stream[task]);
+      if (streams_.empty() || key != std::pair(streams_[place].device, streams_[place].number))
+        place = places.try_emplace(key, streams_.size()).first->second;
+      if (place == streams_.size()) streams_.push_back({key.first, key.second});
+      stream_of_[task] = place;
+      streams_[place].tasks.push_back(task);
+      streams_[place].queued_ns.push_back(launched_ns(task));
       ends_[task] = linker_.add_work({tasks_.start_ns[task], tasks_.end_ns[task]}, LinkType::task,
                                      static_cast<uint32_t>(task));
       if (is_here(tasks_.launch[task])) launched_[scopes_.thread[tasks_.launch[task]]].push_back(task);
@@ -260,15 +261,24 @@ class DeviceLinker {
     }
   }
 
+  void add_if_done(TaskId task, Interval wait, bool is_inferred, std::vector<Linker::Cause>& causes) const {
+    if (task != TaskId::none && tasks_.end_ns[task] - wait.end_ns <= kClockSlackNs)
+      causes.push_back({ends_[task], LinkType::sync, is_inferred});
+  }
+
+  std::vector<Linker::Cause> all_streams_for(Interval wait, bool is_inferred) const {
+    std::vector<Linker::Cause> causes;
+    for (const TaskStream& stream : streams_)
+      add_if_done(stream.last_queued_by(wait.start_ns), wait, is_inferred, causes);
+    return causes;
+  }
+
   void link_sync(ScopeId call) {
     const ThreadId thread = scopes_.thread[call];
     const std::string_view name = tables_.strings[scopes_.name[call]];
     Interval time{scopes_.start_ns[call], scopes_.end_ns[call]};
     std::vector<Linker::Cause> causes;
-    const auto add = [&](TaskId task, bool is_inferred) {
-      if (task != TaskId::none && tasks_.end_ns[task] - time.end_ns <= kClockSlackNs)
-        causes.push_back({ends_[task], LinkType::sync, is_inferred});
-    };
+    const auto add = [&](TaskId task, bool is_inferred) { add_if_done(task, time, is_inferred, causes); };
     const std::span<const TaskId> later = launched_from(thread, time.start_ns);
     const auto stated = stated_.find(call);
     if (!later.empty() && tasks_.launch[later[0]] == call) {
@@ -285,7 +295,7 @@ class DeviceLinker {
       for (const TaskId task : tasks_behind(stated->second, time.end_ns)) add(task, false);
     } else if (has_word(name, {"DeviceSync", "CtxSync", "SynchronizeDevice", "Free"}) ||
                streams_.size() == 1) {
-      for (const TaskStream& stream : streams_) add(stream.last_queued_by(time.start_ns), false);
+      causes = all_streams_for(time, false);
     } else if (later.size() < launched_[thread].size() && !has_word(name, {"Event"})) {
       add(later.data()[-1], true);
     }
@@ -313,13 +323,7 @@ class DeviceLinker {
     for (const ScopeId wait : scopes_of_kind(scopes_, ScopeKind::op)) {
       if (!is_here(wait) || !is_wait(scopes_.name[wait])) continue;
       const Interval time{scopes_.start_ns[wait], scopes_.end_ns[wait]};
-      std::vector<Linker::Cause> causes;
-      for (const TaskStream& stream : streams_) {
-        const TaskId task = stream.last_queued_by(time.start_ns);
-        if (task != TaskId::none && tasks_.end_ns[task] - time.end_ns <= kClockSlackNs)
-          causes.push_back({ends_[task], LinkType::sync, true});
-      }
-      linker_.join(scopes_.thread[wait], time, causes);
+      linker_.join(scopes_.thread[wait], time, all_streams_for(time, true));
     }
   }
 

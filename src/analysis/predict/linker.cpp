@@ -28,6 +28,7 @@ Latencies usual_latencies(Dependencies& graph) {
   std::array<std::vector<int64_t>, kLinkTypeNames.size()> seen_ns;
   const auto ready_ns = [&](const Link& link) { return graph.times_ns[link.from]; };
   for_each_point(graph.links, [&](std::span<const Link> links) {
+    if (links.size() == 1 && !has_latency(links[0].type)) return;
     const Link& last = *std::ranges::max_element(links, {}, ready_ns);
     const bool is_plain = std::ranges::all_of(links, [&](const Link& link) {
       return &link == &last || ready_ns(last) - ready_ns(link) > kClearLeadNs;
@@ -48,6 +49,11 @@ void settle_lengths(Dependencies& graph) {
   for_each_point(graph.links, [&](std::span<Link> links) {
     const int64_t time_ns = graph.times_ns[links[0].to];
     const auto measured_ns = [&](const Link& link) { return time_ns - graph.times_ns[link.from]; };
+    if (links.size() == 1 && is_work(links[0].type)) {
+      links[0].length_ns = measured_ns(links[0]);
+      links[0].binds = true;
+      return;
+    }
     for (Link& link : links) {
       link.length_ns =
           is_work(link.type) ? measured_ns(link) : std::min(measured_ns(link), usual_ns[index_of(link.type)]);
@@ -137,7 +143,9 @@ void Linker::string_together(ThreadId thread) {
 
 Dependencies Linker::finish() && {
   for (const ThreadId thread : marks_.ids()) string_together(thread);
-  for (Link& link : graph_.links) link.is_backlog = backlog_.contains(link.from);
+  if (has_backlog()) {
+    for (Link& link : graph_.links) link.is_backlog = backlog_.contains(link.from);
+  }
   sort_by_target(graph_);
   settle_lengths(graph_);
   return std::move(graph_);

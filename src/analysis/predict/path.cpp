@@ -12,14 +12,27 @@
 namespace opscope {
 namespace {
 
-// A stretch, with the rows that it came from.
+// A stretch, with the rows that it came from. A thread's has no name yet, and may cover many slices.
 struct Owned {
   PathStretch stretch;
   bool is_inferred = false;
   ThreadId thread = ThreadId::none;
-  size_t slice = 0;
   TaskId task = TaskId::none;
 };
+
+PathStretch stretch_of(const Tables& tables, ScopeId id, Interval time) {
+  if (id == ScopeId::none) return {time, kOutsideScopes, "other"};
+  return {time, tables.strings[tables.scopes.name[id]], tables.kinds[tables.scopes.kind[id]]};
+}
+
+// Calls visit(place, part), backwards.
+template <typename Visit>
+void for_each_slice_back(const Slices& slices, Interval time, Visit visit) {
+  for (size_t place = slices.at(time.end_ns - 1); time.length_ns() > 0; --place) {
+    const int64_t start_ns = std::max(slices.time(place).start_ns, time.start_ns);
+    visit(place, Interval{start_ns, std::exchange(time.end_ns, start_ns)});
+  }
+}
 
 std::vector<Turn> turns_on_path(const Tables& tables, const Tables& rank) {
   std::vector<Turn> turns = turns_in(tables, rank);
@@ -98,12 +111,6 @@ class PathWalker {
 
   template <typename Visit>
   void visit_link(const Link& link, Interval time, bool is_inferred, Visit& visit) {
-    const ScopeTable& scopes = tables_.scopes;
-    const auto of_scope = [&](ScopeId id, Interval part) {
-      return id == ScopeId::none
-                 ? PathStretch{part, kOutsideScopes, "other"}
-                 : PathStretch{part, tables_.strings[scopes.name[id]], tables_.kinds[scopes.kind[id]]};
-    };
     if (link.type == LinkType::task) {
       const auto task = static_cast<TaskId>(link.subject);
       visit(Owned{.stretch = {time, tables_.strings[tables_.tasks.name[task]],
@@ -111,16 +118,9 @@ class PathWalker {
                   .is_inferred = is_inferred,
                   .task = task});
     } else if (link.type == LinkType::collective) {
-      visit(Owned{of_scope(static_cast<ScopeId>(link.subject), time), is_inferred});
+      visit(Owned{stretch_of(tables_, static_cast<ScopeId>(link.subject), time), is_inferred});
     } else if (link.type == LinkType::thread) {
-      const auto thread = static_cast<ThreadId>(link.subject);
-      const Slices& slices = graph_.slices[thread];
-      const Window window{time.start_ns, time.end_ns};
-      for (size_t place = slices.at(time.end_ns - 1); slices.time(place).end_ns > time.start_ns; --place) {
-        visit(Owned{of_scope(slices.scope(place), window.clip(slices.time(place))), is_inferred, thread,
-                    place});
-        if (place == 0) break;
-      }
+      visit(Owned{{time}, is_inferred, static_cast<ThreadId>(link.subject)});
     } else {
       visit(Owned{{time, gap_name(link.type), link.type == LinkType::supply ? "data" : "gap"}, is_inferred});
     }
@@ -143,17 +143,22 @@ class PathSums {
   PathSums(const Tables& tables, const Tables& rank, const Dependencies& graph, PathBy by)
       : tables_(tables), graph_(graph), by_(by), stacks_(tables, rank, graph.slices, graph.range, tree_) {}
 
-  // Most stretches are a scope's, whose row is then that of its name and kind.
   void add(const Owned& owned) {
-    const ScopeId scope = owned.thread != ThreadId::none && by_ == PathBy::name
-                              ? graph_.slices[owned.thread].scope(owned.slice)
-                              : ScopeId::none;
-    if (scope == ScopeId::none) return static_cast<void>(add_to_its_row(owned));
-    auto& [kind, row] = by_name_[tables_.scopes.name[scope]];
-    if (row != nullptr && kind == tables_.scopes.kind[scope])
-      return count(*row, owned, owned.stretch.time.length_ns());
-    kind = tables_.scopes.kind[scope];
-    row = add_to_its_row(owned);
+    if (owned.thread == ThreadId::none) return static_cast<void>(add_to_its_row(owned, 0));
+    const ScopeTable& scopes = tables_.scopes;
+    const Slices& slices = graph_.slices[owned.thread];
+    const bool is_inferred = owned.is_inferred;
+    for_each_slice_back(slices, owned.stretch.time, [&](size_t place, Interval part) {
+      // Most slices are a scope's, whose row is then that of its name and kind.
+      const ScopeId scope = slices.scope(place);
+      auto* const known =
+          by_ == PathBy::name && scope != ScopeId::none ? &by_name_[scopes.name[scope]] : nullptr;
+      if (known != nullptr && known->second != nullptr && known->first == scopes.kind[scope])
+        return count(*known->second, is_inferred, part.length_ns());
+      PathResult::Row* const row =
+          add_to_its_row({stretch_of(tables_, scope, part), is_inferred, owned.thread}, place);
+      if (known != nullptr) *known = {scopes.kind[scope], row};
+    });
   }
 
   void put_into(PathResult& result) const {
@@ -175,16 +180,16 @@ class PathSums {
     size_t operator()(const Addresses& key) const noexcept { return std::hash<const char*>()(key.first); }
   };
 
-  static void count(PathResult::Row& row, const Owned& owned, int64_t part_ns) {
+  static void count(PathResult::Row& row, bool is_inferred, int64_t part_ns) {
     accumulate(row.path_ns, part_ns);
-    accumulate(row.inferred_ns, owned.is_inferred ? part_ns : 0);
+    if (is_inferred) accumulate(row.inferred_ns, part_ns);
   }
 
-  // Gives that, unless stacks share it out.
-  PathResult::Row* add_to_its_row(const Owned& owned) {
+  // Gives that, unless stacks share it out. A thread's stretch is within the slice.
+  PathResult::Row* add_to_its_row(const Owned& owned, size_t slice) {
     const ScopeTable& scopes = tables_.scopes;
     auto [time, name, kind] = owned.stretch;
-    const ScopeId scope = owned.thread != ThreadId::none ? graph_.slices[owned.thread].scope(owned.slice)
+    const ScopeId scope = owned.thread != ThreadId::none ? graph_.slices[owned.thread].scope(slice)
                           : owned.task != TaskId::none   ? tables_.tasks.launch[owned.task]
                                                          : ScopeId::none;
     const NodeTimes* stacks = nullptr;
@@ -192,11 +197,11 @@ class PathSums {
       stacks = scope != ScopeId::none ? stacks_.of_launch(scope) : nullptr;
     } else if (owned.thread != ThreadId::none && by_ != PathBy::kind &&
                (by_ == PathBy::function || scope == ScopeId::none)) {
-      stacks = stacks_.of_slice(owned.thread, owned.slice);
+      stacks = stacks_.of_slice(owned.thread, slice);
     }
     if (stacks != nullptr) {
       share_out(*stacks, time.length_ns(),
-                [&](uint32_t node, int64_t part_ns) { count(by_node_[node], owned, part_ns); });
+                [&](uint32_t node, int64_t part_ns) { count(by_node_[node], owned.is_inferred, part_ns); });
       return nullptr;
     }
     if (scope != ScopeId::none && name.data() == tables_.strings[scopes.name[scope]].data())
@@ -209,7 +214,7 @@ class PathSums {
     if (by_ == PathBy::kind) name = kind;
     auto& [texts, row] = by_text_[{name.data(), kind.data()}];
     texts = {name, kind};
-    count(row, owned, time.length_ns());
+    count(row, owned.is_inferred, time.length_ns());
     return &row;
   }
 
@@ -267,8 +272,13 @@ std::vector<PathStretch> path_stretches(const Tables& tables, const Tables& rank
   if (turns.empty()) return stretches;
   const Dependencies graph = find_dependencies(tables, turns);
   PathWalker(tables, graph, PathBy::function).walk([&](const Owned& owned) {
-    if (owned.stretch.time.start_ns < range.end_ns) stretches.push_back(owned.stretch);
+    if (owned.thread == ThreadId::none) return stretches.push_back(owned.stretch);
+    const Slices& slices = graph.slices[owned.thread];
+    for_each_slice_back(slices, owned.stretch.time, [&](size_t place, Interval part) {
+      stretches.push_back(stretch_of(tables, slices.scope(place), part));
+    });
   });
+  std::erase_if(stretches, [&](const PathStretch& stretch) { return stretch.time.start_ns >= range.end_ns; });
   std::ranges::reverse(stretches);
   return stretches;
 }

@@ -5,55 +5,53 @@
 namespace opscope {
 namespace {
 
-class Slicer {
- public:
-  explicit Slicer(const ScopeTable& scopes) : scopes_(&scopes) {}
+// `marks_ns` are the times at which the thread's steps begin and end.
+Slices slice_thread(const ScopeTable& scopes, std::span<const ThreadRun> runs, std::vector<int64_t> marks_ns,
+                    Interval range) {
+  struct Open {
+    int64_t end_ns;
+    ScopeId scope;
+  };
+  size_t count = 0;
+  for (const ThreadRun& run : runs) count += run.end - run.first;
+  std::ranges::sort(marks_ns);
+  marks_ns.push_back(kTimeLimitNs);
+  Slices::All slices(marks_ns.size() + 2 * count + 1);
+  std::vector<Open, BulkAllocator<Open>> open(count + 1);
+  Slice* last = &(slices[0] = {-kTimeLimitNs, ScopeId::none});
+  Open* inner = &(open[0] = {kTimeLimitNs, ScopeId::none});
+  const int64_t* mark_ns = marks_ns.data();
 
-  void add_mark(int64_t time_ns) { marks_ns_.push_back(time_ns); }
-  void prepare(size_t scopes) {
-    std::ranges::sort(marks_ns_, std::greater());
-    slices_.reserve(marks_ns_.size() + 2 * scopes + 2);
-  }
-
-  void enter(ScopeId id) {
-    pass_until(scopes_->start_ns[id]);
-    open_.push_back(id);
-    slices_.cut(scopes_->start_ns[id], id);
-  }
-
-  Slices finish() && {
-    pass_until(kTimeLimitNs - 1);
-    slices_.close();
-    return std::move(slices_);
-  }
-
- private:
-  void pass_until(int64_t time_ns) {
-    for (;;) {
-      const int64_t end_ns = open_.empty() ? kTimeLimitNs : scopes_->end_ns[open_.back()];
-      const int64_t mark_ns = marks_ns_.empty() ? kTimeLimitNs : marks_ns_.back();
-      if (std::min(end_ns, mark_ns) > time_ns) return;
-      if (end_ns <= mark_ns) {
-        open_.pop_back();
+  const auto cut = [&](int64_t time_ns) {
+    if (time_ns > last->start_ns) (++last)->start_ns = time_ns;
+    last->scope = inner->scope;
+  };
+  const auto pass_until = [&](int64_t time_ns) {
+    for (int64_t next_ns = 0; (next_ns = std::min(inner->end_ns, *mark_ns)) <= time_ns; cut(next_ns)) {
+      if (inner->end_ns == next_ns) {
+        --inner;
       } else {
-        marks_ns_.pop_back();
+        ++mark_ns;
       }
-      slices_.cut(std::min(end_ns, mark_ns), open_.empty() ? ScopeId::none : open_.back());
+    }
+  };
+  for (const ThreadRun& run : runs) {
+    for (size_t row = run.first, end = run.end; row < end; ++row) {
+      const auto id = static_cast<ScopeId>(row);
+      if (!overlaps(scopes, id, range) || scopes.flags[id].asynchronous) continue;
+      const int64_t start_ns = scopes.start_ns[id];
+      pass_until(start_ns);
+      *++inner = {scopes.end_ns[id], id};
+      cut(start_ns);
     }
   }
-
-  const ScopeTable* scopes_;
-  std::vector<int64_t> marks_ns_;  // the next is last
-  std::vector<ScopeId> open_;
-  Slices slices_;
-};
+  pass_until(kTimeLimitNs - 1);
+  cut(kTimeLimitNs);
+  slices.resize(static_cast<size_t>(last + 1 - slices.data()));
+  return Slices(std::move(slices));
+}
 
 }  // namespace
-
-void Slices::cut(int64_t time_ns, ScopeId scope) {
-  if (time_ns > slices_.back().start_ns) return slices_.push_back({time_ns, scope});
-  slices_.back().scope = scope;
-}
 
 size_t Slices::at(int64_t time_ns) const {
   const size_t after =
@@ -62,27 +60,19 @@ size_t Slices::at(int64_t time_ns) const {
 }
 
 Column<ThreadId, Slices> slice_threads(const Tables& tables, Interval range) {
-  const ScopeTable& scopes = tables.scopes;
-  Column<ThreadId, Slicer> slicers(tables.threads.size(), Slicer(scopes));
+  Column<ThreadId, std::vector<int64_t>> marks_ns(tables.threads.size());
   for (const StepRow& step : tables.steps) {
     if (step.thread == ThreadId::none || step.start_ns > range.end_ns || step.end_ns < range.start_ns)
       continue;
-    slicers[step.thread].add_mark(step.start_ns);
-    slicers[step.thread].add_mark(step.end_ns);
+    marks_ns[step.thread].insert(marks_ns[step.thread].end(), {step.start_ns, step.end_ns});
   }
   const std::vector<ThreadRun> runs = thread_runs_around(tables, {range.start_ns, range.end_ns});
-  Column<ThreadId, size_t> counts(slicers.size());
-  for (const ThreadRun& run : runs) counts[run.thread] += run.end - run.first;
-  for (const ThreadId thread : slicers.ids()) slicers[thread].prepare(counts[thread]);
-  for (const ThreadRun& run : runs) {
-    Slicer& slicer = slicers[run.thread];
-    for (size_t row = run.first; row < run.end; ++row) {
-      const auto id = static_cast<ScopeId>(row);
-      if (overlaps(scopes, id, range) && !scopes.flags[id].asynchronous) slicer.enter(id);
-    }
-  }
   Column<ThreadId, Slices> slices;
-  for (Slicer& slicer : slicers) slices.push_back(std::move(slicer).finish());
+  for (const ThreadId thread : marks_ns.ids()) {
+    slices.push_back(slice_thread(tables.scopes,
+                                  std::ranges::equal_range(runs, thread, {}, &ThreadRun::thread),
+                                  std::move(marks_ns[thread]), range));
+  }
   return slices;
 }
 

@@ -17,9 +17,9 @@ struct Slice {
 // One thread's slices. They cover all time, and the last only marks the end of the one before.
 class Slices {
  public:
-  void reserve(size_t count) { slices_.reserve(count); }
-  void cut(int64_t time_ns, ScopeId scope);
-  void close() { cut(kTimeLimitNs, ScopeId::none); }
+  using All = std::vector<Slice, BulkAllocator<Slice>>;
+
+  explicit Slices(All slices) : slices_(std::move(slices)) {}
 
   size_t size() const { return slices_.size() - 1; }
   size_t at(int64_t time_ns) const;
@@ -36,7 +36,7 @@ class Slices {
   }
 
  private:
-  std::vector<Slice> slices_{{-kTimeLimitNs, ScopeId::none}};
+  All slices_;
   SearchHint hint_;
 };
 

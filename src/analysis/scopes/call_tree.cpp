@@ -4,7 +4,6 @@
 
 #include "analysis/durations.hpp"
 #include "analysis/origins.hpp"
-#include "analysis/self_time.hpp"
 #include "model/task_class.hpp"
 
 namespace opscope {
@@ -19,11 +18,11 @@ class FrameFinder {
 
   uint32_t scope(uint32_t parent, StringId name, ScopeKind kind) {
     return find(parent, names_[name], index_of(kind),
-                [&] { return tree_.frame(parent, names_.text(name), tables_.kinds[kind]); });
+                [=, this] { return tree_.frame(parent, names_.text(name), tables_.kinds[kind]); });
   }
   uint32_t task(uint32_t parent, StringId name, TaskClass of) {
     return find(parent, name, 256 + index_of(of),
-                [&] { return tree_.frame(parent, tables_.strings[name], class_name(of), true); });
+                [=, this] { return tree_.frame(parent, tables_.strings[name], class_name(of), true); });
   }
 
  private:
@@ -33,7 +32,7 @@ class FrameFinder {
   };
 
   struct Found {
-    Place place;
+    Place place{UINT64_MAX, {}};
     uint32_t frame = 0;
   };
 
@@ -41,13 +40,17 @@ class FrameFinder {
   template <typename Make>
   uint32_t find(uint32_t parent, StringId name, size_t kind, Make make) {
     const Place place{uint64_t{parent} << 9 | kind, name};
-    if (const Found& guess = next_[last_]; guess.frame != 0 && guess.place == place)
-      return last_ = guess.frame;
+    const Found& guess = next_[last_];
+    return last_ = guess.place == place ? guess.frame : look_up(place, make);
+  }
+
+  template <typename Make>
+  [[gnu::noinline]] uint32_t look_up(Place place, Make make) {
     uint32_t& frame = known_[place];
     if (frame == 0) frame = make();
     next_.resize(tree_.frames.size());
     next_[last_] = {place, frame};
-    return last_ = frame;
+    return frame;
   }
 
   const Tables& tables_;
@@ -92,7 +95,7 @@ void CallTree::merge(const CallTree& other) {
   add_frames(unfolded, *this);
 }
 
-CallTree analyse_calls(const Tables& tables, int64_t since_ns) {
+CallTree analyse_calls(const Tables& tables, const SelfTimes& self_ns, int64_t since_ns) {
   CallTree tree;
   FrameFinder finder(tables, tree);
   const ScopeTable& scopes = tables.scopes;
@@ -101,15 +104,15 @@ CallTree analyse_calls(const Tables& tables, int64_t since_ns) {
     const bool is_main = tables.processes[thread.process].role == Process::Role::main;
     roots.push_back(is_main ? 0 : tree.frame(0, "(helper processes)", "user"));
   }
-  const Column<ScopeId, int64_t> self_ns = self_times(tables);
-  Column<ScopeId, uint32_t> frames(scopes.size());
+  ScopeTable::Of<uint32_t> frames(scopes.size());
   for (const ScopeId id : scopes.ids()) {
     const ScopeId parent = scopes.parent[id];
     frames[id] = finder.scope(parent != ScopeId::none ? frames[parent] : roots[scopes.thread[id]],
                               scopes.name[id], scopes.kind[id]);
     if (scopes.flags[id].excluded || scopes.end_ns[id] <= since_ns) continue;
-    tree.frames[frames[id]].count += starts_here(tables, id) ? 1 : 0;
-    accumulate(tree.frames[frames[id]].self_ns, self_ns[id]);
+    CallTree::Frame& frame = tree.frames[frames[id]];
+    frame.count += starts_here(tables, id) ? 1 : 0;
+    accumulate(frame.self_ns, self_ns[id]);
   }
   const TaskTable& tasks = tables.tasks;
   const Column<TaskId, OriginId> origins = origins_by_task(tables);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/scopes/name_families.hpp"
+#include "analysis/self_time.hpp"
 
 namespace opscope {
 
@@ -29,6 +30,6 @@ struct CallTree {
 };
 
 // Scopes that had ended by `since_ns` are left out. One that never finished has the time that is known of it.
-CallTree analyse_calls(const Tables& tables, int64_t since_ns = INT64_MIN);
+CallTree analyse_calls(const Tables& tables, const SelfTimes& self_ns, int64_t since_ns = INT64_MIN);
 
 }  // namespace opscope

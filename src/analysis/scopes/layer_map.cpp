@@ -33,13 +33,18 @@ LayerMap::Layer LayerMap::layer_named(StringId id, Layer outer) {
 
 LayerMap::LayerMap(const Tables& tables) : tables_(tables), passes_(passes_of(tables, thread_runs(tables))) {
   const ScopeTable& scopes = tables.scopes;
+  layers_.resize(passes_.size());
+  // A layer is nearly always called inside the same one.
+  Column<StringId, std::pair<Layer, Layer>> last_call(passes_.empty() ? 0 : tables.strings.size(),
+                                                      {UINT32_MAX, kNone});
   for (const ScopeId id : passes_.ids()) {
-    const Layer outer = of(scopes.parent[id]);
-    layers_.add(scopes.kind[id] == ScopeKind::module && passes_[id] != Pass::input
-                    ? layer_named(scopes.name[id], outer)
-                    : outer);
+    const Layer outer = layers_[id] = scopes.parent[id] != ScopeId::none ? layers_[scopes.parent[id]] : kNone;
+    if (scopes.kind[id] != ScopeKind::module || passes_[id] == Pass::input) continue;
+    auto& last = last_call[scopes.name[id]];
+    if (last.first != outer) last = {outer, layer_named(scopes.name[id], outer)};
+    layers_[id] = last.second;
   }
-  if (!passes_.empty()) map_backward_work();
+  if (!passes_.empty() && has_backward_work(tables)) map_backward_work();
   for (const Origin& origin : tables.origins) {
     const bool has_parent = origin.parent != OriginId::none;
     const Layer outer = has_parent ? origin_layers_[origin.parent] : kNone;

@@ -38,7 +38,7 @@ class LayerMap {
 
   const Tables& tables_;
   Column<ScopeId, Pass> passes_;
-  Column<ScopeId, Layer> layers_;
+  ScopeTable::Of<Layer> layers_;
   Column<OriginId, Layer> origin_layers_;
   Column<OriginId, Pass> origin_passes_;
   std::vector<Named> names_{{}};

@@ -483,7 +483,7 @@ OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns, Flops 
   OpsResult result{.kinds = tables.kinds};
   OpCounter counter(
       tables, by, since_ns, attribute_tasks(tables, result),
-      flops == Flops::estimated ? count_flops(tables).under : Column<ScopeId, double>(),
+      flops == Flops::estimated ? flops_under(tables) : Column<ScopeId, double>(),
       light == LightTime::left_out && tables.quality.detail.is_partial() ? light_time(tables) : Coverage());
   counter.count_scopes();
   counter.count_replays(result);

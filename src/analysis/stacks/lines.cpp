@@ -4,6 +4,7 @@
 
 #include "analysis/durations.hpp"
 #include "analysis/origins.hpp"
+#include "analysis/scopes/passes.hpp"
 #include "analysis/stacks/sightings.hpp"
 #include "analysis/steps/step_bounds.hpp"
 #include "base/text.hpp"
@@ -16,7 +17,7 @@ constexpr const char* kBackwardKey = "";
 
 bool is_backward(const Tables& tables, ScopeId scope) {
   for (; scope != ScopeId::none; scope = tables.scopes.parent[scope]) {
-    if (tables.strings[tables.scopes.name[scope]].starts_with("autograd::engine::")) return true;
+    if (is_engine_range(tables.strings[tables.scopes.name[scope]])) return true;
   }
   return false;
 }
@@ -114,6 +115,7 @@ class LineCounter {
   void add_tasks(const TracedCalls& calls) {
     const TaskTable& tasks = tables_.tasks;
     std::map<std::pair<StringId, StringId>, LinesResult::Launches*> by_op;
+    const bool has_backward = has_backward_work(tables_);
     for (const TaskId id : tasks.ids()) {
       const ScopeId launch = tasks.launch[id];
       if (!is_selected(tables_, id) ||
@@ -121,7 +123,7 @@ class LineCounter {
         continue;
       const uint32_t node = launch != ScopeId::none && !calls.empty() ? calls.node[launch] : 0;
       const ScopeId op = operator_around(tables_, launch);
-      if (node == 0 && is_backward(tables_, launch)) {
+      if (node == 0 && has_backward && is_backward(tables_, launch)) {
         accumulate(result_.launches[kBackwardKey].device_ns, tasks.duration_ns(id));
       } else if (node != 0 || op == ScopeId::none) {
         accumulate(result_.by_node[node].device_ns, tasks.duration_ns(id));

@@ -59,7 +59,7 @@ class StepProfiler {
 
   void add_scopes(StepProfile& profile) const {
     const ScopeTable& scopes = tables_.scopes;
-    const Column<ScopeId, int64_t> self_ns = self_times_in(tables_, window_);
+    const SelfTimes self_ns = self_times_in(tables_, window_);
     GroupIndex index(tables_.strings.size());
     const FoldedNames names(tables_);
     profile.families = names.families();

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/search.hpp"
+
 namespace opscope::chrome {
 namespace {
 
@@ -87,8 +89,7 @@ std::vector<size_t> RangePairing::find_partners() const {
 }
 
 void RangePairing::join_batch(bool is_last) {
-  const auto place = [](const Mark& mark) { return std::pair(mark.track, mark.time_ns); };
-  if (!std::ranges::is_sorted(marks_, {}, place)) std::ranges::stable_sort(marks_, {}, place);
+  put_in_order(marks_, [](const Mark& mark) { return std::pair(mark.track, mark.time_ns); });
   const std::vector<size_t> partners = find_partners();
 
   std::vector<Mark> waiting;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "questions/ops/layers.hpp"
+#include "analysis/scopes/layers.hpp"
 #include "report/output.hpp"
 
 namespace opscope {

@@ -46,7 +46,7 @@ NodesResult analyse_nodes(const Tables& tables) {
   }
 
   const ScopeTable& scopes = tables.scopes;
-  const Column<ScopeId, int64_t> self_ns = self_times(tables);
+  const SelfTimes self_ns = self_times(tables);
   for (const auto& [scope, node] : tables.node_scopes) {
     if (scopes.flags[scope].excluded || scopes.flags[scope].unfinished) continue;
     accumulate(totals[node].self_ns, self_ns[scope]);

@@ -20,7 +20,9 @@ void OpsQuestion::declare(Parameters& parameters) {
 }
 
 OpsQuestion::Facts OpsQuestion::gather(const Trace& trace) const {
-  if (by == "module") return {.layers = merged(trace, analyse_layers)};
+  if (by == "module")
+    return {.layers = merged(
+                trace, [](const Tables& tables) { return analyse_layers(tables, self_times(tables)); })};
   if (by == "node") return {.nodes = merged(trace, analyse_nodes)};
   return {merged(trace, [&](const Tables& tables) {
     return analyse_ops(tables, ops_grouping(by), INT64_MIN, Flops::estimated);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "analysis/pieces.hpp"
+#include "analysis/predict/gains.hpp"
 #include "page_files.hpp"
 #include "questions/lines/lines_report.hpp"
 #include "questions/ops/layers_report.hpp"
@@ -109,19 +110,17 @@ struct PageFacts {
 
 PageFacts page_facts(const Tables& tables, const Piece& piece) {
   const Tables& rank = *piece.rank;
-  return {analyse_layers(tables), analyse_calls(tables, end_of_warmup_ns(rank).value_or(INT64_MIN)),
+  const SelfTimes self_ns = self_times(tables);
+  return {analyse_layers(tables, self_ns),
+          analyse_calls(tables, self_ns, end_of_warmup_ns(rank).value_or(INT64_MIN)),
           analyse_lines(tables, rank), roofline_facts(tables, rank),
           piece.place == 0 ? analyse_path(tables, rank, PathBy::name) : PathResult()};
 }
 
 // The changes that can be tried on any trace, as far as they would gain anything.
 void put_predictions(JsonAnswer& json, const Trace& trace) {
-  const std::vector<Scenario> all = {{{Change::Of::part, "compute", 0.5}},
-                                     {{Change::Of::input}},
-                                     {{Change::Of::launch}},
-                                     {{Change::Of::sync}},
-                                     {{Change::Of::communication}},
-                                     {{Change::Of::straggler}}};
+  std::vector<Scenario> all = {{{Change::Of::part, "compute", 0.5}}};
+  all.insert(all.end(), usual_cures().begin(), usual_cures().end());
   const std::vector<RankFacts> ranks =
       trace.ranks.size() > 1 ? judged_ranks(trace) : std::vector<RankFacts>();
   const std::vector<Prediction> predictions = predict(excerpts_of(trace, all, Explain::no), ranks, all);
@@ -139,10 +138,10 @@ void put_predictions(JsonAnswer& json, const Trace& trace) {
 
 }  // namespace
 
-std::string trace_page(const Trace& trace, const TraceName& name) {
+TracePage trace_page(const Trace& trace, const TraceName& name) {
   PageFacts facts;
   StepCollector collector(StepCollector::Rows::kept);
-  const Summary summary = summarise(trace, [&](const Tables& tables, const Piece& piece, StepsResult steps) {
+  Summary summary = summarise(trace, [&](const Tables& tables, const Piece& piece, StepsResult steps) {
     return [&, steps = std::move(steps), more = page_facts(tables, piece)]() mutable {
       facts.merge(std::move(more));
       collector.add(piece, std::move(steps));
@@ -199,7 +198,7 @@ std::string trace_page(const Trace& trace, const TraceName& name) {
   put_table(json, "ops", ops_table(summary.ops, GroupBy::name, "self_ns"));
   put_table(json, "layers", largest_layers_table(facts.layers, kMostPageRows));
   put_table(json, "tasks", tasks_table(summary.tasks, GroupBy::name));
-  return page_around(std::move(json).finish());
+  return {page_around(std::move(json).finish()), std::move(summary)};
 }
 
 std::string diff_page(const Diff& diff) {

@@ -7,7 +7,12 @@
 // One page of HTML that needs nothing else. The files in page/ draw it from JSON that it holds.
 namespace opscope {
 
-std::string trace_page(const Trace& trace, const TraceName& name);
+struct TracePage {
+  std::string html;
+  Summary summary;  // that it shows
+};
+
+TracePage trace_page(const Trace& trace, const TraceName& name);
 std::string diff_page(const Diff& diff);
 
 }  // namespace opscope

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "model/tables.hpp"
+#include "analysis/self_time.hpp"
 
 namespace opscope {
 
@@ -29,7 +29,7 @@ struct LayersResult {
   void merge(LayersResult other);
 };
 
-LayersResult analyse_layers(const Tables& tables);
+LayersResult analyse_layers(const Tables& tables, const SelfTimes& self_ns);
 
 struct LayerNode {
   std::string path;

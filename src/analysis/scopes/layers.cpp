@@ -1,20 +1,21 @@
-#include "questions/ops/layers.hpp"
+#include "analysis/scopes/layers.hpp"
 
 #include "analysis/durations.hpp"
 #include "analysis/grouping.hpp"
 #include "analysis/kernels/flops.hpp"
 #include "analysis/origins.hpp"
 #include "analysis/scopes/layer_map.hpp"
-#include "analysis/self_time.hpp"
 
 namespace opscope {
 namespace {
 
 size_t side_of(Pass pass) { return pass == Pass::backward ? 1 : 0; }
 
+enum class Lies : uint8_t { outside, inside };
+
 // For each scope, whether it is inside a forward or backward pass: by what it is under, or else by lying
 // between its step's two points, as a loss that is no layer does.
-Column<ScopeId, uint8_t> inside_passes(const Tables& tables, const LayerMap& map) {
+ScopeTable::Of<Lies> place_in_passes(const Tables& tables, const LayerMap& map) {
   std::vector<Interval> ranges;
   for (const std::optional<Interval>& range :
        forward_backward_ranges(tables, thread_runs(tables), map.passes())) {
@@ -22,19 +23,17 @@ Column<ScopeId, uint8_t> inside_passes(const Tables& tables, const LayerMap& map
   }
   const Coverage between(std::move(ranges));
   const ScopeTable& scopes = tables.scopes;
-  Column<ScopeId, uint8_t> inside(scopes.size());
-  for (const ScopeId id : scopes.ids()) {
+  ScopeTable::Of<Lies> lies(scopes.size());
+  const auto is_inside = [&](ScopeId id) {
+    if (map.pass(id) != Pass::none) return map.pass(id) != Pass::input;
     const ScopeId parent = scopes.parent[id];
-    if (map.pass(id) != Pass::none) {
-      inside[id] = map.pass(id) != Pass::input ? 1 : 0;
-    } else if (parent != ScopeId::none && inside[parent]) {
-      inside[id] = 1;
-    } else if (scopes.kind[id] == ScopeKind::op &&
-               tables.processes[tables.threads[scopes.thread[id]].process].role == Process::Role::main) {
-      inside[id] = between.within_ns({scopes.start_ns[id], scopes.start_ns[id] + 1}) > 0 ? 1 : 0;
-    }
-  }
-  return inside;
+    if (parent != ScopeId::none && lies[parent] == Lies::inside) return true;
+    return scopes.kind[id] == ScopeKind::op &&
+           tables.processes[tables.threads[scopes.thread[id]].process].role == Process::Role::main &&
+           between.within_ns({scopes.start_ns[id], scopes.start_ns[id] + 1}) > 0;
+  };
+  for (const ScopeId id : scopes.ids()) lies[id] = is_inside(id) ? Lies::inside : Lies::outside;
+  return lies;
 }
 
 }  // namespace
@@ -57,33 +56,37 @@ void LayersResult::merge(LayersResult other) {
   accumulate(layer_operator_ns, other.layer_operator_ns);
 }
 
-LayersResult analyse_layers(const Tables& tables) {
+LayersResult analyse_layers(const Tables& tables, const SelfTimes& self_ns) {
   const LayerMap map(tables);
   LayersResult result;
   if (map.names().size() == 1) return result;
   const ScopeTable& scopes = tables.scopes;
-  const Column<ScopeId, uint8_t> inside = inside_passes(tables, map);
+  const ScopeTable::Of<Lies> lies = place_in_passes(tables, map);
   const auto counts = [&](ScopeId id) {
-    return inside[id] != 0 && !scopes.flags[id].excluded && !scopes.flags[id].asynchronous;
+    return lies[id] == Lies::inside && !scopes.flags[id].excluded && !scopes.flags[id].asynchronous;
   };
-  const Column<ScopeId, int64_t> self_ns = self_times(tables);
   std::vector<LayerTotals> totals(map.names().size());
+  int64_t operator_ns = 0, layer_operator_ns = 0;
   for (const ScopeId id : scopes.ids()) {
     if (!counts(id) || scopes.flags[id].unfinished) continue;
-    LayerTotals& layer = totals[map.of(id)];
-    if (starts_here(tables, id) && map.pass(id) != Pass::backward)
-      layer.order = std::min(layer.order, {scopes.start_ns[id], index_of(id)});
-    accumulate(layer.host_ns[side_of(map.pass(id))], self_ns[id]);
-    // A wrapper has the name of the layer that it wraps.
-    if (scopes.kind[id] == ScopeKind::module && map.pass(id) == Pass::forward &&
-        map.of(scopes.parent[id]) != map.of(id) && starts_here(tables, id))
-      ++layer.calls;
-    if (scopes.kind[id] != ScopeKind::op) continue;
-    accumulate(result.operator_ns, self_ns[id]);
-    if (map.of(id) != LayerMap::kNone) accumulate(result.layer_operator_ns, self_ns[id]);
+    const LayerMap::Layer own = map.of(id);
+    const Pass pass = map.pass(id);
+    const int64_t own_ns = self_ns[id];
+    LayerTotals& layer = totals[own];
+    if (scopes.start_ns[id] < layer.order.first && starts_here(tables, id) && pass != Pass::backward)
+      layer.order = {scopes.start_ns[id], index_of(id)};
+    accumulate(layer.host_ns[side_of(pass)], own_ns);
+    if (scopes.kind[id] == ScopeKind::op) {
+      accumulate(operator_ns, own_ns);
+      if (own != LayerMap::kNone) accumulate(layer_operator_ns, own_ns);
+    } else if (scopes.kind[id] == ScopeKind::module && pass == Pass::forward && starts_here(tables, id)) {
+      // A wrapper has the name of the layer that it wraps.
+      layer.calls += map.of(scopes.parent[id]) != own ? 1 : 0;
+    }
   }
-  const FlopCounts flops = count_flops(tables);
-  for (const ScopeId id : flops.counted) totals[map.of(id)].flops += counts(id) ? flops.under[id] : 0;
+  result.operator_ns = operator_ns;
+  result.layer_operator_ns = layer_operator_ns;
+  for (const auto& [id, flops] : count_flops(tables)) totals[map.of(id)].flops += counts(id) ? flops : 0;
 
   const Column<TaskId, OriginId> origins = origins_by_task(tables);
   for (const TaskId task : tables.tasks.ids()) {
