@@ -94,9 +94,10 @@ def roofline(bench: Bench) -> str:
     if row["share_of_peak"] is None:
         return f"{seen}; the table has no peak for this GPU"
     kernel = next(iter(bench.rows("tasks").values()))
+    require(row["bound"] == "compute" and 0 < row["share_of_peak"] <= 1, f"a large product: {row}")
     if kernel["max_ns"] > 1.25 * kernel["min_ns"]:
-        return f"{seen}; its share of the peak is not judged, as the GPU's speed changed meanwhile"
-    require(row["bound"] == "compute" and 0.4 < row["share_of_peak"] <= 1, f"a large product: {row}")
+        return f"{seen}; a low share of the peak would pass, as the GPU's speed changed meanwhile"
+    require(row["share_of_peak"] > 0.4, f"a large product: {row}")
     return f"{seen}, which is {row['share_of_peak']:.0%} of the peak"
 
 

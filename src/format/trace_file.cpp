@@ -16,6 +16,14 @@ bool read_header(const File& file, uint64_t offset, std::string_view magic, Head
          bytes_of(header).starts_with(magic) && header.checksum == header_checksum(bytes_of(header));
 }
 
+// Making one asks the processor for its features, which is slow in a virtual machine.
+ZSTD_DCtx* decompressor() {
+  thread_local std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> own(nullptr, ZSTD_freeDCtx);
+  if (!own) own.reset(ZSTD_createDCtx());
+  if (!own) throw std::bad_alloc();
+  return own.get();
+}
+
 }  // namespace
 
 TraceFile::TraceFile(const std::string& path) : file_(File::open(path, O_RDONLY | O_NONBLOCK)) {
@@ -79,14 +87,14 @@ bool BlockReader::read(const BlockSource& source, const TraceFile::Block& block,
 }
 
 bool Unpacker::unpack_sketch(size_t raw_bytes, std::string& payload) {
-  ZSTD_DCtx_reset(decompressor_.get(), ZSTD_reset_session_only);
+  ZSTD_DCtx_reset(decompressor(), ZSTD_reset_session_only);
   ZSTD_inBuffer in{stored_.data(), stored_.size(), 0};
   size_t unpacked = 0;
   const auto unpack_until = [&](uint64_t bytes) {
     if (bytes < unpacked || bytes >= raw_bytes) return false;
     payload.resize(bytes);
     ZSTD_outBuffer out{payload.data(), payload.size(), unpacked};
-    const bool failed = ZSTD_isError(ZSTD_decompressStream(decompressor_.get(), &out, &in)) != 0;
+    const bool failed = ZSTD_isError(ZSTD_decompressStream(decompressor(), &out, &in)) != 0;
     unpacked = out.pos;
     return !failed && unpacked == bytes;
   };
@@ -98,11 +106,9 @@ bool Unpacker::read(const File& file, uint64_t offset, const BlockHeader& header
   stored_.resize(header.stored_bytes);
   if (file.read_at(offset + sizeof(BlockHeader), stored_) != stored_.size()) return false;
   if (checksum(stored_) != header.payload_checksum) return false;
-  if (!decompressor_) decompressor_.reset(ZSTD_createDCtx(), ZSTD_freeDCtx);
-  if (!decompressor_) throw std::bad_alloc();
   if (suffices && unpack_sketch(header.raw_bytes, payload) && suffices(payload)) return true;
   payload.resize(header.raw_bytes);
-  return ZSTD_decompressDCtx(decompressor_.get(), payload.data(), payload.size(), stored_.data(),
+  return ZSTD_decompressDCtx(decompressor(), payload.data(), payload.size(), stored_.data(),
                              stored_.size()) == payload.size();
 }
 

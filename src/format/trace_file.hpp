@@ -9,8 +9,6 @@
 #include "base/file.hpp"
 #include "format/layout.hpp"
 
-struct ZSTD_DCtx_s;
-
 namespace opscope::format {
 
 // Is given a payload as far as its sketch and the records that go with that, and may do without the rest.
@@ -24,7 +22,6 @@ class Unpacker {
  private:
   bool unpack_sketch(size_t raw_bytes, std::string& payload);
 
-  std::shared_ptr<ZSTD_DCtx_s> decompressor_;
   std::string stored_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/parallel.hpp"
+#include "format/layout.hpp"
 #include "import/archive/unpacked.hpp"
 #include "import/chrome/producers.hpp"
 #include "import/database/database.hpp"
@@ -144,7 +145,8 @@ Inputs claim_files(const std::vector<std::filesystem::path>& paths) {
   set_aside_beside_recordings(paths, files);
   database::open_databases(files, inputs.problems);
   for (const InputFile& file : files) {
-    if (chrome::own_export_timeline(file.head)) inputs.exports.insert(file.path);
+    if (!file.head.starts_with(format::kFileMagic) && chrome::own_export_timeline(file.head))
+      inputs.exports.insert(file.path);
   }
   for (const ClaimFiles claim : kReaders) {
     for (ReadJob& job : claim(files)) inputs.jobs.push_back(std::move(job));

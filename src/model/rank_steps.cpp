@@ -15,7 +15,7 @@ class CensusTaker {
     if (step.unfinished) return;
     ++census_.finished;
     if (step.excluded) return;
-    ++census_.selected;
+    if (++census_.selected == 1) census_.choice.begins_later = census_.finished > 1;
     census_.whole += !step.bare || step.in_gap ? 1 : 0;
     census_.warm += step.warmup ? 0 : 1;
     if (census_.warm == 0) census_.end_of_warmup_ns = step.end_ns;

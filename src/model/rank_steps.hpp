@@ -35,6 +35,7 @@ struct StepChoice {
   bool goes_by_light = true;  // where it has
   bool keeps_tasks = false;   // light steps have their tasks
   bool has_opening = false;   // it is sampled, and its first steps are all detailed
+  bool begins_later = false;  // steps before the first selected one are left out
   // Of a long run, only a sample is judged. Each step of an even one stands for so many.
   double stands_for = 1;
   // A sample of the slowest steps has instead the count and the time of all the usual ones.

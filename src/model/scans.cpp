@@ -43,8 +43,18 @@ std::vector<ThreadRun> runs_from(const Tables& tables, size_t first) {
 // The first outermost scope of the run that begins after the time, or its end.
 size_t first_after(const ScopeTable& scopes, const ThreadRun& run, int64_t time_ns) {
   const auto is_loose = [&](size_t row) { return scopes.flags.data()[row].asynchronous; };
-  size_t row = run.end;
-  while (row > run.first && (is_loose(row - 1) || scopes.start_ns.data()[row - 1] > time_ns)) --row;
+  // A binary search, among the scopes that are in order.
+  size_t row = run.first;
+  for (size_t end = run.end; row < end;) {
+    const size_t middle = row + (end - row) / 2;
+    size_t after = middle + 1;
+    while (after > row && is_loose(after - 1)) --after;
+    if (after > row && scopes.start_ns.data()[after - 1] > time_ns) {
+      end = after - 1;
+    } else {
+      row = middle + 1;
+    }
+  }
   while (row < run.end && (is_loose(row) || scopes.parent.data()[row] != ScopeId::none)) ++row;
   return row;
 }

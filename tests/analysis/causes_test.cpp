@@ -2,86 +2,12 @@
 
 #include <random>
 
-#include "analysis/made_trace.hpp"
-#include "analysis/summary.hpp"
-#include "base/text.hpp"
+#include "analysis/sampled_run.hpp"
 
 namespace opscope::test {
 namespace {
 
-constexpr int64_t kMilli = 1'000'000;
-constexpr int64_t kStepThread = 1, kOtherThread = 2;
 using Named = std::vector<std::pair<std::string, std::string>>;
-using enum ThreadState;
-
-// A frame is "function", of the job's one file, or "function@path", of an installed package, or
-// "function@/path", of the standard library.
-class SampledRun {
- public:
-  SampledRun() { made_.on_thread(kStepThread); }
-
-  int64_t now_ns() const { return now_ns_; }
-  MadeTrace& made() { return made_; }
-
-  void sample(std::string_view stack, int64_t tid, Interval time, ThreadState state,
-              double share_of_core = 1) {
-    Tables& tables = made_.builder().tables();
-    FrameId frame = FrameId::none;
-    for (const std::string_view name : split(stack, ';')) {
-      const std::vector<std::string_view> parts = split(name, '@');
-      const std::string file =
-          parts.size() == 1
-              ? "/job/train.py"
-              : concat("/env/lib/python3.12", parts[1].starts_with('/') ? "" : "/site-packages/", parts[1]);
-      frame = tables.frames.add({frame, tables.strings.intern(parts[0]), tables.strings.intern(file), 1, 2});
-    }
-    for (int64_t at_ns = time.start_ns + kMilli; at_ns <= time.end_ns; at_ns += kMilli) {
-      const auto cpu_ns = static_cast<int64_t>(is_waiting(state) ? 0 : share_of_core * kMilli);
-      tables.samples.push_back({at_ns - 1, made_.builder().process(1), tid, frame, kMilli, cpu_ns, 1, state});
-    }
-  }
-
-  Interval spend(std::string_view stack, int64_t milliseconds, ThreadState state = running) {
-    const Interval time{now_ns_, now_ns_ += milliseconds * kMilli};
-    sample(concat("<module>;main;", stack), kStepThread, time, state, cpu_share);
-    return time;
-  }
-
-  Interval train(int64_t milliseconds) {
-    const Interval time = spend("train;Module._call_impl@torch/nn/modules/module.py", milliseconds, native);
-    made_.op("aten::mm", time.start_ns, time.end_ns);
-    return time;
-  }
-
-  void use(Usage::Figure figure, int64_t value) {
-    Usage row{now_ns_, made_.builder().process(1)};
-    row.figures.fill(-1);
-    row.figures[figure] = value;
-    made_.builder().tables().usage.push_back(row);
-  }
-
-  // What a step has done so far lies between it and the one before.
-  void begin_step() { step_start_ns_ = now_ns_; }
-
-  template <typename Body>
-  std::vector<Finding> findings(int64_t steps, Body body) {
-    for (int64_t step = 0; step < steps; ++step) {
-      begin_step();
-      body(step);
-      StepRow made = step_row();
-      made.warmup = step == 0;
-      made_.step(step_start_ns_, now_ns_, made);
-    }
-    return summarise(made_.trace()).findings;
-  }
-
-  double cpu_share = 1;
-  std::function<StepRow()> step_row = [] { return StepRow(); };  // of the step that ends now
-
- private:
-  MadeTrace made_;
-  int64_t now_ns_ = kMilli, step_start_ns_ = 0;
-};
 
 Named named(const std::vector<Finding>& findings) {
   Named names;
@@ -270,6 +196,18 @@ TEST(Causes, PythonThatADeviceHidesCostsNothing) {
   const std::vector<Finding> found = with_kernel(10);
   ASSERT_EQ(named(found), (Named{{"host-code", "score"}}));
   EXPECT_EQ(found[0].cost_ns, 19 * 20 * kMilli + 20 * kMilli);
+}
+
+TEST(Causes, APauseBetweenStepsIsNotWhatTheirLaunchesWaitFor) {
+  const Named names = names_in(21, [](SampledRun& run, int64_t step) {
+    if (step == 10) run.spend("await_request", 3000, socket);
+    run.begin_step();
+    const Interval time = run.spend("decode;Module._call_impl@torch/nn/modules/module.py", 20, native);
+    run.made().op("aten::mm", time.start_ns, time.end_ns);
+    for (int64_t at_ns = time.start_ns; at_ns < time.end_ns; at_ns += kMilli / 2)
+      run.made().task(at_ns + 2000, at_ns + 9000, run.made().launch(at_ns, at_ns + 1000));
+  });
+  EXPECT_EQ(names, (Named{{"launch-bound", "decode"}}));
 }
 
 TEST(Causes, ASynchronisationNamesItsLine) {
@@ -493,43 +431,6 @@ TEST(Causes, ALongRunIsThinnedWithoutBias) {
   ASSERT_EQ(named(found), (Named{{"host-code", "score"}}));
   EXPECT_NE(found[0].cost_ns, scoring_ns);
   EXPECT_NEAR(static_cast<double>(found[0].cost_ns) / static_cast<double>(scoring_ns), 1, 0.03);
-}
-
-TEST(Lines, AnOperatorsTasksGoToTheLinesThatWereSeenInIt) {
-  SampledRun run;
-  const auto launch = [&](std::string_view op, Interval time, int64_t task_ns) {
-    run.made().op(op, time.start_ns, time.end_ns);
-    run.made().task(time.end_ns, time.end_ns + task_ns, run.made().launch(time.start_ns, time.start_ns + 1));
-  };
-  launch("aten::mm", run.spend("attend", 3, native), 400);
-  launch("aten::mm", run.spend("project", 1, native), 400);
-  launch("aten::relu", {run.now_ns() + 5, run.now_ns() + 10}, 70);
-  const Tables tables = run.made().tables();
-  LinesResult lines = analyse_lines(tables, tables);
-  EXPECT_EQ(settle_device_time(lines), 70);
-  std::map<std::string, int64_t> device_ns;
-  for (const LineTable::Row& row : line_table(lines, true, false).rows)
-    device_ns[row.source.function] = row.total.device_ns;
-  EXPECT_EQ(device_ns, (std::map<std::string, int64_t>{
-                           {"<module>", 800}, {"main", 800}, {"attend", 600}, {"project", 200}}));
-}
-
-TEST(CodeOwner, IsToldByThePath) {
-  for (const auto& [file, owner] : std::initializer_list<std::pair<const char*, CodeOwner>>{
-           {"/home/me/torch/train.py", CodeOwner::own},
-           {"/home/me/bin/train.py", CodeOwner::own},
-           {"<string>", CodeOwner::own},
-           {"models/gpt.py", CodeOwner::own},
-           {"/usr/lib/python3.11/json/encoder.py", CodeOwner::python},
-           {"<frozen importlib._bootstrap>", CodeOwner::python},
-           {"threading.py", CodeOwner::python},
-           {"/usr/lib/python3/dist-packages/yaml/main.py", CodeOwner::package},
-           {"/venv/bin/torchrun", CodeOwner::package},
-           {"transformers/trainer.py", CodeOwner::package},
-           {"/venv/lib64/python3.12/site-packages/torch/_tensor.py", CodeOwner::pytorch},
-           {"/tmp/torchinductor_me/ab/cabc.py", CodeOwner::pytorch},
-           {"/opt/lib/opscope/python/_opscope_hooks/layers.py", CodeOwner::opscope}})
-    EXPECT_EQ(owner_of(file, "function"), owner) << file;
 }
 
 }  // namespace

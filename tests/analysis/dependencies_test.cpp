@@ -22,5 +22,21 @@ TEST(Dependencies, LeaveOutWhatALaterStepLaunchesWhileTheLastStepsTasksStillRun)
   EXPECT_EQ(tasks_of(2), 2);
 }
 
+TEST(Dependencies, KnowALaterStepsTaskByItsPlaceWhereAWindowLacksItsLaunch) {
+  MadeTrace made;
+  made.step(0, 100);
+  made.task(20, 300, made.launch(10, 15));
+  made.task(300, 400);
+  made.task(400, 500, made.launch(30, 35));
+  made.task(500, 600);
+  const Tables tables = made.tables();
+  std::vector<uint32_t> linked;
+  const Dependencies graph = find_dependencies(tables, turns_in(tables, tables));
+  for (const Link& link : graph.links) {
+    if (link.type == LinkType::task) linked.push_back(link.subject);
+  }
+  EXPECT_EQ(linked, (std::vector<uint32_t>{0, 1, 2}));
+}
+
 }  // namespace
 }  // namespace opscope::test

@@ -132,7 +132,7 @@ TEST(Straggler, EachPlantedOneIsFoundAndItsEvenTwinHasNone) {
     EXPECT_EQ(planted.straggler ? planted.straggler->rank : -1, layout.slow) << planted.matched;
     layout.slow = -1;
     const RanksResult even = PlantedJob(layout, seed).analyse();
-    EXPECT_FALSE(even.straggler);
+    EXPECT_FALSE(even.straggler || even.early);
     EXPECT_GT(even.matched, 0U);
   }
 }
@@ -158,13 +158,28 @@ TEST(Straggler, TwoThatBecomeSlowTogetherDoNotHideEachOther) {
   EXPECT_EQ(found.alike, std::vector{5 - found.rank});
 }
 
+TEST(Straggler, WhereMostRanksAreLateTheOneThatWaitsIsNamed) {
+  for (const int world : {3, 4, 8}) {
+    for (const int from : {0, 45}) {
+      const auto all_but_one = [=](int rank, int step) { return rank != 1 && step >= from; };
+      const Layout layout{.world = world, .subgroup = world, .steps = 100, .is_also_slow = all_but_one};
+      const RanksResult result = PlantedJob(layout, 1).analyse();
+      EXPECT_EQ(result.why_none, RanksResult::NoStraggler::most_are_late);
+      EXPECT_EQ(std::pair(result.early.value().rank, result.early.value().late_steps),
+                std::pair(1, 100UL - from));
+      EXPECT_NEAR(result.early.value().late_ns, 300'000, 30'000);
+    }
+  }
+}
+
 TEST(Straggler, RanksThatAreSlowByChanceAreNone) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     std::mt19937 dice(seed);
     const int world = 2 + static_cast<int>(seed % 3);
     const auto by_chance = [&](int, int) { return dice() % 5 < 2; };
     const Layout layout{.world = world, .subgroup = world, .steps = 40, .is_also_slow = by_chance};
-    EXPECT_FALSE(PlantedJob(layout, seed).analyse().straggler) << seed;
+    const RanksResult result = PlantedJob(layout, seed).analyse();
+    EXPECT_FALSE(result.straggler || result.early) << seed;
   }
 }
 

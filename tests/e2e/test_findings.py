@@ -408,3 +408,24 @@ def test_one_long_stall_hides_no_fault_of_the_other_steps(opscope):
     assert list(found) == ["slow-step", "launch-bound"]
     assert "Launch fewer" in found["launch-bound"]["advice"]
     assert "outside any scope" not in found["launch-bound"]["evidence"]
+
+
+def test_a_long_pause_between_steps_hides_no_fault_of_theirs(opscope):
+    run = MadeRun()
+    for index in range(STEPS):
+        run.work(5000 * MS * (index == 4))
+        with run.step(index):
+            for _ in range(200):
+                run.device_op("aten::add", "small", 2, host=50)
+    run.write(opscope.directory / "paused.json")
+    [finding] = findings_of(opscope, "paused.json").values()
+    assert finding["id"] == "launch-bound" and finding["share"] < 0.03
+    assert "It is idle for 96.4% of the time in steps" in finding["evidence"]
+
+
+def test_a_slow_step_is_no_start_up_because_a_selection_begins_with_it(opscope):
+    job(lambda run, index: run.op("aten::mm", (300 if index == 3 else 10) * MS)).write(
+        opscope.directory / "a.json"
+    )
+    [finding] = findings_of(opscope, "a.json", "--steps", "3:").values()
+    assert finding["message"].startswith("Step 3 takes 300 ms")

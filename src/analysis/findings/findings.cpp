@@ -1,17 +1,18 @@
 #include "analysis/findings/findings.hpp"
 
-#include <deque>
+#include <memory>
 #include <set>
 
 #include "analysis/findings/slow_steps.hpp"
 #include "analysis/stacks/causes.hpp"
 #include "analysis/stacks/usage_findings.hpp"
+#include "base/parallel.hpp"
 
 namespace opscope {
 namespace {
 
 // The least cost that is worth a finding, as one part in so many of the time.
-constexpr int64_t kInputOneIn = 10, kSyncOneIn = 20, kCommunicationOneIn = 10;
+constexpr int64_t kInputOneIn = 10, kLaunchOneIn = 5, kSyncOneIn = 20, kCommunicationOneIn = 10;
 constexpr int64_t kCopiesOneIn = 20, kCompileOneIn = 50, kIdleOneIn = 3, kKernelsOneIn = 10;
 constexpr int64_t kLeastCostNs = 200'000;
 constexpr int64_t kLeastGrowthBytes = 16 << 10;
@@ -51,6 +52,7 @@ class RankDoctor {
     }
     if (choice_.run_steps > 0) std::tie(steps_, whole_ns_) = std::pair(choice_.run_steps, choice_.run_ns);
     slow_ = excess_of_slow_steps(judged);
+    accumulate(slow_.all_ns, long_pauses_ns(judged, judged_turns_));
     for (const DeviceUse& use : symptoms.devices.uses()) devices_.merge(use);
     if (!symptoms.choice.has_steps) judge_without_steps();
   }
@@ -109,10 +111,14 @@ class RankDoctor {
         (devices_.busy_ns - devices_.compute_ns - devices_.exposed_communication_ns) / device_count;
   }
 
+  // A long stall must not hide what all the other steps have.
+  int64_t least_cost_ns(int64_t one_in) const {
+    return std::max(kLeastCostNs, (whole_ns_ - slow_.all_ns) / one_in);
+  }
+
   template <typename Evidence>
   std::optional<Finding> if_costly(int64_t cost_ns, int64_t one_in, Evidence evidence) const {
-    // A long stall must not hide what all the other steps have.
-    if (cost_ns < kLeastCostNs || cost_ns < (whole_ns_ - slow_.all_ns) / one_in) return std::nullopt;
+    if (cost_ns < least_cost_ns(one_in)) return std::nullopt;
     Finding finding = with_cost(std::min(cost_ns, whole_ns_));
     finding.evidence = std::move(evidence);
     return finding;
@@ -148,6 +154,8 @@ class RankDoctor {
     LaunchBound evidence{
         std::min(stalls.idle_ns, whole_ns_), stalls.tasks, stalls.task_ns,
         stalls.long_waits_ns - slow_idle_beyond(0) > (stalls.launch_ns - slow_idle_beyond(0)) / 2};
+    evidence.judged_ns = std::min(stalls.judged_ns, whole_ns_);
+    evidence.least_cost_ns = least_cost_ns(kLaunchOneIn);
     evidence.devices = symptoms_.devices.uses().size();
     TimeByScope scopes = stalls.host_scopes;
     int64_t scoped_ns = 0;
@@ -204,7 +212,7 @@ class RankDoctor {
     Recompilation evidence;
     std::set<std::string_view> labels;
     for (const StepSplit& turn : turns_) {
-      if (labels.insert(turn.label).second || turn.warmup) continue;
+      if ((labels.insert(turn.label).second && !choice_.begins_later) || turn.warmup) continue;
       ++finding.steps;
       accumulate(finding.whole_ns, turn.duration_ns);
       accumulate(finding.cost_ns, turn.compile_ns);
@@ -381,15 +389,18 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
   const RanksResult ranks = facts.size() > 1 ? analyse_ranks(facts) : RanksResult();
   const std::optional<RanksResult::Straggler>& straggler = ranks.straggler;
   std::map<std::string_view, Finding> by_id;
-  std::deque<RankDoctor> doctors;
+  std::vector<std::unique_ptr<RankDoctor>> doctors(facts.size());
+  parallel_for(facts.size(), [&](size_t place) {
+    doctors[place] = std::make_unique<RankDoctor>(facts[place], symptoms[place], RankDoctor::Look::usual);
+    doctors[place]->leave_out_startup(ranks);
+  });
   std::vector<JudgedRank> judged;
-  for (size_t place = 0; place < facts.size(); ++place) {
-    doctors.emplace_back(facts[place], symptoms[place], RankDoctor::Look::usual).leave_out_startup(ranks);
-    judged.push_back(doctors.back().judged());
-  }
-  for (size_t place = 0; place < facts.size(); ++place) {
-    const RankDoctor& doctor = doctors[place];
-    std::vector<Finding> found = doctor.examine();
+  judged.reserve(doctors.size());
+  for (const auto& doctor : doctors) judged.push_back(doctor->judged());
+  std::vector<std::vector<Finding>> of_ranks(facts.size());
+  parallel_for(facts.size(), [&](size_t place) {
+    const RankDoctor& doctor = *doctors[place];
+    std::vector<Finding>& found = of_ranks[place] = doctor.examine();
     if (straggler && straggler->rank == facts[place].collectives.rank) {
       Finding& late = found.emplace_back(doctor.with_cost(0));
       late.evidence = *straggler;
@@ -408,7 +419,9 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
         return std::holds_alternative<ExposedCommunication>(finding.evidence);
       });
     }
-    for (Finding& finding : found) {
+  });
+  for (size_t place = 0; place < facts.size(); ++place) {
+    for (Finding& finding : of_ranks[place]) {
       finding.stands_for = symptoms[place].choice.stands_for;
       const auto [known, added] = by_id.try_emplace(finding.id(), finding);
       finding.ranks = known->second.ranks += added ? 0 : 1;

@@ -24,16 +24,15 @@ struct InputBound {
   bool is_in_workers = false;  // the finding's source is
 };
 
-// Launches are worth a finding from one part in so many of the time.
-inline constexpr int64_t kLaunchOneIn = 5;
-
 struct LaunchBound {
   int64_t idle_ns = 0;
   int64_t tasks = 0, task_ns = 0;
   bool in_long_waits = false;  // the host does other work, rather than launch too slowly
   std::vector<NamedTime> scopes;
   size_t devices = 0;
-  int64_t recording_ns = 0;  // what detail adds to a step, which is left out of the cost
+  int64_t recording_ns = 0;   // what detail adds to a step, which is left out of the cost
+  int64_t judged_ns = 0;      // that the idle time and the tasks are of. It lacks the time between steps.
+  int64_t least_cost_ns = 0;  // that is worth the finding
 };
 
 // Idle time that the host is not known to have caused.

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "analysis/median.hpp"
 #include "model/step_label.hpp"
 
 namespace opscope {
@@ -118,6 +119,21 @@ SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps) {
   return excess;
 }
 
+int64_t long_pauses_ns(std::span<const StepSplit* const> steps, std::span<const StepSplit* const> turns) {
+  std::vector<int64_t> durations_ns, pauses_ns;
+  for (size_t at = 0; at < steps.size(); ++at) {
+    const size_t other = index_of(Part::other);
+    durations_ns.push_back(steps[at]->duration_ns);
+    pauses_ns.push_back(turns[at]->parts_ns[other] - steps[at]->parts_ns[other]);
+  }
+  const int64_t usual_ns = median(pauses_ns),
+                least_ns = least_slow_excess_ns(median(std::move(durations_ns)));
+  int64_t sum_ns = 0;
+  for (const int64_t pause_ns : pauses_ns)
+    accumulate(sum_ns, pause_ns - usual_ns >= least_ns ? pause_ns - usual_ns : 0);
+  return sum_ns;
+}
+
 std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice,
                                        bool is_input_bound) {
   std::vector<const StepSplit*> usual;
@@ -136,7 +152,7 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
   const std::vector<Outlier> outliers = slow_steps_of(usual, is_input_bound, finding.whole_ns);
   for (const auto& [step, typical, excess_ns] : outliers) {
     // Other profilers mark no warm-up, and start up in their first step.
-    if (step == firsts[step->label]) continue;
+    if (step == firsts[step->label] && !choice.begins_later) continue;
     ++slow.count;
     slow.host_starts_ns.push_back(step->host_start_ns);
     accumulate(finding.cost_ns, excess_ns);

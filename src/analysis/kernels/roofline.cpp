@@ -146,15 +146,16 @@ class RooflineCounter {
     const auto settings = settings_.find(id);
     const auto [known, added] =
         estimates_.try_emplace({key, settings != settings_.end() ? settings->second : OperatorSettings()});
-    if (added) known->second = estimate_work(formula, tables_.strings[key.second], known->first.second);
-    const OperatorWork& work = known->second;
+    auto& [work, its_row] = known->second;
+    if (added) work = estimate_work(formula, tables_.strings[key.second], known->first.second);
     if (work.flops + work.bytes <= 0) return;
-    RooflineFacts::Work& row = rows_[key];
+    if (added) its_row = &rows_[key];
+    RooflineFacts::Work& row = *its_row;
     ++row.count;
     row.flops += work.flops;
     row.bytes += work.bytes;
     accumulate(row.time_ns, owner.time_ns);
-    if (row.element_type != "tf32")
+    if ((added || owner.is_tf32) && row.element_type != "tf32")
       row.element_type = owner.is_tf32 && work.element_type == "float32" ? "tf32" : work.element_type;
     row.is_matrix_work = is_matrix_work(formula);
     row.is_misaligned = work.is_misaligned;
@@ -196,7 +197,7 @@ class RooflineCounter {
   ScopeTable::Of<uint32_t> owner_of_;
   std::vector<Owner> owners_;
   std::set<int32_t> devices_;
-  std::map<std::pair<Key, OperatorSettings>, OperatorWork> estimates_;
+  std::map<std::pair<Key, OperatorSettings>, std::pair<OperatorWork, RooflineFacts::Work*>> estimates_;
   std::map<Key, RooflineFacts::Work> rows_;
 };
 

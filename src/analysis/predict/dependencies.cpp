@@ -40,17 +40,21 @@ std::vector<std::map<std::pair<int32_t, int64_t>, TaskId>> last_tasks(const Tabl
   const TaskTable& tasks = tables.tasks;
   const StepFinder finder(tables);
   std::vector<std::map<std::pair<int32_t, int64_t>, TaskId>> lasts(turns.size());
+  const SearchHint start_hint, end_hint;
+  const auto first_turn = [&](const SearchHint& hint, auto is_before) {
+    return turns.begin() + static_cast<ptrdiff_t>(hint.partition(turns, is_before));
+  };
   for (const TaskId task : tasks.ids()) {
     if (ends[task] == PointId::none) continue;
     const int64_t end_ns = tasks.end_ns[task];
-    auto turn = std::ranges::lower_bound(turns, end_ns, {}, [](const Turn& at) { return at.bounds.end_ns; });
+    auto turn = first_turn(end_hint, [&](const Turn& at) { return at.bounds.end_ns < end_ns; });
     const bool goes_by_time = tables.steps.empty() || (turn != turns.end() && is_timed_by_device(turn->step));
     if (const ScopeId launch = tasks.launch[task]; !goes_by_time) {
       if (launch == ScopeId::none) continue;
       const auto row = finder.find(tables.scopes.thread[launch], tables.scopes.start_ns[launch]);
       if (!row) continue;
       const int64_t start_ns = tables.steps[*row].start_ns;
-      turn = std::ranges::lower_bound(turns, start_ns, {}, [](const Turn& at) { return at.step.start_ns; });
+      turn = first_turn(start_hint, [&](const Turn& at) { return at.step.start_ns < start_ns; });
       if (turn != turns.end() && turn->step.start_ns != start_ns) continue;
     }
     if (turn == turns.end() || end_ns > turn->bounds.end_ns) continue;

@@ -1,5 +1,7 @@
 #include "analysis/predict/linker.hpp"
 
+#include <numeric>
+
 #include "analysis/median.hpp"
 
 namespace opscope {
@@ -69,15 +71,6 @@ void settle_lengths(Dependencies& graph) {
   });
 }
 
-void sort_by_target(Dependencies& graph) {
-  std::vector<uint32_t> firsts(graph.times_ns.size() + 1);
-  for (const Link& link : graph.links) ++firsts[index_of(link.to) + 1];
-  for (size_t at = 1; at < firsts.size(); ++at) firsts[at] += firsts[at - 1];
-  std::vector<Link> sorted(graph.links.size());
-  for (const Link& link : graph.links) sorted[firsts[index_of(link.to)]++] = link;
-  graph.links = std::move(sorted);
-}
-
 Interval range_of(std::span<const Turn> turns) {
   Interval range{kTimeLimitNs, -kTimeLimitNs};
   for (const auto& [step, bounds] : turns) {
@@ -141,12 +134,25 @@ void Linker::string_together(ThreadId thread) {
   }
 }
 
+void Linker::sort_by_target() {
+  std::vector<uint32_t> firsts(graph_.times_ns.size() + 1);
+  for (const Tie& tie : ties_) ++firsts[index_of(tie.to) + 1];
+  std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
+  graph_.links.resize(ties_.size());
+  for (const Tie& tie : std::exchange(ties_, {})) {
+    Link& link = graph_.links[firsts[index_of(tie.to)]++];
+    link.from = tie.from;
+    link.to = tie.to;
+    link.type = tie.type;
+    link.is_inferred = tie.is_inferred;
+    link.is_backlog = has_backlog() && backlog_.contains(tie.from);
+    link.subject = tie.subject;
+  }
+}
+
 Dependencies Linker::finish() && {
   for (const ThreadId thread : marks_.ids()) string_together(thread);
-  if (has_backlog()) {
-    for (Link& link : graph_.links) link.is_backlog = backlog_.contains(link.from);
-  }
-  sort_by_target(graph_);
+  sort_by_target();
   settle_lengths(graph_);
   return std::move(graph_);
 }

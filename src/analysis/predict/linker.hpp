@@ -33,12 +33,12 @@ class Linker {
   // A task brings three points, and its work, its launch, its stream and its thread a link each.
   void make_room_for_tasks(size_t count) {
     graph_.times_ns.reserve(3 * count + count / 8);
-    graph_.links.reserve(4 * count + count / 8);
+    ties_.reserve(4 * count + count / 8);
   }
   PointId add_point(int64_t time_ns) { return graph_.times_ns.add(time_ns); }
   void link(PointId from, PointId to, LinkType type, bool is_inferred = false, uint32_t subject = 0) {
-    graph_.links.push_back(
-        {.from = from, .to = to, .type = type, .is_inferred = is_inferred, .subject = subject});
+    const Tie tie{from, to, subject, type, is_inferred};
+    ties_.push_back(tie);
   }
   // Gives the end of the work. Its start is the point before.
   PointId add_work(Interval time, LinkType type, uint32_t subject);
@@ -58,6 +58,14 @@ class Linker {
   Dependencies finish() &&;
 
  private:
+  // A link that has no length yet.
+  struct Tie {
+    PointId from, to;
+    uint32_t subject;
+    LinkType type;
+    bool is_inferred;
+  };
+
   struct Mark {
     enum class Of : uint8_t { wait_end, moment, wait_start };
 
@@ -68,9 +76,11 @@ class Linker {
 
   PointId mark(ThreadId thread, int64_t time_ns, Mark::Of of);
   void string_together(ThreadId thread);
+  void sort_by_target();
 
   const Tables& tables_;
   Dependencies graph_;
+  std::vector<Tie> ties_;
   int64_t last_launch_ns_ = -kTimeLimitNs;
   Column<ThreadId, std::vector<Mark>> marks_;
   std::unordered_set<PointId> backlog_;

@@ -314,10 +314,10 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   split_waits(matched, collectives, ranks, usual, result);
 
   const TransferTimes transfers = transfer_times(collectives);
-  std::vector<std::vector<LateStep>> steps;
-  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+  std::vector<std::vector<LateStep>> steps(ranks.size());
+  parallel_for(ranks.size(), [&](size_t rank) {
     std::vector<int64_t> durations_ns, late_ns;
-    std::vector<LateStep>& judged = steps.emplace_back();
+    std::vector<LateStep>& judged = steps[rank];
     for (UsualSteps::Usual& turn : usual[rank].steps()) {
       const auto place = static_cast<size_t>(turn.judged.step - turns[rank].data());
       if (has_steps) durations_ns.push_back(ranks[rank]->steps.rows[place].duration_ns);
@@ -331,7 +331,7 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
     row.step_ns = median(std::move(durations_ns));
     row.late_ns = median(std::move(late_ns));
     row.clock_offset_ns = matched.offsets_ns[rank];
-  }
+  });
   result.matched_by = matched.by;
   result.unmatched = matched.unmatched;
   result.order_was_refused = matched.order_was_refused;
@@ -339,6 +339,9 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   result.end_spread_ns = matched.end_spread_ns;
   result.straggler = find_straggler(ranks, steps);
   result.why_none = reason_for_none(matched, steps, result);
+  if (!result.straggler && result.why_none == RanksResult::NoStraggler::even)
+    result.early = find_early_rank(ranks, std::move(steps));
+  if (result.early) result.why_none = RanksResult::NoStraggler::most_are_late;
   return result;
 }
 

@@ -81,6 +81,7 @@ struct RanksResult {
     order_refused,
     too_few_steps,
     missing_ranks,
+    most_are_late,
     even
   };
 
@@ -93,6 +94,7 @@ struct RanksResult {
   bool has_many_clocks = false;
   std::optional<Straggler> straggler;
   NoStraggler why_none = NoStraggler::even;
+  std::optional<Straggler> early;  // where most are late, as find_early_rank() gives it
   std::vector<int32_t> missing, duplicate, ended_early;
   uint64_t sampled_steps = 0, sampled_from = 0;  // of all ranks that were sampled
 };

@@ -11,7 +11,11 @@ constexpr size_t kEnoughSteps = 8;
 // The parts of a step, and then all of them but communication.
 constexpr size_t kOwnWork = kPartCount;
 using Measures = std::array<std::vector<int64_t>, kPartCount + 1>;
-using PeerMeasures = std::map<const std::vector<const StepSplit*>*, Measures>;
+
+struct PeerMeasures {
+  std::map<const std::vector<const StepSplit*>*, Measures> by_peers;
+  int64_t sign = 1;  // -1 where a rank stands out by less work
+};
 
 int64_t measure(const StepSplit& step, size_t which) {
   return which == kOwnWork ? step.duration_ns - step.parts_ns[index_of(Part::communication)]
@@ -23,7 +27,7 @@ PeerMeasures measures_of_peers(std::span<const std::vector<LateStep>> steps) {
   PeerMeasures all;
   for (const std::vector<LateStep>& of_rank : steps) {
     for (const LateStep& step : of_rank) {
-      const auto [entry, added] = all.try_emplace(step.peers.get());
+      const auto [entry, added] = all.by_peers.try_emplace(step.peers.get());
       for (size_t which = 0; added && which < entry->second.size(); ++which) {
         for (const StepSplit* peer : *step.peers) entry->second[which].push_back(measure(*peer, which));
         std::ranges::sort(entry->second[which]);
@@ -48,12 +52,12 @@ class Comparison {
   Comparison(std::span<const LateStep> steps, const PeerMeasures& all) : steps_(steps) {
     std::vector<int64_t> durations_ns, usual_work_ns;
     for (const auto& [step, late, awaited, peers] : steps) {
-      const Measures& measures = all.at(peers.get());
+      const Measures& measures = all.by_peers.at(peers.get());
       usual_work_ns.push_back(median_of_others(measures[kOwnWork], measure(*step, kOwnWork)));
       durations_ns.push_back(step->duration_ns);
       for (size_t which = 0; which < measures.size(); ++which)
-        excess_ns_[which].push_back(measure(*step, which) -
-                                    median_of_others(measures[which], measure(*step, which)));
+        excess_ns_[which].push_back(
+            all.sign * (measure(*step, which) - median_of_others(measures[which], measure(*step, which))));
     }
     // From few steps, only a plain case can be told from chance.
     const int64_t one_in = steps.size() >= kEnoughSteps ? 10 : 5;
@@ -150,6 +154,30 @@ std::vector<std::pair<size_t, Straggler>> stragglers_in_spells(std::span<const s
   return found;
 }
 
+std::vector<std::pair<size_t, Straggler>> all_stragglers(std::span<const std::vector<LateStep>> steps,
+                                                         const PeerMeasures& all) {
+  std::vector<std::pair<size_t, Straggler>> found;
+  for (size_t rank = 0; rank < steps.size(); ++rank) {
+    if (std::optional<Straggler> one = Comparison(steps[rank], all).judge())
+      found.emplace_back(rank, std::move(*one));
+  }
+  return found.empty() ? stragglers_in_spells(steps, all) : found;
+}
+
+// Gives its place too.
+std::pair<size_t, Straggler> worst_of(std::span<const std::pair<size_t, Straggler>> found,
+                                      std::span<const RankFacts* const> ranks) {
+  auto [place, worst] =
+      *std::ranges::max_element(found, {}, [](const auto& one) { return one.second.late_ns; });
+  for (const auto& [rank, other] : found) {
+    if (rank != place && other.late_ns >= worst.late_ns / 2)
+      worst.alike.push_back(ranks[rank]->collectives.rank);
+  }
+  worst.rank = ranks[place]->collectives.rank;
+  worst.has_steps = !ranks[place]->steps.rows.empty();
+  return {place, worst};
+}
+
 std::string scope_behind(std::span<const RankFacts* const> ranks, const RankFacts& late,
                          const RanksResult::Straggler& straggler) {
   const auto each_step_ns = [&](const RankFacts& rank, const auto& key) {
@@ -192,25 +220,28 @@ Part busiest_part(std::span<const RankFacts* const> ranks, size_t late) {
 
 std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* const> ranks,
                                                      std::span<const std::vector<LateStep>> steps) {
-  const PeerMeasures all = measures_of_peers(steps);
-  std::vector<std::pair<size_t, Straggler>> found;
-  for (size_t rank = 0; rank < ranks.size(); ++rank) {
-    if (std::optional<Straggler> one = Comparison(steps[rank], all).judge())
-      found.emplace_back(rank, std::move(*one));
-  }
-  if (found.empty()) found = stragglers_in_spells(steps, all);
+  const std::vector<std::pair<size_t, Straggler>> found = all_stragglers(steps, measures_of_peers(steps));
   if (found.empty()) return std::nullopt;
-  auto [place, worst] =
-      *std::ranges::max_element(found, {}, [](const auto& one) { return one.second.late_ns; });
-  for (const auto& [rank, other] : found) {
-    if (rank != place && other.late_ns >= worst.late_ns / 2)
-      worst.alike.push_back(ranks[rank]->collectives.rank);
-  }
-  worst.rank = ranks[place]->collectives.rank;
-  worst.has_steps = !ranks[place]->steps.rows.empty();
+  auto [place, worst] = worst_of(found, ranks);
   if (!worst.has_steps) worst.part = busiest_part(ranks, place);
   worst.scope = scope_behind(ranks, *ranks[place], worst);
   return worst;
+}
+
+std::optional<RanksResult::Straggler> find_early_rank(std::span<const RankFacts* const> ranks,
+                                                      std::vector<std::vector<LateStep>> steps) {
+  PeerMeasures all = measures_of_peers(steps);
+  all.sign = -1;
+  constexpr size_t kTalk = index_of(Part::communication);
+  for (std::vector<LateStep>& of_rank : steps) {
+    for (LateStep& step : of_rank) {
+      const int64_t own_ns = measure(*step.step, kTalk);
+      step.late_ns = step.awaited_ns =
+          own_ns - median_of_others(all.by_peers.at(step.peers.get())[kTalk], own_ns);
+    }
+  }
+  const std::vector<std::pair<size_t, Straggler>> found = all_stragglers(steps, all);
+  return found.empty() ? std::nullopt : std::optional(worst_of(found, ranks).second);
 }
 
 }  // namespace opscope

@@ -82,11 +82,13 @@ class SourceFinder {
     return while_step_thread([](const Seen& seen) { return seen.moment.doing == Doing::input; });
   }
 
+  // Its cost has none of the time between steps.
   std::optional<Blame> blame_for(LaunchBound& /*launch*/) const {
     return turns_.blame(
         [&](const Seen& seen) {
           const bool counts = seen.moment.role == ThreadRole::steps && seen.moment.doing < Doing::sync &&
-                              !steps_.slow.contains(&seen.turn);
+                              !steps_.slow.contains(&seen.turn) &&
+                              seen.moment.time_ns >= seen.turn.host_start_ns;
           return counts ? seen.moment.exposed_ns : 0;
         },
         kLeastSourceShare);
@@ -268,7 +270,7 @@ void drop_repeats(std::vector<Finding>& found) {
     if (have_one_source(drift, host) && drift->cost_ns >= host->cost_ns / 2) repeats.insert(host);
     if (launch == nullptr || launch->among != Finding::Among::all) continue;
     launch->cost_ns -= std::min(launch->cost_ns, host->cost_ns);
-    if (launch->cost_ns < launch->whole_ns / kLaunchOneIn) repeats.insert(launch);
+    if (launch->cost_ns < std::get<LaunchBound>(launch->evidence).least_cost_ns) repeats.insert(launch);
   }
   if (const Finding* slow = finding_of<SlowStep>(found); have_one_source(drift, slow) && !slow->every_steps)
     repeats.insert(slow);

@@ -68,6 +68,14 @@ std::string verdict_text(const RanksResult& ranks) {
         unit, kPartWords[index_of(straggler->part)], kPartNames[index_of(straggler->part)],
         straggler->scope.empty() ? "" : ": " + straggler->scope, alike_text(*straggler));
   }
+  if (const auto& early = ranks.early) {
+    return fmt::format(
+        "No one straggler: most ranks are late alike. Rank {} has less work, and waits {} longer than they "
+        "do, in {} of {}{}.{}",
+        early->rank, format_duration(early->late_ns), early->late_steps, format_counted(early->steps, "step"),
+        spell_text(*early),
+        early->alike.empty() ? "" : fmt::format(" The same holds for {}.", ranks_text(early->alike)));
+  }
   if (ranks.why_none == RanksResult::NoStraggler::no_collectives && ranks.matched > 0)
     return "No straggler: the ranks' collectives lie outside their steps.";
   constexpr const char* kReasons[] = {
@@ -76,6 +84,7 @@ std::string verdict_text(const RanksResult& ranks) {
       "the collectives could not be matched",
       "it takes more than one step to tell one from chance (--step-scope names the steps)",
       "none of the ranks that were judged is one, but the job has others",
+      "most ranks are late alike",
       "no rank is late step after step for work of its own"};
   return fmt::format("No straggler{}: {}.",
                      ranks.why_none == RanksResult::NoStraggler::missing_ranks ? " is named" : "",
@@ -152,8 +161,8 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
   } else {
     json.put("cause", Cell());
   }
-  constexpr std::string_view kReasons[] = {"one-rank",      "no-collectives", "not-matched",
-                                           "too-few-steps", "missing-ranks",  "even"};
+  constexpr std::string_view kReasons[] = {"one-rank",      "no-collectives", "not-matched", "too-few-steps",
+                                           "missing-ranks", "most-are-late",  "even"};
   json.put("reason", ranks.straggler ? Cell() : Cell(kReasons[index_of(ranks.why_none)]));
   json.put("message", verdict_text(ranks));
   json.put_list("notes", notes_of(ranks));

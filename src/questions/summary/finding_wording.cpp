@@ -44,14 +44,15 @@ class Wording {
 
   FindingText operator()(const LaunchBound& launch) const {
     std::string evidence =
-        fmt::format("{} idle for {} of the time",
+        fmt::format("{} idle for {} of the time{}",
                     launch.devices > 1 ? fmt::format("All {} devices are", launch.devices) : "It is",
-                    format_share(share_of(launch.idle_ns, finding_.whole_ns)));
+                    format_share(share_of(launch.idle_ns, launch.judged_ns)),
+                    launch.judged_ns < finding_.whole_ns - finding_.whole_ns / 100 ? " in steps" : "");
     if (launch.tasks >= kLeastForAverage) {
       evidence += fmt::format(". A task takes {} on average, and {} one every {}",
                               format_duration(launch.task_ns / launch.tasks),
                               launch.devices > 1 ? "together they get" : "it gets",
-                              format_duration(finding_.whole_ns / launch.tasks));
+                              format_duration(launch.judged_ns / launch.tasks));
     } else {
       evidence += ", with only " + format_counted(static_cast<uint64_t>(launch.tasks), "task");
     }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <future>
+
 #include "analysis/pieces.hpp"
 #include "analysis/predict/gains.hpp"
 #include "page_files.hpp"
@@ -117,8 +119,13 @@ PageFacts page_facts(const Tables& tables, const Piece& piece) {
           piece.place == 0 ? analyse_path(tables, rank, PathBy::name) : PathResult()};
 }
 
+struct PagePredictions {
+  Table table;
+  std::string refusal;
+};
+
 // The changes that can be tried on any trace, as far as they would gain anything.
-void put_predictions(JsonAnswer& json, const Trace& trace) {
+PagePredictions page_predictions(const Trace& trace) {
   std::vector<Scenario> all = {{{Change::Of::part, "compute", 0.5}}};
   all.insert(all.end(), usual_cures().begin(), usual_cures().end());
   const std::vector<RankFacts> ranks =
@@ -132,13 +139,17 @@ void put_predictions(JsonAnswer& json, const Trace& trace) {
                                     return gain_ns == nullptr || *gain_ns <= 0;
                                   }),
                    table.rows.end());
-  if (predictions[0].steps > 0 && predictions[0].all_steps > 0) put_table(json, "whatif", table);
-  json.put("whatif_refusal", refusal_text(predictions[0]));
+  if (predictions[0].steps == 0 || predictions[0].all_steps == 0) table.rows.clear();
+  return {std::move(table), refusal_text(predictions[0])};
 }
 
 }  // namespace
 
 TracePage trace_page(const Trace& trace, const TraceName& name) {
+  // One rank's replay takes one core. Many ranks take them all, and much memory.
+  std::future<PagePredictions> replays =
+      std::async(trace.ranks.size() == 1 ? std::launch::async : std::launch::deferred, page_predictions,
+                 std::cref(trace));
   PageFacts facts;
   StepCollector collector(StepCollector::Rows::kept);
   Summary summary = summarise(trace, [&](const Tables& tables, const Piece& piece, StepsResult steps) {
@@ -185,7 +196,9 @@ TracePage trace_page(const Trace& trace, const TraceName& name) {
   put_table(json, "functions", lines_table(facts.lines, {.by_function = true}));
   if (!steps.rows.empty()) put_table(json, "path", path_table(facts.path));
   json.put("path_rank", trace.ranks.front().rank);
-  put_predictions(json, trace);
+  const PagePredictions predictions = replays.get();
+  put_table(json, "whatif", predictions.table);
+  json.put("whatif_refusal", predictions.refusal);
   // A page is the same wherever it is made, so it measures no CPU.
   const Peaks peaks = peaks_of_devices(facts.roofline);
   put_table(json, "roofline", roofline_table(facts.roofline, peaks));

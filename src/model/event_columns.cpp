@@ -1,4 +1,4 @@
-#include "model/tables.hpp"
+#include "model/event_columns.hpp"
 
 namespace opscope {
 
