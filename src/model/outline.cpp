@@ -40,7 +40,9 @@ std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch> par
   for (size_t row = page_rows; row < steps.size(); row += page_rows)
     parts.push_back({{steps[row].start_ns, steps[row].start_ns}, 0, page_rows * kStepWeight});
   std::ranges::stable_sort(parts, {}, [](const Stretch& part) { return part.window.end_ns; });
-  const uint64_t most_events = piece_events();
+  const uint64_t cores = usable_cores();
+  uint64_t most_events = piece_events(), left = 0;
+  for (const Stretch& part : parts) left += part.events;
   std::vector<int64_t> cuts{INT64_MIN};
   uint64_t events = 0;
   int64_t half_full_ns = INT64_MIN;
@@ -53,7 +55,9 @@ std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch> par
     if (begun > 0 && steps[begun - 1].start_ns >= half_full_ns) cut_ns = steps[begun - 1].start_ns;
     if (cut_ns <= std::max(cuts.back(), outline.start_ns)) continue;
     cuts.push_back(cut_ns);
-    events = 0;
+    left -= std::exchange(events, 0);
+    // The last pieces are smaller, so that all cores finish together.
+    most_events = std::clamp(left / (2 * cores - 1), (piece_events() + 3) / 4, piece_events());
   }
   cuts.push_back(INT64_MAX);
   return cuts;

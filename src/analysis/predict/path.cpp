@@ -50,12 +50,13 @@ class PathWalker {
   PathWalker(const Tables& tables, const Dependencies& graph, PathBy by)
       : tables_(tables),
         graph_(graph),
-        bindings_(graph.times_ns.size()),
+        bindings_(graph.times_ns.size(), kNoLink),
         visits_(graph.times_ns.size()),
         needs_operators_(by != PathBy::function && tables.quality.detail.is_partial() &&
                          (by == PathBy::op || !tables.has_device())) {
-    for (const Link& link : graph.links) {
-      if (link.binds) bindings_[link.to] = &link;
+    for (uint32_t row = 0; const Link& link : graph.links) {
+      if (link.binds) bindings_[link.to] = row;
+      ++row;
     }
   }
 
@@ -81,6 +82,8 @@ class PathWalker {
   }
 
  private:
+  static constexpr uint32_t kNoLink = UINT32_MAX;
+
   void start_from(PointId point) {
     at_ = point;
     is_inferred_ = false;
@@ -96,8 +99,8 @@ class PathWalker {
   // Skewed clocks can make a cycle.
   template <typename Visit>
   void follow(Visit& visit) {
-    while (left_.length_ns() > 0 && bindings_[at_] != nullptr && visits_[at_] != walks_) {
-      const Link& link = *bindings_[at_];
+    while (left_.length_ns() > 0 && bindings_[at_] != kNoLink && visits_[at_] != walks_) {
+      const Link& link = graph_.links[bindings_[at_]];
       const int64_t from_ns = graph_.times_ns[link.from];
       if (link.type >= LinkType::launch) is_inferred_ = link.is_inferred && link.type != LinkType::hand_over;
       if (const Interval time = take(from_ns + link.length_ns); time.length_ns() > 0)
@@ -128,10 +131,10 @@ class PathWalker {
 
   const Tables& tables_;
   const Dependencies& graph_;
-  Column<PointId, const Link*> bindings_;
-  Column<PointId, size_t> visits_;  // the last walk that left each
+  Column<PointId, uint32_t> bindings_;
+  Column<PointId, uint32_t> visits_;  // the last walk that left each
   bool needs_operators_;
-  size_t walks_ = 0;
+  uint32_t walks_ = 0;
   PointId at_ = PointId::none;
   bool is_inferred_ = false;
   Interval left_;  // of the step
@@ -144,21 +147,9 @@ class PathSums {
       : tables_(tables), graph_(graph), by_(by), stacks_(tables, rank, graph.slices, graph.range, tree_) {}
 
   void add(const Owned& owned) {
-    if (owned.thread == ThreadId::none) return static_cast<void>(add_to_its_row(owned, 0));
-    const ScopeTable& scopes = tables_.scopes;
-    const Slices& slices = graph_.slices[owned.thread];
-    const bool is_inferred = owned.is_inferred;
-    for_each_slice_back(slices, owned.stretch.time, [&](size_t place, Interval part) {
-      // Most slices are a scope's, whose row is then that of its name and kind.
-      const ScopeId scope = slices.scope(place);
-      auto* const known =
-          by_ == PathBy::name && scope != ScopeId::none ? &by_name_[scopes.name[scope]] : nullptr;
-      if (known != nullptr && known->second != nullptr && known->first == scopes.kind[scope])
-        return count(*known->second, is_inferred, part.length_ns());
-      PathResult::Row* const row =
-          add_to_its_row({stretch_of(tables_, scope, part), is_inferred, owned.thread}, place);
-      if (known != nullptr) *known = {scopes.kind[scope], row};
-    });
+    if (owned.thread != ThreadId::none)
+      return add_thread(owned.thread, owned.stretch.time, owned.is_inferred);
+    add_to_its_row(owned, 0);
   }
 
   void put_into(PathResult& result) const {
@@ -183,6 +174,28 @@ class PathSums {
   static void count(PathResult::Row& row, bool is_inferred, int64_t part_ns) {
     accumulate(row.path_ns, part_ns);
     if (is_inferred) accumulate(row.inferred_ns, part_ns);
+  }
+
+  // Most slices are a scope's, whose row is then that of its name and kind.
+  [[gnu::noinline]] void add_thread(ThreadId thread, Interval time, bool is_inferred) {
+    const ScopeTable& scopes = tables_.scopes;
+    const Slices& slices = graph_.slices[thread];
+    for_each_slice_back(slices, time, [&](size_t place, Interval part) {
+      const ScopeId scope = slices.scope(place);
+      if (scope != ScopeId::none) {
+        const auto [kind, row] = by_name_[scopes.name[scope]];
+        if (row != nullptr && kind == scopes.kind[scope]) return count(*row, is_inferred, part.length_ns());
+      }
+      add_slice(thread, place, part, is_inferred);
+    });
+  }
+
+  [[gnu::noinline]] void add_slice(ThreadId thread, size_t place, Interval part, bool is_inferred) {
+    const ScopeId scope = graph_.slices[thread].scope(place);
+    PathResult::Row* const row =
+        add_to_its_row({stretch_of(tables_, scope, part), is_inferred, thread}, place);
+    if (by_ == PathBy::name && scope != ScopeId::none)
+      by_name_[tables_.scopes.name[scope]] = {tables_.scopes.kind[scope], row};
   }
 
   // Gives that, unless stacks share it out. A thread's stretch is within the slice.

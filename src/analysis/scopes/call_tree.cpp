@@ -73,11 +73,14 @@ void add_frames(const CallTree& from, CallTree& into) {
 }  // namespace
 
 uint32_t CallTree::frame(uint32_t parent, std::string_view name, std::string_view kind, bool is_task) {
-  const auto [place, added] =
-      places.try_emplace({parent, std::string(name), (is_task ? "task " : "") + std::string(kind)},
-                         static_cast<uint32_t>(frames.size()));
-  if (added) frames.push_back({parent, std::string(name), std::string(kind), is_task});
-  return place->second;
+  const size_t hash = std::hash<std::string_view>()(name) * 31 + parent;
+  for (auto [known, end] = by_hash.equal_range(hash); known != end; ++known) {
+    const Frame& one = frames[known->second];
+    if (one.parent == parent && one.name == name && one.kind == kind && one.is_task == is_task)
+      return known->second;
+  }
+  frames.push_back({parent, std::string(name), std::string(kind), is_task});
+  return by_hash.emplace(hash, static_cast<uint32_t>(frames.size() - 1))->second;
 }
 
 void CallTree::merge(const CallTree& other) {

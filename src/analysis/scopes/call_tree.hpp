@@ -1,8 +1,7 @@
 #pragma once
 
-#include <map>
 #include <string>
-#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "analysis/scopes/name_families.hpp"
@@ -22,7 +21,7 @@ struct CallTree {
   };
 
   std::vector<Frame> frames{{}};  // the first is the root, and a parent comes before its children
-  std::map<std::tuple<uint32_t, std::string, std::string>, uint32_t> places;
+  std::unordered_multimap<size_t, uint32_t> by_hash;  // of a frame's parent and name
   LargeFamilies families;
 
   uint32_t frame(uint32_t parent, std::string_view name, std::string_view kind, bool is_task = false);

@@ -158,6 +158,8 @@ TracePage trace_page(const Trace& trace, const TraceName& name) {
       collector.add(piece, std::move(steps));
     };
   });
+  std::future<Table> ops =
+      std::async(std::launch::async, [&] { return ops_table(summary.ops, GroupBy::name, "self_ns"); });
   const AllSteps steps = std::move(collector).finish();
   settle_device_time(facts.lines);
   JsonAnswer json(trace.quality, JsonAnswer::Layout::compact);
@@ -208,7 +210,7 @@ TracePage trace_page(const Trace& trace, const TraceName& name) {
   put_heat_map(json, summary, steps);
   put_memory(json, summary);
   put_table(json, "devices", device_use_table(summary));
-  put_table(json, "ops", ops_table(summary.ops, GroupBy::name, "self_ns"));
+  put_table(json, "ops", ops.get());
   put_table(json, "layers", largest_layers_table(facts.layers, kMostPageRows));
   put_table(json, "tasks", tasks_table(summary.tasks, GroupBy::name));
   return {page_around(std::move(json).finish()), std::move(summary)};
