@@ -42,9 +42,6 @@ void sweep_thread(const ScopeTable& scopes, std::span<const ThreadRun> runs, Sto
   const auto leave_until = [&](int64_t time_ns) {
     for (; top->end_ns <= time_ns; --top) sums_ns[top->sum] += watch.lap_ns(top->end_ns);
   };
-  const auto is_in_a_scope = [&](ScopeId id) {
-    return scopes.parent[id] != ScopeId::none && !scopes.flags[scopes.parent[id]].is_step;
-  };
   for (const ThreadRun& run : runs) {
     for (size_t row = run.first; row < run.end; ++row) {
       row = first_ending_after({ends_ns, run.end}, row, watch.next_start_ns());
@@ -52,8 +49,8 @@ void sweep_thread(const ScopeTable& scopes, std::span<const ThreadRun> runs, Sto
       const auto id = static_cast<ScopeId>(row);
       const ScopeKind kind = scopes.kind[id];
       if (scopes.flags[id].is_step || scopes.flags[id].asynchronous) continue;
-      if (kind == ScopeKind::runtime && is_in_a_scope(id)) continue;
       leave_until(scopes.start_ns[id]);
+      if (kind == ScopeKind::runtime && top != open.data()) continue;
       sums_ns[top->sum] += watch.lap_ns(scopes.start_ns[id]);
       const size_t sum = 1 + groups[{.name = scopes.name[id], .tag = static_cast<uint8_t>(kind)}];
       if (sum >= sums_ns.size()) [[unlikely]]

@@ -57,6 +57,15 @@ void await_other_ranks(const std::string& directory) {
     usleep(100'000);
 }
 
+TracePage summary_and_page(const RunArguments& arguments, const Trace& trace) {
+  try {
+    if (!arguments.page.empty()) return trace_page(trace, arguments.reading.name());
+  } catch (const std::bad_alloc&) {
+    say(arguments.page + ": the report needs more memory");
+  }
+  return {.summary = summarise(trace)};
+}
+
 void report(const RunArguments& arguments, const RunPlan& plan) {
   const bool is_node = plan.id_source == JobIdSource::rendezvous;
   if (plan.is_shared() && !is_node && launcher_rank().value_or(0) != 0) return;
@@ -75,21 +84,20 @@ void report(const RunArguments& arguments, const RunPlan& plan) {
   if (arguments.quiet && arguments.page.empty()) return;
   const Reading& reading = arguments.reading;
   const Trace trace = reading.load();
-  const auto [html, summary] =
-      arguments.page.empty() ? TracePage{.summary = summarise(trace)} : trace_page(trace, reading.name());
+  const auto [html, summary] = summary_and_page(arguments, trace);
   if (!arguments.quiet) {
     std::fputc('\n', stderr);
     reading.print(STDERR_FILENO,
                   report_summary(summary, reading.name(), trace.quality, reading.output(STDERR_FILENO)),
                   trace.quality);
   }
-  if (!arguments.page.empty()) write_whole_file(arguments.page, html);
+  if (!html.empty()) write_whole_file(arguments.page, html);
   if (arguments.quiet) return;
   std::string hint = fmt::format("More: opscope ops {0}, opscope steps {0}", printable(plan.name));
   if (summary.lines.is_sampled) hint += ", opscope lines " + printable(plan.name);
   if (trace.ranks.size() > 1) hint += ", opscope ranks " + printable(plan.name);
   if (plan.settings.is_on("memory")) hint += ", opscope memory " + printable(plan.name);
-  if (!arguments.page.empty()) hint += "; the report is " + printable(arguments.page);
+  if (!html.empty()) hint += "; the report is " + printable(arguments.page);
   std::fprintf(stderr, "\n%s\n", Terminal::behind(STDERR_FILENO).paint(Ink::dim, hint).c_str());
 }
 

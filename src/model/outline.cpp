@@ -40,6 +40,7 @@ std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch> par
   for (size_t row = page_rows; row < steps.size(); row += page_rows)
     parts.push_back({{steps[row].start_ns, steps[row].start_ns}, 0, page_rows * kStepWeight});
   std::ranges::stable_sort(parts, {}, [](const Stretch& part) { return part.window.end_ns; });
+  constexpr uint64_t kLeastLastEvents = 1 << 18;
   const uint64_t cores = usable_cores();
   uint64_t most_events = piece_events(), left = 0;
   for (const Stretch& part : parts) left += part.events;
@@ -57,7 +58,7 @@ std::vector<int64_t> choose_cuts(const Tables& outline, std::vector<Stretch> par
     cuts.push_back(cut_ns);
     left -= std::exchange(events, 0);
     // The last pieces are smaller, so that all cores finish together.
-    most_events = std::clamp(left / (2 * cores - 1), (piece_events() + 3) / 4, piece_events());
+    most_events = std::min(std::max(left / (2 * cores - 1), kLeastLastEvents), piece_events());
   }
   cuts.push_back(INT64_MAX);
   return cuts;

@@ -1,5 +1,7 @@
 #include "model/rank_steps.hpp"
 
+#include <set>
+
 namespace opscope {
 namespace {
 
@@ -14,8 +16,9 @@ class CensusTaker {
     if (step.thread != ThreadId::none) follow_thread(step);
     if (step.unfinished) return;
     ++census_.finished;
+    if (step.excluded && census_.selected == 0) begun_.insert(step.label);
     if (step.excluded) return;
-    if (++census_.selected == 1) census_.choice.begins_later = census_.finished > 1;
+    ++census_.selected;
     census_.whole += !step.bare || step.in_gap ? 1 : 0;
     census_.warm += step.warmup ? 0 : 1;
     if (census_.warm == 0) census_.end_of_warmup_ns = step.end_ns;
@@ -25,6 +28,8 @@ class CensusTaker {
   StepCensus finish() && {
     for (const ThreadId id : rank_.threads.ids()) sit_out_until(id, kTimeLimitNs);
     if (census_.warm == 0) census_.end_of_warmup_ns.reset();
+    for (const StringId label : begun_) census_.choice.begun_labels.emplace_back(rank_.strings[label]);
+    std::ranges::sort(census_.choice.begun_labels);
     census_.choice.has_both = light_ > 0 && detailed_ > 0;
     census_.choice.goes_by_light = light_steps_suffice(light_, detailed_);
     return std::move(census_);
@@ -67,6 +72,7 @@ class CensusTaker {
   StepCensus census_;
   Column<ProcessId, uint64_t> steps_;
   Column<ThreadId, Last> lasts_;
+  std::set<StringId> begun_;
   size_t light_ = 0, detailed_ = 0;
   bool has_chosen_ = false;
 };

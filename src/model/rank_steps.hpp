@@ -31,17 +31,20 @@ inline bool light_steps_suffice(size_t light, size_t detailed) {
 // Which of a rank's steps stand for the run. Warm-up steps do not, unless there are no others.
 struct StepChoice {
   bool has_steps = false, has_warm = false, is_sampled = false;
-  bool has_both = false;      // light steps and detailed ones, after warm-up
-  bool goes_by_light = true;  // where it has
-  bool keeps_tasks = false;   // light steps have their tasks
-  bool has_opening = false;   // it is sampled, and its first steps are all detailed
-  bool begins_later = false;  // steps before the first selected one are left out
+  bool has_both = false;                  // light steps and detailed ones, after warm-up
+  bool goes_by_light = true;              // where it has
+  bool keeps_tasks = false;               // light steps have their tasks
+  bool has_opening = false;               // it is sampled, and its first steps are all detailed
+  std::vector<std::string> begun_labels;  // whose first step a selection leaves out, in order
   // Of a long run, only a sample is judged. Each step of an even one stands for so many.
   double stands_for = 1;
   // A sample of the slowest steps has instead the count and the time of all the usual ones.
   uint64_t run_steps = 0;
   int64_t run_ns = 0;
 
+  bool has_first_of(const std::string& label) const {
+    return !std::ranges::binary_search(begun_labels, label);
+  }
   // Detailed steps are slower than light ones, so the two are never judged together.
   template <typename Step>
   bool is_usual(const Step& step) const {

@@ -42,7 +42,7 @@ TEST(Devices, EveryIdleInstantHasOneCause) {
   Names during;
   for (const auto& [scope, idle_ns] : largest(use.idle.host_scopes, 9))
     during.push_back(fmt::format("{} {}", scope.first, idle_ns));
-  EXPECT_EQ(during, (Names{"next batch 30", "slow 10", "synchronise 7"}));
+  EXPECT_EQ(during, (Names{"next batch 30", "slow 10"}));
 }
 
 TEST(Devices, IdleTimeGoesToTheLastScopeToBegin) {
@@ -54,21 +54,7 @@ TEST(Devices, IdleTimeGoesToTheLastScopeToBegin) {
   Names during;
   for (const auto& [scope, idle_ns] : largest(devices_of(made.tables()).at(0).idle.host_scopes, 9))
     during.push_back(fmt::format("{} {}", scope.first, idle_ns));
-  EXPECT_EQ(during, (Names{"sticks out 70", "outer 60", "launch 1"}));
-}
-
-TEST(Devices, ACallToTheDeviceCountsAsTheScopeAroundItIfThereIsOne) {
-  MadeTrace made;
-  made.task(5, 10, made.launch(1, 2));
-  made.scope(ScopeKind::runtime, "cudaMalloc", 10, 110);
-  made.scope(ScopeKind::runtime, "cuMemAlloc", 20, 100);
-  made.op("aten::empty", 110, 150);
-  made.scope(ScopeKind::runtime, "cudaMalloc", 120, 140);
-  made.task(155, 160, made.launch(145, 150));
-  Names during;
-  for (const auto& [scope, idle_ns] : largest(devices_of(made.tables()).at(0).idle.host_scopes, 9))
-    during.push_back(fmt::format("{} {}", scope.first, idle_ns));
-  EXPECT_EQ(during, (Names{"cudaMalloc 100", "aten::empty 40"}));
+  EXPECT_EQ(during, (Names{"sticks out 70", "outer 60"}));
 }
 
 TEST(Devices, AHostsQueueAndALongStallAreNoGapsBetweenQueuedTasks) {

@@ -172,6 +172,12 @@ TEST(Straggler, WhereMostRanksAreLateTheOneThatWaitsIsNamed) {
   }
 }
 
+TEST(Straggler, ASubgroupThatWaitsForAllTheOthersIsNamed) {
+  const Layout layout{.world = 8, .subgroup = 2, .is_also_slow = [](int rank, int) { return rank > 1; }};
+  const RanksResult::Straggler early = PlantedJob(layout, 1).analyse().early.value();
+  EXPECT_EQ(early.alike, std::vector{1 - early.rank});
+}
+
 TEST(Straggler, RanksThatAreSlowByChanceAreNone) {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     std::mt19937 dice(seed);

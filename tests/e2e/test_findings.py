@@ -165,6 +165,29 @@ def test_a_straggler_is_named_and_the_others_wait_is_no_finding(opscope, tmp_pat
         )
 
 
+@pytest.mark.parametrize("comes_early", [True, False])
+def test_a_rank_with_less_work_is_said_to_wait_only_if_it_comes_early(opscope, tmp_path, comes_early):
+    for rank in range(3):
+        run = MadeRun(rank, ranks=3)
+        for index in range(STEPS):
+            with run.step(index):
+                less = 20 * MS if rank == 1 else 0
+                end = run.device_op("aten::mm", "gemm", 30 * MS - less * comes_early)
+                run.launch(
+                    "ncclKernel_AllReduce", less + 10 if comes_early else 20 * MS, stream=20, after=end
+                )
+                if not comes_early and rank != 1:
+                    run.device_op("aten::mm", "gemm", 20 * MS)
+                run.launch("ncclKernel_AllReduce", 500, stream=20, after=end)
+                run.synchronize()
+        run.write(tmp_path / f"job/{rank}.json")
+    ranks = opscope.json("ranks", "job")
+    right = ("most-are-late", [1]) if comes_early else ("even", [])
+    assert (ranks["straggler"], ranks["reason"], ranks["early_ranks"]) == (None, *right)
+    said = "Rank 1 has less work, and waits 20.0 ms longer than they do, in 10 of 10 steps."
+    assert (said in ranks["message"]) == comes_early
+
+
 def test_of_many_ranks_the_worst_stands_for_all(opscope, tmp_path):
     for rank, wait_ms in enumerate([0, 40, 20]):
         run = job(lambda run, _, ms=wait_ms: (run.spend(LOADER, ms * MS), train(run)), rank=rank, ranks=3)
@@ -246,6 +269,18 @@ def test_launch_bound_says_how_long_the_host_is_in_no_scope(opscope, tmp_path):
     job(body).write(tmp_path / "trace.json")
     evidence = findings_of(opscope, "trace.json")["launch-bound"]["evidence"]
     assert "the host is outside any scope (7.50 ms a step) and in `aten::add` (1.50 ms a step)" in evidence
+
+
+def test_launch_bound_names_a_call_to_the_device_only_if_it_is_in_no_scope(opscope, tmp_path):
+    def body(run, index):
+        run.spend("cudaMalloc", 6 * MS, "cuda_runtime")
+        with run.scope("aten::empty", "cpu_op"):
+            run.spend("cudaMalloc", 3 * MS, "cuda_runtime")
+        run.device_op("aten::add", "add", 5)
+
+    job(body).write(tmp_path / "trace.json")
+    evidence = findings_of(opscope, "trace.json")["launch-bound"]["evidence"]
+    assert "the host is in `cudaMalloc` (6.00 ms a step) and in `aten::empty` (3.00 ms a step)" in evidence
 
 
 def test_steps_after_the_last_task_do_not_thin_a_fault_out(opscope, tmp_path):
@@ -429,3 +464,23 @@ def test_a_slow_step_is_no_start_up_because_a_selection_begins_with_it(opscope):
     )
     [finding] = findings_of(opscope, "a.json", "--steps", "3:").values()
     assert finding["message"].startswith("Step 3 takes 300 ms")
+
+
+def test_a_selection_keeps_the_excuse_of_a_label_that_begins_within_it(opscope):
+    run = MadeRun()
+    for index in range(20):
+        with run.scope("run train" if index < 10 else "run eval"):
+            run.op("aten::mm", (300 if index == 10 else 10) * MS)
+    run.write(opscope.directory / "a.json")
+    assert findings_of(opscope, "a.json", "--step-scope", "run *", "--steps", "1:") == {}
+
+
+def test_a_long_pause_between_steps_hides_no_wait_for_input(opscope):
+    run = MadeRun()
+    for index in range(STEPS):
+        run.work(5000 * MS * (index == 4))
+        with run.step(index):
+            run.spend(LOADER, 5 * MS)
+            run.op("aten::mm", 5 * MS)
+    run.write(opscope.directory / "a.json")
+    assert list(findings_of(opscope, "a.json")) == ["input-bound"]

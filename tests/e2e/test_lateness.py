@@ -98,6 +98,18 @@ def test_a_rank_that_is_always_behind_and_never_awaited_is_no_straggler(opscope,
     assert answer["rows"][1]["last_arrivals"] >= 12
 
 
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_rank_that_is_ahead_of_most_is_named_only_if_it_waits(opscope, tmp_path, waits):
+    job = AHEAD.replace("dist.get_rank()", "(dist.get_rank() > 0)")
+    if waits:
+        job = job.replace("    handle = ", "    time.sleep(0.1 if dist.get_rank() else 0.02)\n    handle = ")
+        job = job.replace("    time.sleep(0.1)\n", "")
+    (tmp_path / "job.py").write_text(job)
+    opscope("run", "-o", "trace", "--", *torchrun(3), "job.py", env=LOOPBACK)
+    answer = opscope.json("ranks", "trace")
+    assert (answer["straggler"], answer["early_ranks"]) == (None, [0] if waits else [])
+
+
 BESIDE_DDP = """
 import sys, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")

@@ -48,6 +48,8 @@ DeviceUse measure(const Tables& tables, const Coverage& gaps, IdleTime& idle, In
   const int64_t span_ns = range.length_ns() - wanted.remove(gaps);
   IdleTime::Split split = idle.split(wanted);
   split.causes.host_scopes = idle.scopes_during(wanted);
+  std::erase_if(split.causes.host_scopes,
+                [](const auto& entry) { return entry.first.second == ScopeKind::runtime; });
   return {.span_ns = span_ns,
           .busy_ns = span_ns - split.idle_ns,
           .idle_ns = split.idle_ns,

@@ -144,7 +144,8 @@ class RankDoctor {
   std::optional<Finding> input_bound() const {
     // One long wait, as for an epoch's first batch, is a slow step.
     const int64_t others_ns = part_ns(Part::data) - worst_input_ns_;
-    if (steps_ >= 4 && others_ns < (whole_ns_ - worst_input_ns_) / (2 * kInputOneIn)) return std::nullopt;
+    if (steps_ >= 4 && others_ns < (whole_ns_ - slow_.all_ns - worst_input_ns_) / (2 * kInputOneIn))
+      return std::nullopt;
     return if_costly(part_ns(Part::data), kInputOneIn,
                      InputBound{worst_input_ns_, most_of(Part::data).first});
   }
@@ -160,8 +161,9 @@ class RankDoctor {
     TimeByScope scopes = stalls.host_scopes;
     int64_t scoped_ns = 0;
     for (const auto& entry : scopes) accumulate(scoped_ns, entry.second);
-    // With no scope at all, the host was not recorded.
-    if (scoped_ns > 0)
+    // With nothing but calls to the device, the host was not recorded.
+    if (std::ranges::any_of(scopes,
+                            [](const auto& entry) { return entry.first.second != ScopeKind::runtime; }))
       scopes[{"", ScopeKind::python}] = stalls.launch_ns + stalls.sync_ns - scoped_ns - slow_.other_ns;
     for (const auto& [scope, time_ns] : largest(scopes, 3)) {
       if (time_ns >= (stalls.launch_ns - slow_idle_beyond(0)) / 20)
@@ -212,7 +214,7 @@ class RankDoctor {
     Recompilation evidence;
     std::set<std::string_view> labels;
     for (const StepSplit& turn : turns_) {
-      if ((labels.insert(turn.label).second && !choice_.begins_later) || turn.warmup) continue;
+      if ((labels.insert(turn.label).second && choice_.has_first_of(turn.label)) || turn.warmup) continue;
       ++finding.steps;
       accumulate(finding.whole_ns, turn.duration_ns);
       accumulate(finding.cost_ns, turn.compile_ns);

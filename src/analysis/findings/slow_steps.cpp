@@ -152,7 +152,7 @@ std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const S
   const std::vector<Outlier> outliers = slow_steps_of(usual, is_input_bound, finding.whole_ns);
   for (const auto& [step, typical, excess_ns] : outliers) {
     // Other profilers mark no warm-up, and start up in their first step.
-    if (step == firsts[step->label] && !choice.begins_later) continue;
+    if (step == firsts[step->label] && choice.has_first_of(step->label)) continue;
     ++slow.count;
     slow.host_starts_ns.push_back(step->host_start_ns);
     accumulate(finding.cost_ns, excess_ns);

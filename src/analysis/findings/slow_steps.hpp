@@ -15,7 +15,7 @@ struct SlowExcess {
 };
 
 SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps);
-// The same of the pauses between steps, as when a server waits for a request. `turns` has each step's.
+// The same of the pauses between steps, as between two calls of `generate`. `turns` has each step's.
 int64_t long_pauses_ns(std::span<const StepSplit* const> steps, std::span<const StepSplit* const> turns);
 
 // Of one rank's usual steps, those far slower than the median of their label and kind. Time that another

@@ -159,8 +159,9 @@ Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario>
   Piece piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
   std::vector<Stretch> stretches = chosen.all_steps == 0 ? rank.stretches : std::vector<Stretch>();
   std::erase_if(stretches, std::mem_fn(&Stretch::excluded));
+  // The last ones are short.
   if (!stretches.empty())
-    piece.window = stretches[light_gap_times(rank).empty() ? stretches.size() / 2 : 0].window;
+    piece.window = stretches[light_gap_times(rank).empty() ? (stretches.size() - 1) / 3 : 0].window;
   Excerpt excerpt = piece.with_tables([&](const Tables& tables) {
     return excerpt_to_match(trace, tables, rank, chosen, scenarios, explain);
   });

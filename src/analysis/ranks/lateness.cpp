@@ -119,6 +119,16 @@ LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, si
           is_most(heard)};
 }
 
+int64_t waited_ns(const MatchedCollectives::Member& early, int64_t others_ns,
+                  std::span<const RankCollectives> ranks) {
+  const int64_t early_ns = others_ns - early.time.start_ns;
+  if (!early.part->is_heard || early.part->is_on_device) return early_ns;
+  const Window before{early.part->time.start_ns, early.part->time.start_ns + early_ns};
+  const std::vector<Interval>& waits = ranks[early.rank].waits;
+  const auto after = std::ranges::upper_bound(waits, before.end_ns, {}, &Interval::start_ns);
+  return after != waits.begin() && after[-1].end_ns >= before.end_ns ? before.clip(after[-1]).length_ns() : 0;
+}
+
 TransferTimes transfer_times(std::span<const RankCollectives> ranks) {
   TransferTimes times;
   for (const RankCollectives& rank : ranks) {

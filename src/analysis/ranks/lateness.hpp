@@ -30,6 +30,10 @@ struct LateArrival {
 // Of the collective's member at `late`, which came after `others_ns`.
 LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, size_t late, int64_t others_ns,
                          std::span<const RankCollectives> ranks);
+// How long a member that came before the others waited for them: all that time, unless its waits are
+// recorded.
+int64_t waited_ns(const MatchedCollectives::Member& early, int64_t others_ns,
+                  std::span<const RankCollectives> ranks);
 
 // By rank, the time in which it waited in sends and receives. Those that have none are left out.
 using TransferTimes = std::map<int32_t, Coverage>;

@@ -61,7 +61,7 @@ class UsualSteps {
   struct Usual {
     LateStep judged;
     std::vector<LateArrival> arrivals;
-    int64_t latest_ns = INT64_MIN;
+    int64_t latest_ns = INT64_MIN, earliest_ns = INT64_MAX;
     bool is_startup = false;
   };
 
@@ -132,6 +132,10 @@ void note_lateness(const Membership& members, const std::vector<int64_t>& starts
     const Interval awaited{median_of_others(starts_ns, arrival_ns), arrival_ns};
     step.is_startup = step.is_startup || is_startup;
     if (awaited.length_ns() > 0) step.arrivals.push_back(late_arrival(members, at, awaited.start_ns, ranks));
+    if (awaited.length_ns() < 0)
+      accumulate(step.judged.early_ns, waited_ns(members[at], awaited.start_ns, ranks));
+    if (awaited.length_ns() < step.earliest_ns)
+      std::tie(step.earliest_ns, step.judged.awaited_peers) = std::pair(awaited.length_ns(), peers);
     if (awaited.length_ns() <= step.latest_ns) continue;
     step.latest_ns = awaited.length_ns();
     step.judged.peers = peers;
@@ -339,7 +343,7 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   result.end_spread_ns = matched.end_spread_ns;
   result.straggler = find_straggler(ranks, steps);
   result.why_none = reason_for_none(matched, steps, result);
-  if (!result.straggler && result.why_none == RanksResult::NoStraggler::even)
+  if (!result.straggler && result.why_none == RanksResult::NoStraggler::even && ranks.size() > 2)
     result.early = find_early_rank(ranks, std::move(steps));
   if (result.early) result.why_none = RanksResult::NoStraggler::most_are_late;
   return result;

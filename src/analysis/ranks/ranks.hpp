@@ -81,8 +81,8 @@ struct RanksResult {
     order_refused,
     too_few_steps,
     missing_ranks,
-    most_are_late,
-    even
+    even,
+    most_are_late
   };
 
   std::vector<Row> rows;

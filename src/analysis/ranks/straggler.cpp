@@ -51,8 +51,9 @@ class Comparison {
  public:
   Comparison(std::span<const LateStep> steps, const PeerMeasures& all) : steps_(steps) {
     std::vector<int64_t> durations_ns, usual_work_ns;
-    for (const auto& [step, late, awaited, peers] : steps) {
-      const Measures& measures = all.by_peers.at(peers.get());
+    for (const LateStep& judged : steps) {
+      const StepSplit* const step = judged.step;
+      const Measures& measures = all.by_peers.at(judged.peers.get());
       usual_work_ns.push_back(median_of_others(measures[kOwnWork], measure(*step, kOwnWork)));
       durations_ns.push_back(step->duration_ns);
       for (size_t which = 0; which < measures.size(); ++which)
@@ -230,14 +231,17 @@ std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* 
 
 std::optional<RanksResult::Straggler> find_early_rank(std::span<const RankFacts* const> ranks,
                                                       std::vector<std::vector<LateStep>> steps) {
+  for (std::vector<LateStep>& of_rank : steps) {
+    for (LateStep& step : of_rank) step.peers = step.awaited_peers;
+  }
   PeerMeasures all = measures_of_peers(steps);
   all.sign = -1;
   constexpr size_t kTalk = index_of(Part::communication);
   for (std::vector<LateStep>& of_rank : steps) {
     for (LateStep& step : of_rank) {
       const int64_t own_ns = measure(*step.step, kTalk);
-      step.late_ns = step.awaited_ns =
-          own_ns - median_of_others(all.by_peers.at(step.peers.get())[kTalk], own_ns);
+      step.late_ns = step.awaited_ns = std::min(
+          step.early_ns, own_ns - median_of_others(all.by_peers.at(step.peers.get())[kTalk], own_ns));
     }
   }
   const std::vector<std::pair<size_t, Straggler>> found = all_stragglers(steps, all);

@@ -84,7 +84,6 @@ std::string verdict_text(const RanksResult& ranks) {
       "the collectives could not be matched",
       "it takes more than one step to tell one from chance (--step-scope names the steps)",
       "none of the ranks that were judged is one, but the job has others",
-      "most ranks are late alike",
       "no rank is late step after step for work of its own"};
   return fmt::format("No straggler{}: {}.",
                      ranks.why_none == RanksResult::NoStraggler::missing_ranks ? " is named" : "",
@@ -161,9 +160,15 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
   } else {
     json.put("cause", Cell());
   }
-  constexpr std::string_view kReasons[] = {"one-rank",      "no-collectives", "not-matched", "too-few-steps",
-                                           "missing-ranks", "most-are-late",  "even"};
+  constexpr std::string_view kReasons[] = {"one-rank",      "no-collectives", "not-matched",  "too-few-steps",
+                                           "missing-ranks", "even",           "most-are-late"};
   json.put("reason", ranks.straggler ? Cell() : Cell(kReasons[index_of(ranks.why_none)]));
+  std::vector<int32_t> early;
+  if (ranks.early) {
+    early = ranks.early->alike;
+    early.insert(std::ranges::upper_bound(early, ranks.early->rank), ranks.early->rank);
+  }
+  json.put_list("early_ranks", early);
   json.put("message", verdict_text(ranks));
   json.put_list("notes", notes_of(ranks));
   json.put("matched_by", ranks.matched_by == By::nothing
