@@ -10,6 +10,7 @@
 #include "analysis/predict/steps_to_replay.hpp"
 #include "analysis/ranks/collective_match.hpp"
 #include "analysis/steps/step_sample.hpp"
+#include "base/search.hpp"
 #include "export/event_ids.hpp"
 #include "export/exports.hpp"
 #include "export/piece_output.hpp"
@@ -146,7 +147,12 @@ class PerfettoPiece {
   }
 
   uint64_t intern(InternedField field, size_t number, std::string_view text) {
-    if (std::exchange(is_interned_[field == kTexts ? 0 : field][number], 1) != 0) return number + 1;
+    uint8_t& is_known = is_interned_[field == kTexts ? 0 : field][number];
+    if (is_known == 0) define(field, number, text);
+    is_known = 1;
+    return number + 1;
+  }
+  [[gnu::noinline]] void define(InternedField field, size_t number, std::string_view text) {
     packet([&](pbf_writer& body) {
       body.add_uint32(kSequenceFlags, kNeedsState);
       pbf_writer interned(body, kInterned);
@@ -154,7 +160,6 @@ class PerfettoPiece {
       entry.add_uint64(1, number + 1);
       entry.add_string(2, text.data(), text.size());
     });
-    return number + 1;
   }
   uint64_t intern(InternedField field, StringId id) {
     return intern(field, index_of(id), tables_.strings[id]);
@@ -177,30 +182,38 @@ class PerfettoPiece {
     annotate(key, [&](pbf_writer& value) { value.add_int64(kInteger, number); });
   }
 
-  // Nearly all the bytes are written here, so the lengths are worked out rather than patched in. It takes
-  // what has been put into `extras_`.
+  // Nearly all the bytes are written here, so it does without protozero's nesting. It takes what has been put
+  // into `extras_`.
   void event(EventType type, int64_t time_ns, uint64_t track, uint64_t name = 0, uint64_t category = 0) {
-    const auto put = [](char*& at, uint64_t tag, uint64_t value) {
-      *at++ = static_cast<char>(tag);
-      at += protozero::add_varint_to_buffer(at, value);
-    };
-    char own[64];
-    char* own_end = own;
-    put(own_end, kType << 3, type);
-    put(own_end, kTrack << 3, track);
-    if (name != 0) put(own_end, kName << 3, name);
-    if (category != 0) put(own_end, kCategory << 3, category);
-    const size_t event_bytes = static_cast<size_t>(own_end - own) + extras_.size();
-    char head[64];
-    char* head_end = head;
-    put(head_end, kTimestamp << 3, static_cast<uint64_t>(time_ns) - static_cast<uint64_t>(origin_ns_));
-    put(head_end, kSequence << 3, out_.number() + 1);
-    if (name != 0) put(head_end, kSequenceFlags << 3, kNeedsState);
-    put(head_end, kTrackEvent << 3 | 2, event_bytes);
-    char all[144];
+    constexpr size_t kMostOwnBytes = 64, kLongLengthBytes = 4;
+    // A length takes one byte, unless the extras may make it longer. It is then padded, as protobuf allows.
+    const size_t length_bytes = kMostOwnBytes + extras_.size() < 128 ? 1 : kLongLengthBytes;
+    char all[kMostOwnBytes + 2 * kLongLengthBytes];
     char* end = all;
-    put(end, kPacket << 3 | 2, static_cast<size_t>(head_end - head) + event_bytes);
-    end = std::copy(own, own_end, std::copy(head, head_end, end));
+    const auto put = [&](uint64_t field, uint64_t value) {
+      *end++ = static_cast<char>(field << 3);
+      end += protozero::add_varint_to_buffer(end, value);
+    };
+    const auto begin_message = [&](uint64_t field) {
+      *end++ = static_cast<char>(field << 3 | 2);
+      return std::exchange(end, end + length_bytes);
+    };
+    const auto end_message = [&](char* length) {
+      size_t bytes = static_cast<size_t>(end - length) - length_bytes + extras_.size();
+      for (size_t at = 1; at < length_bytes; ++at, bytes >>= 7) *length++ = static_cast<char>(bytes | 0x80);
+      *length = static_cast<char>(bytes);
+    };
+    char* const packet_length = begin_message(kPacket);
+    put(kTimestamp, static_cast<uint64_t>(time_ns) - static_cast<uint64_t>(origin_ns_));
+    put(kSequence, out_.number() + 1);
+    if (name != 0) put(kSequenceFlags, kNeedsState);
+    char* const event_length = begin_message(kTrackEvent);
+    put(kType, type);
+    put(kTrack, track);
+    if (name != 0) put(kName, name);
+    if (category != 0) put(kCategory, category);
+    end_message(event_length);
+    end_message(packet_length);
     out_.bytes.append(all, static_cast<size_t>(end - all));
     if (!extras_.empty()) out_.bytes += extras_;
     extras_.clear();
@@ -318,7 +331,8 @@ class PerfettoPiece {
       if (tables_.tasks.launch[task] != ScopeId::none && !tables_.tasks.excluded[task])
         launches.emplace_back(tables_.tasks.launch[task], task);
     }
-    std::ranges::sort(launches);
+    put_in_order(launches, std::identity());
+    const SearchHint hint;
     const ScopeArguments arguments(tables_);
     Column<ScopeId, uint8_t> has_tasks(scopes.size());
     for (const auto& launch : launches) has_tasks[launch.first] = 1;
@@ -327,10 +341,10 @@ class PerfettoPiece {
       if (scopes.shape[id] != StringId::empty) annotate_text(word(kKeys, kShape, "shape"), scopes.shape[id]);
       if (scopes.flags[id].unfinished) annotate_integer(word(kKeys, kUnfinished, "unfinished"), 1);
       for (const Argument* argument : arguments.of(id)) annotate_argument(*argument);
-      for (auto at = has_tasks[id] ? std::ranges::lower_bound(launches, std::pair(id, TaskId{0}))
-                                   : launches.end();
-           at != launches.end() && at->first == id; ++at)
-        pbf_writer(extras_).add_fixed64(kFlow, static_cast<uint64_t>(ids(at->second)) + 1);
+      const auto is_earlier = [id](const auto& launch) { return launch.first < id; };
+      for (size_t at = has_tasks[id] ? hint.partition(launches, is_earlier) : launches.size();
+           at < launches.size() && launches[at].first == id; ++at)
+        pbf_writer(extras_).add_fixed64(kFlow, static_cast<uint64_t>(ids(launches[at].second)) + 1);
       event(kSliceBegin, scopes.start_ns[id], uuid(track), intern(kNames, scopes.name[id]),
             word(kCategories, index_of(scopes.kind[id]), tables_.kinds[scopes.kind[id]]));
     };

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 from conftest import BUILD, differences
+from made_run import MadeRun
 from perfetto_file import PerfettoFile
 from perfetto_ui import open_in_perfetto
 from sample_traces import ODD_NAMES, record_long_gpu_run, record_script, record_training, write_gpu_job
@@ -445,3 +446,15 @@ def test_a_long_trace_has_the_path_of_only_some_steps(opscope):
     said = opscope("export", "trace", "--to", "perfetto", "-o", "/dev/null")
     slices = int(re.search(r"([\d,]+) slices", said.stdout + said.stderr)[1].replace(",", ""))
     assert 3_100_000 < slices < 4_500_000
+
+
+@pytest.mark.parametrize("tasks", [5, 6, 12, 2000])
+def test_perfetto_has_every_flow_of_a_launch_with_many_tasks(opscope, tmp_path, tasks):
+    run = MadeRun()
+    run.launch("node", 5)
+    run.events += [{**run.events[-1], "ts": run.events[-1]["ts"] + 10 * at} for at in range(1, tasks)]
+    run.write(tmp_path / "graph.json")
+    opscope("export", "graph.json", "--to", "perfetto", "-o", "graph.pftrace")
+    launch, *nodes = sorted(PerfettoFile(tmp_path / "graph.pftrace").slices, key=lambda one: one.name)
+    assert len(nodes) == tasks
+    assert sorted(launch.flows) == sorted(flow for node in nodes for flow in node.flow_ends) != []
