@@ -20,7 +20,7 @@ def _start() -> None:
         if os.environ.get("OPSCOPE_STACKS") != "off":
             _opscope_hooks.sample_stacks()
     except Exception as error:
-        sys.stderr.write(f"opscope: PyTorch will not be recorded in this Python: {error}\n")
+        sys.stderr.write(f"opscope: the Python of process {os.getpid()} is not being recorded: {error}\n")
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != folder]
     # Under -I, -E or -S, libopscope_reach.so runs this file, and Python has run any sitecustomize it wants.
     if __name__ != "sitecustomize":

@@ -138,7 +138,7 @@ void end_unawaited() {
 
 uint64_t begin_wait() {
   static opscope_site site{};
-  constexpr std::string_view kName = "torch.distributed wait";  // as in collective_match.cpp
+  constexpr std::string_view kName = "torch.distributed wait";  // as in heard_waits.hpp
   return opscope_begin_site(&site, OPSCOPE_KIND_USER, kName.data(), kName.size()).id;
 }
 

@@ -210,6 +210,29 @@ TEST(Causes, APauseBetweenStepsIsNotWhatTheirLaunchesWaitFor) {
   EXPECT_EQ(names, (Named{{"launch-bound", "decode"}}));
 }
 
+TEST(Causes, LongEvaluationsNeitherHideHostCodeNorThinItsShare) {
+  for (const int64_t pause : {600, 6000}) {
+    SampledRun run;
+    const std::vector<Finding> found = run.findings(41, [&](int64_t step) {
+      if (step == 9 || step == 27) run.train(pause);
+      run.begin_step();
+      run.train(5);
+      run.spend("metric", 20);
+    });
+    ASSERT_EQ(named(found), (Named{{"host-code", "metric"}}));
+    EXPECT_NEAR(found[0].cost_ns, 0.8 * static_cast<double>(found[0].whole_ns), 20 * kMilli);
+  }
+}
+
+TEST(Causes, PausesHideNoDrift) {
+  const Named names = names_in(61, [](SampledRun& run, int64_t step) {
+    if (step % 3 == 0) run.train(step % 2 == 0 ? 900 : 700);
+    run.begin_step();
+    run.train(10 + step / 2);
+  });
+  EXPECT_NE(std::ranges::find(names, "step-drift", &Named::value_type::first), names.end());
+}
+
 TEST(Causes, ASynchronisationNamesItsLine) {
   const Named names = names_in(21, [](SampledRun& run, int64_t) {
     const Interval launching = run.train(10), waiting = run.spend("read_loss", 20, native);

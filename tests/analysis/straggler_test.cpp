@@ -15,6 +15,7 @@ struct Layout {
   int slow = -1, late = -1, steps_missed = 0;
   int ranks_a_host = 8;
   int64_t skew_ns = 0, start_spread_ns = 0;
+  int64_t pause_ns = 0;  // before each step
   bool is_numbered = false, has_steps = true;
   std::string kernel = "ncclDevKernel_AllReduce";
   std::function<bool(int rank, int step)> is_also_slow = [](int, int) { return false; };
@@ -61,7 +62,7 @@ class PlantedJob {
   int64_t up_to(int64_t most_ns) { return static_cast<int64_t>(noise_() % most_ns); }
 
   void run_step() {
-    for (Rank& rank : ranks_) rank.step_start_ns = rank.now_ns;
+    for (Rank& rank : ranks_) rank.step_start_ns = rank.now_ns += layout_.pause_ns;
     for (int layer = 0; layer < layout_.layers; ++layer) {
       for (int rank = 0; rank < layout_.world; ++rank) {
         const int64_t start_ns = ranks_[rank].now_ns;
@@ -176,6 +177,23 @@ TEST(Straggler, ASubgroupThatWaitsForAllTheOthersIsNamed) {
   const Layout layout{.world = 8, .subgroup = 2, .is_also_slow = [](int rank, int) { return rank > 1; }};
   const RanksResult::Straggler early = PlantedJob(layout, 1).analyse().early.value();
   EXPECT_EQ(early.alike, std::vector{1 - early.rank});
+}
+
+TEST(Straggler, ThePartnerOfAnEarlyRankIsNone) {
+  const Layout layout{.world = 8, .subgroup = 2, .is_also_slow = [](int rank, int) { return rank != 2; }};
+  const RanksResult result = PlantedJob(layout, 1).analyse();
+  EXPECT_FALSE(result.straggler);
+  EXPECT_EQ(result.early.value().rank, 2);
+}
+
+TEST(Straggler, PausesThatAllRanksHaveHideNoneAndFeignNone) {
+  for (const int from : {0, 45, 100}) {
+    const Layout layout{.steps = 100, .pause_ns = 500'000'000, .is_also_slow = [=](int rank, int step) {
+                          return rank == 2 && step >= from;
+                        }};
+    const RanksResult result = PlantedJob(layout, 1).analyse();
+    EXPECT_EQ(result.straggler ? result.straggler->rank : -1, from < 100 ? 2 : -1) << from;
+  }
 }
 
 TEST(Straggler, RanksThatAreSlowByChanceAreNone) {

@@ -475,10 +475,11 @@ def test_a_selection_keeps_the_excuse_of_a_label_that_begins_within_it(opscope):
     assert findings_of(opscope, "a.json", "--step-scope", "run *", "--steps", "1:") == {}
 
 
-def test_a_long_pause_between_steps_hides_no_wait_for_input(opscope):
+@pytest.mark.parametrize("paused", [[4], range(STEPS)], ids=["once", "always"])
+def test_a_long_pause_between_steps_hides_no_wait_for_input(opscope, paused):
     run = MadeRun()
     for index in range(STEPS):
-        run.work(5000 * MS * (index == 4))
+        run.work(5000 * MS * (index in paused))
         with run.step(index):
             run.spend(LOADER, 5 * MS)
             run.op("aten::mm", 5 * MS)

@@ -166,3 +166,35 @@ def test_a_collective_that_is_pending_through_ddps_backward_pass_adds_no_latenes
     # With no communication the job is still as slow as its straggler.
     answer = opscope.json("whatif", "trace", "--without", "communication")
     assert answer["rank"] == 1 and answer["predicted_ns"] >= 160e6
+
+
+BESIDE_PYTHON = """
+import time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+optimizer = torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 0.1)
+def prepare():
+    time.sleep(0.1)
+optimizer.step(), dist.barrier()
+for _ in range(20):
+    if dist.get_rank() == 0:
+        handle = dist.all_reduce(torch.ones(4), async_op=True)
+        prepare()
+        handle.wait()
+    else:
+        prepare()
+        dist.all_reduce(torch.ones(4))
+    optimizer.step()
+dist.destroy_process_group()
+time.sleep(0.2)
+"""
+
+
+def test_a_collective_that_is_pending_beside_python_is_not_what_the_step_waits_for(opscope, tmp_path):
+    (tmp_path / "job.py").write_text(BESIDE_PYTHON)
+    opscope("run", "-o", "trace", "--", *torchrun(2), "job.py", env=LOOPBACK)
+    steps = opscope.json("steps", "trace", "--rank", 0, "--steps", "2:")["rows"]
+    assert sum(row["communication_ns"] for row in steps) < 0.4 * sum(row["duration_ns"] for row in steps)
+    # Each rank calls it from a line of its own, and the cure is of both.
+    first = opscope.json("summary", "trace")["findings"][0]
+    assert (first["id"], first["source"]["function"]) == ("host-wait", "prepare")
+    assert first["gain_ns"] > 60e6

@@ -52,7 +52,10 @@ class RankDoctor {
     }
     if (choice_.run_steps > 0) std::tie(steps_, whole_ns_) = std::pair(choice_.run_steps, choice_.run_ns);
     slow_ = excess_of_slow_steps(judged);
-    accumulate(slow_.all_ns, long_pauses_ns(judged, judged_turns_));
+    const int64_t long_pause_ns = least_long_pause_ns(judged_turns_);
+    for (const StepSplit* turn : judged_turns_)
+      accumulate(pauses_ns_, turn->pause_ns >= long_pause_ns ? turn->pause_ns : 0);
+    accumulate(slow_.all_ns, pauses_ns_);
     for (const DeviceUse& use : symptoms.devices.uses()) devices_.merge(use);
     if (!symptoms.choice.has_steps) judge_without_steps();
   }
@@ -221,7 +224,8 @@ class RankDoctor {
       if (turn.compile_ns > 0 && ++evidence.count <= 5) evidence.first_steps.push_back(turn.index);
     }
     measure_against_run(finding, choice_);
-    if (evidence.count == 0 || finding.cost_ns < finding.whole_ns / kCompileOneIn) return std::nullopt;
+    if (evidence.count == 0 || finding.cost_ns < (finding.whole_ns - pauses_ns_) / kCompileOneIn)
+      return std::nullopt;
     finding.evidence = std::move(evidence);
     return finding;
   }
@@ -313,7 +317,7 @@ class RankDoctor {
   DeviceUse devices_;
   SlowExcess slow_;
   uint64_t steps_ = 0;
-  int64_t whole_ns_ = 0, worst_input_ns_ = 0;
+  int64_t whole_ns_ = 0, worst_input_ns_ = 0, pauses_ns_ = 0;
   PartTimes parts_ns_{};
 };
 
@@ -427,11 +431,16 @@ std::vector<Finding> find_faults(std::span<const RankFacts> facts, std::span<con
       finding.stands_for = symptoms[place].choice.stands_for;
       const auto [known, added] = by_id.try_emplace(finding.id(), finding);
       finding.ranks = known->second.ranks += added ? 0 : 1;
-      if (weight_of(finding) > weight_of(known->second)) known->second = std::move(finding);
+      if (weight_of(finding) > weight_of(known->second)) known->second = finding;
     }
   }
   std::vector<Finding> findings;
   for (auto& [id, finding] : by_id) {
+    for (size_t place = 0; place < facts.size(); ++place) {
+      const auto own = std::ranges::find(of_ranks[place], id, &Finding::id);
+      if (own != of_ranks[place].end() && have_one_source(&finding, &*own))
+        finding.nodes_of_ranks[place] = std::move(own->blame->nodes);
+    }
     if (auto* slow = std::get_if<SlowStep>(&finding.evidence))
       explain(*slow, look(slow->slowest, slow->typical));
     if (auto* talk = std::get_if<ExposedCommunication>(&finding.evidence)) add_waiting(*talk, finding, ranks);

@@ -103,6 +103,8 @@ struct Finding {
   std::optional<int32_t> rank;  // where it costs most; the figures are that rank's
   uint32_t ranks = 1;           // that have it
   std::optional<Blame> blame;
+  // By the places of ranks that have the same source, its nodes there. A cure holds for them too.
+  std::map<size_t, std::vector<uint32_t>> nodes_of_ranks;
   std::optional<int64_t> every_steps;
   std::optional<int64_t> gain_ns;  // in a step, by a replay with its cure
   // The steps that were judged. `few_detailed` stand for a run of light ones. A fault of the opening does not

@@ -119,19 +119,11 @@ SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps) {
   return excess;
 }
 
-int64_t long_pauses_ns(std::span<const StepSplit* const> steps, std::span<const StepSplit* const> turns) {
-  std::vector<int64_t> durations_ns, pauses_ns;
-  for (size_t at = 0; at < steps.size(); ++at) {
-    const size_t other = index_of(Part::other);
-    durations_ns.push_back(steps[at]->duration_ns);
-    pauses_ns.push_back(turns[at]->parts_ns[other] - steps[at]->parts_ns[other]);
-  }
-  const int64_t usual_ns = median(pauses_ns),
-                least_ns = least_slow_excess_ns(median(std::move(durations_ns)));
-  int64_t sum_ns = 0;
-  for (const int64_t pause_ns : pauses_ns)
-    accumulate(sum_ns, pause_ns - usual_ns >= least_ns ? pause_ns - usual_ns : 0);
-  return sum_ns;
+int64_t least_long_pause_ns(std::span<const StepSplit* const> turns) {
+  std::vector<int64_t> steps_ns;
+  steps_ns.reserve(turns.size());
+  for (const StepSplit* turn : turns) steps_ns.push_back(turn->duration_ns - turn->pause_ns);
+  return least_slow_excess_ns(median(std::move(steps_ns)));
 }
 
 std::optional<Finding> find_slow_steps(std::span<const StepSplit> steps, const StepChoice& choice,

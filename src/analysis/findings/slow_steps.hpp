@@ -15,8 +15,9 @@ struct SlowExcess {
 };
 
 SlowExcess excess_of_slow_steps(std::span<const StepSplit* const> steps);
-// The same of the pauses between steps, as between two calls of `generate`. `turns` has each step's.
-int64_t long_pauses_ns(std::span<const StepSplit* const> steps, std::span<const StepSplit* const> turns);
+// A pause between steps, as for an evaluation or until the next request, is long from this on. It is no part
+// of what the steps' own faults are held against.
+int64_t least_long_pause_ns(std::span<const StepSplit* const> turns);
 
 // Of one rank's usual steps, those far slower than the median of their label and kind. Time that another
 // finding has, which is compiling, and input if the rank is input-bound, makes no step slow.

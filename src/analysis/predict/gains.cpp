@@ -7,7 +7,7 @@ namespace {
 
 class Cure {
  public:
-  Cure(const Finding& finding, const StackTree& tree) : finding_(finding), tree_(tree) {}
+  Cure(const Finding& finding, std::span<const Symptoms> symptoms) : finding_(finding), symptoms_(symptoms) {}
 
   Scenario operator()(const InputBound& /*input*/) const { return {{Change::Of::input}}; }
   Scenario operator()(const HostSync& /*sync*/) const { return {{Change::Of::sync}}; }
@@ -45,12 +45,18 @@ class Cure {
 
  private:
   Scenario without_source() const {
-    if (!finding_.blame || finding_.blame->nodes.empty()) return {};
-    return {{.of = Change::Of::stacks, .tree = tree_, .nodes = finding_.blame->nodes}};
+    Change change{Change::Of::stacks};
+    for (const auto& [place, nodes] : finding_.nodes_of_ranks) {
+      const std::vector<uint32_t> shared = change.tree.absorb(symptoms_[place].stacks.tree);
+      for (const uint32_t node : nodes) change.nodes.push_back(shared[node]);
+    }
+    std::ranges::sort(change.nodes);
+    change.nodes.erase(std::ranges::unique(change.nodes).begin(), change.nodes.end());
+    return change.nodes.empty() ? Scenario() : Scenario{std::move(change)};
   }
 
   const Finding& finding_;
-  const StackTree& tree_;
+  std::span<const Symptoms> symptoms_;
 };
 
 // Its cost lies in some steps only, so some of the steps do not stand for the rest.
@@ -115,7 +121,7 @@ void add_gains(std::span<Finding> findings, std::span<const RankFacts> ranks,
         ranks, finding.rank, [](const RankFacts& own) { return std::optional(own.collectives.rank); });
     if (rank == ranks.end() || finding.steps == 0 || finding.among == Finding::Among::opening) continue;
     const Symptoms& own = symptoms[static_cast<size_t>(rank - ranks.begin())];
-    Scenario cure = std::visit(Cure(finding, own.stacks.tree), finding.evidence);
+    Scenario cure = std::visit(Cure(finding, symptoms), finding.evidence);
     if (cure.empty()) continue;
     const size_t replay = own.choice.is_sampled && needs_detail(cure, rank->steps.has_device) ? 1 : 0;
     scenarios[replay].push_back(std::move(cure));

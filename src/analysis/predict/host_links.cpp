@@ -6,6 +6,7 @@
 #include "analysis/predict/thread_links.hpp"
 #include "analysis/predict/workers.hpp"
 #include "analysis/ranks/collective_match.hpp"
+#include "analysis/steps/heard_waits.hpp"
 #include "analysis/steps/step_bounds.hpp"
 #include "model/scans.hpp"
 
@@ -22,7 +23,12 @@ std::string_view name_of(const Tables& tables, ScopeId id) {
 class CollectiveLinker {
  public:
   CollectiveLinker(Linker& linker, ThreadId lead, const std::set<ThreadId>& with_steps)
-      : linker_(linker), tables_(linker.tables()), lead_(lead), with_steps_(with_steps), finder_(tables_) {}
+      : linker_(linker),
+        tables_(linker.tables()),
+        lead_(lead),
+        with_steps_(with_steps),
+        finder_(tables_),
+        heard_(tables_) {}
 
   void link() {
     const ScopeTable& scopes = tables_.scopes;
@@ -57,7 +63,7 @@ class CollectiveLinker {
     const bool blocks = thread == own && !scopes.flags[id].asynchronous;
     if (!blocks && thread == own && direction_of(name_of(tables_, id)) != Direction::none)
       return link_transfer(id);
-    const std::optional<Interval> wait = blocks ? time : wait_for(thread, time);
+    const std::optional<Interval> wait = blocks ? time : wait_for(thread, time, heard_.has_all_for(id));
     if (wait) time.end_ns = wait->end_ns;
     const PointId end = linker_.add_work(time, LinkType::collective, static_cast<uint32_t>(id));
     linker_.link(linker_.on_thread(thread, time.start_ns), start_of_work(end), LinkType::hand_over,
@@ -105,7 +111,7 @@ class CollectiveLinker {
   }
 
   // The thread may wake a little before the collective's end is recorded.
-  std::optional<Interval> wait_for(ThreadId thread, Interval time) {
+  std::optional<Interval> wait_for(ThreadId thread, Interval time, bool is_heard) {
     constexpr size_t kMostSlices = 1024;
     const Slices& slices = linker_.slices(thread);
     const Window during{time.start_ns, time.end_ns};
@@ -119,6 +125,7 @@ class CollectiveLinker {
       if (early_ns > std::max(part.length_ns() / 8, std::min(part.length_ns(), kLateStampNs)) ||
           !may_wait_in(tables_, slices.scope(place)))
         continue;
+      if (is_heard && !heard_.is_wait(slices.scope(place))) continue;
       // One that is hidden may end between two operators.
       const bool fills_it = part.length_ns() == time.length_ns() && slice.length_ns() < 2 * part.length_ns();
       if (part.length_ns() < 2 * kLongestPauseNs && !fills_it && !follows_a_call(slices, place)) continue;
@@ -156,6 +163,7 @@ class CollectiveLinker {
   ThreadId lead_;
   const std::set<ThreadId>& with_steps_;
   StepFinder finder_;
+  HeardWaits heard_;
   std::map<ScopeId, int64_t> posted_before_ns_;
   std::map<ThreadId, PointId> lasts_;  // of a library's own threads
   std::map<ThreadId, std::vector<const StackSample*>> samples_;

@@ -7,6 +7,7 @@
 #include "analysis/ranks/clock_alignment.hpp"
 #include "analysis/ranks/collective_order.hpp"
 #include "analysis/ranks/collective_time.hpp"
+#include "analysis/steps/heard_waits.hpp"
 #include "analysis/steps/transfer_waits.hpp"
 #include "base/text.hpp"
 #include "model/scans.hpp"
@@ -32,7 +33,7 @@ void add_recorded_waits(const Tables& tables, RankCollectives& own) {
   for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::user)) {
     const std::string_view name = tables.strings[scopes.name[id]];
     own.has_ddp = own.has_ddp || name == "DistributedDataParallel.forward";
-    if (name != "torch.distributed wait" || !tables.window.holds(scopes.start_ns[id])) continue;
+    if (name != kRecordedWait || !tables.window.holds(scopes.start_ns[id])) continue;
     waits.push_back({scopes.start_ns[id], scopes.end_ns[id] + kBetweenWaitsNs});
     if (with_steps.empty() || with_steps.contains(scopes.thread[id]))
       own.wait_starts_ns.push_back(scopes.start_ns[id]);

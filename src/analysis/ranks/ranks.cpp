@@ -133,7 +133,7 @@ void note_lateness(const Membership& members, const std::vector<int64_t>& starts
     step.is_startup = step.is_startup || is_startup;
     if (awaited.length_ns() > 0) step.arrivals.push_back(late_arrival(members, at, awaited.start_ns, ranks));
     if (awaited.length_ns() < 0)
-      accumulate(step.judged.early_ns, waited_ns(members[at], awaited.start_ns, ranks));
+      accumulate(step.judged.early_ns, waited_ns(members[at], starts_ns.back(), ranks));
     if (awaited.length_ns() < step.earliest_ns)
       std::tie(step.earliest_ns, step.judged.awaited_peers) = std::pair(awaited.length_ns(), peers);
     if (awaited.length_ns() <= step.latest_ns) continue;
@@ -160,8 +160,9 @@ std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectiv
     const auto cut_ns = [&](size_t share) { return own[share * (own.size() - 1) / kShares].end_ns; };
     for (size_t share = 0; share < kShares; ++share) {
       const Interval range{cut_ns(share), cut_ns(share + 1)};
-      StepSplit& made =
-          shares[rank].emplace_back(StepSplit{.start_ns = range.start_ns, .duration_ns = range.length_ns()});
+      StepSplit& made = shares[rank].emplace_back(StepSplit{.index = static_cast<int64_t>(share),
+                                                            .start_ns = range.start_ns,
+                                                            .duration_ns = range.length_ns()});
       made.parts_ns[index_of(Part::communication)] = talks.within_ns(range);
       made.parts_ns[index_of(Part::other)] = range.length_ns() - talks.within_ns(range);
     }

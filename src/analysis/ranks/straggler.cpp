@@ -8,16 +8,18 @@ namespace {
 
 constexpr size_t kEnoughSteps = 8;
 
-// The parts of a step, and then all of them but communication.
-constexpr size_t kOwnWork = kPartCount;
-using Measures = std::array<std::vector<int64_t>, kPartCount + 1>;
+// The parts of a step; then all of them but communication; and the pause before it.
+constexpr size_t kOwnWork = kPartCount, kPause = kPartCount + 1;
+using Measures = std::array<std::vector<int64_t>, kPartCount + 2>;
 
 struct PeerMeasures {
   std::map<const std::vector<const StepSplit*>*, Measures> by_peers;
-  int64_t sign = 1;  // -1 where a rank stands out by less work
+  std::map<int64_t, std::vector<int64_t>> work_by_step;  // of all ranks
+  int64_t sign = 1;                                      // -1 where a rank stands out by less work
 };
 
 int64_t measure(const StepSplit& step, size_t which) {
+  if (which == kPause) return step.pause_ns;
   return which == kOwnWork ? step.duration_ns - step.parts_ns[index_of(Part::communication)]
                            : step.parts_ns[which];
 }
@@ -27,6 +29,7 @@ PeerMeasures measures_of_peers(std::span<const std::vector<LateStep>> steps) {
   PeerMeasures all;
   for (const std::vector<LateStep>& of_rank : steps) {
     for (const LateStep& step : of_rank) {
+      all.work_by_step[step.step->index].push_back(measure(*step.step, kOwnWork));
       const auto [entry, added] = all.by_peers.try_emplace(step.peers.get());
       for (size_t which = 0; added && which < entry->second.size(); ++which) {
         for (const StepSplit* peer : *step.peers) entry->second[which].push_back(measure(*peer, which));
@@ -34,6 +37,7 @@ PeerMeasures measures_of_peers(std::span<const std::vector<LateStep>> steps) {
       }
     }
   }
+  for (auto& [index, work_ns] : all.work_by_step) std::ranges::sort(work_ns);
   return all;
 }
 
@@ -50,19 +54,35 @@ int64_t median_of(std::span<const LateStep> steps, int64_t LateStep::*field) {
 class Comparison {
  public:
   Comparison(std::span<const LateStep> steps, const PeerMeasures& all) : steps_(steps) {
-    std::vector<int64_t> durations_ns, usual_work_ns;
+    std::vector<int64_t> durations_ns, usual_work_ns, pauses_ns;
     for (const LateStep& judged : steps) {
       const StepSplit* const step = judged.step;
       const Measures& measures = all.by_peers.at(judged.peers.get());
       usual_work_ns.push_back(median_of_others(measures[kOwnWork], measure(*step, kOwnWork)));
       durations_ns.push_back(step->duration_ns);
+      if (const std::vector<int64_t>& job_ns = all.work_by_step.at(step->index);
+          job_ns.size() > judged.peers->size()) {
+        const int64_t own_ns = measure(*step, kOwnWork);
+        over_job_ns_.push_back(all.sign * (own_ns - median_of_others(job_ns, own_ns)));
+      }
+      pauses_ns.push_back(median_of_others(measures[kPause], step->pause_ns));
       for (size_t which = 0; which < measures.size(); ++which)
         excess_ns_[which].push_back(
             all.sign * (measure(*step, which) - median_of_others(measures[which], measure(*step, which))));
     }
     // From few steps, only a plain case can be told from chance.
     const int64_t one_in = steps.size() >= kEnoughSteps ? 10 : 5;
-    least_ns_ = std::max({median(usual_work_ns) / one_in, median(durations_ns) / (2 * one_in), int64_t{1}});
+    const auto least_ns = [&] {
+      return std::max({median(usual_work_ns) / one_in, median(durations_ns) / (2 * one_in), int64_t{1}});
+    };
+    least_ns_ = least_ns();
+    // Pauses that all ranks have alike, as a server's, are no work.
+    for (size_t at = 0; at < steps.size(); ++at) {
+      usual_work_ns[at] -= pauses_ns[at];
+      durations_ns[at] -= pauses_ns[at];
+    }
+    if (const int64_t in_steps_ns = least_ns(); median(excess_ns_[kPause]) < in_steps_ns / 2)
+      least_ns_ = in_steps_ns;
   }
 
   // The steps in which it is awaited, and has more work, by over this share of what counts.
@@ -81,6 +101,8 @@ class Comparison {
     if (count < 2 || late_steps < (count >= kEnoughSteps ? (4 * count + 4) / 5 : count)) return std::nullopt;
     const int64_t awaited_ns = median_of(steps_, &LateStep::awaited_ns);
     if (awaited_ns < least_ns_ || median(excess_ns_[kOwnWork]) < least_ns_) return std::nullopt;
+    // It is late only beside its small group's early rank.
+    if (over_job_ns_.size() > count / 2 && median(over_job_ns_) < least_ns_ / 2) return std::nullopt;
     Straggler found{
         .late_ns = median_of(steps_, &LateStep::late_ns), .late_steps = late_steps, .steps = count};
     for (size_t part = 0; part < kPartCount; ++part) {
@@ -97,6 +119,7 @@ class Comparison {
  private:
   std::span<const LateStep> steps_;
   Measures excess_ns_;
+  std::vector<int64_t> over_job_ns_;  // its work beyond the typical rank's, where its peers are not all ranks
   int64_t least_ns_ = 0;
 };
 
@@ -129,7 +152,8 @@ struct Spell {
     found->steps = whole.size();
     found->spell = {steps.front().step->index, steps.back().step->index + 1};
     double whole_ns = 0;
-    for (const LateStep& step : whole) whole_ns += static_cast<double>(step.step->duration_ns);
+    for (const LateStep& step : whole)
+      whole_ns += static_cast<double>(step.step->duration_ns - step.step->pause_ns);
     const double cost_ns = static_cast<double>(found->late_ns) * static_cast<double>(found->late_steps);
     return cost_ns >= kLeastShare * whole_ns ? found : std::nullopt;
   }

@@ -14,7 +14,8 @@ struct LateStep {
       0;  // that, and the time in which they worked on beside a collective that it was late for
   // The steps of all the ranks, itself too, in the collective that it was latest for. Null if it had none.
   std::shared_ptr<const std::vector<const StepSplit*>> peers;
-  // How long it waited for the typical other rank; and the peers in the collective where that was longest.
+  // How long it waited where it came before the typical other rank; and the peers in the collective where
+  // that was longest.
   int64_t early_ns = 0;
   std::shared_ptr<const std::vector<const StepSplit*>> awaited_peers;
 };

@@ -13,6 +13,9 @@ struct JudgedRank {
   double cores = 0;                         // that it kept busy over its usual steps
 };
 
+// Whether both are there, and name one function.
+bool have_one_source(const Finding* one, const Finding* other);
+
 // Adds the findings that rest on stacks and usage to those of the rank at `place`, and gives each its source.
 void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::vector<Finding>& found);
 

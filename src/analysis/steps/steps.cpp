@@ -4,6 +4,7 @@
 #include <iterator>
 #include <numeric>
 
+#include "analysis/steps/heard_waits.hpp"
 #include "analysis/steps/host_work.hpp"
 #include "analysis/steps/step_bounds.hpp"
 #include "analysis/steps/transfer_waits.hpp"
@@ -63,12 +64,15 @@ class Activity {
     }
     compiles_ = time_of_kind(ScopeKind::compile);
     talks_ = time_of_kind(ScopeKind::communication);
+    const Coverage unawaited = HeardWaits(tables).unawaited_time();
+    talks_.remove(unawaited);
     if (!tables.has_device()) host_.emplace(tables, runs, std::move(operators), std::move(others), talks_);
     parts_.resize(owner_count);
     for (size_t owner = 0; owner < owner_count; ++owner) {
       for (size_t part = 0; part < kPartCount; ++part) {
         parts_[owner][part] = Coverage(std::move(intervals[owner][part]));
       }
+      parts_[owner][index_of(Part::communication)].remove(unawaited);
     }
     for (std::vector<Interval>& of_thread : waits) waits_.add(Coverage(std::move(of_thread)));
   }
@@ -317,7 +321,8 @@ StepSplit turn_of(const StepSplit& step, const StepSplit* before) {
   turn.duration_ns += gap_ns;
   turn.parts_ns[index_of(Part::data)] += turn.input_before_ns;
   turn.parts_ns[index_of(Part::communication)] += turn.communication_before_ns;
-  turn.parts_ns[index_of(Part::other)] += gap_ns - turn.input_before_ns - turn.communication_before_ns;
+  turn.pause_ns = gap_ns - turn.input_before_ns - turn.communication_before_ns;
+  turn.parts_ns[index_of(Part::other)] += turn.pause_ns;
   return turn;
 }
 

@@ -44,6 +44,7 @@ struct StepSplit {
   bool follows_a_gap = false;  // not all was recorded since the step before
   // The time since the step before, where this one's number is not the next and yet no step is missing.
   int64_t renumbered_after_ns = 0;
+  int64_t pause_ns = 0;  // of a turn: the time before its step that is neither input nor communication
 };
 
 struct StepsResult {
