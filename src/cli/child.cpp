@@ -83,9 +83,9 @@ class Witness {
 
 [[noreturn]] void refuse_command(const std::string& program, int code) {
   const char* cure = program.ends_with(".py") ? "; put python before it" : "; check the command after --";
-  // It may be a variable that was meant for a shell.
+  // It may be a variable that was meant for a shell, or a whole command in quotes.
   const std::string name =
-      program.find_first_of("=@?") == std::string::npos ? program : shown_command(program);
+      program.find_first_of("=@? ") == std::string::npos ? program : shown_command(program);
   throw CannotStart(name + ": cannot run it: " + describe_errno(code) + cure, code == ENOENT ? 127 : 126);
 }
 

@@ -46,13 +46,19 @@ class Exposition {
 
 double in_seconds(int64_t time_ns) { return static_cast<double>(time_ns) / 1e9; }
 
+// Each label is some time series for good. Those with the most time come first.
+std::span<const StepStatistics> first_labels(std::span<const StepStatistics> labels) {
+  constexpr size_t kMostLabels = 16;
+  return labels.first(std::min(labels.size(), kMostLabels));
+}
+
 void add_step_metrics(Exposition& out, const Summary& summary, const Quality& quality) {
   out.begin("steps", "Steps that began and ended in the window.");
   for (const RankSummary& rank : summary.ranks)
     out.add({{"rank", std::to_string(rank.rank)}}, static_cast<double>(rank.steps));
   out.begin("step_seconds", "A step's time, after warm-up.");
   for (const RankSummary& rank : summary.ranks) {
-    for (const StepStatistics& steps : rank.labels) {
+    for (const StepStatistics& steps : first_labels(rank.labels)) {
       const Percentiles& all = steps.percentiles;
       for (const auto& [name, time_ns] :
            {std::pair("p50", all.p50_ns), {"p90", all.p90_ns}, {"p99", all.p99_ns}, {"max", all.max_ns}}) {
@@ -63,7 +69,7 @@ void add_step_metrics(Exposition& out, const Summary& summary, const Quality& qu
   }
   out.begin("step_part_seconds", "A part's mean time in a step that has its operators.");
   for (const RankSummary& rank : summary.ranks) {
-    for (const StepStatistics& steps : rank.split_labels()) {
+    for (const StepStatistics& steps : first_labels(rank.split_labels())) {
       for (size_t part = 0; part < kPartCount && steps.steps > steps.bare_steps; ++part) {
         if (quality.detail.detailed_steps == 0 && !summary.steps.knows_when_light(static_cast<Part>(part)))
           continue;

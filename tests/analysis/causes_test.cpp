@@ -224,6 +224,20 @@ TEST(Causes, LongEvaluationsNeitherHideHostCodeNorThinItsShare) {
   }
 }
 
+TEST(Causes, AFunctionThatBeginsLateIsJudgedFromThenOn) {
+  SampledRun run;
+  const std::vector<Finding> found = run.findings(400, [&](int64_t step) {
+    run.train(2);
+    if (step >= 370) run.spend("reweigh", 4);
+  });
+  ASSERT_EQ(named(found), (Named{{"host-code", "reweigh"}}));
+  EXPECT_EQ(std::tuple(found[0].since_step, found[0].steps, found[0].cost_ns),
+            std::tuple(370, 30, 120 * kMilli));
+  EXPECT_NEAR(found[0].gain_ns.value(), 4 * kMilli, kMilli / 10);
+  const auto slower_model = [](SampledRun& twin, int64_t step) { twin.train(step >= 370 ? 6 : 2); };
+  EXPECT_EQ(names_in(400, slower_model), Named());
+}
+
 TEST(Causes, PausesHideNoDrift) {
   const Named names = names_in(61, [](SampledRun& run, int64_t step) {
     if (step % 3 == 0) run.train(step % 2 == 0 ? 900 : 700);

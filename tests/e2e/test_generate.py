@@ -9,7 +9,7 @@ import pytest
 from conftest import Command
 
 PROGRAM = """
-import json, threading, time, torch
+import json, threading, time, torch, traceback
 from transformers import GPT2Config, GPT2LMHeadModel
 from transformers.generation import BaseStreamer
 
@@ -55,7 +55,8 @@ generate("samples", rows=2, do_sample=True, num_return_sequences=2)
 generate("assisted", tokens=9, min_new_tokens=0, assistant_model=make(1), eos_token_id=98)
 for error in (ValueError, KeyboardInterrupt):
     try: generate("", logits_processor=raising(error))
-    except error: pass
+    except error as caught: files = [frame.filename for frame in traceback.extract_tb(caught.__traceback__)]
+    assert len(files) > 3 and not any("<opscope" in name for name in files), files
 threads = [threading.Thread(target=generate, args=(f"thread {n}", 1, 7)) for n in range(2)]
 for thread in threads: thread.start()
 for thread in threads: thread.join()

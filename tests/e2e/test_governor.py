@@ -144,6 +144,22 @@ def test_steps_that_become_slower_get_detail_soon(opscope, compile_program):
     assert (True, 3) in runs_of(changed[:12])
 
 
+def test_brief_slowdowns_do_not_use_up_the_detail_of_a_lasting_one(opscope, compile_program):
+    program = compile_program(
+        PRELUDE.replace("turn < 40", "turn < 4000")
+        + """for (long index = 0, light = 0, after = 0; after < 40; ++index) {
+          opscope::Step step{index};
+          work();
+          light += !is_on();
+          if (light < 300 && light % 50 >= 20 && light % 50 < 26) usleep(20000);
+          if (light >= 300) usleep(20000), ++after;
+        }"""
+    )
+    opscope("run", "-o", "trace", *SOON, "--", program)
+    changed = opscope.json("steps", "trace")["rows"][-40:]
+    assert max(count for is_detailed, count in [(True, 0), *runs_of(changed)] if is_detailed) >= 3
+
+
 JOB = """
 import ctypes, time, torch
 has_callbacks = ctypes.CDLL(torch._C.__file__)._ZN2at12hasCallbacksEv

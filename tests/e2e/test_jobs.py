@@ -93,6 +93,15 @@ def test_nodes_share_a_directory_but_not_with_the_next_job(opscope, record, comm
     assert steps_by_rank(opscope) == {0: 5, 1: 5}
 
 
+def test_a_node_joins_no_ended_job_that_lacked_it(opscope, record):
+    with starting(opscope, "-o", "trace", "--", *(word.format(0) for word in STATIC)):
+        pass
+    late = opscope("run", "-o", "trace", "--", *(word.format(1) for word in STATIC), status=2)
+    assert "an ended job" in late.stderr
+    run_two_nodes(opscope, ["-o", "trace", "--overwrite"], STATIC, 5)
+    assert steps_by_rank(opscope) == {0: 5, 1: 5}
+
+
 def test_nodes_agree_on_a_new_default_directory_for_each_job(opscope, record, tmp_path):
     for steps in (3, 5):
         run_two_nodes(opscope, [], STATIC, steps)

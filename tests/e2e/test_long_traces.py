@@ -347,3 +347,22 @@ def test_names_that_are_all_different_share_a_row(opscope, compile_program):
     counts = {name: row["count"] for name, row in opscope.rows("ops").items()}
     assert counts == {"request-*": 120_000, "layer-0": 60_000, "layer-1": 60_000}
     assert_same_in_pieces(opscope, [["ops"]], [[]], [20_000])
+
+
+def test_ids_of_letters_and_labels_that_all_differ_share_a_row(opscope, compile_program):
+    body = """for (long index = 0; index < 60000; ++index) {
+          opscope::Step step{index, "batch-" + std::to_string(index)};
+          std::string name = "id-xxxx";
+          for (long rest = index; name.size() < 11; rest /= 20) name += static_cast<char>('g' + rest % 20);
+          opscope::Scope scope{name};
+        }"""
+    opscope("run", "-q", "-o", "trace", "--on-full", "wait", "--", compile_program(body))
+    assert {name: row["count"] for name, row in opscope.rows("ops").items()} == {"id-????????": 60_000}
+    [label] = opscope.json("summary", "trace")["ranks"][0]["step_statistics"]
+    assert (label["label"], label["count"] + label["warmup_count"]) == ("batch-*", 60_000)
+
+
+def test_metrics_have_few_labels(opscope, compile_program):
+    body = 'for (long at = 0; at < 300; ++at) opscope::Step step{at, "batch-" + std::to_string(at % 100)};'
+    opscope("run", "-q", "-o", "trace", "--", compile_program(body))
+    assert opscope("metrics", "trace").stdout.count('statistic="p50"') == 16

@@ -70,6 +70,8 @@ def test_diff_names_its_commands_without_their_secrets(opscope, compile_program,
 def test_a_command_that_cannot_start_is_named_without_its_secret(opscope):
     said = opscope("run", "--", "HF_TOKEN=SECRET", "python", status=127).stderr
     assert "HF_TOKEN=***: cannot run it" in said
+    quoted = opscope("run", "--", "python train.py --token SECRET", status=127).stderr
+    assert "python train.py --token ***: cannot run it" in quoted
 
 
 @pytest.mark.parametrize("name", ["trace", "converted.optables", "exported.json"])

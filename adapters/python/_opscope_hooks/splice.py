@@ -132,3 +132,16 @@ def passed_over(function: Callable[..., Any], wrapper: Callable[..., Any]) -> Ca
     # A method that is written in C may have None for a name.
     named = [name for name in functools.WRAPPER_ASSIGNMENTS if getattr(function, name, None) is not None]
     return functools.update_wrapper(wrapper, function, named)
+
+
+def drop_passed_over(error: BaseException) -> None:
+    """Takes such wrappers out of its traceback, for a bare `raise`. Before 3.11, the raising one stays."""
+    kept = []
+    entry = error.__traceback__
+    while entry is not None:
+        if entry.tb_frame.f_code.co_filename != _UNCOUNTED:
+            kept.append(entry)
+        entry = entry.tb_next
+    for entry, inner in zip(kept, [*kept[1:], None]):
+        entry.tb_next = inner
+    error.__traceback__ = kept[0] if kept else None

@@ -63,7 +63,8 @@ class Cure {
 bool is_uneven(const Finding& finding) {
   if (const auto* late = std::get_if<RanksResult::Straggler>(&finding.evidence))
     return late->spell.has_value();
-  return finding.id() == "slow-step" || finding.id() == "recompilation" || finding.id() == "step-drift";
+  return finding.since_step || finding.id() == "slow-step" || finding.id() == "recompilation" ||
+         finding.id() == "step-drift";
 }
 
 void take_gain(Finding& finding, const Prediction& made) {
@@ -77,8 +78,12 @@ void take_gain(Finding& finding, const Prediction& made) {
   const bool is_capped =
       is_uneven(finding) || (finding.among != Finding::Among::all && made.kind == Excerpt::Kind::detailed);
   const auto* const launch = std::get_if<LaunchBound>(&finding.evidence);
+  // The replay's gain is spread over the steps before the fault began, too.
+  const double scale =
+      finding.since_step ? static_cast<double>(made.steps) / static_cast<double>(finding.steps) : 1;
+  const int64_t gain_ns = std::llround(scale * static_cast<double>(*made.gain_ns));
   finding.gain_ns =
-      std::clamp<int64_t>(*made.gain_ns - (launch != nullptr ? launch->recording_ns : 0), 0,
+      std::clamp<int64_t>(gain_ns - (launch != nullptr ? launch->recording_ns : 0), 0,
                           is_capped ? finding.cost_ns / static_cast<int64_t>(finding.steps) : INT64_MAX);
 }
 

@@ -23,6 +23,17 @@ std::vector<Excerpt::Step> steps_of_all_ranks(std::span<const Excerpt> excerpts,
   return steps.empty() ? own.steps : steps;
 }
 
+// What a name is looked for in, unless that is the whole run.
+std::string part_replayed(const Excerpt& excerpt) {
+  if (excerpt.all_steps == 0)
+    return "; of a long run with no steps only a part is replayed, which --time chooses";
+  if (excerpt.steps.empty() ||
+      (excerpt.steps.size() == excerpt.all_steps && excerpt.kind == Excerpt::Kind::any))
+    return "";
+  return fmt::format("; those lie between steps {} and {}, and --steps chooses others",
+                     excerpt.steps.front().index, excerpt.steps.back().index);
+}
+
 std::vector<Change> idle_changes(std::span<const Excerpt> excerpts, const Scenario& scenario,
                                  bool has_straggler) {
   std::vector<Change> idle;
@@ -42,8 +53,9 @@ std::vector<Change> idle_changes(std::span<const Excerpt> excerpts, const Scenar
       names = nearest_to_pattern(change.pattern, std::move(names));
       for (std::string& name : names) name = fmt::format("'{:.80}'", name);
       throw Error(fmt::format(
-          "--scale: no scope, task or function that works for the replayed steps matches '{}'{}{}",
-          change.pattern, names.empty() ? "" : "; the nearest are ", fmt::join(names, ", ")));
+          "--scale: no scope, task or function that works for the replayed steps matches '{}'{}{}{}",
+          change.pattern, names.empty() ? "" : "; the nearest are ", fmt::join(names, ", "),
+          part_replayed(excerpts.front())));
     }
     idle.push_back(change);
   }

@@ -1,10 +1,7 @@
 #include "analysis/stacks/causes.hpp"
 
-#include <deque>
-
 #include "analysis/findings/slow_steps.hpp"
-#include "analysis/stacks/host_findings.hpp"
-#include "analysis/stacks/step_drift.hpp"
+#include "analysis/stacks/host_looks.hpp"
 #include "analysis/stacks/usage_findings.hpp"
 
 namespace opscope {
@@ -187,16 +184,6 @@ class SourceFinder {
   const SteadySteps& steps_;
 };
 
-SteadySteps steady_steps_of(const JudgedRank& rank, const SampledTurns& turns, const Finding* slow) {
-  SteadySteps steps{.is_light = rank.symptoms.choice.is_sampled};
-  if (slow == nullptr) return steps;
-  const std::vector<int64_t>& starts_ns = std::get<SlowStep>(slow->evidence).host_starts_ns;
-  for (const StepSplit* turn : turns.turns()) {
-    if (std::ranges::binary_search(starts_ns, turn->host_start_ns)) steps.slow.insert(turn);
-  }
-  return steps;
-}
-
 // An evaluation lies between two steps, and so does a checkpoint where the program marks its steps.
 void add_stalls_between_steps(std::span<const JudgedRank> ranks, size_t place, const SampledTurns& turns,
                               std::vector<Finding>& found) {
@@ -217,55 +204,6 @@ void add_stalls_between_steps(std::span<const JudgedRank> ranks, size_t place, c
   stalls->rank = rank.facts.collectives.rank;
   std::get<SlowStep>(stalls->evidence).counts_time_before = true;
   (within != nullptr ? *within : found.emplace_back()) = std::move(*stalls);
-}
-
-double cores_used_on_host(std::span<const JudgedRank> ranks, size_t place) {
-  double cores = 0;
-  for (const JudgedRank& rank : ranks) {
-    if (rank.facts.collectives.host == ranks[place].facts.collectives.host) cores += rank.cores;
-  }
-  return cores;
-}
-
-std::vector<Finding> faults_on_host(std::span<const JudgedRank> ranks, size_t place,
-                                    const SampledTurns& turns, const SteadySteps& steps) {
-  if (turns.turns().empty()) return {};
-  // Tracing every call slows Python so much that its share of the time tells nothing.
-  const bool is_sampled = turns.symptoms().is_sampled;
-  std::vector<Finding> found = is_sampled ? find_host_faults(turns, steps) : std::vector<Finding>();
-  if (std::optional<Finding> drift = find_step_drift(turns)) found.insert(found.begin(), std::move(*drift));
-  std::optional<Finding> starved = is_sampled ? find_fight_for_gil(turns, steps) : std::nullopt;
-  const auto cores_used = [&] { return cores_used_on_host(ranks, place); };
-  if (!starved) starved = find_lack_of_cores(turns, cores_used, ranks[place].facts.steps.has_device);
-  if (starved) found.push_back(std::move(*starved));
-  return found;
-}
-
-// Long pauses between steps thin out the steps' own faults, so those are looked for again without them.
-void look_past_pauses(std::span<const JudgedRank> ranks, size_t place, const Finding* slow,
-                      std::vector<Finding>& found) {
-  const JudgedRank& rank = ranks[place];
-  const int64_t long_pause_ns = least_long_pause_ns(rank.turns);
-  std::deque<StepSplit> shortened;
-  std::vector<const StepSplit*> kept(rank.turns.begin(), rank.turns.end());
-  for (const StepSplit*& turn : kept) {
-    if (turn->pause_ns < long_pause_ns) continue;
-    StepSplit& step = shortened.emplace_back(*turn);
-    step.start_ns += step.pause_ns;
-    step.duration_ns -= step.pause_ns;
-    step.parts_ns[index_of(Part::other)] -= std::exchange(step.pause_ns, 0);
-    turn = &step;
-  }
-  if (shortened.empty()) return;
-  const SampledTurns turns(kept, rank.symptoms.stacks);
-  for (Finding& more : faults_on_host(ranks, place, turns, steady_steps_of(rank, turns, slow))) {
-    const auto known = std::ranges::find(found, more.id(), &Finding::id);
-    if (known == found.end()) {
-      found.push_back(std::move(more));
-    } else if (have_one_source(&*known, &more) && more.cost_ns >= known->cost_ns - known->cost_ns / 10) {
-      *known = std::move(more);
-    }
-  }
 }
 
 // Of the slow steps' time, that in which their thread could have run and had no core.
@@ -332,9 +270,8 @@ void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::v
   const auto add = [&](std::optional<Finding> finding) {
     if (finding) found.emplace_back(std::move(*finding)).rank = rank.facts.collectives.rank;
   };
-  std::vector<Finding> on_host = faults_on_host(ranks, place, turns, steps);
-  look_past_pauses(ranks, place, finding_of<SlowStep>(found), on_host);
-  std::ranges::for_each(on_host, add);
+  for (Finding& finding : find_faults_on_host(ranks, place, turns, finding_of<SlowStep>(found)))
+    add(std::move(finding));
   if (!rank.turns.empty()) {
     std::optional<Finding> resident = find_resident_growth(turns, rank.choice);
     if (Finding* const known = finding_of<MemoryGrowth>(found); known == nullptr) {

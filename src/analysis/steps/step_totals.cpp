@@ -99,8 +99,14 @@ std::vector<StepStatistics> StepTotals::statistics(WhichSteps which) const {
   return labels;
 }
 
+void StepTotals::fold_labels(const LargeFamilies& others) {
+  families.fold(
+      others, tallies, [](auto& kind) -> auto& { return kind.label; }, std::mem_fn(&Tally::merge));
+}
+
 void StepTotals::merge(const StepTotals& other) {
   for (const auto& [kind, tally] : other.tallies) tallies[kind].merge(tally);
+  fold_labels(other.families);
   steps += other.steps;
   least_rank = std::min(least_rank, other.least_rank);
   most_rank = std::max(most_rank, other.most_rank);
@@ -151,6 +157,7 @@ void StepCollector::take_first(size_t count) {
     before = &step;
   }
   of_rank_.steps += count;
+  of_rank_.fold_labels({});
   if (count > 0) last_ = open_.rows[count - 1];
   open_.rows.erase(open_.rows.begin(), open_.rows.begin() + static_cast<ptrdiff_t>(count));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/pieces.hpp"
+#include "analysis/scopes/name_families.hpp"
 #include "analysis/steps/steps.hpp"
 
 // What is said of all steps, however many they are.
@@ -54,6 +55,7 @@ struct StepTotals {
   };
 
   std::map<Kind, Tally> tallies;
+  LargeFamilies families;  // of labels
   uint64_t steps = 0;
   int32_t least_rank = INT32_MAX, most_rank = INT32_MIN;
   // Of the steps that follow another: the time since that, and the same with their own.
@@ -66,6 +68,7 @@ struct StepTotals {
   bool knows_when_light(Part part) const { return splits_light_steps || part == Part::data; }
   // The label with the most time comes first.
   std::vector<StepStatistics> statistics(WhichSteps which = WhichSteps::usual) const;
+  void fold_labels(const LargeFamilies& others);
   // It is of other ranks.
   void merge(const StepTotals& other);
 };

@@ -51,7 +51,9 @@ std::string report_path(const PathResult& path, size_t ranks, const Quality& qua
   if (table.rows.empty()) return "The trace has no scopes, tasks or steps to find a path through.\n";
   std::string remark =
       fmt::format("The rows sum to the {} of {}{}.", format_duration(all.path_ns),
-                  path.steps > 0 ? format_counted(path.steps, "step") : "the trace, which has no steps",
+                  path.steps > 0                ? format_counted(path.steps, "step")
+                  : quality.detail.is_partial() ? "the trace before it turned light, as it has no steps"
+                                                : "the trace, which has no steps",
                   ranks > 1 ? fmt::format(", on rank {}; --rank chooses another", path.rank) : "");
   if (all.inferred_ns > 0)
     remark += " Inferred time is on the path by a wait that the trace shows but does not state.";

@@ -18,8 +18,9 @@ std::string a_step(const Finding& finding, int64_t time_ns) {
 
 std::string of_each_step(const CodeContext& context) {
   const Finding& finding = context.finding;
-  return fmt::format("{} of each {} step{}", a_step(finding, finding.cost_ns),
-                     a_step(finding, finding.whole_ns), context.where);
+  return fmt::format(
+      "{} of each {} step{}{}", a_step(finding, finding.cost_ns), a_step(finding, finding.whole_ns),
+      finding.since_step ? fmt::format(" from step {} on", *finding.since_step) : "", context.where);
 }
 
 std::string subject_of(const Finding& finding) {

@@ -34,11 +34,13 @@ class Wording {
     }
     const std::string cause = naming(input.is_in_workers ? "The workers spend most in" : "Most is in");
     return {fmt::format("Waiting for input takes {}{}.{}", cost(), where(), cause), evidence,
-            is_in_process ? "Give the DataLoader workers, as num_workers=4, with persistent_workers=True and "
-                            "pin_memory=True."
-                          : fmt::format("Add data workers or {}. If the cores or the disk are full already, "
-                                        "decode and resize the data ahead of time.",
-                                        is_pytorch() ? "raise prefetch_factor" : "prefetch more"),
+            (finding_.blame ? "Make that line cheaper if you can. " : "") +
+                (is_in_process
+                     ? "Give the DataLoader workers, as num_workers=4, with persistent_workers=True and "
+                       "pin_memory=True."
+                     : fmt::format("Add data workers or {}. If the cores or the disk are full already, "
+                                   "decode and resize the data ahead of time.",
+                                   is_pytorch() ? "raise prefetch_factor" : "prefetch more")),
             finding_.blame ? command("lines", "--own") : command("ops", "--sort total")};
   }
 
@@ -386,7 +388,8 @@ class Wording {
   std::string command(std::string_view verb, std::string_view flags = {}) const {
     const std::string rank =
         summary_.ranks.size() > 1 ? fmt::format(" --rank {}", finding_.rank.value_or(0)) : "";
-    return fmt::format("opscope {} {}{}{}{}", verb, trace_, rank, flags.empty() ? "" : " ", flags);
+    const std::string steps = finding_.since_step ? fmt::format(" --steps {}:", *finding_.since_step) : "";
+    return fmt::format("opscope {} {}{}{}{}{}", verb, trace_, rank, steps, flags.empty() ? "" : " ", flags);
   }
 
   const Finding& finding_;

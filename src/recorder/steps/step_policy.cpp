@@ -11,7 +11,7 @@ constexpr int kStepsAfterASlowOne = 3;
 constexpr int64_t kMostTriggersInARow = 3;
 // However long they and the start-up take: one to warm up, and enough for a replay.
 constexpr int64_t kFirstStepsInFull = 5;
-constexpr int kSlowerStepsForAChange = 5;
+constexpr int kSlowerStepsForAChange = 5, kSlowerStepsForASureChange = 20;
 
 bool take_one(std::atomic<int>& left) { return left > 0 && left-- > 0; }
 
@@ -73,13 +73,19 @@ std::optional<Gate> StepPolicy::begin_again(uint32_t flags) {
 }
 
 // A job that is often slow must not be made slower still by detail in most of its steps.
+bool StepPolicy::Trigger::fires(int64_t price_steps) {
+  owed_steps = std::max<int64_t>(owed_steps - 1, 0);
+  if (!is_pulled.exchange(false) || owed_steps > (kMostTriggersInARow - 1) * price_steps) return false;
+  owed_steps += price_steps;
+  return true;
+}
+
 bool StepPolicy::follows_a_trigger(int64_t price_steps) {
-  price_steps = std::min(price_steps, INT64_MAX / (kMostTriggersInARow + 1));
-  owed_steps_ = std::max<int64_t>(owed_steps_ - 1, 0);
-  if (is_triggered_.exchange(false) && owed_steps_ <= (kMostTriggersInARow - 1) * price_steps) {
-    owed_steps_ += price_steps;
-    detail_left_ = kStepsAfterASlowOne;
-  }
+  constexpr int64_t kDearer = 4;
+  price_steps = std::min(price_steps, INT64_MAX / kDearer / (kMostTriggersInARow + 1));
+  const bool is_change = by_few_steps_.fires(kDearer * price_steps);
+  has_seen_change_ = has_seen_change_ || is_change;
+  if (sure_.fires(price_steps) || is_change) detail_left_ = kStepsAfterASlowOne;
   return detail_left_ > 0 && detail_left_-- > 0;
 }
 
@@ -103,12 +109,14 @@ uint32_t StepPolicy::flags_of(Gate gate) const {
 // Steps that have become slower are worth a look before the next one that is due.
 void StepPolicy::look_for_change(const format::Span& step, int64_t duration_ns) {
   slower_in_a_row_ = change_judge_.is_slow(step.site, duration_ns) ? slower_in_a_row_ + 1 : 0;
-  if (slower_in_a_row_ == kSlowerStepsForAChange) is_triggered_ = true;
+  if (slower_in_a_row_ == 0) has_seen_change_ = false;
+  if (slower_in_a_row_ == kSlowerStepsForAChange) by_few_steps_.is_pulled = true;
+  if (slower_in_a_row_ == kSlowerStepsForASureChange && !has_seen_change_) sure_.is_pulled = true;
 }
 
 void StepPolicy::trigger() {
   keep_left_ = kStepsAfterASlowOne;
-  is_triggered_ = true;
+  sure_.is_pulled = true;
 }
 
 std::optional<StepPolicy::Stretch> StepPolicy::end(format::Span& step, uint64_t end_ticks,

@@ -60,6 +60,14 @@ class StepPolicy {
   uint64_t last_start_ticks() const { return last_start_ticks_; }
 
  private:
+  // A trigger that sets off detail adds its price to what is owed, and each step pays one.
+  struct Trigger {
+    std::atomic<bool> is_pulled = false;
+    int64_t owed_steps = 0;
+
+    bool fires(int64_t price_steps);
+  };
+
   // Whether the step that begins now is detailed because of a trigger.
   bool follows_a_trigger(int64_t price_steps);
   bool is_governed() const { return governor_ && !runtime_governs_; }
@@ -76,8 +84,9 @@ class StepPolicy {
   Source source_ = Source::implied;
   int64_t begun_ = 0;  // steps of that source
   int detail_left_ = 0;
-  int64_t owed_steps_ = 0;  // a trigger that sets off detail adds its price, and each step pays one
-  std::atomic<bool> is_triggered_ = false;
+  // A few slower steps are often noise, which must not use up the detail for what matters.
+  Trigger sure_, by_few_steps_;
+  bool has_seen_change_ = false;  // the slower steps in a row have had their detail
   std::atomic<int> keep_left_ = 0;
   std::atomic<uint64_t> last_start_ticks_ = 0;
 };

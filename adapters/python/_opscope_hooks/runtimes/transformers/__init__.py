@@ -15,7 +15,7 @@ from typing import Any
 
 from ... import implied, recorder
 from ...compiler import hide_from_dynamo
-from ...splice import passed_over
+from ...splice import drop_passed_over, passed_over
 
 _DONE, _CANCELLED, _FAILED = range(3)
 _INPUTS = ("inputs", "input_ids", "inputs_embeds", "input_features", "input_values", "pixel_values")
@@ -151,6 +151,7 @@ def attach(utils: ModuleType) -> None:
             return generate(*arguments, **keywords)
         except BaseException as error:
             outcome = _FAILED if isinstance(error, Exception) else _CANCELLED
+            drop_passed_over(error)
             raise
         finally:
             _leave(generation, outcome)
