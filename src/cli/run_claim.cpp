@@ -97,9 +97,8 @@ format::RunMarker claim_for_run(const RunPlan& plan, bool overwrite) {
                          " there; stop it, or give another directory"));
     }
     // Nodes meet before they begin, so none comes after the others have ended.
-    const bool is_late_member = plan.id_source != JobIdSource::rendezvous && !follows_a_job &&
-                                !plan.member.empty() && members.lacks(heading, plan.member) &&
-                                was_written_lately(directory);
+    const bool is_late_member = !plan.is_node && !follows_a_job && !plan.member.empty() &&
+                                members.lacks(heading, plan.member) && was_written_lately(directory);
     if (running.empty() && !is_late_member && !format::is_job_running(directory)) {
       if (overwrite) {
         format::remove_trace(directory);

@@ -73,6 +73,7 @@ void find_job(RunPlan& plan, const std::vector<std::string>& command) {
     plan.settings.set("job_id", rendezvous->job_id);
   }
   // Around a launcher of nodes, a rank's variables may be the same on all of them.
+  plan.is_node = rendezvous.has_value();
   if (rendezvous) {
     if (rendezvous->node_rank) plan.member = fmt::format("node {}", *rendezvous->node_rank);
     plan.job_size = rendezvous->nodes;

@@ -27,6 +27,7 @@ struct RunPlan {
   JobIdSource id_source = JobIdSource::made_up;
   std::string member;    // its part in the job, such as "rank 3" or "node 1"; empty where nothing says
   std::string job_size;  // how many such parts there are
+  bool is_node = false;  // its command is a launcher that meets those of other nodes
 
   // Other runs may have the same job id.
   bool is_shared() const { return id_source != JobIdSource::made_up; }

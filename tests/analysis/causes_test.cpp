@@ -231,7 +231,7 @@ TEST(Causes, AFunctionThatBeginsLateIsJudgedFromThenOn) {
     if (step >= 370) run.spend("reweigh", 4);
   });
   ASSERT_EQ(named(found), (Named{{"host-code", "reweigh"}}));
-  EXPECT_EQ(std::tuple(found[0].since_step, found[0].steps, found[0].cost_ns),
+  EXPECT_EQ(std::tuple(found[0].since.value().step, found[0].steps, found[0].cost_ns),
             std::tuple(370, 30, 120 * kMilli));
   EXPECT_NEAR(found[0].gain_ns.value(), 4 * kMilli, kMilli / 10);
   const auto slower_model = [](SampledRun& twin, int64_t step) { twin.train(step >= 370 ? 6 : 2); };
@@ -454,6 +454,14 @@ TEST(Causes, ResidentMemoryMustGrowToTheEnd) {
   };
   EXPECT_EQ(growing_until(40), (Named{{"memory-growth", ""}}));
   EXPECT_EQ(growing_until(18), Named());
+}
+
+TEST(Causes, ALeakShowsThoughTheFirstStepsHaveNoReading) {
+  const Named names = names_in(41, [](SampledRun& run, int64_t step) {
+    run.train(5);
+    if (step == 0 || step >= 20) run.use(Usage::private_bytes, (200 + 10 * step) << 20);
+  });
+  EXPECT_EQ(names, (Named{{"memory-growth", ""}}));
 }
 
 TEST(Causes, ALongRunIsThinnedWithoutBias) {

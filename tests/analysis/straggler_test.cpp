@@ -15,7 +15,8 @@ struct Layout {
   int slow = -1, late = -1, steps_missed = 0;
   int ranks_a_host = 8;
   int64_t skew_ns = 0, start_spread_ns = 0;
-  int64_t pause_ns = 0;  // before each step
+  int first_heavy = INT_MAX;  // this rank and the later ones have twice the work
+  int64_t pause_ns = 0;       // before each step
   bool is_numbered = false, has_steps = true;
   std::string kernel = "ncclDevKernel_AllReduce";
   std::function<bool(int rank, int step)> is_also_slow = [](int, int) { return false; };
@@ -67,7 +68,8 @@ class PlantedJob {
       for (int rank = 0; rank < layout_.world; ++rank) {
         const int64_t start_ns = ranks_[rank].now_ns;
         const bool is_slow = rank == layout_.slow || layout_.is_also_slow(rank, step_);
-        ranks_[rank].now_ns += (is_slow ? 1'300'000 : 1'000'000) + up_to(40'000);
+        ranks_[rank].now_ns +=
+            int64_t{is_slow ? 1'300'000 : 1'000'000} * (rank >= layout_.first_heavy ? 2 : 1) + up_to(40'000);
         if (records(rank)) ranks_[rank].made.task(clock(rank, start_ns), clock(rank, ranks_[rank].now_ns));
       }
       for (int first = 0; first < layout_.world; first += layout_.subgroup)
@@ -184,6 +186,11 @@ TEST(Straggler, ThePartnerOfAnEarlyRankIsNone) {
   const RanksResult result = PlantedJob(layout, 1).analyse();
   EXPECT_FALSE(result.straggler);
   EXPECT_EQ(result.early.value().rank, 2);
+}
+
+TEST(Straggler, OneInALightStageIsNamedAndNotItsPartner) {
+  const Layout layout{.world = 6, .subgroup = 2, .slow = 1, .first_heavy = 2};
+  EXPECT_EQ(PlantedJob(layout, 1).analyse().straggler.value().rank, 1);
 }
 
 TEST(Straggler, PausesThatAllRanksHaveHideNoneAndFeignNone) {

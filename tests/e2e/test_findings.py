@@ -14,6 +14,7 @@ FIELDS = [
     "gain_ns",
     "rank",
     "every_steps",
+    "since_ns",
     "source",
     "evidence",
     "advice",
@@ -485,3 +486,24 @@ def test_a_long_pause_between_steps_hides_no_wait_for_input(opscope, paused):
             run.op("aten::mm", 5 * MS)
     run.write(opscope.directory / "a.json")
     assert list(findings_of(opscope, "a.json")) == ["input-bound"]
+
+
+def test_what_lies_in_a_long_pause_is_held_against_all_the_time(opscope):
+    run = MadeRun()
+    for index in range(STEPS):
+        run.work(1000 * MS)
+        run.spend(LOADER, 30 * MS)
+        with run.step(index):
+            run.op("aten::mm", 100 * MS)
+    run.write(opscope.directory / "a.json")
+    assert findings_of(opscope, "a.json") == {}
+
+
+def test_a_long_pause_between_steps_hides_no_recompilation(opscope):
+    run = MadeRun()
+    for index in range(STEPS):
+        run.work(50_000 * MS * (index == 4))
+        with run.step(index):
+            compile_again(run, index, True)
+    run.write(opscope.directory / "a.json")
+    assert "recompilation" in findings_of(opscope, "a.json")

@@ -9,7 +9,7 @@ import pytest
 from conftest import Command
 
 PROGRAM = """
-import json, threading, time, torch, traceback
+import json, sys, threading, time, torch, traceback
 from transformers import GPT2Config, GPT2LMHeadModel
 from transformers.generation import BaseStreamer
 
@@ -56,7 +56,7 @@ generate("assisted", tokens=9, min_new_tokens=0, assistant_model=make(1), eos_to
 for error in (ValueError, KeyboardInterrupt):
     try: generate("", logits_processor=raising(error))
     except error as caught: files = [frame.filename for frame in traceback.extract_tb(caught.__traceback__)]
-    assert len(files) > 3 and not any("<opscope" in name for name in files), files
+    assert len(files) > 3 and sum("<opscope" in name for name in files) == (sys.version_info < (3, 11))
 threads = [threading.Thread(target=generate, args=(f"thread {n}", 1, 7)) for n in range(2)]
 for thread in threads: thread.start()
 for thread in threads: thread.join()

@@ -352,12 +352,12 @@ def test_names_that_are_all_different_share_a_row(opscope, compile_program):
 def test_ids_of_letters_and_labels_that_all_differ_share_a_row(opscope, compile_program):
     body = """for (long index = 0; index < 60000; ++index) {
           opscope::Step step{index, "batch-" + std::to_string(index)};
-          std::string name = "id-xxxx";
-          for (long rest = index; name.size() < 11; rest /= 20) name += static_cast<char>('g' + rest % 20);
+          std::string name = "request-xx";
+          for (long rest = index; name.size() < 14; rest /= 20) name += static_cast<char>('g' + rest % 20);
           opscope::Scope scope{name};
         }"""
     opscope("run", "-q", "-o", "trace", "--on-full", "wait", "--", compile_program(body))
-    assert {name: row["count"] for name, row in opscope.rows("ops").items()} == {"id-????????": 60_000}
+    assert {name: row["count"] for name, row in opscope.rows("ops").items()} == {"request-??????": 60_000}
     [label] = opscope.json("summary", "trace")["ranks"][0]["step_statistics"]
     assert (label["label"], label["count"] + label["warmup_count"]) == ("batch-*", 60_000)
 

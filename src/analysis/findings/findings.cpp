@@ -52,10 +52,13 @@ class RankDoctor {
     }
     if (choice_.run_steps > 0) std::tie(steps_, whole_ns_) = std::pair(choice_.run_steps, choice_.run_ns);
     slow_ = excess_of_slow_steps(judged);
-    const int64_t long_pause_ns = least_long_pause_ns(judged_turns_);
-    for (const StepSplit* turn : judged_turns_)
-      accumulate(pauses_ns_, turn->pause_ns >= long_pause_ns ? turn->pause_ns : 0);
-    accumulate(slow_.all_ns, pauses_ns_);
+    long_pause_ns_ = least_long_pause_ns(judged_turns_);
+    for (const StepSplit* turn : judged_turns_) {
+      if (turn->pause_ns < long_pause_ns_) continue;
+      accumulate(slow_.all_ns, turn->pause_ns + turn->input_before_ns + turn->communication_before_ns);
+      accumulate(in_pauses_ns_[index_of(Part::data)], turn->input_before_ns);
+      accumulate(in_pauses_ns_[index_of(Part::communication)], turn->communication_before_ns);
+    }
     for (const DeviceUse& use : symptoms.devices.uses()) devices_.merge(use);
     if (!symptoms.choice.has_steps) judge_without_steps();
   }
@@ -119,6 +122,11 @@ class RankDoctor {
     return std::max(kLeastCostNs, (whole_ns_ - slow_.all_ns) / one_in);
   }
 
+  // What lies in long pauses is held against all the time.
+  bool is_costly_only_by_pauses(Part part, int64_t cost_ns, int64_t one_in) const {
+    return cost_ns - in_pauses_ns_[index_of(part)] < least_cost_ns(one_in) && cost_ns < whole_ns_ / one_in;
+  }
+
   template <typename Evidence>
   std::optional<Finding> if_costly(int64_t cost_ns, int64_t one_in, Evidence evidence) const {
     if (cost_ns < least_cost_ns(one_in)) return std::nullopt;
@@ -149,6 +157,7 @@ class RankDoctor {
     const int64_t others_ns = part_ns(Part::data) - worst_input_ns_;
     if (steps_ >= 4 && others_ns < (whole_ns_ - slow_.all_ns - worst_input_ns_) / (2 * kInputOneIn))
       return std::nullopt;
+    if (is_costly_only_by_pauses(Part::data, part_ns(Part::data), kInputOneIn)) return std::nullopt;
     return if_costly(part_ns(Part::data), kInputOneIn,
                      InputBound{worst_input_ns_, most_of(Part::data).first});
   }
@@ -206,6 +215,7 @@ class RankDoctor {
                                     static_cast<double>(devices_.exposed_communication_ns)
                               : 0;
     const int64_t exposed_ns = part_ns(Part::communication) - slow_.communication_ns;
+    if (is_costly_only_by_pauses(Part::communication, exposed_ns, kCommunicationOneIn)) return std::nullopt;
     return if_costly(
         exposed_ns, kCommunicationOneIn,
         ExposedCommunication{static_cast<int64_t>(std::min(hidden * static_cast<double>(exposed_ns), 1e18)),
@@ -216,15 +226,18 @@ class RankDoctor {
     Finding finding;
     Recompilation evidence;
     std::set<std::string_view> labels;
+    int64_t pauses_ns = 0;
     for (const StepSplit& turn : turns_) {
       if ((labels.insert(turn.label).second && choice_.has_first_of(turn.label)) || turn.warmup) continue;
       ++finding.steps;
       accumulate(finding.whole_ns, turn.duration_ns);
       accumulate(finding.cost_ns, turn.compile_ns);
+      if (const int64_t idle_ns = turn.pause_ns - turn.compile_ns; idle_ns >= long_pause_ns_)
+        accumulate(pauses_ns, idle_ns);
       if (turn.compile_ns > 0 && ++evidence.count <= 5) evidence.first_steps.push_back(turn.index);
     }
     measure_against_run(finding, choice_);
-    if (evidence.count == 0 || finding.cost_ns < (finding.whole_ns - pauses_ns_) / kCompileOneIn)
+    if (evidence.count == 0 || finding.cost_ns < (finding.whole_ns - pauses_ns) / kCompileOneIn)
       return std::nullopt;
     finding.evidence = std::move(evidence);
     return finding;
@@ -317,8 +330,8 @@ class RankDoctor {
   DeviceUse devices_;
   SlowExcess slow_;
   uint64_t steps_ = 0;
-  int64_t whole_ns_ = 0, worst_input_ns_ = 0, pauses_ns_ = 0;
-  PartTimes parts_ns_{};
+  int64_t whole_ns_ = 0, worst_input_ns_ = 0, long_pause_ns_ = 0;
+  PartTimes parts_ns_{}, in_pauses_ns_{};
 };
 
 void add_waiting(ExposedCommunication& talk, const Finding& finding, const RanksResult& ranks) {

@@ -106,8 +106,12 @@ struct Finding {
   // By the places of ranks that have the same source, its nodes there. A cure holds for them too.
   std::map<size_t, std::vector<uint32_t>> nodes_of_ranks;
   std::optional<int64_t> every_steps;
-  std::optional<int64_t> since_step;  // where only the steps from this one on were judged
-  std::optional<int64_t> gain_ns;     // in a step, by a replay with its cure
+  struct Since {
+    int64_t time_ns;
+    std::optional<int64_t> step;  // unless numbers come again
+  };
+  std::optional<Since> since;      // where only the steps from then on were judged
+  std::optional<int64_t> gain_ns;  // in a step, by a replay with its cure
   // The steps that were judged. `few_detailed` stand for a run of light ones. A fault of the opening does not
   // show in the light steps after it. The `slowest` are only some of a long run's slow ones.
   enum class Among : uint8_t { all, light, detailed, few_detailed, opening, slowest };

@@ -63,7 +63,7 @@ class Cure {
 bool is_uneven(const Finding& finding) {
   if (const auto* late = std::get_if<RanksResult::Straggler>(&finding.evidence))
     return late->spell.has_value();
-  return finding.since_step || finding.id() == "slow-step" || finding.id() == "recompilation" ||
+  return finding.since || finding.id() == "slow-step" || finding.id() == "recompilation" ||
          finding.id() == "step-drift";
 }
 
@@ -80,7 +80,7 @@ void take_gain(Finding& finding, const Prediction& made) {
   const auto* const launch = std::get_if<LaunchBound>(&finding.evidence);
   // The replay's gain is spread over the steps before the fault began, too.
   const double scale =
-      finding.since_step ? static_cast<double>(made.steps) / static_cast<double>(finding.steps) : 1;
+      finding.since ? static_cast<double>(made.steps) / static_cast<double>(finding.steps) : 1;
   const int64_t gain_ns = std::llround(scale * static_cast<double>(*made.gain_ns));
   finding.gain_ns =
       std::clamp<int64_t>(gain_ns - (launch != nullptr ? launch->recording_ns : 0), 0,

@@ -14,6 +14,7 @@ using Measures = std::array<std::vector<int64_t>, kPartCount + 2>;
 
 struct PeerMeasures {
   std::map<const std::vector<const StepSplit*>*, Measures> by_peers;
+  size_t ranks = 0;
   std::map<int64_t, std::vector<int64_t>> work_by_step;  // of all ranks
   int64_t sign = 1;                                      // -1 where a rank stands out by less work
 };
@@ -26,7 +27,7 @@ int64_t measure(const StepSplit& step, size_t which) {
 
 // For each set of peers, their values in ascending order.
 PeerMeasures measures_of_peers(std::span<const std::vector<LateStep>> steps) {
-  PeerMeasures all;
+  PeerMeasures all{.ranks = steps.size()};
   for (const std::vector<LateStep>& of_rank : steps) {
     for (const LateStep& step : of_rank) {
       all.work_by_step[step.step->index].push_back(measure(*step.step, kOwnWork));
@@ -61,9 +62,9 @@ class Comparison {
       usual_work_ns.push_back(median_of_others(measures[kOwnWork], measure(*step, kOwnWork)));
       durations_ns.push_back(step->duration_ns);
       if (const std::vector<int64_t>& job_ns = all.work_by_step.at(step->index);
-          job_ns.size() > judged.peers->size()) {
+          job_ns.size() > 1 && all.ranks > judged.peers->size()) {
         const int64_t own_ns = measure(*step, kOwnWork);
-        over_job_ns_.push_back(all.sign * (own_ns - median_of_others(job_ns, own_ns)));
+        over_job_ns_.push_back(own_ns - median_of_others(job_ns, own_ns));
       }
       pauses_ns.push_back(median_of_others(measures[kPause], step->pause_ns));
       for (size_t which = 0; which < measures.size(); ++which)
@@ -101,8 +102,9 @@ class Comparison {
     if (count < 2 || late_steps < (count >= kEnoughSteps ? (4 * count + 4) / 5 : count)) return std::nullopt;
     const int64_t awaited_ns = median_of(steps_, &LateStep::awaited_ns);
     if (awaited_ns < least_ns_ || median(excess_ns_[kOwnWork]) < least_ns_) return std::nullopt;
-    // It is late only beside its small group's early rank.
-    if (over_job_ns_.size() > count / 2 && median(over_job_ns_) < least_ns_ / 2) return std::nullopt;
+    // It has as much work as most ranks, and is late only beside its small group's early one.
+    if (over_job_ns_.size() > count / 2 && std::abs(median(over_job_ns_)) < least_ns_ / 2)
+      return std::nullopt;
     Straggler found{
         .late_ns = median_of(steps_, &LateStep::late_ns), .late_steps = late_steps, .steps = count};
     for (size_t part = 0; part < kPartCount; ++part) {

@@ -8,7 +8,7 @@ namespace opscope {
 // Words of hexadecimal digits count too, if they are long enough to be a part of a UUID.
 std::string family_of(std::string_view name) {
   std::string family;
-  size_t longest_at = 0, longest = 0;
+  size_t last_at = 0, last_size = 0;
   while (!name.empty()) {
     const auto* const end =
         std::ranges::find_if(name, [](unsigned char at) { return std::isalnum(at) == 0; });
@@ -16,12 +16,11 @@ std::string family_of(std::string_view name) {
     const bool is_number =
         word.find_first_of("0123456789") != std::string_view::npos ||
         (word.size() >= 4 && word.find_first_not_of("abcdefABCDEF") == std::string_view::npos);
-    if (word.size() >= longest) std::tie(longest_at, longest) = std::pair(family.size(), word.size());
+    if (word.size() >= 4) std::tie(last_at, last_size) = std::pair(family.size(), word.size());
     family += is_number ? "*" : word;
     name.remove_prefix(word.size());
   }
-  if (longest >= 4 && family.find('*') == std::string::npos)
-    family.replace(longest_at, longest, longest, '?');
+  if (family.find('*') == std::string::npos) family.replace(last_at, last_size, last_size, '?');
   return family;
 }
 

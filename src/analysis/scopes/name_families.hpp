@@ -12,8 +12,8 @@ namespace opscope {
 
 inline constexpr size_t kMostFamilyMembers = 50'000;
 
-// The name with `*` for each word that has a digit. With none, its longest word may be a random id, and
-// has a `?` for each letter.
+// The name with `*` for each word that has a digit. With none, its last word of four letters or more may be a
+// random id, and has a `?` for each letter.
 std::string family_of(std::string_view name);
 
 // Those that an answer has found to be large so far.

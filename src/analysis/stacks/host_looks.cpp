@@ -101,12 +101,19 @@ std::optional<LastingRise> lasting_rise(std::span<const StepSplit* const> turns)
 // A function that begins to cost late in the run is small beside the whole of it.
 void look_since_rise(const JudgedRank& rank, const Finding* slow, std::vector<Finding>& found) {
   if (!rank.symptoms.stacks.is_sampled || std::ranges::count(found, "step-drift", &Finding::id) > 0) return;
-  const std::optional<LastingRise> rise = lasting_rise(rank.turns);
+  std::map<std::string_view, std::vector<const StepSplit*>> by_label;
+  for (const StepSplit* turn : rank.turns) by_label[turn->label].push_back(turn);
+  if (by_label.empty()) return;
+  const std::span<const StepSplit* const> alike =
+      std::ranges::max_element(by_label, {}, [](const auto& entry) { return entry.second.size(); })->second;
+  const std::optional<LastingRise> rise = lasting_rise(alike);
   if (!rise) return;
-  const SampledTurns turns(rank.turns.subspan(rise->first), rank.symptoms.stacks);
+  const SampledTurns turns(alike.subspan(rise->first), rank.symptoms.stacks);
+  const StepSplit& first = *turns.turns().front();
+  const bool has_own_number = std::ranges::is_sorted(rank.turns, {}, &StepSplit::index);
   for (Finding& more : find_host_faults(turns, steady_steps_of(rank, turns, slow))) {
     if (more.cost_ns / static_cast<int64_t>(more.steps) < rise->rise_ns / 2) continue;
-    more.since_step = turns.turns().front()->index;
+    more.since = {first.start_ns, has_own_number ? std::optional(first.index) : std::nullopt};
     add_closer_look(std::move(more), found);
   }
 }

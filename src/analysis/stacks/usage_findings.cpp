@@ -30,6 +30,7 @@ class Readings {
     const auto next = after(time_ns);
     return empty() ? 0 : (next != points_.begin() ? next[-1] : *next).second;
   }
+  bool has_any_in(Interval range) const { return after(range.start_ns) != after(range.end_ns); }
   // Of a figure that only grows, and is taken to do so evenly between its readings.
   double growth_in(Interval range) const { return between(range.end_ns) - between(range.start_ns); }
 
@@ -85,6 +86,11 @@ std::optional<MemoryGrowth> growth_of_process(const SampledTurns& turns, const S
   size_t rises = 0;
   for (size_t part = 1; part < kGrowthParts; ++part)
     rises += levels[part] - levels[part - 1] > growth_bytes / 32 ? 1 : 0;
+  // The sampler rests long during imports, and may sleep through the start of a short run.
+  for (size_t part = 1; part < kGrowthParts / 2; ++part) {
+    const StepSplit& middle = *turns.turns()[(2 * part + 1) * count / (2 * kGrowthParts)];
+    rises += bytes.has_any_in({span.start_ns, middle.start_ns}) || levels[part] != levels[0] ? 0 : 1;
+  }
   const int64_t steps = choice.steps_in_run(static_cast<int64_t>(count - count / kGrowthParts));
   if (growth_bytes < std::max(kLeastResidentGrowthBytes, levels.front() / 20) ||
       growth_bytes / steps < kLeastResidentStepBytes || rises + 2 < kGrowthParts ||

@@ -16,11 +16,16 @@ std::string a_step(const Finding& finding, int64_t time_ns) {
   return format_duration(time_ns / std::max<int64_t>(static_cast<int64_t>(finding.steps), 1));
 }
 
+std::string since_text(const Finding& finding) {
+  if (!finding.since) return "";
+  return finding.since->step ? fmt::format(" from step {} on", *finding.since->step)
+                             : fmt::format(" in the last {}", format_counted(finding.steps, "step"));
+}
+
 std::string of_each_step(const CodeContext& context) {
   const Finding& finding = context.finding;
-  return fmt::format(
-      "{} of each {} step{}{}", a_step(finding, finding.cost_ns), a_step(finding, finding.whole_ns),
-      finding.since_step ? fmt::format(" from step {} on", *finding.since_step) : "", context.where);
+  return fmt::format("{} of each {} step{}{}", a_step(finding, finding.cost_ns),
+                     a_step(finding, finding.whole_ns), since_text(finding), context.where);
 }
 
 std::string subject_of(const Finding& finding) {

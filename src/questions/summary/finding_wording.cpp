@@ -388,7 +388,11 @@ class Wording {
   std::string command(std::string_view verb, std::string_view flags = {}) const {
     const std::string rank =
         summary_.ranks.size() > 1 ? fmt::format(" --rank {}", finding_.rank.value_or(0)) : "";
-    const std::string steps = finding_.since_step ? fmt::format(" --steps {}:", *finding_.since_step) : "";
+    const auto& since = finding_.since;
+    const std::string steps = !since ? ""
+                              : since->step
+                                  ? fmt::format(" --steps {}:", *since->step)
+                                  : fmt::format(" --time {}us:", (since->time_ns - summary_.start_ns) / 1000);
     return fmt::format("opscope {} {}{}{}{}{}", verb, trace_, rank, steps, flags.empty() ? "" : " ", flags);
   }
 

@@ -22,6 +22,7 @@ void put_findings(JsonAnswer& json, const Summary& summary, std::string_view tra
     json.put("gain_ns", finding.gain_ns);
     json.put("rank", finding.rank);
     json.put("every_steps", finding.every_steps);
+    json.put("since_ns", finding.since ? Cell(finding.since->time_ns - summary.start_ns) : Cell());
     if (finding.blame) {
       json.begin_object("source");
       put_source(json, finding.blame->source);

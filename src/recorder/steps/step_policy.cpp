@@ -55,7 +55,8 @@ Gate StepPolicy::begin(int64_t index, bool runtime_chose) {
   if (governor_) governor_->count_step();
   if (ordinal < skip_ || (count_ > 0 && ordinal - skip_ >= count_)) return Gate::closed;
   if (governor_ && has_governed_steps()) {
-    // The steps that follow triggers may add a quarter to the budget.
+    // The steps that follow triggers may add a quarter to the budget, and those after brief changes a
+    // sixteenth.
     const int64_t period = governor_->period();
     const bool is_detailed = follows_a_trigger(4 * period * kStepsAfterASlowOne) || is_due(ordinal, period);
     return tell_governor(is_detailed ? Gate::open : Gate::light);
