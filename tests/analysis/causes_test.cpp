@@ -233,7 +233,7 @@ TEST(Causes, AFunctionThatBeginsLateIsJudgedFromThenOn) {
   ASSERT_EQ(named(found), (Named{{"host-code", "reweigh"}}));
   EXPECT_EQ(std::tuple(found[0].since.value().step, found[0].steps, found[0].cost_ns),
             std::tuple(370, 30, 120 * kMilli));
-  EXPECT_NEAR(found[0].gain_ns.value(), 4 * kMilli, kMilli / 10);
+  EXPECT_NEAR(found[0].gain_ns.value(), 4 * kMilli, 100'000);
   const auto slower_model = [](SampledRun& twin, int64_t step) { twin.train(step >= 370 ? 6 : 2); };
   EXPECT_EQ(names_in(400, slower_model), Named());
 }

@@ -1,5 +1,7 @@
 #include "analysis/predict/gains.hpp"
 
+#include <cmath>
+
 #include "analysis/predict/whatif.hpp"
 
 namespace opscope {
@@ -51,7 +53,7 @@ class Cure {
       for (const uint32_t node : nodes) change.nodes.push_back(shared[node]);
     }
     std::ranges::sort(change.nodes);
-    change.nodes.erase(std::ranges::unique(change.nodes).begin(), change.nodes.end());
+    change.nodes.erase(std::unique(change.nodes.begin(), change.nodes.end()), change.nodes.end());
     return change.nodes.empty() ? Scenario() : Scenario{std::move(change)};
   }
 
