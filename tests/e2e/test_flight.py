@@ -86,7 +86,8 @@ def test_the_cap_is_shared_by_many_processes(opscope, compile_program):
 
 
 def test_rows_are_thinned_when_they_outgrow_their_share(opscope, compile_program):
-    program = compile_program("for (int step = 0; step < 2000000; ++step) opscope::Step{step};")
+    # Such even steps may take a byte each, and the first ones must have lost their events.
+    program = compile_program("for (int step = 0; step < 6000000; ++step) opscope::Step{step};")
     opscope("run", "-q", "-o", "trace", "--max-size", "4MB", "--on-full", "wait", "--", program)
     steps = opscope.json("steps", "trace", "--steps", "0:100000")
     every = steps["quality"]["steps_thinned_to"]
