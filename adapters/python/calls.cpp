@@ -1,5 +1,7 @@
 // Hears the calls of Python objects that are written in C, and adds no frame to the stack.
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 
 #include "../torch/named_range.hpp"
@@ -47,29 +49,43 @@ OPSCOPE_HOOK int opscope_python_hear_calls(Vectorcall** slot, void* before, void
 
 namespace {
 
-struct Around {
+// A builtin function of ours that stands in for one of a library's, and has its `self`.
+struct StandIn {
+  PyMethodDef method;
+  void *original, *self;
   uint64_t (*begin)();
   void (*end)(uint64_t);
+  void (*tell)(const void* object, int answer);
 };
-Around around{};
+std::array<StandIn, 4> stand_ins{};
+size_t stand_in_count = 0;
 
-void* call_between(void* original, void* arguments, void* keywords) {
-  const uint64_t begun = around.begin();
-  void* const result = PyObject_Call(original, arguments, keywords);
-  around.end(begun);
+void* call_original(void* self, void* arguments, void* keywords) {
+  const StandIn& own = *std::ranges::find(stand_ins, self, &StandIn::self);
+  const uint64_t begun = own.begin != nullptr ? own.begin() : 0;
+  void* const result = PyObject_Call(own.original, arguments, keywords);
+  if (own.end != nullptr) own.end(begun);
+  if (own.tell != nullptr && result != nullptr && PyTuple_Size(arguments) > 0)
+    own.tell(PyTuple_GetItem(arguments, 0), PyObject_IsTrue(result));
   return result;
 }
 
 }  // namespace
 
-// Gives a builtin function that calls `original` between begin() and end(what that gave). It is for one
-// function, whose texts the caller keeps alive.
-OPSCOPE_HOOK void* opscope_python_call_between(void* original, const char* name, const char* doc,
-                                               uint64_t (*begin)(), void (*end)(uint64_t)) {
+// Gives a builtin function that looks like `original`, a method with a `self` of its own as pybind11's are.
+// It calls that between begin() and end(what that gave), and then tell(the object, whether the result is
+// true). Each may be null. The caller keeps `original` and the texts alive.
+OPSCOPE_HOOK void* opscope_python_stand_in(void* original, void* self, void* module, const char* name,
+                                           const char* doc, uint64_t (*begin)(), void (*end)(uint64_t),
+                                           void (*tell)(const void*, int)) {
   constexpr int kAnyArguments = 3;  // METH_VARARGS | METH_KEYWORDS
-  static PyMethodDef method{};
-  using Function = decltype(method.function);
-  method = {name, reinterpret_cast<Function>(reinterpret_cast<void (*)()>(call_between)), kAnyArguments, doc};
-  around = {begin, end};
-  return PyCFunction_NewEx(&method, original, nullptr);
+  if (stand_in_count == stand_ins.size() || std::ranges::count(stand_ins, self, &StandIn::self) > 0) {
+    Py_IncRef(original);
+    return original;
+  }
+  const auto function =
+      reinterpret_cast<decltype(PyMethodDef::function)>(reinterpret_cast<void (*)()>(call_original));
+  StandIn& added = stand_ins[stand_in_count++];
+  added = {{name, function, kAnyArguments, doc}, original, self, begin, end, tell};
+  return PyCFunction_NewEx(&added.method, self, module);
 }

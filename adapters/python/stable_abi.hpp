@@ -33,3 +33,4 @@ OPSCOPE_FROM_PYTHON void* PyObject_CallFunction(void* callable, const char* form
 OPSCOPE_FROM_PYTHON void* PyObject_CallFunctionObjArgs(void* callable, ...);
 OPSCOPE_FROM_PYTHON int PyObject_IsTrue(void* object);
 OPSCOPE_FROM_PYTHON void* PyTuple_GetItem(void* tuple, ssize_t at);
+OPSCOPE_FROM_PYTHON ssize_t PyTuple_Size(void* tuple);

@@ -5,6 +5,8 @@
 #include <opscope/opscope.h>
 #include <torch/library.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <map>
 #include <optional>
@@ -136,10 +138,42 @@ void end_unawaited() {
   if (unawaited) opscope_collective_end(*std::exchange(unawaited, std::nullopt));
 }
 
+constexpr std::string_view kWait = "torch.distributed wait";  // as in heard_waits.hpp
+
+// A loop that asks until a collective is complete has waited for it, since the thread's last event.
+class Polls {
+ public:
+  void forget() { pending_count_ = 0; }
+
+  void hear(const void* handle, bool is_complete) {
+    const int64_t now_ns = opscope_now_ns();
+    const auto end = pending_.begin() + pending_count_;
+    const bool was_pending = std::find(pending_.begin(), end, handle) != end;
+    if (is_complete) {
+      if (!was_pending) return;
+      // Two questions far apart are no loop.
+      if (has_asked_again_ || now_ns - first_ns_ < kLongestLoneTurnNs)
+        opscope_past_scope(OPSCOPE_KIND_USER, kWait.data(), kWait.size(), nullptr, 0, first_ns_, now_ns);
+      return forget();
+    }
+    if (pending_count_ == 0) first_ns_ = now_ns;
+    has_asked_again_ = was_pending || (has_asked_again_ && pending_count_ > 0);
+    if (!was_pending && pending_count_ < pending_.size()) pending_[pending_count_++] = handle;
+  }
+
+ private:
+  static constexpr int64_t kLongestLoneTurnNs = 20'000'000;
+  std::array<const void*, 32> pending_{};
+  size_t pending_count_ = 0;
+  int64_t first_ns_ = 0;
+  bool has_asked_again_ = false;
+};
+thread_local Polls polls;
+
 uint64_t begin_wait() {
   static opscope_site site{};
-  constexpr std::string_view kName = "torch.distributed wait";  // as in heard_waits.hpp
-  return opscope_begin_site(&site, OPSCOPE_KIND_USER, kName.data(), kName.size()).id;
+  polls.forget();
+  return opscope_begin_site(&site, OPSCOPE_KIND_USER, kWait.data(), kWait.size()).id;
 }
 
 void end_wait(uint64_t scope) {
@@ -169,6 +203,7 @@ void record_collective(const c10::OperatorHandle& handle, c10::DispatchKeySet ke
   opscope_collective collective{};
   bool is_on_device = false;
   end_unawaited();
+  polls.forget();
   try {
     // The compiler traces with tensors that have no data, and nothing is sent then.
     if (!keys.has_backend(c10::BackendComponent::MetaBit)) {
@@ -224,7 +259,7 @@ OPSCOPE_HOOK int opscope_torch_follow_collectives(opscope::pytorch::JoinOperator
   return 1;
 }
 
-// Call it once, when Python's Work.wait has been put between the next two.
+// Call it once, when Python's Work.wait has been put between the next two, and its polls go to the third.
 OPSCOPE_HOOK void opscope_torch_hear_waits() try {
   using namespace opscope::pytorch;
   hears_waits = true;
@@ -238,3 +273,6 @@ OPSCOPE_HOOK void opscope_torch_hear_waits() try {
 
 OPSCOPE_HOOK uint64_t opscope_torch_begin_wait() { return opscope::pytorch::begin_wait(); }
 OPSCOPE_HOOK void opscope_torch_end_wait(uint64_t scope) { opscope::pytorch::end_wait(scope); }
+OPSCOPE_HOOK void opscope_torch_polled(const void* handle, int is_complete) {
+  opscope::pytorch::polls.hear(handle, is_complete != 0);
+}

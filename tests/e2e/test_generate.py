@@ -56,7 +56,7 @@ generate("assisted", tokens=9, min_new_tokens=0, assistant_model=make(1), eos_to
 for error in (ValueError, KeyboardInterrupt):
     try: generate("", logits_processor=raising(error))
     except error as caught: files = [frame.filename for frame in traceback.extract_tb(caught.__traceback__)]
-    assert len(files) > 3 and sum("<opscope" in name for name in files) == (sys.version_info < (3, 11))
+    assert len(files) > 3 and not any("opscope" in name.rpartition("site-packages")[2] for name in files)
 threads = [threading.Thread(target=generate, args=(f"thread {n}", 1, 7)) for n in range(2)]
 for thread in threads: thread.start()
 for thread in threads: thread.join()
@@ -144,3 +144,21 @@ print(len(said["t5"][0]) - 1)
     tokens = int(opscope.run_python(program).stdout)
     rows = opscope.rows("requests")
     assert rows["generate 8.0"]["slow_by"] == "batch" and rows["generate 9"]["tokens"] == tokens
+
+
+def test_what_is_hooked_looks_as_it_does_without_opscope(opscope):
+    program = """
+import inspect, torch, traceback
+from transformers import GenerationMixin, StoppingCriteriaList
+for hooked in (GenerationMixin.generate, GenerationMixin._has_unfinished_sequences, StoppingCriteriaList.__call__):
+    print(inspect.getfile(hooked), hooked.__code__.co_firstlineno, hooked.__qualname__, sorted(vars(hooked)))
+    print(inspect.signature(hooked), inspect.getsource(hooked))
+    try: hooked(None)
+    except Exception: print(traceback.format_exc())
+torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
+Work, Future = torch.distributed.Work, torch._C.Future
+for hooked in (Work.wait, Work.is_completed, Future.wait, Future.done):
+    print(type(hooked), hooked.__qualname__, hooked.__module__, hooked.__doc__)
+"""
+    plain = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "Traceback" in plain and opscope.run_python(program).stdout == plain

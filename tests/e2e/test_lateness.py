@@ -36,6 +36,19 @@ def functional():
 def by_futures():
     futures = [post(tensor).get_future() for tensor in tensors]
     timed(lambda: torch.futures.wait_all(futures))
+def polled():
+    def poll():
+        while not all([handle.is_completed() for handle in handles]): time.sleep(0.001)
+    handles = [post(tensor) for tensor in tensors]
+    timed(poll)
+    for handle in handles: handle.wait()
+def polled_alone():
+    def poll():
+        while not future.done(): time.sleep(0.001)
+    for tensor in tensors: future = post(tensor).get_future(); timed(poll)
+def in_cpp():
+    for _ in range(4): work()
+    timed(lambda: dist._broadcast_coalesced(dist.group.WORLD, tensors, 1 << 20, 1))
 def behind_sends():
     for _ in range(4): work()
     for handle in dist.isend(tensors[0], 1 - rank), dist.irecv(tensors[1], 1 - rank): timed(handle.wait)
@@ -47,7 +60,7 @@ def pending():
 
 timers = {}
 for loop in (at_the_end, one_behind, blocking_first, with_no_future, functional, by_futures, behind_sends,
-             pending):
+             pending, polled, polled_alone, in_cpp):
     timers[loop.__name__] = []
     for _ in range(7):
         waited = 0
@@ -65,13 +78,18 @@ def test_a_wait_counts_once_and_only_while_a_thread_is_in_it(opscope, tmp_path, 
     done = opscope("run", "-o", "trace", *flags, "--", *torchrun(2), "job.py", env=LOOPBACK)
     for at, (loop, waits_ns) in enumerate(json.loads(done.stdout).items()):
         steps, waited_ns = f"{7 * at + 1}:{7 * at + 7}", statistics.median(waits_ns[1:])
+        rows = opscope.json("steps", "trace", "--steps", steps, "--rank", 0)["rows"]
+        communication_ns = statistics.median(row["communication_ns"] for row in rows)
         if loop == "pending":
-            rows = opscope.json("steps", "trace", "--steps", steps, "--rank", 0)["rows"]
-            assert statistics.median(row["communication_ns"] for row in rows) <= waited_ns
+            assert communication_ns <= waited_ns
             continue
+        if loop in ("polled", "polled_alone", "in_cpp"):
+            assert communication_ns == pytest.approx(waited_ns, rel=0.25), loop
         answer = opscope.json("ranks", "trace", "--steps", steps)
         assert (answer["straggler"], answer["matched_by"]) == (1, "sequence"), loop
-        planted_ns = 12e6 * {"blocking_first": 10, "with_no_future": 4, "behind_sends": 4}.get(loop, 6)
+        planted_ns = 12e6 * {"blocking_first": 10, "with_no_future": 4, "behind_sends": 4, "in_cpp": 4}.get(
+            loop, 6
+        )
         assert 0.75 * planted_ns < answer["cause"]["late_ns"] < 1.05 * waited_ns, loop
 
 

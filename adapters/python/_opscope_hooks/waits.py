@@ -7,20 +7,30 @@ from types import ModuleType
 
 from . import recorder
 
-_texts: list[bytes] = []
+_kept: list[object] = []
 
 
 def record_waits(torch: ModuleType, collectives: ctypes.CDLL) -> None:
-    if _texts:
+    if _kept:
         return
-    wrap = ctypes.PYFUNCTYPE(
-        ctypes.py_object, ctypes.py_object, *[ctypes.c_char_p] * 2, *[ctypes.c_void_p] * 2
-    )(("opscope_python_call_between", recorder.hooks()))
+    stand_in = ctypes.PYFUNCTYPE(
+        ctypes.py_object, *[ctypes.py_object] * 3, *[ctypes.c_char_p] * 2, *[ctypes.c_void_p] * 3
+    )(("opscope_python_stand_in", recorder.hooks()))
     as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
         ("PyInstanceMethod_New", ctypes.pythonapi)
     )
-    ends = collectives.opscope_torch_begin_wait, collectives.opscope_torch_end_wait
-    for awaited in torch.distributed.Work, torch._C.Future:
-        _texts.extend((b"wait", (awaited.wait.__doc__ or "").encode()))
-        awaited.wait = as_method(wrap(awaited.wait, *_texts[-2:], *ends))
+    waits = collectives.opscope_torch_begin_wait, collectives.opscope_torch_end_wait, None
+    polls = None, None, collectives.opscope_torch_polled
+    for awaited, poll in (torch.distributed.Work, "is_completed"), (torch._C.Future, "done"):
+        for name, listeners in ("wait", waits), (poll, polls):
+            original = vars(awaited)[name].__func__
+            given = (
+                original,
+                original.__self__,
+                original.__module__,
+                name.encode(),
+                (original.__doc__ or "").encode(),
+            )
+            _kept.append(given)
+            setattr(awaited, name, as_method(stand_in(*given, *listeners)))
     collectives.opscope_torch_hear_waits()

@@ -32,7 +32,7 @@ void add_recorded_waits(const Tables& tables, RankCollectives& own) {
   for (const StepRow& step : tables.steps) with_steps.insert(step.thread);
   for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::user)) {
     const std::string_view name = tables.strings[scopes.name[id]];
-    own.has_ddp = own.has_ddp || name == "DistributedDataParallel.forward";
+    own.has_ddp = own.has_ddp || is_ddps(name);
     if (name != kRecordedWait || !tables.window.holds(scopes.start_ns[id])) continue;
     waits.push_back({scopes.start_ns[id], scopes.end_ns[id] + kBetweenWaitsNs});
     if (with_steps.empty() || with_steps.contains(scopes.thread[id]))

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "analysis/median.hpp"
+#include "analysis/steps/heard_waits.hpp"
 
 namespace opscope {
 namespace {
@@ -12,6 +13,12 @@ constexpr size_t kMostPeersAsked = 9;
 using NameAndGroup = std::pair<uint32_t, uint32_t>;
 
 NameAndGroup name_and_group_of(const RankCollectives::Part& part) { return {part.name, part.group}; }
+
+// The recorded wait that is open then, on the rank's own clock.
+std::optional<Interval> wait_at(const RankCollectives& rank, int64_t time_ns) {
+  const auto after = std::ranges::upper_bound(rank.waits, time_ns, {}, &Interval::start_ns);
+  return after != rank.waits.begin() && after[-1].end_ns >= time_ns ? std::optional(after[-1]) : std::nullopt;
+}
 
 // The time in which the others were in any of these before the rank was, and may have waited.
 int64_t awaited_ns(const std::vector<LateArrival>& arrivals) {
@@ -62,34 +69,15 @@ void mark_overtaken(RankCollectives& collectives) {
 }
 
 void mark_heard(RankCollectives& collectives, std::span<const StepSplit> steps) {
-  const std::vector<int64_t>& waits_ns = collectives.wait_starts_ns;
-  std::vector<RankCollectives::Part>& parts = collectives.parts;
-  if (waits_ns.empty()) return;
-  const auto hear = [](std::span<RankCollectives::Part> some, bool is_heard) {
-    for (RankCollectives::Part& part : some) part.is_heard = is_heard;
-  };
-  if (!collectives.has_ddp &&
-      parts.size() + collectives.transfers.size() <= waits_ns.size() + steps.size() / 4)
-    return hear(parts, true);
-  if (!collectives.transfers.empty()) return;
-  auto part = parts.begin();
-  auto wait_ns = waits_ns.begin();
-  for (const StepSplit& step : steps) {
-    const int64_t end_ns = step.start_ns + step.duration_ns;
-    const auto first = part;
-    auto unheard = part;
-    size_t pending = 0;
-    const auto enter_until = [&](int64_t time_ns) {
-      for (; part != parts.end() && part->time.start_ns <= time_ns; ++part) ++pending;
-    };
-    for (; wait_ns != waits_ns.end() && *wait_ns <= end_ns; ++wait_ns) {
-      enter_until(*wait_ns);
-      if (pending > 0 && --pending == 0) unheard = part;
-    }
-    enter_until(end_ns);
-    // Where DDP's own seem to be heard, some waits were for something else.
-    hear({first, unheard}, !collectives.has_ddp || unheard != part);
-  }
+  if (collectives.wait_starts_ns.empty()) return;
+  WaitCounts counts{.wait_starts_ns = collectives.wait_starts_ns,
+                    .transfers = collectives.transfers.size(),
+                    .has_ddp = collectives.has_ddp};
+  for (const RankCollectives::Part& part : collectives.parts)
+    counts.collective_starts_ns.push_back(part.time.start_ns);
+  for (const StepSplit& step : steps) counts.step_ends_ns.push_back(step.start_ns + step.duration_ns);
+  const std::vector<bool> heard = counts.heard();
+  for (size_t at = 0; at < heard.size(); ++at) collectives.parts[at].is_heard = heard[at];
 }
 
 LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, size_t late, int64_t others_ns,
@@ -100,14 +88,12 @@ LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, si
   for (size_t at = 0; at < members.size() && asked < kMostPeersAsked; ++at) {
     const auto& [rank, part, time] = members[at];
     if (time.start_ns > others_ns || at == late) continue;
-    const std::vector<Interval>& waits = ranks[rank].waits;
     const int64_t ahead_ns = part->time.start_ns - time.start_ns;
-    const auto after = std::ranges::upper_bound(waits, arrival_ns + ahead_ns, {}, &Interval::start_ns);
-    if (after != waits.begin() && after[-1].end_ns >= arrival_ns + ahead_ns && !part->is_on_device)
-      blocked_ns.push_back(after[-1].start_ns - ahead_ns);
+    if (const auto wait = wait_at(ranks[rank], arrival_ns + ahead_ns); wait && !part->is_on_device)
+      blocked_ns.push_back(wait->start_ns - ahead_ns);
     ++asked;
     overtaken += part->is_overtaken ? 1 : 0;
-    with_waits += !waits.empty() && !part->is_on_device ? 1 : 0;
+    with_waits += !ranks[rank].waits.empty() && !part->is_on_device ? 1 : 0;
     heard += part->is_heard && !part->is_on_device ? 1 : 0;
   }
   const auto is_most = [&](size_t count) { return 2 * count > asked; };
@@ -124,9 +110,8 @@ int64_t waited_ns(const MatchedCollectives::Member& early, int64_t others_ns,
   const int64_t early_ns = others_ns - early.time.start_ns;
   if (!early.part->is_heard || early.part->is_on_device) return early_ns;
   const Window before{early.part->time.start_ns, early.part->time.start_ns + early_ns};
-  const std::vector<Interval>& waits = ranks[early.rank].waits;
-  const auto after = std::ranges::upper_bound(waits, before.end_ns, {}, &Interval::start_ns);
-  return after != waits.begin() && after[-1].end_ns >= before.end_ns ? before.clip(after[-1]).length_ns() : 0;
+  const std::optional<Interval> wait = wait_at(ranks[early.rank], before.end_ns);
+  return wait ? before.clip(*wait).length_ns() : 0;
 }
 
 TransferTimes transfer_times(std::span<const RankCollectives> ranks) {

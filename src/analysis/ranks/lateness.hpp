@@ -16,8 +16,7 @@ namespace opscope {
 // left out where operators show better what the rank did meanwhile.
 void mark_overtaken(RankCollectives& collectives);
 
-// A recorded wait does not say what it is for. So collectives are heard where there are as many waits: in
-// all, or since their step began.
+// By WaitCounts.
 void mark_heard(RankCollectives& collectives, std::span<const StepSplit> steps);
 
 struct LateArrival {

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import functools
 import sys
 from types import ModuleType
 from typing import Any
 
 from ... import recorder
-from ...splice import passed_over
+from ...splice import without_a_frame
 from .calls import Calls
 from .compiling import Compiling
 from .functions import Functions
@@ -37,7 +36,7 @@ def _hear_waits(array: Any, client: Any, calls: Calls) -> None:
             finally:
                 calls.after_wait(state)
 
-        return passed_over(wait, wait_in_a_scope)
+        return without_a_frame(wait, wait_in_a_scope)
 
     array.block_until_ready = heard(array.block_until_ready)
     array._value = property(heard(array._value.fget))
@@ -59,9 +58,7 @@ def attach(jax: ModuleType) -> None:
     for listener in (before, after):
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(listener))
 
-    @functools.wraps(make)
-    def make_and_hear(function: Any, *arguments: Any, **keywords: Any) -> Any:
-        jitted = make(function, *arguments, **keywords)
+    def heard(jitted: Any, function: Any) -> Any:
         # Most of jax.numpy is jitted too.
         package = str(getattr(function, "__module__", "")).partition(".")[0]
         if type(jitted) is kind and package not in ("jax", "jaxlib"):
@@ -69,6 +66,9 @@ def attach(jax: ModuleType) -> None:
             hear(id(jitted) + offset, before, after)
         return jitted
 
+    def make_and_hear(fun: Any, *arguments: Any, **keywords: Any) -> Any:
+        return heard(make(fun, *arguments, **keywords), fun)
+
     _hear_waits(client.ArrayImpl, client, calls)
-    pjit._cpp_pjit = make_and_hear
+    pjit._cpp_pjit = without_a_frame(make, make_and_hear)
     atexit.register(calls.finish)

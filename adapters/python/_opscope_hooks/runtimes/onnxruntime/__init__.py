@@ -7,12 +7,12 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
 from ... import implied, recorder
-from ...splice import passed_over, without_a_frame
+from ...splice import without_a_frame
 from .nodes import Profile, free_borrowed_options, profiling
 
 
@@ -127,21 +127,29 @@ def _without_profile(method: Callable[..., Any]) -> Callable[..., Any]:
     return without_a_frame(method, call_without_profile)
 
 
+@contextlib.contextmanager
+def _known_after(session: Any, found: list[Profile]) -> Iterator[None]:
+    yield
+    with contextlib.suppress(Exception):
+        _know(session, *found[:1])
+
+
 def attach(runtime: ModuleType) -> None:
     session, kinds = runtime.InferenceSession, recorder.enabled_kinds()
     create = session._create_inference_session
 
-    def create_with_profile(self: Any, providers: Any, *arguments: Any, **keywords: Any) -> None:
+    def create_with_profile(self: Any, providers: Any, *arguments: Any, **keywords: Any) -> Any:
         found: list[Profile] = []
-        with profiling(runtime, self, providers, found) if kinds.value else contextlib.nullcontext():
-            create(self, providers, *arguments, **keywords)
-        with contextlib.suppress(Exception):
-            _know(self, *found[:1])
+        with (
+            _known_after(self, found),
+            profiling(runtime, self, providers, found) if kinds.value else contextlib.nullcontext(),
+        ):
+            return create(self, providers, *arguments, **keywords)
 
     runs = ("run", "run_with_ort_values", "run_with_iobinding", "run_with_ortvaluevector")
     wrapped = {name: _in_a_step(getattr(session, name)) for name in runs}
     wrapped |= {name: _without_profile(getattr(session, name)) for name in ("run_async", "end_profiling")}
-    wrapped["_create_inference_session"] = passed_over(create, create_with_profile)
+    wrapped["_create_inference_session"] = without_a_frame(create, create_with_profile)
     for name, method in wrapped.items():
         setattr(session, name, method)
     os.register_at_fork(after_in_child=_free_locks_in_child)

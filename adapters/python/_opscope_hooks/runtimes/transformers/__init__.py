@@ -6,16 +6,18 @@ the token has been sampled and streamed, and a GPU has been waited for.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
 import sys
 import threading
+import traceback
 from types import ModuleType
 from typing import Any
 
 from ... import implied, recorder
 from ...compiler import hide_from_dynamo
-from ...splice import drop_passed_over, passed_over
+from ...splice import without_a_frame
 
 _DONE, _CANCELLED, _FAILED = range(3)
 _INPUTS = ("inputs", "input_ids", "inputs_embeds", "input_features", "input_values", "pixel_values")
@@ -111,29 +113,41 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def _enter(model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> _Generation | None:
-    """An assistant's drafts are work within the step of the model that checks them."""
-    if _thread.generation is not None:
-        _thread.generation.depth += 1
-    elif recorder.enabled_kinds().value and keywords.get("cache_implementation") != "paged":
-        try:
-            _thread.generation = _Generation(model, arguments, keywords)
-        except Exception:
-            return None
-    return _thread.generation
+class _Call:
+    """Surrounds `generate`. An assistant's drafts are work within the step of the model that checks them."""
 
+    def __init__(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if _thread.generation is not None:
+            _thread.generation.depth += 1
+        elif recorder.enabled_kinds().value and keywords.get("cache_implementation") != "paged":
+            with contextlib.suppress(Exception):
+                _thread.generation = _Generation(arguments[0], arguments[1:], keywords)
+        self._generation = _thread.generation
 
-def _leave(generation: _Generation | None, outcome: int) -> None:
-    if generation is not None:
-        generation.depth -= 1
-        if generation.depth == 0:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if self._generation is None:
+            return
+        self._generation.depth -= 1
+        if self._generation.depth == 0:
             _thread.generation = None
-            generation.end(outcome)
+            failure = _FAILED if error and issubclass(error, Exception) else _CANCELLED
+            self._generation.end(failure if error else _DONE)
 
 
 def _outermost() -> _Generation | None:
     generation = _thread.generation
     return generation if generation is not None and generation.depth == 1 else None
+
+
+def _note_stops(stops: Any, input_ids: Any) -> Any:
+    if generation := _outermost():
+        askers = itertools.islice(traceback.walk_stack(sys._getframe(1)), 3)
+        is_beams = any("beam" in frame.f_code.co_name for frame, _ in askers)
+        generation.on_criteria(input_ids.shape[-1], stops, is_beams=is_beams)
+    return stops
 
 
 def attach(utils: ModuleType) -> None:
@@ -145,24 +159,11 @@ def attach(utils: ModuleType) -> None:
     decode_on.restype = ctypes.c_uint64
 
     def generate_in_requests(*arguments: Any, **keywords: Any) -> Any:
-        generation = _enter(arguments[0], arguments[1:], keywords) if arguments else None
-        outcome = _DONE
-        try:
+        with _Call(arguments, keywords):
             return generate(*arguments, **keywords)
-        except BaseException as error:
-            outcome = _FAILED if isinstance(error, Exception) else _CANCELLED
-            drop_passed_over(error)
-            raise
-        finally:
-            _leave(generation, outcome)
 
     def ask_and_note(self: Any, input_ids: Any, *arguments: Any, **keywords: Any) -> Any:
-        stops = ask(self, input_ids, *arguments, **keywords)
-        if generation := _outermost():
-            generation.on_criteria(
-                input_ids.shape[-1], stops, is_beams="beam" in sys._getframe(1).f_code.co_name
-            )
-        return stops
+        return _note_stops(ask(self, input_ids, *arguments, **keywords), input_ids)
 
     def count_and_turn(self: Any, this_peer_finished: Any, *arguments: Any, **keywords: Any) -> Any:
         if generation := _outermost():
@@ -171,8 +172,15 @@ def attach(utils: ModuleType) -> None:
             generation.on_turn(goes_on=not this_peer_finished)
         return turn(self, this_peer_finished, *arguments, **keywords)
 
-    for helper in (_enter, _leave, _outermost, _Generation.on_criteria, _Generation.on_turn):
+    for helper in (
+        _Call.__init__,
+        _Call.__exit__,
+        _note_stops,
+        _outermost,
+        _Generation.on_criteria,
+        _Generation.on_turn,
+    ):
         hide_from_dynamo(sys.modules["torch"], helper, with_callees=True)
-    criteria.__call__ = passed_over(ask, ask_and_note)
-    mixin._has_unfinished_sequences = passed_over(turn, count_and_turn)
-    mixin.generate = passed_over(generate, generate_in_requests)
+    criteria.__call__ = without_a_frame(ask, ask_and_note)
+    mixin._has_unfinished_sequences = without_a_frame(turn, count_and_turn)
+    mixin.generate = without_a_frame(generate, generate_in_requests)
