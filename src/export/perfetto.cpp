@@ -420,8 +420,14 @@ class PerfettoPiece {
 
 std::vector<int64_t> aligned_origins_ns(const Trace& trace) {
   std::vector<int64_t> origins_ns(trace.ranks.size());
-  if (trace.ranks.size() > 1)
-    origins_ns = match_collectives(per_rank(trace, judged_pieces(trace), collectives_of)).offsets_ns;
+  if (trace.ranks.size() > 1) {
+    std::vector<RankCollectives> ranks(trace.ranks.size());
+    fold_pieces(judged_pieces(trace), collectives_of, [&](const Piece& piece, RankCollectives later) {
+      ranks[piece.place].merge(std::move(later));
+      ranks[piece.place].thin(trace.length);
+    });
+    origins_ns = match_collectives(ranks).offsets_ns;
+  }
   int64_t first_ns = kTimeLimitNs;
   for (size_t place = 0; place < trace.ranks.size(); ++place) {
     if (trace.ranks[place].quality.events > 0)

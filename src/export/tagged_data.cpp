@@ -32,33 +32,53 @@ void write_at(const fs::path& path, uint64_t offset, std::string_view bytes) {
   }
 }
 
-Exported fill(const Trace& trace, const fs::path& directory) {
-  Exported exported{.noun = "file"};
-  Table index{{{"rank"}, {"device"}, {"tag"}, {"time_ns"}, {"file"}, {"offset"}, {"bytes"}}, {}};
-  bool has_any = false;
-  const auto write_rank = [&](const Tables& tables) {
-    has_any = has_any || !tables.data.empty();
+// Appends each report to the file of its rank, device and tag, a window at a time.
+class DataFiles {
+ public:
+  explicit DataFiles(fs::path directory) : directory_(std::move(directory)), index_(to_csv(head_)) {}
+
+  void add(const Tables& tables, int32_t rank) {
     std::vector<const TaggedData*> reports;
-    reports.reserve(tables.data.size());
-    for (const TaggedData& data : tables.data) reports.push_back(&data);
-    std::ranges::stable_sort(reports, {}, &TaggedData::time_ns);
-    std::map<std::pair<int32_t, StringId>, std::pair<std::string, uint64_t>> files;
-    for (const TaggedData* data : reports) {
-      if (data->excluded) continue;
-      auto& [name, size] = files[{data->device, data->tag}];
-      if (name.empty())
-        name = file_name(*tables.rank, data->device, tables.strings[data->tag], exported.count++);
-      write_at(directory / name, size, data->bytes);
-      index.rows.push_back({*tables.rank, data->device, tables.strings[data->tag], data->time_ns, name, size,
-                            data->bytes.size()});
-      size += data->bytes.size();
-      exported.bytes += data->bytes.size();
+    for (const TaggedData& data : tables.data) {
+      has_any_ = true;
+      if (!data.excluded && tables.window.holds(data.time_ns)) reports.push_back(&data);
     }
-  };
-  for (const Piece& rank : whole_ranks_of(trace)) rank.with_tables(write_rank);
-  if (!has_any) throw Error("the trace holds no tagged data; a back end gives that to opscope_report_data");
-  write_at(directory / "index.csv", 0, to_csv(index));
-  return exported;
+    std::ranges::stable_sort(reports, {}, &TaggedData::time_ns);
+    for (const TaggedData* data : reports) {
+      const std::string_view tag = tables.strings[data->tag];
+      auto& [name, size] = files_[{rank, data->device, std::string(tag)}];
+      if (name.empty()) name = file_name(rank, data->device, tag, exported_.count++);
+      write_at(directory_ / name, size, data->bytes);
+      append_csv_row(index_, head_.fields,
+                     {rank, data->device, tag, data->time_ns, name, size, data->bytes.size()});
+      size += data->bytes.size();
+      exported_.bytes += data->bytes.size();
+    }
+    write_at(directory_ / "index.csv", index_bytes_, index_);
+    index_bytes_ += std::exchange(index_, {}).size();
+  }
+
+  Exported finish() const {
+    if (!has_any_)
+      throw Error("the trace holds no tagged data; a back end gives that to opscope_report_data");
+    return exported_;
+  }
+
+ private:
+  const Table head_{{{"rank"}, {"device"}, {"tag"}, {"time_ns"}, {"file"}, {"offset"}, {"bytes"}}, {}};
+  fs::path directory_;
+  std::map<std::tuple<int32_t, int32_t, std::string>, std::pair<std::string, uint64_t>> files_;
+  std::string index_;  // what is not written yet
+  uint64_t index_bytes_ = 0;
+  Exported exported_{.noun = "file"};
+  bool has_any_ = false;
+};
+
+Exported fill(const Trace& trace, const fs::path& directory) {
+  DataFiles files(directory);
+  for (const Piece& piece : all_pieces_of(trace))
+    piece.with_tables([&](const Tables& tables) { files.add(tables, *piece.rank->rank); });
+  return files.finish();
 }
 
 }  // namespace

@@ -94,6 +94,14 @@ void TablesBuilder::add_step(StepRow row) {
   }
 }
 
+void TablesBuilder::replace_steps(PackedRows<StepRow> steps) {
+  if (packs_steps_) {
+    tables_.packed_steps = std::move(steps);
+  } else {
+    tables_.steps = steps.view().to_vector();
+  }
+}
+
 GeometryId TablesBuilder::geometry_row(const Geometry& geometry) {
   const auto [entry, added] = geometries_.try_emplace(std::bit_cast<std::array<uint32_t, 8>>(geometry));
   if (added) entry->second = tables_.geometries.add(geometry);

@@ -47,6 +47,8 @@ class TablesBuilder {
   void add_step(StepRow row);
   // For tables that will become an outline, before their first step.
   void pack_steps() { packs_steps_ = true; }
+  // In place of those that were taken out of the tables.
+  void replace_steps(PackedRows<StepRow> steps);
   // For the task that was added last.
   void set_geometry(TaskId task, const Geometry& geometry) {
     tables_.task_geometries.push_back({task, geometry_row(geometry)});

@@ -35,6 +35,24 @@ void put_long_rows(JsonAnswer& json, std::string_view key, const Columns<Row>& c
   json.end();
 }
 
+// Adds the first `output.top` rows to `text`, as a text table.
+template <typename Row, typename Rows>
+void append_long_text(std::string& text, const Columns<Row>& columns, const Rows& rows,
+                      const Output& output) {
+  const auto for_each_shown = [&](auto use) {
+    size_t shown = 0;
+    for (auto row = rows.begin(); row != rows.end() && (output.top == 0 || shown++ < output.top); ++row)
+      use(columns.cells(*row));
+  };
+  TextLayout layout(columns.table().fields, output.terminal);
+  for_each_shown([&](const std::vector<Cell>& cells) { layout.measure(cells); });
+  text += layout.fit_and_title();
+  for_each_shown([&](const std::vector<Cell>& cells) {
+    text += layout.line(cells);
+    pass_on(text, output);
+  });
+}
+
 template <typename Row, typename Rows>
 std::string long_csv(const Columns<Row>& columns, const Rows& rows, const Output& output) {
   const Table head = columns.table();

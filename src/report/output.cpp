@@ -65,17 +65,13 @@ std::string quality_text(const Quality& quality, const Terminal& terminal) {
 }
 
 std::string top_rows_text(const Table& table, const Output& output) {
-  return top_rows_text(table, table.rows.size(), output);
+  return to_text(table, output.terminal, output.top) + more_rows_text(table.rows.size(), output);
 }
 
-std::string top_rows_text(const Table& table, size_t all_rows, const Output& output) {
-  std::string text = to_text(table, output.terminal, output.top);
-  if (output.top > 0 && all_rows > output.top) {
-    text += output.terminal.paint(Ink::dim, fmt::format("  … {}; --top 0 shows all",
-                                                        format_counted(all_rows - output.top, "more row")));
-    text += '\n';
-  }
-  return text;
+std::string more_rows_text(size_t all_rows, const Output& output) {
+  if (output.top == 0 || all_rows <= output.top) return "";
+  const std::string more = format_counted(all_rows - output.top, "more row");
+  return output.terminal.paint(Ink::dim, fmt::format("  … {}; --top 0 shows all", more)) + '\n';
 }
 
 std::vector<std::string> sampling_remarks(const Quality& quality) {

@@ -31,8 +31,8 @@ std::string quality_text(const Quality& quality, const Terminal& terminal);
 
 // A text table, and a line that says how to see the rows that were left out.
 std::string top_rows_text(const Table& table, const Output& output);
-// The same where the table has only the top rows of so many.
-std::string top_rows_text(const Table& table, size_t all_rows, const Output& output);
+// That line, if any.
+std::string more_rows_text(size_t all_rows, const Output& output);
 
 // For a table of operators or tasks: a line that says that light mode sampled them, or nothing.
 std::string sampled_text(const Quality& quality, const Terminal& terminal);

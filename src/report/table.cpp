@@ -14,32 +14,6 @@ constexpr size_t kGap = 2;
 constexpr size_t kLeastNameWidth = 12;
 constexpr size_t kFairNameWidth = 32;
 
-struct TextColumn {
-  const Field* field;
-  std::vector<std::string> lines;  // the title, then the rows
-  size_t width = 0;
-};
-
-// The table's width if no name were wider than `name_width`.
-size_t width_with(const std::vector<TextColumn>& columns, size_t name_width) {
-  size_t sum = 0;
-  for (const TextColumn& column : columns) {
-    sum += kGap + (column.field->style == Style::name ? std::min(column.width, name_width) : column.width);
-  }
-  return sum;
-}
-
-void fit(std::vector<TextColumn>& columns, size_t width) {
-  for (size_t at = columns.size(); at-- > 0 && width_with(columns, kFairNameWidth) > width;) {
-    if (columns[at].field->optional) columns.erase(columns.begin() + static_cast<ptrdiff_t>(at));
-  }
-  size_t name_width = width;
-  while (name_width > kLeastNameWidth && width_with(columns, name_width) > width) --name_width;
-  for (TextColumn& column : columns) {
-    if (column.field->style == Style::name) column.width = std::min(column.width, name_width);
-  }
-}
-
 std::string csv_cell(const Cell& cell) {
   if (const auto* text = std::get_if<std::string>(&cell)) return csv_text(*text);
   if (const auto* flag = std::get_if<bool>(&cell)) return *flag ? "true" : "false";
@@ -69,31 +43,64 @@ std::string for_people(const Cell& cell, Style style) {
   return style == Style::count ? format_count(*integer) : fmt::to_string(*integer);
 }
 
+TextLayout::TextLayout(std::vector<Field> fields, const Terminal& terminal)
+    : fields_(std::move(fields)), terminal_(terminal) {
+  for (size_t at = 0; at < fields_.size(); ++at) {
+    if (!fields_[at].title.empty()) columns_.push_back({at, display_width(fields_[at].title)});
+  }
+}
+
+void TextLayout::measure(const std::vector<Cell>& row) {
+  for (auto& [at, width] : columns_)
+    width = std::max(width, display_width(for_people(row[at], fields_[at].style)));
+}
+
+size_t TextLayout::width_with(size_t name_width) const {
+  size_t sum = 0;
+  for (const auto& [at, width] : columns_)
+    sum += kGap + (fields_[at].style == Style::name ? std::min(width, name_width) : width);
+  return sum;
+}
+
+std::string TextLayout::fit_and_title() {
+  for (size_t at = columns_.size(); at-- > 0 && width_with(kFairNameWidth) > terminal_.width;) {
+    if (fields_[columns_[at].field].optional) columns_.erase(columns_.begin() + static_cast<ptrdiff_t>(at));
+  }
+  size_t name_width = terminal_.width;
+  while (name_width > kLeastNameWidth && width_with(name_width) > terminal_.width) --name_width;
+  std::string line;
+  for (TextColumn& column : columns_) {
+    if (fields_[column.field].style == Style::name) column.width = std::min(column.width, name_width);
+    append_cell(line, column, fields_[column.field].title);
+  }
+  return finished(std::move(line), Ink::dim);
+}
+
+std::string TextLayout::line(const std::vector<Cell>& row) const {
+  std::string text;
+  for (const TextColumn& column : columns_)
+    append_cell(text, column, for_people(row[column.field], fields_[column.field].style));
+  return finished(std::move(text), Ink::plain);
+}
+
+void TextLayout::append_cell(std::string& text, const TextColumn& column, const std::string& whole) const {
+  const std::string cell = shorten(whole, column.width);
+  const size_t padding = column.width - display_width(cell);
+  const bool left = fields_[column.field].style == Style::word || fields_[column.field].style == Style::name;
+  text.append(kGap + (left ? 0 : padding), ' ').append(cell).append(left ? padding : 0, ' ');
+}
+
+std::string TextLayout::finished(std::string text, Ink ink) const {
+  text.erase(text.find_last_not_of(' ') + 1);
+  return terminal_.paint(ink, text) + '\n';
+}
+
 std::string to_text(const Table& table, const Terminal& terminal, size_t most_rows) {
   const size_t rows = most_rows == 0 ? table.rows.size() : std::min(most_rows, table.rows.size());
-  std::vector<TextColumn> columns;
-  for (size_t at = 0; at < table.fields.size(); ++at) {
-    const Field& field = table.fields[at];
-    if (field.title.empty()) continue;
-    TextColumn& column = columns.emplace_back(TextColumn{&field, {field.title}});
-    for (size_t row = 0; row < rows; ++row)
-      column.lines.push_back(for_people(table.rows[row][at], field.style));
-    for (const std::string& line : column.lines) column.width = std::max(column.width, display_width(line));
-  }
-  fit(columns, terminal.width);
-
-  std::string text;
-  for (size_t row = 0; row <= rows; ++row) {
-    std::string line;
-    for (const TextColumn& column : columns) {
-      const std::string cell = shorten(column.lines[row], column.width);
-      const size_t padding = column.width - display_width(cell);
-      const bool left = column.field->style == Style::word || column.field->style == Style::name;
-      line.append(kGap + (left ? 0 : padding), ' ').append(cell).append(left ? padding : 0, ' ');
-    }
-    line.erase(line.find_last_not_of(' ') + 1);
-    text += terminal.paint(row == 0 ? Ink::dim : Ink::plain, line) + '\n';
-  }
+  TextLayout layout(table.fields, terminal);
+  for (size_t row = 0; row < rows; ++row) layout.measure(table.rows[row]);
+  std::string text = layout.fit_and_title();
+  for (size_t row = 0; row < rows; ++row) text += layout.line(table.rows[row]);
   return text;
 }
 

@@ -45,6 +45,30 @@ struct Table {
   std::vector<std::vector<Cell>> rows;
 };
 
+// A text table, a row at a time: measure each, fit the columns, and then take each one's line.
+class TextLayout {
+ public:
+  TextLayout(std::vector<Field> fields, const Terminal& terminal);
+
+  void measure(const std::vector<Cell>& row);
+  std::string fit_and_title();
+  std::string line(const std::vector<Cell>& row) const;
+
+ private:
+  struct TextColumn {
+    size_t field, width;
+  };
+
+  // The table's width if no name were wider than that.
+  size_t width_with(size_t name_width) const;
+  void append_cell(std::string& text, const TextColumn& column, const std::string& whole) const;
+  std::string finished(std::string text, Ink ink) const;
+
+  std::vector<Field> fields_;
+  Terminal terminal_;
+  std::vector<TextColumn> columns_;
+};
+
 // Aligned and indented, with at most `most_rows` rows; 0 means all. Names give way to fit the terminal.
 std::string to_text(const Table& table, const Terminal& terminal, size_t most_rows = 0);
 std::string to_csv(const Table& table);

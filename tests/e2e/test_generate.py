@@ -150,7 +150,8 @@ def test_what_is_hooked_looks_as_it_does_without_opscope(opscope):
     program = """
 import inspect, torch, traceback
 from transformers import GenerationMixin, StoppingCriteriaList
-for hooked in (GenerationMixin.generate, GenerationMixin._has_unfinished_sequences, StoppingCriteriaList.__call__):
+mixin = GenerationMixin
+for hooked in (mixin.generate, mixin._has_unfinished_sequences, StoppingCriteriaList.__call__):
     print(inspect.getfile(hooked), hooked.__code__.co_firstlineno, hooked.__qualname__, sorted(vars(hooked)))
     print(inspect.signature(hooked), inspect.getsource(hooked))
     try: hooked(None)

@@ -37,6 +37,8 @@ def test_no_verb_holds_a_row_for_each_step_name_or_request(opscope):
         ["summary", "trace"],
         ["steps", "trace", "--format", "csv"],
         ["requests", "trace", "--format", "csv"],
+        ["steps", "trace", "--top", "0"],
+        ["requests", "trace", "--top", "0"],
         ["memory", "trace", "--format", "json"],
         ["path", "trace"],
         ["diff", "trace", "trace"],
@@ -44,6 +46,43 @@ def test_no_verb_holds_a_row_for_each_step_name_or_request(opscope):
     ]:
         # A row for each would take over 400 MB.
         assert peak_megabytes(opscope, *question) < 220, question
+
+
+def test_no_verb_holds_each_stage_or_step_of_a_stream(opscope):
+    record(opscope, "stages", "streams", steps=400_000)
+    for question in [
+        ["steps", "trace"],
+        ["stages", "trace"],
+        ["stages", "trace", "--each", "--format", "csv"],
+    ]:
+        # They would take over 300 MB.
+        assert peak_megabytes(opscope, *question) < 150, question
+    answer = opscope.json("stages", "trace")
+    assert [(row["name"], row["total_ns"]) for row in answer["launches"]] == [("kernel-*", 7 * 400_000)]
+    assert [(row["flag"], row["count"]) for row in answer["points"]] == [("begin", 200_000), ("end", 200_000)]
+    (steps,) = opscope.json("steps", "trace", "--steps", "1:")["step_statistics"]
+    assert steps["count"] == 399_999
+
+
+def test_tagged_data_is_exported_whole_a_window_at_a_time(opscope):
+    record(opscope, "data", "unmarked", steps=200_000)
+    assert peak_megabytes(opscope, "export", "trace", "--to", "data", "-o", "out") < 100
+    with (opscope.directory / "out/rank0.device0.log").open("rb") as log:
+        for index in range(200_000):
+            size = 1000 if index % 1000 else 100_000
+            assert log.read(size) == bytes([ord("a") + index % 26]) * size, index
+        assert log.read() == b""
+
+
+@pytest.mark.parametrize("features", [[], ["unnumbered"]])
+def test_collectives_with_no_steps_are_sampled_by_time(opscope, features):
+    record(opscope, "ranks", "unmarked", *features, steps=300_000)
+    answer = opscope.json("ranks", "trace")
+    assert answer["straggler"] == 1 and 30_000 < answer["matched"] <= 1 << 17
+    assert any("of its time" in note for note in answer["notes"])
+    findings = {finding["id"]: finding for finding in opscope.json("summary", "trace")["findings"]}
+    # It is 10 µs late for each, and later still where the machine is busy.
+    assert findings["straggler"]["cost_ns"] > 0.8 * 300_000 * 10_000
 
 
 def test_counts_are_exact_and_a_rare_stall_is_found_among_all_steps(opscope):

@@ -57,5 +57,15 @@ TEST(PackedRows, TheyBehaveAsAVectorDoes) {
   }
 }
 
+TEST(PackedRows, ManyPagesInNoOrderAreSortedStably) {
+  std::mt19937_64 random(1);
+  std::vector<Sample> plain(300 * rows_a_page());
+  for (Sample& row : plain) row = {.key = static_cast<int64_t>(random() % 1000), .large = random()};
+  PackedRows<Sample> packed(plain);
+  packed.sort([](const Sample& row) { return row.key; });
+  std::ranges::stable_sort(plain, {}, &Sample::key);
+  EXPECT_TRUE(packed.view().to_vector() == plain);
+}
+
 }  // namespace
 }  // namespace opscope::test

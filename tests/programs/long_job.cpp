@@ -1,7 +1,9 @@
 // Usage: long_job STEPS [FEATURE...]
 //
-// Records very many short steps. The features are `stalls`, `input`, `leak`, `requests`, `names`, `threads`
-// and `ranks`. With the last, it forks a second rank, which is late for each step's collective.
+// Records very many short steps. The features are `stalls`, `input`, `leak`, `requests`, `names`, `threads`,
+// `stages`, `streams` (which mark each step too), `data`, `unmarked` (the host marks no step) and `ranks`.
+// With the last, it forks a second rank, which is late for each step's collective. With `unnumbered`, those
+// are kernels.
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -10,7 +12,9 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <opscope/opscope.hpp>
+#include <opscope/backend.hpp>
+#include <opscope/runtime.hpp>
+#include <optional>
 #include <set>
 #include <string>
 #include <thread>
@@ -26,11 +30,23 @@ void spin(int64_t time_ns) {
   }
 }
 
+void wait_for_both(std::atomic<int64_t>& arrivals, int64_t index) {
+  for (++arrivals; arrivals < 2 * (index + 1);) sched_yield();
+}
+
 void meet(std::atomic<int64_t>& arrivals, int64_t index) {
   const opscope_collective_info info{sizeof info, "all_reduce", "world", 2, 0, index, 4};
   const opscope_collective call = opscope_collective_begin(&info);
-  for (++arrivals; arrivals < 2 * (index + 1);) sched_yield();
+  wait_for_both(arrivals, index);
   opscope_collective_end(call);
+}
+
+void meet_on_device(std::atomic<int64_t>& arrivals, int64_t index) {
+  const auto start_ns = static_cast<uint64_t>(opscope_now_ns());
+  wait_for_both(arrivals, index);
+  opscope_task task = opscope::DeviceTask(0, 0, start_ns, opscope_now_ns()).named("ncclDevKernel_AllReduce");
+  task.task_class = OPSCOPE_TASK_COMMUNICATION;
+  opscope_report_task(&task);
 }
 
 void serve(int64_t index) {
@@ -45,6 +61,32 @@ void leak(int64_t index) {
   opscope_allocation(-1, static_cast<uint64_t>(index + 1) * kLeakBytes, kLeakBytes, (index + 1) * kLeakBytes);
 }
 
+void measure_stages(int64_t index) {
+  opscope::stage_point("infer", index % 2 == 0 ? "begin" : "end");
+  const std::string name = "kernel-" + std::to_string(index);
+  opscope_launch_cost(name.data(), name.size(), 7);
+  OPSCOPE_SCOPE_KIND(Kind::stage, "resize");
+}
+
+// Its streams pass each marker at once.
+void open_device() {
+  opscope_backend backend{sizeof backend, "instant"};
+  backend.queue_marker = [](void* /*user*/, int32_t device, void* /*stream*/,
+                            uint64_t marker) -> const char* {
+    opscope_report_marker(device, marker, static_cast<uint64_t>(opscope_now_ns()));
+    return nullptr;
+  };
+  opscope_backend_id id{};
+  opscope_add_backend(&backend, &id);
+  const opscope_device device{sizeof device, id, 0, "instant"};
+  opscope_open_device(&device, nullptr);
+}
+
+void report_data(int64_t index) {
+  const std::string bytes(index % 1000 == 0 ? 100'000 : 1000, static_cast<char>('a' + index % 26));
+  opscope_report_data(0, "log", bytes.data(), bytes.size());
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
@@ -55,8 +97,12 @@ int main(int count, char** arguments) {
       mmap(nullptr, sizeof(int64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   const bool is_late = features.contains("ranks") && fork() == 0;
   if (features.contains("ranks")) opscope::set_rank(is_late ? 1 : 0);
+  if (features.contains("streams") || features.contains("data") || features.contains("unnumbered"))
+    open_device();
   for (int64_t index = 0; index < steps; ++index) {
-    const opscope::Step step{index};
+    std::optional<opscope::Step> step;
+    if (!features.contains("unmarked")) step.emplace(index);
+    if (features.contains("streams")) opscope_stream_step(0, nullptr, index, OPSCOPE_STEP_BEGIN);
     if (features.contains("input")) {
       OPSCOPE_SCOPE_KIND(Kind::data, "next batch");
       spin(3000);
@@ -73,7 +119,11 @@ int main(int count, char** arguments) {
     if (features.contains("names")) const opscope::Scope named{"request-" + std::to_string(index)};
     if (features.contains("threads")) std::thread([] { OPSCOPE_SCOPE("aside"); }).join();
     if (features.contains("requests")) serve(index);
-    if (features.contains("ranks")) meet(*arrivals, index);
+    if (features.contains("stages")) measure_stages(index);
+    if (features.contains("data")) report_data(index);
+    if (features.contains("streams")) opscope_stream_step(0, nullptr, index, OPSCOPE_STEP_END);
+    if (features.contains("ranks"))
+      (features.contains("unnumbered") ? meet_on_device : meet)(*arrivals, index);
   }
   wait(nullptr);
   return 0;

@@ -338,7 +338,7 @@ void add_waiting(ExposedCommunication& talk, const Finding& finding, const Ranks
   const auto row = std::ranges::find(ranks.rows, finding.rank.value_or(0), &RanksResult::Row::rank);
   if (row == ranks.rows.end() || row->wait_ns <= 0) return;
   // A few collectives say nothing of a pipeline's sends and receives.
-  if (row->wait_ns < finding.cost_ns / 2 - row->transfer_ns) return;
+  if (row->wait_ns < finding.cost_ns / 2 / ranks.stands_for - row->transfer_ns) return;
   const auto wait_ns = static_cast<double>(row->wait_ns);
   talk.waiting_share = wait_ns / (wait_ns + static_cast<double>(row->transfer_ns));
   talk.most_often_last = std::ranges::max_element(ranks.rows, {}, &RanksResult::Row::last_arrivals)->rank;

@@ -146,7 +146,7 @@ StepsToReplay steps_to_replay(const Trace& trace, const Tables& rank, bool needs
 Excerpt excerpt_to_match(const Trace& trace, const Tables& tables, const Tables& rank,
                          const StepsToReplay& chosen, std::span<const Scenario> scenarios, Explain explain) {
   Excerpt made = excerpt_of(tables, rank, chosen, scenarios, explain);
-  if (!made.collectives.empty() && is_judged_by_sample(trace, rank))
+  if (!made.collectives.empty() && (is_judged_by_sample(trace, rank) || rank.stretches.size() > 1))
     made.to_match =
         collectives_to_match(std::array{RankFacts{collectives_of(tables), analyse_steps(tables)}})[0];
   return made;

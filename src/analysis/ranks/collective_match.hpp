@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "analysis/coverage.hpp"
+#include "analysis/ranks/time_sample.hpp"
 #include "model/tables.hpp"
 
 // Which of the ranks' collectives are one and the same, and what that says of their clocks.
@@ -34,7 +35,12 @@ struct RankCollectives {
   bool has_light_steps = false;
   bool has_ddp = false;  // which waits where nothing hears it
 
+  TimeSample sample;  // of the time that they are from
+
   void merge(RankCollectives later);
+  // Call it after each merge, for a rank whose steps are not sampled. It keeps them to the job's bound.
+  void thin(const JobLength& job);
+  void keep_sample();
 };
 
 // Which way data goes between two ranks. NCCL has one kernel for both, in which it runs an all-to-all too.

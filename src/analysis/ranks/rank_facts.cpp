@@ -80,7 +80,11 @@ void RankFacts::trim_sample(const Tables& rank) {
 }
 
 std::vector<RankFacts> judged_ranks(const Trace& trace) {
-  std::vector<RankFacts> ranks = per_rank(trace, judged_pieces(trace), rank_facts);
+  std::vector<RankFacts> ranks(trace.ranks.size());
+  fold_pieces(judged_pieces(trace), rank_facts, [&](const Piece& piece, RankFacts facts) {
+    ranks[piece.place].merge(std::move(facts));
+    if (!is_judged_by_sample(trace, *piece.rank)) ranks[piece.place].collectives.thin(trace.length);
+  });
   for (size_t place = 0; place < ranks.size(); ++place) {
     if (is_judged_by_sample(trace, trace.ranks[place])) ranks[place].trim_sample(trace.ranks[place]);
   }

@@ -142,9 +142,29 @@ void note_lateness(const Membership& members, const std::vector<int64_t>& starts
   }
 }
 
-// In place of steps, where a trace has none: equal shares of the rank's matched collectives.
-std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectives& matched, size_t ranks) {
+// Equal shares of a rank's collectives, or the stretches of their sample. They are in the order of their
+// ends.
+std::vector<Interval> share_times(const std::vector<Interval>& collectives, const TimeSample& sample) {
   constexpr size_t kShares = 8, kLeastEach = 2;
+  std::vector<Interval> times;
+  if (collectives.size() < kShares * kLeastEach) return times;
+  const auto cut_ns = [&](size_t share) {
+    return collectives[share * (collectives.size() - 1) / kShares].end_ns;
+  };
+  for (size_t share = 0; share < kShares && sample.halvings == 0; ++share)
+    times.push_back({cut_ns(share), cut_ns(share + 1)});
+  if (sample.halvings == 0) return times;
+  for (const Interval time : collectives) {
+    if (times.empty() || sample.stretch_at(time.start_ns) > sample.stretch_at(times.back().start_ns))
+      times.push_back({time.end_ns, time.end_ns});
+    times.back().end_ns = time.end_ns;
+  }
+  return times;
+}
+
+// In place of steps, where a trace has none, or its collectives are sampled without them.
+std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectives& matched, size_t ranks,
+                                                          const TimeSample& sample) {
   std::vector<std::vector<Interval>> times(ranks);
   for (const Membership& members : matched.collectives) {
     for (const auto& [rank, part, time] : members) {
@@ -153,21 +173,25 @@ std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectiv
   }
   std::vector<std::vector<StepSplit>> shares(ranks);
   for (size_t rank = 0; rank < ranks; ++rank) {
-    std::vector<Interval>& own = times[rank];
-    if (own.size() < kShares * kLeastEach) continue;
-    std::ranges::sort(own, {}, &Interval::end_ns);
-    const Coverage talks(own);
-    const auto cut_ns = [&](size_t share) { return own[share * (own.size() - 1) / kShares].end_ns; };
-    for (size_t share = 0; share < kShares; ++share) {
-      const Interval range{cut_ns(share), cut_ns(share + 1)};
-      StepSplit& made = shares[rank].emplace_back(StepSplit{.index = static_cast<int64_t>(share),
-                                                            .start_ns = range.start_ns,
-                                                            .duration_ns = range.length_ns()});
+    std::ranges::sort(times[rank], {}, &Interval::end_ns);
+    const Coverage talks(times[rank]);
+    for (const Interval range : share_times(times[rank], sample)) {
+      StepSplit& made = shares[rank].emplace_back(StepSplit{
+          .index = std::ssize(shares[rank]), .start_ns = range.start_ns, .duration_ns = range.length_ns()});
       made.parts_ns[index_of(Part::communication)] = talks.within_ns(range);
       made.parts_ns[index_of(Part::other)] = range.length_ns() - talks.within_ns(range);
     }
   }
   return shares;
+}
+
+// The smallest of the ranks' samples.
+TimeSample shared_sample(std::span<const RankFacts> all) {
+  TimeSample shared;
+  for (const RankFacts& rank : all) {
+    if (rank.collectives.sample.halvings > shared.halvings) shared = rank.collectives.sample;
+  }
+  return shared;
 }
 
 void note_steps(RankCollectives& collectives, const std::vector<StepSplit>& turns) {
@@ -280,9 +304,12 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
   }
   const std::vector<const RankFacts*> ranks = without_duplicates(all);
   std::vector<RankCollectives> collectives(ranks.size());
+  const TimeSample sample = shared_sample(all);
   parallel_for(ranks.size(), [&](size_t at) {
     const std::vector<StepSplit>& steps = ranks[at]->steps.rows;
     RankCollectives& own = collectives[at] = ranks[at]->collectives;
+    own.sample = sample;
+    own.keep_sample();
     note_steps(own, turns_of(steps));
     if (!in_gaps.empty()) leave_out_unnumbered(own, steps, in_gaps);
     mark_overtaken(own);
@@ -311,8 +338,14 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   }
   const std::vector<RankCollectives> collectives = collectives_to_match(all);
   const MatchedCollectives matched = match_collectives(collectives);
-  const bool has_steps = std::ranges::any_of(turns, [](const auto& of_rank) { return !of_rank.empty(); });
-  if (!has_steps) turns = shares_of_collectives(matched, ranks.size());
+  const TimeSample sample = shared_sample(all);
+  result.stands_for = sample.stands_for();
+  const bool has_steps = sample.halvings == 0 &&
+                         std::ranges::any_of(turns, [](const auto& of_rank) { return !of_rank.empty(); });
+  if (!has_steps) {
+    turns = shares_of_collectives(matched, ranks.size(), sample);
+    detailed.clear();
+  }
   std::vector<UsualSteps> usual;
   usual.reserve(ranks.size());
   for (const std::vector<StepSplit>& of_rank : turns) usual.emplace_back(of_rank, detailed);
@@ -338,14 +371,15 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
     row.clock_offset_ns = matched.offsets_ns[rank];
   });
   result.matched_by = matched.by;
-  result.unmatched = matched.unmatched;
+  // A sample cuts through some.
+  result.unmatched = sample.halvings == 0 ? matched.unmatched : 0;
   result.order_was_refused = matched.order_was_refused;
   result.clock_error_ns = matched.clock_error_ns;
   result.end_spread_ns = matched.end_spread_ns;
-  result.straggler = find_straggler(ranks, steps);
+  result.straggler = find_straggler(ranks, steps, sample);
   result.why_none = reason_for_none(matched, steps, result);
   if (!result.straggler && result.why_none == RanksResult::NoStraggler::even && ranks.size() > 2)
-    result.early = find_early_rank(ranks, std::move(steps));
+    result.early = find_early_rank(ranks, std::move(steps), sample);
   if (result.early) result.why_none = RanksResult::NoStraggler::most_are_late;
   return result;
 }

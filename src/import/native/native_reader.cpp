@@ -79,8 +79,11 @@ JobSize measure_job(const std::vector<InputFile>& files, std::optional<NumberRan
         const format::BlockContents& contents = block.header.contents;
         const int64_t written_ns =
             std::clamp(contents.clock.realtime_ns, -kTimeLimitNs / 2, kTimeLimitNs / 2);
-        size.events += std::min(contents.events, block.header.raw_bytes) +
-                       kStepWeight * steps_in(block.header, path.ends_with(format::kStepsSuffix));
+        // A back end's data may be few events and many bytes.
+        constexpr uint32_t kMostBytesAnEvent = 64;
+        size.events +=
+            std::clamp(contents.events, block.header.raw_bytes / kMostBytesAnEvent, block.header.raw_bytes) +
+            kStepWeight * steps_in(block.header, path.ends_with(format::kStepsSuffix));
         if (steps && has_steps_of(contents, *steps))
           size.written = {std::min(size.written.start_ns, before_ns.value_or(written_ns)),
                           std::max(size.written.end_ns, written_ns)};

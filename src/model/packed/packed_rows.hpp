@@ -141,7 +141,7 @@ class PackedRows {
     for (Row& row : rest_) change(row);
   }
 
-  // It is stable, and holds at once only the pages whose keys overlap.
+  // It is stable, and holds a few hundred pages at once.
   template <typename KeyOf>
   void sort(KeyOf key_of);
 
@@ -151,7 +151,7 @@ class PackedRows {
     rest_.clear();
   }
   template <typename Less>
-  void merge_pages(Less less);
+  void merge_pages(std::span<const RowPage<Row>> pages, Less less);
 
   std::vector<RowPage<Row>> pages_;
   std::vector<Row> rest_;
@@ -164,22 +164,33 @@ void PackedRows<Row>::sort(KeyOf key_of) {
   const auto less = [&](const Row& a, const Row& b) { return key_of(a) < key_of(b); };
   if (!pages_.empty()) pack_rest();
   std::stable_sort(rest_.begin(), rest_.end(), less);
-  bool overlaps = false;
-  std::vector<Row> rows;
+  constexpr size_t kMostOpenPages = 128;
+  bool overlaps = false, overlaps_far = false;
+  std::vector<Row> lasts;
   for (RowPage<Row>& page : pages_) {
-    const std::vector<Row> before = std::exchange(rows, page.unpack());
+    std::vector<Row> rows = page.unpack();
     if (!std::ranges::is_sorted(rows, less)) {
       std::stable_sort(rows.begin(), rows.end(), less);
       page = RowPage<Row>::pack(rows, page.end - rows.size());
     }
-    overlaps = overlaps || (!before.empty() && less(page.first, before.back()));
+    overlaps = overlaps || (!lasts.empty() && less(page.first, lasts.back()));
+    overlaps_far = overlaps_far || (lasts.size() >= kMostOpenPages &&
+                                    less(page.first, lasts.end()[-ptrdiff_t{kMostOpenPages}]));
+    lasts.push_back(std::move(rows.back()));
   }
-  if (overlaps) merge_pages(less);
+  // A merge holds the pages whose keys overlap, so it first makes a few long runs of them.
+  const std::vector<RowPage<Row>> pages =
+      overlaps_far ? std::exchange(pages_, {}) : std::vector<RowPage<Row>>();
+  for (size_t first = 0; first < pages.size(); first += kMostOpenPages) {
+    merge_pages(std::span(pages).subspan(first, std::min(kMostOpenPages, pages.size() - first)), less);
+    pack_rest();
+  }
+  if (overlaps) merge_pages(std::exchange(pages_, {}), less);
 }
 
 template <typename Row>
 template <typename Less>
-void PackedRows<Row>::merge_pages(Less less) {
+void PackedRows<Row>::merge_pages(std::span<const RowPage<Row>> pages, Less less) {
   struct Cursor {
     const RowPage<Row>* page;
     std::vector<Row> rows;  // once its first is taken
@@ -190,7 +201,6 @@ void PackedRows<Row>::merge_pages(Less less) {
   const auto is_later = [&](const Cursor& a, const Cursor& b) {
     return less(b.row(), a.row()) || (!less(a.row(), b.row()) && a.page > b.page);
   };
-  const std::vector<RowPage<Row>> pages = std::exchange(pages_, {});
   std::vector<Cursor> heap;
   heap.reserve(pages.size());
   for (const RowPage<Row>& page : pages) heap.push_back({&page});

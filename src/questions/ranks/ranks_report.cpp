@@ -97,6 +97,11 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
                                 format_count(static_cast<int64_t>(ranks.sampled_steps)),
                                 format_counted(ranks.sampled_from, "step")));
   }
+  if (ranks.stands_for > 1) {
+    notes.push_back(
+        fmt::format("The run is long, so the tables are of one part in {} of its time, from all over it.",
+                    format_count(ranks.stands_for)));
+  }
   if (ranks.matched_by == By::order) {
     notes.push_back(
         fmt::format("The collectives have no usable numbers, so they were matched by order and name. Their "
@@ -117,7 +122,9 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
   }
   if (ranks.straggler && !ranks.straggler->has_steps)
     notes.emplace_back(
-        "The trace has no steps, so equal shares of its collectives were judged in their place.");
+        ranks.stands_for > 1
+            ? "Equal shares of the run were judged, and not steps."
+            : "The trace has no steps, so equal shares of its collectives were judged in their place.");
   if (const auto most = std::ranges::max_element(ranks.rows, {}, &RanksResult::Row::startup_ns);
       most != ranks.rows.end() && most->startup_ns > 0) {
     notes.push_back(

@@ -43,25 +43,35 @@ std::string requests_json(const RequestsResult& requests, const Quality& quality
   return std::move(json).finish();
 }
 
-std::string slowest_text(const RequestsResult& requests, const Output& output) {
-  const size_t all = requests.rows.size(), shown = output.top > 0 ? std::min(output.top, all) : all;
+PackedRows<Request> slowest_first(const PackedRows<Request>& all, size_t shown) {
+  constexpr size_t kMostHeld = 1 << 16;
+  if (shown > kMostHeld) {
+    PackedRows<Request> sorted = all;
+    sorted.sort([](const Request& row) { return -row.duration_ns(); });
+    return sorted;
+  }
   std::vector<Request> slowest;
   const auto keep_slowest = [&] {
     std::ranges::stable_sort(slowest, std::greater(), &Request::duration_ns);
     slowest.resize(std::min(slowest.size(), shown));
   };
-  for (const Request& row : requests.rows) {
+  for (const Request& row : all) {
     slowest.push_back(row);
     if (slowest.size() > 2 * shown) keep_slowest();
   }
   keep_slowest();
+  return PackedRows<Request>(slowest);
+}
+
+void append_slowest(std::string& text, const RequestsResult& requests, const Output& output) {
+  const size_t all = requests.rows.size(), shown = output.top > 0 ? std::min(output.top, all) : all;
   const RequestJudge judge(requests);
-  const Columns<Request> columns = request_columns(judge, requests.delays.size() > 1);
-  const Table table = columns.table(slowest);
+  text += '\n' + output.terminal.paint(Ink::bold, "The slowest") + '\n';
+  append_long_text(text, request_columns(judge, requests.delays.size() > 1),
+                   slowest_first(requests.rows, shown), output);
   const std::string more =
       shown < all ? fmt::format("--top 0 shows all {}. ", format_count(static_cast<int64_t>(all))) : "";
-  return '\n' + output.terminal.paint(Ink::bold, "The slowest") + '\n' + to_text(table, output.terminal) +
-         '\n' + output.terminal.paint(Ink::dim, more + "--request NAME shows where one's time went.") + '\n';
+  text += '\n' + output.terminal.paint(Ink::dim, more + "--request NAME shows where one's time went.") + '\n';
 }
 
 }  // namespace
@@ -140,7 +150,9 @@ std::string report_requests(const RequestsResult& requests, const Quality& quali
     return "The trace has no requests. `opscope run` records those of Hugging Face's generate and of "
            "llama.cpp;\n"
            "a server states its own with opscope.request.\n";
-  return requests_overview_text(requests, output.terminal) + slowest_text(requests, output);
+  std::string text = requests_overview_text(requests, output.terminal);
+  append_slowest(text, requests, output);
+  return text;
 }
 
 FindingText describe_requests(const SlowRequests& slow) {

@@ -18,7 +18,7 @@ StagesQuestion::Facts StagesQuestion::gather(const Trace& trace) const {
 StagesQuestion::Facts StagesQuestion::merge(std::vector<Facts> all) {
   StagesResult stages = merge_each(std::move(all));
   for (auto* entries : {&stages.points, &stages.costs, &stages.launches})
-    std::ranges::stable_sort(*entries, {}, &StagesResult::Entry::rank);
+    entries->sort([](const StagesResult::Entry& entry) { return entry.rank; });
   return stages;
 }
 

@@ -22,9 +22,9 @@ struct StagesResult {
   };
 
   // Each by rank, and then in time order.
-  std::vector<Entry> points, costs, launches;
+  PackedRows<Entry> points, costs, launches;
 
-  void merge(StagesResult other);
+  void merge(const StagesResult& other);
 };
 
 enum class Resets : bool { heeded, ignored };
@@ -39,7 +39,7 @@ struct StageGroup {
   Durations costs;
 };
 
-// By name and flag, in the order in which they first came.
-std::vector<StageGroup> group_stages(const std::vector<StagesResult::Entry>& entries);
+// By name and flag, in the order in which they first came. A large family of names is one group.
+std::vector<StageGroup> group_stages(const PackedRows<StagesResult::Entry>& entries);
 
 }  // namespace opscope

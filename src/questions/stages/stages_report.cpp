@@ -4,13 +4,14 @@
 
 #include <algorithm>
 
-#include "report/json.hpp"
+#include "report/long_rows.hpp"
 #include "report/units.hpp"
 
 namespace opscope {
 namespace {
 
-using StageEntries = std::vector<StagesResult::Entry>;
+using StageEntry = StagesResult::Entry;
+using StageEntries = PackedRows<StageEntry>;
 
 struct StageSection {
   std::string_view key, title, subject, remark;
@@ -28,7 +29,7 @@ constexpr StageSection kStageSections[] = {
 
 int64_t total_cost_ns(const StageEntries& entries) {
   int64_t total_ns = 0;
-  for (const StagesResult::Entry& entry : entries) accumulate(total_ns, entry.cost_ns.value_or(0));
+  for (const StageEntry& entry : entries) accumulate(total_ns, entry.cost_ns.value_or(0));
   return total_ns;
 }
 
@@ -38,8 +39,7 @@ Columns<Row> name_columns(const StageSection& section) {
           {"flag", title_if(section.has_flags(), "flag"), Style::name, &Row::flag}};
 }
 
-Table grouped_table(const StageSection& section, const StageEntries& entries) {
-  const int64_t all_ns = total_cost_ns(entries);
+Table grouped_table(const StageSection& section, const StageEntries& entries, int64_t all_ns) {
   Columns<StageGroup> columns = name_columns<StageGroup>(section);
   columns.add(
       {{"count", "count", Style::count, &StageGroup::count},
@@ -52,60 +52,95 @@ Table grouped_table(const StageSection& section, const StageEntries& entries) {
   return table;
 }
 
-Table each_table(const StageSection& section, const StageEntries& entries) {
-  using Entry = StagesResult::Entry;
-  const bool ranks_differ = !entries.empty() && entries.front().rank != entries.back().rank;
+Columns<StageEntry> each_columns(const StageSection& section, const StageEntries& entries) {
+  const bool ranks_differ = !entries.empty() && entries.view()[0].rank != entries.back().rank;
   int64_t first_ns = kTimeLimitNs;
-  for (const Entry& entry : entries) first_ns = std::min(first_ns, entry.start_ns.value_or(entry.time_ns));
-  Columns<Entry> columns = name_columns<Entry>(section);
+  for (const StageEntry& entry : entries)
+    first_ns = std::min(first_ns, entry.start_ns.value_or(entry.time_ns));
+  Columns<StageEntry> columns = name_columns<StageEntry>(section);
   columns.add(
-      {{"rank", title_if(ranks_differ, "rank"), Style::number, &Entry::rank},
-       {"thread", "thread", Style::number, Width::if_room, &Entry::tid},
+      {{"rank", title_if(ranks_differ, "rank"), Style::number, &StageEntry::rank},
+       {"thread", "thread", Style::number, Width::if_room, &StageEntry::tid},
        {"", "after the first", Style::duration,
-        [&](auto& row) { return row.start_ns.value_or(row.time_ns) - first_ns; }},
-       {"start_ns", &Entry::start_ns},
+        [first_ns](auto& row) { return row.start_ns.value_or(row.time_ns) - first_ns; }},
+       {"start_ns", &StageEntry::start_ns},
        {"end_ns",
-        [&](auto& row) {
+        [&section](auto& row) {
           return row.start_ns && !section.has_flags() ? Cell(*row.start_ns + *row.cost_ns) : Cell();
         }},
-       {"cost_ns", section.has_flags() ? "since previous" : "cost", Style::duration, &Entry::cost_ns}});
-  return columns.table(entries);
+       {"cost_ns", section.has_flags() ? "since previous" : "cost", Style::duration, &StageEntry::cost_ns}});
+  return columns;
 }
+
+// A table that is small enough to hold is written as the long ones are.
+Columns<std::vector<Cell>> columns_of(const Table& table) {
+  Columns<std::vector<Cell>> columns{};
+  for (size_t at = 0; at < table.fields.size(); ++at)
+    columns.add({{table.fields[at], [at](const std::vector<Cell>& row) { return row[at]; }}});
+  return columns;
+}
+
+class StagesWriter {
+ public:
+  StagesWriter(const Quality& quality, const Output& output, size_t rows)
+      : output_(output), json_(quality, layout_for(rows)) {}
+
+  template <typename Row, typename Rows>
+  void add(const StageSection& section, size_t entries, int64_t total_ns, const Columns<Row>& columns,
+           const Rows& rows) {
+    if (output_.format == Format::json) {
+      json_.put(fmt::format("{}_total_ns", section.key), total_ns);
+      put_long_rows(json_, section.key, columns, rows, output_);
+    } else if (output_.format == Format::csv) {
+      Columns<Row> flat{{"table", [&](const Row& /*row*/) { return section.key; }}};
+      flat.add(columns, [](const Row& row) { return &row; });
+      const Table head = flat.table();
+      if (!std::exchange(has_begun_, true)) text_ = to_csv(head);
+      for (const Row& row : rows) {
+        append_csv_row(text_, head.fields, flat.cells(row));
+        pass_on(text_, output_);
+      }
+    } else if (entries > 0) {
+      text_ += fmt::format("{}{}  {}, {} in all{}{}\n", std::exchange(has_begun_, true) ? "\n" : "",
+                           output_.terminal.paint(Ink::bold, section.title),
+                           format_count(static_cast<int64_t>(entries)), format_duration(total_ns),
+                           section.remark.empty() ? "" : ", ", section.remark);
+      append_long_text(text_, columns, rows, output_);
+      text_ += more_rows_text(rows.size(), output_);
+    }
+  }
+
+  std::string finish() && {
+    if (output_.format == Format::json) return std::move(json_).finish();
+    return has_begun_ ? std::move(text_)
+                      : "No stages here. A runtime records them with the functions of opscope/c/stages.h.\n";
+  }
+
+ private:
+  const Output& output_;
+  JsonAnswer json_;
+  std::string text_;
+  bool has_begun_ = false;
+};
 
 }  // namespace
 
 std::string report_stages(const StagesResult& stages, std::string_view which, StageDetail detail,
                           const Quality& quality, const Output& output) {
-  JsonAnswer json(quality);
-  Table flat;
-  std::string text;
+  const size_t all = stages.points.size() + stages.costs.size() + stages.launches.size();
+  StagesWriter writer(quality, output, detail == StageDetail::each ? all : 0);
   for (const StageSection& section : kStageSections) {
     if (which != "all" && which != section.key) continue;
     const StageEntries& entries = stages.*section.entries;
-    const Table table =
-        detail == StageDetail::each ? each_table(section, entries) : grouped_table(section, entries);
-    if (output.format == Format::json) {
-      json.put(fmt::format("{}_total_ns", section.key), total_cost_ns(entries));
-      json.put(section.key, table);
-    } else if (output.format == Format::csv) {
-      flat.fields = table.fields;
-      flat.fields.insert(flat.fields.begin(), {"table"});
-      for (std::vector<Cell> row : table.rows) {
-        row.insert(row.begin(), section.key);
-        flat.rows.push_back(std::move(row));
-      }
-    } else if (!entries.empty()) {
-      text += fmt::format("{}{}  {}, {} in all{}{}\n{}", text.empty() ? "" : "\n",
-                          output.terminal.paint(Ink::bold, section.title),
-                          format_count(static_cast<int64_t>(entries.size())),
-                          format_duration(total_cost_ns(entries)), section.remark.empty() ? "" : ", ",
-                          section.remark, top_rows_text(table, output));
+    const int64_t total_ns = total_cost_ns(entries);
+    if (detail == StageDetail::each) {
+      writer.add(section, entries.size(), total_ns, each_columns(section, entries), entries);
+    } else {
+      const Table table = grouped_table(section, entries, total_ns);
+      writer.add(section, entries.size(), total_ns, columns_of(table), table.rows);
     }
   }
-  if (output.format == Format::json) return std::move(json).finish();
-  if (output.format == Format::csv) return to_csv(flat);
-  return text.empty() ? "No stages here. A runtime records them with the functions of opscope/c/stages.h.\n"
-                      : text;
+  return std::move(writer).finish();
 }
 
 }  // namespace opscope

@@ -193,12 +193,12 @@ std::string report_steps(const AllSteps& all, const Quality& quality, const Outp
   const std::vector<StepStatistics> labels = steps.statistics();
   const Table pieces = pieces_table(labels);
   if (output.format == Format::table) {
-    Table table = columns.table();
-    for (auto row = all.rows.begin();
-         row != all.rows.end() && (output.top == 0 || table.rows.size() < output.top); ++row)
-      table.rows.push_back(columns.cells(*row));
-    std::string text = (table.rows.empty() ? "" : top_rows_text(table, steps.steps, output) + '\n') +
-                       step_overview_text(steps, output.terminal);
+    std::string text;
+    if (!all.rows.empty()) {
+      append_long_text(text, columns, all.rows, output);
+      text += more_rows_text(steps.steps, output) + '\n';
+    }
+    text += step_overview_text(steps, output.terminal);
     if (pieces.rows.empty()) return text;
     return text + '\n' + output.terminal.paint(Ink::bold, "Within a step") + '\n' +
            top_rows_text(pieces, output);

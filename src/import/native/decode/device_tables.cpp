@@ -6,24 +6,6 @@
 #include "model/task_class.hpp"
 
 namespace opscope {
-namespace {
-
-enum StepPointName { kBegin, kForwardStart, kBackwardEnd, kEnd };
-
-// One step of a process may be timed on several streams or devices, and by the host too.
-void widen(StepRow& step, const StepRow& other) {
-  step.unfinished = step.device_times ? step.unfinished || other.unfinished : other.unfinished;
-  StepRow::DeviceTimes times = step.device_times.value_or(*other.device_times);
-  step.device_times = {std::min(times.start_ns, other.device_times->start_ns),
-                       std::max(times.end_ns, other.device_times->end_ns)};
-  step.start_ns = std::min(step.start_ns, other.start_ns);
-  step.end_ns = std::max(step.end_ns, other.end_ns);
-  if (other.forward_start_ns)
-    step.forward_start_ns = std::min(*other.forward_start_ns, step.forward_start_ns.value_or(INT64_MAX));
-  if (other.backward_end_ns) step.backward_end_ns = std::max(other.backward_end_ns, step.backward_end_ns);
-}
-
-}  // namespace
 
 void DeviceTables::define(format::RecordType type, format::ByteReader in) {
   if (type == format::RecordType::device) {
@@ -41,14 +23,9 @@ void DeviceTables::add(format::Extra type, format::ByteReader in, const HostPlac
     const format::ClockReading reading = format::read_clock_reading(in);
     openings_[reading.opening].readings.push_back(reading);
   } else if (type == format::Extra::marker) {
-    const format::MarkerRecord marker = format::read_marker(in);
-    marker_ticks_[marker.marker] = marker.ticks;
+    steps_.add(format::read_marker(in));
   } else if (type == format::Extra::stream_step) {
-    const format::StreamStepRecord point = format::read_stream_step(in);
-    StreamStep& step = steps_[{point.opening, point.serial}];
-    step.index = point.index;
-    if (point.point < step.points.size())
-      step.points[point.point] = {point.marker, origin.thread, origin.time_ns};
+    steps_.add(StreamSteps::Point{format::read_stream_step(in), origin.thread, origin.time_ns});
   } else if (type == format::Extra::data) {
     add_data(format::read_data_piece(in), origin);
   }
@@ -233,69 +210,6 @@ void DeviceTables::reserve(size_t tasks) {
   launches_.reserve(tasks + tasks / 8);
 }
 
-std::optional<StepRow> DeviceTables::step_row(Opening& opening, const StreamStep& step) {
-  const auto passed_ns = [&](StepPointName name) -> std::optional<int64_t> {
-    const auto found =
-        step.points[name] ? marker_ticks_.find(step.points[name]->marker) : marker_ticks_.end();
-    if (found == marker_ticks_.end() || found->second == 0) return std::nullopt;
-    return clock_.from_monotonic((*opening.clock)(found->second));
-  };
-  // It began before the recording did.
-  if (!step.points[kBegin]) return std::nullopt;
-  opening.was_used = true;
-  const StepPoint& begin = *step.points[kBegin];
-  const std::optional<int64_t> start_ns = passed_ns(kBegin);
-  const std::optional<int64_t> end_ns = passed_ns(kEnd);
-  if (end_ns && !start_ns) {
-    builder_.quality().skip("untimed-step");
-    return std::nullopt;
-  }
-  const int64_t from_ns = start_ns.value_or(begin.queued_ns);
-  return StepRow{.start_ns = begin.queued_ns,
-                 .end_ns = std::max(begin.queued_ns, step.points[kEnd].value_or(begin).queued_ns),
-                 .index = step.index,
-                 .thread = begin.thread,
-                 .unfinished = !end_ns,
-                 .forward_start_ns = passed_ns(kForwardStart),
-                 .backward_end_ns = passed_ns(kBackwardEnd),
-                 .device_times = StepRow::DeviceTimes{from_ns, std::max(from_ns, end_ns.value_or(from_ns))}};
-}
-
-void DeviceTables::finish_steps() {
-  if (steps_.empty()) return;
-  std::vector<StepRow>& rows = builder_.tables().steps;
-  if (rows.empty()) rows = std::exchange(builder_.tables().packed_steps, {}).view().to_vector();
-  std::multimap<int64_t, size_t> rows_by_index;
-  for (size_t row = 0; row < rows.size(); ++row) rows_by_index.emplace(rows[row].index, row);
-  for (const auto& [key, step] : steps_) {
-    const auto opening = openings_.find(key.first);
-    std::optional<StepRow> row = opening != openings_.end() ? step_row(opening->second, step) : std::nullopt;
-    if (!row) continue;
-    // An index may come again in a later epoch, so the two must also overlap, on the host or on devices.
-    const auto [first, last] = rows_by_index.equal_range(row->index);
-    const auto same = std::find_if(first, last, [&](const auto& entry) {
-      const StepRow& known = rows[entry.second];
-      if (known.device_times && known.device_times->start_ns < row->device_times->end_ns &&
-          row->device_times->start_ns < known.device_times->end_ns) {
-        return true;
-      }
-      return known.start_ns <= row->end_ns &&
-             (row->start_ns <= known.end_ns || (known.unfinished && !known.device_times));
-    });
-    if (same != last) {
-      StepRow& known = rows[same->second];
-      // The host's points say when work was queued, and not when it ran.
-      if (!known.device_times) known.forward_start_ns = known.backward_end_ns = std::nullopt;
-      widen(known, *row);
-      known.warmup = known.warmup || key.second == 0;
-    } else {
-      row->warmup = key.second == 0;
-      rows_by_index.emplace(row->index, rows.size());
-      rows.push_back(*row);
-    }
-  }
-}
-
 const format::DeviceRecord* DeviceTables::device_of(format::DeviceOpening opening) {
   const auto found = openings_.find(opening);
   if (found == openings_.end() || found->second.record.opening == 0) return nullptr;
@@ -317,7 +231,11 @@ void DeviceTables::finish() {
   for (auto& [id, opening] : openings_)
     opening.clock.emplace(opening.record.ticks_per_second, std::move(opening.readings));
   finish_tasks();
-  finish_steps();
+  steps_.finish(
+      [&](format::DeviceOpening opening, uint64_t ticks) {
+        return device_of(opening) != nullptr ? std::optional(host_time_ns(opening, ticks)) : std::nullopt;
+      },
+      builder_);
   Quality& quality = builder_.quality();
   if (guesses_ > 0) {
     quality.note(std::to_string(guesses_) +

@@ -8,6 +8,7 @@
 #include "import/native/decode/launch_list.hpp"
 #include "import/native/decode/recorded_tasks.hpp"
 #include "import/native/decode/site_names.hpp"
+#include "import/native/decode/stream_steps.hpp"
 #include "import/native/decode/tick_converter.hpp"
 
 namespace opscope {
@@ -67,17 +68,6 @@ class DeviceTables {
     std::string_view counters;
   };
 
-  struct StepPoint {
-    uint64_t marker;
-    ThreadId thread;
-    int64_t queued_ns;
-  };
-
-  struct StreamStep {
-    int64_t index = 0;
-    std::array<std::optional<StepPoint>, 4> points;
-  };
-
   void add_data(const format::DataPiece& piece, const HostPlace& origin);
   void finish_tasks();
   // It is valid until the next call.
@@ -93,8 +83,6 @@ class DeviceTables {
   std::vector<std::pair<uint32_t, uint64_t>> time_tasks();
   void add_more(TaskId task, const Form& form, int64_t monotonic_ns, Launch* launch);
   TaskNode node_of(const Form& form, int64_t monotonic_ns, Launch* launch);
-  std::optional<StepRow> step_row(Opening& opening, const StreamStep& step);
-  void finish_steps();
   OriginId origin_row(format::SiteId site, int64_t monotonic_ns);
 
   TablesBuilder& builder_;
@@ -107,8 +95,7 @@ class DeviceTables {
   std::vector<Form> forms_;
   std::unordered_map<format::SiteId, OriginId> origins_;
   uint64_t guesses_ = 0;
-  std::map<std::pair<format::DeviceOpening, uint64_t>, StreamStep> steps_;  // by serial
-  std::unordered_map<uint64_t, uint64_t> marker_ticks_;
+  StreamSteps steps_;
   std::unordered_map<uint32_t, TaggedData> partial_data_;  // by writer
 };
 

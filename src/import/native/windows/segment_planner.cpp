@@ -146,6 +146,10 @@ SegmentPlan SegmentPlanner::plan(Window window) const {
       plan.visits[at] = SegmentVisit::read;
   }
   plan_tasks(window, plan);
+  for (const uint32_t at : segment_times_.touching(window)) {
+    for (const uint32_t rest : map_.segments[at].data_segments)
+      plan.visits.try_emplace(rest, SegmentVisit::without_tasks);
+  }
   plan_rival_launches(plan);
   plan_glances(window, plan);
   return plan;

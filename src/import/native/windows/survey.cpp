@@ -128,6 +128,15 @@ void EventSurvey::decode(std::string_view payload, const BlockPlace& place) {
   if (is_full()) end_segment();
 }
 
+void EventSurvey::note_data(uint32_t writer, const format::DataPiece& piece) {
+  events_ += piece.offset + piece.bytes.size() == piece.total_bytes ? 1 : 0;
+  const auto segment = static_cast<uint32_t>(map_.segments.size() - 1);
+  uint32_t& begin = data_begins_.try_emplace(writer, segment).first->second;
+  if (piece.offset == 0) begin = segment;
+  std::vector<uint32_t>& rest = map_.segments[begin].data_segments;
+  if (begin != segment && (rest.empty() || rest.back() != segment)) rest.push_back(segment);
+}
+
 void EventSurvey::note_usage(uint64_t ticks) {
   SurveyMap::Segment& segment = map_.segments.back();
   segment.first_usage_ticks = std::min(segment.first_usage_ticks, ticks);
@@ -294,11 +303,9 @@ void EventSurvey::take_extra(Writer& writer, Extra type, std::string_view bytes,
       spans_.add(type, in, ticks);
       ++weight_;
       return cover(ticks);
-    case ExtraRole::data: {
-      const format::DataPiece piece = format::read_data_piece(in);
-      events_ += piece.offset + piece.bytes.size() == piece.total_bytes ? 1 : 0;
+    case ExtraRole::data:
+      note_data(writer.id, format::read_data_piece(in));
       return cover(ticks);
-    }
     case ExtraRole::point:
       ++events_;
       return cover(ticks);

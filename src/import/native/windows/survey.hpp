@@ -43,6 +43,7 @@ struct SurveyMap {
     std::map<uint32_t, IdRanges> launches;    // by back end
     std::vector<TaskRun> tasks;
     std::vector<uint32_t> task_segments;  // that may have the tasks of its launches
+    std::vector<uint32_t> data_segments;  // that have the rest of the tagged data that begins in it
   };
 
   // One that is open where a segment ends, or the parent of one.
@@ -127,6 +128,7 @@ class EventSurvey final : public EventWalk {
     last_ticks_ = std::max(last_ticks_, ticks);
   }
   void note(const Writer& writer, format::Extra type, std::string_view bytes);
+  void note_data(uint32_t writer, const format::DataPiece& piece);
   void note_usage(uint64_t ticks);
   void follow_launch(const format::LaunchRecord& launch, uint64_t ticks);
   void follow_task(const format::TaskRecord& task, uint32_t backend, bool is_timed);
@@ -150,6 +152,7 @@ class EventSurvey final : public EventWalk {
   std::vector<EndedParent> ended_parents_;
   // By writer: its last chunk, and the block by which that was seen.
   std::unordered_map<uint32_t, std::pair<int64_t, uint64_t>> sequences_;
+  std::unordered_map<uint32_t, uint32_t> data_begins_;  // by writer: the segment of its last report
   uint64_t blocks_ = 0;
   uint64_t weight_before_ = 0;  // with the events, as this segment began
   bool has_tasks_ = false;
