@@ -39,17 +39,29 @@ TimelineView view_path(const Tables& tables, const Tables& rank, Interval range)
   return view;
 }
 
-void put_timeline(JsonAnswer& json, const Trace& trace, size_t place, Interval range, Shown shown,
-                  std::string_view title, std::string_view detail) {
-  TimelineView view = merged(pieces_of(trace, place, range),
-                             [&](const Tables& tables) { return view_timeline(tables, range, shown); });
-  if (view.boxes.empty()) return;
-  if (shown == Shown::everything) {
-    view.merge(merged(pieces_of(trace, place, range), [&](const Tables& tables, const Tables& rank) {
-      return view_path(tables, rank, range);
-    }));
+struct EventsAndPath {
+  TimelineView events, path;
+
+  void merge(EventsAndPath later) {
+    events.merge(std::move(later.events));
+    path.merge(std::move(later.path));
   }
+};
+
+// Its boxes are in the order of their starts.
+TimelineView view_of(const Trace& trace, size_t place, Interval range, Shown shown) {
+  auto [view, path] = merged(pieces_of(trace, place, range), [&](const Tables& tables, const Tables& rank) {
+    return EventsAndPath{view_timeline(tables, range, shown),
+                         shown == Shown::everything ? view_path(tables, rank, range) : TimelineView()};
+  });
+  if (!view.boxes.empty()) view.merge(std::move(path));
   std::ranges::stable_sort(view.boxes, {}, [](const TimelineView::Box& box) { return box.range.start_ns; });
+  return std::move(view);
+}
+
+void put_timeline(JsonAnswer& json, const TimelineView& view, Interval range, Shown shown,
+                  std::string_view title, std::string_view detail) {
+  if (view.boxes.empty()) return;
   if (shown == Shown::selected) {
     range = view.boxes.front().range;
     for (const TimelineView::Box& box : view.boxes) range.end_ns = std::max(range.end_ns, box.range.end_ns);
@@ -144,25 +156,35 @@ void put_timelines(JsonAnswer& json, const Trace& trace, const AllSteps& steps) 
   }
   const std::optional<ShownSteps> shown = choose_shown_steps(
       steps, [&](const StepSplit& step) -> const StepChoice& { return choices[places[step.rank]]; });
-  const auto put_step = [&](const StepSplit& step, std::string_view title) {
-    put_timeline(json, trace, places[step.rank], {step.start_ns, step.start_ns + step.duration_ns},
-                 Shown::everything, title,
-                 fmt::format("step {}{}", step.index,
-                             trace.ranks.size() > 1 ? fmt::format(" of rank {}", step.rank) : ""));
-  };
   json.begin_array("timelines");
   if (!shown) {
     const Tables& rank = *std::ranges::max_element(
         trace.ranks, {}, [](const Tables& tables) { return tables.quality.events; });
-    put_timeline(json, trace, places[rank.rank.value_or(0)], {rank.start_ns, rank.end_ns + 1},
+    const Interval range{rank.start_ns, rank.end_ns + 1};
+    put_timeline(json, view_of(trace, places[rank.rank.value_or(0)], range, Shown::selected), range,
                  Shown::selected, "No steps",
                  trace.ranks.size() > 1 ? fmt::format("rank {}", rank.rank.value_or(0)) : "");
     return json.end();
   }
   const auto& [typical, slowest, is_one_step] = *shown;
-  put_step(typical, is_one_step ? "Typical rank" : "Typical step");
+  std::vector<std::pair<StepSplit, std::string_view>> titled{
+      {typical, is_one_step ? "Typical rank" : "Typical step"}};
   if (std::tie(slowest.rank, slowest.host_start_ns) != std::tie(typical.rank, typical.host_start_ns))
-    put_step(slowest, is_one_step ? "Busiest rank" : "Slowest step");
+    titled.emplace_back(slowest, is_one_step ? "Busiest rank" : "Slowest step");
+  const auto time_of_step = [](const StepSplit& step) {
+    return Interval{step.start_ns, step.start_ns + step.duration_ns};
+  };
+  std::vector<TimelineView> views(titled.size());
+  parallel_for(views.size(), [&](size_t at) {
+    views[at] =
+        view_of(trace, places.at(titled[at].first.rank), time_of_step(titled[at].first), Shown::everything);
+  });
+  for (size_t at = 0; at < views.size(); ++at) {
+    const auto& [step, title] = titled[at];
+    put_timeline(json, views[at], time_of_step(step), Shown::everything, title,
+                 fmt::format("step {}{}", step.index,
+                             trace.ranks.size() > 1 ? fmt::format(" of rank {}", step.rank) : ""));
+  }
   json.end();
 }
 
