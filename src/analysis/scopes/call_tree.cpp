@@ -61,6 +61,19 @@ class FrameFinder {
   std::unordered_map<Place, uint32_t, Hash> known_;
 };
 
+[[gnu::noinline]] void count_scopes(const Tables& tables, const ScopeTable::Of<uint32_t>& frames,
+                                    const SelfTimes& self_ns, int64_t since_ns, CallTree& tree) {
+  const ScopeTable& scopes = tables.scopes;
+  const Window window = tables.window;
+  CallTree::Frame* const all = tree.frames.data();
+  for (const ScopeId id : scopes.ids()) {
+    if (scopes.flags[id].excluded || scopes.end_ns[id] <= since_ns) continue;
+    CallTree::Frame& frame = all[frames[id]];
+    frame.count += window.holds(scopes.start_ns[id]) ? 1 : 0;
+    accumulate(frame.self_ns, self_ns[id]);
+  }
+}
+
 void add_frames(const CallTree& from, CallTree& into) {
   std::vector<uint32_t> own{0};
   for (const CallTree::Frame& more : std::span(from.frames).subspan(1)) {
@@ -108,15 +121,17 @@ CallTree analyse_calls(const Tables& tables, const SelfTimes& self_ns, int64_t s
     roots.push_back(is_main ? 0 : tree.frame(0, "(helper processes)", "user"));
   }
   ScopeTable::Of<uint32_t> frames(scopes.size());
-  for (const ScopeId id : scopes.ids()) {
-    const ScopeId parent = scopes.parent[id];
-    frames[id] = finder.scope(parent != ScopeId::none ? frames[parent] : roots[scopes.thread[id]],
-                              scopes.name[id], scopes.kind[id]);
-    if (scopes.flags[id].excluded || scopes.end_ns[id] <= since_ns) continue;
-    CallTree::Frame& frame = tree.frames[frames[id]];
-    frame.count += starts_here(tables, id) ? 1 : 0;
-    accumulate(frame.self_ns, self_ns[id]);
+  // Through pointers, which the stores cannot be taken to change.
+  const ScopeId* const parents = scopes.parent.data();
+  const StringId* const names = scopes.name.data();
+  const ScopeKind* const kinds = scopes.kind.data();
+  uint32_t* const own = frames.data();
+  for (size_t row = 0, rows = scopes.size(); row < rows; ++row) {
+    const uint32_t parent =
+        parents[row] != ScopeId::none ? own[index_of(parents[row])] : roots[scopes.thread.data()[row]];
+    own[row] = finder.scope(parent, names[row], kinds[row]);
   }
+  count_scopes(tables, frames, self_ns, since_ns, tree);
   const TaskTable& tasks = tables.tasks;
   const Column<TaskId, OriginId> origins = origins_by_task(tables);
   std::vector<OriginId> path;

@@ -47,6 +47,17 @@ __attribute__((noinline)) opscope_scope begin_slowly(opscope_site* site, opscope
   })};
 }
 
+__attribute__((noinline)) opscope_scope begin_with_label(opscope_kind kind, const char* name, size_t length,
+                                                         const opscope_arg* args, size_t arg_count) {
+  if (!is_recorded(kind))
+    return begin_unrecorded(nullptr, kind, text_of(name, length), arguments(args, arg_count));
+  return {with_writer([&](ThreadWriter& writer) {
+    return writer.begin_quickly(
+        writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count)),
+        text_of(name, length));
+  })};
+}
+
 __attribute__((noinline)) void end_slowly(uint64_t token) {
   if (ThreadWriter::is_unrecorded(token)) {
     if (this_thread_writer != nullptr) this_thread_writer->end_unrecorded(token);
@@ -94,17 +105,13 @@ int opscope_describe_site(opscope_site* site, opscope_kind kind, const char* nam
 
 opscope_scope opscope_begin(opscope_kind kind, const char* name, size_t length, const opscope_arg* args,
                             size_t arg_count) {
-  if (!is_recorded(kind))
-    return begin_unrecorded(nullptr, kind, text_of(name, length), arguments(args, arg_count));
-  if (ThreadWriter* const writer = this_thread_writer; arg_count == 0 && is_current(writer)) {
+  if (ThreadWriter* const writer = this_thread_writer;
+      arg_count == 0 && is_current(writer) && is_recorded(kind)) {
     const format::SiteId site = writer->known_site(kind, text_of(name, length));
-    if (ThreadWriter::Token token = 0; site != 0 && writer->try_begin(site, token)) return {token};
+    if (ThreadWriter::Token token = 0; site != 0 && writer->try_begin(site, token)) [[likely]]
+      return {token};
   }
-  return {with_writer([&](ThreadWriter& writer) {
-    return writer.begin_quickly(
-        writer.label(site_table(), kind, text_of(name, length), arguments(args, arg_count)),
-        text_of(name, length));
-  })};
+  return begin_with_label(kind, name, length, args, arg_count);
 }
 
 // It need not look at the generation: after a stop, the old chunk is memory that nobody reads.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstring>
 #include <string_view>
 
@@ -15,7 +16,7 @@ class NameCache {
   // 0 if it is not here.
   format::SiteId find(uint32_t kind, std::string_view name) const {
     const Entry& entry = entries_[place(name)];
-    return entry.kind == kind && std::string_view(entry.name, entry.length) == name ? entry.site : 0;
+    return entry.kind == kind && entry.length == name.size() && has_bytes(name, entry.name) ? entry.site : 0;
   }
 
   // `name` must last as long as the process.
@@ -32,20 +33,36 @@ class NameCache {
     uint16_t kind = 0;
   };
 
-  static size_t place(std::string_view name) {
-    uint64_t hash = name.size();
-    const auto mix = [&](uint64_t word) { hash = (hash ^ word) * 0x9E3779B97F4A7C15; };
+  static uint64_t word_at(const char* bytes) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes, sizeof word);
+    return word;
+  }
+
+  // A call of memcmp would cost as much as all else here.
+  static bool has_bytes(std::string_view name, const char* bytes) {
+    uint64_t differences = 0;
     if (name.size() < 8) {
-      for (const char c : name) mix(static_cast<unsigned char>(c));
-    } else {
-      for (const size_t at : {size_t{0}, (name.size() - 8) / 2, name.size() - 8}) {
-        uint64_t word = 0;
-        std::memcpy(&word, name.data() + at, 8);
-        mix(word);
-        hash ^= hash >> 32;
-      }
+      for (const char c : name) differences |= static_cast<unsigned char>(c ^ *bytes++);
+      return differences == 0;
     }
-    return hash >> 56;
+    const size_t last = name.size() - 8;
+    differences = word_at(name.data() + last) ^ word_at(bytes + last);
+    for (size_t at = 0; at < last && differences == 0; at += 8)
+      differences = word_at(name.data() + at) ^ word_at(bytes + at);
+    return differences == 0;
+  }
+
+  static size_t place(std::string_view name) {
+    uint64_t key = 0;
+    if (name.size() < 8) {
+      for (const char c : name) key = key << 8 | static_cast<unsigned char>(c);
+    } else {
+      const size_t last = name.size() - 8;
+      key = word_at(name.data()) ^ std::rotl(word_at(name.data() + last / 2), 21) ^
+            std::rotl(word_at(name.data() + last), 42);
+    }
+    return (key + name.size()) * 0x9E3779B97F4A7C15 >> 56;
   }
 
   std::array<Entry, 256> entries_;
