@@ -67,9 +67,10 @@ TracePage summary_and_page(const RunArguments& arguments, const Trace& trace) {
 }
 
 void report(const RunArguments& arguments, const RunPlan& plan) {
-  const bool is_node = plan.id_source == JobIdSource::rendezvous;
-  if (plan.is_shared() && !is_node && launcher_rank().value_or(0) != 0) return;
-  if (plan.is_shared() && (is_node || launcher_rank()) && (!arguments.quiet || !arguments.page.empty()))
+  const bool has_met_others = plan.id_source == JobIdSource::rendezvous;
+  if (plan.is_shared() && !has_met_others && launcher_rank().value_or(0) != 0) return;
+  if (plan.is_shared() && (has_met_others || launcher_rank()) &&
+      (!arguments.quiet || !arguments.page.empty()))
     await_other_ranks(plan.settings.output());
   if (format::list_trace_files(plan.settings.output()).empty()) {
     const format::UnrecordedProcesses unrecorded = format::find_unrecorded(plan.settings.output());
@@ -158,7 +159,11 @@ int run(RunArguments& arguments) {
          ++round) {
       usleep(20'000);
     }
-    report(arguments, plan);
+    if (marker.is_gone() && format::list_trace_files(output).empty()) {
+      say(plan.name + ": the trace was removed while the job ran");
+    } else {
+      report(arguments, plan);
+    }
   } catch (const std::bad_alloc&) {
     say(plan.name + ": the trace is there, but its summary needs more memory");
   } catch (const std::exception& error) {

@@ -47,6 +47,8 @@ void RunMarker::touch() const {
   if (file_) futimens(file_.fd(), nullptr);
 }
 
+bool RunMarker::is_gone() const { return file_ && access(path_.c_str(), F_OK) != 0; }
+
 void RunMarker::remove() {
   // Closed first, or NFS would keep it under another name.
   file_ = File();

@@ -16,6 +16,8 @@ class RunMarker {
 
   // For machines that cannot see its lock. Call it every second.
   void touch() const;
+  // Someone else has removed it, as with its directory.
+  bool is_gone() const;
   void remove();
 
  private:

@@ -89,6 +89,11 @@ std::vector<ThreadRun> thread_runs_around(const Tables& tables, Window range) {
   return kept;
 }
 
+std::span<const ThreadRun> runs_of(std::span<const ThreadRun> runs, ThreadId thread) {
+  return {std::ranges::lower_bound(runs, thread, {}, &ThreadRun::thread),
+          std::ranges::upper_bound(runs, thread, {}, &ThreadRun::thread)};
+}
+
 std::vector<ScopeId> scopes_by_thread(const Tables& tables) {
   std::vector<ScopeId> order;
   order.reserve(tables.scopes.size());

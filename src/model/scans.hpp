@@ -43,6 +43,7 @@ std::vector<ThreadRun> thread_runs(const Tables& tables);
 // The same, less each thread's outermost scopes that are over before the range or begin after it, and what is
 // in them.
 std::vector<ThreadRun> thread_runs_around(const Tables& tables, Window range);
+std::span<const ThreadRun> runs_of(std::span<const ThreadRun> runs, ThreadId thread);
 std::vector<ScopeId> scopes_by_thread(const Tables& tables);
 
 std::vector<ScopeId> scopes_of_kind(const ScopeTable& scopes, ScopeKind kind);

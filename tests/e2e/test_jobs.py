@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 
 import pytest
@@ -215,3 +216,9 @@ def test_copies_in_or_beside_a_trace_do_not_double_it(opscope, record, tmp_path)
                 shutil.copy(tmp_path / name, tmp_path / folder)
         for trace in (top, f"{top}/own"):
             assert opscope.rows("ops", trace=trace)["work"]["count"] == count
+
+
+def test_a_trace_that_is_removed_under_its_job_is_named_as_the_cause(opscope):
+    program = "import os, shutil, time; time.sleep(0.3); shutil.rmtree('trace'); os.mkdir('trace')"
+    said = opscope("run", "-o", "trace", "--", sys.executable, "-c", program).stderr
+    assert "removed while the job ran" in said and "uses none of" not in said

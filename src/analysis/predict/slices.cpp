@@ -69,9 +69,7 @@ Column<ThreadId, Slices> slice_threads(const Tables& tables, Interval range) {
   const std::vector<ThreadRun> runs = thread_runs_around(tables, {range.start_ns, range.end_ns});
   Column<ThreadId, Slices> slices;
   for (const ThreadId thread : marks_ns.ids()) {
-    const std::span own(std::ranges::lower_bound(runs, thread, {}, &ThreadRun::thread),
-                        std::ranges::upper_bound(runs, thread, {}, &ThreadRun::thread));
-    slices.push_back(slice_thread(tables.scopes, own, std::move(marks_ns[thread]), range));
+    slices.push_back(slice_thread(tables.scopes, runs_of(runs, thread), std::move(marks_ns[thread]), range));
   }
   return slices;
 }

@@ -25,8 +25,7 @@ std::vector<Excerpt::Step> steps_of_all_ranks(std::span<const Excerpt> excerpts,
 
 // What a name is looked for in, unless that is the whole run.
 std::string part_replayed(const Excerpt& excerpt) {
-  if (excerpt.all_steps == 0)
-    return "; of a long run with no steps only a part is replayed, which --time chooses";
+  if (excerpt.all_steps == 0) return "; if the run is long, only a part is replayed, which --time chooses";
   if (excerpt.steps.empty() ||
       (excerpt.steps.size() == excerpt.all_steps && excerpt.kind == Excerpt::Kind::any))
     return "";

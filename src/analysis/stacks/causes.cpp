@@ -270,7 +270,7 @@ void find_causes_in_code(std::span<const JudgedRank> ranks, size_t place, std::v
   const auto add = [&](std::optional<Finding> finding) {
     if (finding) found.emplace_back(std::move(*finding)).rank = rank.facts.collectives.rank;
   };
-  for (Finding& finding : find_faults_on_host(ranks, place, turns, finding_of<SlowStep>(found)))
+  for (Finding& finding : find_faults_on_host(ranks, place, turns, steps, finding_of<SlowStep>(found)))
     add(std::move(finding));
   if (!rank.turns.empty()) {
     std::optional<Finding> resident = find_resident_growth(turns, rank.choice);

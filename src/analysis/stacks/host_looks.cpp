@@ -131,9 +131,9 @@ SteadySteps steady_steps_of(const JudgedRank& rank, const SampledTurns& turns, c
 }
 
 std::vector<Finding> find_faults_on_host(std::span<const JudgedRank> ranks, size_t place,
-                                         const SampledTurns& turns, const Finding* slow) {
-  std::vector<Finding> found =
-      faults_on_host(ranks, place, turns, steady_steps_of(ranks[place], turns, slow));
+                                         const SampledTurns& turns, const SteadySteps& steps,
+                                         const Finding* slow) {
+  std::vector<Finding> found = faults_on_host(ranks, place, turns, steps);
   look_past_pauses(ranks, place, slow, found);
   look_since_rise(ranks[place], slow, found);
   return found;

@@ -26,9 +26,7 @@ void find_open_scopes(const ScopeTable& scopes, std::span<const ThreadRun> runs,
   const auto is_before_next = [&](ScopeId id) {
     return !scopes.flags[id].asynchronous && scopes.start_ns[id] <= next->sample.time_ns;
   };
-  const auto first = std::ranges::lower_bound(runs, sightings.front().thread, {}, &ThreadRun::thread);
-  const auto end = std::ranges::upper_bound(runs, sightings.front().thread, {}, &ThreadRun::thread);
-  for (const ThreadRun& run : std::span(first, end)) {
+  for (const ThreadRun& run : runs_of(runs, sightings.front().thread)) {
     for (size_t row = run.first; row < run.end && next != sightings.end(); ++row) {
       while (row + kStride < run.end && is_before_next(static_cast<ScopeId>(row + kStride))) row += kStride;
       const auto id = static_cast<ScopeId>(row);

@@ -146,8 +146,7 @@ HostWork::HostWork(const Tables& tables, std::span<const ThreadRun> runs,
     own.computing = own.operators;
     own.computing.remove(own.compiling);
     if (!waits || own.operators.intervals().empty()) continue;
-    const std::span<const ThreadRun> own_runs(std::ranges::lower_bound(runs, thread, {}, &ThreadRun::thread),
-                                              std::ranges::upper_bound(runs, thread, {}, &ThreadRun::thread));
+    const std::span<const ThreadRun> own_runs = runs_of(runs, thread);
     own.computing.remove(waits->of_thread(own_runs));
   }
   if (with_operators > 0) tell_threads_apart(runs);

@@ -48,7 +48,7 @@ class Activity {
       part_by_kind_[kind] = part_of(static_cast<ScopeKind>(kind), tables.has_device());
     for (auto next = runs.begin(); next != runs.end();) {
       const ThreadRun& run = *next;
-      const std::span own(next, std::ranges::upper_bound(runs, run.thread, {}, &ThreadRun::thread));
+      const std::span own = runs_of(runs, run.thread);
       next += std::ssize(own);
       if (!counts(run.thread)) continue;
       auto& lists = intervals[owners_[tables.threads[run.thread].process]];
