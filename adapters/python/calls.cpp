@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <utility>
 
 #include "../torch/named_range.hpp"
 #include "stable_abi.hpp"
@@ -55,10 +56,24 @@ struct StandIn {
   void *original, *self;
   uint64_t (*begin)();
   void (*end)(uint64_t);
-  void (*tell)(const void* object, int answer);
+  void (*tell)(const void* object, int answer, uint64_t place);
 };
-std::array<StandIn, 4> stand_ins{};
+std::array<StandIn, 64> stand_ins{};
 size_t stand_in_count = 0;
+
+// The same for two calls that come through the same lines.
+uint64_t place_of_call() {
+  constexpr int kMostFrames = 4;
+  uint64_t place = 0;
+  void* frame = PyEval_GetFrame();
+  Py_IncRef(frame);
+  for (int depth = 0; frame != nullptr && depth < kMostFrames; ++depth) {
+    place = place * 1'000'003 + static_cast<uint64_t>(PyFrame_GetLineNumber(frame));
+    Py_DecRef(std::exchange(frame, PyFrame_GetBack(frame)));
+  }
+  Py_DecRef(frame);
+  return place;
+}
 
 void* call_original(void* self, void* arguments, void* keywords) {
   const StandIn& own = *std::ranges::find(stand_ins, self, &StandIn::self);
@@ -66,7 +81,7 @@ void* call_original(void* self, void* arguments, void* keywords) {
   void* const result = PyObject_Call(own.original, arguments, keywords);
   if (own.end != nullptr) own.end(begun);
   if (own.tell != nullptr && result != nullptr && PyTuple_Size(arguments) > 0)
-    own.tell(PyTuple_GetItem(arguments, 0), PyObject_IsTrue(result));
+    own.tell(PyTuple_GetItem(arguments, 0), PyObject_IsTrue(result), place_of_call());
   return result;
 }
 
@@ -74,10 +89,10 @@ void* call_original(void* self, void* arguments, void* keywords) {
 
 // Gives a builtin function that looks like `original`, a method with a `self` of its own as pybind11's are.
 // It calls that between begin() and end(what that gave), and then tell(the object, whether the result is
-// true). Each may be null. The caller keeps `original` and the texts alive.
+// true, the place of the call). Each may be null. The caller keeps `original` and the texts alive.
 OPSCOPE_HOOK void* opscope_python_stand_in(void* original, void* self, void* module, const char* name,
                                            const char* doc, uint64_t (*begin)(), void (*end)(uint64_t),
-                                           void (*tell)(const void*, int)) {
+                                           void (*tell)(const void*, int, uint64_t)) {
   constexpr int kAnyArguments = 3;  // METH_VARARGS | METH_KEYWORDS
   if (stand_in_count == stand_ins.size() || std::ranges::count(stand_ins, self, &StandIn::self) > 0) {
     Py_IncRef(original);

@@ -25,6 +25,9 @@ OPSCOPE_FROM_PYTHON void* PyDict_GetItemString(void* dictionary, const char* key
 OPSCOPE_FROM_PYTHON void PyErr_Clear();
 OPSCOPE_FROM_PYTHON void PyErr_Fetch(void** type, void** value, void** traceback);
 OPSCOPE_FROM_PYTHON void PyErr_Restore(void* type, void* value, void* traceback);
+OPSCOPE_FROM_PYTHON void* PyEval_GetFrame();
+OPSCOPE_FROM_PYTHON void* PyFrame_GetBack(void* frame);  // not of that ABI, but the same since 3.9
+OPSCOPE_FROM_PYTHON int PyFrame_GetLineNumber(void* frame);
 OPSCOPE_FROM_PYTHON long PyLong_AsLong(void* number);
 OPSCOPE_FROM_PYTHON unsigned long long PyLong_AsUnsignedLongLongMask(void* number);
 OPSCOPE_FROM_PYTHON void* PyLong_FromVoidPtr(void* address);

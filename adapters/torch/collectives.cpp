@@ -5,8 +5,7 @@
 #include <opscope/opscope.h>
 #include <torch/library.h>
 
-#include <algorithm>
-#include <array>
+#include <torch/csrc/autograd/graph_task.h>
 #include <atomic>
 #include <map>
 #include <optional>
@@ -15,6 +14,7 @@
 #include "fork_safe_mutex.hpp"
 #include "group_members.hpp"
 #include "named_range.hpp"
+#include "polls.hpp"
 #include "range_sources.hpp"
 
 namespace opscope::pytorch {
@@ -106,6 +106,17 @@ void add_tensors(const c10::IValue& value, Given& given) {
   }
 }
 
+// The calls on this thread that will give their collectives' handles to Python, or to wait_tensor.
+thread_local int calls_with_heard_waits = 0;
+// DDP's hooks are written in Python, and what they begin is awaited in C++.
+std::atomic<bool> has_ddp_hook = false;
+thread_local bool has_registered_ddp_hook = false;
+
+bool will_be_heard() {
+  return calls_with_heard_waits > 0 &&
+         (!has_ddp_hook || (has_registered_ddp_hook && torch::autograd::get_current_graph_task_id() < 0));
+}
+
 // Gives whether it is on a device.
 bool begin_collective(const Operator& called, c10::ArrayRef<c10::IValue> arguments,
                       opscope_collective& collective) {
@@ -122,11 +133,12 @@ bool begin_collective(const Operator& called, c10::ArrayRef<c10::IValue> argumen
   opscope_collective_info info{sizeof info, called.name, label.c_str(), group->getSize()};
   info.flags = !(given.is_on_host && first.is_on_host) && group->getBackendName() != "gloo"
                    ? OPSCOPE_COLLECTIVE_ON_DEVICE
-                   : 0;
+               : will_be_heard() ? OPSCOPE_COLLECTIVE_WAITS_RECORDED
+                                 : 0;
   info.bytes = std::string_view(called.name) == "barrier" ? 0 : given.bytes;
   info.sequence = sequence;
   collective = opscope_collective_begin(&info);
-  return info.flags != 0;
+  return info.flags == OPSCOPE_COLLECTIVE_ON_DEVICE;
 }
 
 std::atomic<bool> hears_waits = false;
@@ -138,41 +150,11 @@ void end_unawaited() {
   if (unawaited) opscope_collective_end(*std::exchange(unawaited, std::nullopt));
 }
 
-constexpr std::string_view kWait = "torch.distributed wait";  // as in heard_waits.hpp
-
-// A loop that asks until a collective is complete has waited for it, since the thread's last event.
-class Polls {
- public:
-  void forget() { pending_count_ = 0; }
-
-  void hear(const void* handle, bool is_complete) {
-    const int64_t now_ns = opscope_now_ns();
-    const auto end = pending_.begin() + pending_count_;
-    const bool was_pending = std::find(pending_.begin(), end, handle) != end;
-    if (is_complete) {
-      if (!was_pending) return;
-      // Two questions far apart are no loop.
-      if (has_asked_again_ || now_ns - first_ns_ < kLongestLoneTurnNs)
-        opscope_past_scope(OPSCOPE_KIND_USER, kWait.data(), kWait.size(), nullptr, 0, first_ns_, now_ns);
-      return forget();
-    }
-    if (pending_count_ == 0) first_ns_ = now_ns;
-    has_asked_again_ = was_pending || (has_asked_again_ && pending_count_ > 0);
-    if (!was_pending && pending_count_ < pending_.size()) pending_[pending_count_++] = handle;
-  }
-
- private:
-  static constexpr int64_t kLongestLoneTurnNs = 20'000'000;
-  std::array<const void*, 32> pending_{};
-  size_t pending_count_ = 0;
-  int64_t first_ns_ = 0;
-  bool has_asked_again_ = false;
-};
 thread_local Polls polls;
 
 uint64_t begin_wait() {
   static opscope_site site{};
-  polls.forget();
+  polls.finish();
   return opscope_begin_site(&site, OPSCOPE_KIND_USER, kWait.data(), kWait.size()).id;
 }
 
@@ -185,6 +167,12 @@ void end_wait(uint64_t scope) {
 void wait_for_tensor(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   if (keys.has_backend(c10::BackendComponent::MetaBit)) return pass_on(handle, keys, stack);
   const auto end = c10::make_scope_exit([scope = begin_wait()] { end_wait(scope); });
+  pass_on(handle, keys, stack);
+}
+
+void begin_functional(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  ++calls_with_heard_waits;
+  const auto end = c10::make_scope_exit([] { --calls_with_heard_waits; });
   pass_on(handle, keys, stack);
 }
 
@@ -203,7 +191,7 @@ void record_collective(const c10::OperatorHandle& handle, c10::DispatchKeySet ke
   opscope_collective collective{};
   bool is_on_device = false;
   end_unawaited();
-  polls.forget();
+  polls.finish();
   try {
     // The compiler traces with tensors that have no data, and nothing is sent then.
     if (!keys.has_backend(c10::BackendComponent::MetaBit)) {
@@ -259,7 +247,7 @@ OPSCOPE_HOOK int opscope_torch_follow_collectives(opscope::pytorch::JoinOperator
   return 1;
 }
 
-// Call it once, when Python's Work.wait has been put between the next two, and its polls go to the third.
+// Call it once, when Python's functions tell those below.
 OPSCOPE_HOOK void opscope_torch_hear_waits() try {
   using namespace opscope::pytorch;
   hears_waits = true;
@@ -267,12 +255,24 @@ OPSCOPE_HOOK void opscope_torch_hear_waits() try {
   static auto* const library = new torch::Library(torch::Library::IMPL, "_c10d_functional",
                                                   c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
   library->impl("wait_tensor", torch::CppFunction::makeFromBoxedFunction<&wait_for_tensor>());
+  for (const c10::OperatorName& known : c10::Dispatcher::singleton().getAllOpNames()) {
+    const auto is_a = [&](const char* start) {
+      return known.name.rfind(std::string("_c10d_functional::") + start, 0) == 0;
+    };
+    if (known.overload_name.empty() && (is_a("all_") || is_a("reduce_") || is_a("broadcast")))
+      library->impl(known.name.c_str(), torch::CppFunction::makeFromBoxedFunction<&begin_functional>());
+  }
 } catch (const std::exception&) {
   // Those waits go unheard.
 }
 
 OPSCOPE_HOOK uint64_t opscope_torch_begin_wait() { return opscope::pytorch::begin_wait(); }
 OPSCOPE_HOOK void opscope_torch_end_wait(uint64_t scope) { opscope::pytorch::end_wait(scope); }
-OPSCOPE_HOOK void opscope_torch_polled(const void* handle, int is_complete) {
-  opscope::pytorch::polls.hear(handle, is_complete != 0);
+OPSCOPE_HOOK void opscope_torch_polled(const void* handle, int is_complete, uint64_t place) {
+  opscope::pytorch::polls.hear(handle, is_complete != 0, place);
+}
+OPSCOPE_HOOK uint64_t opscope_torch_begin_post() { return ++opscope::pytorch::calls_with_heard_waits; }
+OPSCOPE_HOOK void opscope_torch_end_post(uint64_t /*begun*/) { --opscope::pytorch::calls_with_heard_waits; }
+OPSCOPE_HOOK void opscope_torch_hooked_ddp(uint64_t /*begun*/) {
+  opscope::pytorch::has_ddp_hook = opscope::pytorch::has_registered_ddp_hook = true;
 }

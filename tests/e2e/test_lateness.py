@@ -44,8 +44,15 @@ def polled():
     for handle in handles: handle.wait()
 def polled_alone():
     def poll():
-        while not future.done(): time.sleep(0.001)
+        while not future.done(): time.sleep(0.001), tensors[0].sum()
     for tensor in tensors: future = post(tensor).get_future(); timed(poll)
+def polled_first():
+    def poll():
+        for _ in range(30): handle.is_completed() or time.sleep(0.001)
+        handle.wait()
+    for _ in range(3): work()
+    handle = post(tensors[0])
+    timed(poll)
 def in_cpp():
     for _ in range(4): work()
     timed(lambda: dist._broadcast_coalesced(dist.group.WORLD, tensors, 1 << 20, 1))
@@ -60,7 +67,7 @@ def pending():
 
 timers = {}
 for loop in (at_the_end, one_behind, blocking_first, with_no_future, functional, by_futures, behind_sends,
-             pending, polled, polled_alone, in_cpp):
+             pending, polled, polled_alone, polled_first, in_cpp):
     timers[loop.__name__] = []
     for _ in range(7):
         waited = 0
@@ -83,13 +90,17 @@ def test_a_wait_counts_once_and_only_while_a_thread_is_in_it(opscope, tmp_path, 
         if loop == "pending":
             assert communication_ns <= waited_ns
             continue
-        if loop in ("polled", "polled_alone", "in_cpp"):
+        if loop.startswith(("polled", "in_cpp")):
             assert communication_ns == pytest.approx(waited_ns, rel=0.25), loop
         answer = opscope.json("ranks", "trace", "--steps", steps)
         assert (answer["straggler"], answer["matched_by"]) == (1, "sequence"), loop
-        planted_ns = 12e6 * {"blocking_first": 10, "with_no_future": 4, "behind_sends": 4, "in_cpp": 4}.get(
-            loop, 6
-        )
+        planted_ns = 12e6 * {
+            "blocking_first": 10,
+            "with_no_future": 4,
+            "behind_sends": 4,
+            "polled_first": 4,
+            "in_cpp": 4,
+        }.get(loop, 6)
         assert 0.75 * planted_ns < answer["cause"]["late_ns"] < 1.05 * waited_ns, loop
 
 
@@ -128,12 +139,42 @@ def test_a_rank_that_is_ahead_of_most_is_named_only_if_it_waits(opscope, tmp_pat
     assert (answer["straggler"], answer["early_ranks"]) == (None, [0] if waits else [])
 
 
+NEVER_BLOCKS = """
+import time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+optimizer, queue = torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 0.1), []
+def drain():
+    while queue and queue[0].is_completed(): queue.pop(0)
+for step in range(30):
+    time.sleep(0.03 * dist.get_rank())
+    handle = dist.all_reduce(torch.ones(4), async_op=True)
+    if step >= 20: handle.get_future().then(lambda _: None)
+    elif step >= 10: queue.append(handle), drain()
+    time.sleep(0.06 - 0.03 * dist.get_rank())
+    drain()
+    optimizer.step()
+dist.barrier(), dist.destroy_process_group()
+time.sleep(0.2)
+"""
+
+
+def test_collectives_that_nobody_waits_for_are_no_communication_and_make_no_straggler(opscope, tmp_path):
+    (tmp_path / "job.py").write_text(NEVER_BLOCKS)
+    opscope("run", "-o", "trace", "--", *torchrun(2), "job.py", env=LOOPBACK)
+    for steps in ("1:10", "10:20", "20:29"):
+        rows = opscope.json("steps", "trace", "--steps", steps, "--rank", 0)["rows"]
+        assert statistics.median(row["communication_ns"] for row in rows) < 5e6, steps
+        assert opscope.json("ranks", "trace", "--steps", steps)["straggler"] is None, steps
+
+
 BESIDE_DDP = """
 import sys, time, torch, torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 dist.init_process_group("gloo")
 rank, way = dist.get_rank(), sys.argv[1]
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
+if way == "hook": model.register_comm_hook(None, default_hooks.allreduce_hook)
 for _ in range(40 if way == "stray" else 12):
     if way == "empty": dist.all_reduce(torch.ones(0))
     time.sleep(0.01 + 0.04 * rank)
@@ -150,7 +191,7 @@ time.sleep(0.2)
 """
 
 
-@pytest.mark.parametrize(("way", "straggler"), [("stray", 1), ("empty", 1), ("hidden", None)])
+@pytest.mark.parametrize(("way", "straggler"), [("stray", 1), ("empty", 1), ("hook", 1), ("hidden", None)])
 def test_other_waits_and_collectives_beside_ddp_hide_no_straggler_and_make_none(
     opscope, tmp_path, way, straggler
 ):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import re
 from types import ModuleType
+from typing import Any
 
 from . import recorder
 
+_GIVES_WORK = re.compile(r"-> \S*\bWork$", re.MULTILINE)
 _kept: list[object] = []
 
 
@@ -19,18 +22,28 @@ def record_waits(torch: ModuleType, collectives: ctypes.CDLL) -> None:
     as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(
         ("PyInstanceMethod_New", ctypes.pythonapi)
     )
-    waits = collectives.opscope_torch_begin_wait, collectives.opscope_torch_end_wait, None
-    polls = None, None, collectives.opscope_torch_polled
-    for awaited, poll in (torch.distributed.Work, "is_completed"), (torch._C.Future, "done"):
-        for name, listeners in ("wait", waits), (poll, polls):
-            original = vars(awaited)[name].__func__
-            given = (
-                original,
-                original.__self__,
-                original.__module__,
-                name.encode(),
-                (original.__doc__ or "").encode(),
-            )
-            _kept.append(given)
-            setattr(awaited, name, as_method(stand_in(*given, *listeners)))
+
+    def heard(original: Any, *listeners: object) -> Any:
+        texts = original.__name__.encode(), (original.__doc__ or "").encode()
+        _kept.append((original, texts))
+        return stand_in(original, original.__self__, original.__module__, *texts, *listeners)
+
+    def hear_method(owner: type, name: str, *listeners: object) -> None:
+        setattr(owner, name, as_method(heard(vars(owner)[name].__func__, *listeners)))
+
+    distributed: Any = torch.distributed
+    for awaited, poll in (distributed.Work, "is_completed"), (torch._C.Future, "done"):
+        hear_method(
+            awaited, "wait", collectives.opscope_torch_begin_wait, collectives.opscope_torch_end_wait, None
+        )
+        hear_method(awaited, poll, None, None, collectives.opscope_torch_polled)
+    # Python gets the handle of what these begin. Any other collective is awaited in C++.
+    posts = collectives.opscope_torch_begin_post, collectives.opscope_torch_end_post, None
+    for name, method in list(vars(distributed.ProcessGroup).items()):
+        if type(method).__name__ == "instancemethod" and _GIVES_WORK.search(method.__doc__ or ""):
+            hear_method(distributed.ProcessGroup, name, *posts)
+    if hasattr(distributed, "_register_comm_hook"):
+        distributed._register_comm_hook = heard(
+            distributed._register_comm_hook, None, collectives.opscope_torch_hooked_ddp, None
+        )
     collectives.opscope_torch_hear_waits()

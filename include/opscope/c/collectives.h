@@ -6,8 +6,14 @@
 
 OPSCOPE_DETAIL_BEGIN
 
-/* The call only queues it on a device, so its times are those of the communication task that it launches. */
-enum { OPSCOPE_COLLECTIVE_ON_DEVICE = 1 };
+enum {
+  /* The call only queues it on a device, so its times are those of the communication task that it launches.
+   */
+  OPSCOPE_COLLECTIVE_ON_DEVICE = 1,
+  /* A thread that waits for it is in a `user` scope named "torch.distributed wait". At other times it is then
+   * known to hold nothing up. */
+  OPSCOPE_COLLECTIVE_WAITS_RECORDED = 2
+};
 
 typedef struct opscope_collective_info {
   size_t struct_size;

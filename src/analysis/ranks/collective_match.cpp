@@ -28,17 +28,12 @@ void add_recorded_waits(const Tables& tables, RankCollectives& own) {
   constexpr int64_t kBetweenWaitsNs = 100'000;
   const ScopeTable& scopes = tables.scopes;
   std::vector<Interval> waits;
-  std::set<ThreadId> with_steps;
-  for (const StepRow& step : tables.steps) with_steps.insert(step.thread);
-  for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::user)) {
-    const std::string_view name = tables.strings[scopes.name[id]];
-    own.has_ddp = own.has_ddp || is_ddps(name);
-    if (name != kRecordedWait || !tables.window.holds(scopes.start_ns[id])) continue;
-    waits.push_back({scopes.start_ns[id], scopes.end_ns[id] + kBetweenWaitsNs});
-    if (with_steps.empty() || with_steps.contains(scopes.thread[id]))
-      own.wait_starts_ns.push_back(scopes.start_ns[id]);
+  for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::user))
+    own.has_ddp = own.has_ddp || tables.strings[scopes.name[id]] == "DistributedDataParallel.forward";
+  for (const auto& [scope, time] : recorded_waits(tables)) {
+    if (tables.window.holds(scopes.start_ns[scope]))
+      waits.push_back({time.start_ns, time.end_ns + kBetweenWaitsNs});
   }
-  std::ranges::sort(own.wait_starts_ns);
   const Coverage joined(std::move(waits));
   own.waits.assign(joined.intervals().begin(), joined.intervals().end());
 }
@@ -169,7 +164,6 @@ void RankCollectives::merge(RankCollectives later) {
   rank = later.rank;
   host = std::move(later.host);
   waits.insert(waits.end(), later.waits.begin(), later.waits.end());
-  wait_starts_ns.insert(wait_starts_ns.end(), later.wait_starts_ns.begin(), later.wait_starts_ns.end());
   has_ddp = has_ddp || later.has_ddp;
   transfers.insert(transfers.end(), later.transfers.begin(), later.transfers.end());
   has_light_steps = later.has_light_steps;
@@ -195,8 +189,8 @@ void RankCollectives::thin(const JobLength& job) {
       std::max({kMost / job.ranks, kMostAStep * std::clamp<uint64_t>(steps, 1, kShortJobSteps),
                 2 * job.collectives / job.ranks * (steps > kShortJobSteps ? 1 : 0)});
   sample.whole = job.time;
-  for (keep_sample(); std::max({parts.size(), wait_starts_ns.size(), transfers.size()}) > most &&
-                      sample.halvings < kMostHalvings;
+  for (keep_sample();
+       std::max({parts.size(), waits.size(), transfers.size()}) > most && sample.halvings < kMostHalvings;
        keep_sample())
     ++sample.halvings;
 }
@@ -207,7 +201,6 @@ void RankCollectives::keep_sample() {
   std::erase_if(parts, [&](const Part& part) { return is_outside(part.time); });
   std::erase_if(waits, [&](Interval time) { return is_outside(time) && !sample.holds(time.end_ns); });
   std::erase_if(transfers, is_outside);
-  std::erase_if(wait_starts_ns, [&](int64_t time_ns) { return !sample.holds(time_ns); });
 }
 
 RankCollectives collectives_of(const Tables& tables) {
@@ -235,6 +228,7 @@ RankCollectives collectives_of(const Tables& tables) {
     if (is_timed && tables.window.holds(entered_ns(&row))) rows.push_back(&row);
   }
   std::ranges::stable_sort(rows, {}, entered_ns);
+  const std::vector<ScopeId> heard = rows.empty() ? std::vector<ScopeId>() : heard_collectives(tables);
   const bool has_sizes = std::ranges::any_of(rows, [](const Collective* row) { return row->bytes > 0; });
   for (const Collective* row : rows) {
     // An empty one waits for no rank.
@@ -251,6 +245,7 @@ RankCollectives collectives_of(const Tables& tables) {
         {text(row->name), text(row->group), row->sequence, row->bytes, time, has_task,
          goes_by_scope(row) ? !scopes.flags[row->scope].excluded : tables.tasks.excluded[row->task] == 0,
          row->group_size});
+    own.parts.back().is_heard = std::ranges::binary_search(heard, row->scope);
   }
   own.has_light_steps = tables.quality.detail_every > 1;
   if (own.parts.empty()) return own;

@@ -28,10 +28,9 @@ struct RankCollectives {
   int32_t rank = 0;
   std::string host;  // empty if unknown
   std::vector<std::string> texts;
-  std::vector<Part> parts;              // those that finished, in the order in which they were entered
-  std::vector<Interval> waits;          // of its host for any of them, in order, where those are recorded
-  std::vector<int64_t> wait_starts_ns;  // of each one on a thread of steps
-  std::vector<Interval> transfers;      // of each send and receive, the part that was awaited
+  std::vector<Part> parts;          // those that finished, in the order in which they were entered
+  std::vector<Interval> waits;      // of its host for any of them, in order, where those are recorded
+  std::vector<Interval> transfers;  // of each send and receive, the part that was awaited
   bool has_light_steps = false;
   bool has_ddp = false;  // which waits where nothing hears it
 

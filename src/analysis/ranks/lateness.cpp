@@ -3,7 +3,6 @@
 #include <map>
 
 #include "analysis/median.hpp"
-#include "analysis/steps/heard_waits.hpp"
 
 namespace opscope {
 namespace {
@@ -66,18 +65,6 @@ void mark_overtaken(RankCollectives& collectives) {
     if (RankCollectives::Part* const before = std::exchange(last[name_and_group_of(part)], &part))
       before->is_overtaken = part.time.start_ns < before->time.end_ns;
   }
-}
-
-void mark_heard(RankCollectives& collectives, std::span<const StepSplit> steps) {
-  if (collectives.wait_starts_ns.empty()) return;
-  WaitCounts counts{.wait_starts_ns = collectives.wait_starts_ns,
-                    .transfers = collectives.transfers.size(),
-                    .has_ddp = collectives.has_ddp};
-  for (const RankCollectives::Part& part : collectives.parts)
-    counts.collective_starts_ns.push_back(part.time.start_ns);
-  for (const StepSplit& step : steps) counts.step_ends_ns.push_back(step.start_ns + step.duration_ns);
-  const std::vector<bool> heard = counts.heard();
-  for (size_t at = 0; at < heard.size(); ++at) collectives.parts[at].is_heard = heard[at];
 }
 
 LateArrival late_arrival(std::span<const MatchedCollectives::Member> members, size_t late, int64_t others_ns,

@@ -16,9 +16,6 @@ namespace opscope {
 // left out where operators show better what the rank did meanwhile.
 void mark_overtaken(RankCollectives& collectives);
 
-// By WaitCounts.
-void mark_heard(RankCollectives& collectives, std::span<const StepSplit> steps);
-
 struct LateArrival {
   Interval time;  // from the typical other rank's arrival to its own
   const RankCollectives::Part* part;

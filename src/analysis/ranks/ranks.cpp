@@ -313,7 +313,6 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
     note_steps(own, turns_of(steps));
     if (!in_gaps.empty()) leave_out_unnumbered(own, steps, in_gaps);
     mark_overtaken(own);
-    mark_heard(own, steps);
   });
   return collectives;
 }

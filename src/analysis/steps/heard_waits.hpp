@@ -3,28 +3,22 @@
 #include "analysis/coverage.hpp"
 #include "model/tables.hpp"
 
+// On the host, a recording has each wait for a collective whose handle Python got. Such a collective is
+// heard, and is known to hold nothing up at other times. Those that are awaited in C++, as DDP's are, are
+// not.
 namespace opscope {
 
 inline constexpr std::string_view kRecordedWait = "torch.distributed wait";
 
-// DDP waits where nothing hears it.
-bool is_ddps(std::string_view name);
+// Their scopes, in order.
+std::vector<ScopeId> heard_collectives(const Tables& tables);
 
-// A recorded wait does not say what it is for, and one in a C++ extension is not recorded. So collectives are
-// heard where there are as many waits: in all, or since their step began. Each list is in order.
-struct WaitCounts {
-  std::vector<int64_t> collective_starts_ns;
-  std::span<const int64_t> wait_starts_ns;
-  std::vector<int64_t> step_ends_ns;
-  size_t transfers = 0;  // sends and receives, which have waits too
-  bool has_ddp = false;
-
-  // For each collective
-  std::vector<bool> heard() const;
+struct RecordedWait {
+  ScopeId scope;
+  Interval time;  // of a loop that polls, from its first question, which its scope may not reach back to
 };
+std::vector<RecordedWait> recorded_waits(const Tables& tables);
 
-// On the host, a recording has each wait for a collective of PyTorch's, but for those in C++. A
-// collective that is heard is therefore known to hold nothing up at other times.
 class HeardWaits {
  public:
   explicit HeardWaits(const Tables& tables);
@@ -40,9 +34,9 @@ class HeardWaits {
 
  private:
   const Tables& tables_;
-  Column<StringId, uint8_t> by_name_;  // empty unless all are heard
-  std::vector<ScopeId> numbered_;      // in order
-  Coverage unheard_;                   // the collectives for which a wait is lacking
+  Column<StringId, uint8_t> by_name_;  // empty if nothing is heard
+  std::vector<ScopeId> heard_;
+  Coverage unheard_;  // the other collectives
 };
 
 }  // namespace opscope

@@ -74,13 +74,13 @@ opscope_collective opscope_collective_begin(const opscope_collective_info* info)
   const opscope_arg args[] = {{"group", OPSCOPE_ARG_TEXT, {.text = {group.data(), group.size()}}},
                               number_argument("sequence", info->sequence),
                               number_argument("group_size", info->group_size),
-                              number_argument("bytes", info->bytes)};
+                              number_argument("bytes", info->bytes),
+                              number_argument("waits_recorded", 1)};
+  const size_t count = std::size(args) - ((info->flags & OPSCOPE_COLLECTIVE_WAITS_RECORDED) != 0 ? 0 : 1);
   if ((info->flags & OPSCOPE_COLLECTIVE_ON_DEVICE) != 0) {
-    collective.scope =
-        opscope_begin(OPSCOPE_KIND_COMMUNICATION, name.data(), name.size(), args, std::size(args));
+    collective.scope = opscope_begin(OPSCOPE_KIND_COMMUNICATION, name.data(), name.size(), args, count);
   } else {
-    collective.async =
-        opscope_async_begin(OPSCOPE_KIND_COMMUNICATION, name.data(), name.size(), args, std::size(args));
+    collective.async = opscope_async_begin(OPSCOPE_KIND_COMMUNICATION, name.data(), name.size(), args, count);
   }
   return collective;
 }

@@ -151,5 +151,5 @@ def attach(runtime: ModuleType) -> None:
     wrapped |= {name: _without_profile(getattr(session, name)) for name in ("run_async", "end_profiling")}
     wrapped["_create_inference_session"] = without_a_frame(create, create_with_profile)
     for name, method in wrapped.items():
-        setattr(session, name, method)
+        setattr(next(owner for owner in session.__mro__ if name in vars(owner)), name, method)
     os.register_at_fork(after_in_child=_free_locks_in_child)

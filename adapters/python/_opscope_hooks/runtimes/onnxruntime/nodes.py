@@ -14,7 +14,7 @@ from typing import Any
 from ... import recorder
 
 _ELEMENT_TYPES = {"float": "float32", "double": "float64", "MLFloat16": "float16", "BFloat16": "bfloat16"}
-_ON_THE_CPU = {"CPUExecutionProvider", "AzureExecutionProvider"}
+_ON_THE_CPU = ("CPUExecutionProvider", "AzureExecutionProvider")
 # Sessions that are made at once may share their options.
 _borrowing = threading.RLock()
 _MOST_PROFILE_BYTES = 16 << 20
@@ -69,6 +69,13 @@ def _has_loops(session: Any) -> bool:
     return any(name in nodes for name in _LOOPS)
 
 
+def _stays_on_the_cpu(providers: Any) -> bool:
+    """Not if they are wrong, which is for the runtime to say."""
+    return isinstance(providers, (list, tuple)) and all(
+        (given[0] if isinstance(given, tuple) and given else given) in _ON_THE_CPU for given in providers
+    )
+
+
 def _folder_for_profile(session: Any) -> tempfile.TemporaryDirectory[str] | None:
     try:
         return None if _has_loops(session) else tempfile.TemporaryDirectory(prefix="opscope-")
@@ -79,12 +86,11 @@ def _folder_for_profile(session: Any) -> tempfile.TemporaryDirectory[str] | None
 @contextlib.contextmanager
 def profiling(runtime: ModuleType, session: Any, providers: Any, found: list[Profile]) -> Iterator[None]:
     """Around the making of a session. The program's own profile comes first, and a GPU's would take CUPTI."""
-    names = [
-        name if isinstance(name, str) else name[0] for name in providers or runtime.get_available_providers()
-    ]
     with _borrowing if session._sess_options else contextlib.nullcontext():
         options = session._sess_options or runtime.SessionOptions()
-        is_free = not options.enable_profiling and _ON_THE_CPU.issuperset(names)
+        is_free = not options.enable_profiling and _stays_on_the_cpu(
+            providers or runtime.get_available_providers()
+        )
         folder = _folder_for_profile(session) if is_free else None
         if folder is None:
             yield

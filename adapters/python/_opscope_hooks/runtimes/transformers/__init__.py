@@ -181,6 +181,9 @@ def attach(utils: ModuleType) -> None:
         _Generation.on_turn,
     ):
         hide_from_dynamo(sys.modules["torch"], helper, with_callees=True)
+        # Nor does it follow a call into them.
+        vars(helper)["_torchdynamo_disable"] = True
     criteria.__call__ = without_a_frame(ask, ask_and_note)
     mixin._has_unfinished_sequences = without_a_frame(turn, count_and_turn)
     mixin.generate = without_a_frame(generate, generate_in_requests)
+    hide_from_dynamo(sys.modules["torch"], mixin.generate, with_callees=False)
