@@ -265,9 +265,6 @@ Choices apply_selection(Trace& trace, const Selection& selection, const std::opt
     }
   }
   trace.length = (of_job ? *of_job : choices).length;
-  const Interval extent = (of_job ? *of_job : choices).extent;
-  if (!selection.steps && extent.start_ns < extent.end_ns)
-    trace.length.time = {std::max(extent.start_ns, time.start_ns), std::min(extent.end_ns, time.end_ns)};
   return choices;
 }
 

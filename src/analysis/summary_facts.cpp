@@ -225,10 +225,7 @@ SummaryFacts summary_facts(const Trace& trace, const AskAlso& ask_also) {
     all.requests.merge(std::move(facts.requests));
     Symptoms& symptoms = all.judged.symptoms[piece.place];
     symptoms.merge(std::move(facts.symptoms));
-    if (plan.purpose_of(piece) == For::judging) {
-      all.judged.ranks[piece.place].merge(facts.rank);
-      all.judged.ranks[piece.place].collectives.thin(trace.length);
-    }
+    if (plan.purpose_of(piece) == For::judging) all.judged.ranks[piece.place].merge(facts.rank);
     const std::optional<StepTotals> of_rank = steps.add(piece, std::move(facts.rank.steps));
     if (!of_rank) return;
     all.rank_summaries.push_back(summary_of_rank(*piece.rank, *of_rank, symptoms));

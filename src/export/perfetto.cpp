@@ -8,7 +8,7 @@
 #include "analysis/pieces.hpp"
 #include "analysis/predict/path.hpp"
 #include "analysis/predict/steps_to_replay.hpp"
-#include "analysis/ranks/collective_match.hpp"
+#include "analysis/ranks/ranks.hpp"
 #include "analysis/steps/step_sample.hpp"
 #include "base/search.hpp"
 #include "export/event_ids.hpp"
@@ -421,12 +421,11 @@ class PerfettoPiece {
 std::vector<int64_t> aligned_origins_ns(const Trace& trace) {
   std::vector<int64_t> origins_ns(trace.ranks.size());
   if (trace.ranks.size() > 1) {
-    std::vector<RankCollectives> ranks(trace.ranks.size());
-    fold_pieces(judged_pieces(trace), collectives_of, [&](const Piece& piece, RankCollectives later) {
-      ranks[piece.place].merge(std::move(later));
-      ranks[piece.place].thin(trace.length);
-    });
-    origins_ns = match_collectives(ranks).offsets_ns;
+    const auto facts_of = [](const Tables& tables, const Tables& rank) {
+      return RankFacts{.collectives = collectives_of(tables), .world_size = rank.world_size};
+    };
+    origins_ns =
+        match_collectives(collectives_to_match(per_rank(trace, judged_pieces(trace), facts_of))).offsets_ns;
   }
   int64_t first_ns = kTimeLimitNs;
   for (size_t place = 0; place < trace.ranks.size(); ++place) {

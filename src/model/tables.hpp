@@ -361,7 +361,6 @@ struct JobLength {
   uint64_t ranks = 0, steps = 0;
   uint64_t whole_steps = 0;  // that have their events
   uint64_t collectives = 0;  // in those, about
-  Interval time;             // that is selected; none where steps are
 };
 
 struct Trace {

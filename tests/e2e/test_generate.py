@@ -163,3 +163,16 @@ for hooked in (Work.wait, Work.is_completed, Future.wait, Future.done):
 """
     plain = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert "Traceback" in plain and opscope.run_python(program).stdout == plain
+
+
+def test_dynamo_does_not_trace_the_hooks_of_a_compiled_generate(opscope):
+    program = """
+import torch, warnings
+from transformers import GPT2Config, GPT2LMHeadModel
+shape = GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=20, bos_token_id=0, eos_token_id=0)
+generate = torch.compile(GPT2LMHeadModel(shape).eval().generate, backend="eager")
+warnings.filterwarnings("error", message="Dynamo (does not know|detected a call)")
+generate(torch.ones(1, 2, dtype=torch.long), min_new_tokens=2, max_new_tokens=2, pad_token_id=0)
+"""
+    opscope.run_python(program)
+    assert [(row["state"], row["tokens"]) for row in opscope.rows("requests").values()] == [("done", 2)]

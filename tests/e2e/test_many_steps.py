@@ -74,12 +74,14 @@ def test_tagged_data_is_exported_whole_a_window_at_a_time(opscope):
         assert log.read() == b""
 
 
-@pytest.mark.parametrize("features", [[], ["unnumbered"]])
-def test_collectives_with_no_steps_are_sampled_by_time(opscope, features):
-    record(opscope, "ranks", "unmarked", *features, steps=300_000)
+@pytest.mark.parametrize("features", [["unmarked"], ["unmarked", "unnumbered"], ["long-steps", "unnumbered"]])
+def test_collectives_are_thinned_where_steps_do_not_bound_them(opscope, features):
+    record(opscope, "ranks", *features, steps=300_000)
     answer = opscope.json("ranks", "trace")
-    assert answer["straggler"] == 1 and 30_000 < answer["matched"] <= 1 << 17
-    assert any("of its time" in note for note in answer["notes"])
+    assert answer["straggler"] == 1 and answer["unmatched"] == 0 and answer["stands_for"] == 4
+    assert answer["matched"] == pytest.approx(300_000 / 4, rel=0.05)
+    assert answer["rows"][0]["steps"] == (149 if "long-steps" in features else 0)
+    assert opscope.json("whatif", "trace", "--without", "straggler")["lone_collectives"] < 100
     findings = {finding["id"]: finding for finding in opscope.json("summary", "trace")["findings"]}
     # It is 10 µs late for each, and later still where the machine is busy.
     assert findings["straggler"]["cost_ns"] > 0.8 * 300_000 * 10_000

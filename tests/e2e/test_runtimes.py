@@ -217,6 +217,16 @@ def test_onnx_runtimes_second_run_has_its_nodes(opscope):
     assert rows["Softmax", "float32[256,256]"]["min_ns"] > 0
 
 
+def test_onnx_runtime_falls_back_and_pickles_as_it_does_alone(opscope):
+    rest = """
+import pickle
+from onnxruntime import datasets
+other = onnxruntime.InferenceSession(datasets.get_example("sigmoid.onnx"), providers=[None, {"a": 1}])
+assert pickle.loads(pickle.dumps(type(other).run)) is type(other).run
+"""
+    assert "Falling back" in record(opscope, "onnxruntime", rest, first="FAULT = False").stdout
+
+
 def test_onnx_runtimes_own_profile_is_whole(opscope):
     done = record(
         opscope, "onnxruntime", LOOP + "print(session.end_profiling())", first="FAULT = PROFILE = False"

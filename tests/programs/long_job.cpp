@@ -1,9 +1,9 @@
 // Usage: long_job STEPS [FEATURE...]
 //
 // Records very many short steps. The features are `stalls`, `input`, `leak`, `requests`, `names`, `threads`,
-// `stages`, `streams` (which mark each step too), `data`, `unmarked` (the host marks no step) and `ranks`.
-// With the last, it forks a second rank, which is late for each step's collective. With `unnumbered`, those
-// are kernels.
+// `stages`, `streams` (which mark each step too), `data`, `unmarked` (the host marks no step), `long-steps`
+// (of 2,000 turns) and `ranks`. With the last, it forks a second rank, which is late for each step's
+// collective. With `unnumbered`, those are kernels.
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -99,9 +99,10 @@ int main(int count, char** arguments) {
   if (features.contains("ranks")) opscope::set_rank(is_late ? 1 : 0);
   if (features.contains("streams") || features.contains("data") || features.contains("unnumbered"))
     open_device();
+  const int64_t turns_a_step = features.contains("long-steps") ? 2000 : 1;
+  std::optional<opscope::Step> step;
   for (int64_t index = 0; index < steps; ++index) {
-    std::optional<opscope::Step> step;
-    if (!features.contains("unmarked")) step.emplace(index);
+    if (!features.contains("unmarked") && index % turns_a_step == 0) step.emplace(index / turns_a_step);
     if (features.contains("streams")) opscope_stream_step(0, nullptr, index, OPSCOPE_STEP_BEGIN);
     if (features.contains("input")) {
       OPSCOPE_SCOPE_KIND(Kind::data, "next batch");
@@ -124,6 +125,7 @@ int main(int count, char** arguments) {
     if (features.contains("streams")) opscope_stream_step(0, nullptr, index, OPSCOPE_STEP_END);
     if (features.contains("ranks"))
       (features.contains("unnumbered") ? meet_on_device : meet)(*arrivals, index);
+    if ((index + 1) % turns_a_step == 0) step.reset();
   }
   wait(nullptr);
   return 0;

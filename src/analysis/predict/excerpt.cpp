@@ -146,7 +146,10 @@ StepsToReplay steps_to_replay(const Trace& trace, const Tables& rank, bool needs
 Excerpt excerpt_to_match(const Trace& trace, const Tables& tables, const Tables& rank,
                          const StepsToReplay& chosen, std::span<const Scenario> scenarios, Explain explain) {
   Excerpt made = excerpt_of(tables, rank, chosen, scenarios, explain);
-  if (!made.collectives.empty() && (is_judged_by_sample(trace, rank) || rank.stretches.size() > 1))
+  const uint64_t parts_of_rank = rank.quality.events / (tables.scopes.size() + tables.tasks.size() + 1) + 1;
+  const bool may_be_thinned =
+      2 * tables.collectives.size() * parts_of_rank > most_collectives(rank.world_size);
+  if (!made.collectives.empty() && (is_judged_by_sample(trace, rank) || may_be_thinned))
     made.to_match =
         collectives_to_match(std::array{RankFacts{collectives_of(tables), analyse_steps(tables)}})[0];
   return made;
@@ -156,6 +159,7 @@ Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario>
                      bool needs_detail) {
   const Tables& rank = trace.ranks[place];
   const StepsToReplay chosen = steps_to_replay(trace, rank, needs_detail);
+  if (chosen.are_too_large) return {.rank = rank.rank.value_or(0), .has_too_large_steps = true};
   Piece piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
   std::vector<Stretch> stretches = chosen.all_steps == 0 ? rank.stretches : std::vector<Stretch>();
   std::erase_if(stretches, std::mem_fn(&Stretch::excluded));

@@ -41,6 +41,7 @@ struct Excerpt {
   uint64_t all_steps = 0;  // that could have been chosen; 0 where the trace has none
   Kind kind = Kind::any;
   bool is_stretch = false;  // of a trace that has no steps, and is too long to be replayed whole
+  bool has_too_large_steps = false;
   // Its steps are JAX's calls. Light ones have those too, and detailed ones keep them from overlapping
   // Python.
   bool is_of_calls = false;

@@ -64,9 +64,12 @@ StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail
   const uint64_t step_events = rank.quality.events / std::max<uint64_t>(dense_steps, 1) + 1;
   const uint64_t sampling =
       chosen.kind == Excerpt::Kind::detailed ? (rows.last - rows.first) / rows.count + 1 : 1;
-  const size_t most = std::bit_floor(
-      std::clamp(events / step_events, kLeastExcerptSteps * std::min<uint64_t>(sampling, kMostExcerptSteps),
-                 kMostExcerptSteps * sampling));
+  const bool is_long = chosen.kind != Excerpt::Kind::detailed && rank.stretches.size() > 1;
+  chosen.are_too_large = is_long && step_events > kMostExcerptEvents + kMostExcerptEvents / 2;
+  const uint64_t least_steps = is_long && step_events > kMostExcerptEvents / 2 ? 1 : kLeastExcerptSteps;
+  const size_t most = std::bit_floor(std::clamp(events / step_events,
+                                                least_steps * std::min<uint64_t>(sampling, kMostExcerptSteps),
+                                                kMostExcerptSteps * sampling));
   size_t first = rows.first, last = rows.last;
   if (last - first >= most) {
     size_t middle = first;

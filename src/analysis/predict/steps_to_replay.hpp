@@ -13,6 +13,7 @@ struct StepsToReplay {
   uint64_t all_steps = 0;
   Window starts;  // of the steps; everything where there are none
   int64_t end_ns = INT64_MAX;
+  bool are_too_large = false;  // one step would not fit in memory
 
   bool is_of_kind(const StepRow& step) const {
     if (step.excluded || step.unfinished || !choice.counts(step)) return false;

@@ -78,6 +78,7 @@ class Predictor {
   Prediction predict(JobGraph::Rules rules) const {
     const JobGraph::Run changed = graph_.replay(rules);
     const size_t place = place_to_show(rules, changed);
+    if (std::ranges::any_of(excerpts_, &Excerpt::has_too_large_steps)) return {.has_too_large_steps = true};
     if (place == excerpts_.size()) return {};
     const Excerpt* const own = &excerpts_[place];
     const std::vector<Excerpt::Step> steps = steps_of_all_ranks(excerpts_, *own);
@@ -200,7 +201,7 @@ std::vector<Prediction> predict(std::span<const Excerpt> excerpts, std::span<con
   const std::vector<Change> idle = idle_changes(excerpts, scenarios[0], straggler.has_value());
   std::vector<RankCollectives> collectives = collectives_to_match(ranks);
   const bool is_sample = std::ranges::any_of(ranks, [](const RankFacts& rank) {
-    return rank.sampled_from > 0 || rank.collectives.sample.halvings > 0;
+    return rank.sampled_from > 0 || rank.collectives.thinning.is_any();
   });
   for (RankCollectives& rank : collectives) {
     const auto own = std::ranges::lower_bound(excerpts, rank.rank, {}, &Excerpt::rank);

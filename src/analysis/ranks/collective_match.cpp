@@ -175,32 +175,9 @@ void RankCollectives::merge(RankCollectives later) {
   for (RankCollectives::Part part : later.parts) {
     part.name = places[part.name];
     part.group = places[part.group];
+    if (part.sequence == kUnknown) part.place = counts[{part.name, part.group}]++;
     parts.push_back(part);
   }
-}
-
-void RankCollectives::thin(const JobLength& job) {
-  // Over all ranks, or for each of a short job's steps.
-  constexpr uint64_t kMost = 1 << 18, kMostAStep = 4096, kShortJobSteps = 64;
-  constexpr int kMostHalvings = 40;
-  if (job.time.length_ns() <= 0) return;
-  const uint64_t steps = job.steps / job.ranks;
-  const uint64_t most =
-      std::max({kMost / job.ranks, kMostAStep * std::clamp<uint64_t>(steps, 1, kShortJobSteps),
-                2 * job.collectives / job.ranks * (steps > kShortJobSteps ? 1 : 0)});
-  sample.whole = job.time;
-  for (keep_sample();
-       std::max({parts.size(), waits.size(), transfers.size()}) > most && sample.halvings < kMostHalvings;
-       keep_sample())
-    ++sample.halvings;
-}
-
-void RankCollectives::keep_sample() {
-  if (sample.halvings == 0) return;
-  const auto is_outside = [&](Interval time) { return !sample.holds(time.start_ns); };
-  std::erase_if(parts, [&](const Part& part) { return is_outside(part.time); });
-  std::erase_if(waits, [&](Interval time) { return is_outside(time) && !sample.holds(time.end_ns); });
-  std::erase_if(transfers, is_outside);
 }
 
 RankCollectives collectives_of(const Tables& tables) {

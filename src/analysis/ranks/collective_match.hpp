@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "analysis/coverage.hpp"
-#include "analysis/ranks/time_sample.hpp"
+#include "analysis/ranks/thinning.hpp"
 #include "model/tables.hpp"
 
 // Which of the ranks' collectives are one and the same, and what that says of their clocks.
@@ -21,6 +21,7 @@ struct RankCollectives {
     bool is_selected;
     int32_t group_size;       // 0 if unknown
     int64_t step = kUnknown;  // the index of the step that it began in
+    int64_t place = 0;        // among those of its name and group that have no number
     bool is_overtaken = false;
     bool is_heard = false;  // any wait for it is surely among `waits`
   };
@@ -34,12 +35,11 @@ struct RankCollectives {
   bool has_light_steps = false;
   bool has_ddp = false;  // which waits where nothing hears it
 
-  TimeSample sample;  // of the time that they are from
+  Thinning thinning;
+  std::map<std::pair<uint32_t, uint32_t>, int64_t>
+      counts;  // so far, by name and group, of those with no number
 
   void merge(RankCollectives later);
-  // Call it after each merge, for a rank whose steps are not sampled. It keeps them to the job's bound.
-  void thin(const JobLength& job);
-  void keep_sample();
 };
 
 // Which way data goes between two ranks. NCCL has one kernel for both, in which it runs an all-to-all too.

@@ -111,8 +111,12 @@ TransferTimes transfer_times(std::span<const RankCollectives> ranks) {
 
 void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const RankCollectives& rank,
                       const TransferTimes& transfers) {
-  step.awaited_ns = awaited_ns(arrivals);
-  step.late_ns = held_up_ns(std::move(arrivals));
+  const auto of_all_ns = [&, scale = rank.thinning.in_a_step()](int64_t time_ns) {
+    return std::max(time_ns, std::min(time_ns, step.step->duration_ns / scale) * scale);
+  };
+  step.awaited_ns = of_all_ns(awaited_ns(arrivals));
+  step.late_ns = of_all_ns(held_up_ns(std::move(arrivals)));
+  step.early_ns = of_all_ns(step.early_ns);
   std::vector<int64_t> talks_ns;
   int64_t transfer_ns = 0;
   for (const StepSplit* peer : *step.peers) {
@@ -134,7 +138,7 @@ void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const R
   // exact.
   if (rank.has_ddp && !rank.has_light_steps && excess_ns > 0 && step.late_ns > excess_ns + excess_ns / 8)
     step.late_ns = excess_ns;
-  step.late_ns = std::max(step.late_ns, std::min(step.late_ns + transfer_ns, excess_ns));
+  step.late_ns = std::max(step.late_ns, std::min(step.late_ns + of_all_ns(transfer_ns), excess_ns));
   step.awaited_ns = std::max(step.awaited_ns, step.late_ns);
 }
 

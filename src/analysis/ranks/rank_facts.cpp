@@ -29,6 +29,7 @@ void RankFacts::merge(RankFacts later) {
   collectives.merge(std::move(later.collectives));
   steps.merge(std::move(later.steps));
   world_size = later.world_size;
+  thin(collectives, steps.rows, world_size);
   is_duplicate = later.is_duplicate;
   ended_early = later.ended_early;
   first_ns = later.first_ns;
@@ -80,11 +81,7 @@ void RankFacts::trim_sample(const Tables& rank) {
 }
 
 std::vector<RankFacts> judged_ranks(const Trace& trace) {
-  std::vector<RankFacts> ranks(trace.ranks.size());
-  fold_pieces(judged_pieces(trace), rank_facts, [&](const Piece& piece, RankFacts facts) {
-    ranks[piece.place].merge(std::move(facts));
-    if (!is_judged_by_sample(trace, *piece.rank)) ranks[piece.place].collectives.thin(trace.length);
-  });
+  std::vector<RankFacts> ranks = per_rank(trace, judged_pieces(trace), rank_facts);
   for (size_t place = 0; place < ranks.size(); ++place) {
     if (is_judged_by_sample(trace, trace.ranks[place])) ranks[place].trim_sample(trace.ranks[place]);
   }

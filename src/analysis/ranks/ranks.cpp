@@ -142,29 +142,14 @@ void note_lateness(const Membership& members, const std::vector<int64_t>& starts
   }
 }
 
-// Equal shares of a rank's collectives, or the stretches of their sample. They are in the order of their
-// ends.
-std::vector<Interval> share_times(const std::vector<Interval>& collectives, const TimeSample& sample) {
-  constexpr size_t kShares = 8, kLeastEach = 2;
-  std::vector<Interval> times;
-  if (collectives.size() < kShares * kLeastEach) return times;
-  const auto cut_ns = [&](size_t share) {
-    return collectives[share * (collectives.size() - 1) / kShares].end_ns;
-  };
-  for (size_t share = 0; share < kShares && sample.halvings == 0; ++share)
-    times.push_back({cut_ns(share), cut_ns(share + 1)});
-  if (sample.halvings == 0) return times;
-  for (const Interval time : collectives) {
-    if (times.empty() || sample.stretch_at(time.start_ns) > sample.stretch_at(times.back().start_ns))
-      times.push_back({time.end_ns, time.end_ns});
-    times.back().end_ns = time.end_ns;
-  }
-  return times;
-}
+// They can show a rank that is slow in only part of the run.
+constexpr size_t kManyShares = 64, kEnoughForManyShares = 64 * kManyShares;
 
-// In place of steps, where a trace has none, or its collectives are sampled without them.
+// In place of steps, where a trace has none: equal shares of the rank's matched collectives.
 std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectives& matched, size_t ranks,
-                                                          const TimeSample& sample) {
+                                                          int64_t stands_for) {
+  constexpr size_t kLeastEach = 2;
+  const size_t count = matched.collectives.size() >= kEnoughForManyShares ? kManyShares : 8;
   std::vector<std::vector<Interval>> times(ranks);
   for (const Membership& members : matched.collectives) {
     for (const auto& [rank, part, time] : members) {
@@ -173,23 +158,29 @@ std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectiv
   }
   std::vector<std::vector<StepSplit>> shares(ranks);
   for (size_t rank = 0; rank < ranks; ++rank) {
-    std::ranges::sort(times[rank], {}, &Interval::end_ns);
-    const Coverage talks(times[rank]);
-    for (const Interval range : share_times(times[rank], sample)) {
-      StepSplit& made = shares[rank].emplace_back(StepSplit{
-          .index = std::ssize(shares[rank]), .start_ns = range.start_ns, .duration_ns = range.length_ns()});
-      made.parts_ns[index_of(Part::communication)] = talks.within_ns(range);
-      made.parts_ns[index_of(Part::other)] = range.length_ns() - talks.within_ns(range);
+    std::vector<Interval>& own = times[rank];
+    if (own.size() < count * kLeastEach) continue;
+    std::ranges::sort(own, {}, &Interval::end_ns);
+    const Coverage talks(own);
+    const auto cut_ns = [&](size_t share) { return own[share * (own.size() - 1) / count].end_ns; };
+    for (size_t share = 0; share < count; ++share) {
+      const Interval range{cut_ns(share), cut_ns(share + 1)};
+      StepSplit& made = shares[rank].emplace_back(StepSplit{.index = static_cast<int64_t>(share),
+                                                            .start_ns = range.start_ns,
+                                                            .duration_ns = range.length_ns()});
+      const int64_t talk_ns = std::min(talks.within_ns(range), range.length_ns() / stands_for) * stands_for;
+      made.parts_ns[index_of(Part::communication)] = talk_ns;
+      made.parts_ns[index_of(Part::other)] = range.length_ns() - talk_ns;
     }
   }
   return shares;
 }
 
-// The smallest of the ranks' samples.
-TimeSample shared_sample(std::span<const RankFacts> all) {
-  TimeSample shared;
+Thinning shared_thinning(std::span<const RankFacts> all) {
+  Thinning shared;
   for (const RankFacts& rank : all) {
-    if (rank.collectives.sample.halvings > shared.halvings) shared = rank.collectives.sample;
+    shared = {std::max(shared.of_steps, rank.collectives.thinning.of_steps),
+              std::max(shared.within_steps, rank.collectives.thinning.within_steps)};
   }
   return shared;
 }
@@ -281,7 +272,8 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched,
   if (std::ranges::all_of(result.rows, has_several) &&
       std::ranges::all_of(judged, std::mem_fn(&std::vector<LateStep>::empty)))
     return Why::no_collectives;
-  if (!has_steps || with_enough < 2) return Why::too_few_steps;
+  if ((!has_steps && matched.collectives.size() < kEnoughForManyShares) || with_enough < 2)
+    return Why::too_few_steps;
   return result.missing.empty() && result.duplicate.empty() ? Why::even : Why::missing_ranks;
 }
 
@@ -304,12 +296,12 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
   }
   const std::vector<const RankFacts*> ranks = without_duplicates(all);
   std::vector<RankCollectives> collectives(ranks.size());
-  const TimeSample sample = shared_sample(all);
+  const Thinning thinning = shared_thinning(all);
   parallel_for(ranks.size(), [&](size_t at) {
     const std::vector<StepSplit>& steps = ranks[at]->steps.rows;
     RankCollectives& own = collectives[at] = ranks[at]->collectives;
-    own.sample = sample;
-    own.keep_sample();
+    own.thinning = thinning;
+    keep_thinned(own, steps);
     note_steps(own, turns_of(steps));
     if (!in_gaps.empty()) leave_out_unnumbered(own, steps, in_gaps);
     mark_overtaken(own);
@@ -337,14 +329,10 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   }
   const std::vector<RankCollectives> collectives = collectives_to_match(all);
   const MatchedCollectives matched = match_collectives(collectives);
-  const TimeSample sample = shared_sample(all);
-  result.stands_for = sample.stands_for();
-  const bool has_steps = sample.halvings == 0 &&
-                         std::ranges::any_of(turns, [](const auto& of_rank) { return !of_rank.empty(); });
-  if (!has_steps) {
-    turns = shares_of_collectives(matched, ranks.size(), sample);
-    detailed.clear();
-  }
+  const bool has_steps = std::ranges::any_of(turns, [](const auto& of_rank) { return !of_rank.empty(); });
+  const Thinning thinning = shared_thinning(all);
+  result.stands_for = thinning.in_all();
+  if (!has_steps) turns = shares_of_collectives(matched, ranks.size(), thinning.in_a_step());
   std::vector<UsualSteps> usual;
   usual.reserve(ranks.size());
   for (const std::vector<StepSplit>& of_rank : turns) usual.emplace_back(of_rank, detailed);
@@ -370,15 +358,14 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
     row.clock_offset_ns = matched.offsets_ns[rank];
   });
   result.matched_by = matched.by;
-  // A sample cuts through some.
-  result.unmatched = sample.halvings == 0 ? matched.unmatched : 0;
+  result.unmatched = matched.unmatched;
   result.order_was_refused = matched.order_was_refused;
   result.clock_error_ns = matched.clock_error_ns;
   result.end_spread_ns = matched.end_spread_ns;
-  result.straggler = find_straggler(ranks, steps, sample);
+  result.straggler = find_straggler(ranks, steps);
   result.why_none = reason_for_none(matched, steps, result);
   if (!result.straggler && result.why_none == RanksResult::NoStraggler::even && ranks.size() > 2)
-    result.early = find_early_rank(ranks, std::move(steps), sample);
+    result.early = find_early_rank(ranks, std::move(steps));
   if (result.early) result.why_none = RanksResult::NoStraggler::most_are_late;
   return result;
 }

@@ -97,7 +97,7 @@ struct RanksResult {
   std::optional<Straggler> early;  // where most are late, as find_early_rank() gives it
   std::vector<int32_t> missing, duplicate, ended_early;
   uint64_t sampled_steps = 0, sampled_from = 0;  // of all ranks that were sampled
-  int64_t stands_for = 1;  // where the collectives are sampled by time, the whole is so many times the sample
+  int64_t stands_for = 1;                        // each collective, where they were thinned
 };
 
 // What each rank that is there once brings to match_collectives().

@@ -193,7 +193,7 @@ std::vector<std::pair<size_t, Straggler>> all_stragglers(std::span<const std::ve
 
 // Gives its place too.
 std::pair<size_t, Straggler> worst_of(std::span<const std::pair<size_t, Straggler>> found,
-                                      std::span<const RankFacts* const> ranks, const TimeSample& sample) {
+                                      std::span<const RankFacts* const> ranks) {
   auto [place, worst] =
       *std::ranges::max_element(found, {}, [](const auto& one) { return one.second.late_ns; });
   for (const auto& [rank, other] : found) {
@@ -201,9 +201,7 @@ std::pair<size_t, Straggler> worst_of(std::span<const std::pair<size_t, Straggle
       worst.alike.push_back(ranks[rank]->collectives.rank);
   }
   worst.rank = ranks[place]->collectives.rank;
-  worst.has_steps = !ranks[place]->steps.rows.empty() && sample.halvings == 0;
-  for (int64_t* const time_ns : {&worst.late_ns, &worst.excess_ns})
-    *time_ns = std::min(*time_ns, kTimeLimitNs >> sample.halvings) * sample.stands_for();
+  worst.has_steps = !ranks[place]->steps.rows.empty();
   return {place, worst};
 }
 
@@ -248,19 +246,17 @@ Part busiest_part(std::span<const RankFacts* const> ranks, size_t late) {
 }  // namespace
 
 std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* const> ranks,
-                                                     std::span<const std::vector<LateStep>> steps,
-                                                     const TimeSample& sample) {
+                                                     std::span<const std::vector<LateStep>> steps) {
   const std::vector<std::pair<size_t, Straggler>> found = all_stragglers(steps, measures_of_peers(steps));
   if (found.empty()) return std::nullopt;
-  auto [place, worst] = worst_of(found, ranks, sample);
+  auto [place, worst] = worst_of(found, ranks);
   if (!worst.has_steps) worst.part = busiest_part(ranks, place);
   worst.scope = scope_behind(ranks, *ranks[place], worst);
   return worst;
 }
 
 std::optional<RanksResult::Straggler> find_early_rank(std::span<const RankFacts* const> ranks,
-                                                      std::vector<std::vector<LateStep>> steps,
-                                                      const TimeSample& sample) {
+                                                      std::vector<std::vector<LateStep>> steps) {
   for (std::vector<LateStep>& of_rank : steps) {
     for (LateStep& step : of_rank) step.peers = step.awaited_peers;
   }
@@ -275,7 +271,7 @@ std::optional<RanksResult::Straggler> find_early_rank(std::span<const RankFacts*
     }
   }
   const std::vector<std::pair<size_t, Straggler>> found = all_stragglers(steps, all);
-  return found.empty() ? std::nullopt : std::optional(worst_of(found, ranks, sample).second);
+  return found.empty() ? std::nullopt : std::optional(worst_of(found, ranks).second);
 }
 
 }  // namespace opscope

@@ -23,12 +23,10 @@ struct LateStep {
 // The rank that keeps the others waiting in many steps, and whose own work explains that. A rank that is
 // late only because it waited for another does not count. `steps` has each rank's usual steps.
 std::optional<RanksResult::Straggler> find_straggler(std::span<const RankFacts* const> ranks,
-                                                     std::span<const std::vector<LateStep>> steps,
-                                                     const TimeSample& sample);
+                                                     std::span<const std::vector<LateStep>> steps);
 // Where most ranks are late alike, the typical one waits for nobody. This gives the straggler's mirror image:
 // a rank that waits in many steps, as it has less work. Its `late_ns` is how much longer it waits.
 std::optional<RanksResult::Straggler> find_early_rank(std::span<const RankFacts* const> ranks,
-                                                      std::vector<std::vector<LateStep>> steps,
-                                                      const TimeSample& sample);
+                                                      std::vector<std::vector<LateStep>> steps);
 
 }  // namespace opscope

@@ -10,6 +10,7 @@
 #include "format/directory.hpp"
 #include "format/file_names.hpp"
 #include "format/trace_file.hpp"
+#include "import/native/files/block_choice.hpp"
 #include "import/native/files/job_files.hpp"
 #include "import/native/process_roles.hpp"
 #include "model/outline.hpp"
@@ -79,11 +80,8 @@ JobSize measure_job(const std::vector<InputFile>& files, std::optional<NumberRan
         const format::BlockContents& contents = block.header.contents;
         const int64_t written_ns =
             std::clamp(contents.clock.realtime_ns, -kTimeLimitNs / 2, kTimeLimitNs / 2);
-        // A back end's data may be few events and many bytes.
-        constexpr uint32_t kMostBytesAnEvent = 64;
-        size.events +=
-            std::clamp(contents.events, block.header.raw_bytes / kMostBytesAnEvent, block.header.raw_bytes) +
-            kStepWeight * steps_in(block.header, path.ends_with(format::kStepsSuffix));
+        size.events += weight_of(block.header) +
+                       kStepWeight * steps_in(block.header, path.ends_with(format::kStepsSuffix));
         if (steps && has_steps_of(contents, *steps))
           size.written = {std::min(size.written.start_ns, before_ns.value_or(written_ns)),
                           std::max(size.written.end_ns, written_ns)};

@@ -99,7 +99,7 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
   }
   if (ranks.stands_for > 1) {
     notes.push_back(
-        fmt::format("The run is long, so the tables are of one part in {} of its time, from all over it.",
+        fmt::format("The collectives are many, so the tables count about one in {}, from all over the run.",
                     format_count(ranks.stands_for)));
   }
   if (ranks.matched_by == By::order) {
@@ -122,9 +122,7 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
   }
   if (ranks.straggler && !ranks.straggler->has_steps)
     notes.emplace_back(
-        ranks.stands_for > 1
-            ? "Equal shares of the run were judged, and not steps."
-            : "The trace has no steps, so equal shares of its collectives were judged in their place.");
+        "The trace has no steps, so equal shares of its collectives were judged in their place.");
   if (const auto most = std::ranges::max_element(ranks.rows, {}, &RanksResult::Row::startup_ns);
       most != ranks.rows.end() && most->startup_ns > 0) {
     notes.push_back(
@@ -160,8 +158,9 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
     json.put("scope", straggler->scope.empty() ? Cell() : Cell(straggler->scope));
     json.put("late_ns", straggler->late_ns);
     json.put("late_steps", straggler->late_steps);
-    json.put("first_step", straggler->spell ? Cell(straggler->spell->first) : Cell());
-    json.put("last_step", straggler->spell ? Cell(straggler->spell->last - 1) : Cell());
+    json.put("first_step", straggler->spell && straggler->has_steps ? Cell(straggler->spell->first) : Cell());
+    json.put("last_step",
+             straggler->spell && straggler->has_steps ? Cell(straggler->spell->last - 1) : Cell());
     json.put_list("alike_ranks", straggler->alike);
     json.end();
   } else {
@@ -182,6 +181,7 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
                              ? Cell()
                              : Cell(ranks.matched_by == By::order ? "order" : "sequence"));
   json.put("matched", ranks.matched);
+  json.put("stands_for", ranks.stands_for);
   json.put("matched_by_order", ranks.matched_by_order);
   json.put("unmatched", ranks.unmatched);
   json.put("alignment_error_ns", ranks.clock_error_ns);
@@ -196,7 +196,9 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
 }  // namespace
 
 std::string spell_text(const RanksResult::Straggler& late) {
-  return late.spell ? fmt::format(", from step {} to step {}", late.spell->first, late.spell->last - 1) : "";
+  return late.spell ? fmt::format(", from {0} {1} to {0} {2}", late.has_steps ? "step" : "share",
+                                  late.spell->first, late.spell->last - 1)
+                    : "";
 }
 
 std::string alike_text(const RanksResult::Straggler& late) {

@@ -129,15 +129,16 @@ StagesResult analyse_stages(const Trace& trace, Resets resets) {
 
 std::vector<StageGroup> group_stages(const PackedRows<Entry>& entries) {
   std::map<std::pair<std::string, std::string>, Grouped> by_name;
-  LargeFamilies families;
+  LargeFamilies names, flags;
   const auto fold = [&] {
-    families.fold(
+    names.fold(
         {}, by_name, [](auto& key) -> auto& { return key.first; }, std::mem_fn(&Grouped::merge));
+    flags.fold(
+        {}, by_name, [](auto& key) -> auto& { return key.second; }, std::mem_fn(&Grouped::merge));
   };
   size_t at = 0, fold_at = 2 * kMostFamilyMembers;
   for (const Entry& entry : entries) {
-    auto& [first, group] =
-        by_name[{families.names.empty() ? entry.name : families.shown(entry.name), entry.flag}];
+    auto& [first, group] = by_name[{names.shown(entry.name), flags.shown(entry.flag)}];
     first = std::min(first, at++);
     ++group.count;
     if (entry.cost_ns) {

@@ -39,7 +39,7 @@ struct StageGroup {
   Durations costs;
 };
 
-// By name and flag, in the order in which they first came. A large family of names is one group.
+// By name and flag, in the order in which they first came. A large family of names or flags is one group.
 std::vector<StageGroup> group_stages(const PackedRows<StagesResult::Entry>& entries);
 
 }  // namespace opscope

@@ -74,9 +74,9 @@ class Joiner {
     }
     Overlapping& own = open_[step.index];
     if (own.reach_ns <
-            (step.device_times ? std::min(step.start_ns, step.device_times->start_ns) : step.start_ns) ||
-        own.steps.size() == kMostOfAnIndex)
+        (step.device_times ? std::min(step.start_ns, step.device_times->start_ns) : step.start_ns))
       close(own);
+    if (own.steps.size() == kMostOfAnIndex) close(own, step.start_ns);
     own.steps.push_back(step);
     const int64_t other_end_ns = step.device_times ? step.device_times->end_ns
                                  : step.unfinished ? kTimeLimitNs
@@ -102,11 +102,17 @@ class Joiner {
     }
   }
 
-  void close(Overlapping& own) {
+  // Those from the first that the host was still in at that time stay open.
+  void close(Overlapping& own, int64_t time_ns = INT64_MAX) {
+    const auto is_over = [&](const StepRow& step) { return step.end_ns < time_ns; };
+    const auto open =
+        std::ranges::find_if_not(own.steps.end() - std::min<ptrdiff_t>(std::ssize(own.steps), kMostStillOpen),
+                                 own.steps.end(), is_over);
+    const std::span<const StepRow> over(own.steps.begin(), open);
     std::vector<StepRow> rows;
-    std::ranges::copy_if(own.steps, std::back_inserter(rows),
+    std::ranges::copy_if(over, std::back_inserter(rows),
                          [](const StepRow& step) { return !step.device_times; });
-    for (const StepRow& step : own.steps) {
+    for (const StepRow& step : over) {
       if (!step.device_times) continue;
       const auto same =
           std::ranges::find_if(rows, [&](const StepRow& known) { return is_same_step(known, step); });
@@ -120,9 +126,11 @@ class Joiner {
       same->warmup = same->warmup || step.warmup;
     }
     for (const StepRow& row : rows) joined_.push_back(row);
-    own = {};
+    own.steps.erase(own.steps.begin(), open);
+    if (own.steps.empty()) own = {};
   }
 
+  static constexpr ptrdiff_t kMostStillOpen = 256;
   std::map<int64_t, Overlapping> open_;  // by index
   size_t sweep_at_ = 64;
   PackedRows<StepRow> joined_;

@@ -8,6 +8,12 @@
 // Which of a recording's blocks a reader needs, by their headers. Each list is in the order of writing.
 namespace opscope {
 
+// As so many events. A back end's data may be few events and many bytes.
+inline uint32_t weight_of(const format::BlockHeader& header) {
+  constexpr uint32_t kMostBytesAnEvent = 64;
+  return std::clamp(header.contents.events, header.raw_bytes / kMostBytesAnEvent, header.raw_bytes);
+}
+
 // The first of those that `status` needs. The recorder restates what is open every two seconds.
 template <typename Blocks>
 size_t start_of_tail(const Blocks& blocks) {
@@ -21,7 +27,7 @@ size_t start_of_tail(const Blocks& blocks) {
     const __int128_t age_ns =
         __int128_t{blocks.back().header.contents.clock.monotonic_ns} - contents.clock.monotonic_ns;
     if (age_ns > kLeastNs && events > kLeastEvents) break;
-    events += contents.events;
+    events += weight_of(blocks[first - 1].header);
   }
   return first;
 }
