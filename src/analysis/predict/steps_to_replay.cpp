@@ -61,7 +61,10 @@ StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail
   const uint64_t events = kMostExcerptEvents / std::max<uint64_t>(ranks / 8, 1);
   // Most of the events may lie in the opening.
   const uint64_t dense_steps = chosen.kind == Excerpt::Kind::opening ? detailed : steps.size();
-  const uint64_t step_events = rank.quality.events / std::max<uint64_t>(dense_steps, 1) + 1;
+  constexpr uint64_t kCollectiveWeight = 4;
+  const uint64_t step_events = (rank.quality.events + kCollectiveWeight * rank.collectives.size()) /
+                                   std::max<uint64_t>(dense_steps, 1) +
+                               1;
   const uint64_t sampling =
       chosen.kind == Excerpt::Kind::detailed ? (rows.last - rows.first) / rows.count + 1 : 1;
   const bool is_long = chosen.kind != Excerpt::Kind::detailed && rank.stretches.size() > 1;

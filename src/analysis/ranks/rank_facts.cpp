@@ -27,6 +27,8 @@ bool has_twins(const Tables& tables) {
 
 void RankFacts::merge(RankFacts later) {
   collectives.merge(std::move(later.collectives));
+  // Nothing is judged by them.
+  for (StepSplit& step : later.steps.rows) step.collectives = std::vector<StepCollective>();
   steps.merge(std::move(later.steps));
   world_size = later.world_size;
   thin(collectives, steps.rows, world_size);

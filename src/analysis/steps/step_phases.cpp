@@ -1,6 +1,7 @@
 #include "analysis/steps/step_phases.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "analysis/scopes/passes.hpp"
 #include "analysis/steps/step_bounds.hpp"
@@ -111,8 +112,12 @@ std::optional<StepPhases> StepContents::phases(size_t row, Interval range) const
 
 std::vector<StepCollective> StepContents::collectives(Interval range) const {
   std::vector<StepCollective> found;
+  std::map<StringId, size_t> places;
   for (const Work& work : starting_in(collectives_, range)) {
-    found.push_back({std::string(tables_.strings[work.name]), work.range.end_ns - work.range.start_ns});
+    const auto [place, is_new] = places.try_emplace(work.name, found.size());
+    if (is_new) found.push_back({std::string(tables_.strings[work.name])});
+    accumulate(found[place->second].total_ns, work.range.length_ns());
+    found[place->second].durations.add(work.range.length_ns());
   }
   return found;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/coverage.hpp"
+#include "analysis/durations.hpp"
 #include "model/scans.hpp"
 
 namespace opscope {
@@ -16,9 +17,11 @@ struct StepPhases {
   int64_t tail_ns = 0;
 };
 
+// A step's collectives of one name.
 struct StepCollective {
   std::string name;
-  int64_t duration_ns = 0;
+  int64_t total_ns = 0;
+  Durations durations;
 };
 
 // Finds what lies inside steps: their forward and backward points, and their collectives.

@@ -49,17 +49,21 @@ void StepTotals::Tally::add(const StepSplit& step) {
     sums.slowest_rank = step.rank;
     sums.slowest_index = step.index;
   }
-  const auto add_phase = [&](std::string_view name, bool is_collective, int64_t duration_ns) {
-    StepStatistics::Phase& phase = phase_named(sums, name, is_collective);
+  const auto add_phase = [&](std::string_view name, int64_t duration_ns) {
+    StepStatistics::Phase& phase = phase_named(sums, name, false);
     phase.durations.add(duration_ns);
     accumulate(phase.total_ns, duration_ns);
   };
   if (step.phases) {
-    add_phase(kPhaseNames[0], false, step.phases->interval_ns);
-    add_phase(kPhaseNames[1], false, step.phases->forward_backward_ns);
-    add_phase(kPhaseNames[2], false, step.phases->tail_ns);
+    add_phase(kPhaseNames[0], step.phases->interval_ns);
+    add_phase(kPhaseNames[1], step.phases->forward_backward_ns);
+    add_phase(kPhaseNames[2], step.phases->tail_ns);
   }
-  for (const auto& [name, duration_ns] : step.collectives) add_phase(name, true, duration_ns);
+  for (const StepCollective& some : step.collectives) {
+    StepStatistics::Phase& phase = phase_named(sums, some.name, true);
+    phase.durations.merge(some.durations);
+    accumulate(phase.total_ns, some.total_ns);
+  }
 }
 
 void StepTotals::Tally::merge(const Tally& other) {

@@ -96,13 +96,18 @@ Columns<StepSplit> step_columns(const StepTotals& steps) {
        &StepPhases::forward_backward_ns},
       {"tail_ns", title_if(has_phases, "tail"), Style::duration, Width::if_room, &StepPhases::tail_ns}};
   columns.add(phases, [](auto& row) { return row.phases; });
+  const auto collective_count = [](const StepSplit& step) {
+    uint64_t count = 0;
+    for (const StepCollective& collective : step.collectives) count += collective.durations.count();
+    return cell_if(!step.bare, count);
+  };
   const auto collectives_ns = [](const StepSplit& step) {
     int64_t sum_ns = 0;
-    for (const StepCollective& collective : step.collectives) accumulate(sum_ns, collective.duration_ns);
+    for (const StepCollective& collective : step.collectives) accumulate(sum_ns, collective.total_ns);
     return cell_if(!step.bare, sum_ns);
   };
   columns.add(
-      {{"collectives", [](auto& row) { return cell_if(!row.bare, row.collectives.size()); }},
+      {{"collectives", collective_count},
        {"collectives_ns", title_if(collectives > 0, "collectives"), Style::duration, Width::if_room,
         collectives_ns},
        {"warmup", title_if(any.warmup, "warm-up"), Style::word, &StepSplit::warmup},
