@@ -108,13 +108,13 @@ void add_tensors(const c10::IValue& value, Given& given) {
 
 // The calls on this thread that will give their collectives' handles to Python, or to wait_tensor.
 thread_local int calls_with_heard_waits = 0;
-// DDP's hooks are written in Python, and what they begin is awaited in C++.
-std::atomic<bool> has_ddp_hook = false;
-thread_local bool has_registered_ddp_hook = false;
+// DDP may call Python, as a hook or a group's subclass, and awaits in C++ what that begins.
+std::atomic<bool> has_ddp = false;
+thread_local bool has_made_ddp = false;
 
 bool will_be_heard() {
   return calls_with_heard_waits > 0 &&
-         (!has_ddp_hook || (has_registered_ddp_hook && torch::autograd::get_current_graph_task_id() < 0));
+         (!has_ddp || (has_made_ddp && torch::autograd::get_current_graph_task_id() < 0));
 }
 
 // Gives whether it is on a device.
@@ -273,6 +273,6 @@ OPSCOPE_HOOK void opscope_torch_polled(const void* handle, int is_complete, uint
 }
 OPSCOPE_HOOK uint64_t opscope_torch_begin_post() { return ++opscope::pytorch::calls_with_heard_waits; }
 OPSCOPE_HOOK void opscope_torch_end_post(uint64_t /*begun*/) { --opscope::pytorch::calls_with_heard_waits; }
-OPSCOPE_HOOK void opscope_torch_hooked_ddp(uint64_t /*begun*/) {
-  opscope::pytorch::has_ddp_hook = opscope::pytorch::has_registered_ddp_hook = true;
+OPSCOPE_HOOK void opscope_torch_made_ddp(uint64_t /*begun*/) {
+  opscope::pytorch::has_ddp = opscope::pytorch::has_made_ddp = true;
 }

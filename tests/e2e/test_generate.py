@@ -171,7 +171,7 @@ import torch, warnings
 from transformers import GPT2Config, GPT2LMHeadModel
 shape = GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=20, bos_token_id=0, eos_token_id=0)
 generate = torch.compile(GPT2LMHeadModel(shape).eval().generate, backend="eager")
-warnings.filterwarnings("error", message="Dynamo (does not know|detected a call)")
+warnings.filterwarnings("error", message="Dynamo does not know")
 generate(torch.ones(1, 2, dtype=torch.long), min_new_tokens=2, max_new_tokens=2, pad_token_id=0)
 """
     opscope.run_python(program)

@@ -164,7 +164,8 @@ def test_collectives_that_nobody_waits_for_are_no_communication_and_make_no_stra
     for steps in ("1:10", "10:20", "20:29"):
         rows = opscope.json("steps", "trace", "--steps", steps, "--rank", 0)["rows"]
         assert statistics.median(row["communication_ns"] for row in rows) < 5e6, steps
-        assert opscope.json("ranks", "trace", "--steps", steps)["straggler"] is None, steps
+        answer = opscope.json("ranks", "trace", "--steps", steps)
+        assert (answer["straggler"], answer["reason"]) == (None, "no-waits"), steps
 
 
 BESIDE_DDP = """

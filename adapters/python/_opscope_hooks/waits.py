@@ -42,8 +42,9 @@ def record_waits(torch: ModuleType, collectives: ctypes.CDLL) -> None:
     for name, method in list(vars(distributed.ProcessGroup).items()):
         if type(method).__name__ == "instancemethod" and _GIVES_WORK.search(method.__doc__ or ""):
             hear_method(distributed.ProcessGroup, name, *posts)
-    if hasattr(distributed, "_register_comm_hook"):
-        distributed._register_comm_hook = heard(
-            distributed._register_comm_hook, None, collectives.opscope_torch_hooked_ddp, None
+    # Each DDP calls it as it is made.
+    if hasattr(distributed, "_compute_bucket_assignment_by_size"):
+        distributed._compute_bucket_assignment_by_size = heard(
+            distributed._compute_bucket_assignment_by_size, None, collectives.opscope_torch_made_ddp, None
         )
     collectives.opscope_torch_hear_waits()

@@ -61,7 +61,7 @@ StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail
   const uint64_t events = kMostExcerptEvents / std::max<uint64_t>(ranks / 8, 1);
   // Most of the events may lie in the opening.
   const uint64_t dense_steps = chosen.kind == Excerpt::Kind::opening ? detailed : steps.size();
-  constexpr uint64_t kCollectiveWeight = 4;
+  constexpr uint64_t kCollectiveWeight = 12;
   const uint64_t step_events = (rank.quality.events + kCollectiveWeight * rank.collectives.size()) /
                                    std::max<uint64_t>(dense_steps, 1) +
                                1;

@@ -176,6 +176,9 @@ void RankCollectives::merge(RankCollectives later) {
     part.name = places[part.name];
     part.group = places[part.group];
     if (part.sequence == kUnknown) part.place = counts[{part.name, part.group}]++;
+    talk_ns += std::max<int64_t>(part.time.end_ns - std::max(part.time.start_ns, talk_until_ns), 0);
+    talk_until_ns = std::max(talk_until_ns, part.time.end_ns);
+    part.talk_so_far_ns = talk_ns;
     parts.push_back(part);
   }
 }

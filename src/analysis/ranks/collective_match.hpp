@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,9 +20,10 @@ struct RankCollectives {
     Interval time;
     bool is_on_device;
     bool is_selected;
-    int32_t group_size;       // 0 if unknown
-    int64_t step = kUnknown;  // the index of the step that it began in
-    int64_t place = 0;        // among those of its name and group that have no number
+    int32_t group_size;          // 0 if unknown
+    int64_t step = kUnknown;     // the index of the step that it began in
+    int64_t place = 0;           // among those of its name and group that have no number
+    int64_t talk_so_far_ns = 0;  // with this one
     bool is_overtaken = false;
     bool is_heard = false;  // any wait for it is surely among `waits`
   };
@@ -35,7 +37,8 @@ struct RankCollectives {
   bool has_light_steps = false;
   bool has_ddp = false;  // which waits where nothing hears it
 
-  Thinning thinning;
+  int halvings = 0;                                    // by thin()
+  int64_t talk_ns = 0, talk_until_ns = -kTimeLimitNs;  // the time in any so far, and its end
   std::map<std::pair<uint32_t, uint32_t>, int64_t>
       counts;  // so far, by name and group, of those with no number
 

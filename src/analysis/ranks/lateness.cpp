@@ -111,12 +111,8 @@ TransferTimes transfer_times(std::span<const RankCollectives> ranks) {
 
 void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const RankCollectives& rank,
                       const TransferTimes& transfers) {
-  const auto of_all_ns = [&, scale = rank.thinning.in_a_step()](int64_t time_ns) {
-    return std::max(time_ns, std::min(time_ns, step.step->duration_ns / scale) * scale);
-  };
-  step.awaited_ns = of_all_ns(awaited_ns(arrivals));
-  step.late_ns = of_all_ns(held_up_ns(std::move(arrivals)));
-  step.early_ns = of_all_ns(step.early_ns);
+  step.awaited_ns = awaited_ns(arrivals);
+  step.late_ns = held_up_ns(std::move(arrivals));
   std::vector<int64_t> talks_ns;
   int64_t transfer_ns = 0;
   for (const StepSplit* peer : *step.peers) {
@@ -133,12 +129,18 @@ void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const R
   // Sends and receives are not matched. Ranks that wait in them for a slower one have that much more
   // communication than it has, and may all come to a collective together.
   const int64_t excess_ns = talk_ns - step.step->parts_ns[index_of(Part::communication)];
+  // It may be late for just those that were thinned out.
+  if (rank.halvings > 0) {
+    step.late_ns = step.awaited_ns = std::max<int64_t>(excess_ns, 0);
+    step.early_ns = step.step->duration_ns;
+    return;
+  }
   // DDP's waits are not recorded, so a collective that is pending through its backward pass may seem awaited.
   // The others then have far less extra communication than that. Where the two agree, arrivals are more
   // exact.
   if (rank.has_ddp && !rank.has_light_steps && excess_ns > 0 && step.late_ns > excess_ns + excess_ns / 8)
     step.late_ns = excess_ns;
-  step.late_ns = std::max(step.late_ns, std::min(step.late_ns + of_all_ns(transfer_ns), excess_ns));
+  step.late_ns = std::max(step.late_ns, std::min(step.late_ns + transfer_ns, excess_ns));
   step.awaited_ns = std::max(step.awaited_ns, step.late_ns);
 }
 

@@ -31,7 +31,7 @@ void RankFacts::merge(RankFacts later) {
   for (StepSplit& step : later.steps.rows) step.collectives = std::vector<StepCollective>();
   steps.merge(std::move(later.steps));
   world_size = later.world_size;
-  thin(collectives, steps.rows, world_size);
+  thin(collectives, steps.rows.size(), world_size);
   is_duplicate = later.is_duplicate;
   ended_early = later.ended_early;
   first_ns = later.first_ns;

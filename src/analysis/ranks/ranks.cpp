@@ -147,28 +147,34 @@ constexpr size_t kManyShares = 64, kEnoughForManyShares = 64 * kManyShares;
 
 // In place of steps, where a trace has none: equal shares of the rank's matched collectives.
 std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectives& matched, size_t ranks,
-                                                          int64_t stands_for) {
+                                                          bool are_thinned) {
+  using Call = const RankCollectives::Part*;
   constexpr size_t kLeastEach = 2;
   const size_t count = matched.collectives.size() >= kEnoughForManyShares ? kManyShares : 8;
-  std::vector<std::vector<Interval>> times(ranks);
+  std::vector<std::vector<Call>> calls(ranks);
   for (const Membership& members : matched.collectives) {
     for (const auto& [rank, part, time] : members) {
-      if (part->is_selected) times[rank].push_back(part->time);
+      if (part->is_selected) calls[rank].push_back(part);
     }
   }
   std::vector<std::vector<StepSplit>> shares(ranks);
   for (size_t rank = 0; rank < ranks; ++rank) {
-    std::vector<Interval>& own = times[rank];
+    std::vector<Call>& own = calls[rank];
     if (own.size() < count * kLeastEach) continue;
-    std::ranges::sort(own, {}, &Interval::end_ns);
-    const Coverage talks(own);
-    const auto cut_ns = [&](size_t share) { return own[share * (own.size() - 1) / count].end_ns; };
+    std::ranges::sort(own, {}, [](Call call) { return call->time.end_ns; });
+    std::vector<Interval> times(own.size());
+    std::ranges::transform(own, times.begin(), &RankCollectives::Part::time);
+    const Coverage talks(std::move(times));
     for (size_t share = 0; share < count; ++share) {
-      const Interval range{cut_ns(share), cut_ns(share + 1)};
+      const Call first = own[share * (own.size() - 1) / count],
+                 last = own[(share + 1) * (own.size() - 1) / count];
+      const Interval range{first->time.end_ns, last->time.end_ns};
       StepSplit& made = shares[rank].emplace_back(StepSplit{.index = static_cast<int64_t>(share),
                                                             .start_ns = range.start_ns,
                                                             .duration_ns = range.length_ns()});
-      const int64_t talk_ns = std::min(talks.within_ns(range), range.length_ns() / stands_for) * stands_for;
+      const int64_t talk_ns = are_thinned ? std::clamp<int64_t>(last->talk_so_far_ns - first->talk_so_far_ns,
+                                                                0, range.length_ns())
+                                          : talks.within_ns(range);
       made.parts_ns[index_of(Part::communication)] = talk_ns;
       made.parts_ns[index_of(Part::other)] = range.length_ns() - talk_ns;
     }
@@ -176,13 +182,10 @@ std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectiv
   return shares;
 }
 
-Thinning shared_thinning(std::span<const RankFacts> all) {
-  Thinning shared;
-  for (const RankFacts& rank : all) {
-    shared = {std::max(shared.of_steps, rank.collectives.thinning.of_steps),
-              std::max(shared.within_steps, rank.collectives.thinning.within_steps)};
-  }
-  return shared;
+int most_halvings(std::span<const RankFacts> all) {
+  int most = 0;
+  for (const RankFacts& rank : all) most = std::max(most, rank.collectives.halvings);
+  return most;
 }
 
 void note_steps(RankCollectives& collectives, const std::vector<StepSplit>& turns) {
@@ -277,6 +280,13 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched,
   return result.missing.empty() && result.duplicate.empty() ? Why::even : Why::missing_ranks;
 }
 
+// Its collectives are long under way, and its steps have no wait for them. It may wait through a callback.
+bool may_wait_unheard(const RanksResult::Row& row, const RankCollectives& own) {
+  const auto heard = static_cast<size_t>(std::ranges::count_if(own.parts, &RankCollectives::Part::is_heard));
+  return own.halvings == 0 && 2 * heard > own.parts.size() && 2 * own.waits.size() < row.steps &&
+         row.wait_ns / static_cast<int64_t>(row.steps) > row.step_ns / 10;
+}
+
 std::vector<const RankFacts*> without_duplicates(std::span<const RankFacts> all) {
   std::vector<const RankFacts*> ranks;
   for (const RankFacts& rank : all) {
@@ -296,12 +306,12 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
   }
   const std::vector<const RankFacts*> ranks = without_duplicates(all);
   std::vector<RankCollectives> collectives(ranks.size());
-  const Thinning thinning = shared_thinning(all);
+  const int halvings = most_halvings(all);
   parallel_for(ranks.size(), [&](size_t at) {
     const std::vector<StepSplit>& steps = ranks[at]->steps.rows;
     RankCollectives& own = collectives[at] = ranks[at]->collectives;
-    own.thinning = thinning;
-    keep_thinned(own, steps);
+    own.halvings = halvings;
+    keep_thinned(own);
     note_steps(own, turns_of(steps));
     if (!in_gaps.empty()) leave_out_unnumbered(own, steps, in_gaps);
     mark_overtaken(own);
@@ -330,9 +340,8 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   const std::vector<RankCollectives> collectives = collectives_to_match(all);
   const MatchedCollectives matched = match_collectives(collectives);
   const bool has_steps = std::ranges::any_of(turns, [](const auto& of_rank) { return !of_rank.empty(); });
-  const Thinning thinning = shared_thinning(all);
-  result.stands_for = thinning.in_all();
-  if (!has_steps) turns = shares_of_collectives(matched, ranks.size(), thinning.in_a_step());
+  result.stands_for = int64_t{1} << most_halvings(all);
+  if (!has_steps) turns = shares_of_collectives(matched, ranks.size(), result.stands_for > 1);
   std::vector<UsualSteps> usual;
   usual.reserve(ranks.size());
   for (const std::vector<StepSplit>& of_rank : turns) usual.emplace_back(of_rank, detailed);
@@ -367,6 +376,10 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
   if (!result.straggler && result.why_none == RanksResult::NoStraggler::even && ranks.size() > 2)
     result.early = find_early_rank(ranks, std::move(steps));
   if (result.early) result.why_none = RanksResult::NoStraggler::most_are_late;
+  for (size_t rank = 0; rank < ranks.size() && result.why_none == RanksResult::NoStraggler::even; ++rank) {
+    if (may_wait_unheard(result.rows[rank], collectives[rank]))
+      result.why_none = RanksResult::NoStraggler::no_waits;
+  }
   return result;
 }
 

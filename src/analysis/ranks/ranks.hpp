@@ -82,6 +82,7 @@ struct RanksResult {
     too_few_steps,
     missing_ranks,
     even,
+    no_waits,
     most_are_late
   };
 

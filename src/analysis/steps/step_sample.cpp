@@ -10,8 +10,8 @@
 namespace opscope {
 namespace {
 
-// Over all ranks. A judged step takes about a kilobyte, and so do six collectives.
-constexpr uint64_t kMostJudgedSteps = 3 << 16, kCollectivesAStep = 6;
+// Over all ranks. A judged step takes about a kilobyte, and so do three collectives.
+constexpr uint64_t kMostJudgedSteps = 3 << 16, kCollectivesAStep = 3;
 constexpr uint64_t kLeastSampledSteps = 32;  // of a rank
 constexpr uint64_t kMostSlowSteps = 1 << 13, kLeastSlowSteps = 8;
 // A host may be a few steps ahead of its device.

@@ -84,9 +84,14 @@ std::string verdict_text(const RanksResult& ranks) {
       "the collectives could not be matched",
       "it takes more than one step to tell one from chance (--step-scope names the steps)",
       "none of the ranks that were judged is one, but the job has others",
-      "no rank is late step after step for work of its own"};
+      "no rank is late step after step for work of its own",
+      "some rank arrives late, but no wait for it is recorded. One through a future's callback cannot be "
+      "seen"};
   return fmt::format("No straggler{}: {}.",
-                     ranks.why_none == RanksResult::NoStraggler::missing_ranks ? " is named" : "",
+                     ranks.why_none == RanksResult::NoStraggler::missing_ranks ||
+                             ranks.why_none == RanksResult::NoStraggler::no_waits
+                         ? " is named"
+                         : "",
                      kReasons[index_of(ranks.why_none)]);
 }
 
@@ -166,8 +171,8 @@ std::string ranks_json(const RanksResult& ranks, const Quality& quality) {
   } else {
     json.put("cause", Cell());
   }
-  constexpr std::string_view kReasons[] = {"one-rank",      "no-collectives", "not-matched",  "too-few-steps",
-                                           "missing-ranks", "even",           "most-are-late"};
+  constexpr std::string_view kReasons[] = {"one-rank",      "no-collectives", "not-matched", "too-few-steps",
+                                           "missing-ranks", "even",           "no-waits",    "most-are-late"};
   json.put("reason", ranks.straggler ? Cell() : Cell(kReasons[index_of(ranks.why_none)]));
   std::vector<int32_t> early;
   if (ranks.early) {
