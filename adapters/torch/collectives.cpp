@@ -154,7 +154,7 @@ thread_local Polls polls;
 
 uint64_t begin_wait() {
   static opscope_site site{};
-  polls.finish();
+  polls.give_up();
   return opscope_begin_site(&site, OPSCOPE_KIND_USER, kWait.data(), kWait.size()).id;
 }
 

@@ -29,6 +29,12 @@ class Polls {
       pending_[pending_count_++] = {handle, place};
   }
 
+  // The thread begins to block, and its loop has lasted until now.
+  void give_up() {
+    if (is_loop_ && !has_worked()) last_ns_ = opscope_now_ns();
+    finish();
+  }
+
   // Call it when the thread turns to something else.
   void finish() {
     pending_count_ = 0;

@@ -111,7 +111,7 @@ int main(int count, char** arguments) {
     {
       OPSCOPE_SCOPE_KIND(Kind::op, "work");
       if (features.contains("leak")) leak(index);
-      if (is_late) spin(10'000);
+      if (is_late && index % turns_a_step == 0) spin(10'000 * turns_a_step);
     }
     if (features.contains("stalls") && index % kStallEvery == kStallEvery - 1) {
       OPSCOPE_SCOPE("checkpoint");

@@ -111,6 +111,8 @@ class SourceFinder {
     });
     if (most != symptoms.compile_ns.end()) {
       Source source = most->first.first;
+      if (const auto hash = symptoms.file_hashes.find(source.file); hash != symptoms.file_hashes.end())
+        source.file_hash = hash->second;
       again.guard = most->first.second;
       again.function = source.function = without_resumption(source.function);
       if (owner_of(source.file, source.function) == CodeOwner::own) return Blame{source, most->second};

@@ -1,5 +1,7 @@
 #include "analysis/stacks/moments.hpp"
 
+#include <set>
+
 #include "analysis/durations.hpp"
 #include "analysis/kernels/work.hpp"
 #include "analysis/scope_time.hpp"
@@ -114,15 +116,12 @@ void add_compiled(const Tables& tables, int64_t since_ns, StackSymptoms& symptom
     if (key == "line") source.line = source.first_line = static_cast<int32_t>(argument.integer);
     if (key == "guard") guard = text;
   }
-  if (compiled.empty()) return;
-  // From any frame of the rank, as the steps may have had no sample.
-  std::map<std::string_view, uint64_t> file_hashes;
+  std::set<StringId> files;
   for (const StackFrame& frame : tables.frames) {
-    if (frame.file_hash != 0) file_hashes.emplace(tables.strings[frame.file], frame.file_hash);
+    if (frame.file_hash != 0 && files.insert(frame.file).second)
+      symptoms.file_hashes.emplace(tables.strings[frame.file], frame.file_hash);
   }
-  for (auto& [id, what] : compiled) {
-    if (const auto hash = file_hashes.find(what.first.file); hash != file_hashes.end())
-      what.first.file_hash = hash->second;
+  for (const auto& [id, what] : compiled) {
     if (!what.first.function.empty()) accumulate(symptoms.compile_ns[what], scopes.duration_ns(id));
   }
 }
@@ -165,6 +164,7 @@ void StackSymptoms::merge(StackSymptoms later) {
   usage_shift = std::max(usage_shift, later.usage_shift);
   thin_usage(*this);
   processes.merge(later.processes);
+  file_hashes.merge(later.file_hashes);
   for (const auto& [what, time_ns] : later.compile_ns) {
     if (compile_ns.size() < kMostCompiled || compile_ns.contains(what)) accumulate(compile_ns[what], time_ns);
   }

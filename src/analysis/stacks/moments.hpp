@@ -37,6 +37,7 @@ struct StackSymptoms {
   int32_t usage_shift = 0;  // a process has one reading of each sort in 2 to this many nanoseconds
   std::map<ProcessId, ThreadRole> processes;
   std::map<Compiled, int64_t> compile_ns;
+  std::map<std::string, uint64_t> file_hashes;  // from any frame, as a step that compiles may have no sample
   bool is_sampled = false, has_operators = false;
 
   void merge(StackSymptoms later);

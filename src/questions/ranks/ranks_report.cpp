@@ -85,8 +85,7 @@ std::string verdict_text(const RanksResult& ranks) {
       "it takes more than one step to tell one from chance (--step-scope names the steps)",
       "none of the ranks that were judged is one, but the job has others",
       "no rank is late step after step for work of its own",
-      "some rank arrives late, but no wait for it is recorded. One through a future's callback cannot be "
-      "seen"};
+      "some rank arrives late, but no wait for it is recorded, as one through a future's callback is not"};
   return fmt::format("No straggler{}: {}.",
                      ranks.why_none == RanksResult::NoStraggler::missing_ranks ||
                              ranks.why_none == RanksResult::NoStraggler::no_waits
