@@ -79,9 +79,8 @@ def test_collectives_are_thinned_where_steps_do_not_bound_them(opscope, features
     record(opscope, "ranks", *features, steps=400_000)
     answer = opscope.json("ranks", "trace")
     assert answer["straggler"] == 1 and answer["stands_for"] > 1
-    # These kernels' ends are the host's stamps, so a rank that is preempted has some refused.
-    kept = answer["matched"] + answer["unmatched"] / 2
-    assert kept == pytest.approx(400_000 / answer["stands_for"], rel=0.01) and answer["matched"] > kept / 2
+    assert answer["matched"] == pytest.approx(400_000 / answer["stands_for"], rel=0.01)
+    assert answer["unmatched"] == 0
     assert answer["rows"][0]["steps"] == (199 if "long-steps" in features else 0)
     assert opscope.json("whatif", "trace", "--without", "straggler")["lone_collectives"] < 100
     findings = {finding["id"]: finding for finding in opscope.json("summary", "trace")["findings"]}

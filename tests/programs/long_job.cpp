@@ -30,21 +30,32 @@ void spin(int64_t time_ns) {
   }
 }
 
-void wait_for_both(std::atomic<int64_t>& arrivals, int64_t index) {
-  for (++arrivals; arrivals < 2 * (index + 1);) sched_yield();
-}
+// In memory that the ranks share.
+struct Meeting {
+  std::atomic<int64_t> arrivals, end_ns, ended;
 
-void meet(std::atomic<int64_t>& arrivals, int64_t index) {
+  // Gives when the second came, which is the same for both, as on devices.
+  int64_t wait_for_both(int64_t index) {
+    if (++arrivals == 2 * (index + 1)) {
+      end_ns = opscope_now_ns();
+      ++ended;
+    }
+    while (ended <= index) sched_yield();
+    return end_ns;
+  }
+};
+
+void meet(Meeting& meeting, int64_t index) {
   const opscope_collective_info info{sizeof info, "all_reduce", "world", 2, 0, index, 4};
   const opscope_collective call = opscope_collective_begin(&info);
-  wait_for_both(arrivals, index);
+  meeting.wait_for_both(index);
   opscope_collective_end(call);
 }
 
-void meet_on_device(std::atomic<int64_t>& arrivals, int64_t index) {
+void meet_on_device(Meeting& meeting, int64_t index) {
   const auto start_ns = static_cast<uint64_t>(opscope_now_ns());
-  wait_for_both(arrivals, index);
-  opscope_task task = opscope::DeviceTask(0, 0, start_ns, opscope_now_ns()).named("ncclDevKernel_AllReduce");
+  const auto end_ns = static_cast<uint64_t>(meeting.wait_for_both(index));
+  opscope_task task = opscope::DeviceTask(0, 0, start_ns, end_ns).named("ncclDevKernel_AllReduce");
   task.task_class = OPSCOPE_TASK_COMMUNICATION;
   opscope_report_task(&task);
 }
@@ -93,8 +104,8 @@ int main(int count, char** arguments) {
   if (count < 2) return 2;
   const int64_t steps = std::strtoll(arguments[1], nullptr, 10);
   const std::set<std::string> features(arguments + 2, arguments + count);
-  auto* const arrivals = static_cast<std::atomic<int64_t>*>(
-      mmap(nullptr, sizeof(int64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  auto* const meeting = static_cast<Meeting*>(
+      mmap(nullptr, sizeof(Meeting), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   const bool is_late = features.contains("ranks") && fork() == 0;
   if (features.contains("ranks")) opscope::set_rank(is_late ? 1 : 0);
   if (features.contains("streams") || features.contains("data") || features.contains("unnumbered"))
@@ -124,7 +135,7 @@ int main(int count, char** arguments) {
     if (features.contains("data")) report_data(index);
     if (features.contains("streams")) opscope_stream_step(0, nullptr, index, OPSCOPE_STEP_END);
     if (features.contains("ranks"))
-      (features.contains("unnumbered") ? meet_on_device : meet)(*arrivals, index);
+      (features.contains("unnumbered") ? meet_on_device : meet)(*meeting, index);
     if ((index + 1) % turns_a_step == 0) step.reset();
   }
   wait(nullptr);
