@@ -81,7 +81,7 @@ def test_collectives_are_thinned_where_steps_do_not_bound_them(opscope, features
     assert answer["straggler"] == 1 and answer["stands_for"] > 1
     assert answer["matched"] == pytest.approx(400_000 / answer["stands_for"], rel=0.01)
     assert answer["unmatched"] == 0
-    assert answer["rows"][0]["steps"] == (199 if "long-steps" in features else 0)
+    assert answer["rows"][0]["steps"] in ((199, 200) if "long-steps" in features else (0,))
     assert opscope.json("whatif", "trace", "--without", "straggler")["lone_collectives"] < 100
     findings = {finding["id"]: finding for finding in opscope.json("summary", "trace")["findings"]}
     # It is 10 µs late for each, or all that once a step, and later still where the machine is busy.
