@@ -122,6 +122,8 @@ int main(int count, char** arguments) {
     {
       OPSCOPE_SCOPE_KIND(Kind::op, "work");
       if (features.contains("leak")) leak(index);
+      // Only once the other has come, so that it is the later however the two are scheduled.
+      while (is_late && meeting->arrivals <= 2 * index) sched_yield();
       if (is_late && index % turns_a_step == 0) spin(10'000 * turns_a_step);
     }
     if (features.contains("stalls") && index % kStallEvery == kStallEvery - 1) {
