@@ -210,6 +210,15 @@ void select_pieces(Tables& outline, const Selection& selection, int64_t origin_n
   };
 }
 
+std::optional<Interval> typical_stretch(const Tables& rank) {
+  std::vector<Stretch> stretches = rank.stretches;
+  std::erase_if(stretches, std::mem_fn(&Stretch::excluded));
+  if (stretches.size() < 2) return std::nullopt;
+  // The last ones are short. After its opening, a light run has only bursts of operators.
+  const size_t middle = light_gap_times(rank).empty() ? (stretches.size() - 1) / 3 : 0;
+  return stretches[middle].window.clip({rank.start_ns, rank.end_ns});
+}
+
 JobLength length_of(const Tables& rank) {
   const std::shared_ptr<const StepCensus> census = census_of(rank);
   double collectives = 0;
@@ -218,7 +227,8 @@ JobLength length_of(const Tables& rank) {
   collectives *=
       static_cast<double>(census->whole) / static_cast<double>(std::max<uint64_t>(census->finished, 1));
   return {1, census->selected, census->whole,
-          static_cast<uint64_t>(std::min(collectives, static_cast<double>(rank.quality.events)))};
+          static_cast<uint64_t>(std::min(collectives, static_cast<double>(rank.quality.events))),
+          typical_stretch(rank)};
 }
 
 }  // namespace
@@ -233,6 +243,10 @@ void Choices::merge(const Choices& other) {
   for (const auto count :
        {&JobLength::ranks, &JobLength::steps, &JobLength::whole_steps, &JobLength::collectives})
     length.*count += other.length.*count;
+  // The shortest is that of the rank with most events.
+  const auto order = [](Interval time) { return std::pair(time.length_ns(), time.start_ns); };
+  if (other.length.stretch && (!length.stretch || order(*other.length.stretch) < order(*length.stretch)))
+    length.stretch = other.length.stretch;
 }
 
 Choices apply_selection(Trace& trace, const Selection& selection, const std::optional<Choices>& of_job) {

@@ -361,6 +361,8 @@ struct JobLength {
   uint64_t ranks = 0, steps = 0;
   uint64_t whole_steps = 0;  // that have their events
   uint64_t collectives = 0;  // in those, about
+  // A part that all ranks can load and that stands for the run, where that is too long to load whole.
+  std::optional<Interval> stretch;
 };
 
 struct Trace {

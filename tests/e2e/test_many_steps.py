@@ -20,7 +20,7 @@ def record(opscope, *features, steps=STEPS, name="trace"):
     opscope("run", "-q", "-o", name, "--on-full", "wait", "--detail-for", "all", "--", *job)
 
 
-def peak_megabytes(opscope, *arguments):
+def peak_megabytes(opscope, *arguments, env=SMALL_WINDOWS):
     """On two cores. A child of pytest's own would start with pytest's peak."""
     measure = """if True:
         import os, resource, subprocess, sys
@@ -28,7 +28,7 @@ def peak_megabytes(opscope, *arguments):
         subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
         print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"""
     command = [sys.executable, "-c", measure, opscope.path, *arguments]
-    return int(subprocess.check_output(command, cwd=opscope.directory, env={**os.environ, **SMALL_WINDOWS}))
+    return int(subprocess.check_output(command, cwd=opscope.directory, env={**os.environ, **env}))
 
 
 def test_no_verb_holds_a_row_for_each_step_name_or_request(opscope):
@@ -64,9 +64,17 @@ def test_no_verb_holds_each_stage_or_step_of_a_stream(opscope):
     assert steps["count"] == 399_999
 
 
+def test_a_stream_may_give_all_its_steps_one_index_and_each_stage_a_flag(opscope):
+    record(opscope, "streams", "one-index", "unmarked", "flags", steps=120_000)
+    assert len(opscope("steps", "trace", "--format", "csv").stdout.splitlines()) == 1 + 120_000
+    points = opscope.json("stages", "trace")["points"]
+    assert [(row["flag"], row["count"]) for row in points] == [("request-*", 120_000)]
+
+
 def test_tagged_data_is_exported_whole_a_window_at_a_time(opscope):
     record(opscope, "data", "unmarked", steps=200_000)
     assert peak_megabytes(opscope, "export", "trace", "--to", "data", "-o", "out") < 100
+    assert peak_megabytes(opscope, "status", "trace") < 180
     with (opscope.directory / "out/rank0.device0.log").open("rb") as log:
         for index in range(200_000):
             size = 1000 if index % 1000 else 100_000
@@ -83,9 +91,24 @@ def test_collectives_are_thinned_where_steps_do_not_bound_them(opscope, features
     assert answer["unmatched"] == 0
     assert answer["rows"][0]["steps"] in ((199, 200) if "long-steps" in features else (0,))
     assert opscope.json("whatif", "trace", "--without", "straggler")["lone_collectives"] < 100
+    # A replay of them all would take over 700 MB.
+    assert peak_megabytes(opscope, "report", "trace", "-o", "page.html", env={}) < 450
     findings = {finding["id"]: finding for finding in opscope.json("summary", "trace")["findings"]}
     # It is 10 µs late for each, or all that once a step, and later still where the machine is busy.
     assert findings["straggler"]["cost_ns"] > 0.8 * 400_000 * 10_000
+
+
+def test_ranks_with_no_steps_replay_the_same_stretch_however_many_events_each_has(opscope):
+    record(opscope, "ranks", "unmarked", "dense", steps=60_000)
+    answer = opscope.json("whatif", "trace", "--without", "straggler", env=SMALL_WINDOWS)
+    assert answer["joined_collectives"] > 1000 and answer["lone_collectives"] <= 2
+    assert answer["gain_ns"] > 0.8 * answer["joined_collectives"] * 10_000
+
+
+def test_steps_that_are_too_large_to_replay_get_no_prediction(opscope):
+    record(opscope, "dense", "one-step", steps=100_000)
+    answer = opscope.json("whatif", "trace", "--scale", "work=0.5", env=SMALL_WINDOWS)
+    assert answer["predicted_ns"] is None and "too many events" in answer["message"]
 
 
 def test_counts_are_exact_and_a_rare_stall_is_found_among_all_steps(opscope):

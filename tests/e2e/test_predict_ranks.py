@@ -45,6 +45,41 @@ def test_ranks_wait_for_each_other_in_the_replay(opscope, flags, kernels, transf
     assert answer["predicted_ns"] == pytest.approx(real_ns, rel=0.005)
 
 
+@pytest.mark.parametrize("copy", [50, 1500])
+def test_a_wait_for_one_bucket_is_not_taken_for_the_next_ones_transfer(opscope, copy):
+    """The first ends before the late rank posts the second, which may end while the first is copied."""
+
+    def write(name, extra):
+        runs = [Run(rank=rank, ranks=2) for rank in range(2)]
+        for index in range(12):
+            with runs[0].step(index), runs[1].step(index):
+                runs[1].spend("extra", extra)
+                ends = []
+                for bucket, work in enumerate([5 * MS, MS]):
+                    for run in runs:
+                        run.op("aten::mm", work)
+                        run.op("c10d::allreduce_", 20)
+                    ends.append(max(run.now for run in runs) + 300)
+                    for run in runs:
+                        place = {"pid": 9, "tid": 11 + bucket, "ts": run.now, "dur": ends[-1] - run.now}
+                        run.events.append(
+                            {"ph": "X", "cat": "user_annotation", "name": "gloo:all_reduce", **place}
+                        )
+                for run in runs:
+                    for end in ends:
+                        run.now = max(run.now, end + 10)
+                        run.op("aten::copy_", copy)
+                    run.op("aten::add_", 3 * MS)
+        for rank, run in enumerate(runs):
+            run.write(opscope.directory / name / f"{rank}.json")
+        return name
+
+    real_ns = median_step(opscope, write("cured", 0))
+    for cure in (["--scale", "extra=0"], ["--without", "straggler"]):
+        answer = opscope.json("whatif", write("slow", 20 * MS), *cure)
+        assert answer["predicted_ns"] == pytest.approx(real_ns, rel=0.1), cure
+
+
 def test_python_and_its_executors_give_the_commands_answers(opscope, run_with_package):
     slow = write_ranks(opscope, "slow", [3 * MS, 2 * MS, 2 * MS])
     script = """

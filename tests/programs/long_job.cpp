@@ -1,9 +1,10 @@
 // Usage: long_job STEPS [FEATURE...]
 //
 // Records very many short steps. The features are `stalls`, `input`, `leak`, `requests`, `names`, `threads`,
-// `stages`, `streams` (which mark each step too), `data`, `unmarked` (the host marks no step), `long-steps`
-// (of 2,000 turns) and `ranks`. With the last, it forks a second rank, which is late for each step's
-// collective. With `unnumbered`, those are kernels.
+// `stages`, `flags` (of stages, all different), `streams` (which mark each step too, or with `one-index` all
+// as step 0), `data`, `unmarked` (the host marks no step), `long-steps` (of 2,000 turns), `one-step`, `dense`
+// (the first rank has more operators) and `ranks`. With the last, it forks a second rank, which is late for
+// each step's collective. With `unnumbered`, those are kernels.
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -110,11 +111,14 @@ int main(int count, char** arguments) {
   if (features.contains("ranks")) opscope::set_rank(is_late ? 1 : 0);
   if (features.contains("streams") || features.contains("data") || features.contains("unnumbered"))
     open_device();
-  const int64_t turns_a_step = features.contains("long-steps") ? 2000 : 1;
+  const int64_t turns_a_step = features.contains("one-step")     ? steps
+                               : features.contains("long-steps") ? 2000
+                                                                 : 1;
   std::optional<opscope::Step> step;
   for (int64_t index = 0; index < steps; ++index) {
     if (!features.contains("unmarked") && index % turns_a_step == 0) step.emplace(index / turns_a_step);
-    if (features.contains("streams")) opscope_stream_step(0, nullptr, index, OPSCOPE_STEP_BEGIN);
+    const int64_t on_stream = features.contains("one-index") ? 0 : index;
+    if (features.contains("streams")) opscope_stream_step(0, nullptr, on_stream, OPSCOPE_STEP_BEGIN);
     if (features.contains("input")) {
       OPSCOPE_SCOPE_KIND(Kind::data, "next batch");
       spin(3000);
@@ -126,6 +130,9 @@ int main(int count, char** arguments) {
       while (is_late && meeting->arrivals <= 2 * index) sched_yield();
       if (is_late && index % turns_a_step == 0) spin(10'000 * turns_a_step);
     }
+    for (int left = features.contains("dense") && !is_late ? 8 : 0; left > 0; --left) {
+      OPSCOPE_SCOPE_KIND(Kind::op, "more");
+    }
     if (features.contains("stalls") && index % kStallEvery == kStallEvery - 1) {
       OPSCOPE_SCOPE("checkpoint");
       usleep(400'000);
@@ -134,8 +141,9 @@ int main(int count, char** arguments) {
     if (features.contains("threads")) std::thread([] { OPSCOPE_SCOPE("aside"); }).join();
     if (features.contains("requests")) serve(index);
     if (features.contains("stages")) measure_stages(index);
+    if (features.contains("flags")) opscope::stage_point("infer", "request-" + std::to_string(index));
     if (features.contains("data")) report_data(index);
-    if (features.contains("streams")) opscope_stream_step(0, nullptr, index, OPSCOPE_STEP_END);
+    if (features.contains("streams")) opscope_stream_step(0, nullptr, on_stream, OPSCOPE_STEP_END);
     if (features.contains("ranks"))
       (features.contains("unnumbered") ? meet_on_device : meet)(*meeting, index);
     if ((index + 1) % turns_a_step == 0) step.reset();

@@ -7,7 +7,6 @@
 #include "analysis/predict/steps_to_replay.hpp"
 #include "analysis/ranks/ranks.hpp"
 #include "analysis/steps/step_sample.hpp"
-#include "model/device_gaps.hpp"
 
 namespace opscope {
 namespace {
@@ -104,7 +103,7 @@ bool names_an_operator(const Tables& tables, const Change& change) {
   return false;
 }
 
-Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay& chosen,
+Excerpt excerpt_of(const Tables& tables, const Tables& rank, size_t ranks, const StepsToReplay& chosen,
                    std::span<const Scenario> scenarios, Explain explain) {
   Excerpt excerpt{.rank = rank.rank.value_or(0),
                   .label = std::string(rank.strings[chosen.label]),
@@ -113,6 +112,7 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay
   std::vector<Turn> turns = turns_in(tables, rank);
   std::erase_if(turns, [&](const Turn& turn) { return !chosen.starts.holds(turn.step.start_ns); });
   if (turns.empty() || (chosen.all_steps == 0 && census_of(rank)->finished > 0)) return excerpt;
+  excerpt.is_stretch = chosen.all_steps == 0 && shorten(turns[0], tables, ranks);
   Dependencies graph = find_dependencies(tables, turns);
   for (size_t at = 0; at < graph.steps.size(); ++at) {
     const auto& [turn, begin, done] = graph.steps[at];
@@ -138,21 +138,43 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay
   return excerpt;
 }
 
+size_t ranks_of_job(const Trace& trace, const Tables& rank) {
+  return std::max<size_t>(rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.length.ranks, 1);
+}
+
 StepsToReplay steps_to_replay(const Trace& trace, const Tables& rank, bool needs_detail) {
-  return choose_excerpt(rank, rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.ranks.size(),
-                        needs_detail);
+  return choose_excerpt(rank, ranks_of_job(trace, rank), needs_detail);
+}
+
+// Those from the excerpt's first moment to its last.
+RankCollectives collectives_beside(const Excerpt& excerpt, const Tables& tables) {
+  RankCollectives own = collectives_of(tables);
+  const auto [first_ns, last_ns] = std::ranges::minmax(excerpt.times_ns);
+  std::erase_if(own.parts, [first = first_ns, last = last_ns](const RankCollectives::Part& part) {
+    return part.time.end_ns < first || part.time.start_ns > last;
+  });
+  own.parts.shrink_to_fit();
+  return std::move(collectives_to_match(std::array{RankFacts{std::move(own), analyse_steps(tables)}})[0]);
 }
 
 Excerpt excerpt_to_match(const Trace& trace, const Tables& tables, const Tables& rank,
                          const StepsToReplay& chosen, std::span<const Scenario> scenarios, Explain explain) {
-  Excerpt made = excerpt_of(tables, rank, chosen, scenarios, explain);
+  Excerpt made = excerpt_of(tables, rank, ranks_of_job(trace, rank), chosen, scenarios, explain);
   const uint64_t parts_of_rank = rank.quality.events / (tables.scopes.size() + tables.tasks.size() + 1) + 1;
   const bool may_be_thinned =
       2 * tables.collectives.size() * parts_of_rank > most_collectives(rank.world_size);
   if (!made.collectives.empty() && (is_judged_by_sample(trace, rank) || may_be_thinned))
-    made.to_match =
-        collectives_to_match(std::array{RankFacts{collectives_of(tables), analyse_steps(tables)}})[0];
+    made.to_match = collectives_beside(made, tables);
   return made;
+}
+
+// For a rank with no steps. It is the same time on all, unless this one was not running then.
+Window stretch_to_load(const Trace& trace, const Tables& rank) {
+  const std::optional<Interval>& common = trace.length.stretch;
+  if (common && common->start_ns < rank.end_ns && rank.start_ns < common->end_ns)
+    return {common->start_ns, common->end_ns};
+  const auto first = std::ranges::find(rank.stretches, false, &Stretch::excluded);
+  return first != rank.stretches.end() ? first->window : Window();
 }
 
 Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario> scenarios, Explain explain,
@@ -160,16 +182,14 @@ Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario>
   const Tables& rank = trace.ranks[place];
   const StepsToReplay chosen = steps_to_replay(trace, rank, needs_detail);
   if (chosen.are_too_large) return {.rank = rank.rank.value_or(0), .has_too_large_steps = true};
-  Piece piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
-  std::vector<Stretch> stretches = chosen.all_steps == 0 ? rank.stretches : std::vector<Stretch>();
-  std::erase_if(stretches, std::mem_fn(&Stretch::excluded));
-  // The last ones are short.
-  if (!stretches.empty())
-    piece.window = stretches[light_gap_times(rank).empty() ? (stretches.size() - 1) / 3 : 0].window;
+  const bool goes_by_time = chosen.all_steps == 0 && rank.is_outline();
+  const Piece piece{
+      &rank, place,
+      goes_by_time ? stretch_to_load(trace, rank) : Window{chosen.starts.start_ns, chosen.end_ns}};
   Excerpt excerpt = piece.with_tables([&](const Tables& tables) {
     return excerpt_to_match(trace, tables, rank, chosen, scenarios, explain);
   });
-  excerpt.is_stretch = stretches.size() > 1;
+  excerpt.is_stretch = excerpt.is_stretch || (goes_by_time && trace.length.stretch);
   return excerpt;
 }
 

@@ -117,9 +117,12 @@ class CollectiveLinker {
     const Window during{time.start_ns, time.end_ns};
     std::optional<Interval> longest;
     const size_t last = slices.at(time.end_ns);
+    int64_t& waited_until_ns = waited_until_ns_.try_emplace(thread, INT64_MIN).first->second;
     for (size_t place = last; place > 0 && last - place < kMostSlices; --place) {
       const Interval slice = slices.time(place);
       const Interval part = during.clip(slice);
+      // The thread waited there for an earlier one, and then again for this.
+      if (longest && slice.start_ns < waited_until_ns && waited_until_ns <= slice.end_ns) break;
       const int64_t early_ns = time.end_ns - slice.end_ns;
       if (early_ns > std::max(time.length_ns() / 8, kLateStampNs)) break;
       if (early_ns > std::max(part.length_ns() / 8, std::min(part.length_ns(), kLateStampNs)) ||
@@ -133,6 +136,7 @@ class CollectiveLinker {
       if (goes_on && !was_blocked(thread, part).value_or(follows_a_call(slices, place))) continue;
       if (!longest || part.length_ns() > longest->length_ns()) longest = part;
     }
+    if (longest) waited_until_ns = longest->end_ns;
     return longest;
   }
 
@@ -165,6 +169,7 @@ class CollectiveLinker {
   StepFinder finder_;
   HeardWaits heard_;
   std::map<ScopeId, int64_t> posted_before_ns_;
+  std::map<ThreadId, int64_t> waited_until_ns_;
   std::map<ThreadId, PointId> lasts_;  // of a library's own threads
   std::map<ThreadId, std::vector<const StackSample*>> samples_;
 };

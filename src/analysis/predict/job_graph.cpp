@@ -54,7 +54,8 @@ void JobGraph::join_collectives(std::span<const RankCollectives> ranks, const Ma
     for (const auto& [rank, part, time] : members) {
       const auto known = by_start.find({ranks[rank].rank, part->time.start_ns});
       if (known == by_start.end()) continue;
-      found.push_back({known->second, time.start_ns - part->time.start_ns, edges_[known->second].from});
+      found.push_back(
+          {known->second, time.start_ns - part->time.start_ns, edges_[known->second].from, time.end_ns});
       all_come_ns = std::max(all_come_ns, time.start_ns);
       by_start.erase(known);
     }
@@ -86,7 +87,8 @@ void JobGraph::join_transfers(std::span<const RankCollectives> ranks, const Matc
     std::vector<Party> parties;
     int64_t all_come_ns = -kTimeLimitNs;
     for (const PlacedTransfer& own : pair) {
-      parties.push_back({own.edge, own.offset_ns, number(own.place, own.row.posted)});
+      parties.push_back({own.edge, own.offset_ns, number(own.place, own.row.posted),
+                         later_by(measured_ns_[edges_[own.edge].to], own.offset_ns)});
       all_come_ns = std::max(all_come_ns, later_by(measured_ns_[parties.back().comes], own.offset_ns));
     }
     join(parties, all_come_ns, matched.clock_error_ns);
@@ -102,14 +104,14 @@ void JobGraph::join_transfers(std::span<const RankCollectives> ranks, const Matc
 void JobGraph::join(std::span<const Party> parties, int64_t all_come_ns, int64_t clock_error_ns) {
   const auto all_come = static_cast<uint32_t>(measured_ns_.size());
   measured_ns_.push_back(all_come_ns);
-  for (const auto& [row, offset_ns, comes] : parties) {
+  for (const auto& [row, offset_ns, comes, end_ns] : parties) {
     const Edge own = edges_[row];
     ++joined_[own.place];
     edges_.push_back({comes, all_come, own.place, own.link, Edge::Role::arrival, offset_ns});
     const int64_t transfer_ns =
         measured_ns_[own.to] - std::max(all_come_ns - offset_ns, measured_ns_[own.from]);
     // A broadcast's root need not wait.
-    if (transfer_ns < -clock_error_ns - kStampErrorNs) continue;
+    if (std::max(transfer_ns, end_ns - all_come_ns) < -clock_error_ns - kStampErrorNs) continue;
     edges_[row].role = Edge::Role::joined_link;
     edges_[row].transfer_ns = std::max<int64_t>(transfer_ns, 0);
     edges_.push_back({all_come, own.to, own.place, own.link, Edge::Role::departure, -offset_ns, transfer_ns});

@@ -63,6 +63,7 @@ class JobGraph {
     size_t edge;
     int64_t offset_ns;  // how far its clock is behind
     uint32_t comes;     // the point from which the others need not wait for it
+    int64_t end_ns;     // on the first rank's clock; its link may end sooner, where its thread woke
   };
 
   uint32_t number(size_t place, PointId point) const { return firsts_[place] + static_cast<uint32_t>(point); }

@@ -4,12 +4,16 @@
 #include <map>
 
 #include "analysis/durations.hpp"
+#include "model/outline.hpp"
 
 namespace opscope {
 namespace {
 
 // A job of more than eight ranks shares out eight times as many events.
 constexpr uint64_t kMostExcerptEvents = 500'000, kMostExcerptSteps = 1024, kLeastExcerptSteps = 4;
+constexpr uint64_t kCollectiveWeight = 12;  // in events
+
+uint64_t most_events(size_t ranks) { return kMostExcerptEvents / std::max<uint64_t>(ranks / 8, 1); }
 
 // Light steps are as the program is without us. Detailed ones that lie among them stand for them better than
 // the opening does.
@@ -58,10 +62,9 @@ StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail
       *std::ranges::max_element(by_label, {}, [](const auto& entry) { return entry.second.time_ns; });
   chosen.label = label;
   chosen.all_steps = rows.count;
-  const uint64_t events = kMostExcerptEvents / std::max<uint64_t>(ranks / 8, 1);
+  const uint64_t events = most_events(ranks);
   // Most of the events may lie in the opening.
   const uint64_t dense_steps = chosen.kind == Excerpt::Kind::opening ? detailed : steps.size();
-  constexpr uint64_t kCollectiveWeight = 12;
   const uint64_t step_events = (rank.quality.events + kCollectiveWeight * rank.collectives.size()) /
                                    std::max<uint64_t>(dense_steps, 1) +
                                1;
@@ -86,6 +89,44 @@ StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail
   chosen.starts.end_ns = steps[last].start_ns + 1;
   chosen.end_ns = steps[last].end_ns + 1;
   return chosen;
+}
+
+bool shorten(Turn& all, const Tables& tables, size_t ranks) {
+  constexpr uint64_t kLeastMarks = 16;
+  const auto start_of = [&](ScopeId scope, TaskId task) {
+    const bool is_scope = scope != ScopeId::none;
+    const int64_t start_ns = is_scope ? tables.scopes.start_ns[scope] : tables.tasks.start_ns[task];
+    const bool is_excluded =
+        is_scope ? tables.scopes.flags[scope].excluded : tables.tasks.excluded[task] != 0;
+    return !is_excluded && Window{all.bounds.start_ns, all.bounds.end_ns}.holds(start_ns)
+               ? std::optional(start_ns)
+               : std::nullopt;
+  };
+  // One or two ranks can have more, as there are no steps to show that a part is like the whole.
+  const uint64_t most = std::max(most_events(ranks), most_whole_events() / ranks);
+  if (tables.scopes.size() + tables.tasks.size() + kCollectiveWeight * tables.collectives.size() <= most)
+    return false;
+  std::vector<int64_t> events_ns, collectives_ns;
+  for (const ScopeId id : tables.scopes.ids()) {
+    if (const auto start_ns = start_of(id, TaskId::none)) events_ns.push_back(*start_ns);
+  }
+  for (const TaskId id : tables.tasks.ids()) {
+    if (const auto start_ns = start_of(ScopeId::none, id)) events_ns.push_back(*start_ns);
+  }
+  for (const Collective& row : tables.collectives) {
+    if (const auto start_ns = start_of(row.scope, row.task)) collectives_ns.push_back(*start_ns);
+  }
+  const uint64_t weight = events_ns.size() + kCollectiveWeight * collectives_ns.size();
+  // Ranks have the same collectives, so those that count by them choose the same time.
+  std::vector<int64_t>& marks_ns = collectives_ns.size() > kLeastMarks ? collectives_ns : events_ns;
+  if (weight <= most || marks_ns.size() <= kLeastMarks) return false;
+  const size_t kept = std::bit_floor(std::max(marks_ns.size() * most / weight, kLeastMarks));
+  const size_t first = (marks_ns.size() - kept) / 2;
+  std::ranges::sort(marks_ns);
+  all.bounds = {marks_ns[first], marks_ns[first + kept]};
+  all.step.start_ns = all.bounds.start_ns;
+  all.step.end_ns = std::clamp(all.step.end_ns, all.bounds.start_ns, all.bounds.end_ns);
+  return true;
 }
 
 }  // namespace opscope

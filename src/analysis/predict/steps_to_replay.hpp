@@ -28,5 +28,7 @@ struct StepsToReplay {
 
 // Some from the middle of the run, as many as take a bounded memory in a job of so many ranks.
 StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail);
+// The same for the one turn of a rank that has no steps. Gives whether it was too long.
+bool shorten(Turn& all, const Tables& tables, size_t ranks);
 
 }  // namespace opscope

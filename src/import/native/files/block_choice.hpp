@@ -8,9 +8,9 @@
 // Which of a recording's blocks a reader needs, by their headers. Each list is in the order of writing.
 namespace opscope {
 
-// As so many events. A back end's data may be few events and many bytes.
+// As so many events. Collectives and a back end's data are few events and many bytes.
 inline uint32_t weight_of(const format::BlockHeader& header) {
-  constexpr uint32_t kMostBytesAnEvent = 64;
+  constexpr uint32_t kMostBytesAnEvent = 24;
   return std::clamp(header.contents.events, header.raw_bytes / kMostBytesAnEvent, header.raw_bytes);
 }
 
