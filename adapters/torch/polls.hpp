@@ -47,13 +47,14 @@ class Polls {
  private:
   using Asked = std::pair<const void*, uint64_t>;
 
-  // Since the last question.
+  // Since the last question. A loop that sleeps has cold caches, and one that spins asks again at once.
   bool has_worked() {
-    constexpr int64_t kMostIdleCpuNs = 1'000'000;
+    constexpr int64_t kMostSleepingCpuNs = 1'000'000, kMostSpinningCpuNs = 50'000;
     timespec used{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     const int64_t cpu_ns = used.tv_sec * 1'000'000'000 + used.tv_nsec;
-    return cpu_ns - std::exchange(cpu_ns_, cpu_ns) > kMostIdleCpuNs;
+    const int64_t used_ns = cpu_ns - std::exchange(cpu_ns_, cpu_ns);
+    return used_ns > std::clamp((opscope_now_ns() - last_ns_) / 2, kMostSpinningCpuNs, kMostSleepingCpuNs);
   }
 
   std::array<Asked, 32> pending_{};

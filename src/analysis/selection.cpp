@@ -279,6 +279,7 @@ Choices apply_selection(Trace& trace, const Selection& selection, const std::opt
     }
   }
   trace.length = (of_job ? *of_job : choices).length;
+  for (Tables& tables : trace.ranks) tables.ranks_read = trace.length.ranks;
   return choices;
 }
 

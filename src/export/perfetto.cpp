@@ -79,7 +79,7 @@ std::vector<Interval> ranges_of_paths(const Trace& trace) {
   constexpr uint64_t kMostEvents = 1'000'000;
   std::vector<Interval> ranges(trace.ranks.size(), {-kTimeLimitNs, kTimeLimitNs});
   for (size_t place = 0; place < ranges.size() && trace.quality.events > kMostEvents; ++place) {
-    const StepsToReplay chosen = choose_excerpt(trace.ranks[place], trace.ranks.size(), false);
+    const StepsToReplay chosen = choose_excerpt(trace.ranks[place], false);
     if (chosen.all_steps > 0) ranges[place] = {chosen.starts.start_ns, chosen.end_ns};
   }
   return ranges;
@@ -422,7 +422,7 @@ std::vector<int64_t> aligned_origins_ns(const Trace& trace) {
   std::vector<int64_t> origins_ns(trace.ranks.size());
   if (trace.ranks.size() > 1) {
     const auto facts_of = [](const Tables& tables, const Tables& rank) {
-      return RankFacts{.collectives = collectives_of(tables), .world_size = rank.world_size};
+      return RankFacts{.collectives = collectives_of(tables), .ranks_read = rank.ranks_read};
     };
     origins_ns =
         match_collectives(collectives_to_match(per_rank(trace, judged_pieces(trace), facts_of))).offsets_ns;

@@ -297,6 +297,7 @@ struct StepCensus;
 struct Tables {
   std::optional<int32_t> rank;   // nothing where the source does not say
   int32_t world_size = 0;        // how many ranks its job has; 0 where the source does not say
+  size_t ranks_read = 1;         // of its job, once a selection is made; a worker may have fewer
   std::string producer;          // what wrote the trace, such as "opscope" or "PyTorch (Kineto)"
   std::optional<Worker> worker;  // without one, a source that has no rank belongs to rank 0
   Quality quality;

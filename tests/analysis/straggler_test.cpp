@@ -18,6 +18,7 @@ struct Layout {
   int first_heavy = INT_MAX;  // this rank and the later ones have twice the work
   int64_t pause_ns = 0;       // before each step
   bool is_numbered = false, has_steps = true;
+  bool is_thinned = false;  // as in a job of so many ranks that each keeps the fewest collectives
   std::string kernel = "ncclDevKernel_AllReduce";
   std::function<bool(int rank, int step)> is_also_slow = [](int, int) { return false; };
 
@@ -44,8 +45,10 @@ class PlantedJob {
       TablesBuilder& builder = ranks_[rank].made.builder();
       builder.tables().rank = rank;
       builder.tables().processes.front().host = builder.intern(std::to_string(rank / layout_.ranks_a_host));
+      builder.tables().ranks_read = layout_.is_thinned ? 1024 : 1;
       const Tables tables = ranks_[rank].made.tables();
       facts.push_back(rank_facts(tables, tables));
+      if (layout_.is_thinned) facts.back().merge(std::exchange(facts.back(), {}));
     }
     return analyse_ranks(facts);
   }
@@ -227,6 +230,55 @@ TEST(Straggler, ALateStartIsNotTakenForAClocksOffset) {
   const RanksResult result = PlantedJob(layout, 1).analyse();
   EXPECT_NEAR(result.rows[3].clock_offset_ns, 7'000'000, 2000);
   EXPECT_EQ(result.rows[3].collectives, 40U);
+}
+
+TEST(Straggler, ThinningSparesARareGroupAndASlowPairIsFound) {
+  Layout layout{
+      .world = 6, .subgroup = 2, .layers = 300, .steps = 60, .is_numbered = true, .is_thinned = true};
+  EXPECT_FALSE(PlantedJob(layout, 1).analyse().straggler);
+  layout.is_also_slow = [](int rank, int) { return rank < 2; };
+  const RanksResult result = PlantedJob(layout, 1).analyse();
+  EXPECT_EQ(result.straggler.value().alike, std::vector{1 - result.straggler.value().rank});
+  EXPECT_NEAR(result.straggler.value().late_ns, 90e6, 5e6);
+  const RanksResult::Group& of_all = result.groups.at({"0+6", "all_reduce"});
+  EXPECT_EQ(std::pair(of_all.count, of_all.stands_for), std::pair(60UL, 1L));
+  EXPECT_GT(result.groups.at({"0+2", "all_reduce"}).stands_for, 1);
+}
+
+TEST(Straggler, ThinnedKernelsStillMatchWhereARankBeganLate) {
+  Layout layout{.layers = 7, .steps = 6000, .slow = 2, .late = 1, .steps_missed = 3};
+  layout.has_steps = false;
+  layout.is_thinned = true;
+  const RanksResult result = PlantedJob(layout, 1).analyse();
+  EXPECT_GT(result.stands_for, 1);
+  EXPECT_EQ(result.straggler.value().rank, 2);
+  layout.slow = -1;
+  EXPECT_FALSE(PlantedJob(layout, 1).analyse().straggler);
+}
+
+TEST(Straggler, WithNoStepsCollectivesThatComputeHidesHoldNoRankUp) {
+  std::vector<RankFacts> facts(3);
+  for (int rank = 0; rank < 3; ++rank) {
+    test::MadeTrace made;
+    TablesBuilder& builder = made.builder();
+    for (int64_t turn = 0; turn < 20'000; ++turn) {
+      const int64_t now_ns = turn * 1'000'000;
+      made.task(now_ns, now_ns + 1'000'000);
+      Collective row{.name = builder.intern("all_reduce")};
+      row.group = builder.intern("all");
+      row.sequence = turn;
+      row.task = builder.add_task(
+          {now_ns + (rank == 1 ? 800'000 : 100'000), now_ns + 900'000, row.name, TaskClass::communication});
+      builder.tables().collectives.push_back(row);
+    }
+    builder.tables().rank = rank;
+    builder.tables().ranks_read = 1024;
+    const Tables tables = made.tables();
+    facts[rank].merge(rank_facts(tables, tables));
+  }
+  const RanksResult result = analyse_ranks(facts);
+  EXPECT_GT(result.stands_for, 1);
+  EXPECT_FALSE(result.straggler || result.early);
 }
 
 TEST(Straggler, WaitingForAProfilerToStartIsToldApart) {

@@ -176,3 +176,14 @@ generate(torch.ones(1, 2, dtype=torch.long), min_new_tokens=2, max_new_tokens=2,
 """
     opscope.run_python(program)
     assert [(row["state"], row["tokens"]) for row in opscope.rows("requests").values()] == [("done", 2)]
+
+
+def test_stopping_criteria_compile_into_a_full_graph(opscope):
+    program = """
+import torch
+from transformers import GenerationMixin, MaxLengthCriteria, StoppingCriteriaList
+criteria = StoppingCriteriaList([MaxLengthCriteria(3)])
+ask = torch.compile(lambda ids: criteria(ids + 1, None), backend="eager", fullgraph=True)
+print([ask(torch.ones(1, length, dtype=torch.long)).item() for length in (2, 3)])
+"""
+    assert opscope.run_python(program).stdout == "[False, True]\n"

@@ -64,10 +64,16 @@ def pending():
     handle = dist.isend(tensors[0], 0) if rank else dist.irecv(tensors[0], 1)
     time.sleep(0.04)
     timed(handle.wait)
+def busy_between_polls():
+    for _ in range(4): work()
+    handle = post(tensors[0])
+    while not handle.is_completed():
+        until = time.thread_time() + 0.0004
+        while time.thread_time() < until: pass
 
 timers = {}
 for loop in (at_the_end, one_behind, blocking_first, with_no_future, functional, by_futures, behind_sends,
-             pending, polled, polled_alone, polled_first, in_cpp):
+             pending, busy_between_polls, polled, polled_alone, polled_first, in_cpp):
     timers[loop.__name__] = []
     for _ in range(7):
         waited = 0
@@ -89,6 +95,9 @@ def test_a_wait_counts_once_and_only_while_a_thread_is_in_it(opscope, tmp_path, 
         communication_ns = statistics.median(row["communication_ns"] for row in rows)
         if loop == "pending":
             assert communication_ns <= waited_ns
+            continue
+        if loop == "busy_between_polls":
+            assert communication_ns < 0.25 * statistics.median(row["duration_ns"] for row in rows)
             continue
         if loop.startswith(("polled", "in_cpp")):
             assert communication_ns == pytest.approx(waited_ns, rel=0.25), loop

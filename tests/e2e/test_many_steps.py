@@ -20,6 +20,12 @@ def record(opscope, *features, steps=STEPS, name="trace"):
     opscope("run", "-q", "-o", name, "--on-full", "wait", "--detail-for", "all", "--", *job)
 
 
+def record_rank(opscope, rank, world, *job, **expected):
+    flags = ["--job-id", "one", "--on-full", "wait", "--detail-for", "all"]
+    place = {"RANK": str(rank), "WORLD_SIZE": str(world)}
+    opscope("run", "-q", "-o", "trace", *flags, "--", BUILD / "tests/long_job", *job, env=place, **expected)
+
+
 def peak_megabytes(opscope, *arguments, env=SMALL_WINDOWS):
     """On two cores. A child of pytest's own would start with pytest's peak."""
     measure = """if True:
@@ -105,6 +111,22 @@ def test_ranks_with_no_steps_replay_the_same_stretch_however_many_events_each_ha
     assert answer["gain_ns"] > 0.8 * answer["joined_collectives"] * 10_000
 
 
+def test_ranks_share_the_memory_of_a_replay(opscope):
+    for rank in range(16):
+        record_rank(opscope, rank, 16, 60_000, "unmarked", "lone")
+    # Each rank's replay alone would take 50 MB.
+    assert peak_megabytes(opscope, "report", "trace", "-o", "page.html", env={}) < 450
+
+
+def test_status_keeps_what_is_open_where_it_lets_the_past_go(opscope):
+    for rank in range(4):
+        record_rank(opscope, rank, 4, 30_000 + min(rank, 1), "dense", "lone", "killed", status=137)
+    answer = opscope.json("status", "trace")
+    assert [process["last_step"] for process in answer["processes"]] == [29_998, 29_999, 29_999, 29_999]
+    assert [process["collectives"][0]["left"] for process in answer["processes"]] == [29_999] + 3 * [30_000]
+    assert [row["open"] for row in answer["rows"]] == 4 * [["last"]]
+
+
 def test_steps_that_are_too_large_to_replay_get_no_prediction(opscope):
     record(opscope, "dense", "one-step", steps=100_000)
     answer = opscope.json("whatif", "trace", "--scale", "work=0.5", env=SMALL_WINDOWS)
@@ -144,8 +166,7 @@ def test_ranks_are_sampled_at_the_same_steps(opscope):
 
 def test_ranks_that_fit_in_memory_are_sampled_as_the_others_are(opscope):
     for rank in range(3):
-        job = ["--job-id", "one", "--on-full", "wait", "--detail-for", "all", "--", BUILD / "tests/long_job"]
-        opscope("run", "-q", "-o", "trace", *job, 70_000, env={"RANK": str(rank), "WORLD_SIZE": "3"})
+        record_rank(opscope, rank, 3, 70_000)
     opscope("convert", "trace", "-o", "all.optables")
     events = opscope.json("ops", "trace")["quality"]["events"]
     answer = opscope.json("ranks", "all.optables", env={"OPSCOPE_PIECE_EVENTS": str(events // 4)})

@@ -223,8 +223,11 @@ import pickle
 from onnxruntime import datasets
 other = onnxruntime.InferenceSession(datasets.get_example("sigmoid.onnx"), providers=[None, {"a": 1}])
 assert pickle.loads(pickle.dumps(type(other).run)) is type(other).run
+try: onnxruntime.InferenceSession(datasets.get_example("sigmoid.onnx"), ["CPUExecutionProvider"])
+except TypeError: print("They are no options.")
 """
-    assert "Falling back" in record(opscope, "onnxruntime", rest, first="FAULT = False").stdout
+    said = record(opscope, "onnxruntime", rest, first="FAULT = False").stdout
+    assert "Falling back" in said and "They are no options." in said
 
 
 def test_onnx_runtimes_own_profile_is_whole(opscope):

@@ -3,8 +3,9 @@
 // Records very many short steps. The features are `stalls`, `input`, `leak`, `requests`, `names`, `threads`,
 // `stages`, `flags` (of stages, all different), `streams` (which mark each step too, or with `one-index` all
 // as step 0), `data`, `unmarked` (the host marks no step), `long-steps` (of 2,000 turns), `one-step`, `dense`
-// (the first rank has more operators) and `ranks`. With the last, it forks a second rank, which is late for
-// each step's collective. With `unnumbered`, those are kernels.
+// (the first rank has more operators), `lone` (collectives that do not wait), `killed` (in its last scope)
+// and `ranks`. With the last, it forks a second rank, which is late for each step's collective. With
+// `unnumbered`, those are kernels.
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <cstdlib>
 #include <opscope/backend.hpp>
 #include <opscope/runtime.hpp>
@@ -46,9 +48,13 @@ struct Meeting {
   }
 };
 
+opscope_collective begin_collective(int64_t index, int32_t ranks) {
+  const opscope_collective_info info{sizeof info, "all_reduce", "world", ranks, 0, index, 4};
+  return opscope_collective_begin(&info);
+}
+
 void meet(Meeting& meeting, int64_t index) {
-  const opscope_collective_info info{sizeof info, "all_reduce", "world", 2, 0, index, 4};
-  const opscope_collective call = opscope_collective_begin(&info);
+  const opscope_collective call = begin_collective(index, 2);
   meeting.wait_for_both(index);
   opscope_collective_end(call);
 }
@@ -146,6 +152,11 @@ int main(int count, char** arguments) {
     if (features.contains("streams")) opscope_stream_step(0, nullptr, on_stream, OPSCOPE_STEP_END);
     if (features.contains("ranks"))
       (features.contains("unnumbered") ? meet_on_device : meet)(*meeting, index);
+    if (features.contains("lone")) opscope_collective_end(begin_collective(index, 0));
+    if (features.contains("killed") && index + 1 == steps) {
+      OPSCOPE_SCOPE("last");
+      raise(SIGKILL);
+    }
     if ((index + 1) % turns_a_step == 0) step.reset();
   }
   wait(nullptr);

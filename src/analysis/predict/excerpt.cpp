@@ -103,7 +103,7 @@ bool names_an_operator(const Tables& tables, const Change& change) {
   return false;
 }
 
-Excerpt excerpt_of(const Tables& tables, const Tables& rank, size_t ranks, const StepsToReplay& chosen,
+Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay& chosen,
                    std::span<const Scenario> scenarios, Explain explain) {
   Excerpt excerpt{.rank = rank.rank.value_or(0),
                   .label = std::string(rank.strings[chosen.label]),
@@ -112,16 +112,23 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, size_t ranks, const
   std::vector<Turn> turns = turns_in(tables, rank);
   std::erase_if(turns, [&](const Turn& turn) { return !chosen.starts.holds(turn.step.start_ns); });
   if (turns.empty() || (chosen.all_steps == 0 && census_of(rank)->finished > 0)) return excerpt;
-  excerpt.is_stretch = chosen.all_steps == 0 && shorten(turns[0], tables, ranks);
+  const auto is_chosen = [&](const Turn& turn) {
+    return chosen.all_steps == 0 ||
+           (chosen.is_of_kind(turn.step) && tables.strings[turn.step.label] == excerpt.label);
+  };
+  if (chosen.all_steps == 0) {
+    excerpt.is_stretch = shorten(turns[0], tables, rank.ranks_read);
+  } else if (rank.is_outline() && !keep_what_fits(turns, is_chosen, tables, rank.ranks_read)) {
+    return {.rank = excerpt.rank, .has_too_large_steps = true};
+  }
   Dependencies graph = find_dependencies(tables, turns);
   for (size_t at = 0; at < graph.steps.size(); ++at) {
     const auto& [turn, begin, done] = graph.steps[at];
-    const bool is_chosen = chosen.all_steps == 0 ||
-                           (chosen.is_of_kind(turn.step) && tables.strings[turn.step.label] == excerpt.label);
     const Dependencies::Step* const last = at > 0 ? &graph.steps[at - 1] : nullptr;
     const bool follows = last != nullptr && last->turn.step.index + 1 == turn.step.index &&
                          last->turn.bounds.end_ns <= turn.bounds.start_ns;
-    if (is_chosen) excerpt.steps.push_back({turn.step.index, begin, done, follows ? last->done : begin});
+    if (is_chosen(turn))
+      excerpt.steps.push_back({turn.step.index, begin, done, follows ? last->done : begin});
   }
   add_lengths(tables, rank, graph, scenarios, explain, excerpt);
   if (!excerpt.collectives.empty()) add_transfers(tables, graph, excerpt);
@@ -138,14 +145,6 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, size_t ranks, const
   return excerpt;
 }
 
-size_t ranks_of_job(const Trace& trace, const Tables& rank) {
-  return std::max<size_t>(rank.world_size > 0 ? static_cast<size_t>(rank.world_size) : trace.length.ranks, 1);
-}
-
-StepsToReplay steps_to_replay(const Trace& trace, const Tables& rank, bool needs_detail) {
-  return choose_excerpt(rank, ranks_of_job(trace, rank), needs_detail);
-}
-
 // Those from the excerpt's first moment to its last.
 RankCollectives collectives_beside(const Excerpt& excerpt, const Tables& tables) {
   RankCollectives own = collectives_of(tables);
@@ -159,10 +158,10 @@ RankCollectives collectives_beside(const Excerpt& excerpt, const Tables& tables)
 
 Excerpt excerpt_to_match(const Trace& trace, const Tables& tables, const Tables& rank,
                          const StepsToReplay& chosen, std::span<const Scenario> scenarios, Explain explain) {
-  Excerpt made = excerpt_of(tables, rank, ranks_of_job(trace, rank), chosen, scenarios, explain);
+  Excerpt made = excerpt_of(tables, rank, chosen, scenarios, explain);
   const uint64_t parts_of_rank = rank.quality.events / (tables.scopes.size() + tables.tasks.size() + 1) + 1;
   const bool may_be_thinned =
-      2 * tables.collectives.size() * parts_of_rank > most_collectives(rank.world_size);
+      2 * tables.collectives.size() * parts_of_rank > most_collectives(rank.ranks_read);
   if (!made.collectives.empty() && (is_judged_by_sample(trace, rank) || may_be_thinned))
     made.to_match = collectives_beside(made, tables);
   return made;
@@ -180,7 +179,7 @@ Window stretch_to_load(const Trace& trace, const Tables& rank) {
 Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario> scenarios, Explain explain,
                      bool needs_detail) {
   const Tables& rank = trace.ranks[place];
-  const StepsToReplay chosen = steps_to_replay(trace, rank, needs_detail);
+  const StepsToReplay chosen = choose_excerpt(rank, needs_detail);
   if (chosen.are_too_large) return {.rank = rank.rank.value_or(0), .has_too_large_steps = true};
   const bool goes_by_time = chosen.all_steps == 0 && rank.is_outline();
   const Piece piece{
@@ -216,14 +215,14 @@ bool needs_detail(const Scenario& scenario, bool has_device) {
 
 std::optional<Piece> piece_to_replay(const Trace& trace, size_t place) {
   const Tables& rank = trace.ranks[place];
-  const StepsToReplay chosen = steps_to_replay(trace, rank, false);
+  const StepsToReplay chosen = choose_excerpt(rank, false);
   if (chosen.kind != Excerpt::Kind::any || chosen.all_steps == 0) return std::nullopt;
   return Piece{&rank, place, {chosen.starts.start_ns, chosen.end_ns}};
 }
 
 Excerpt excerpt_in(const Trace& trace, const Tables& tables, const Tables& rank,
                    std::span<const Scenario> scenarios) {
-  return excerpt_to_match(trace, tables, rank, steps_to_replay(trace, rank, false), scenarios, Explain::no);
+  return excerpt_to_match(trace, tables, rank, choose_excerpt(rank, false), scenarios, Explain::no);
 }
 
 std::vector<Excerpt> excerpts_of(const Trace& trace, std::span<const Scenario> scenarios, Explain explain) {

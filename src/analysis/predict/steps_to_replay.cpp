@@ -4,16 +4,43 @@
 #include <map>
 
 #include "analysis/durations.hpp"
-#include "model/outline.hpp"
 
 namespace opscope {
 namespace {
 
 // A job of more than eight ranks shares out eight times as many events.
 constexpr uint64_t kMostExcerptEvents = 500'000, kMostExcerptSteps = 1024, kLeastExcerptSteps = 4;
-constexpr uint64_t kCollectiveWeight = 12;  // in events
 
-uint64_t most_events(size_t ranks) { return kMostExcerptEvents / std::max<uint64_t>(ranks / 8, 1); }
+// What a replay takes for each, in scopes, and may take for all of a job.
+constexpr uint64_t kTaskWeight = 6, kCollectiveWeight = 15, kMostWeight = 4'000'000;
+
+// The starts of the selected events in some time.
+struct Starts {
+  std::vector<int64_t> events_ns, collectives_ns;
+  uint64_t weight = 0;
+
+  Starts(const Tables& tables, Window time) {
+    const auto add = [&](std::vector<int64_t>& starts_ns, ScopeId scope, TaskId task, uint64_t own_weight) {
+      const bool is_scope = scope != ScopeId::none;
+      const int64_t start_ns = is_scope ? tables.scopes.start_ns[scope] : tables.tasks.start_ns[task];
+      if (!time.holds(start_ns) ||
+          (is_scope ? tables.scopes.flags[scope].excluded : tables.tasks.excluded[task] != 0))
+        return;
+      starts_ns.push_back(start_ns);
+      weight += own_weight;
+    };
+    for (const ScopeId id : tables.scopes.ids()) add(events_ns, id, TaskId::none, 1);
+    for (const TaskId id : tables.tasks.ids()) add(events_ns, ScopeId::none, id, kTaskWeight);
+    for (const Collective& row : tables.collectives)
+      add(collectives_ns, row.scope, row.task, kCollectiveWeight);
+  }
+};
+
+bool fits_whole(const Tables& tables, size_t ranks) {
+  return tables.scopes.size() + kTaskWeight * tables.tasks.size() +
+             kCollectiveWeight * tables.collectives.size() <=
+         kMostWeight / ranks;
+}
 
 // Light steps are as the program is without us. Detailed ones that lie among them stand for them better than
 // the opening does.
@@ -39,7 +66,7 @@ StepsToReplay choose_kind(const Tables& rank, bool needs_detail) {
 }  // namespace
 
 // Their number is a power of two, so that ranks which choose apart choose the same.
-StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail) {
+StepsToReplay choose_excerpt(const Tables& rank, bool needs_detail) {
   StepsToReplay chosen = choose_kind(rank, needs_detail);
   struct OfLabel {
     int64_t time_ns = 0;
@@ -62,7 +89,7 @@ StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail
       *std::ranges::max_element(by_label, {}, [](const auto& entry) { return entry.second.time_ns; });
   chosen.label = label;
   chosen.all_steps = rows.count;
-  const uint64_t events = most_events(ranks);
+  const uint64_t events = kMostExcerptEvents / std::max<uint64_t>(rank.ranks_read / 8, 1);
   // Most of the events may lie in the opening.
   const uint64_t dense_steps = chosen.kind == Excerpt::Kind::opening ? detailed : steps.size();
   const uint64_t step_events = (rank.quality.events + kCollectiveWeight * rank.collectives.size()) /
@@ -91,36 +118,33 @@ StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail
   return chosen;
 }
 
+bool keep_what_fits(std::vector<Turn>& turns, const std::function<bool(const Turn&)>& counts,
+                    const Tables& tables, size_t ranks) {
+  if (fits_whole(tables, ranks)) return true;
+  std::vector<ptrdiff_t> places;
+  for (ptrdiff_t at = 0; at < std::ssize(turns); ++at) {
+    if (counts(turns.begin()[at])) places.push_back(at);
+  }
+  const uint64_t most = kMostWeight / ranks;
+  const uint64_t weight = Starts(tables, {turns.front().step.start_ns, turns.back().bounds.end_ns}).weight;
+  if (weight <= most || places.empty()) return true;
+  if (weight / places.size() > 2 * most) return false;
+  const size_t kept = std::bit_floor(std::max<size_t>(places.size() * most / weight, 1));
+  const size_t first = (places.size() - kept) / 2;
+  turns = std::vector(turns.begin() + places[first], turns.begin() + places[first + kept - 1] + 1);
+  return true;
+}
+
 bool shorten(Turn& all, const Tables& tables, size_t ranks) {
   constexpr uint64_t kLeastMarks = 16;
-  const auto start_of = [&](ScopeId scope, TaskId task) {
-    const bool is_scope = scope != ScopeId::none;
-    const int64_t start_ns = is_scope ? tables.scopes.start_ns[scope] : tables.tasks.start_ns[task];
-    const bool is_excluded =
-        is_scope ? tables.scopes.flags[scope].excluded : tables.tasks.excluded[task] != 0;
-    return !is_excluded && Window{all.bounds.start_ns, all.bounds.end_ns}.holds(start_ns)
-               ? std::optional(start_ns)
-               : std::nullopt;
-  };
-  // One or two ranks can have more, as there are no steps to show that a part is like the whole.
-  const uint64_t most = std::max(most_events(ranks), most_whole_events() / ranks);
-  if (tables.scopes.size() + tables.tasks.size() + kCollectiveWeight * tables.collectives.size() <= most)
-    return false;
-  std::vector<int64_t> events_ns, collectives_ns;
-  for (const ScopeId id : tables.scopes.ids()) {
-    if (const auto start_ns = start_of(id, TaskId::none)) events_ns.push_back(*start_ns);
-  }
-  for (const TaskId id : tables.tasks.ids()) {
-    if (const auto start_ns = start_of(ScopeId::none, id)) events_ns.push_back(*start_ns);
-  }
-  for (const Collective& row : tables.collectives) {
-    if (const auto start_ns = start_of(row.scope, row.task)) collectives_ns.push_back(*start_ns);
-  }
-  const uint64_t weight = events_ns.size() + kCollectiveWeight * collectives_ns.size();
+  if (fits_whole(tables, ranks)) return false;
+  const uint64_t most = kMostWeight / ranks;
+  Starts starts(tables, {all.bounds.start_ns, all.bounds.end_ns});
   // Ranks have the same collectives, so those that count by them choose the same time.
-  std::vector<int64_t>& marks_ns = collectives_ns.size() > kLeastMarks ? collectives_ns : events_ns;
-  if (weight <= most || marks_ns.size() <= kLeastMarks) return false;
-  const size_t kept = std::bit_floor(std::max(marks_ns.size() * most / weight, kLeastMarks));
+  std::vector<int64_t>& marks_ns =
+      starts.collectives_ns.size() > kLeastMarks ? starts.collectives_ns : starts.events_ns;
+  if (starts.weight <= most || marks_ns.size() <= kLeastMarks) return false;
+  const size_t kept = std::bit_floor(std::max(marks_ns.size() * most / starts.weight, kLeastMarks));
   const size_t first = (marks_ns.size() - kept) / 2;
   std::ranges::sort(marks_ns);
   all.bounds = {marks_ns[first], marks_ns[first + kept]};

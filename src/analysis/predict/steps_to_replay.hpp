@@ -26,8 +26,13 @@ struct StepsToReplay {
   }
 };
 
-// Some from the middle of the run, as many as take a bounded memory in a job of so many ranks.
-StepsToReplay choose_excerpt(const Tables& rank, size_t ranks, bool needs_detail);
+// Some from the middle of the run, as many as a rank can load.
+StepsToReplay choose_excerpt(const Tables& rank, bool needs_detail);
+
+// Once they are loaded, it is known how much of a replay's memory they would take, which the ranks share.
+// Leaves the middle ones that fit, and gives false if not even one does.
+bool keep_what_fits(std::vector<Turn>& turns, const std::function<bool(const Turn&)>& counts,
+                    const Tables& tables, size_t ranks);
 // The same for the one turn of a rank that has no steps. Gives whether it was too long.
 bool shorten(Turn& all, const Tables& tables, size_t ranks);
 

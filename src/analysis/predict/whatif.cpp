@@ -201,7 +201,7 @@ std::vector<Prediction> predict(std::span<const Excerpt> excerpts, std::span<con
   const std::vector<Change> idle = idle_changes(excerpts, scenarios[0], straggler.has_value());
   std::vector<RankCollectives> collectives = collectives_to_match(ranks);
   const bool is_sample = std::ranges::any_of(
-      ranks, [](const RankFacts& rank) { return rank.sampled_from > 0 || rank.collectives.halvings > 0; });
+      ranks, [](const RankFacts& rank) { return rank.sampled_from > 0 || rank.collectives.is_thinned; });
   for (RankCollectives& rank : collectives) {
     const auto own = std::ranges::lower_bound(excerpts, rank.rank, {}, &Excerpt::rank);
     if (is_sample && own != excerpts.end() && own->rank == rank.rank) rank = own->to_match.value_or(rank);

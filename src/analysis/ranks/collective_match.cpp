@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "analysis/durations.hpp"
 #include "analysis/ranks/clock_alignment.hpp"
 #include "analysis/ranks/collective_order.hpp"
 #include "analysis/ranks/collective_time.hpp"
@@ -23,19 +24,52 @@ bool is_point_to_point(std::string_view name) {
   return direction == Direction::send || direction == Direction::receive;
 }
 
-// A loop that waits for several in turn is one wait.
-void add_recorded_waits(const Tables& tables, RankCollectives& own) {
+// A loop that waits for several in turn, and begins none, is one wait.
+void add_recorded_waits(const Tables& tables, std::span<const RecordedWait> recorded, RankCollectives& own) {
   constexpr int64_t kBetweenWaitsNs = 100'000;
   const ScopeTable& scopes = tables.scopes;
   std::vector<Interval> waits;
   for (const ScopeId id : scopes_of_kind(scopes, ScopeKind::user))
     own.has_ddp = own.has_ddp || tables.strings[scopes.name[id]] == "DistributedDataParallel.forward";
-  for (const auto& [scope, time] : recorded_waits(tables)) {
-    if (tables.window.holds(scopes.start_ns[scope]))
-      waits.push_back({time.start_ns, time.end_ns + kBetweenWaitsNs});
+  for (const auto& [scope, time] : recorded) {
+    if (!tables.window.holds(scopes.start_ns[scope])) continue;
+    const auto next = std::ranges::partition_point(
+        own.parts,
+        [end_ns = time.end_ns](const RankCollectives::Part& part) { return part.time.start_ns < end_ns; });
+    waits.push_back({time.start_ns, std::min(time.end_ns + kBetweenWaitsNs,
+                                             next != own.parts.end() ? next->time.start_ns : INT64_MAX)});
   }
   const Coverage joined(std::move(waits));
   own.waits.assign(joined.intervals().begin(), joined.intervals().end());
+  own.wait_count = own.waits.size();
+}
+
+// One that is heard holds the rank up only while it is waited for, and a kernel while no other computes.
+void add_talk(const Tables& tables, std::span<const RecordedWait> recorded, RankCollectives& own) {
+  std::vector<Interval> heard, others, waits, computing;
+  for (const RankCollectives::Part& part : own.parts)
+    (part.is_heard && !part.is_on_device ? heard : others).push_back(part.time);
+  for (const RecordedWait& wait : recorded) waits.push_back(wait.time);
+  Coverage awaited(std::move(heard)), unawaited = awaited;
+  unawaited.remove(Coverage(std::move(waits)));
+  awaited.remove(unawaited);
+  others.insert(others.end(), awaited.intervals().begin(), awaited.intervals().end());
+  Coverage talks(std::move(others));
+  const TaskTable& tasks = tables.tasks;
+  for (const TaskId id : tasks.ids()) {
+    if (tasks.task_class[id] == TaskClass::compute)
+      computing.push_back({tasks.start_ns[id], tasks.end_ns[id]});
+  }
+  talks.remove(Coverage(std::move(computing)));
+  std::vector<RankCollectives::Part*> by_end;
+  by_end.reserve(own.parts.size());
+  for (RankCollectives::Part& part : own.parts) by_end.push_back(&part);
+  std::ranges::sort(by_end, {}, [](const RankCollectives::Part* part) { return part->time.end_ns; });
+  int64_t until_ns = -kTimeLimitNs;
+  for (RankCollectives::Part* const part : by_end) {
+    part->talk_so_far_ns = own.talk_ns += talks.within_ns({until_ns, part->time.end_ns});
+    until_ns = part->time.end_ns;
+  }
 }
 
 void add_host_transfers(const Tables& tables, RankCollectives& own) {
@@ -176,11 +210,11 @@ void RankCollectives::merge(RankCollectives later) {
     part.name = places[part.name];
     part.group = places[part.group];
     if (part.sequence == kUnknown) part.place = counts[{part.name, part.group}]++;
-    talk_ns += std::max<int64_t>(part.time.end_ns - std::max(part.time.start_ns, talk_until_ns), 0);
-    talk_until_ns = std::max(talk_until_ns, part.time.end_ns);
-    part.talk_so_far_ns = talk_ns;
+    accumulate(part.talk_so_far_ns, talk_ns);
     parts.push_back(part);
   }
+  accumulate(talk_ns, later.talk_ns);
+  wait_count += later.wait_count;
 }
 
 RankCollectives collectives_of(const Tables& tables) {
@@ -229,7 +263,11 @@ RankCollectives collectives_of(const Tables& tables) {
   }
   own.has_light_steps = tables.quality.detail_every > 1;
   if (own.parts.empty()) return own;
-  add_recorded_waits(tables, own);
+  const std::vector<RecordedWait> waits = recorded_waits(tables);
+  add_recorded_waits(tables, waits, own);
+  // Steps have their own account of it.
+  if (std::ranges::all_of(tables.steps, [](const StepRow& step) { return step.excluded || step.unfinished; }))
+    add_talk(tables, waits, own);
   if (!tables.has_device()) add_host_transfers(tables, own);
   return own;
 }

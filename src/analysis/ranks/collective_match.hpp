@@ -23,9 +23,11 @@ struct RankCollectives {
     int32_t group_size;          // 0 if unknown
     int64_t step = kUnknown;     // the index of the step that it began in
     int64_t place = 0;           // among those of its name and group that have no number
-    int64_t talk_so_far_ns = 0;  // with this one
+    int64_t talk_so_far_ns = 0;  // the rank's `talk_ns` as this one ends
     bool is_overtaken = false;
     bool is_heard = false;  // any wait for it is surely among `waits`
+
+    uint32_t series() const { return sequence != kUnknown ? group : name; }
   };
 
   int32_t rank = 0;
@@ -37,12 +39,19 @@ struct RankCollectives {
   bool has_light_steps = false;
   bool has_ddp = false;  // which waits where nothing hears it
 
-  int halvings = 0;                                    // by thin()
-  int64_t talk_ns = 0, talk_until_ns = -kTimeLimitNs;  // the time in any so far, and its end
+  int64_t talk_ns = 0;  // for which they held it up
+  size_t wait_count = 0;
+
+  bool is_thinned = false;  // by thin(), which lets `waits` and `transfers` go
+  Halvings halvings;
   std::map<std::pair<uint32_t, uint32_t>, int64_t>
       counts;  // so far, by name and group, of those with no number
 
   void merge(RankCollectives later);
+  int halvings_of(std::string_view series) const {
+    const auto found = halvings.find(series);
+    return found != halvings.end() ? found->second : 0;
+  }
 };
 
 // Which way data goes between two ranks. NCCL has one kernel for both, in which it runs an all-to-all too.

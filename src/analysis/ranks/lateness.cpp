@@ -109,6 +109,29 @@ TransferTimes transfer_times(std::span<const RankCollectives> ranks) {
   return times;
 }
 
+void measure_thinned(LateStep& step, const std::shared_ptr<const std::vector<const StepSplit*>>& of_job) {
+  const StepSplit& own = *step.step;
+  // How much more the typical peer has than this rank.
+  const auto excess_ns = [&](const std::vector<const StepSplit*>& peers, auto measure) {
+    std::vector<int64_t> values_ns;
+    for (size_t at = 0; at < peers.size(); at += peers.size() / (2 * kMostPeersAsked) + 1) {
+      if (peers[at] != &own) values_ns.push_back(measure(*peers[at]));
+    }
+    return median(std::move(values_ns)) - measure(own);
+  };
+  const auto talk_ns = [](const StepSplit& of) { return of.parts_ns[index_of(Part::communication)]; };
+  const auto work_ns = [&](const StepSplit& of) { return of.duration_ns - talk_ns(of); };
+  const auto late_ns = [&](const std::vector<const StepSplit*>& peers) {
+    return std::max<int64_t>(std::min(excess_ns(peers, talk_ns), -excess_ns(peers, work_ns)), 0);
+  };
+  // The collective in which its group meets the others may be thinned out. They then keep one pace.
+  if (of_job->size() > step.peers->size() && late_ns(*of_job) > 2 * late_ns(*step.peers) &&
+      std::abs(excess_ns(*of_job, std::mem_fn(&StepSplit::duration_ns))) < late_ns(*of_job) / 2)
+    step.peers = of_job;
+  step.late_ns = step.awaited_ns = late_ns(*step.peers);
+  step.early_ns = own.duration_ns;
+}
+
 void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const RankCollectives& rank,
                       const TransferTimes& transfers) {
   step.awaited_ns = awaited_ns(arrivals);
@@ -129,12 +152,6 @@ void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const R
   // Sends and receives are not matched. Ranks that wait in them for a slower one have that much more
   // communication than it has, and may all come to a collective together.
   const int64_t excess_ns = talk_ns - step.step->parts_ns[index_of(Part::communication)];
-  // It may be late for just those that were thinned out.
-  if (rank.halvings > 0) {
-    step.late_ns = step.awaited_ns = std::max<int64_t>(excess_ns, 0);
-    step.early_ns = step.step->duration_ns;
-    return;
-  }
   // DDP's waits are not recorded, so a collective that is pending through its backward pass may seem awaited.
   // The others then have far less extra communication than that. Where the two agree, arrivals are more
   // exact.

@@ -38,5 +38,8 @@ TransferTimes transfer_times(std::span<const RankCollectives> ranks);
 // Sets both times of a step of `rank` that has its peers.
 void measure_lateness(LateStep& step, std::vector<LateArrival> arrivals, const RankCollectives& rank,
                       const TransferTimes& transfers);
+// The same where collectives are thinned, as it may be late for just those that are left out. It is as late
+// as the others have more communication and less work. `of_job` has all ranks' steps of its index.
+void measure_thinned(LateStep& step, const std::shared_ptr<const std::vector<const StepSplit*>>& of_job);
 
 }  // namespace opscope

@@ -31,7 +31,8 @@ void RankFacts::merge(RankFacts later) {
   for (StepSplit& step : later.steps.rows) step.collectives = std::vector<StepCollective>();
   steps.merge(std::move(later.steps));
   world_size = later.world_size;
-  thin(collectives, steps.rows.size(), world_size);
+  ranks_read = later.ranks_read;
+  thin(collectives, steps.rows.size(), ranks_read);
   is_duplicate = later.is_duplicate;
   ended_early = later.ended_early;
   first_ns = later.first_ns;
@@ -49,6 +50,7 @@ RankFacts rank_facts_from(const Tables& tables, const Tables& rank, StepsResult 
                           const TasksResult& tasks) {
   RankFacts facts{collectives_of(tables), std::move(steps), rank.world_size, has_twins(rank)};
   facts.first_ns = rank.start_ns;
+  facts.ranks_read = rank.ranks_read;
   facts.ended_early = std::ranges::any_of(rank.processes, [](const Process& process) {
     using State = Process::State;
     const bool was_cut_off = process.state == State::signalled || process.state == State::vanished ||

@@ -5,6 +5,7 @@
 #include "analysis/median.hpp"
 #include "analysis/ranks/group_names.hpp"
 #include "analysis/ranks/lateness.hpp"
+#include "analysis/ranks/shares.hpp"
 #include "analysis/ranks/straggler.hpp"
 #include "analysis/steps/detail.hpp"
 #include "analysis/steps/step_bounds.hpp"
@@ -142,50 +143,27 @@ void note_lateness(const Membership& members, const std::vector<int64_t>& starts
   }
 }
 
-// They can show a rank that is slow in only part of the run.
-constexpr size_t kManyShares = 64, kEnoughForManyShares = 64 * kManyShares;
-
-// In place of steps, where a trace has none: equal shares of the rank's matched collectives.
-std::vector<std::vector<StepSplit>> shares_of_collectives(const MatchedCollectives& matched, size_t ranks,
-                                                          bool are_thinned) {
-  using Call = const RankCollectives::Part*;
-  constexpr size_t kLeastEach = 2;
-  const size_t count = matched.collectives.size() >= kEnoughForManyShares ? kManyShares : 8;
-  std::vector<std::vector<Call>> calls(ranks);
-  for (const Membership& members : matched.collectives) {
-    for (const auto& [rank, part, time] : members) {
-      if (part->is_selected) calls[rank].push_back(part);
-    }
+Halvings most_halvings(std::span<const RankFacts> all) {
+  Halvings most;
+  for (const RankFacts& rank : all) {
+    for (const auto& [series, halvings] : rank.collectives.halvings)
+      most[series] = std::max(most[series], halvings);
   }
-  std::vector<std::vector<StepSplit>> shares(ranks);
-  for (size_t rank = 0; rank < ranks; ++rank) {
-    std::vector<Call>& own = calls[rank];
-    if (own.size() < count * kLeastEach) continue;
-    std::ranges::sort(own, {}, [](Call call) { return call->time.end_ns; });
-    std::vector<Interval> times(own.size());
-    std::ranges::transform(own, times.begin(), &RankCollectives::Part::time);
-    const Coverage talks(std::move(times));
-    for (size_t share = 0; share < count; ++share) {
-      const Call first = own[share * (own.size() - 1) / count],
-                 last = own[(share + 1) * (own.size() - 1) / count];
-      const Interval range{first->time.end_ns, last->time.end_ns};
-      StepSplit& made = shares[rank].emplace_back(StepSplit{.index = static_cast<int64_t>(share),
-                                                            .start_ns = range.start_ns,
-                                                            .duration_ns = range.length_ns()});
-      const int64_t talk_ns = are_thinned ? std::clamp<int64_t>(last->talk_so_far_ns - first->talk_so_far_ns,
-                                                                0, range.length_ns())
-                                          : talks.within_ns(range);
-      made.parts_ns[index_of(Part::communication)] = talk_ns;
-      made.parts_ns[index_of(Part::other)] = range.length_ns() - talk_ns;
-    }
-  }
-  return shares;
+  return most;
 }
 
-int most_halvings(std::span<const RankFacts> all) {
-  int most = 0;
-  for (const RankFacts& rank : all) most = std::max(most, rank.collectives.halvings);
-  return most;
+using StepsByIndex = std::map<int64_t, std::shared_ptr<std::vector<const StepSplit*>>>;
+
+StepsByIndex steps_by_index(std::vector<UsualSteps>& usual) {
+  StepsByIndex all;
+  for (UsualSteps& of_rank : usual) {
+    for (const UsualSteps::Usual& turn : of_rank.steps()) {
+      auto& steps = all[turn.judged.step->index];
+      if (!steps) steps = std::make_shared<std::vector<const StepSplit*>>();
+      steps->push_back(turn.judged.step);
+    }
+  }
+  return all;
 }
 
 void note_steps(RankCollectives& collectives, const std::vector<StepSplit>& turns) {
@@ -227,6 +205,8 @@ void split_waits(const MatchedCollectives& matched, std::span<const RankCollecti
     RanksResult::Group& group =
         result.groups[{names.shown(texts[members[0].part->group]), texts[members[0].part->name]}];
     ++group.count;
+    group.stands_for = int64_t{1} << ranks[members[0].rank].halvings_of(texts[members[0].part->series()]);
+    result.stands_for = std::max(result.stands_for, group.stands_for);
     const bool is_startup = waits_for_startup(members, facts);
     note_lateness(members, starts_ns, is_startup, ranks, usual);
     for (const auto& [rank, part, time] : members) {
@@ -281,10 +261,10 @@ RanksResult::NoStraggler reason_for_none(const MatchedCollectives& matched,
 }
 
 // Its collectives are long under way, and its steps have no wait for them. It may wait through a callback.
-bool may_wait_unheard(const RanksResult::Row& row, const RankCollectives& own) {
+bool may_wait_unheard(const RanksResult::Row& row, const RankCollectives& own, int64_t stands_for) {
   const auto heard = static_cast<size_t>(std::ranges::count_if(own.parts, &RankCollectives::Part::is_heard));
-  return own.halvings == 0 && 2 * heard > own.parts.size() && 2 * own.waits.size() < row.steps &&
-         row.wait_ns / static_cast<int64_t>(row.steps) > row.step_ns / 10;
+  return 2 * heard > own.parts.size() && 2 * own.wait_count < row.steps &&
+         row.wait_ns / static_cast<int64_t>(row.steps) > row.step_ns / 10 / stands_for;
 }
 
 std::vector<const RankFacts*> without_duplicates(std::span<const RankFacts> all) {
@@ -297,7 +277,7 @@ std::vector<const RankFacts*> without_duplicates(std::span<const RankFacts> all)
 
 }  // namespace
 
-std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all) {
+std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all, SampledBy sampled_by) {
   std::set<int64_t> in_gaps;
   for (const RankFacts& rank : all) {
     for (const StepSplit& step : rank.steps.rows) {
@@ -306,12 +286,15 @@ std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all
   }
   const std::vector<const RankFacts*> ranks = without_duplicates(all);
   std::vector<RankCollectives> collectives(ranks.size());
-  const int halvings = most_halvings(all);
+  const Halvings halvings = most_halvings(all);
+  const bool is_thinned =
+      std::ranges::any_of(all, [](const RankFacts& rank) { return rank.collectives.is_thinned; });
   parallel_for(ranks.size(), [&](size_t at) {
     const std::vector<StepSplit>& steps = ranks[at]->steps.rows;
     RankCollectives& own = collectives[at] = ranks[at]->collectives;
     own.halvings = halvings;
-    keep_thinned(own);
+    own.is_thinned = is_thinned;
+    keep_thinned(own, sampled_by);
     note_steps(own, turns_of(steps));
     if (!in_gaps.empty()) leave_out_unnumbered(own, steps, in_gaps);
     mark_overtaken(own);
@@ -337,16 +320,27 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
         result.has_many_clocks || (result.rows.size() > 1 && (rank.collectives.host.empty() ||
                                                               rank.collectives.host != result.rows[0].host));
   }
-  const std::vector<RankCollectives> collectives = collectives_to_match(all);
-  const MatchedCollectives matched = match_collectives(collectives);
+  std::vector<RankCollectives> collectives = collectives_to_match(all, SampledBy::order);
+  MatchedCollectives matched = match_collectives(collectives);
+  SampledBy sampled_by = SampledBy::order;
+  if (!most_halvings(all).empty() && 2 * matched.unmatched > matched.collectives.size()) {
+    std::vector<RankCollectives> by_time = collectives_to_match(all, SampledBy::time);
+    if (MatchedCollectives other = match_collectives(by_time);
+        other.collectives.size() > matched.collectives.size()) {
+      matched = std::move(other);
+      collectives = std::move(by_time);
+      sampled_by = SampledBy::time;
+    }
+  }
   const bool has_steps = std::ranges::any_of(turns, [](const auto& of_rank) { return !of_rank.empty(); });
-  result.stands_for = int64_t{1} << most_halvings(all);
-  if (!has_steps) turns = shares_of_collectives(matched, ranks.size(), result.stands_for > 1);
+  if (!has_steps) turns = shares_of_collectives(matched, ranks.size(), sampled_by);
   std::vector<UsualSteps> usual;
   usual.reserve(ranks.size());
   for (const std::vector<StepSplit>& of_rank : turns) usual.emplace_back(of_rank, detailed);
   split_waits(matched, collectives, ranks, usual, result);
 
+  const bool is_thinned = std::ranges::any_of(collectives, &RankCollectives::is_thinned);
+  const StepsByIndex by_index = is_thinned ? steps_by_index(usual) : StepsByIndex();
   const TransferTimes transfers = transfer_times(collectives);
   std::vector<std::vector<LateStep>> steps(ranks.size());
   parallel_for(ranks.size(), [&](size_t rank) {
@@ -356,7 +350,11 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
       const auto place = static_cast<size_t>(turn.judged.step - turns[rank].data());
       if (has_steps) durations_ns.push_back(ranks[rank]->steps.rows[place].duration_ns);
       if (!turn.judged.peers || turn.is_startup) continue;
-      measure_lateness(turn.judged, std::move(turn.arrivals), collectives[rank], transfers);
+      if (is_thinned) {
+        measure_thinned(turn.judged, by_index.at(turn.judged.step->index));
+      } else {
+        measure_lateness(turn.judged, std::move(turn.arrivals), collectives[rank], transfers);
+      }
       late_ns.push_back(turn.judged.late_ns);
       judged.push_back(std::move(turn.judged));
     }
@@ -377,7 +375,7 @@ RanksResult analyse_ranks(std::span<const RankFacts> all) {
     result.early = find_early_rank(ranks, std::move(steps));
   if (result.early) result.why_none = RanksResult::NoStraggler::most_are_late;
   for (size_t rank = 0; rank < ranks.size() && result.why_none == RanksResult::NoStraggler::even; ++rank) {
-    if (may_wait_unheard(result.rows[rank], collectives[rank]))
+    if (may_wait_unheard(result.rows[rank], collectives[rank], result.stands_for))
       result.why_none = RanksResult::NoStraggler::no_waits;
   }
   return result;

@@ -21,6 +21,7 @@ struct RankFacts {
   // The self time of each name after warm-up, and the part of a step that it counts in.
   std::map<std::pair<Part, std::string>, int64_t> self_ns;
   uint64_t sampled_from = 0;  // so many steps, where these are the facts of a sample
+  size_t ranks_read = 1;
 
   void merge(RankFacts later);
   // For a sample, once all is merged: leaves out the steps that its pieces have only a part of.
@@ -56,6 +57,7 @@ struct RanksResult {
   struct Group {
     uint64_t count = 0;
     int64_t bytes = 0, wait_ns = 0, transfer_ns = 0;  // summed over its collectives and their ranks
+    int64_t stands_for = 1;
   };
 
   struct Straggler {
@@ -98,11 +100,12 @@ struct RanksResult {
   std::optional<Straggler> early;  // where most are late, as find_early_rank() gives it
   std::vector<int32_t> missing, duplicate, ended_early;
   uint64_t sampled_steps = 0, sampled_from = 0;  // of all ranks that were sampled
-  int64_t stands_for = 1;                        // each collective, where they were thinned
+  int64_t stands_for = 1;                        // the most of any group
 };
 
 // What each rank that is there once brings to match_collectives().
-std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all);
+std::vector<RankCollectives> collectives_to_match(std::span<const RankFacts> all,
+                                                  SampledBy sampled_by = SampledBy::order);
 
 // Who waits for whom. The ranks are in ascending order.
 RanksResult analyse_ranks(std::span<const RankFacts> all);

@@ -12,6 +12,7 @@
 #include "format/trace_file.hpp"
 #include "import/native/files/block_choice.hpp"
 #include "import/native/files/job_files.hpp"
+#include "import/native/last_moments.hpp"
 #include "import/native/process_roles.hpp"
 #include "model/outline.hpp"
 
@@ -172,6 +173,7 @@ std::vector<Portion> split_job(const std::vector<InputFile>& files, TracePlan& p
 }  // namespace
 
 std::vector<Tables> read_native_tails(const std::vector<std::string>& paths, const JudgeProcess& judge) {
+  constexpr size_t kMostTailEvents = 1 << 19;
   std::vector<InputFile> files;
   files.reserve(paths.size());
   for (const std::string& path : paths) files.push_back({path});
@@ -179,6 +181,7 @@ std::vector<Tables> read_native_tails(const std::vector<std::string>& paths, con
   const auto read = [&](const fs::path& path) {
     ReadRecording recording = read_recording(path, progress, ReadBy::status);
     judge(path, recording.tables.processes.front());
+    keep_last_moments(recording.tables, std::max<size_t>(kMostTailEvents / paths.size(), 1));
     return recording;
   };
   TracePlan plan;

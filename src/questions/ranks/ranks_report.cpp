@@ -51,7 +51,8 @@ Table groups_table(const RanksResult& ranks) {
        [](auto& row) { return cell_if(row.second.bytes > 0, row.second.bytes); }},
       {"wait_ns", "waiting", Style::duration, [](auto& row) { return row.second.wait_ns; }},
       {"transfer_ns", transfer_title(ranks), Style::duration,
-       [](auto& row) { return row.second.transfer_ns; }}};
+       [](auto& row) { return row.second.transfer_ns; }},
+      {"stands_for", [](auto& row) { return row.second.stands_for; }}};
   Table table = columns.table(ranks.groups);
   sort_descending(table, "wait_ns");
   return table;
@@ -103,7 +104,8 @@ std::vector<std::string> notes_of(const RanksResult& ranks) {
   }
   if (ranks.stands_for > 1) {
     notes.push_back(
-        fmt::format("The collectives are many, so the tables count about one in {}, from all over the run.",
+        fmt::format("The collectives are many, so the tables count about one in {} of the most frequent, "
+                    "from all over the run.",
                     format_count(ranks.stands_for)));
   }
   if (ranks.matched_by == By::order) {

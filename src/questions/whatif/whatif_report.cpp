@@ -143,7 +143,8 @@ std::string whatif_text(const Scenario& scenario, const Prediction& made, const 
 std::string refusal_text(const Prediction& made) {
   if (made.predicted_ns) return "";
   if (made.has_too_large_steps)
-    return "A step has too many events to replay in bounded memory. --step-scope can name shorter ones.";
+    return "A step has too many events to replay in bounded memory. --step-scope can name shorter ones, and "
+           "--rank fewer ranks.";
   if (made.steps == 0)
     return "The trace has no step whose events were all recorded, so there is nothing to replay.";
   if (made.lacks_senders)

@@ -17,8 +17,8 @@ inline uint32_t weight_of(const format::BlockHeader& header) {
 // The first of those that `status` needs. The recorder restates what is open every two seconds.
 template <typename Blocks>
 size_t start_of_tail(const Blocks& blocks) {
-  constexpr int64_t kLeastNs = 5'000'000'000;
-  constexpr uint64_t kLeastEvents = 300'000;
+  constexpr int64_t kLeastNs = 3'000'000'000, kEnoughNs = 5'000'000'000;
+  constexpr uint64_t kLeastEvents = 300'000, kEnoughEvents = 1'000'000;
   constexpr uint64_t kMostEvents = 5'000'000;
   uint64_t events = 0;
   size_t first = blocks.size();
@@ -26,7 +26,7 @@ size_t start_of_tail(const Blocks& blocks) {
     const format::BlockContents& contents = blocks[first - 1].header.contents;
     const __int128_t age_ns =
         __int128_t{blocks.back().header.contents.clock.monotonic_ns} - contents.clock.monotonic_ns;
-    if (age_ns > kLeastNs && events > kLeastEvents) break;
+    if ((age_ns > kEnoughNs && events > kLeastEvents) || (age_ns > kLeastNs && events > kEnoughEvents)) break;
     events += weight_of(blocks[first - 1].header);
   }
   return first;

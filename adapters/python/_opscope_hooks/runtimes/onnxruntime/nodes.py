@@ -88,8 +88,10 @@ def profiling(runtime: ModuleType, session: Any, providers: Any, found: list[Pro
     """Around the making of a session. The program's own profile comes first, and a GPU's would take CUPTI."""
     with _borrowing if session._sess_options else contextlib.nullcontext():
         options = session._sess_options or runtime.SessionOptions()
-        is_free = not options.enable_profiling and _stays_on_the_cpu(
-            providers or runtime.get_available_providers()
+        is_free = (
+            isinstance(options, runtime.SessionOptions)
+            and not options.enable_profiling
+            and _stays_on_the_cpu(providers or runtime.get_available_providers())
         )
         folder = _folder_for_profile(session) if is_free else None
         if folder is None:

@@ -150,6 +150,20 @@ def _note_stops(stops: Any, input_ids: Any) -> Any:
     return stops
 
 
+def _pass_stops(stops: Any, _input_ids: Any) -> Any:
+    return stops
+
+
+def _may_break_graph() -> bool:
+    """Dynamo calls it as it traces. Under `fullgraph`, a call that it does not follow is an error."""
+    tracing = getattr(sys.modules.get("torch._dynamo.symbolic_convert"), "tls", None)
+    tracer = getattr(tracing, "current_tx", None)
+    return not (getattr(tracer, "one_graph", False) or getattr(tracer, "error_on_graph_break", False))
+
+
+vars(_may_break_graph)["_dynamo_marked_constant"] = True
+
+
 def attach(utils: ModuleType) -> None:
     mixin, criteria = utils.GenerationMixin, utils.StoppingCriteriaList
     generate, ask, turn = mixin.generate, criteria.__call__, mixin._has_unfinished_sequences
@@ -163,10 +177,12 @@ def attach(utils: ModuleType) -> None:
             return generate(*arguments, **keywords)
 
     def ask_and_note(self: Any, input_ids: Any, *arguments: Any, **keywords: Any) -> Any:
-        return _note_stops(ask(self, input_ids, *arguments, **keywords), input_ids)
+        return (_note_stops if _may_break_graph() else _pass_stops)(
+            ask(self, input_ids, *arguments, **keywords), input_ids
+        )
 
     def count_and_turn(self: Any, this_peer_finished: Any, *arguments: Any, **keywords: Any) -> Any:
-        if generation := _outermost():
+        if _may_break_graph() and (generation := _outermost()):
             # It may be a tensor, which is then read only once.
             this_peer_finished = bool(this_peer_finished)
             generation.on_turn(goes_on=not this_peer_finished)
@@ -183,6 +199,7 @@ def attach(utils: ModuleType) -> None:
         hide_from_dynamo(sys.modules["torch"], helper, with_callees=True)
         # Nor does it follow a call into them.
         vars(helper)["_torchdynamo_disable"] = True
+    hide_from_dynamo(sys.modules["torch"], _may_break_graph, with_callees=True)
     criteria.__call__ = without_a_frame(ask, ask_and_note)
     mixin._has_unfinished_sequences = without_a_frame(turn, count_and_turn)
     mixin.generate = without_a_frame(generate, generate_in_requests)
