@@ -121,7 +121,8 @@ def test_ranks_share_the_memory_of_a_replay(opscope):
 
 def test_status_keeps_what_is_open_where_it_lets_the_past_go(opscope):
     for rank in range(4):
-        record_rank(opscope, rank, 4, 30_000 + min(rank, 1), "dense", "lone", "killed", status=-signal.SIGKILL)
+        steps = 30_000 + min(rank, 1)
+        record_rank(opscope, rank, 4, steps, "dense", "lone", "killed", status=-signal.SIGKILL)
     answer = opscope.json("status", "trace")
     assert [process["last_step"] for process in answer["processes"]] == [29_998, 29_999, 29_999, 29_999]
     assert [process["collectives"][0]["left"] for process in answer["processes"]] == [29_999] + 3 * [30_000]
