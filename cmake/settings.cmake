@@ -27,10 +27,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 
 if(OPSCOPE_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
-  if(OPSCOPE_SANITIZE MATCHES address)
-    # Optimising the instrumented code takes far longer than it saves the tests.
+  if(OPSCOPE_SANITIZE MATCHES address AND NOT OPSCOPE_SANITIZE MATCHES fuzzer)
+    # Optimising the instrumented code takes far longer than it saves the tests. A fuzzer needs the speed.
     set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
+  else()
+    set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
   endif()
   add_compile_options(-fsanitize=${OPSCOPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${OPSCOPE_SANITIZE})
