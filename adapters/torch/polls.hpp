@@ -1,6 +1,7 @@
 #pragma once
 
 #include <opscope/opscope.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
@@ -47,19 +48,23 @@ class Polls {
  private:
   using Asked = std::pair<const void*, uint64_t>;
 
-  // Since the last question. A loop that sleeps has cold caches, and one that spins asks again at once.
+  // Since the last question. A loop that sleeps has cold caches, and one that spins asks again at once. A
+  // thread that lost its core to another has not slept.
   bool has_worked() {
     constexpr int64_t kMostSleepingCpuNs = 1'000'000, kMostSpinningCpuNs = 50'000;
     timespec used{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     const int64_t cpu_ns = used.tv_sec * 1'000'000'000 + used.tv_nsec;
     const int64_t used_ns = cpu_ns - std::exchange(cpu_ns_, cpu_ns);
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    if (std::exchange(sleeps_, usage.ru_nvcsw) == usage.ru_nvcsw) return used_ns > kMostSpinningCpuNs;
     return used_ns > std::clamp((opscope_now_ns() - last_ns_) / 2, kMostSpinningCpuNs, kMostSleepingCpuNs);
   }
 
   std::array<Asked, 32> pending_{};
   size_t pending_count_ = 0;
-  int64_t first_ns_ = 0, last_ns_ = 0, cpu_ns_ = 0;
+  int64_t first_ns_ = 0, last_ns_ = 0, cpu_ns_ = 0, sleeps_ = 0;
   bool is_loop_ = false;
 };
 

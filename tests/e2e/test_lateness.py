@@ -113,6 +113,32 @@ def test_a_wait_counts_once_and_only_while_a_thread_is_in_it(opscope, tmp_path, 
         assert 0.75 * planted_ns < answer["cause"]["late_ns"] < 1.05 * waited_ns, loop
 
 
+ON_A_SHARED_CORE = """
+import os, subprocess, sys, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+optimizer = torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 0.1)
+optimizer.step(), dist.barrier()
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+rival = subprocess.Popen([sys.executable, "-c", "import time\\nwhile time.process_time() < 5: pass"])
+for _ in range(8):
+    time.sleep(0.1 * dist.get_rank())
+    handle = dist.all_reduce(torch.ones(4), async_op=True)
+    while not handle.is_completed():
+        until = time.thread_time() + 0.0004
+        while time.thread_time() < until: pass
+    optimizer.step()
+rival.kill(), dist.destroy_process_group()
+time.sleep(0.2)
+"""
+
+
+def test_a_thread_that_works_between_polls_does_not_wait_when_it_loses_its_core(opscope, tmp_path):
+    (tmp_path / "job.py").write_text(ON_A_SHARED_CORE)
+    opscope("run", "-o", "trace", "--", *torchrun(2), "job.py", env=LOOPBACK)
+    rows = opscope.json("steps", "trace", "--steps", "2:", "--rank", 0)["rows"]
+    assert statistics.median(row["communication_ns"] / row["duration_ns"] for row in rows) < 0.1
+
+
 AHEAD = """
 import time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
@@ -154,12 +180,16 @@ dist.init_process_group("gloo")
 optimizer, queue = torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], 0.1), []
 def drain():
     while queue and queue[0].is_completed(): queue.pop(0)
+# Nothing else keeps the ranks in step.
+optimizer.zero_grad(), dist.barrier()
+start = time.monotonic()
+def sleep_until(seconds): time.sleep(max(0, start + seconds - time.monotonic()))
 for step in range(30):
-    time.sleep(0.03 * dist.get_rank())
+    sleep_until(0.06 * step + 0.03 * dist.get_rank())
     handle = dist.all_reduce(torch.ones(4), async_op=True)
     if step >= 20: handle.get_future().then(lambda _: None)
     elif step >= 10: queue.append(handle), drain()
-    time.sleep(0.06 - 0.03 * dist.get_rank())
+    sleep_until(0.06 * step + 0.06)
     drain()
     optimizer.step()
 dist.barrier(), dist.destroy_process_group()
