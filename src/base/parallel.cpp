@@ -16,7 +16,7 @@ thread_local size_t threads_at_work = 1;
 
 }  // namespace
 
-bool has_spare_core() { return 2 * threads_at_work <= usable_cores(); }
+size_t spare_cores() { return std::max<size_t>(usable_cores() / threads_at_work, 1) - 1; }
 
 size_t usable_cores() {
   cpu_set_t cores;

@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "import/chrome/event_decoder.hpp"
-#include "import/chrome/parse_ahead.hpp"
+#include "import/chrome/parser.hpp"
 #include "import/decimal.hpp"
 #include "support/chrome_checks.hpp"
 
@@ -83,7 +83,8 @@ TEST(ChromeParser, ParsingAheadGivesTheSameEventsAndPassesFailuresOn) {
         name, at % 3, at, std::string(at == 9'000 ? 1 << 20 : at % 50, 'x'), at);
   }
   text += R"({}],"last":"z"})";
-  const auto parse = [&](auto how, size_t handler_fails_at = SIZE_MAX, size_t reading_fails_at = SIZE_MAX) {
+  const auto parse = [&](size_t helpers, size_t handler_fails_at = SIZE_MAX,
+                         size_t reading_fails_at = SIZE_MAX) {
     EventTexts handler;
     handler.fails_at = handler_fails_at;
     Quality quality;
@@ -94,14 +95,42 @@ TEST(ChromeParser, ParsingAheadGivesTheSameEventsAndPassesFailuresOn) {
       done += count;
       return count;
     };
-    how(read, handler, quality);
+    chrome::parse_trace(read, handler, quality, helpers);
     return handler.texts;
   };
-  const std::vector<std::string> expected = parse(chrome::parse_trace);
+  const std::vector<std::string> expected = parse(0);
   EXPECT_EQ(expected.size(), 30'002);
-  EXPECT_TRUE(parse(chrome::parse_trace_ahead) == expected);
-  EXPECT_THROW(parse(chrome::parse_trace_ahead, 100), Error);
-  EXPECT_THROW(parse(chrome::parse_trace_ahead, SIZE_MAX, 2 << 20), Error);
+  EXPECT_TRUE(parse(1) == expected);
+  EXPECT_THROW(parse(1, 100), Error);
+  EXPECT_THROW(parse(1, SIZE_MAX, 2 << 20), Error);
+}
+
+TEST(ChromeParser, DamagedTextGivesTheSameEventsAndLossesWithAnyNumberOfHelpers) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 12; ++round) {
+    std::string text = R"({"traceEvents":[)";
+    for (int at = 0; text.size() < 1'000'000; ++at) {
+      // Objects in a list look like events, so some cuts are wrong.
+      const char* const nested = random() % 12 < 1U * round ? R"({"ph":"X","ts":1},{"ph":"i","ts":2})" : "";
+      text += fmt::format(R"({{"{}":"X","name":"n{}","ts":{},"args":{{"a":"{}","k":[{}]}}}},{})",
+                          random() % 500 == 0 ? "no" : "ph", at, at,
+                          std::string(random() % 20'000 == 0 ? random() % 400'000 : 9, 'x'), nested,
+                          round % 2 == 0 ? "" : "\n  ");
+    }
+    text += R"({}],"last":"z"})";
+    for (int left = round; left > 0; --left) text[random() % text.size()] = "\"{}[],:\\"[random() % 8];
+    if (round % 3 == 0) text.resize(text.size() - random() % 100'000);
+    const auto parse = [&](size_t helpers) {
+      EventTexts handler;
+      Quality quality;
+      const chrome::ParseResult result = chrome::parse_trace(bytes_from(text), handler, quality, helpers);
+      handler.texts.push_back(fmt::format("{} {}", result.events, result.cut_short));
+      for (const auto& loss : quality.losses)
+        handler.texts.push_back(fmt::format("{} {}", loss.cause, loss.count));
+      return handler.texts;
+    };
+    EXPECT_TRUE(parse(1 + round % 3) == parse(0)) << round;
+  }
 }
 
 TEST(ChromeParser, TakesEveryFraming) {

@@ -11,6 +11,8 @@
 namespace opscope::chrome {
 
 inline constexpr size_t kMaxNameBytes = 1 << 20;
+// A piece and simdjson's index of it stay in the second-level cache.
+inline constexpr size_t kPieceBytes = 64 << 10;
 
 // Turns the text of events into calls of a handler.
 class EventDecoder {

@@ -189,4 +189,19 @@ Scan JsonScanner::value(Within within, std::string_view& value) {
   return Scan::ok;
 }
 
+size_t before_space(std::string_view text, size_t at) {
+  while (at > 0 && is_space(text[at - 1])) --at;
+  return at;
+}
+
+size_t last_event_end(std::string_view text) {
+  for (size_t at = text.rfind('{'); at != std::string_view::npos && at > 0; at = text.rfind('{', at - 1)) {
+    const size_t comma = before_space(text, at);
+    if (comma == 0 || text[comma - 1] != ',') continue;
+    const size_t end = before_space(text, comma - 1);
+    if (end > 0 && text[end - 1] == '}') return end;
+  }
+  return 0;
+}
+
 }  // namespace opscope::chrome

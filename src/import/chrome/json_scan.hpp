@@ -17,6 +17,13 @@ enum class Within : uint8_t { object, array };
 
 constexpr bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
+// Where the white space that ends at `at` begins.
+size_t before_space(std::string_view text, size_t at);
+
+// The end of the last thing in `text` that looks like an event followed by another, or 0. A wrong guess
+// costs only time: the decoder stops before the event that it cuts.
+size_t last_event_end(std::string_view text);
+
 class JsonScanner {
  public:
   // With `is_whole`, nothing follows `text`. Without, a scan that cannot tell yet gives cut_short.

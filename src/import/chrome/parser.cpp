@@ -5,12 +5,11 @@
 #include <vector>
 
 #include "import/chrome/event_decoder.hpp"
+#include "import/chrome/pieces_ahead.hpp"
 
 namespace opscope::chrome {
 namespace {
 
-// A piece and simdjson's index of it stay in the second-level cache.
-constexpr size_t kPieceBytes = 64 << 10;
 constexpr size_t kProbeBytes = 1 << 10;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kEventListKey = "\"traceEvents\"";
@@ -30,6 +29,12 @@ class Window {
   void drop(size_t bytes) {
     begin_ += bytes;
     offset_ += bytes;
+  }
+
+  // The reader has passed over whatever it does not hold before that place.
+  void move_to(uint64_t offset) {
+    begin_ += std::min<uint64_t>(offset - offset_, end_ - begin_);
+    offset_ = offset;
   }
 
   // Afterwards it holds at least `bytes`, or all that is left.
@@ -99,27 +104,10 @@ size_t preamble_bytes(std::string_view head) {
   return mark;
 }
 
-size_t before_space(std::string_view text, size_t at) {
-  while (at > 0 && is_space(text[at - 1])) --at;
-  return at;
-}
-
-// The end of the last thing in `text` that looks like an event followed by another, or 0. A wrong guess
-// costs only time: the decoder stops before the event that it cuts.
-size_t last_event_end(std::string_view text) {
-  for (size_t at = text.rfind('{'); at != kNotFound && at > 0; at = text.rfind('{', at - 1)) {
-    const size_t comma = before_space(text, at);
-    if (comma == 0 || text[comma - 1] != ',') continue;
-    const size_t end = before_space(text, comma - 1);
-    if (end > 0 && text[end - 1] == '}') return end;
-  }
-  return 0;
-}
-
 class Parser {
  public:
-  Parser(const ReadBytes& read, EventHandler& handler, Quality& quality)
-      : window_(read), handler_(handler), quality_(quality), decoder_(handler, quality) {}
+  Parser(const ReadBytes& read, PiecesAhead* ahead, EventHandler& handler, Quality& quality)
+      : window_(read), ahead_(ahead), handler_(handler), quality_(quality), decoder_(handler, quality) {}
 
   ParseResult run() {
     window_.fill(kPieceBytes);
@@ -141,7 +129,7 @@ class Parser {
         break;
       }
     }
-    result_.events = decoder_.events();
+    result_.events = decoder_.events() + (ahead_ != nullptr ? ahead_->events() : 0);
     return result_;
   }
 
@@ -262,7 +250,12 @@ class Parser {
 
   bool read_clean_piece() {
     window_.fill(kPieceBytes);
-    const std::string_view text = window_.text().substr(0, 2 * kPieceBytes);
+    const uint64_t start = window_.offset(), cut = ahead_ != nullptr ? ahead_->next_cut(start) : UINT64_MAX;
+    if (cut == start) {
+      window_.move_to(ahead_->give_events(handler_, quality_));
+      return window_.offset() > start;
+    }
+    const std::string_view text = window_.text().substr(0, std::min(cut - start, 2 * kPieceBytes) + 1);
     const size_t bytes = last_event_end(text);
     const size_t done = bytes == 0 ? 0 : decoder_.decode_clean(window_.with_margins(bytes)) - 1;
     // simdjson indexes a whole piece at once, so starting anew after each dirty event could be quadratic.
@@ -303,6 +296,7 @@ class Parser {
   }
 
   Window window_;
+  PiecesAhead* ahead_;
   EventHandler& handler_;
   Quality& quality_;
   EventDecoder decoder_;
@@ -314,8 +308,13 @@ class Parser {
 
 }  // namespace
 
-ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& quality) {
-  return Parser(read, handler, quality).run();
+ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& quality, size_t helpers) {
+  if (helpers == 0) return Parser(read, nullptr, handler, quality).run();
+  // More would only wait for the one that unpacks, or for the handler.
+  constexpr size_t kMostHelpers = 3;
+  PiecesAhead ahead(read, std::min(helpers, kMostHelpers));
+  const ReadBytes from_pieces = std::bind_front(&PiecesAhead::read, &ahead);
+  return Parser(from_pieces, &ahead, handler, quality).run();
 }
 
 bool may_be_trace(std::string_view head) {

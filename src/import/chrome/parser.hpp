@@ -18,8 +18,9 @@ struct ParseResult {
 };
 
 // Reads a Chrome trace piece by piece: an object with "traceEvents", a bare array, or one event a line.
-// Events that cannot be read are counted in `quality`.
-ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& quality);
+// Events that cannot be read are counted in `quality`. Up to `helpers` other threads unpack and decode
+// meanwhile.
+ParseResult parse_trace(const ReadBytes& read, EventHandler& handler, Quality& quality, size_t helpers = 0);
 
 // Whether a file that begins with `head` is a Chrome trace.
 bool looks_like_trace(std::string_view head);

@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/parallel.hpp"
 #include "base/text.hpp"
-#include "import/chrome/parse_ahead.hpp"
+#include "import/chrome/parser.hpp"
 #include "import/input.hpp"
 
 namespace opscope::chrome {
@@ -33,7 +33,7 @@ void Timeline::read(const std::filesystem::path& path, Progress& progress) {
 void Timeline::read(const std::string& name, const ReadBytes& bytes, const std::string& damage) {
   Quality& quality = builder_.quality();
   Quality lost;
-  const ParseResult result = (has_spare_core() ? parse_trace_ahead : parse_trace)(bytes, *this, lost);
+  const ParseResult result = parse_trace(bytes, *this, lost, spare_cores());
   if (result.events == 0 && !damage.empty()) throw Error(damage);
   if (!result.has_event_list || (result.events == 0 && result.cut_short)) {
     throw Error(name + (result.cut_short
