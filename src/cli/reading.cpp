@@ -16,16 +16,22 @@
 namespace opscope {
 namespace {
 
-// Each window needs the memory that the one before freed, and fresh pages cost an eighth of a read.
-void keep_freed_memory() {
+constexpr int kLargestKeptBytes = 32 << 20;  // the most that glibc takes
+
+// The heap keeps freed blocks of up to that size, as fresh pages cost an eighth of a read.
+void keep_freed_memory([[maybe_unused]] int block_bytes) {
 #ifdef __GLIBC__
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_MMAP_THRESHOLD, block_bytes);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
-  // The heap keeps this, so a small trace is analysed in a few huge pages.
+#endif
+}
+
+// The heap keeps this, so a small trace is read and analysed in a few huge pages.
+void start_heap_in_huge_pages() {
   constexpr size_t kFirstBytes = 30 << 20;
+  keep_freed_memory(kLargestKeptBytes);
   const auto first = std::make_unique_for_overwrite<char[]>(kFirstBytes);
   prefer_huge_pages(first.get(), kFirstBytes);
-#endif
 }
 
 void write_answer(int fd, std::string_view text) {
@@ -62,11 +68,14 @@ Trace Reading::load() const {
   const Selection selection = parse_selection({ranks, steps, time, step_scope});
   Progress progress;
   const ProgressBar bar(progress);
+  start_heap_in_huge_pages();
+  keep_freed_memory(2 << 20);
   Trace trace = read_trace({paths.begin(), paths.end()}, progress, steps_to_read(selection));
-  // Beside large tables that are held whole, it would only raise the peak.
+  // Each window needs the memory that the one before freed. Beside large tables that are held whole, that
+  // would only raise the peak.
   constexpr uint64_t kFewEvents = 500'000;
   if (trace.quality.events < kFewEvents || std::ranges::any_of(trace.ranks, &Tables::is_outline))
-    keep_freed_memory();
+    keep_freed_memory(kLargestKeptBytes);
   try {
     select(trace, selection);
   } catch (const Error& error) {

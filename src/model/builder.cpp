@@ -123,7 +123,8 @@ void TablesBuilder::link_launches() {
     return std::tuple(offer.space, offer.id, scopes.start_ns[offer.row], offer.row);
   };
   std::vector<Offer> offers = std::exchange(offers_, {});
-  if (!std::ranges::is_sorted(offers, {}, place)) std::ranges::sort(offers, {}, place);
+  // Each thread's are in order, which a merge gains from.
+  if (!std::ranges::is_sorted(offers, {}, place)) std::ranges::stable_sort(offers, {}, place);
   const SearchHint hint;
   for (const Request& request : std::exchange(requests_, {})) {
     const TaskId task = request.row;
