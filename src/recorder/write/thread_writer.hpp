@@ -54,6 +54,7 @@ class alignas(64) ThreadWriter {
     token = next_token_++;
     *++top_ = {token, now, site};
     ticks_ = now;
+    fetch_ahead();
     put(format::word::begin(site, elapsed));
     return true;
   }
@@ -97,8 +98,7 @@ class alignas(64) ThreadWriter {
     const uint64_t* const limit = fast_limit();
     if (limit == nullptr || static_cast<size_t>(limit - cursor_) <= format::word::words_for(most_bytes))
       return false;
-    // The packer's core has read these lines since they were last written.
-    __builtin_prefetch(cursor_ + std::min<ptrdiff_t>(48, limit - cursor_), 1);
+    fetch_ahead();
     char* const first = reinterpret_cast<char*>(cursor_ + 1);
     const auto bytes = static_cast<size_t>(fill(first) - first);
     *cursor_ = format::word::extra(type, bytes, 0);
@@ -153,6 +153,17 @@ class alignas(64) ThreadWriter {
     size_t depth;  // of the recorded scopes around it
   };
 
+  // The packer's core has read these lines since they were last written, and the program's next atomic
+  // operation would wait for them. A hint past the pool's end does no harm.
+  void fetch_ahead() const {
+    constexpr uintptr_t kAheadBytes = 384;
+#ifdef __x86_64__
+    // The compiler's own hint asks for the line only to read it.
+    asm("prefetchw %c1(%0)" : : "r"(cursor_), "i"(kAheadBytes));
+#else
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(cursor_) + kAheadBytes), 1);
+#endif
+  }
   void put(uint64_t word) {
     *cursor_++ = word;
     publish();
