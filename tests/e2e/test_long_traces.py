@@ -122,7 +122,8 @@ def test_steps_whose_events_lie_in_far_blocks(opscope, compile_program, each_ste
     program = compile_program(body, more_headers=["opscope/backend.hpp"])
     opscope("run", "-q", "-o", "trace", "--pool-size", "64KB", "--on-full", "wait", "--", program)
     selections = [["--steps", f"{first}:110"] for first in range(97, 106)]
-    assert_same_in_pieces(opscope, [["summary"], ["steps"]], selections, [500], events_off_by=2)
+    questions = [["summary"], ["steps"], ["whatif", "--without", "launch"]]
+    assert_same_in_pieces(opscope, questions, selections, [500], events_off_by=2)
 
 
 def record_launches(opscope, compile_program, each_launch, steps, ending=""):

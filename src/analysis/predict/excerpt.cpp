@@ -182,12 +182,20 @@ Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario>
   const StepsToReplay chosen = choose_excerpt(rank, needs_detail);
   if (chosen.are_too_large) return {.rank = rank.rank.value_or(0), .has_too_large_steps = true};
   const bool goes_by_time = chosen.all_steps == 0 && rank.is_outline();
-  const Piece piece{
-      &rank, place,
-      goes_by_time ? stretch_to_load(trace, rank) : Window{chosen.starts.start_ns, chosen.end_ns}};
-  Excerpt excerpt = piece.with_tables([&](const Tables& tables) {
+  Piece piece{&rank, place,
+              goes_by_time ? stretch_to_load(trace, rank) : Window{chosen.starts.start_ns, chosen.end_ns}};
+  const auto take = [&](const Tables& tables) {
     return excerpt_to_match(trace, tables, rank, chosen, scenarios, explain);
+  };
+  std::optional<int64_t> until_ns;
+  Excerpt excerpt = piece.with_tables([&](const Tables& tables) {
+    until_ns = queued_until(tables, rank, chosen);
+    return until_ns ? Excerpt() : take(tables);
   });
+  if (until_ns) {
+    piece.window.end_ns = *until_ns;
+    excerpt = piece.with_tables(take);
+  }
   excerpt.is_stretch = excerpt.is_stretch || (goes_by_time && trace.length.stretch);
   return excerpt;
 }

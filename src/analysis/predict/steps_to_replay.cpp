@@ -4,6 +4,7 @@
 #include <map>
 
 #include "analysis/durations.hpp"
+#include "model/outline.hpp"
 
 namespace opscope {
 namespace {
@@ -116,6 +117,36 @@ StepsToReplay choose_excerpt(const Tables& rank, bool needs_detail) {
   chosen.starts.end_ns = steps[last].start_ns + 1;
   chosen.end_ns = steps[last].end_ns + 1;
   return chosen;
+}
+
+std::optional<int64_t> queued_until(const Tables& tables, const Tables& rank, const StepsToReplay& chosen) {
+  if (!rank.is_outline()) return std::nullopt;
+  const TaskTable& tasks = tables.tasks;
+  struct Order {
+    int64_t last_own_ns = INT64_MIN, first_other_ns = INT64_MAX;
+  };
+  std::map<std::pair<int32_t, int64_t>, Order> streams;
+  for (const TaskId id : tasks.ids()) {
+    if (tasks.start_ns[id] < chosen.end_ns) continue;
+    Order& order = streams[{tasks.device[id], tasks.stream[id]}];
+    if (const ScopeId launch = tasks.launch[id];
+        launch != ScopeId::none &&
+        Window{chosen.starts.start_ns, chosen.end_ns}.holds(tables.scopes.start_ns[launch])) {
+      order.last_own_ns = std::max(order.last_own_ns, tasks.start_ns[id]);
+    } else {
+      order.first_other_ns = std::min(order.first_other_ns, tasks.start_ns[id]);
+    }
+  }
+  std::optional<int64_t> until_ns;
+  for (const auto& [stream, order] : streams) {
+    if (order.first_other_ns < order.last_own_ns) until_ns = std::max(until_ns, {order.last_own_ns + 1});
+  }
+  if (!until_ns) return std::nullopt;
+  constexpr uint64_t kMostLaterEvents = 1 << 21;
+  const auto pieces = std::ranges::count_if(rank.stretches, [&](const Stretch& stretch) {
+    return stretch.window.touches({chosen.end_ns, *until_ns});
+  });
+  return static_cast<uint64_t>(pieces) * piece_events() <= kMostLaterEvents ? until_ns : std::nullopt;
 }
 
 bool keep_what_fits(std::vector<Turn>& turns, const std::function<bool(const Turn&)>& counts,

@@ -29,6 +29,11 @@ struct StepsToReplay {
 // Some from the middle of the run, as many as a rank can load.
 StepsToReplay choose_excerpt(const Tables& rank, bool needs_detail);
 
+// After their end, their tasks may wait behind those of other steps, which `tables` then lacks in part: where
+// the device is far behind, or runs its tasks out of order. Gives until when to load them again, if that
+// fits.
+std::optional<int64_t> queued_until(const Tables& tables, const Tables& rank, const StepsToReplay& chosen);
+
 // Once they are loaded, it is known how much of a replay's memory they would take, which the ranks share.
 // Leaves the middle ones that fit, and gives false if not even one does.
 bool keep_what_fits(std::vector<Turn>& turns, const std::function<bool(const Turn&)>& counts,
