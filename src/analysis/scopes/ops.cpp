@@ -138,7 +138,7 @@ class OpCounter {
       const auto kind = static_cast<ScopeKind>(key.tag);
       OpTotals& totals = groups_[group].totals;
       accumulate(totals.total_ns, groups_[group].plain_ns - groups_[group].nested_ns);
-      accumulate(totals.self_ns, groups_[group].plain_ns - groups_[group].children_ns);
+      accumulate(totals.self_ns, groups_[group].plain_self_ns);
       result.rows.emplace(OpsResult::Key(names_.text(key.name), kind, tables_.strings[key.shape]),
                           std::move(totals));
     }
@@ -154,9 +154,9 @@ class OpCounter {
 
     uint64_t open = 0;  // its scopes on the path, of which one that does not finish counts kUnfinished
     int64_t until_ns = INT64_MIN;  // a scope that starts later is inside no other of the group
-    // Of plain scopes, which are so short that no sum of them overflows: all, those inside another of the
-    // group, and their children.
-    int64_t plain_ns = 0, nested_ns = 0, children_ns = 0;
+    // Of plain scopes, which are so short that no sum of them overflows: all, their self time, and those
+    // inside another of the group.
+    int64_t plain_ns = 0, plain_self_ns = 0, nested_ns = 0;
     OpTotals totals;
   };
 
@@ -193,6 +193,7 @@ class OpCounter {
     Group* takes_tasks;        // the same, unless it is inside another of that
     int64_t until_ns, end_ns;  // as an Ancestor's
     const Counted* parent;     // null where that is on the path
+    int64_t length_ns, self_ns;
   };
 
   // The window, and the launches of its tasks.
@@ -224,13 +225,14 @@ class OpCounter {
         if (range.start_ns < parent->until_ns || range.end_ns > parent->end_ns) break;
         own->parent = parent;
         parent->until_ns = range.end_ns;
-        parent->group->children_ns += range.length_ns();
+        parent->self_ns -= range.length_ns();
       } else {
         if (!take_as_child_of_path(parents[row], range)) break;
         own->parent = nullptr;
       }
       own->until_ns = range.start_ns;
       own->end_ns = range.end_ns;
+      own->length_ns = own->self_ns = range.length_ns();
       const auto id = static_cast<ScopeId>(row);
       const LastGroup& last = last_groups_[names[row]];
       if (last.kind != index_of(kinds[row]) ||
@@ -238,18 +240,27 @@ class OpCounter {
         group_of(id);
       Group& group = *last.group;
       own->group = own->takes_tasks = &group;
-      group.plain_ns += range.length_ns();
       if (own->until_ns > group.until_ns) [[likely]] {
         group.until_ns = own->end_ns;
         if (kWithShapesOrFlops && !flops_.empty()) group.totals.flops += flops_[id];
       } else {
         look_for_nesting(row);
       }
-      group.totals.durations.add(range.length_ns());
       if (launch_->scope == id) take_plain_launches(row);
     }
+    sum_batch(row - first);
     if (row > first) extend_path(row - 1);
     return row;
+  }
+
+  // Apart from the loop above, whose loads would wait for these stores.
+  [[gnu::noinline]] void sum_batch(size_t count) {
+    for (const Counted& own : std::span(batch_).first(count)) {
+      Group& group = *own.group;
+      group.plain_ns += own.length_ns;
+      group.plain_self_ns += own.self_ns;
+      group.totals.durations.add(own.length_ns);
+    }
   }
 
   [[gnu::always_inline]] bool take_as_child_of_path(ScopeId parent, Interval range) {
@@ -371,7 +382,7 @@ class OpCounter {
     Group& group = *left.group;
     uint64_t open = group.open - 1;
     if (left.way == Way::plain) [[likely]] {
-      group.children_ns -= left.self_ns;
+      group.plain_self_ns += left.self_ns;
     } else if (left.way == Way::unfinished) {
       open = group.open - Group::kUnfinished;
     } else {
