@@ -126,6 +126,28 @@ def test_steps_whose_events_lie_in_far_blocks(opscope, compile_program, each_ste
     assert_same_in_pieces(opscope, questions, selections, [500], events_off_by=2)
 
 
+def test_a_queue_too_long_to_replay_is_named_as_the_cause(opscope, compile_program):
+    body = """
+        opscope::DeviceDriver driver;
+        opscope::Backend backend{"late", driver};
+        int32_t device = 0;
+        if (!backend.open_device(device, "late")) return 1;
+        for (int64_t index = 0; index < 600; ++index) {
+          const opscope::Step step{index};
+          OPSCOPE_SCOPE("launch");
+          backend.report_launch(index + 1);
+          for (int turn = 0; turn < 20'000; ++turn) opscope::Scope{"work"};
+        }
+        for (int64_t launch = 1; launch <= 600; ++launch) {
+          const uint64_t start_ns = opscope::now_ns();
+          opscope::DeviceTask(device, 0, start_ns, opscope::now_ns()).launched_by(launch).report();
+        }"""
+    program = compile_program(body, more_headers=["opscope/backend.hpp"])
+    opscope("run", "-q", "-o", "trace", "--on-full", "wait", "--", program)
+    answer = opscope.json("whatif", "trace", "--without", "launch")
+    assert answer["predicted_ns"] is None and "so far behind the host" in answer["message"]
+
+
 def record_launches(opscope, compile_program, each_launch, steps, ending=""):
     """A step has 500 launches. `each_launch` may change `id`, and `task` before it is reported."""
     body = f"""

@@ -119,7 +119,7 @@ Excerpt excerpt_of(const Tables& tables, const Tables& rank, const StepsToReplay
   if (chosen.all_steps == 0) {
     excerpt.is_stretch = shorten(turns[0], tables, rank.ranks_read);
   } else if (rank.is_outline() && !keep_what_fits(turns, is_chosen, tables, rank.ranks_read)) {
-    return {.rank = excerpt.rank, .has_too_large_steps = true};
+    return {.rank = excerpt.rank, .too_large = Excerpt::TooLarge::steps};
   }
   Dependencies graph = find_dependencies(tables, turns);
   for (size_t at = 0; at < graph.steps.size(); ++at) {
@@ -180,7 +180,7 @@ Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario>
                      bool needs_detail) {
   const Tables& rank = trace.ranks[place];
   const StepsToReplay chosen = choose_excerpt(rank, needs_detail);
-  if (chosen.are_too_large) return {.rank = rank.rank.value_or(0), .has_too_large_steps = true};
+  if (chosen.are_too_large) return {.rank = rank.rank.value_or(0), .too_large = Excerpt::TooLarge::steps};
   const bool goes_by_time = chosen.all_steps == 0 && rank.is_outline();
   Piece piece{&rank, place,
               goes_by_time ? stretch_to_load(trace, rank) : Window{chosen.starts.start_ns, chosen.end_ns}};
@@ -193,6 +193,8 @@ Excerpt take_excerpt(const Trace& trace, size_t place, std::span<const Scenario>
     return until_ns ? Excerpt() : take(tables);
   });
   if (until_ns) {
+    if (!fits_beside_steps(rank, {chosen.end_ns, *until_ns}))
+      return {.rank = rank.rank.value_or(0), .too_large = Excerpt::TooLarge::queue};
     piece.window.end_ns = *until_ns;
     excerpt = piece.with_tables(take);
   }

@@ -41,7 +41,9 @@ struct Excerpt {
   uint64_t all_steps = 0;  // that could have been chosen; 0 where the trace has none
   Kind kind = Kind::any;
   bool is_stretch = false;  // of a trace that has no steps, and is too long to be replayed whole
-  bool has_too_large_steps = false;
+  // What does not fit in memory: one step, or all that happens until the steps' tasks have run.
+  enum class TooLarge : uint8_t { nothing, steps, queue };
+  TooLarge too_large = TooLarge::nothing;
   // Its steps are JAX's calls. Light ones have those too, and detailed ones keep them from overlapping
   // Python.
   bool is_of_calls = false;

@@ -12,6 +12,10 @@ namespace {
 // A job of more than eight ranks shares out eight times as many events.
 constexpr uint64_t kMostExcerptEvents = 500'000, kMostExcerptSteps = 1024, kLeastExcerptSteps = 4;
 
+uint64_t most_excerpt_events(const Tables& rank) {
+  return kMostExcerptEvents / std::max<uint64_t>(rank.ranks_read / 8, 1);
+}
+
 // What a replay takes for each, in scopes, and may take for all of a job.
 constexpr uint64_t kTaskWeight = 6, kCollectiveWeight = 15, kMostWeight = 4'000'000;
 
@@ -90,7 +94,7 @@ StepsToReplay choose_excerpt(const Tables& rank, bool needs_detail) {
       *std::ranges::max_element(by_label, {}, [](const auto& entry) { return entry.second.time_ns; });
   chosen.label = label;
   chosen.all_steps = rows.count;
-  const uint64_t events = kMostExcerptEvents / std::max<uint64_t>(rank.ranks_read / 8, 1);
+  const uint64_t events = most_excerpt_events(rank);
   // Most of the events may lie in the opening.
   const uint64_t dense_steps = chosen.kind == Excerpt::Kind::opening ? detailed : steps.size();
   const uint64_t step_events = (rank.quality.events + kCollectiveWeight * rank.collectives.size()) /
@@ -141,12 +145,19 @@ std::optional<int64_t> queued_until(const Tables& tables, const Tables& rank, co
   for (const auto& [stream, order] : streams) {
     if (order.first_other_ns < order.last_own_ns) until_ns = std::max(until_ns, {order.last_own_ns + 1});
   }
-  if (!until_ns) return std::nullopt;
-  constexpr uint64_t kMostLaterEvents = 1 << 21;
-  const auto pieces = std::ranges::count_if(rank.stretches, [&](const Stretch& stretch) {
-    return stretch.window.touches({chosen.end_ns, *until_ns});
-  });
-  return static_cast<uint64_t>(pieces) * piece_events() <= kMostLaterEvents ? until_ns : std::nullopt;
+  return until_ns;
+}
+
+bool fits_beside_steps(const Tables& rank, Interval more) {
+  const uint64_t of_stretch =
+      std::min(piece_events(), rank.quality.events / std::max<uint64_t>(rank.stretches.size(), 1));
+  double events = 0;
+  for (const Stretch& stretch : rank.stretches) {
+    const int64_t whole_ns = stretch.window.clip({rank.start_ns, rank.end_ns}).length_ns();
+    events += static_cast<double>(of_stretch) * static_cast<double>(stretch.window.clip(more).length_ns()) /
+              static_cast<double>(std::max<int64_t>(whole_ns, 1));
+  }
+  return events <= static_cast<double>(2 * most_excerpt_events(rank));
 }
 
 bool keep_what_fits(std::vector<Turn>& turns, const std::function<bool(const Turn&)>& counts,

@@ -30,9 +30,10 @@ struct StepsToReplay {
 StepsToReplay choose_excerpt(const Tables& rank, bool needs_detail);
 
 // After their end, their tasks may wait behind those of other steps, which `tables` then lacks in part: where
-// the device is far behind, or runs its tasks out of order. Gives until when to load them again, if that
-// fits.
+// the device is far behind, or runs its tasks out of order. Gives until when to load them again.
 std::optional<int64_t> queued_until(const Tables& tables, const Tables& rank, const StepsToReplay& chosen);
+// Whether a rank can load that time too.
+bool fits_beside_steps(const Tables& rank, Interval more);
 
 // Once they are loaded, it is known how much of a replay's memory they would take, which the ranks share.
 // Leaves the middle ones that fit, and gives false if not even one does.

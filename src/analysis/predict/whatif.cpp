@@ -78,7 +78,9 @@ class Predictor {
   Prediction predict(JobGraph::Rules rules) const {
     const JobGraph::Run changed = graph_.replay(rules);
     const size_t place = place_to_show(rules, changed);
-    if (std::ranges::any_of(excerpts_, &Excerpt::has_too_large_steps)) return {.has_too_large_steps = true};
+    for (const Excerpt& excerpt : excerpts_) {
+      if (excerpt.too_large != Excerpt::TooLarge::nothing) return {.too_large = excerpt.too_large};
+    }
     if (place == excerpts_.size()) return {};
     const Excerpt* const own = &excerpts_[place];
     const std::vector<Excerpt::Step> steps = steps_of_all_ranks(excerpts_, *own);

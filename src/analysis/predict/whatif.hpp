@@ -33,7 +33,7 @@ struct Prediction {
   std::vector<Limit> limits;       // the critical path after the change, the most first
   std::array<LinkCount, kLinkTypeNames.size()> links{};
   uint64_t broken_cycles = 0, joined_collectives = 0, lone_collectives = 0;
-  bool has_too_large_steps = false;
+  Excerpt::TooLarge too_large = Excerpt::TooLarge::nothing;
   bool lacks_senders = false;        // of receives that take much of the steps
   std::vector<Change> idle_changes;  // that met nothing
 

@@ -15,8 +15,8 @@
 namespace opscope::chrome {
 
 // Reads the input ahead of the parser, cuts it where an event seems to begin, and decodes the pieces on other
-// threads. The parser takes a piece's events only if it finds itself at that place, so a wrong cut costs only
-// time. Its own thread decodes too, rather than wait. Offsets count from the start of the input.
+// threads. The parser takes a piece's events only if it finds itself at that place, so a wrong cut loses no
+// event. Its own thread decodes too, rather than wait. Offsets count from the start of the input.
 class PiecesAhead {
  public:
   // `read` is called by one thread at a time, and not after the destructor.

@@ -142,7 +142,10 @@ std::string whatif_text(const Scenario& scenario, const Prediction& made, const 
 
 std::string refusal_text(const Prediction& made) {
   if (made.predicted_ns) return "";
-  if (made.has_too_large_steps)
+  if (made.too_large == Excerpt::TooLarge::queue)
+    return "The device is so far behind the host that its queue cannot be replayed in bounded memory. "
+           "--steps can choose earlier steps.";
+  if (made.too_large == Excerpt::TooLarge::steps)
     return "A step has too many events to replay in bounded memory. --step-scope can name shorter ones, and "
            "--rank fewer ranks.";
   if (made.steps == 0)
