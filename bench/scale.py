@@ -52,11 +52,16 @@ def long_recording(built: Path, scratch: Path, events: int) -> None:
 
 def many_steps(built: Path, scratch: Path) -> None:
     opscope = built / "bin/opscope"
-    for count, *features in (["5000000"], ["2000000", "names"]):
-        trace, job = scratch / count, [str(built / "tests/long_job"), count, *features]
+    for title, verbs, *words in (
+        ("5 million steps", "summary", "5000000"),
+        ("2 million steps, each with a name of its own", "summary", "2000000", "names"),
+        ("40 million allocations and releases", "summary memory", "2000000", "long-steps", "churn"),
+    ):
+        trace, job = scratch / "-".join(words), [str(built / "tests/long_job"), *words]
         run(opscope, "run", "-q", "-o", trace, "--on-full", "wait", "--detail-for", "all", "--", *job)
-        print(f"{int(count):,} steps{', each with a name of its own' if features else ''}")
-        show("summary", run(opscope, "summary", trace)[0])
+        print(title)
+        for verb in verbs.split():
+            show(verb, run(opscope, verb, trace)[0])
 
 
 def many_ranks(built: Path, scratch: Path) -> None:

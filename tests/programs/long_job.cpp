@@ -1,11 +1,11 @@
 // Usage: long_job STEPS [FEATURE...]
 //
-// Records very many short steps. The features are `stalls`, `input`, `leak`, `requests`, `names`, `threads`,
-// `stages`, `flags` (of stages, all different), `streams` (which mark each step too, or with `one-index` all
-// as step 0), `data`, `unmarked` (the host marks no step), `long-steps` (of 2,000 turns), `one-step`, `dense`
-// (the first rank has more operators), `lone` (collectives that do not wait), `killed` (in its last scope)
-// and `ranks`. With the last, it forks a second rank, which is late for each step's collective. With
-// `unnumbered`, those are kernels.
+// Records very many short steps. The features are `stalls`, `input`, `leak`, `churn` (20 allocations and
+// releases), `requests`, `names`, `threads`, `stages`, `flags` (of stages, all different), `streams` (which
+// mark each step too, or with `one-index` all as step 0), `data`, `unmarked` (the host marks no step),
+// `long-steps` (of 2,000 turns), `one-step`, `dense` (the first rank has more operators), `lone` (collectives
+// that do not wait), `killed` (in its last scope) and `ranks`. With the last, it forks a second rank, which
+// is late for each step's collective. With `unnumbered`, those are kernels.
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -79,6 +79,13 @@ void leak(int64_t index) {
   opscope_allocation(-1, static_cast<uint64_t>(index + 1) * kLeakBytes, kLeakBytes, (index + 1) * kLeakBytes);
 }
 
+void churn() {
+  for (uint64_t address = 4096; address < 4096 + 10 * 64; address += 64) {
+    opscope_allocation(-1, address, 64, -1);
+    opscope_allocation(-1, address, -64, -1);
+  }
+}
+
 void measure_stages(int64_t index) {
   opscope::stage_point("infer", index % 2 == 0 ? "begin" : "end");
   const std::string name = "kernel-" + std::to_string(index);
@@ -132,6 +139,7 @@ int main(int count, char** arguments) {
     {
       OPSCOPE_SCOPE_KIND(Kind::op, "work");
       if (features.contains("leak")) leak(index);
+      if (features.contains("churn")) churn();
       // Only once the other has come, so that it is the later however the two are scheduled.
       while (is_late && meeting->arrivals <= 2 * index) sched_yield();
       if (is_late && index % turns_a_step == 0) spin(10'000 * turns_a_step);
