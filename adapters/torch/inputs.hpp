@@ -75,7 +75,7 @@ inline c10::ArrayRef<c10::IValue> head_of(c10::ArrayRef<c10::IValue> list) {
   return list.slice(0, std::min<size_t>(list.size(), OPSCOPE_LIST_LIMIT));
 }
 
-__attribute__((always_inline)) inline void add_inputs(Fingerprint& print, const at::RecordFunction& function) {
+inline void add_inputs(Fingerprint& print, const at::RecordFunction& function) {
   const auto add_tensor = [&](const c10::IValue& value) {
     TensorShape shape;
     if (!shape_of(value, shape)) return false;

@@ -37,8 +37,10 @@ class Fingerprint {
   // The first four take no branch, which the processor could not foresee. The last of fewer is repeated.
   void add_sizes(const int64_t* sizes, size_t count, uint64_t tag) {
     static constexpr int64_t kNoSize = 0;
+    static constexpr uint8_t kPlaces[][4] = {{}, {}, {0, 1, 1, 1}, {0, 1, 2, 2}, {0, 1, 2, 3}};
     const int64_t* const from = count > 0 ? sizes : &kNoSize;
-    const auto size = [&](size_t at) { return static_cast<uint64_t>(from[std::min(at, count - (count > 0))]); };
+    const uint8_t* const places = kPlaces[std::min<size_t>(count, 4)];
+    const auto size = [&](size_t at) { return static_cast<uint64_t>(from[places[at]]); };
     add((count << 16 | tag) + size(0) * 0xD1B54A32D192ED03 + size(1) * 0x8CB92BA72F3D8DD7 +
         size(2) * 0xAEF17502108EF2D9 + size(3) * 0xF1357AEA2E62A9C5);
     for (size_t at = 4; at < count; ++at) add(static_cast<uint64_t>(sizes[at]));
