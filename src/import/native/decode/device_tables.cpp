@@ -151,9 +151,9 @@ std::vector<std::pair<uint32_t, uint64_t>> DeviceTables::time_tasks() {
     } else {
       opening->was_used = true;
       const int64_t start_ns = (*opening->clock)(task.start), end_ns = (*opening->clock)(task.end);
-      are_in_order &= std::exchange(last_ns, start_ns) <= start_ns;
-      kept->launch = task.launch;
-      kept->form = task.form;
+      if (std::exchange(last_ns, start_ns) > start_ns) are_in_order = false;
+      if (kept != &task) [[unlikely]]
+        *kept = task;
       kept->start = static_cast<uint64_t>(start_ns);
       kept->end = static_cast<uint64_t>(end_ns);
       ++kept;

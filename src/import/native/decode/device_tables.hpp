@@ -31,9 +31,7 @@ class DeviceTables {
 
   void reserve(size_t tasks);
   void define(format::RecordType type, format::ByteReader in);
-  void add_task(const format::SplitTask& task) { tasks_.add(task); }
-  size_t task_count() const { return tasks_.size(); }
-  void keep_first_tasks(size_t count) { tasks_.tasks().resize(count); }
+  RecordedTasks& tasks() { return tasks_; }
   LaunchList& launches() { return launches_; }
   // For any other extra.
   void add(format::Extra type, format::ByteReader in, const HostPlace& origin);

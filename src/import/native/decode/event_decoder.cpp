@@ -46,27 +46,37 @@ void EventDecoder::set_spare_rows(size_t count) {
   scopes.for_each_column([&](auto& column) { column.resize(rows); });
 }
 
-// The scopes that it opens become the writer's only if they outlast it.
+// The scopes that the usual events open become the writer's only if they outlast them.
+void EventDecoder::keep_open(Writer& writer) {
+  ScopeTable& scopes = builder_.tables().scopes;
+  const auto before = std::ssize(writer.open);
+  for (ScopeId row = usual_.innermost(); row != usual_.outer(); row = scopes.parent[row]) {
+    const UsualEvents::Opened open{scopes.end_ns[row]};
+    scopes.end_ns[row] = scopes.start_ns[row];
+    scopes.flags[row].unfinished = true;
+    writer.open.push_back({{open.site(), usual_.line.from_ticks + open.ticks()}, row});
+  }
+  std::reverse(writer.open.begin() + before, writer.open.end());
+}
+
 std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer, std::string_view& tick_heads,
                                                         uint64_t& run_ticks, Columns& columns) {
   ScopeTable& scopes = builder_.tables().scopes;
-  if (opened_.size() <= tick_heads.size()) {
-    opened_.resize(tick_heads.size() + 1);
-    launches_.resize(opened_.size());
-    tasks_.resize(opened_.size());
+  if (tasks_.size() < tick_heads.size()) {
+    launches_.resize(tick_heads.size());
+    tasks_.resize(tick_heads.size());
   }
   UsualEvents& usual = usual_;
   if (!usual.line.holds(run_ticks)) usual.line = clock_.line_from(run_ticks);
   usual.ticks = run_ticks - usual.line.from_ticks;
   usual.row = scopes.size() - spare_rows_;
-  usual.top = usual.outermost = opened_.data();
-  usual.top->row = innermost_with_row(writer);
+  usual.start_inside(innermost_with_row(writer));
   using Bytes = UsualEvents::Bytes;
   usual.codes = Bytes(columns.codes.rest());
   usual.tick_heads = Bytes(tick_heads);
   std::optional<uint64_t> code;
   do {
-    usual.use(scopes, sites_.all());
+    usual.use(scopes);
     usual.tick_tails = Bytes(columns.tick_tails.rest());
     usual.extras = Bytes(columns.extras.rest());
     usual.next_launch = launches_.data();
@@ -78,13 +88,10 @@ std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer, std::str
       take_set_aside(writer, columns.devices);
     run_ticks = usual.line.from_ticks + usual.ticks;
   } while (code == format::kExtraCode && usual.line.holds(run_ticks) &&
-           take_usual_extra(writer, usual.top != usual.outermost ? usual.top->row : innermost(writer),
+           take_usual_extra(writer,
+                            usual.innermost() != usual.outer() ? usual.innermost() : innermost(writer),
                             columns, run_ticks, usual.line.after(usual.ticks)));
-  for (const UsualEvents::Opened& open : std::span(usual.outermost + 1, usual.top + 1)) {
-    scopes.end_ns[open.row] = scopes.start_ns[open.row];
-    scopes.flags[open.row].unfinished = true;
-    writer.open.push_back({{open.site, usual.line.from_ticks + open.ticks}, open.row});
-  }
+  keep_open(writer);
   spare_rows_ = scopes.size() - usual.row;
   tick_heads = usual.tick_heads.rest();
   columns.codes = ByteReader(usual.codes.rest());
@@ -94,16 +101,15 @@ std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer, std::str
 [[gnu::noinline, gnu::flatten]] void EventDecoder::take_set_aside(const Writer& writer,
                                                                   format::DevicePacking& of_run) {
   format::DevicePacking packing = of_run;
-  DeviceTables& devices = devices_;
-  HostPlace place{writer.id, writer.thread};
-  const ScopeId outer_row = usual_.outermost->row, outer = innermost(writer);
-  for (const UsualEvents::Launch& launch : std::span(launches_.data(), usual_.next_launch)) {
-    place.scope = launch.scope != outer_row ? launch.scope : outer;
-    place.time_ns = launch.time_ns;
-    devices.launches().add(packing.unpack_launch(ByteReader(launch.bytes)), place);
-  }
-  for (const UsualEvents::Task& task : std::span(tasks_.data(), usual_.next_task))
-    devices.add_task(packing.unpack_task(ByteReader(task.bytes), task.tails));
+  const ScopeId outer_row = usual_.outer(), outer = innermost(writer);
+  devices_.launches().add_all(std::span(launches_.data(), usual_.next_launch), writer.id, writer.thread,
+                              [&](const UsualEvents::Launch& launch, auto add) {
+                                add(packing.unpack_launch(launch.extra.bytes()),
+                                    launch.scope != outer_row ? launch.scope : outer, launch.time_ns);
+                              });
+  devices_.tasks().add_all(std::span(tasks_.data(), usual_.next_task), [&](const UsualEvents::Task& task) {
+    return packing.unpack_task(task.extra.bytes(), task.tails);
+  });
   of_run = packing;
 }
 
@@ -115,7 +121,7 @@ std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer, std::str
   const std::string_view bytes = extras.text();
   if (type == Extra::packed_task) {
     ByteReader tails(columns.tick_tails.rest());
-    devices_.add_task(columns.devices.unpack_task(ByteReader(bytes), tails));
+    devices_.tasks().add(columns.devices.unpack_task(ByteReader(bytes), tails));
     columns.tick_tails = ByteReader(tails.rest());
   } else if (type == Extra::packed_launch) {
     devices_.launches().add(columns.devices.unpack_launch(ByteReader(bytes)),
@@ -152,6 +158,7 @@ void EventDecoder::take_run(const format::RunRecord& run, Columns& columns, bool
 
 void EventDecoder::decode(std::string_view payload, const BlockPlace& place) {
   Columns columns = take_columns(payload);
+  usual_.use(sites_.all());
   if (columns.usage && place.first_run == 0) {
     const int64_t time_ns = clock_(columns.usage->number());
     samples_.add_usage(*columns.usage, time_ns);

@@ -25,7 +25,7 @@ class EventDecoder final : public EventWalk {
   void close_row(ScopeId row, uint64_t ticks);
   // For an extra that says something of the innermost scope. False for any other.
   void describe_row(ScopeId row, format::Extra type, std::string_view bytes);
-  void take_task(const format::SplitTask& task) { devices_.add_task(task); }
+  void take_task(const format::SplitTask& task) { devices_.tasks().add(task); }
   void take_launch(const Writer& writer, const format::LaunchRecord& launch, uint64_t ticks);
   void take_extra(Writer& writer, format::Extra type, std::string_view bytes, uint64_t ticks);
 
@@ -35,6 +35,7 @@ class EventDecoder final : public EventWalk {
   // Stops after the code and ticks of an event that needs take_event(), and gives that code.
   std::optional<uint64_t> take_usual_events(Writer& writer, std::string_view& tick_heads, uint64_t& run_ticks,
                                             Columns& columns);
+  void keep_open(Writer& writer);
   void take_set_aside(const Writer& writer, format::DevicePacking& of_run);
   bool take_usual_extra(const Writer& writer, ScopeId scope, Columns& columns, uint64_t ticks,
                         int64_t time_ns);
@@ -46,7 +47,6 @@ class EventDecoder final : public EventWalk {
   size_t spare_rows_ = 0;  // at the end of the scopes during a block, with only their flags set
   UsualEvents usual_;
   // The room that it writes to.
-  std::vector<UsualEvents::Opened, BulkAllocator<UsualEvents::Opened>> opened_;
   std::vector<UsualEvents::Launch, BulkAllocator<UsualEvents::Launch>> launches_;
   std::vector<UsualEvents::Task, BulkAllocator<UsualEvents::Task>> tasks_;
   GraphTables& graphs_;

@@ -22,10 +22,10 @@ void LaunchList::change_writer(uint32_t writer) {
   last_writer_ = writer;
 }
 
-void LaunchList::name_node(format::NodeName node, bool begins_run) {
+void LaunchList::name_node(Launch& launch, format::NodeName node, bool begins_run) {
   nodes_.push_back(node);
-  launches_.back().node = nodes_.size();
-  launches_.back().begins_run = begins_run;
+  launch.node = nodes_.size();
+  launch.begins_run = begins_run;
 }
 
 void LaunchList::cancel(uint32_t writer) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "base/launch_rule.hpp"
 #include "format/device_records.hpp"
@@ -35,21 +37,34 @@ class LaunchList {
 
   void reserve(size_t count);
   void add(const format::LaunchRecord& record, const HostPlace& place) {
-    if (last_writer_ != place.writer) [[unlikely]]
-      change_writer(place.writer);
-    if (!launches_.empty() &&
-        (launches_.back().backend != record.backend || launches_.back().id >= record.id)) [[unlikely]]
-      do_ids_rise_ = false;
-    // Field by field: a whole one would be loaded before its parts are stored.
-    Launch& launch = launches_.emplace_back();
-    launch.id = record.id;
-    launch.time_ns = place.time_ns;
-    launch.backend = record.backend;
-    launch.scope = place.scope;
-    launch.thread = place.thread;
-    launch.node = 0;
-    launch.begins_run = launch.has_task = launch.is_cancelled = false;
-    if (record.node) name_node(*record.node, record.begins_run);
+    add_all(std::span(&record, 1), place.writer, place.thread,
+            [&](const auto& only, auto add) { add(only, place.scope, place.time_ns); });
+  }
+  // For each, read(it, add) calls add(its record, its scope, its time).
+  template <typename Given, typename Read>
+  void add_all(std::span<Given> all, uint32_t writer, ThreadId thread, Read read) {
+    if (all.empty()) return;
+    if (last_writer_ != writer) change_writer(writer);
+    const size_t before = launches_.size();
+    launches_.resize(before + all.size());
+    Launch* launch = launches_.data() + before;
+    uint64_t last_id = before > 0 ? launch[-1].id : 0;
+    const auto add = [&](const format::LaunchRecord& record, ScopeId scope, int64_t time_ns) {
+      if (std::exchange(last_id, record.id) >= record.id || record.backend != first_backend_) [[unlikely]]
+        take_break(*launch, record.backend);
+      // Field by field: a whole one would be cleared first.
+      launch->id = record.id;
+      launch->time_ns = time_ns;
+      launch->backend = record.backend;
+      launch->scope = scope;
+      launch->thread = thread;
+      launch->node = 0;
+      launch->begins_run = launch->has_task = launch->is_cancelled = false;
+      if (record.node) [[unlikely]]
+        name_node(*launch, *record.node, record.begins_run);
+      ++launch;
+    };
+    for (const Given& given : all) read(given, add);
   }
   // Takes back the writer's last.
   void cancel(uint32_t writer);
@@ -61,9 +76,7 @@ class LaunchList {
         are_ids_distinct_ && next_ < launches_.size() && next->id == id && next->backend == backend)
         [[likely]] {
       ++next_;
-      return id != 0 && launch_of_task(next, next + 1, start_ns, kMostLaunchSkewNs, &Launch::time_ns) == next
-                 ? next
-                 : nullptr;
+      return id != 0 && may_be_launch(next->time_ns, start_ns, kMostLaunchSkewNs) ? next : nullptr;
     }
     return search(backend, id, start_ns);
   }
@@ -78,11 +91,17 @@ class LaunchList {
 
  private:
   void change_writer(uint32_t writer);
-  void name_node(format::NodeName node, bool begins_run);
+  // Its back end is not the first's, or its id is not above the last.
+  void take_break(const Launch& launch, uint32_t backend) {
+    if (&launch == launches_.data()) first_backend_ = backend;
+    do_ids_rise_ = &launch == launches_.data();
+  }
+  void name_node(Launch& launch, format::NodeName node, bool begins_run);
   Launch* search(uint32_t backend, uint64_t id, int64_t start_ns);
 
   std::vector<Launch, BulkAllocator<Launch>> launches_;
   std::vector<format::NodeName> nodes_;
+  uint32_t first_backend_ = 0;
   bool do_ids_rise_ = true, are_ids_distinct_ = true;
   size_t next_ = 0;  // after the one that was last looked for
   // Each writer's last launch, for a cancel. That of the last writer to launch is the last of all.

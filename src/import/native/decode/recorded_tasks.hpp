@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <functional>
+#include <span>
 #include <vector>
 
 #include "base/bulk_memory.hpp"
@@ -23,16 +25,25 @@ class RecordedTasks {
     tasks_.reserve(count);
     prefer_huge_pages(tasks_.data(), count * sizeof(Task));
   }
-  void add(const format::SplitTask& given) {
-    const size_t form = number_of(given.form);
-    Task& task = tasks_.emplace_back();
-    task.start = given.start_ticks;
-    task.end = given.end_ticks;
-    task.launch = given.launch;
-    task.form = form;
+  void add(const format::SplitTask& task) { add_all(std::span(&task, 1), std::identity()); }
+  // `read` gives the SplitTask of each.
+  template <typename Given, typename Read>
+  void add_all(std::span<Given> all, Read read) {
+    if (all.empty()) return;
+    slots_.resize(1 << kSlotBits);
+    tasks_.resize(tasks_.size() + all.size());
+    Task* task = tasks_.data() + tasks_.size() - all.size();
+    for (const Given& given : all) {
+      const format::SplitTask split = read(given);
+      task->start = split.start_ticks;
+      task->end = split.end_ticks;
+      task->launch = split.launch;
+      task++->form = number_of(split.form);
+    }
   }
 
   size_t size() const { return tasks_.size(); }
+  void keep_first(size_t count) { tasks_.resize(count); }
   Tasks& tasks() { return tasks_; }
   size_t form_count() const { return form_ends_.size() - 1; }
   std::string_view form(size_t number) const {
@@ -65,8 +76,6 @@ class RecordedTasks {
     const uint64_t c = size > 16 ? word_at<uint64_t>(first + 8) : 0;
     const uint64_t d = size > 16 ? word_at<uint64_t>(first + size - 16) : 0;
     constexpr uint64_t kMixer = 0x9E3779B97F4A7C15;
-    if (slots_.empty()) [[unlikely]]
-      slots_.resize(1 << kSlotBits);
     const uint64_t hash = (std::rotl((a + std::rotl(c, 21)) * kMixer, 32) + b + std::rotl(d, 43)) * kMixer;
     Slot& slot = slots_[hash >> (64 - kSlotBits)];
     const auto& [known_a, known_b, known_c, known_d] = slot.words;

@@ -52,7 +52,8 @@ std::shared_ptr<const TickConverter::Rates> TickConverter::fit(std::vector<Clock
 TickConverter::Line TickConverter::line_from(uint64_t ticks) {
   const int64_t first_ns = (*this)(ticks);
   const auto slope = static_cast<uint64_t>(current_.ns_per_tick);
-  const uint64_t length_ticks = std::min(current_.to_ticks - ticks, (uint64_t{1} << 63) / (slope | 1));
+  const uint64_t length_ticks =
+      std::min({current_.to_ticks - ticks, (uint64_t{1} << 63) / (slope | 1), uint64_t{UINT32_MAX}});
   const int64_t last_ns = current_.convert(ticks + length_ticks);
   if (first_ns == 1 - kTimeLimitNs || last_ns == kTimeLimitNs - 1 || last_ns < first_ns) return {};
   const uint64_t fraction = (ticks - current_.origin_ticks) * slope % (uint64_t{1} << kFractionBits);

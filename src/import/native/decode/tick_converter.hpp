@@ -27,7 +27,7 @@ class TickConverter {
     }
   };
 
-  // A few milliseconds of one rate, whose times take no more than 64 bits to work out.
+  // A few milliseconds of one rate, whose ticks fit 32 bits, and whose times take 64 to work out.
   struct Line {
     uint64_t from_ticks = 0, length_ticks = 0;
     int64_t from_ns = 0;

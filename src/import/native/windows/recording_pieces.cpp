@@ -85,12 +85,12 @@ class RecordingPieces::Loader {
     for (const auto& [at, visit] : plan_.visits) {
       if (!plan_.decodes_the_one_before(at)) enter(at);
       if (visit == SegmentVisit::glance) continue;
-      const size_t tasks_before = tables_.devices.task_count();
+      const size_t tasks_before = tables_.devices.tasks().size();
       for (const SurveyMap::Block& block : map_.segments[at].blocks) {
         if (block.follows_gap) decoder_.pass_gap();
         decoder_.decode(payload_of(block), block.place);
       }
-      if (visit == SegmentVisit::without_tasks) tables_.devices.keep_first_tasks(tasks_before);
+      if (visit == SegmentVisit::without_tasks) tables_.devices.tasks().keep_first(tasks_before);
       decoder_.spans().end_segment_of_piece();
       if (at + 1 < map_.segments.size() && !plan_.decodes(at + 1)) leave(at + 1);
     }
