@@ -11,12 +11,14 @@
 #include "base/error.hpp"
 #include "cli/progress_bar.hpp"
 #include "import/read_trace.hpp"
+#include "model/outline.hpp"
 #include "report/selection_text.hpp"
 
 namespace opscope {
 namespace {
 
 constexpr int kLargestKeptBytes = 32 << 20;  // the most that glibc takes
+constexpr size_t kHugeBlockBytes = 30 << 20, kMostHugeBytes = 4 * kHugeBlockBytes;
 
 // The heap keeps freed blocks of up to that size, as fresh pages cost an eighth of a read.
 void keep_freed_memory([[maybe_unused]] int block_bytes) {
@@ -26,12 +28,31 @@ void keep_freed_memory([[maybe_unused]] int block_bytes) {
 #endif
 }
 
-// The heap keeps this, so a small trace is read and analysed in a few huge pages.
-void start_heap_in_huge_pages() {
-  constexpr size_t kFirstBytes = 30 << 20;
+// The heap keeps what this takes and gives back, so its next so many bytes are in huge pages. None is
+// touched.
+void prepare_huge_pages(size_t bytes) {
   keep_freed_memory(kLargestKeptBytes);
-  const auto first = std::make_unique_for_overwrite<char[]>(kFirstBytes);
-  prefer_huge_pages(first.get(), kFirstBytes);
+  std::vector<std::unique_ptr<char[]>> blocks((bytes + kHugeBlockBytes - 1) / kHugeBlockBytes);
+  for (std::unique_ptr<char[]>& block : blocks) {
+    block.reset(new (std::nothrow) char[kHugeBlockBytes]);
+    if (block) prefer_huge_pages(block.get(), kHugeBlockBytes);
+  }
+}
+
+Trace read_with_a_tuned_heap(const std::vector<std::string>& paths, Progress& progress,
+                             const Selection& selection) {
+  prepare_huge_pages(kHugeBlockBytes);  // all that a small trace needs
+  keep_freed_memory(2 << 20);
+  Trace trace = read_trace({paths.begin(), paths.end()}, progress, steps_to_read(selection));
+  // Each window needs the memory that the one before freed. Beside large tables that are held whole, that
+  // would only raise the peak.
+  constexpr uint64_t kFewEvents = 500'000, kBytesAnEvent = 56;
+  if (std::ranges::any_of(trace.ranks, [](const Tables& rank) { return rank.stretches.size() > 1; })) {
+    prepare_huge_pages(std::min<uint64_t>(piece_events() * kBytesAnEvent, kMostHugeBytes));
+  } else if (trace.quality.events < kFewEvents || std::ranges::any_of(trace.ranks, &Tables::is_outline)) {
+    keep_freed_memory(kLargestKeptBytes);
+  }
+  return trace;
 }
 
 void write_answer(int fd, std::string_view text) {
@@ -68,14 +89,7 @@ Trace Reading::load() const {
   const Selection selection = parse_selection({ranks, steps, time, step_scope});
   Progress progress;
   const ProgressBar bar(progress);
-  start_heap_in_huge_pages();
-  keep_freed_memory(2 << 20);
-  Trace trace = read_trace({paths.begin(), paths.end()}, progress, steps_to_read(selection));
-  // Each window needs the memory that the one before freed. Beside large tables that are held whole, that
-  // would only raise the peak.
-  constexpr uint64_t kFewEvents = 500'000;
-  if (trace.quality.events < kFewEvents || std::ranges::any_of(trace.ranks, &Tables::is_outline))
-    keep_freed_memory(kLargestKeptBytes);
+  Trace trace = read_with_a_tuned_heap(paths, progress, selection);
   try {
     select(trace, selection);
   } catch (const Error& error) {
