@@ -47,6 +47,32 @@ void sort_by_start(std::span<Interval> intervals) {
   }
 }
 
+int64_t length_of(std::span<const Interval> intervals) {
+  int64_t sum_ns = 0;
+  for (const Interval& interval : intervals) sum_ns += interval.length_ns();
+  return sum_ns;
+}
+
+// Neither is empty. `out` has room for both, as each turn writes before it knows whether to keep that. Gives
+// the end of what is kept.
+Interval* write_difference(std::span<const Interval> all, std::span<const Interval> cuts, Interval* out) {
+  const Interval *own = all.data(), *const no_own = own + all.size();
+  const Interval *cut = cuts.data(), *const no_cut = cut + cuts.size();
+  int64_t from_ns = INT64_MIN;
+  // It has no branches, as the two sets interleave in no order that the processor could learn.
+  do {
+    const int64_t start_ns = std::max(own->start_ns, from_ns), end_ns = std::min(own->end_ns, cut->start_ns);
+    *out = {start_ns, end_ns};
+    out += start_ns < end_ns ? 1 : 0;
+    const ptrdiff_t ends_first = own->end_ns <= cut->end_ns ? 1 : 0;
+    from_ns = std::min(own->end_ns, cut->end_ns);
+    own += ends_first;
+    cut += 1 - ends_first;
+  } while (own != no_own && cut != no_cut);
+  for (; own != no_own; ++own) *out++ = {std::max(own->start_ns, from_ns), own->end_ns};
+  return out;
+}
+
 }  // namespace
 
 Coverage::Coverage(std::vector<Interval> intervals) : intervals_(std::move(intervals)) {
@@ -55,11 +81,7 @@ Coverage::Coverage(std::vector<Interval> intervals) : intervals_(std::move(inter
   join_sorted(intervals_);
 }
 
-int64_t Coverage::total_ns() const {
-  int64_t sum_ns = 0;
-  for (const Interval& interval : intervals_) sum_ns += interval.end_ns - interval.start_ns;
-  return sum_ns;
-}
+int64_t Coverage::total_ns() const { return length_of(intervals_); }
 
 int64_t Coverage::cut_into_gaps(std::span<const Interval> cuts) {
   const Interval whole = intervals_.front();
@@ -93,30 +115,22 @@ int64_t Coverage::remove(const Coverage& other) {
   if (intervals_.empty()) return 0;
   const std::span<const Interval> cuts =
       other.touching({intervals_.front().start_ns, intervals_.back().end_ns});
-  if (cuts.empty() || (cuts.size() == 1 && touching(cuts.front()).empty())) return 0;
+  if (cuts.empty()) return 0;
   if (intervals_.size() == 1) return cut_into_gaps(cuts);
-  // One more, as each turn writes before it knows whether to keep that.
-  spare_.resize(intervals_.size() + cuts.size() + 1);
-  Interval* out = spare_.data();
-  int64_t removed_ns = 0, from_ns = INT64_MIN;
-  const Interval *own = intervals_.data(), *const no_own = own + intervals_.size();
-  const Interval *cut = cuts.data(), *const no_cut = cut + cuts.size();
-  // It has no branches, as the two sets interleave in no order that the processor could learn.
-  while (own != no_own && cut != no_cut) {
-    const int64_t start_ns = std::max(own->start_ns, from_ns), end_ns = own->end_ns;
-    const int64_t cut_start_ns = cut->start_ns, cut_end_ns = cut->end_ns;
-    out->start_ns = start_ns;
-    out->end_ns = std::min(end_ns, cut_start_ns);
-    out += start_ns < out->end_ns ? 1 : 0;
-    from_ns = std::min(end_ns, cut_end_ns);
-    const int64_t both_ns = std::max(start_ns, cut_start_ns);
-    removed_ns += std::max(from_ns, both_ns) - both_ns;
-    own += end_ns <= cut_end_ns ? 1 : 0;
-    cut += cut_end_ns <= end_ns ? 1 : 0;
+  // Only these can lose anything.
+  const std::span<const Interval> reached = touching({cuts.front().start_ns, cuts.back().end_ns});
+  if (reached.empty()) return 0;
+  const auto first = intervals_.begin() + (reached.data() - intervals_.data()),
+             end = first + std::ssize(reached);
+  if (spare_.size() < reached.size() + cuts.size()) spare_.resize(reached.size() + cuts.size());
+  const std::span<const Interval> rest(spare_.data(), write_difference(reached, cuts, spare_.data()));
+  const int64_t removed_ns = length_of(reached) - length_of(rest);
+  if (reached.size() == intervals_.size()) {
+    intervals_.swap(spare_);
+    intervals_.resize(rest.size());
+  } else {
+    intervals_.insert(intervals_.erase(first, end), rest.begin(), rest.end());
   }
-  for (; own != no_own; ++own) *out++ = {std::max(own->start_ns, from_ns), own->end_ns};
-  spare_.resize(static_cast<size_t>(out - spare_.data()));
-  intervals_.swap(spare_);
   return removed_ns;
 }
 

@@ -63,8 +63,16 @@ class GroupIndex {
 // Moves each of `from`'s rows into `into`, merging those of the same key.
 template <typename Key, typename Row>
 void merge_rows(std::map<Key, Row>& into, std::map<Key, Row>& from) {
-  into.merge(from);
-  for (const auto& [key, row] : from) into[key].merge(row);
+  // One piece has much the same keys as the next, so the one after the last is tried first.
+  for (auto next = into.begin(); !from.empty(); ++next) {
+    auto row = from.extract(from.begin());
+    if (next == into.end() || next->first != row.key()) next = into.lower_bound(row.key());
+    if (next != into.end() && next->first == row.key()) {
+      next->second.merge(row.mapped());
+    } else {
+      next = into.insert(next, std::move(row));
+    }
+  }
 }
 
 }  // namespace opscope

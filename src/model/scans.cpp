@@ -25,7 +25,7 @@ size_t find_row(const Values& column, size_t first, Bits bits) {
   return first;
 }
 
-std::vector<ThreadRun> runs_from(const Tables& tables, size_t first) {
+std::vector<ThreadRun> runs_by_row(const Tables& tables, size_t first) {
   const ScopeTable& scopes = tables.scopes;
   if (tables.threads.size() == 1) return {{ThreadId{0}, first, scopes.size()}};
   std::vector<ThreadRun> runs;
@@ -36,6 +36,11 @@ std::vector<ThreadRun> runs_from(const Tables& tables, size_t first) {
     };
     runs.push_back({thread, first, find_row(scopes.thread, first, differs)});
   }
+  return runs;
+}
+
+std::vector<ThreadRun> runs_from(const Tables& tables, size_t first) {
+  std::vector<ThreadRun> runs = runs_by_row(tables, first);
   std::ranges::stable_sort(runs, {}, &ThreadRun::thread);
   return runs;
 }
@@ -103,6 +108,16 @@ std::vector<ScopeId> scopes_by_thread(const Tables& tables) {
   return order;
 }
 
+std::vector<size_t> ends_of_ordered_rows(const Tables& tables) {
+  std::vector<size_t> ends;
+  for (const ScopeId id : flagged_scopes(tables.scopes, {.asynchronous = true}))
+    ends.insert(ends.end(), {index_of(id), index_of(id) + 1});
+  const auto of_loose = std::ssize(ends);
+  for (const ThreadRun& run : runs_by_row(tables, 0)) ends.push_back(run.end);
+  std::inplace_merge(ends.begin(), ends.begin() + of_loose, ends.end());
+  return ends;
+}
+
 std::vector<ScopeId> scopes_of_kind(const ScopeTable& scopes, ScopeKind kind) {
   std::vector<ScopeId> found;
   const std::string_view kinds(reinterpret_cast<const char*>(scopes.kind.data()), scopes.size());
@@ -112,7 +127,7 @@ std::vector<ScopeId> scopes_of_kind(const ScopeTable& scopes, ScopeKind kind) {
 }
 
 std::vector<ScopeId> flagged_scopes(const ScopeTable& scopes, ScopeFlags wanted) {
-  constexpr size_t kAtOnce = 256;
+  constexpr size_t kAtOnce = 2048;
   const auto* const flags = reinterpret_cast<const uint8_t*>(scopes.flags.data());
   const auto mask = std::bit_cast<uint8_t>(wanted);
   // Nearly all have none, and the C library compares fastest.

@@ -13,6 +13,13 @@ inline ThreadId thread_of(const Tables& tables, ScopeId id) {
   return tables.threads.size() == 1 ? ThreadId{0} : tables.scopes.thread[id];
 }
 
+// For a pass over a column that stops and starts, which the processor does not fetch ahead for by itself. The
+// place may lie beyond the column.
+inline void fetch_ahead(const int64_t* value) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(value) + 4096));
+}
+
 // From this row on, or else the number of rows. The time must be about within kTimeLimitNs.
 inline size_t first_ending_after(std::span<const int64_t> ends_ns, size_t row, int64_t time_ns) {
   constexpr size_t kAtOnce = 32;
@@ -21,7 +28,7 @@ inline size_t first_ending_after(std::span<const int64_t> ends_ns, size_t row, i
     if (ends_ns[row] > time_ns) return row;
   }
   for (; row + kAtOnce <= end; row += kAtOnce) {
-    __builtin_prefetch(ends_ns.data() + std::min(row + 16 * kAtOnce, end));
+    for (size_t at = 0; at < kAtOnce; at += 8) fetch_ahead(&ends_ns[row + at]);
     // Times are within half the range, so a difference has its true sign.
     int64_t signs = 0;
 #pragma GCC unroll 4
@@ -45,6 +52,9 @@ std::vector<ThreadRun> thread_runs(const Tables& tables);
 std::vector<ThreadRun> thread_runs_around(const Tables& tables, Window range);
 std::span<const ThreadRun> runs_of(std::span<const ThreadRun> runs, ThreadId thread);
 std::vector<ScopeId> scopes_by_thread(const Tables& tables);
+// Cuts all rows into stretches that are each of one thread and in the order of their starts. It gives the row
+// after each, in rising order.
+std::vector<size_t> ends_of_ordered_rows(const Tables& tables);
 
 std::vector<ScopeId> scopes_of_kind(const ScopeTable& scopes, ScopeKind kind);
 // Those with any of these flags.

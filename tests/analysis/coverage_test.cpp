@@ -32,5 +32,34 @@ TEST(Coverage, HoldsTheInstantsOfAnyNumberOfSortedRuns) {
   }
 }
 
+TEST(Coverage, LosesJustTheInstantsThatAreRemoved) {
+  std::mt19937 random(2);
+  const auto below = [&](uint32_t limit) { return static_cast<int64_t>(random() % limit); };
+  const auto some = [&] {
+    std::vector<Interval> given;
+    for (int64_t time_ns = below(60), count = below(14); count > 0; --count) {
+      given.push_back({time_ns, time_ns + 1 + below(random() % 8 == 0 ? 60 : 4)});
+      time_ns = given.back().end_ns + below(4);
+    }
+    return Coverage(given);
+  };
+  for (int round = 0; round < 300; ++round) {
+    Coverage left = some();
+    std::vector<bool> wanted = instants_of(left.intervals());
+    for (int turn = 0; turn < 3; ++turn) {
+      const Coverage cuts = some();
+      int64_t shared_ns = 0;
+      for (const Interval cut : cuts.intervals()) {
+        shared_ns += std::count(wanted.begin() + cut.start_ns, wanted.begin() + cut.end_ns, true);
+        std::fill(wanted.begin() + cut.start_ns, wanted.begin() + cut.end_ns, false);
+      }
+      ASSERT_EQ(left.remove(cuts), shared_ns) << round;
+      ASSERT_TRUE(instants_of(left.intervals()) == wanted) << round;
+      const std::vector<Interval> kept(left.intervals().begin(), left.intervals().end());
+      ASSERT_EQ(Coverage(kept).intervals().size(), kept.size()) << "they are apart and not empty, " << round;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace opscope::test

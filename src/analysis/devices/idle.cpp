@@ -66,20 +66,35 @@ IdleTime::IdleTime(const Tables& tables, std::vector<TaskId> tasks)
 
 [[gnu::noinline, gnu::flatten]] void IdleTime::find_gaps(Column<ThreadId, uint32_t>& drives_device) {
   const Tables& tables = tables_;
+  const int64_t *const starts_ns = tables.tasks.start_ns.data(), *const ends_ns = tables.tasks.end_ns.data();
+  const ScopeId* const launches = tables.tasks.launch.data();
   gaps_.resize(tasks_.size());
   Gap* next = gaps_.data();
   int64_t until_ns = -kTimeLimitNs;
-  for (const TaskId id : tasks_) {
-    if (const int64_t start_ns = tables.tasks.start_ns[id]; start_ns > until_ns) {
+  // The launches lie too far apart for the processor to fetch them ahead by itself.
+  constexpr size_t kAhead = 32;
+  const TaskId* const no_more_ahead = tasks_.data() + tasks_.size() - std::min(tasks_.size(), kAhead);
+  for (const TaskId& id : tasks_) {
+    if (&id < no_more_ahead) {
+      if (const ScopeId ahead = launches[index_of((&id)[kAhead])]; ahead != ScopeId::none)
+        __builtin_prefetch(&tables.scopes.end_ns[ahead]);
+    }
+    if (const int64_t start_ns = starts_ns[index_of(id)]; start_ns > until_ns) {
       const Submission submission = submission_of(tables, id);
       *next++ = {until_ns, std::min(std::max(submission.time_ns, until_ns), start_ns), start_ns,
                  submission.thread};
       if (submission.thread != ThreadId::none) drives_device[submission.thread] = 1;
     }
-    until_ns = std::max(until_ns, tables.tasks.end_ns[id]);
+    until_ns = std::max(until_ns, ends_ns[index_of(id)]);
   }
   gaps_.resize(static_cast<size_t>(next - gaps_.data()));
   busy_until_ns_ = until_ns;
+  before_blocks_.resize(gaps_.size() / kGapsABlock + 1);
+  Sums sums;
+  for (size_t block = 1; block < before_blocks_.size(); ++block) {
+    add_whole(sums, std::span(gaps_).subspan((block - 1) * kGapsABlock, kGapsABlock));
+    before_blocks_[block] = sums;
+  }
 }
 
 std::span<const IdleTime::Gap> IdleTime::gaps_in(Interval range) const {
@@ -88,37 +103,51 @@ std::span<const IdleTime::Gap> IdleTime::gaps_in(Interval range) const {
   return std::span(gaps_).subspan(first, std::max(first, end) - first);
 }
 
-[[gnu::noinline]] IdleTime::Sums IdleTime::sum(std::span<const Interval> wanted, Window window) const {
+void IdleTime::add(Sums& sums, const Gap& gap, int64_t start_ns, int64_t launched_ns, int64_t end_ns) {
+  sums.idle_ns += end_ns - start_ns;
+  if (gap.thread == ThreadId::none) [[unlikely]] {
+    sums.unknown_ns += end_ns - start_ns;
+    return;
+  }
+  sums.unlaunched_ns += launched_ns - start_ns;
+  if (launched_ns - start_ns >= kLongWaitNs) [[unlikely]]
+    sums.long_waits_ns += launched_ns - start_ns;
+  if (gap.end_ns - gap.launched_ns > kLongestQueueGapNs) [[unlikely]]
+    sums.delayed_ns += end_ns - launched_ns;
+}
+
+void IdleTime::add_whole(Sums& sums, std::span<const Gap> gaps) {
+  for (const Gap& gap : gaps) add(sums, gap, gap.start_ns, gap.launched_ns, gap.end_ns);
+}
+
+[[gnu::noinline, gnu::flatten]] IdleTime::Sums IdleTime::sum(std::span<const Interval> wanted,
+                                                             Window window) const {
   Sums sums;
   for (const Interval& whole : wanted) {
     const Interval range = window.clip(whole);
     const auto inside = [range](int64_t time_ns) {
       return std::min(std::max(time_ns, range.start_ns), range.end_ns);
     };
-    const auto add = [&sums](const Gap& gap, int64_t start_ns, int64_t launched_ns, int64_t end_ns) {
-      sums.idle_ns += end_ns - start_ns;
-      if (gap.thread == ThreadId::none) [[unlikely]] {
-        sums.unknown_ns += end_ns - start_ns;
-        return;
-      }
-      sums.unlaunched_ns += launched_ns - start_ns;
-      if (launched_ns - start_ns >= kLongWaitNs) [[unlikely]]
-        sums.long_waits_ns += launched_ns - start_ns;
-      if (gap.end_ns - gap.launched_ns > kLongestQueueGapNs) [[unlikely]]
-        sums.delayed_ns += end_ns - launched_ns;
-    };
     const auto add_part = [&](const Gap& gap) {
-      add(gap, inside(gap.start_ns), inside(gap.launched_ns), inside(gap.end_ns));
+      add(sums, gap, inside(gap.start_ns), inside(gap.launched_ns), inside(gap.end_ns));
     };
     // Only the first and the last may reach outside the range.
     const std::span<const Gap> gaps = gaps_in(range);
     if (!gaps.empty()) add_part(gaps.front());
     if (gaps.size() < 2) continue;
-    for (const Gap& gap : gaps.subspan(1, gaps.size() - 2))
-      add(gap, gap.start_ns, gap.launched_ns, gap.end_ns);
     add_part(gaps.back());
+    const Gap *const all = gaps_.data(), *first = gaps.data() + 1, *const last = &gaps.back();
+    const size_t first_block = (static_cast<size_t>(first - all) + kGapsABlock - 1) / kGapsABlock;
+    if (const size_t end_block = static_cast<size_t>(last - all) / kGapsABlock; first_block < end_block) {
+      add_whole(sums, {first, all + first_block * kGapsABlock});
+      for (const auto field :
+           {&Sums::idle_ns, &Sums::unknown_ns, &Sums::delayed_ns, &Sums::unlaunched_ns, &Sums::long_waits_ns})
+        sums.*field += before_blocks_[end_block].*field - before_blocks_[first_block].*field;
+      first = all + end_block * kGapsABlock;
+    }
+    add_whole(sums, {first, last});
   }
-  return {sums.idle_ns, sums.unknown_ns, sums.delayed_ns, sums.unlaunched_ns, sums.long_waits_ns};
+  return sums;
 }
 
 IdleTime::Split IdleTime::split(const Coverage& wanted) const {

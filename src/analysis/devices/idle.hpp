@@ -66,6 +66,11 @@ class IdleTime {
     ThreadId thread;  // that launched the task which ended it; none if that is unknown
   };
 
+  static constexpr size_t kGapsABlock = 16;
+
+  // Of the gap's part that has these three times.
+  static void add(Sums& sums, const Gap& gap, int64_t start_ns, int64_t launched_ns, int64_t end_ns);
+  static void add_whole(Sums& sums, std::span<const Gap> gaps);
   void find_gaps(Column<ThreadId, uint32_t>& drives_device);
   std::span<const Gap> gaps_in(Interval range) const;
   void add_scopes(const Coverage& wanted, int64_t sign, std::vector<int64_t>& sums_ns);
@@ -73,6 +78,7 @@ class IdleTime {
   const Tables& tables_;
   std::vector<TaskId> tasks_;
   std::vector<Gap, BulkAllocator<Gap>> gaps_;
+  std::vector<Sums> before_blocks_;  // of all the gaps before each block of them
   SearchHint hint_;
   int64_t busy_until_ns_ = 0;
   std::vector<ScopeId> syncs_;

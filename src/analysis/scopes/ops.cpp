@@ -7,6 +7,7 @@
 
 #include "analysis/kernels/flops.hpp"
 #include "analysis/origins.hpp"
+#include "analysis/scopes/launched_time.hpp"
 #include "analysis/self_time.hpp"
 #include "analysis/steps/detail.hpp"
 #include "model/scans.hpp"
@@ -14,52 +15,14 @@
 namespace opscope {
 namespace {
 
-// A scope's own launches, by scope. One for no scope comes last.
-struct Launched {
-  ScopeId scope;
-  int64_t all_ns, not_replayed_ns;
-};
-
-using Launches = std::vector<Launched, BulkAllocator<Launched>>;
-
-[[gnu::noinline]] Launches attribute_tasks(const Tables& tables, OpsResult& result) {
-  const TaskTable& tasks = tables.tasks;
-  const Column<TaskId, OriginId> origins = origins_by_task(tables);
-  Launches launched(tasks.size() + 1);
-  Launched* next = launched.data();
-  const Window window = tables.window;
-  int64_t device_ns = 0;
-  ScopeId last{};
-  bool are_in_order = true;
-  for (const TaskId task : tasks.ids()) {
-    if (!window.holds(tasks.start_ns[task])) continue;
-    const int64_t duration_ns = tasks.duration_ns(task);
-    // A scope that is selected has all its tasks, whenever they ran.
-    if (const ScopeId launch = tasks.launch[task]; launch != ScopeId::none) [[likely]] {
-      *next++ = {launch, duration_ns, origins.empty() || origins[task] == OriginId::none ? duration_ns : 0};
-      if (std::exchange(last, launch) > launch) [[unlikely]]
-        are_in_order = false;
-      if (!tables.scopes.flags[launch].excluded) accumulate(device_ns, duration_ns);
-    } else if (!tasks.excluded[task]) {
-      accumulate(device_ns, duration_ns);
-      accumulate(result.unlaunched_device_ns, duration_ns);
-    }
-  }
-  result.device_ns = device_ns;
-  if (!are_in_order) std::ranges::stable_sort(launched.data(), next, {}, &Launched::scope);
-  *next++ = {ScopeId::none, 0, 0};
-  launched.resize(static_cast<size_t>(next - launched.data()));
-  return launched;
-}
-
 class OpCounter {
  public:
-  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, Launches launched,
+  OpCounter(const Tables& tables, GroupBy by, int64_t since_ns, const LaunchedTime& launched,
             Column<ScopeId, double> flops, Coverage light)
       : tables_(tables),
         by_(by),
         since_ns_(since_ns),
-        launched_(std::move(launched)),
+        launched_(launched),
         flops_(std::move(flops)),
         light_(std::move(light)),
         names_(tables),
@@ -81,15 +44,13 @@ class OpCounter {
     }
     flagged.push_back(ScopeId::none);
     for (const ThreadRun& run : thread_runs_around(tables_, time_that_counts())) {
-      const auto first = static_cast<ScopeId>(run.first);
-      launch_ = &*std::ranges::lower_bound(launched_, first, {}, &Launched::scope);
-      auto next = std::ranges::lower_bound(flagged, first);
+      launch_ = launched_.from(run.first);
+      auto next = std::ranges::lower_bound(flagged, static_cast<ScopeId>(run.first));
       for (size_t row = run.first; row < run.end;) {
         while (index_of(*next) < row) ++next;
         const size_t end = std::min({index_of(*next), run.end, row + kBatchRows});
         if (row < end) {
-          row = by_ == GroupBy::shape || !flops_.empty() ? count_plain<true>(row, end)
-                                                         : count_plain<false>(row, end);
+          row = count_plain(row, end);
           if (row == end) continue;
         }
         count_any(static_cast<ScopeId>(row++));
@@ -126,7 +87,7 @@ class OpCounter {
         if (at == innermost) accumulate(group.totals.self_device_ns, duration_ns);
         if (std::ranges::find(has_it, &group) != has_it.end()) continue;
         has_it.push_back(&group);
-        accumulate(group.totals.device_ns, duration_ns);
+        accumulate(group.device_ns, duration_ns);
       }
     }
   }
@@ -139,6 +100,7 @@ class OpCounter {
       OpTotals& totals = groups_[group].totals;
       accumulate(totals.total_ns, groups_[group].plain_ns - groups_[group].nested_ns);
       accumulate(totals.self_ns, groups_[group].plain_self_ns);
+      totals.device_ns = groups_[group].device_ns;
       result.rows.emplace(OpsResult::Key(names_.text(key.name), kind, tables_.strings[key.shape]),
                           std::move(totals));
     }
@@ -147,7 +109,7 @@ class OpCounter {
  private:
   static constexpr size_t kBatchRows = 256;
 
-  struct Group {
+  struct alignas(64) Group {
     static constexpr uint64_t kUnfinished = uint64_t{1} << 32;
 
     bool has_open_finished() const { return open % kUnfinished != 0; }
@@ -157,6 +119,7 @@ class OpCounter {
     // Of plain scopes, which are so short that no sum of them overflows: all, their self time, and those
     // inside another of the group.
     int64_t plain_ns = 0, plain_self_ns = 0, nested_ns = 0;
+    int64_t device_ns = 0;  // it has its place among the above, as it changes nearly as often
     OpTotals totals;
   };
 
@@ -188,138 +151,147 @@ class OpCounter {
   };
 
   // A scope of the present batch.
-  struct alignas(64) Counted {
+  struct Counted {
+    int64_t until_ns, self_ns;  // as an Ancestor's
     Group* group;
-    Group* takes_tasks;        // the same, unless it is inside another of that
-    int64_t until_ns, end_ns;  // as an Ancestor's
-    const Counted* parent;     // null where that is on the path
-    int64_t length_ns, self_ns;
+    Group* takes_tasks;  // the same, unless it is inside another of that
   };
 
   // The window, and the launches of its tasks.
   Window time_that_counts() const {
-    Window time = tables_.window;
-    if (!flops_.empty() || time.is_everything()) return {};
-    for (const Launched& launch : std::span(launched_).first(launched_.size() - 1)) {
-      const int64_t start_ns = tables_.scopes.start_ns[launch.scope];
-      time = {std::min(time.start_ns, start_ns), std::max(time.end_ns, start_ns)};
-    }
-    return time;
+    if (!flops_.empty() || tables_.window.is_everything()) return {};
+    return launched_.widen(tables_, tables_.window);
   }
 
-  // Nearly all scopes pass through this loop. It takes a batch of plain ones, which are short, have no flags
-  // and lie inside the window, and keeps no path of them. It gives the first row that it leaves.
-  template <bool kWithShapesOrFlops>
+  // Nearly all scopes pass through this loop and that of add_to_groups(). It takes a batch of plain ones,
+  // which are short, have no flags and lie inside the window, and keeps no path of them. It gives the first
+  // row that it leaves.
   [[gnu::noinline]] size_t count_plain(const size_t first, const size_t end) {
     const ScopeTable& scopes = tables_.scopes;
+    const int64_t *const starts_ns = scopes.start_ns.data() + first, *const ends_ns =
+                                                                         scopes.end_ns.data() + first;
+    const ScopeId* const parents = scopes.parent.data() + first;
+    first_row_ = first;
+    size_t at = 0, settled = 0;
+    for (; at < end - first; ++at) {
+      const Interval range{starts_ns[at], ends_ns[at]};
+      // What lies inside a plain scope is as short as that, and as much inside the window.
+      if (const size_t parent = index_of(parents[at]) - first; parent < kBatchRows) [[likely]] {
+        if (range.start_ns < batch_[parent].until_ns || range.end_ns > ends_ns[parent]) break;
+        batch_[parent].until_ns = range.end_ns;
+        batch_[parent].self_ns -= range.length_ns();
+      } else {
+        if (!is_plain(range)) break;
+        if (top_->id != parents[at]) [[unlikely]] {
+          settle(std::exchange(settled, at), at);
+          top_ = leave_until(top_, parents[at]);
+        }
+        top_->take_child(range);
+      }
+      batch_[at].until_ns = range.start_ns;
+      batch_[at].self_ns = range.length_ns();
+    }
+    settle(settled, at);
+    if (at > 0) extend_path(at - 1);
+    return first + at;
+  }
+
+  bool is_plain(Interval range) const {
+    return range.start_ns >= plain_.start_ns && range.end_ns < plain_.end_ns &&
+           static_cast<uint64_t>(range.length_ns()) <= INT32_MAX;
+  }
+
+  // Of a part of the batch, before the path changes.
+  [[gnu::noinline]] void settle(size_t first, size_t end) {
+    by_ == GroupBy::shape || !flops_.empty() ? add_to_groups<true>(first, end)
+                                             : add_to_groups<false>(first, end);
+    take_plain_launches(end);
+  }
+
+  template <bool kWithShapesOrFlops>
+  [[gnu::noinline]] void add_to_groups(size_t first, size_t end) {
+    const ScopeTable& scopes = tables_.scopes;
     const int64_t *const starts_ns = scopes.start_ns.data(), *const ends_ns = scopes.end_ns.data();
-    const ScopeId* const parents = scopes.parent.data();
     const StringId* const names = scopes.name.data();
     const ScopeKind* const kinds = scopes.kind.data();
-    first_row_ = first;
-    size_t row = first;
-    for (Counted* own = batch_.data(); row < end; ++row, ++own) {
-      const Interval range{starts_ns[row], ends_ns[row]};
-      // What lies inside a plain scope is as short as that, and as much inside the window.
-      if (Counted* const parent = counted(parents[row])) [[likely]] {
-        if (range.start_ns < parent->until_ns || range.end_ns > parent->end_ns) break;
-        own->parent = parent;
-        parent->until_ns = range.end_ns;
-        parent->self_ns -= range.length_ns();
-      } else {
-        if (!take_as_child_of_path(parents[row], range)) break;
-        own->parent = nullptr;
-      }
-      own->until_ns = range.start_ns;
-      own->end_ns = range.end_ns;
-      own->length_ns = own->self_ns = range.length_ns();
+    const LastGroup* const last_groups = last_groups_.data();
+    Counted* own = batch_.data() + first;
+    for (size_t row = first_row_ + first, end_row = first_row_ + end; row < end_row; ++row, ++own) {
+      fetch_ahead(starts_ns + row);
+      fetch_ahead(ends_ns + row);
       const auto id = static_cast<ScopeId>(row);
-      const LastGroup& last = last_groups_[names[row]];
+      const LastGroup& last = last_groups[index_of(names[row])];
       if (last.kind != index_of(kinds[row]) ||
           (kWithShapesOrFlops && by_ == GroupBy::shape && last.shape != scopes.shape[id])) [[unlikely]]
         group_of(id);
       Group& group = *last.group;
       own->group = own->takes_tasks = &group;
-      if (own->until_ns > group.until_ns) [[likely]] {
-        group.until_ns = own->end_ns;
+      const Interval range{starts_ns[row], ends_ns[row]};
+      group.plain_ns += range.length_ns();
+      group.plain_self_ns += own->self_ns;
+      if (range.start_ns > group.until_ns) [[likely]] {
+        group.until_ns = range.end_ns;
         if (kWithShapesOrFlops && !flops_.empty()) group.totals.flops += flops_[id];
       } else {
-        look_for_nesting(row);
+        look_for_nesting(row - first_row_);
       }
-      if (launch_->scope == id) take_plain_launches(row);
-    }
-    sum_batch(row - first);
-    if (row > first) extend_path(row - 1);
-    return row;
-  }
-
-  // Apart from the loop above, whose loads would wait for these stores.
-  [[gnu::noinline]] void sum_batch(size_t count) {
-    for (const Counted& own : std::span(batch_).first(count)) {
-      Group& group = *own.group;
-      group.plain_ns += own.length_ns;
-      group.plain_self_ns += own.self_ns;
-      group.totals.durations.add(own.length_ns);
+      group.totals.durations.add(range.length_ns());
     }
   }
 
-  [[gnu::always_inline]] bool take_as_child_of_path(ScopeId parent, Interval range) {
-    if (range.start_ns < plain_.start_ns || range.end_ns >= plain_.end_ns ||
-        static_cast<uint64_t>(range.length_ns()) > INT32_MAX)
-      return false;
-    if (top_->id != parent) top_ = leave_until(top_, parent);
-    top_->take_child(range);
-    return true;
-  }
+  ScopeId id_at(size_t at) const { return static_cast<ScopeId>(first_row_ + at); }
+  // kBatchRows or more where that is not of the batch.
+  size_t parent_at(size_t at) const { return index_of(tables_.scopes.parent[id_at(at)]) - first_row_; }
 
-  // Null for one that is not of the batch.
-  Counted* counted(ScopeId id) {
-    return index_of(id) - first_row_ < kBatchRows ? &batch_[index_of(id) - first_row_] : nullptr;
-  }
-
-  [[gnu::noinline]] void look_for_nesting(size_t row) {
-    const auto id = static_cast<ScopeId>(row);
-    Counted& own = *counted(id);
-    Group& group = *own.group;
+  [[gnu::noinline]] void look_for_nesting(size_t at) {
+    Group& group = *batch_[at].group;
     bool is_nested = group.has_open_finished();
-    for (const Counted* up = own.parent; !is_nested && up != nullptr; up = up->parent)
-      is_nested = up->group == &group;
+    for (size_t up = parent_at(at); !is_nested && up < kBatchRows; up = parent_at(up))
+      is_nested = batch_[up].group == &group;
     if (is_nested || group.open != 0) {
-      own.takes_tasks = &left_out_;
+      batch_[at].takes_tasks = &left_out_;
     } else {
-      group.until_ns = own.end_ns;
+      group.until_ns = tables_.scopes.end_ns[id_at(at)];
     }
     if (is_nested) {
-      group.nested_ns += own.end_ns - own.until_ns;
+      group.nested_ns += tables_.scopes.duration_ns(id_at(at));
     } else if (!flops_.empty()) {
-      group.totals.flops += flops_[id];
+      group.totals.flops += flops_[id_at(at)];
     }
   }
 
-  [[gnu::noinline]] void take_plain_launches(size_t row) {
-    const ScopeKind* const kinds = tables_.scopes.kind.data() + first_row_;
-    const Counted* const own = &batch_[row - first_row_];
-    const Counted* owner = own;
-    while (kinds[owner - batch_.data()] == ScopeKind::runtime && owner->parent != nullptr)
-      owner = owner->parent;
-    const uint64_t before_ns = launched_ns_;
-    take_launches(static_cast<ScopeId>(row), static_cast<ScopeId>(first_row_ + (owner - batch_.data())),
-                  *owner->group, top_);
-    const auto device_ns = static_cast<int64_t>((launched_ns_ - before_ns) & INT64_MAX);
-    for (const Counted* at = own; at != nullptr; at = at->parent)
-      accumulate(at->takes_tasks->totals.device_ns, device_ns);
+  // Those of the batch's first `count` scopes that have not been taken yet.
+  [[gnu::noinline]] void take_plain_launches(size_t count) {
+    const size_t first = first_row_;
+    const ScopeId* const parents = tables_.scopes.parent.data() + first;
+    const ScopeKind* const kinds = tables_.scopes.kind.data() + first;
+    const LaunchedTime::Launch* launch = launch_;
+    for (size_t at = 0; (at = index_of(launch->scope) - first) < count; ++launch) {
+      const int64_t device_ns = launch->all_ns;
+      launched_ns_ += static_cast<uint64_t>(device_ns);
+      const auto give_and_go_up = [&] {
+        accumulate(batch_[at].takes_tasks->device_ns, device_ns);
+        return std::exchange(at, index_of(parents[at]) - first);
+      };
+      size_t caller = give_and_go_up();
+      while (kinds[caller] == ScopeKind::runtime && at < kBatchRows) caller = give_and_go_up();
+      accumulate(owner_of_launch(kinds[caller], *batch_[caller].group, top_).totals.self_device_ns,
+                 launch->not_replayed_ns);
+      while (at < kBatchRows) give_and_go_up();
+    }
+    launch_ = launch;
   }
 
   // By the batch's last scope and those around it, which later ones may be inside.
-  [[gnu::noinline]] void extend_path(size_t row) {
-    std::array<ScopeId, kBatchRows> open;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  [[gnu::noinline]] void extend_path(size_t last) {
+    std::array<size_t, kBatchRows> open;  // NOLINT(cppcoreguidelines-pro-type-member-init)
     size_t count = 0;
-    for (auto id = static_cast<ScopeId>(row); counted(id) != nullptr; id = tables_.scopes.parent[id])
-      open[count++] = id;
+    for (size_t at = last; at < kBatchRows; at = parent_at(at)) open[count++] = at;
     while (count > 0) {
-      const Counted& own = *counted(open[--count]);
+      const size_t at = open[--count];
       top_ = above(top_);
-      enter(*top_, open[count], *own.group, {own.until_ns, own.end_ns}, Way::plain);
+      enter(*top_, id_at(at), *batch_[at].group, {batch_[at].until_ns, tables_.scopes.end_ns[id_at(at)]},
+            Way::plain);
       top_->self_ns = 0;
     }
   }
@@ -328,7 +300,7 @@ class OpCounter {
     if (tables_.scopes.flags[id].asynchronous) return count_asynchronous(id);
     top_ = above(leave_until(top_, tables_.scopes.parent[id]));
     enter_any(id, *top_, top_[-1]);
-    take_launches(id, id, *top_->group, top_ - 1);
+    take_launches(id, *top_->group, top_ - 1);
   }
 
   [[gnu::always_inline]] Ancestor* leave_until(Ancestor* top, ScopeId parent) const {
@@ -393,18 +365,23 @@ class OpCounter {
   }
 
   void add_device_time(Group& group, uint64_t launched_before_ns) const {
-    accumulate(group.totals.device_ns, static_cast<int64_t>((launched_ns_ - launched_before_ns) & INT64_MAX));
+    accumulate(group.device_ns, static_cast<int64_t>((launched_ns_ - launched_before_ns) & INT64_MAX));
   }
 
-  // What a runtime call launches is its caller's own. That is looked for from `at` on, which is of `group`.
-  [[gnu::always_inline]] void take_launches(ScopeId id, ScopeId at, Group& group, const Ancestor* parent) {
-    if (launch_->scope != id) return;
+  // What a runtime call launches is its caller's own. The scope that launched is of `kind` and `group`.
+  Group& owner_of_launch(ScopeKind kind, Group& group, const Ancestor* parent) const {
     Group* owner = &group;
-    for (; tables_.scopes.kind[at] == ScopeKind::runtime && parent->id != ScopeId::none; --parent)
-      at = parent->id, owner = parent->group;
+    for (; kind == ScopeKind::runtime && parent->id != ScopeId::none; --parent)
+      kind = tables_.scopes.kind[parent->id], owner = parent->group;
+    return *owner;
+  }
+
+  void take_launches(ScopeId id, Group& group, const Ancestor* parent) {
+    if (launch_->scope != id) return;
+    Group& owner = owner_of_launch(tables_.scopes.kind[id], group, parent);
     for (; launch_->scope == id; ++launch_) {
       launched_ns_ += static_cast<uint64_t>(launch_->all_ns);
-      accumulate(owner->totals.self_device_ns, launch_->not_replayed_ns);
+      accumulate(owner.totals.self_device_ns, launch_->not_replayed_ns);
     }
   }
 
@@ -414,7 +391,7 @@ class OpCounter {
     const uint64_t on_path = std::exchange(group.open, 0);
     std::array<Ancestor, 2> path{};
     enter_any(id, path[1], path[0]);
-    take_launches(id, id, group, path.data());
+    take_launches(id, group, path.data());
     leave(path[1]);
     group.open = on_path;
     launched_ns_ = path[1].launched_before_ns;
@@ -450,7 +427,7 @@ class OpCounter {
   const Tables& tables_;
   GroupBy by_;
   int64_t since_ns_;
-  Launches launched_;
+  const LaunchedTime& launched_;
   Column<ScopeId, double> flops_;
   Coverage light_;
   FoldedNames names_;
@@ -461,10 +438,10 @@ class OpCounter {
   Group left_out_;  // is in no row
   std::vector<Ancestor> path_ = std::vector<Ancestor>(64);
   Ancestor* top_ = path_.data();
-  std::array<Counted, kBatchRows> batch_{};
-  size_t first_row_ = 0;              // of the batch
-  const Launched* launch_ = nullptr;  // the next
-  uint64_t launched_ns_ = 0;          // by the scopes so far
+  alignas(64) std::array<Counted, kBatchRows> batch_{};
+  size_t first_row_ = 0;                          // of the batch
+  const LaunchedTime::Launch* launch_ = nullptr;  // the next
+  uint64_t launched_ns_ = 0;                      // by the scopes so far
 };
 
 }  // namespace
@@ -491,9 +468,12 @@ void OpsResult::merge(OpsResult other) {
 }
 
 OpsResult analyse_ops(const Tables& tables, GroupBy by, int64_t since_ns, Flops flops, LightTime light) {
-  OpsResult result{.kinds = tables.kinds};
+  const LaunchedTime launched(tables);
+  OpsResult result{.kinds = tables.kinds,
+                   .device_ns = launched.selected_ns,
+                   .unlaunched_device_ns = launched.unlaunched_ns};
   OpCounter counter(
-      tables, by, since_ns, attribute_tasks(tables, result),
+      tables, by, since_ns, launched,
       flops == Flops::estimated ? flops_under(tables) : Column<ScopeId, double>(),
       light == LightTime::left_out && tables.quality.detail.is_partial() ? light_time(tables) : Coverage());
   counter.count_scopes();

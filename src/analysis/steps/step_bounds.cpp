@@ -14,6 +14,41 @@ bool lies_across(const StepRow& earlier, const StepRow& later) {
   return later.thread != ThreadId::none && earlier.end_ns - later.start_ns > kRoundingNs;
 }
 
+void extend_by_tasks(const Tables& tables, std::span<Interval> bounds) {
+  const TaskTable& tasks = tables.tasks;
+  if (tasks.size() == 0 || bounds.empty()) return;
+  const StepFinder finder(tables);
+  const auto step_of = [&](ScopeId launch) {
+    return finder.find(thread_of(tables, launch), tables.scopes.start_ns[launch]);
+  };
+  const auto extend = [&](std::optional<size_t> step, int64_t end_ns) {
+    if (step) bounds[*step].end_ns = std::max(bounds[*step].end_ns, end_ns);
+  };
+  // Where the first and the last launch of some tasks are in one step, so are the rows between those.
+  constexpr size_t kAtOnce = 32;
+  const std::vector<size_t> ordered_ends = ends_of_ordered_rows(tables);
+  for (size_t first = 0; first < tasks.size(); first += kAtOnce) {
+    const size_t count = std::min(kAtOnce, tasks.size() - first);
+    const auto launches = std::span(tasks.launch).subspan(first, count);
+    const auto ends_ns = std::span(tasks.end_ns).subspan(first, count);
+    uint32_t least = UINT32_MAX, most = 0;
+    for (const ScopeId launch : launches) {
+      least = std::min(least, static_cast<uint32_t>(launch));
+      most = std::max(most, static_cast<uint32_t>(launch));
+    }
+    if (ScopeId{most} != ScopeId::none && most < *std::ranges::upper_bound(ordered_ends, least)) {
+      if (const std::optional<size_t> step = step_of(ScopeId{least});
+          step && step == step_of(ScopeId{most})) {
+        extend(step, std::ranges::max(ends_ns));
+        continue;
+      }
+    }
+    for (size_t at = 0; at < count; ++at) {
+      if (launches[at] != ScopeId::none) extend(step_of(launches[at]), ends_ns[at]);
+    }
+  }
+}
+
 }  // namespace
 
 StepFinder::StepFinder(const Tables& tables)
@@ -47,15 +82,7 @@ std::vector<Interval> step_bounds(const Tables& tables) {
   bounds.reserve(tables.steps.size());
   for (const StepRow& step : tables.steps) bounds.push_back({step.start_ns, step.end_ns});
 
-  const StepFinder finder(tables);
-  const TaskTable& tasks = tables.tasks;
-  for (const TaskId task : tasks.ids()) {
-    const ScopeId launch = tasks.launch[task];
-    if (launch == ScopeId::none) continue;
-    if (const std::optional<size_t>& row =
-            finder.find(thread_of(tables, launch), tables.scopes.start_ns[launch]))
-      bounds[*row].end_ns = std::max(bounds[*row].end_ns, tasks.end_ns[task]);
-  }
+  extend_by_tasks(tables, bounds);
 
   // A step that another thread runs at the same time is beside this one, not before it.
   std::map<ThreadId, size_t> last_on_thread;

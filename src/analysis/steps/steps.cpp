@@ -8,6 +8,7 @@
 #include "analysis/steps/host_work.hpp"
 #include "analysis/steps/step_bounds.hpp"
 #include "analysis/steps/transfer_waits.hpp"
+#include "analysis/steps/usual_scopes.hpp"
 #include "model/device_gaps.hpp"
 #include "model/scans.hpp"
 
@@ -22,14 +23,17 @@ constexpr Part kOrderWithDevice[] = {Part::compute, Part::communication, Part::m
 class Activity {
  public:
   Activity(const Tables& tables, std::span<const ThreadRun> runs)
-      : tables_(tables), transfers_(tables), owners_(tables.processes.size(), 0) {
+      : tables_(tables),
+        transfers_(tables),
+        flagged_(flagged_scopes(tables.scopes, {.asynchronous = true, .is_step = true})),
+        owners_(tables.processes.size(), 0) {
     size_t owner_count = 1;
     for (const StepRow& step : tables.steps) {
       if (step.thread == ThreadId::none) continue;
       size_t& owner = owners_[tables.threads[step.thread].process];
       if (owner == 0) owner = owner_count++;
     }
-    std::vector<std::array<std::vector<Interval>, kPartCount>> intervals(owner_count);
+    std::vector<TimesByPart> intervals(owner_count);
     Column<ThreadId, std::vector<Interval>> waits(tables.threads.size());
     Column<ThreadId, std::vector<Interval>> operators(tables.threads.size()), others(tables.threads.size());
     const TaskTable& tasks = tables.tasks;
@@ -119,31 +123,24 @@ class Activity {
     return tables_.processes[tables_.threads[thread].process].role == Process::Role::main;
   }
 
-  // Most scopes lie inside the last of their part, and add nothing.
-  [[gnu::noinline]] void add_scopes(std::span<const ThreadRun> runs,
-                                    std::array<std::vector<Interval>, kPartCount>& lists) const {
-    const ScopeTable& scopes = tables_.scopes;
-    const int64_t *const starts_ns = scopes.start_ns.data(), *const ends_ns = scopes.end_ns.data();
-    const ScopeKind* const kinds = scopes.kind.data();
-    std::array<Interval, kPartCount> last{};
-    last[index_of(Part::other)] = {INT64_MIN, INT64_MAX};
-    std::array<Interval*, UINT8_MAX + 1> last_by_kind{};
-    for (size_t kind = 0; kind < last_by_kind.size(); ++kind)
-      last_by_kind[kind] = &last[index_of(part_by_kind_[kind])];
+  void add_scopes(std::span<const ThreadRun> runs, TimesByPart& lists) const {
+    UsualScopes usual(tables_.scopes, part_by_kind_, lists);
     for (const ThreadRun& run : runs) {
-      for (size_t row = run.first, end = run.end; row < end; ++row) {
-        Interval* const around = last_by_kind[index_of(kinds[row])];
-        if (ends_ns[row] <= around->end_ns && starts_ns[row] >= around->start_ns) [[likely]]
-          continue;
-        if (scopes.flags.data()[row].is_step) continue;
-        const auto part = static_cast<size_t>(around - last.data());
-        const int64_t start_ns = part == index_of(Part::communication)
-                                     ? transfers_.start_ns(static_cast<ScopeId>(row))
-                                     : starts_ns[row];
-        *around = {start_ns, ends_ns[row]};
-        lists[part].push_back({start_ns, ends_ns[row]});
+      auto flagged = std::ranges::lower_bound(flagged_, static_cast<ScopeId>(run.first));
+      for (size_t row = run.first; row < run.end; ++row) {
+        while (flagged != flagged_.end() && index_of(*flagged) < row) ++flagged;
+        row = usual.add(row, flagged != flagged_.end() ? std::min(index_of(*flagged), run.end) : run.end);
+        if (row < run.end) add_any_scope(static_cast<ScopeId>(row), lists);
       }
     }
+  }
+
+  void add_any_scope(ScopeId id, TimesByPart& lists) const {
+    const ScopeTable& scopes = tables_.scopes;
+    const Part part = part_by_kind_[index_of(scopes.kind[id])];
+    if (scopes.flags[id].is_step || part == Part::other) return;
+    lists[index_of(part)].push_back(
+        {part == Part::communication ? transfers_.start_ns(id) : scopes.start_ns[id], scopes.end_ns[id]});
   }
 
   Coverage time_of_kind(ScopeKind kind) const {
@@ -158,7 +155,8 @@ class Activity {
 
   const Tables& tables_;
   TransferWaits transfers_;
-  std::array<Part, UINT8_MAX + 1> part_by_kind_{};
+  std::vector<ScopeId> flagged_;
+  PartByKind part_by_kind_{};
   Coverage compiles_, talks_;
   std::optional<HostWork> host_;  // with no device
   Column<ProcessId, size_t> owners_;
