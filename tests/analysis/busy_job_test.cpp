@@ -64,7 +64,8 @@ std::map<OpsResult::Key, Sums> sums_by_scope(const Tables& tables) {
   const auto sums_of = [&](ScopeId id) -> Sums& { return all[{name_of(tables, id), scopes.kind[id], ""}]; };
   const auto is_outermost = [&](ScopeId id) {
     ScopeId up = scopes.parent[id];
-    while (up != ScopeId::none && &sums_of(up) != &sums_of(id)) up = scopes.parent[up];
+    while (up != ScopeId::none && (scopes.name[up] != scopes.name[id] || scopes.kind[up] != scopes.kind[id]))
+      up = scopes.parent[up];
     return up == ScopeId::none;
   };
   for (const ScopeId id : scopes.ids()) {

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int64_t kEndNs = 100'000;
 
-std::vector<bool> instants_of(std::span<const Interval> intervals) {
-  std::vector<bool> is_held(kEndNs + 10);
+std::vector<bool> instants_of(std::span<const Interval> intervals, size_t count = kEndNs + 10) {
+  std::vector<bool> is_held(count);
   for (const Interval range : intervals)
     std::fill(is_held.begin() + range.start_ns, is_held.begin() + range.end_ns, true);
   return is_held;
@@ -45,7 +45,7 @@ TEST(Coverage, LosesJustTheInstantsThatAreRemoved) {
   };
   for (int round = 0; round < 300; ++round) {
     Coverage left = some();
-    std::vector<bool> wanted = instants_of(left.intervals());
+    std::vector<bool> wanted = instants_of(left.intervals(), 1000);
     for (int turn = 0; turn < 3; ++turn) {
       const Coverage cuts = some();
       int64_t shared_ns = 0;
@@ -54,7 +54,7 @@ TEST(Coverage, LosesJustTheInstantsThatAreRemoved) {
         std::fill(wanted.begin() + cut.start_ns, wanted.begin() + cut.end_ns, false);
       }
       ASSERT_EQ(left.remove(cuts), shared_ns) << round;
-      ASSERT_TRUE(instants_of(left.intervals()) == wanted) << round;
+      ASSERT_TRUE(instants_of(left.intervals(), 1000) == wanted) << round;
       const std::vector<Interval> kept(left.intervals().begin(), left.intervals().end());
       ASSERT_EQ(Coverage(kept).intervals().size(), kept.size()) << "they are apart and not empty, " << round;
     }

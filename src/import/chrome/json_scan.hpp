@@ -21,7 +21,8 @@ constexpr bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c
 size_t before_space(std::string_view text, size_t at);
 
 // The end of the last thing in `text` that looks like an event followed by another, or 0. A wrong guess
-// costs only time: the decoder stops before the event that it cuts.
+// loses no event: the decoder stops before the one that it cuts. In a damaged file it may change how many
+// count as skipped.
 size_t last_event_end(std::string_view text);
 
 class JsonScanner {
