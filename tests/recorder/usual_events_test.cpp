@@ -56,8 +56,10 @@ TEST_F(UsualEventsTest, EachEventIsTakenRightOrHandedBack) {
     if (!usual.line.holds(ticks))
       usual.line = {ticks, 1 << 20, static_cast<int64_t>(ticks / 2), (ticks % 2) << 39, 1ULL << 39};
     usual.ticks = ticks - usual.line.from_ticks;
-    const std::optional<uint64_t> code = usual.take();
-    for (const size_t end = kEvents - usual.tick_heads.rest().size() - (code ? 1 : 0); next < end; ++next) {
+    const uint64_t code = usual.take();
+    const bool has_stopped = code != UsualEvents::kNoCode;
+    for (const size_t end = kEvents - usual.tick_heads.rest().size() - (has_stopped ? 1 : 0); next < end;
+         ++next) {
       const Event& event = events_[next];
       ASSERT_TRUE(usual.line.holds(event.ticks)) << next;
       if (event.code == format::kEndCode) {
@@ -73,13 +75,23 @@ TEST_F(UsualEventsTest, EachEventIsTakenRightOrHandedBack) {
       open.push_back(row);
     }
     ASSERT_EQ(usual.innermost(), open.back());
-    if (!code) break;
-    ASSERT_EQ(*code, events_[next].code) << next;
+    if (!has_stopped) break;
+    ASSERT_EQ(code, events_[next].code) << next;
     ASSERT_EQ(usual.line.from_ticks + usual.ticks, events_[next].ticks) << next;
   }
   EXPECT_EQ(usual.row, rows);
   EXPECT_GT(rows, kEvents / 4);
   EXPECT_EQ(usual.codes.rest().size() + usual.tick_tails.rest().size(), 0);
+}
+
+TEST_F(UsualEventsTest, HeadsWithNoCodesEndNoScope) {
+  UsualEvents usual;
+  usual.use(scopes_);
+  usual.use(sites_);
+  usual.tick_heads = UsualEvents::Bytes(heads_);
+  usual.line.length_ticks = 1 << 20;
+  usual.start_inside(ScopeId{0});
+  EXPECT_EQ(usual.take(), UsualEvents::kNoCode);
 }
 
 }  // namespace

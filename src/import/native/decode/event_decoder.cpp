@@ -74,7 +74,7 @@ std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer, std::str
   using Bytes = UsualEvents::Bytes;
   usual.codes = Bytes(columns.codes.rest());
   usual.tick_heads = Bytes(tick_heads);
-  std::optional<uint64_t> code;
+  uint64_t code = UsualEvents::kNoCode;
   do {
     usual.use(scopes);
     usual.tick_tails = Bytes(columns.tick_tails.rest());
@@ -95,7 +95,7 @@ std::optional<uint64_t> EventDecoder::take_usual_events(Writer& writer, std::str
   spare_rows_ = scopes.size() - usual.row;
   tick_heads = usual.tick_heads.rest();
   columns.codes = ByteReader(usual.codes.rest());
-  return code;
+  return code != UsualEvents::kNoCode ? std::optional(code) : std::nullopt;
 }
 
 [[gnu::noinline, gnu::flatten]] void EventDecoder::take_set_aside(const Writer& writer,

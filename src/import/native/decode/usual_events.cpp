@@ -133,8 +133,8 @@ bool UsualEvents::set_aside(uint64_t own_ticks, ScopeId scope) {
   return count + at;
 }
 
-std::optional<uint64_t> UsualEvents::take() {
-  while (tick_heads.next != tick_heads.end) {
+uint64_t UsualEvents::take() {
+  while (tick_heads.next != tick_heads.end && codes.next != codes.end) {
     const uint64_t left_ticks = line.length_ticks - std::min(ticks, line.length_ticks);
     const ptrdiff_t count =
         std::min({tick_heads.end - tick_heads.next, (codes.end - codes.next) / kShortNumberBytes,
@@ -149,9 +149,9 @@ std::optional<uint64_t> UsualEvents::take() {
       ticks += head < kMore ? head : (head - kMore) | tick_tails.number() << 7;
     }
     ++tick_heads.next;
-    return codes.number();
+    return std::min(codes.number(), kNoCode - 1);
   }
-  return std::nullopt;
+  return kNoCode;
 }
 
 }  // namespace opscope

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "format/device_packing.hpp"
@@ -39,9 +38,10 @@ struct UsualEvents {
   // Call each again when that has changed.
   void use(ScopeTable& scopes);
   void use(std::span<const SiteNames::Site> all_sites);
-  // Gives the code of the event that it stopped at, of which it has read the code and the ticks. There must
-  // be room for a row, a launch and a task for each head.
-  std::optional<uint64_t> take();
+  static constexpr uint64_t kNoCode = UINT64_MAX;
+  // Gives the code of the event that it stopped at, of which it has read the code and the ticks, or kNoCode
+  // where the heads or the codes end. There must be room for a row, a launch and a task for each head.
+  uint64_t take();
 
   // That scope was open before, and it does not end it.
   void start_inside(ScopeId scope) { top_row_ = outer_row_ = index_of(scope); }
